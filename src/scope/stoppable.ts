@@ -1,0 +1,20 @@
+/** Why an owner stops something. It becomes the outcome's cause unless an earlier one stands. */
+export type StopCause = "cancelled" | "shutdown" | "completed";
+
+export interface StopOptions {
+  /** Skip the grace period, also of a stop that is already under way. */
+  force?: boolean;
+  /** Default `cancelled`. */
+  cause?: StopCause;
+}
+
+/** Anything that a scope can own. */
+export interface Stoppable {
+  /**
+   * Resolves only once it has really stopped. While that is pending it is called again only to force it.
+   * After a rejection it is called again to retry.
+   */
+  stop(options?: StopOptions): Promise<unknown>;
+  /** Lets the scope drop a member that ends cleanly by itself. */
+  readonly done?: Promise<{ readonly clean: boolean }>;
+}
