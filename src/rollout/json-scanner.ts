@@ -1,0 +1,148 @@
+export const JSON_DEPTH_MAX = 200;
+
+export class JsonError extends Error {
+  override readonly name = "JsonError";
+
+  /** `reason` is a clause, such as "it ends inside a string". `offset` counts UTF-16 units. */
+  constructor(
+    readonly reason: string,
+    readonly offset: number,
+  ) {
+    super(`not valid JSON (${reason})`);
+  }
+}
+
+/** Receives each direct child of the scanned value. `key` is still quoted, and empty in an array. */
+export type ChildVisitor = (key: string, start: number, end: number) => void;
+
+const TAB = 0x09;
+const LINE_FEED = 0x0a;
+const RETURN = 0x0d;
+const SPACE = 0x20;
+const QUOTE = 0x22;
+const PLUS = 0x2b;
+const COMMA = 0x2c;
+const MINUS = 0x2d;
+const DOT = 0x2e;
+const ZERO = 0x30;
+const NINE = 0x39;
+const COLON = 0x3a;
+const UPPER_E = 0x45;
+const OPEN_ARRAY = 0x5b;
+const BACKSLASH = 0x5c;
+const CLOSE_ARRAY = 0x5d;
+const LOWER_E = 0x65;
+const OPEN_OBJECT = 0x7b;
+const CLOSE_OBJECT = 0x7d;
+
+const ESCAPE = /\\(?:["\\/bfnrt]|u[\da-fA-F]{4})/y;
+const WORDS = ["null", "true", "false"];
+const NON_FINITE_WORDS = ["NaN", "Infinity", "-Infinity"];
+
+/** Checks JSON in one pass without building values. Python's `NaN` and `Infinity` count as numbers. */
+export class JsonScanner {
+  /** Start and end of each `NaN` and `Infinity` passed so far. */
+  readonly nonFinite: [start: number, end: number][] = [];
+
+  constructor(
+    private readonly text: string,
+    private readonly depthMax: number,
+  ) {}
+
+  /** Checks that the text is exactly one value. */
+  document(visit?: ChildVisitor): void {
+    const end = this.skipSpace(this.value(this.skipSpace(0), 0, visit));
+    if (end < this.text.length) throw this.unexpected(end, "the end");
+  }
+
+  private value(at: number, depth: number, visit?: ChildVisitor): number {
+    const code = this.text.charCodeAt(at);
+    if (code === QUOTE) return this.string(at);
+    if (code === OPEN_OBJECT) return this.container(at, CLOSE_OBJECT, depth + 1, visit);
+    if (code === OPEN_ARRAY) return this.container(at, CLOSE_ARRAY, depth + 1, visit);
+    const digitAt = code === MINUS ? at + 1 : at;
+    return isDigit(this.text.charCodeAt(digitAt)) ? this.number(digitAt) : this.word(at);
+  }
+
+  private container(open: number, close: number, depth: number, visit?: ChildVisitor): number {
+    if (depth > this.depthMax) throw new JsonError(`it nests deeper than ${this.depthMax} levels`, open);
+    const { text } = this;
+    let at = this.skipSpace(open + 1);
+    if (text.charCodeAt(at) === close) return at + 1;
+    for (;;) {
+      const keyStart = at;
+      let keyEnd = at;
+      if (close === CLOSE_OBJECT) {
+        if (text.charCodeAt(at) !== QUOTE) throw this.unexpected(at, "a name in double quotes");
+        keyEnd = this.string(at);
+        at = this.skipSpace(keyEnd);
+        if (text.charCodeAt(at) !== COLON) throw this.unexpected(at, "a colon");
+        at = this.skipSpace(at + 1);
+      }
+      const end = this.value(at, depth);
+      visit?.(text.slice(keyStart, keyEnd), at, end);
+      at = this.skipSpace(end);
+      const next = text.charCodeAt(at);
+      if (next === close) return at + 1;
+      if (next !== COMMA) throw this.unexpected(at, `a comma or ${String.fromCharCode(close)}`);
+      at = this.skipSpace(at + 1);
+    }
+  }
+
+  private string(open: number): number {
+    const { text } = this;
+    for (let at = open + 1; at < text.length; at++) {
+      const code = text.charCodeAt(at);
+      if (code === QUOTE) return at + 1;
+      if (code < SPACE) throw new JsonError("a string holds a line break or control character", at);
+      if (code !== BACKSLASH) continue;
+      ESCAPE.lastIndex = at++;
+      if (!ESCAPE.test(text)) throw new JsonError("a string holds an unknown \\ escape", at - 1);
+    }
+    throw new JsonError("it ends inside a string", text.length);
+  }
+
+  private number(digitAt: number): number {
+    const { text } = this;
+    let at = text.charCodeAt(digitAt) === ZERO ? digitAt + 1 : this.digits(digitAt);
+    if (text.charCodeAt(at) === DOT) at = this.digits(at + 1);
+    const exponent = text.charCodeAt(at);
+    if (exponent !== LOWER_E && exponent !== UPPER_E) return at;
+    const sign = text.charCodeAt(at + 1);
+    return this.digits(sign === PLUS || sign === MINUS ? at + 2 : at + 1);
+  }
+
+  private digits(start: number): number {
+    let at = start;
+    while (isDigit(this.text.charCodeAt(at))) at++;
+    if (at === start) throw this.unexpected(at, "a digit");
+    return at;
+  }
+
+  private word(at: number): number {
+    for (const word of WORDS) if (this.text.startsWith(word, at)) return at + word.length;
+    const word = NON_FINITE_WORDS.find((candidate) => this.text.startsWith(candidate, at));
+    if (word === undefined) throw this.unexpected(at, "a value");
+    this.nonFinite.push([at, at + word.length]);
+    return at + word.length;
+  }
+
+  private skipSpace(start: number): number {
+    const { text } = this;
+    let at = start;
+    for (; at < text.length; at++) {
+      const code = text.charCodeAt(at);
+      if (code !== SPACE && code !== LINE_FEED && code !== RETURN && code !== TAB) break;
+    }
+    return at;
+  }
+
+  private unexpected(at: number, expected: string): JsonError {
+    const found = this.text.codePointAt(at);
+    if (found === undefined) return new JsonError(`it ends where ${expected} should be`, at);
+    const shown = JSON.stringify(String.fromCodePoint(found));
+    return new JsonError(`it has ${shown} at character ${at + 1}, where ${expected} should be`, at);
+  }
+}
+
+const isDigit = (code: number): boolean => code >= ZERO && code <= NINE;

@@ -1,0 +1,135 @@
+import { JSON_DEPTH_MAX, JsonScanner } from "./json-scanner.js";
+
+export { JSON_DEPTH_MAX, JsonError } from "./json-scanner.js";
+
+export type JsonKind = "object" | "array" | "string" | "number" | "boolean" | "null";
+
+const KIND_BY_FIRST_CHARACTER: Record<string, JsonKind> = {
+  "{": "object",
+  "[": "array",
+  '"': "string",
+  t: "boolean",
+  f: "boolean",
+  n: "null",
+};
+
+/**
+ * A JSON value kept as the text that was received. `JSON.parse` would round 64-bit ids, turn `1.0`
+ * into `1`, reorder numeric keys and reject Python's `NaN`.
+ */
+export class RawJson {
+  #children: [key: string, value: RawJson][] | undefined;
+  #nonFinite: [start: number, end: number][] | undefined;
+
+  /** Takes the text on trust, as from the store. Use `parse` for anything else. */
+  constructor(readonly text: string) {}
+
+  /** Throws `JsonError` unless the text is one JSON value. */
+  static parse(text: string, depthMax = JSON_DEPTH_MAX): RawJson {
+    const raw = new RawJson(text.trim());
+    raw.#scan(depthMax);
+    return raw;
+  }
+
+  /** The value may hold `RawJson` at any depth. */
+  static of(value: unknown): RawJson {
+    return value instanceof RawJson ? value : new RawJson(stringify(value));
+  }
+
+  get kind(): JsonKind {
+    return KIND_BY_FIRST_CHARACTER[this.text.charAt(0)] ?? "number";
+  }
+
+  /** An object's members in their order; the last of a repeated name wins. Empty for other kinds. */
+  members(): Map<string, RawJson> {
+    return new Map(this.kind === "object" ? this.#scanned() : []);
+  }
+
+  /** Empty unless this is an array. */
+  elements(): RawJson[] {
+    return this.kind === "array" ? this.#scanned().map(([, value]) => value) : [];
+  }
+
+  /** The value at a path of names and array indexes, such as `get("choices", 0, "text")`. */
+  get(...path: readonly (string | number)[]): RawJson | undefined {
+    let found: RawJson | undefined = this;
+    for (const step of path) {
+      if (found === undefined) break;
+      const name = String(step);
+      found = found.#scanned().findLast(([key]) => key === name)?.[1];
+    }
+    return found;
+  }
+
+  /** A copy of an object with members set in place or appended. `undefined` removes one. */
+  with(changes: Record<string, unknown>): RawJson {
+    const members: Map<string, unknown> = this.members();
+    for (const [key, value] of Object.entries(changes)) members.set(key, value);
+    return RawJson.of(members);
+  }
+
+  /** The ordinary JavaScript value, with its losses. `NaN` and `Infinity` become null. */
+  value(): unknown {
+    return JSON.parse(this.finite().text);
+  }
+
+  /** A string's content, or the JSON text of anything else. */
+  asText(): string {
+    return this.kind === "string" ? unquote(this.text) : this.text;
+  }
+
+  /** The same value on one line. A line break cannot stand inside a JSON string. */
+  oneLine(): RawJson {
+    return /[\r\n]/.test(this.text) ? new RawJson(this.text.replace(/[\r\n]\s*/g, "")) : this;
+  }
+
+  /** Standard JSON: `NaN` and `Infinity` become null. */
+  finite(): RawJson {
+    if (this.#nonFinite === undefined && /NaN|Infinity/.test(this.text)) this.#scanned();
+    if (!this.#nonFinite?.length) return this;
+    let text = "";
+    let copied = 0;
+    for (const [start, end] of this.#nonFinite) {
+      text += `${this.text.slice(copied, start)}null`;
+      copied = end;
+    }
+    return new RawJson(text + this.text.slice(copied));
+  }
+
+  /** For `JSON.stringify`, which cannot be exact. `stringify` is. */
+  toJSON(): unknown {
+    return this.value();
+  }
+
+  #scanned(): [string, RawJson][] {
+    return this.#children ?? this.#scan(Number.POSITIVE_INFINITY);
+  }
+
+  #scan(depthMax: number): [string, RawJson][] {
+    const children: [string, RawJson][] = [];
+    const scanner = new JsonScanner(this.text, depthMax);
+    scanner.document((key, start, end) => {
+      children.push([key ? unquote(key) : String(children.length), new RawJson(this.text.slice(start, end))]);
+    });
+    this.#nonFinite = scanner.nonFinite;
+    this.#children = children;
+    return children;
+  }
+}
+
+function unquote(quoted: string): string {
+  return quoted.includes("\\") ? JSON.parse(quoted) : quoted.slice(1, -1);
+}
+
+/** `JSON.stringify` for plain data, which splices in `RawJson` as it stands and writes a `Map` as an object. */
+export function stringify(value: unknown): string {
+  if (typeof value !== "object" || value === null) return JSON.stringify(value) ?? "null";
+  if (value instanceof RawJson) return value.text;
+  if (Array.isArray(value)) return `[${value.map(stringify).join(",")}]`;
+  if (value instanceof Date) return JSON.stringify(value);
+  let members = "";
+  for (const [key, member] of value instanceof Map ? value : Object.entries(value)) {
+    if (member !== undefined) members += `${members && ","}${JSON.stringify(key)}:${stringify(member)}`;
+  }
+  return `{${members}}`;
+}

@@ -1,0 +1,66 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { JSON_DEPTH_MAX, JsonError, RawJson, stringify } from "../../src/rollout/raw-json.js";
+
+const accepts = (parse, text) => {
+  try {
+    parse(text);
+    return true;
+  } catch (error) {
+    if (!(error instanceof JsonError || error instanceof SyntaxError)) throw error;
+    return false;
+  }
+};
+
+test("long ids, 1.0, the order of numeric keys and NaN survive an edit", () => {
+  const raw = RawJson.parse('{"2": 107505301260286111, "1": [1.0, NaN], "model": "a", "gone": 0}');
+  expect(raw.with({ model: "b", gone: undefined, added: true }).text).toBe(
+    '{"2":107505301260286111,"1":[1.0, NaN],"model":"b","added":true}',
+  );
+});
+
+test("a path reaches through objects and arrays, and the last of a repeated name wins", () => {
+  const raw = RawJson.parse('{"a": 0, "\\u0061": {"b": [10, "x\\n"]}}');
+  expect(raw.get("a", "b", 1).asText()).toBe("x\n");
+  expect(raw.get("a", "b", "0").asText()).toBe("10");
+  expect(raw.get("a", "b", 0, "c")).toBeUndefined();
+  expect(raw.get("constructor")).toBeUndefined();
+});
+
+test("NaN and Infinity become null outside strings only", () => {
+  const text = '[NaN, "NaN", {"Infinity": -Infinity}]';
+  expect(RawJson.parse(text).finite().text).toBe('[null, "NaN", {"Infinity": null}]');
+  expect(new RawJson(text).value()).toEqual([null, "NaN", { Infinity: null }]);
+});
+
+test.each([
+  ['{"a": "b', "it ends inside a string"],
+  ["{'a': 1}", `it has "'" at character 2, where a name in double quotes should be`],
+  ["[1,]", 'it has "]" at character 4, where a value should be'],
+  ["", "it ends where a value should be"],
+  ["[".repeat(1e6), `it nests deeper than ${JSON_DEPTH_MAX} levels`],
+])("bad JSON is refused with its reason (%#)", (text, reason) => {
+  expect(() => RawJson.parse(text)).toThrow(reason);
+});
+
+test("any value reads back the same, on one line and when spliced", () => {
+  fc.assert(
+    fc.property(fc.jsonValue(), (value) => {
+      const raw = RawJson.parse(JSON.stringify(value, null, 2));
+      const expected = JSON.parse(JSON.stringify(value));
+      expect(raw.oneLine().text).not.toContain("\n");
+      expect(JSON.parse(stringify({ raw: raw.oneLine() })).raw).toEqual(expected);
+    }),
+    { seed: 1 },
+  );
+});
+
+test("the scanner accepts exactly what JSON.parse does", () => {
+  const piece = fc.constantFrom(...'{}[]",:\\-+.e01 \nu', "true", "null", '"a"', '"\\u00e9"');
+  fc.assert(
+    fc.property(fc.array(piece, { maxLength: 7 }), (pieces) => {
+      expect(accepts(RawJson.parse, pieces.join(""))).toBe(accepts(JSON.parse, pieces.join("")));
+    }),
+    { seed: 1, numRuns: 20_000 },
+  );
+});
