@@ -1,0 +1,98 @@
+import { randomUUID } from "node:crypto";
+import { z } from "zod";
+import { lenientBoolean, lenientInt, rawObject, rawValue } from "./fields.js";
+import { RawJson } from "./raw-json.js";
+import { STATES } from "./states.js";
+
+export const ID_LENGTH_MAX = 512;
+export const ATTEMPT_ID_DEFAULT = "0";
+export const TIMEOUT_SECONDS_DEFAULT = 3600;
+
+export const newId = (): string => randomUUID().replaceAll("-", "");
+
+/** An id travels as one segment of a URL, which cannot be dots alone or carry half a character. */
+export const idSchema = z
+  .string()
+  .max(ID_LENGTH_MAX)
+  .refine((id) => !/^\.\.?$|[\p{Surrogate}\p{Control}]/u.test(id), "Not usable as an id");
+
+export const configSchema = z.object({
+  timeout_seconds: lenientInt.default(TIMEOUT_SECONDS_DEFAULT),
+  local: z
+    .object({
+      agent_class: z.string().nullable().default(null),
+      env_map: z.record(z.string(), z.string()).default({}),
+    })
+    .nullable()
+    .default(null),
+  k8s: z
+    .object({ job_template: z.string().nullable().default(null) })
+    .nullable()
+    .default(null),
+});
+
+const batchPositionSchema = z.object({
+  batch_idx: lenientInt.nullable().default(null),
+  sample_idx_in_batch: lenientInt.nullable().default(null),
+});
+
+/** The two known members are typed and come first. The rest are the user's. */
+const metadataSchema = rawObject.transform((raw, context) => {
+  const members = raw.members();
+  const { data, error } = batchPositionSchema.safeParse({
+    batch_idx: members.get("batch_idx")?.value(),
+    sample_idx_in_batch: members.get("sample_idx_in_batch")?.value(),
+  });
+  for (const { path, message } of error?.issues ?? []) context.addIssue({ code: "custom", path, message });
+  const known = Object.entries(data ?? {});
+  return RawJson.of(new Map<string, unknown>([...known, ...members, ...known]));
+});
+
+export const CONFIG_DEFAULT = configSchema.parse({});
+export const METADATA_DEFAULT = RawJson.of(batchPositionSchema.parse({}));
+
+export const newRolloutSchema = z.object({
+  rollout_id: idSchema.nullish().describe("Makes creation safe to repeat. Generated if absent or empty."),
+  input: rawValue,
+  is_train: lenientBoolean.optional(),
+  config: configSchema.nullish(),
+  metadata: metadataSchema.nullish(),
+});
+
+const statusSchema = z.object({
+  state: z.enum(STATES),
+  k8s_job_name: z.string().nullable(),
+  last_attempt_id: z.string().nullable(),
+  error_message: z.string().nullable(),
+  version: z.int(),
+  created_at: z.number().describe("Seconds since the epoch"),
+  updated_at: z.number(),
+});
+
+export const statusPatchSchema = z
+  .strictObject(statusSchema.shape)
+  .omit({ version: true, created_at: true, updated_at: true })
+  .partial();
+
+export const rolloutSchema = z.object({
+  rollout_id: z.string(),
+  input: rawValue,
+  is_train: z.boolean(),
+  config: configSchema,
+  metadata: rawObject,
+  status: statusSchema,
+});
+
+export const terminalPageSchema = z.object({
+  items: z.array(
+    z.object({ rollout_id: z.string(), state: z.enum(STATES), data_id: z.string(), is_train: z.boolean() }),
+  ),
+  next_after: z.int(),
+  total_terminal: z.int(),
+});
+
+export type RolloutConfig = z.output<typeof configSchema>;
+export type NewRollout = z.output<typeof newRolloutSchema>;
+export type StatusPatch = z.output<typeof statusPatchSchema>;
+export type Rollout = z.output<typeof rolloutSchema>;
+export type TerminalPage = z.output<typeof terminalPageSchema>;

@@ -1,0 +1,163 @@
+import type { ClaimResult, Held, Lease, ReportResult, Revocation } from "../rollout/claim.js";
+import { REWARD } from "../rollout/event.js";
+import { RawJson } from "../rollout/raw-json.js";
+import { interruptedReport, type Report } from "../rollout/report.js";
+import { ATTEMPT_ID_DEFAULT } from "../rollout/rollout.js";
+import { isTerminal } from "../rollout/states.js";
+import type { Database } from "./database.js";
+import type { Endings } from "./endings.js";
+import type { Events } from "./events.js";
+import { GATEWAY_RUN, type Seconds, STANDING, type Standing, standingOf } from "./rows.js";
+
+/** What a controller does to rollouts. A token stands for one claim, and every call is safe to repeat. */
+export class Claims {
+  constructor(
+    private readonly database: Database,
+    private readonly endings: Endings,
+    private readonly events: Events,
+    private readonly now: Seconds,
+  ) {}
+
+  /** Without a lease it is held for good: a run proves that it is alive by its lock instead. */
+  claim(id: string, token: string, lease?: Lease): ClaimResult {
+    const standing = standingOf(this.database, id);
+    if (!standing) return "gone";
+    if (isTerminal(standing.state)) return "finished";
+    const isAdoption = lease?.on_expiry === "hand-over" && this.#awaitsHandOver(standing);
+    if (standing.state === "queuing" || isAdoption) {
+      this.database.run(
+        `UPDATE rollouts SET state = 'running', claim_token = @token, controller = @controller,
+           last_attempt_id = ifnull(last_attempt_id, @attempt), version = version + 1, updated_at = @now,
+           started_at = ifnull(started_at, @now)
+         WHERE seq = @seq`,
+        {
+          seq: standing.seq,
+          token,
+          controller: lease?.controller ?? null,
+          attempt: ATTEMPT_ID_DEFAULT,
+          now: this.now(),
+        },
+      );
+    } else if (standing.claim_token !== token) {
+      return "taken";
+    }
+    if (lease) {
+      this.database.run(
+        "INSERT OR REPLACE INTO leases VALUES (?, ?, ?, ?)",
+        standing.seq,
+        lease.lease_ms,
+        lease.on_expiry,
+        this.now() + lease.lease_ms / 1000,
+      );
+    }
+    return "claimed";
+  }
+
+  /** After the rollout has ended, a report can still add its logs and confirm its cleanup. */
+  finish(id: string, token: string, report: Report): ReportResult {
+    const standing = standingOf(this.database, id);
+    if (!standing) return "gone";
+    const isHolder = standing.claim_token === token;
+    if (isTerminal(standing.state)) {
+      if (isHolder) this.endings.supplement(standing, report);
+      return "finished";
+    }
+    if (!isHolder) return "taken";
+    // A trainer learns of a reward only from events.
+    if (
+      standing.run === GATEWAY_RUN &&
+      report.reward !== null &&
+      report.reward !== this.events.activity(id).reward
+    ) {
+      const data = RawJson.of({ value: report.reward, source: "controller" });
+      this.events.append(id, standing.last_attempt_id || ATTEMPT_ID_DEFAULT, REWARD, data);
+    }
+    this.endings.end(standing, report);
+    return "accepted";
+  }
+
+  /** Says why a running rollout is waiting, or with null that it no longer is. Shown as its error message. */
+  note(id: string, token: string, note: string | null): void {
+    this.database.run(
+      `UPDATE rollouts SET error_message = ?, version = version + 1, updated_at = ?
+       WHERE id = ? AND claim_token = ? AND state = 'running'`,
+      note,
+      this.now(),
+      id,
+      token,
+    );
+  }
+
+  /** Those of a controller's rollouts that it must stop. */
+  revoked(held: readonly Held[]): Revocation[] {
+    return held.flatMap(({ rollout_id, token }) => {
+      const reason = revocationOf(standingOf(this.database, rollout_id), token);
+      return reason ? [{ rollout_id, reason }] : [];
+    });
+  }
+
+  renew(held: readonly Held[]): void {
+    for (const { rollout_id, token } of held) {
+      this.database.run(
+        `UPDATE leases SET expires_at = ? + lease_ms / 1000.0
+         WHERE rollout = (SELECT seq FROM rollouts WHERE id = ? AND claim_token = ?)`,
+        this.now(),
+        rollout_id,
+        token,
+      );
+    }
+  }
+
+  /** No controller could renew while the gateway was away. Returns the number of leases. */
+  renewAll(): number {
+    return this.database.run(
+      "UPDATE leases SET expires_at = ? + lease_ms / 1000.0 WHERE expires_at IS NOT NULL",
+      this.now(),
+    ).changes;
+  }
+
+  hasExpired(): boolean {
+    return this.database.get("SELECT 1 FROM leases WHERE expires_at <= ?", this.now()) !== undefined;
+  }
+
+  /** Fails each rollout whose lease has run out, or offers it to other controllers. Returns the failed ids. */
+  expire(): string[] {
+    const now = this.now();
+    this.database.run(
+      "UPDATE leases SET expires_at = NULL WHERE expires_at <= ? AND on_expiry = 'hand-over'",
+      now,
+    );
+    const lost = this.database.all<Standing>(
+      `SELECT ${STANDING} FROM leases JOIN rollouts ON seq = rollout WHERE expires_at <= ?`,
+      now,
+    );
+    for (const standing of lost) {
+      this.endings.end(standing, interruptedReport("lost: its controller's lease ran out", "lost", false));
+    }
+    return lost.map(({ id }) => id);
+  }
+
+  /** Running rollouts that a claim with `on_expiry: "hand-over"` can adopt. */
+  orphans(limit: number): string[] {
+    return this.database
+      .all<{ id: string }>(
+        "SELECT id FROM leases JOIN rollouts ON seq = rollout WHERE expires_at IS NULL LIMIT ?",
+        limit,
+      )
+      .map(({ id }) => id);
+  }
+
+  #awaitsHandOver({ seq }: Standing): boolean {
+    return (
+      this.database.get("SELECT 1 FROM leases WHERE rollout = ? AND expires_at IS NULL", seq) !== undefined
+    );
+  }
+}
+
+function revocationOf(standing: Standing | undefined, token: string): Revocation["reason"] | undefined {
+  // A queued one under a held id was deleted and created again.
+  if (!standing || standing.state === "queuing") return "gone";
+  if (isTerminal(standing.state)) return "finished";
+  if (standing.claim_token !== token) return "taken";
+  return standing.is_cancelling ? "cancelled" : undefined;
+}

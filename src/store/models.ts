@@ -1,0 +1,34 @@
+import type { Model, Pause } from "../rollout/model.js";
+import type { Database } from "./database.js";
+
+/** The model servers that a trainer has registered, and whether it has paused calls to them. */
+export class Models {
+  constructor(private readonly database: Database) {}
+
+  register({ model, endpoint, version }: Model): void {
+    this.database.run("INSERT OR REPLACE INTO models VALUES (?, ?, ?)", model, endpoint, version);
+  }
+
+  /** Sorted by endpoint. */
+  serving(model: string): Model[] {
+    return this.database.all("SELECT * FROM models WHERE model = ? ORDER BY endpoint", model);
+  }
+
+  all(): Model[] {
+    return this.database.all("SELECT * FROM models");
+  }
+
+  forgetAll(): void {
+    this.database.run("DELETE FROM models");
+  }
+
+  pause(): Pause | null {
+    return JSON.parse(
+      this.database.get<{ pause: string | null }>("SELECT pause FROM gateway")?.pause ?? "null",
+    );
+  }
+
+  setPause(pause: Pause | null): void {
+    this.database.run("UPDATE gateway SET pause = ?", pause && JSON.stringify(pause));
+  }
+}

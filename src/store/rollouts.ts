@@ -1,0 +1,200 @@
+import type { CancelResult } from "../rollout/claim.js";
+import { bareReport, interruptedReport } from "../rollout/report.js";
+import {
+  CONFIG_DEFAULT,
+  METADATA_DEFAULT,
+  type NewRollout,
+  newId,
+  type Rollout,
+  type StatusPatch,
+} from "../rollout/rollout.js";
+import { canTransition, isTerminal, type State } from "../rollout/states.js";
+import type { Database } from "./database.js";
+import type { Endings } from "./endings.js";
+import {
+  GATEWAY_RUN,
+  type RolloutRow,
+  rolloutFrom,
+  SELECT_ROLLOUT,
+  type Seconds,
+  STANDING,
+  type Standing,
+  standingOf,
+} from "./rows.js";
+
+/** Where a rollout stands in a run. A later try replaces the earlier ones of its task and sample. */
+export interface Placement {
+  run: number;
+  taskIndex: number;
+  sample: number;
+  try: number;
+}
+
+export class TransitionError extends Error {
+  override readonly name = "TransitionError";
+}
+
+export class Rollouts {
+  constructor(
+    private readonly database: Database,
+    private readonly endings: Endings,
+    private readonly now: Seconds,
+  ) {}
+
+  /** Queues a rollout in a run, or else for the gateway's controllers. If the id exists, returns that one. */
+  create(item: NewRollout, placement?: Placement): Rollout {
+    const existing = item.rollout_id ? this.get(item.rollout_id) : undefined;
+    if (existing) return existing;
+    const id = item.rollout_id || newId();
+    const { input, config, metadata, is_train = true } = item;
+    const { run = GATEWAY_RUN, taskIndex = null, sample = null, try: tryNumber = null } = placement ?? {};
+    const now = this.now();
+    if (tryNumber !== null) {
+      this.database.run(
+        "UPDATE rollouts SET is_retried = 1 WHERE run = ? AND task_index = ? AND sample = ? AND NOT is_retried",
+        run,
+        taskIndex,
+        sample,
+      );
+    }
+    const { lastInsertRowid: seq } = this.database.run(
+      `INSERT INTO rollouts (id, run, task_index, sample, try, is_train, created_at, updated_at)
+       VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
+      id,
+      run,
+      taskIndex,
+      sample,
+      tryNumber,
+      Number(is_train),
+      now,
+      now,
+    );
+    this.database.run(
+      "INSERT INTO payloads VALUES (?, ?, ?, ?)",
+      seq,
+      config ? JSON.stringify(config) : null,
+      metadata?.text ?? null,
+      input.text,
+    );
+    return {
+      rollout_id: id,
+      input,
+      is_train,
+      config: config ?? CONFIG_DEFAULT,
+      metadata: metadata ?? METADATA_DEFAULT,
+      status: {
+        state: "queuing",
+        k8s_job_name: null,
+        last_attempt_id: null,
+        error_message: null,
+        version: 1,
+        created_at: now,
+        updated_at: now,
+      },
+    };
+  }
+
+  get(id: string): Rollout | undefined {
+    const row = this.database.get<RolloutRow>(`${SELECT_ROLLOUT} WHERE id = ?`, id);
+    return row && rolloutFrom(row);
+  }
+
+  /** Its state and run, without reading its input. */
+  standing(id: string): Standing | undefined {
+    return standingOf(this.database, id);
+  }
+
+  /** The oldest of one run's rollouts in these states. */
+  list(states: readonly State[], limit: number, run = GATEWAY_RUN): Rollout[] {
+    return this.ids(states, limit, run).flatMap((id) => this.get(id) ?? []);
+  }
+
+  /** As `list`, for a caller that cannot hold every input at once. */
+  ids(states: readonly State[], limit: number, run = GATEWAY_RUN): string[] {
+    const oldest = [...new Set(states)].flatMap((state) =>
+      this.database.all<{ seq: number; id: string }>(
+        "SELECT seq, id FROM rollouts WHERE run = ? AND state = ? ORDER BY seq LIMIT ?",
+        run,
+        state,
+        limit,
+      ),
+    );
+    return oldest
+      .sort((a, b) => a.seq - b.seq)
+      .slice(0, limit)
+      .map(({ id }) => id);
+  }
+
+  /** Agent Lightning's way to claim and finish. Throws `TransitionError`; undefined if there is no such id. */
+  patch(id: string, patch: StatusPatch): Rollout | undefined {
+    const rollout = this.get(id);
+    const standing = this.standing(id);
+    if (!rollout || !standing || Object.keys(patch).length === 0) return rollout;
+    if (patch.state && !canTransition(standing.state, patch.state)) {
+      throw new TransitionError(`Rollout ${id}: cannot transition ${standing.state} -> ${patch.state}`);
+    }
+    const { k8s_job_name, last_attempt_id, error_message } = { ...rollout.status, ...patch };
+    this.database.run(
+      "UPDATE rollouts SET k8s_job_name = ?, last_attempt_id = ?, error_message = ? WHERE seq = ?",
+      k8s_job_name,
+      last_attempt_id,
+      error_message,
+      standing.seq,
+    );
+    if (patch.state === "succeeded" || patch.state === "failed") {
+      this.endings.end(standing, bareReport(patch.state, error_message));
+    } else {
+      this.database.run(
+        `UPDATE rollouts SET state = @state, version = version + 1, updated_at = @now,
+           started_at = iif(@state = 'running', ifnull(started_at, @now), started_at)
+         WHERE seq = @seq`,
+        { seq: standing.seq, state: patch.state ?? standing.state, now: this.now() },
+      );
+    }
+    return this.get(id);
+  }
+
+  /** A claimed rollout stays running until its controller has stopped it and says how that went. */
+  cancel(id: string): CancelResult {
+    const standing = this.standing(id);
+    if (!standing) return "gone";
+    if (isTerminal(standing.state)) return "finished";
+    if (standing.claim_token === null) {
+      this.#endUnobserved(standing, "cancelled");
+      return "cancelled";
+    }
+    this.database.run("UPDATE rollouts SET is_cancelling = 1 WHERE seq = ?", standing.seq);
+    return "requested";
+  }
+
+  /** Fails all of a run's unfinished rollouts at once, and returns their number. */
+  abandonAll(error: string, run = GATEWAY_RUN): number {
+    const unfinished = this.database.all<Standing>(
+      `SELECT ${STANDING} FROM rollouts WHERE run = ? AND state IN ('queuing', 'running')`,
+      run,
+    );
+    for (const standing of unfinished) this.#endUnobserved(standing, error);
+    return unfinished.length;
+  }
+
+  /** Takes its events and its report with it. */
+  delete(id: string): void {
+    this.database.run("DELETE FROM rollouts WHERE id = ?", id);
+  }
+
+  /** How many are in each state. Finished ones stay counted after they are deleted. */
+  counts(run = GATEWAY_RUN): Record<State, number> {
+    const counts = { queuing: 0, running: 0, succeeded: 0, failed: 0 };
+    const rows = this.database.all<{ state: State; count: number }>(
+      "SELECT state, sum(count) AS count FROM tallies WHERE run = ? GROUP BY state",
+      run,
+    );
+    for (const { state, count } of rows) counts[state] = count;
+    return counts;
+  }
+
+  #endUnobserved(standing: Standing, error: string): void {
+    const wasNeverStarted = standing.state === "queuing";
+    this.endings.end(standing, interruptedReport(error, "cancelled", wasNeverStarted));
+  }
+}

@@ -1,0 +1,52 @@
+import { RawJson } from "../rollout/raw-json.js";
+import { CONFIG_DEFAULT, METADATA_DEFAULT, type Rollout } from "../rollout/rollout.js";
+import type { State } from "../rollout/states.js";
+import type { Database } from "./database.js";
+
+/** The run of rollouts that came through the gateway's queue. */
+export const GATEWAY_RUN = 0;
+
+/** What a change needs to know about a rollout. */
+export interface Standing {
+  seq: number;
+  id: string;
+  run: number;
+  state: State;
+  last_attempt_id: string | null;
+  claim_token: string | null;
+  is_cancelling: 0 | 1;
+}
+
+export const STANDING = "seq, id, run, state, last_attempt_id, claim_token, is_cancelling";
+
+export function standingOf(database: Database, id: string): Standing | undefined {
+  return database.get(`SELECT ${STANDING} FROM rollouts WHERE id = ?`, id);
+}
+
+export type RolloutRow = Rollout["status"] & {
+  seq: number;
+  id: string;
+  is_train: 0 | 1;
+  config: string | null;
+  metadata: string | null;
+  input: string;
+};
+
+export const SELECT_ROLLOUT = `
+  SELECT seq, id, is_train, state, k8s_job_name, last_attempt_id, error_message, version, created_at,
+    updated_at, config, metadata, input
+  FROM rollouts JOIN payloads ON payloads.rollout = seq`;
+
+export function rolloutFrom(row: RolloutRow): Rollout {
+  const { state, k8s_job_name, last_attempt_id, error_message, version, created_at, updated_at } = row;
+  return {
+    rollout_id: row.id,
+    input: new RawJson(row.input),
+    is_train: row.is_train === 1,
+    config: row.config === null ? CONFIG_DEFAULT : JSON.parse(row.config),
+    metadata: row.metadata === null ? METADATA_DEFAULT : new RawJson(row.metadata),
+    status: { state, k8s_job_name, last_attempt_id, error_message, version, created_at, updated_at },
+  };
+}
+
+export type Seconds = () => number;
