@@ -1,0 +1,31 @@
+// Shared by the two kinds of ownership on POSIX systems: linux/ and group/.
+#pragma once
+
+#include <signal.h>
+#include <sys/types.h>
+
+#include "../system.h"
+
+// The owner passes its standard streams above the control channel, where Node leaves their flags alone.
+enum { CONTROL_FD = 3, OWNER_STDIO_FD = 4, FIRST_FREE_FD = 7 };
+
+// Leaves the owner's process group, blocks every signal and drops stray descriptors.
+// Returns the group that it left.
+pid_t stand_apart(void);
+void close_from(int first_fd);
+// Lets SIGCHLD alone interrupt a wait.
+sigset_t waiting_mask(void);
+void wait_for_activity(int64_t deadline_ms);
+
+// Sends `failed`, and returns false.
+bool report_failure(const char *step, int error);
+// Forks and executes the root, in `group`, or in a new session if that is 0. Returns -1 after `failed`.
+pid_t launch_root(const Request *start, pid_t group);
+
+// Each kind of ownership supplies these.
+// Returns the root's end of a pipe to the owner, or -1 with errno set.
+int open_owner_pipe(int stream, bool *awaits_owner);
+// Runs in the root, before it executes.
+void prepare_root(void);
+// Counts shared pages once, where the system can. `resident_bytes` counts them for each process.
+int64_t confirm_memory_bytes(int64_t resident_bytes);

@@ -1,0 +1,39 @@
+// What an owner and its keeper say to each other. docs/keeper-protocol.md is the reference.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define PROTOCOL_VERSION 1
+#define REQUEST_BYTES_MAX (8 << 20)
+// A figure that was not measured.
+#define UNKNOWN (-1)
+
+typedef enum { REQUEST_START, REQUEST_ATTACHED, REQUEST_STOP, REQUEST_INSPECT } RequestKind;
+typedef enum { STDIO_IGNORE, STDIO_INHERIT, STDIO_PIPE, STDIO_FILE, STDIO_APPEND } StdioKind;
+
+typedef struct {
+  StdioKind kind;
+  const char *path;
+} Stdio;
+
+// 0 means no limit.
+typedef struct {
+  int64_t timeout_ms, memory_bytes_max, processes_max;
+} Limits;
+
+// Every string points into `body`.
+typedef struct {
+  RequestKind kind;
+  char *body;
+  const char *command, *cwd, *cause;
+  char **arguments, **environment;
+  Stdio stdio[3];
+  Limits limits;
+  int64_t grace_ms, signal, keep_descendants, foreground;
+} Request;
+
+// Takes over `body`, which comes from malloc. Call request_free whatever the result.
+bool request_parse(char *body, size_t size, Request *request);
+void request_free(Request *request);

@@ -1,0 +1,78 @@
+import { closeSync, openSync, writeFileSync } from "node:fs";
+import type { Command } from "commander";
+import { SpawnError } from "../../tree/errors.js";
+import { type Outcome, outcomeToJson } from "../../tree/outcome.js";
+import { spawn } from "../../tree/spawn.js";
+import { exitStatusOfOutcome, exitStatusOfSpawnError } from "../exit-status.js";
+import { watchInterruption } from "../interruption.js";
+import { addLimitFlags, type LimitFlags, limitsFrom } from "../limit-flags.js";
+
+interface ExecFlags extends LimitFlags {
+  dieWithParent?: boolean;
+  report?: string;
+}
+
+const HELP = `
+Exit status: the command's own, or 128 + its signal; 124 for a timeout; 137 for a limit;
+126 or 127 if it could not be started; 125 if Reins failed or cleanup was not confirmed.
+
+Example:
+  reins exec --timeout 10m --memory 2G -- npm test`;
+
+export function define(command: Command): void {
+  addLimitFlags(command)
+    .description("run one command, and leave nothing of it running")
+    .usage("[options] -- COMMAND [ARG...]")
+    .option("--die-with-parent", "stop when the process that started reins ends")
+    .option("--report <file>", "write the outcome there, as JSON")
+    .argument("<command>")
+    .argument("[args...]")
+    .passThroughOptions()
+    .addHelpText("after", HELP)
+    .action(exec);
+}
+
+async function exec(command: string, args: string[], flags: ExecFlags): Promise<void> {
+  // Opened first, so that a bad path costs no work and a stale report cannot pass for this one.
+  const report = flags.report === undefined ? undefined : openSync(flags.report, "w");
+  let outcome: Outcome;
+  try {
+    outcome = await runToEnd(command, args, flags);
+    process.exitCode = exitStatusOfOutcome(outcome);
+  } catch (error) {
+    if (!(error instanceof SpawnError)) throw error;
+    process.stderr.write(`reins: ${error.message}\n`);
+    outcome = error.outcome;
+    process.exitCode = exitStatusOfSpawnError(error);
+  }
+  if (report === undefined) return;
+  writeFileSync(report, `${JSON.stringify(outcomeToJson(outcome))}\n`);
+  closeSync(report);
+}
+
+async function runToEnd(command: string, args: string[], flags: ExecFlags): Promise<Outcome> {
+  const interruption = watchInterruption(flags);
+  const tree = await spawn(command, args, { ...limitsFrom(flags), stdio: "inherit", foreground: true });
+  // A failed stop shows in the outcome.
+  const force = (): void => void tree.stop({ force: true }).catch(() => {});
+  interruption.first
+    // Many programs take a second Ctrl-C as an order to quit without cleaning up.
+    .then((signal) => tree.stop({ signal: signal === "SIGINT" && tree.sharesTerminal ? null : signal }))
+    .catch(() => {});
+  if (interruption.second.aborted) force();
+  interruption.second.addEventListener("abort", force);
+
+  const outcome = await tree.done;
+  const remark = remarkOn(outcome);
+  if (remark) process.stderr.write(`reins: ${remark}\n`);
+  return outcome;
+}
+
+/** Only what the exit status cannot tell apart. */
+function remarkOn({ clean, cause }: Outcome): string | undefined {
+  if (!clean) return "cleanup was not confirmed: some of the command's processes may still be running.";
+  if (cause === "lost") return "the keeper died, so the command was killed.";
+  if (cause === "memory") return "the command was killed for using more than --memory allows.";
+  if (cause === "processes") return "the command was killed for starting more than --max-processes allows.";
+  return undefined;
+}

@@ -1,0 +1,11 @@
+export { DeadlineError } from "./scope/deadline.js";
+export { type MemberOptions, Scope, ScopeClosedError, type ScopeOptions } from "./scope/scope.js";
+export { type ShutdownOptions, shutdown } from "./scope/shutdown.js";
+export type { StopCause, StopOptions, Stoppable } from "./scope/stoppable.js";
+export { CleanupError, KeeperError, SpawnError } from "./tree/errors.js";
+export type { Limits } from "./tree/limits.js";
+export type { Cause, Exit, Outcome } from "./tree/outcome.js";
+export type { Leftover, ProcessSample, Sample } from "./tree/sample.js";
+export { type SpawnOptions, spawn } from "./tree/spawn.js";
+export type { Stdio } from "./tree/stdio.js";
+export type { Tree, TreeStopOptions } from "./tree/tree.js";

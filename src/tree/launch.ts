@@ -1,0 +1,60 @@
+import { Channel, LATE_MS } from "./channel.js";
+import { KeeperError, type SpawnStep } from "./errors.js";
+import { HANDSHAKE_MS } from "./keeper.js";
+import type { Link } from "./link.js";
+import { encodeRequest, type KeeperEvent } from "./protocol.js";
+import { type Start, startFailure } from "./start-request.js";
+import { openKeeperPipe, STREAM_NAMES } from "./stdio.js";
+import { Tree } from "./tree.js";
+
+/** The exchange that ends with a running root, or with nothing running. */
+export function launch(link: Link, start: Start, request: Buffer): Promise<Tree> {
+  return new Promise((resolve, reject) => {
+    const { pipes } = link;
+    const fail = (error: Error): void => {
+      channel.close();
+      for (const pipe of pipes) pipe?.destroy();
+      reject(error);
+    };
+
+    const attach = ({ stream, path, inode }: KeeperEvent & { type: "pipe" }): void => {
+      try {
+        pipes[stream] = openKeeperPipe(stream, path, inode);
+      } catch (error) {
+        const { code = "EIO" } = error as NodeJS.ErrnoException;
+        fail(startFailure(start, STREAM_NAMES[stream] as SpawnStep, code));
+      }
+      if (stream === start.stdio.lastIndexOf("pipe")) channel.send(encodeRequest("attached"));
+    };
+
+    const onEvent = (event: KeeperEvent): boolean => {
+      switch (event.type) {
+        case "pipe":
+          if (pipes[event.stream]) return false;
+          attach(event);
+          return true;
+        case "failed":
+          fail(startFailure(start, event.step, event.code));
+          return true;
+        case "started": {
+          cancelDeadline();
+          // The tree takes the channel over at once: its next events may be in this same read.
+          const { timeoutMs, graceMs, keepDescendants } = start;
+          resolve(new Tree({ ...event, channel, pipes, timeoutMs, graceMs, keepDescendants }));
+          return true;
+        }
+        default:
+          return false;
+      }
+    };
+
+    const onLoss = (reason: string, isSwept: boolean): void => {
+      const aftermath = isSwept ? "Nothing is left running." : "Cleanup was not confirmed.";
+      fail(new KeeperError(`${JSON.stringify(start.command)} was given up, because ${reason}. ${aftermath}`));
+    };
+
+    const channel = new Channel(link, { onEvent, onLoss });
+    const cancelDeadline = channel.expect("the start", HANDSHAKE_MS - LATE_MS);
+    channel.send(request);
+  });
+}

@@ -1,0 +1,82 @@
+import { ScopeClosedError } from "../scope/scope.js";
+import { launch } from "./launch.js";
+import { checkedLimits, type Limits } from "./limits.js";
+import { openLink } from "./link.js";
+import { checkedCommand, encodeStart, type Start } from "./start-request.js";
+import { checkedStdio, type StdioOption } from "./stdio.js";
+import type { Tree } from "./tree.js";
+
+export interface SpawnOptions extends Limits {
+  cwd?: string;
+  /** Replaces this process's environment. */
+  env?: Readonly<Record<string, string | undefined>>;
+  /** One for all three streams, or one for each. Default `"pipe"`. */
+  stdio?: StdioOption;
+  /** Let descendants outlive the root, until `stop`. The timeout then covers the root alone. */
+  keepDescendants?: boolean;
+  /** Stops the tree. If it aborts before the start, nothing is started. */
+  signal?: AbortSignal;
+  /** @internal On a terminal, the root joins this process's group instead of starting a session. */
+  foreground?: boolean;
+}
+
+/** Below any listener's backlog, and few enough that a start never waits long behind the others. */
+const STARTS_AT_ONCE_MAX = 64;
+let startsInFlight = 0;
+const waitingStarts = new Set<() => void>();
+
+/** Starts a command as the root of an owned tree. No shell is involved. */
+export async function spawn(
+  command: string,
+  args: readonly string[] = [],
+  options: SpawnOptions = {},
+): Promise<Tree> {
+  checkedCommand(command, args);
+  const { signal } = options;
+  const start: Start = {
+    ...checkedLimits(options),
+    command,
+    args,
+    cwd: options.cwd ?? ".",
+    env: options.env ?? process.env,
+    stdio: checkedStdio(options.stdio),
+    keepDescendants: options.keepDescendants === true,
+    foreground: options.foreground === true,
+  };
+  const request = encodeStart(start);
+
+  const tree = await inTurn(async () => {
+    signal?.throwIfAborted();
+    return launch(await openLink(start.stdio), start, request);
+  });
+  if (signal) stopOnAbort(tree, signal);
+  return tree;
+}
+
+/** Runs a script in the system's shell. */
+export function spawnShell(script: string, options?: SpawnOptions): Promise<Tree> {
+  return spawn("/bin/sh", ["-c", script], options);
+}
+
+async function inTurn(start: () => Promise<Tree>): Promise<Tree> {
+  if (startsInFlight < STARTS_AT_ONCE_MAX) startsInFlight++;
+  else await new Promise<void>((resolve) => waitingStarts.add(resolve));
+  try {
+    return await start();
+  } finally {
+    const [next] = waitingStarts;
+    if (next && waitingStarts.delete(next)) next();
+    else startsInFlight--;
+  }
+}
+
+function stopOnAbort(tree: Tree, signal: AbortSignal): void {
+  const stop = (): void => {
+    const cause = signal.reason instanceof ScopeClosedError ? signal.reason.stopCause : "cancelled";
+    // A failure shows in `done`.
+    tree.stop({ cause }).catch(() => {});
+  };
+  if (signal.aborted) stop();
+  signal.addEventListener("abort", stop);
+  void tree.done.then(() => signal.removeEventListener("abort", stop));
+}

@@ -1,0 +1,235 @@
+import type { Socket } from "node:net";
+import type { Readable, Writable } from "node:stream";
+import { inspect } from "node:util";
+import { type Deferred, deferred } from "../scope/deferred.js";
+import type { StopOptions } from "../scope/stoppable.js";
+import type { Channel } from "./channel.js";
+import { CleanupError, KeeperError } from "./errors.js";
+import { checkedAmount } from "./limits.js";
+import { type Cause, type Exit, type Outcome, unmeasuredOutcome } from "./outcome.js";
+import { Output } from "./output.js";
+import { encodeRequest, type KeeperEvent, STUCK_AFTER_MS, signalNumber } from "./protocol.js";
+import type { Leftover, ProcessSample, Sample } from "./sample.js";
+
+export interface TreeStopOptions extends StopOptions {
+  /** In place of the tree's own. It can shorten a stop that is under way, and never lengthens one. */
+  graceMs?: number;
+  /** @internal What to ask with before SIGTERM; null if the tree has had its signal already. */
+  signal?: NodeJS.Signals | null;
+}
+
+/** @internal */
+export interface Launched {
+  channel: Channel;
+  pipes: (Socket | undefined)[];
+  pid: number;
+  sharesTerminal: boolean;
+  timeoutMs: number;
+  graceMs: number;
+  keepDescendants: boolean;
+}
+
+type State =
+  | { phase: "running" }
+  | { phase: "stopping"; attempt: Deferred<Outcome>; cancelDeadline: () => void }
+  | { phase: "stuck" }
+  | { phase: "over"; result: Promise<Outcome> };
+
+const STOP_CAUSES = ["cancelled", "shutdown", "completed"];
+
+/** A root process and everything that it starts. */
+export class Tree {
+  /** For logs. Reins never signals a saved pid, and neither should you. */
+  readonly pid: number;
+  /** An error here, such as a root that never reads, is ignored unless you listen for it. */
+  readonly stdin: Writable | null;
+  readonly stdout: Readable | null;
+  readonly stderr: Readable | null;
+  /** The root's observed end. Both fields are null if it could not be observed. */
+  readonly exited: Promise<Exit>;
+  /** The first cause, as soon as it is fixed. */
+  readonly decided: Promise<Cause>;
+  /** Resolves when the tree is empty, or with `clean: false` when that was not confirmed. Never rejects. */
+  readonly done: Promise<Outcome>;
+  /** @internal The terminal's Ctrl-C reaches the root directly. */
+  readonly sharesTerminal: boolean;
+
+  readonly #launched: Launched;
+  readonly #outputs: Output[] = [];
+  readonly #exited = deferred<Exit>();
+  readonly #decided = deferred<Cause>();
+  readonly #done = deferred<Outcome>();
+  readonly #cancelTimeout: (() => void) | undefined;
+  #state: State = { phase: "running" };
+  #observed: Partial<Outcome> = {};
+  #leftovers: Leftover[] = [];
+  #inspection:
+    | { sample: Deferred<Sample>; processes: ProcessSample[]; cancelDeadline: () => void }
+    | undefined;
+
+  /** @internal */
+  constructor(launched: Launched) {
+    const { channel, pipes, timeoutMs } = launched;
+    this.#launched = launched;
+    this.pid = launched.pid;
+    this.sharesTerminal = launched.sharesTerminal;
+    this.stdin = pipes[0]?.on("error", () => {}) ?? null;
+    this.stdout = this.#read(pipes[1]);
+    this.stderr = this.#read(pipes[2]);
+    this.exited = this.#exited.promise;
+    this.decided = this.#decided.promise;
+    this.done = this.#done.promise;
+    this.#cancelTimeout = timeoutMs > 0 ? channel.expect("the timeout", timeoutMs) : undefined;
+    channel.listener = {
+      onEvent: (event) => this.#handle(event),
+      onLoss: (reason, isSwept) => this.#end(this.#outcome(isSwept), reason),
+    };
+  }
+
+  /** The first 16 of the descendants that had to be stopped. Complete once `done` has resolved. */
+  get leftovers(): readonly Leftover[] {
+    return this.#leftovers;
+  }
+
+  /** Resolves once the tree is empty. Rejects with a `CleanupError` otherwise; call it again to retry. */
+  async stop(options: TreeStopOptions = {}): Promise<Outcome> {
+    const { force, cause = "cancelled", signal = "SIGTERM" } = options;
+    const graceMs = force ? 0 : checkedAmount("graceMs", options.graceMs ?? this.#launched.graceMs);
+    if (!STOP_CAUSES.includes(cause)) {
+      throw new TypeError(`cause must be one of ${STOP_CAUSES.join(", ")}, not ${inspect(cause)}.`);
+    }
+    if (this.#state.phase === "over") return this.#state.result;
+    const fields = [`cause=${cause}`, `grace_ms=${graceMs}`, `signal=${signal ? signalNumber(signal) : 0}`];
+    this.#launched.channel.send(encodeRequest("stop", fields));
+    return this.#awaitEmpty(graceMs);
+  }
+
+  /** Lists the tree's live processes. Concurrent calls share one answer. */
+  async inspect(): Promise<Sample> {
+    if (this.#state.phase === "over") throw this.#unavailable();
+    if (!this.#inspection) {
+      const { channel } = this.#launched;
+      this.#inspection = { sample: deferred(), processes: [], cancelDeadline: channel.expect("a sample", 0) };
+      channel.send(encodeRequest("inspect"));
+    }
+    return this.#inspection.sample.promise;
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.stop();
+  }
+
+  #read(pipe: Socket | undefined): Output | null {
+    if (!pipe) return null;
+    const output = new Output(pipe);
+    this.#outputs.push(output);
+    return output;
+  }
+
+  #awaitEmpty(graceMs: number): Promise<Outcome> {
+    const earlier = this.#state.phase === "stopping" ? this.#state : undefined;
+    if (earlier && graceMs > 0) return earlier.attempt.promise;
+    earlier?.cancelDeadline();
+    const attempt = earlier?.attempt ?? deferred<Outcome>();
+    // A stop that the keeper began by itself has nobody waiting on it.
+    attempt.promise.catch(() => {});
+    const cancelDeadline = this.#launched.channel.expect("the stop", graceMs + STUCK_AFTER_MS);
+    this.#state = { phase: "stopping", attempt, cancelDeadline };
+    // Windows has no SIGTERM, and the end of input is how most programs there learn to stop.
+    if (process.platform === "win32") this.stdin?.destroy();
+    return attempt.promise;
+  }
+
+  #handle(event: KeeperEvent): boolean {
+    const hasExited = "durationMs" in this.#observed;
+    switch (event.type) {
+      case "cause":
+        if (this.#observed.cause) return false;
+        this.#decide(event.cause);
+        return true;
+      case "exited":
+        if (!this.#observed.cause || hasExited) return false;
+        this.#observed = { ...this.#observed, ...event.exit, durationMs: event.durationMs };
+        this.#exited.resolve(event.exit);
+        return true;
+      case "leftovers":
+        this.#leftovers = [];
+        return true;
+      case "leftover":
+        return this.#leftovers.push({ pid: event.pid, name: event.name }) <= 16;
+      case "process":
+        return this.#inspection !== undefined && this.#inspection.processes.push(event.process) <= 256;
+      case "sample":
+        return this.#finishInspection(event);
+      case "stuck":
+        this.#giveUpWaiting();
+        return true;
+      case "empty": {
+        if (!hasExited) return false;
+        const { leftovers, cpuMs, peakMemoryBytes } = event;
+        this.#launched.channel.close();
+        this.#end({ ...this.#outcome(true), leftovers, cpuMs, peakMemoryBytes }, "");
+        return true;
+      }
+      default:
+        return false;
+    }
+  }
+
+  #decide(cause: Cause): void {
+    this.#observed = { cause };
+    this.#cancelTimeout?.();
+    this.#decided.resolve(cause);
+    const isKept = this.#launched.keepDescendants && (cause === "exit" || cause === "signal");
+    if (!isKept && this.#state.phase === "running") void this.#awaitEmpty(this.#launched.graceMs);
+  }
+
+  #finishInspection({ count, memoryBytes, cpuMs }: KeeperEvent & { type: "sample" }): boolean {
+    if (!this.#inspection) return false;
+    const { sample, processes, cancelDeadline } = this.#inspection;
+    this.#inspection = undefined;
+    cancelDeadline();
+    sample.resolve({ memoryBytes, cpuMs, processes, truncated: count > processes.length });
+    return true;
+  }
+
+  #outcome(clean: boolean): Outcome {
+    return { ...unmeasuredOutcome("lost", clean), ...this.#observed };
+  }
+
+  /** The keeper goes on killing, and a later stop learns whether that has worked. */
+  #giveUpWaiting(): void {
+    if (this.#state.phase !== "stopping") return;
+    const { attempt, cancelDeadline } = this.#state;
+    this.#state = { phase: "stuck" };
+    cancelDeadline();
+    this.#launched.channel.unref();
+    const outcome = this.#outcome(false);
+    void this.#settle(outcome).then(() =>
+      attempt.reject(new CleanupError(this.pid, "a process in it has outlived SIGKILL", outcome, true)),
+    );
+  }
+
+  #end(outcome: Outcome, reasonIfUnclean: string): void {
+    const result = this.#settle(outcome).then(() => {
+      if (!outcome.clean) throw new CleanupError(this.pid, reasonIfUnclean, outcome, false);
+      return outcome;
+    });
+    const attempt = this.#state.phase === "stopping" ? this.#state.attempt : undefined;
+    result.then(attempt?.resolve, attempt?.reject ?? (() => {}));
+    this.#state = { phase: "over", result };
+    this.#inspection?.sample.reject(this.#unavailable());
+  }
+
+  async #settle(outcome: Outcome): Promise<void> {
+    this.#decided.resolve(outcome.cause);
+    this.#exited.resolve({ exitCode: outcome.exitCode, signal: outcome.signal });
+    this.stdin?.destroy();
+    await Promise.all(this.#outputs.map((output) => output.drain()));
+    this.#done.resolve(outcome);
+  }
+
+  #unavailable(): KeeperError {
+    return new KeeperError(`The tree of process ${this.pid} has ended, so it cannot be inspected.`);
+  }
+}
