@@ -1,3 +1,4 @@
+import { LAUNCHES } from "./launch-schema.js";
 import { TALLIES } from "./tallies-schema.js";
 
 /** Times are seconds since the epoch, as on the wire. */
@@ -116,4 +117,4 @@ const GATEWAY = `
 `;
 
 /** Each entry is one version of the schema. A released entry is never edited. */
-export const MIGRATIONS: readonly string[] = [[ROLLOUTS, GATEWAY, TALLIES].join("")];
+export const MIGRATIONS: readonly string[] = [[ROLLOUTS, GATEWAY, TALLIES, LAUNCHES].join("")];

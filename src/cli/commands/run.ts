@@ -1,0 +1,41 @@
+import type { Command } from "commander";
+import { Batch } from "../../batch/batch.js";
+import { requireWritable } from "../../batch/results-file.js";
+import { commandSubject } from "../../batch/subjects.js";
+import { BadInputError } from "../../rollout/bad-input.js";
+import { attend } from "../run/attend.js";
+import { addRunFlags, type RunFlags, settingsFrom } from "../run/flags.js";
+
+const HELP = `
+The agent gets its task as one line of JSON on stdin, and {{field}} in an argument becomes that field.
+Exit status: 0 if every rollout succeeded, 1 if any failed, 2 for bad input, 125 if Reins failed.
+
+Examples:
+  reins run tasks.jsonl -j 8 --timeout 5m --out results.jsonl -- python agent.py
+  reins run questions.csv --hide answer --check 'python grade.py' -- ./ask '{{question}}'`;
+
+export function define(command: Command): void {
+  command
+    .description("run an agent once for each task, and report how each ended")
+    .usage("TASKS [options] -- COMMAND [ARG...]")
+    .argument("<tasks>", "JSON Lines, a JSON array, CSV or TSV, gzipped or not; - for stdin")
+    .argument("[command...]", "the agent, after --")
+    .addHelpText("after", HELP)
+    .action(run);
+  addRunFlags(command);
+}
+
+async function run(tasks: string, command: string[], flags: RunFlags): Promise<void> {
+  if (command.length === 0)
+    throw new BadInputError("Name the agent after --, as in: reins run TASKS -- python agent.py");
+  const settings = settingsFrom(tasks, commandSubject(command), flags);
+  if (flags.out !== undefined && flags.out !== "-") requireWritable(flags.out, tasks);
+  // A terminal or pipe that goes away must not take the run's cleanup with it.
+  process.stderr.on("error", () => {});
+  const batch = await Batch.open(settings);
+  try {
+    process.exitCode = await attend(batch, flags);
+  } finally {
+    batch.close();
+  }
+}

@@ -1,0 +1,72 @@
+import type { Estimate } from "../../batch/estimate.js";
+import type { Result } from "../../batch/results.js";
+import type { Summary } from "../../batch/summary.js";
+import { counted, printable, printableLine } from "../printable.js";
+
+const TAIL_LINES_MAX = 5;
+const LABEL_WIDTH = 14;
+
+type Row = readonly [label: string, text: string];
+
+export function summaryText(summary: Summary): string {
+  const rows: Row[] = [
+    ["Rollouts", tally(summary)],
+    ["Endings", listed([...summary.causes].sort(([, a], [, b]) => b - a))],
+    ...scoreRows(summary),
+    ["Retried", summary.retried > 0 ? `${counted(summary.retried, "rollout")} took more than one try` : ""],
+    ["Leftovers", `${counted(summary.leftovers, "process", "processes")} stopped`],
+    ...warnings(summary).map((warning): Row => ["WARNING", warning]),
+  ];
+  const table = rows.filter(([, text]) => text).map(([label, text]) => `  ${label.padEnd(LABEL_WIDTH)}${text}`);
+  return [...table, ...summary.failures.flatMap(failureLines)].join("\n");
+}
+
+const listed = (counts: readonly (readonly [string, number])[]): string =>
+  counts
+    .filter(([, count]) => count > 0)
+    .map(([name, count]) => counted(count, name, name))
+    .join(", ");
+
+function tally({ total, succeeded, agentFaults, infrastructureFaults, unfinished }: Summary): string {
+  const parts = listed([
+    ["succeeded", succeeded],
+    ["failed by the agent", agentFaults],
+    ["failed by the infrastructure", infrastructureFaults],
+    ["not run", unfinished],
+  ]);
+  return `${total.toLocaleString("en-US")}: ${parts}`;
+}
+
+function scoreRows({ reward, success, total }: Summary): Row[] {
+  const estimate = reward ?? success;
+  if (!estimate) return [["Score", `none: 0 of ${counted(total, "rollout")} could be scored`]];
+  const format = (value: number): string => (reward ? value.toFixed(4) : `${(100 * value).toFixed(1)}%`);
+  const { mean, standardError, count } = estimate;
+  const error = standardError === null ? "" : ` ± ${format(standardError)} (standard error)`;
+  const denominator = `over ${count.toLocaleString("en-US")} of ${counted(total, "rollout")}`;
+  return [[reward ? "Mean reward" : "Success rate", `${format(mean)}${error} ${denominator}`], ...passRows(estimate)];
+}
+
+const passRows = ({ passAt }: Estimate): Row[] =>
+  passAt.map(({ k, chance, tasks }) => [`pass@${k}`, `${chance.toFixed(4)} over ${counted(tasks, "task")}`]);
+
+function warnings({ unclean, reward, unrewarded, warnings }: Summary): string[] {
+  const counts: [string, number][] = [
+    ["cleanup not confirmed, so processes may still be running", unclean],
+    ["succeeded without a reward, and left out of the mean", reward ? unrewarded : 0],
+    ...warnings,
+  ];
+  return counts
+    .filter(([, count]) => count > 0)
+    .map(([warning, count]) => `${counted(count, "rollout")}: ${printableLine(warning)}`);
+}
+
+function failureLines({ row, report }: Result): string[] {
+  const tail = typeof row.failed_script === "string" ? row[`${row.failed_script}_tail`] : report?.stderr_tail;
+  const lines = printable(String(tail ?? "")).trimEnd().split("\n").filter(Boolean).slice(-TAIL_LINES_MAX);
+  return [
+    "",
+    `  Task ${row.index} (rollout ${row.rollout_id.slice(0, 8)}): ${printableLine(row.error ?? "", 400)}`,
+    ...lines.map((line) => `    | ${line.slice(0, 200)}`),
+  ];
+}

@@ -1,0 +1,82 @@
+import type { Report } from "../rollout/report.js";
+import type { Rollout } from "../rollout/rollout.js";
+import type { Stoppable } from "../scope/stoppable.js";
+import type { Cause } from "../tree/outcome.js";
+
+/** One controller's bid for one rollout. The token is random, and is used for nothing else. */
+export interface Ticket {
+  readonly id: string;
+  readonly token: string;
+}
+
+/** What a ticket won. */
+export interface Claim {
+  readonly rollout: Rollout;
+  /** The key that the agent is given, if there is a gateway. */
+  readonly agentKey?: string;
+  /** Set when another controller claimed it first, at this time, and then fell silent. */
+  readonly inheritedAtMs?: number;
+}
+
+/** A queue throws this when asking again may help. Any other error halts the controller. */
+export class QueueUnavailableError extends Error {
+  override readonly name = "QueueUnavailableError";
+}
+
+/** Where rollouts wait. Any answer may be lost, late or stale, so every call can be repeated. */
+export interface Queue {
+  /** Waits for work, and names up to `count` rollouts that seemed free. May name none. */
+  offers(count: number, signal: AbortSignal): Promise<string[]>;
+  /** Wins for one token only, and wins again for that token while the rollout runs. */
+  claim(ticket: Ticket): Promise<Claim | undefined>;
+  /** The claim that the ticket still holds, without making one, or why it holds none. */
+  held(ticket: Ticket): Promise<Claim | Revocation>;
+  /** Calls back once the ticket is seen to hold no claim, however long ago. Returns what ends the watch. */
+  watch(ticket: Ticket, onRevoked: (reason: Revocation) => void): () => void;
+  /** Resolves once the report is accepted, or the rollout proves to be gone or finished. */
+  report(ticket: Ticket, report: Report): Promise<void>;
+}
+
+/** `ended` is cancelled, deleted or finished. One that was `handed-over` runs on under another controller. */
+export type Revocation = "ended" | "handed-over";
+
+/** A launch that a controller made and did not live to see through. */
+export interface PastLaunch {
+  readonly launchedAtMs: number;
+  /** The first cause, if one was saved. */
+  readonly cause: Cause | null;
+}
+
+/** A ticket that is not yet settled. */
+export type LedgerEntry = Ticket &
+  ({ phase: "intended" } | ({ phase: "launched" } & PastLaunch) | { phase: "ended"; report: Report });
+
+/** A controller's own durable record. Each write has survived a crash by the time it resolves. */
+export interface Ledger {
+  /** Takes over the entries of controllers that are no longer alive. */
+  recover(): Promise<LedgerEntry[]>;
+  intend(ticket: Ticket): Promise<void>;
+  /** False if this id was ever launched before. */
+  markLaunch(ticket: Ticket, atMs: number): Promise<boolean>;
+  saveCause(ticket: Ticket, cause: Cause): Promise<void>;
+  saveReport(ticket: Ticket, report: Report): Promise<void>;
+  /** Drops the entry. The id's launch stays in the history. */
+  settle(ticket: Ticket): Promise<void>;
+}
+
+/** One rollout in progress. `stop` resolves only when nothing of it is left, or it has been let go. */
+export interface Work extends Stoppable {
+  /** The first cause, as soon as it is fixed. It may never be. */
+  readonly decided: Promise<Cause>;
+  /** Never rejects. Undefined means that it was let go, and runs on for a later controller to recover. */
+  readonly finished: Promise<Report | undefined>;
+  /** Stops following work that can outlive its controller. Other work has no such method. */
+  letGo?(): void;
+}
+
+/** Starts work. Neither method throws: a failure to start is the work's report. */
+export interface Runner {
+  launch(ticket: Ticket, claim: Claim): Work;
+  /** Adopts what an earlier launch left, or reports it lost. Without a claim, only cleanup is wanted. */
+  recover(ticket: Ticket, claim: Claim | undefined, past: PastLaunch): Work;
+}

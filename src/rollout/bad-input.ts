@@ -1,0 +1,5 @@
+/** A fault that is the user's to mend. The command line prints it and exits 2. */
+export class BadInputError extends Error {
+  override readonly name = "BadInputError";
+  readonly code = "REINS_BAD_INPUT";
+}

@@ -1,0 +1,47 @@
+import type { RawJson } from "../../rollout/raw-json.js";
+import type { Scope } from "../../scope/scope.js";
+import type { Stoppable } from "../../scope/stoppable.js";
+import type { LogName } from "../../store/logs.js";
+import type { Limits } from "../../tree/limits.js";
+import type { Cause, Outcome } from "../../tree/outcome.js";
+import type { CappedLog } from "./capped-log.js";
+import type { Environment } from "./environment.js";
+
+/** What an agent is given. Setup, check, teardown, logs and scoring happen around it. */
+export interface AgentStage {
+  /** The task, without its hidden fields. */
+  readonly task: RawJson;
+  readonly taskFile: string;
+  readonly workdir: string;
+  readonly env: Environment;
+  readonly limits: Limits;
+  /** What the agent leaves running is wanted until the check has ended. */
+  readonly keepsLeftovers: boolean;
+  /** Whatever the agent starts goes in here, where a cancellation or shutdown reaches it. */
+  readonly scope: Scope<Stoppable>;
+  /** Opens one of the rollout's logs. The runner closes it. */
+  log(name: LogName): CappedLog;
+  /** Names the first cause as soon as it is fixed, so that it outlives a crash. */
+  decide(cause: Cause): void;
+}
+
+export interface AgentEnding {
+  readonly outcome: Outcome;
+  /** Why it failed, where the outcome cannot say. By default the outcome is put into words. */
+  readonly error?: string;
+  /** The failure is not the agent's doing, though the outcome alone would suggest so. */
+  readonly isInfrastructureFault?: boolean;
+  readonly leftovers?: readonly { pid: number; name: string }[];
+  /** Added to the report's details. */
+  readonly details?: Readonly<Record<string, unknown>>;
+}
+
+/** An agent whose own part is over while its leftovers live on. `ending` settles once its scope has stopped. */
+export interface LingeringAgent {
+  /** As far as it is known while the tree is still there. */
+  readonly soFar: AgentEnding;
+  readonly ending: Promise<AgentEnding>;
+}
+
+/** Runs one agent to its end. A rejection means that it could not be started. */
+export type Agent = (stage: AgentStage) => Promise<AgentEnding | LingeringAgent>;

@@ -1,0 +1,34 @@
+import { unmeasuredOutcome } from "../../tree/outcome.js";
+import { spawn } from "../../tree/spawn.js";
+import { fillPlaceholders } from "../placeholders.js";
+import type { Agent } from "./agent.js";
+import { requirePassable } from "./environment.js";
+
+/** An agent that is one command, whose arguments may hold placeholders. */
+export function commandAgent(command: readonly string[], stdin: "task" | "empty" = "task"): Agent {
+  return async (stage) => {
+    const [program = "", ...args] = command.map((word) => {
+      const filled = fillPlaceholders(word, stage.task);
+      requirePassable(`the argument ${word.slice(0, 80)}`, filled);
+      return filled;
+    });
+    const [stdout, stderr] = [stage.log("stdout"), stage.log("stderr")];
+    const tree = await stage.scope.start(() =>
+      spawn(program, args, {
+        ...stage.limits,
+        env: stage.env,
+        // A file, so that an agent that never reads its task blocks nobody.
+        stdio: [stdin === "task" ? { file: stage.taskFile } : "ignore", "pipe", "pipe"],
+        keepDescendants: stage.keepsLeftovers,
+      }),
+    );
+    stdout.take(tree.stdout);
+    stderr.take(tree.stderr);
+    const ending = tree.done.then((outcome) => ({ outcome, leftovers: tree.leftovers }));
+
+    const cause = await tree.decided;
+    stage.decide(cause);
+    if (!stage.keepsLeftovers || (cause !== "exit" && cause !== "signal")) return ending;
+    return { soFar: { outcome: { ...unmeasuredOutcome(cause, true), ...(await tree.exited) } }, ending };
+  };
+}
