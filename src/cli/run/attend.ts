@@ -31,12 +31,14 @@ export async function attend(batch: Batch, flags: RunFlags): Promise<number> {
       onTrouble: (message) => display.say(printableLine(message)),
       onFailure(taskIndex, { error }) {
         failures++;
-        if (failures <= FAILURE_LINES_MAX) display.say(`Task ${taskIndex} failed: ${printableLine(error ?? "")}`);
+        if (failures <= FAILURE_LINES_MAX)
+          display.say(`Task ${taskIndex} failed: ${printableLine(error ?? "")}`);
         if (failures === FAILURE_LINES_MAX) display.say("Further failures are only counted.");
       },
       onEnding({ kind }) {
         display.stop();
-        if (kind === "interrupted") display.say("Stopping what is running. Interrupt again to kill it at once.");
+        if (kind === "interrupted")
+          display.say("Stopping what is running. Interrupt again to kill it at once.");
       },
     })
     .finally(() => display.stop());
@@ -62,6 +64,7 @@ export async function attend(batch: Batch, flags: RunFlags): Promise<number> {
 
 function headline(name: string, ending: RunEnding, elapsedMs: number): string {
   const elapsed = formatDuration(elapsedMs);
-  if (ending.kind === "given-up") return `Run ${name} stopped after ${elapsed}: ${printableLine(ending.reason, 400)}`;
+  if (ending.kind === "given-up")
+    return `Run ${name} stopped after ${elapsed}: ${printableLine(ending.reason, 400)}`;
   return `Run ${name} ${ending.kind === "complete" ? "finished in" : "was interrupted after"} ${elapsed}`;
 }

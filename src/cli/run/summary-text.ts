@@ -17,7 +17,9 @@ export function summaryText(summary: Summary): string {
     ["Leftovers", `${counted(summary.leftovers, "process", "processes")} stopped`],
     ...warnings(summary).map((warning): Row => ["WARNING", warning]),
   ];
-  const table = rows.filter(([, text]) => text).map(([label, text]) => `  ${label.padEnd(LABEL_WIDTH)}${text}`);
+  const table = rows
+    .filter(([, text]) => text)
+    .map(([label, text]) => `  ${label.padEnd(LABEL_WIDTH)}${text}`);
   return [...table, ...summary.failures.flatMap(failureLines)].join("\n");
 }
 
@@ -44,7 +46,10 @@ function scoreRows({ reward, success, total }: Summary): Row[] {
   const { mean, standardError, count } = estimate;
   const error = standardError === null ? "" : ` ± ${format(standardError)} (standard error)`;
   const denominator = `over ${count.toLocaleString("en-US")} of ${counted(total, "rollout")}`;
-  return [[reward ? "Mean reward" : "Success rate", `${format(mean)}${error} ${denominator}`], ...passRows(estimate)];
+  return [
+    [reward ? "Mean reward" : "Success rate", `${format(mean)}${error} ${denominator}`],
+    ...passRows(estimate),
+  ];
 }
 
 const passRows = ({ passAt }: Estimate): Row[] =>
@@ -63,7 +68,11 @@ function warnings({ unclean, reward, unrewarded, warnings }: Summary): string[] 
 
 function failureLines({ row, report }: Result): string[] {
   const tail = typeof row.failed_script === "string" ? row[`${row.failed_script}_tail`] : report?.stderr_tail;
-  const lines = printable(String(tail ?? "")).trimEnd().split("\n").filter(Boolean).slice(-TAIL_LINES_MAX);
+  const lines = printable(String(tail ?? ""))
+    .trimEnd()
+    .split("\n")
+    .filter(Boolean)
+    .slice(-TAIL_LINES_MAX);
   return [
     "",
     `  Task ${row.index} (rollout ${row.rollout_id.slice(0, 8)}): ${printableLine(row.error ?? "", 400)}`,
