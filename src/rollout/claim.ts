@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { idSchema } from "./rollout.js";
+import { idSchema, rolloutSchema } from "./rollout.js";
 
 export const LEASE_MS_DEFAULT = 60_000;
 
@@ -12,7 +12,9 @@ export const leaseSchema = z.object({
     .describe("Work that outlives its controller, such as a Job, is offered to another instead of failed"),
 });
 
-export const heldSchema = z.object({ rollout_id: idSchema, token: z.string().min(1).max(256) });
+export const tokenSchema = z.string().min(1).max(256);
+
+export const heldSchema = z.object({ rollout_id: idSchema, token: tokenSchema });
 
 /** `taken`: another token holds it. */
 export const claimResultSchema = z.enum(["claimed", "taken", "finished", "gone"]);
@@ -38,6 +40,37 @@ export const controllerSchema = z.object({
   last_contact: z.number().describe("Seconds since the epoch"),
 });
 
+export const claimRequestSchema = leaseSchema.extend({ token: tokenSchema });
+
+export const claimAnswerSchema = z.union([
+  z.object({
+    result: claimResultSchema.extract(["claimed"]),
+    rollout: rolloutSchema,
+    agent_key: z.string().describe("Good only for this rollout"),
+    inherited_claimed_at: z.number().nullable().describe("If it was handed over, when it was first claimed"),
+  }),
+  z.object({ result: claimResultSchema.exclude(["claimed"]) }),
+]);
+
+export const reportAnswerSchema = z.object({ result: reportResultSchema, has_reward: z.boolean() });
+
+export const syncRequestSchema = z.object({
+  controller: controllerSchema.omit({ running: true, last_contact: true }),
+  wanted: z.int().min(0).describe("How many more rollouts it could start"),
+  adopts: z.boolean().default(false).describe("Also offer rollouts that wait to be handed over"),
+  held: z
+    .array(heldSchema.extend({ is_stopping: z.boolean().default(false).describe("Do not revoke it again") }))
+    .max(100_000)
+    .describe("Its claims, whose leases this renews"),
+  wait_ms: z.int().min(0).max(60_000).default(0).describe("How long to wait for something to say"),
+});
+
+export const syncAnswerSchema = z.object({ offers: z.array(z.string()), revoked: z.array(revocationSchema) });
+
+export type ClaimAnswer = z.output<typeof claimAnswerSchema>;
+export type ReportAnswer = z.output<typeof reportAnswerSchema>;
+export type SyncRequest = z.output<typeof syncRequestSchema>;
+export type SyncAnswer = z.output<typeof syncAnswerSchema>;
 export type Lease = z.output<typeof leaseSchema>;
 export type Held = z.output<typeof heldSchema>;
 export type ClaimResult = z.output<typeof claimResultSchema>;

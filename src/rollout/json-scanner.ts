@@ -1,4 +1,7 @@
 export const JSON_DEPTH_MAX = 200;
+/** Two bytes of text can stand for fifty in memory, so a limit on size alone is not enough. */
+export const JSON_VALUES_MAX = 20_000_000;
+export const JSON_WIDTH_MAX = 2_000_000;
 
 export class JsonError extends Error {
   override readonly name = "JsonError";
@@ -10,6 +13,13 @@ export class JsonError extends Error {
   ) {
     super(`not valid JSON (${reason})`);
   }
+}
+
+export interface JsonLimits {
+  depthMax: number;
+  /** Of one array or object. */
+  widthMax: number;
+  valuesMax: number;
 }
 
 /** Receives each direct child of the scanned value. `key` is still quoted, and empty in an array. */
@@ -43,10 +53,11 @@ const NON_FINITE_WORDS = ["NaN", "Infinity", "-Infinity"];
 export class JsonScanner {
   /** Start and end of each `NaN` and `Infinity` passed so far. */
   readonly nonFinite: [start: number, end: number][] = [];
+  private values = 0;
 
   constructor(
     private readonly text: string,
-    private readonly depthMax: number,
+    private readonly limits: JsonLimits,
   ) {}
 
   /** Checks that the text is exactly one value. */
@@ -65,11 +76,14 @@ export class JsonScanner {
   }
 
   private container(open: number, close: number, depth: number, visit?: ChildVisitor): number {
-    if (depth > this.depthMax) throw new JsonError(`it nests deeper than ${this.depthMax} levels`, open);
+    const { depthMax, widthMax, valuesMax } = this.limits;
+    if (depth > depthMax) throw new JsonError(`it nests deeper than ${depthMax} levels`, open);
     const { text } = this;
     let at = this.skipSpace(open + 1);
     if (text.charCodeAt(at) === close) return at + 1;
-    for (;;) {
+    for (let width = 1; ; width++) {
+      if (width > widthMax) throw new JsonError(`an array or object has more than ${widthMax} items`, at);
+      if (++this.values > valuesMax) throw new JsonError(`it holds more than ${valuesMax} values`, at);
       const keyStart = at;
       let keyEnd = at;
       if (close === CLOSE_OBJECT) {

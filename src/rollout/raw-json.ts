@@ -1,4 +1,10 @@
-import { JSON_DEPTH_MAX, JsonScanner } from "./json-scanner.js";
+import {
+  JSON_DEPTH_MAX,
+  JSON_VALUES_MAX,
+  JSON_WIDTH_MAX,
+  type JsonLimits,
+  JsonScanner,
+} from "./json-scanner.js";
 
 export { JSON_DEPTH_MAX, JsonError } from "./json-scanner.js";
 
@@ -13,12 +19,14 @@ const KIND_BY_FIRST_CHARACTER: Record<string, JsonKind> = {
   n: "null",
 };
 
+const UNLIMITED: JsonLimits = { depthMax: Infinity, widthMax: Infinity, valuesMax: Infinity };
+
 /**
  * A JSON value kept as the text that was received. `JSON.parse` would round 64-bit ids, turn `1.0`
  * into `1`, reorder numeric keys and reject Python's `NaN`.
  */
 export class RawJson {
-  #children: [key: string, value: RawJson][] | undefined;
+  #children: Map<string, RawJson> | RawJson[] | undefined;
   #nonFinite: [start: number, end: number][] | undefined;
 
   /** Takes the text on trust, as from the store. Use `parse` for anything else. */
@@ -27,7 +35,14 @@ export class RawJson {
   /** Throws `JsonError` unless the text is one JSON value. */
   static parse(text: string, depthMax = JSON_DEPTH_MAX): RawJson {
     const raw = new RawJson(text.trim());
-    raw.#scan(depthMax);
+    raw.#scan({ depthMax, widthMax: JSON_WIDTH_MAX, valuesMax: JSON_VALUES_MAX });
+    return raw;
+  }
+
+  /** For an answer that gathers many values, each of which was within the limits. */
+  static parseUnlimited(text: string): RawJson {
+    const raw = new RawJson(text.trim());
+    raw.#scanned();
     return raw;
   }
 
@@ -42,12 +57,14 @@ export class RawJson {
 
   /** An object's members in their order; the last of a repeated name wins. Empty for other kinds. */
   members(): Map<string, RawJson> {
-    return new Map(this.kind === "object" ? this.#scanned() : []);
+    const children = this.#scanned();
+    return new Map(children instanceof Map ? children : []);
   }
 
   /** Empty unless this is an array. */
   elements(): RawJson[] {
-    return this.kind === "array" ? this.#scanned().map(([, value]) => value) : [];
+    const children = this.#scanned();
+    return children instanceof Map ? [] : [...children];
   }
 
   /** The value at a path of names and array indexes, such as `get("choices", 0, "text")`. */
@@ -55,8 +72,9 @@ export class RawJson {
     let found: RawJson | undefined = this;
     for (const step of path) {
       if (found === undefined) break;
+      const children: Map<string, RawJson> | RawJson[] = found.#scanned();
       const name = String(step);
-      found = found.#scanned().findLast(([key]) => key === name)?.[1];
+      found = children instanceof Map ? children.get(name) : children[/^\d+$/.test(name) ? Number(name) : -1];
     }
     return found;
   }
@@ -101,15 +119,17 @@ export class RawJson {
     return this.value();
   }
 
-  #scanned(): [string, RawJson][] {
-    return this.#children ?? this.#scan(Number.POSITIVE_INFINITY);
+  #scanned(): Map<string, RawJson> | RawJson[] {
+    return this.#children ?? this.#scan(UNLIMITED);
   }
 
-  #scan(depthMax: number): [string, RawJson][] {
-    const children: [string, RawJson][] = [];
-    const scanner = new JsonScanner(this.text, depthMax);
+  #scan(limits: JsonLimits): Map<string, RawJson> | RawJson[] {
+    const children: Map<string, RawJson> | RawJson[] = this.kind === "object" ? new Map() : [];
+    const scanner = new JsonScanner(this.text, limits);
     scanner.document((key, start, end) => {
-      children.push([key ? unquote(key) : String(children.length), new RawJson(this.text.slice(start, end))]);
+      const child = new RawJson(this.text.slice(start, end));
+      if (children instanceof Map) children.set(unquote(key), child);
+      else children.push(child);
     });
     this.#nonFinite = scanner.nonFinite;
     this.#children = children;

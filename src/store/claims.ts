@@ -28,7 +28,7 @@ export class Claims {
       this.database.run(
         `UPDATE rollouts SET state = 'running', claim_token = @token, controller = @controller,
            last_attempt_id = ifnull(last_attempt_id, @attempt), version = version + 1, updated_at = @now,
-           started_at = ifnull(started_at, @now)
+           started_at = ifnull(started_at, @now), is_adopted = state = 'running'
          WHERE seq = @seq`,
         {
           seq: standing.seq,
@@ -51,6 +51,12 @@ export class Claims {
       );
     }
     return "claimed";
+  }
+
+  /** For a rollout that was handed over, when it was first claimed. */
+  inheritedAt(id: string): number | null {
+    const sql = "SELECT started_at FROM rollouts WHERE id = ? AND is_adopted";
+    return this.database.get<{ started_at: number }>(sql, id)?.started_at ?? null;
   }
 
   /** After the rollout has ended, a report can still add its logs and confirm its cleanup. */

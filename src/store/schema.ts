@@ -31,6 +31,7 @@ const ROLLOUTS = `
     error_message    TEXT,
     claim_token      TEXT,
     controller       TEXT,
+    is_adopted       INTEGER NOT NULL DEFAULT 0, -- handed over from an earlier claim
     is_cancelling    INTEGER NOT NULL DEFAULT 0,
     finish_position  INTEGER, -- in the gateway's log of endings
     -- Copied from the report, to filter, sort and tally by. Empty text means none.
@@ -111,9 +112,10 @@ const GATEWAY = `
   CREATE TABLE gateway (
     finished        INTEGER NOT NULL, -- length of the log of endings
     finished_before INTEGER NOT NULL, -- its length at the last fresh start
+    secret          TEXT NOT NULL, -- signs agents' keys
     pause           TEXT -- JSON, or null when the proxy is not paused
   ) STRICT;
-  INSERT INTO gateway VALUES (0, 0, NULL);
+  INSERT INTO gateway VALUES (0, 0, hex(randomblob(32)), NULL);
 `;
 
 /** Each entry is one version of the schema. A released entry is never edited. */

@@ -47,6 +47,11 @@ export class Store {
     this.controllers = new Controllers(this.database, now);
   }
 
+  /** Random, and made once with the folder. */
+  secret(): string {
+    return this.database.get<{ secret: string }>("SELECT secret FROM gateway")?.secret ?? "";
+  }
+
   write<Result>(work: () => Result): Promise<Result> {
     return this.database.write(work);
   }

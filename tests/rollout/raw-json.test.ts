@@ -39,6 +39,8 @@ test.each([
   ["[1,]", 'it has "]" at character 4, where a value should be'],
   ["", "it ends where a value should be"],
   ["[".repeat(1e6), `it nests deeper than ${JSON_DEPTH_MAX} levels`],
+  [`[${"0,".repeat(2e6)}0]`, "an array or object has more than 2000000 items"],
+  [`[${`[${"0,".repeat(1e6)}0],`.repeat(20)}0]`, "it holds more than 20000000 values"],
 ])("bad JSON is refused with its reason (%#)", (text, reason) => {
   expect(() => RawJson.parse(text)).toThrow(reason);
 });

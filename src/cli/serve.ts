@@ -1,0 +1,124 @@
+import type { Command } from "commander";
+import { z } from "zod";
+import { startGateway } from "../gateway/gateway.js";
+import { isLoopbackName } from "../gateway/http/access.js";
+import type { ProxySettings } from "../gateway/proxy/proxy.js";
+import { type Recovery, takeQueue } from "../gateway/queue.js";
+import { BadInputError } from "../rollout/bad-input.js";
+import { lenient, lenientBoolean } from "../rollout/fields.js";
+import { Scope } from "../scope/scope.js";
+import { shutdown } from "../scope/shutdown.js";
+import { Store } from "../store/store.js";
+import { watchInterruption } from "./interruption.js";
+import { createLog } from "./log.js";
+import { counted } from "./printable.js";
+import { addSettings, readSettings, type SettingValues } from "./settings.js";
+import { stateOption } from "./state-flag.js";
+
+const temperature = lenient(z.number().min(0));
+
+const SETTINGS = {
+  host: {
+    flag: "--host <address>",
+    help: "where to listen: by default loopback, or every interface if there is a key",
+    schema: z.string().min(1).optional(),
+  },
+  port: {
+    flag: "--port <port>",
+    help: "0 takes any free one",
+    schema: lenient(z.int().min(0).max(65_535)).default(8080),
+  },
+  key: {
+    flag: "--key <key>",
+    help: "the master key; empty for none",
+    schema: z.string().default(""),
+    env: "REINS_KEY",
+  },
+  "default_proxy.model_name": {
+    flag: "--model <name>",
+    help: "the registered model that answers agents",
+    schema: z.string().min(1).default("Qwen/Qwen2.5-7B-Instruct"),
+  },
+  "default_proxy.include_log_probs": {
+    flag: "--include-log-probs <boolean>",
+    help: "ask for log probabilities when training",
+    schema: lenientBoolean.default(true),
+  },
+  "default_proxy.train.temperature": {
+    flag: "--train-temperature <number>",
+    help: "for training rollouts",
+    schema: temperature.default(1),
+  },
+  "default_proxy.val.temperature": {
+    flag: "--val-temperature <number>",
+    help: "for validation rollouts",
+    schema: temperature.default(0.7),
+  },
+};
+
+export interface ServeFlags {
+  state: string;
+  fresh?: boolean;
+  allowOpen?: boolean;
+  dieWithParent?: boolean;
+}
+
+export function addServeOptions(command: Command): Command {
+  return addSettings(command, SETTINGS)
+    .addOption(stateOption())
+    .option("--allow-open", "listen beyond loopback without a key, for anyone who can reach it")
+    .option("--die-with-parent", "stop when the process that started reins ends");
+}
+
+/** Serves until a signal comes. */
+export async function serve(command: Command, flags: ServeFlags): Promise<void> {
+  const settings = readSettings(command, SETTINGS);
+  const { key, port, host = key ? "0.0.0.0" : "127.0.0.1" } = settings;
+  if (!key && !isLoopbackName(host) && !flags.allowOpen) {
+    throw new BadInputError(
+      `Without a key, anyone who can reach ${host} could have your controllers run agents. Set key=…, or pass --allow-open.`,
+    );
+  }
+  const log = createLog();
+  const interruption = watchInterruption(flags);
+  const scope = new Scope();
+  try {
+    const store = new Store(flags.state);
+    scope.defer(() => store.close());
+    const queue = takeQueue(store, log);
+    scope.defer(() => queue.release());
+    const gateway = scope.add(
+      await startGateway({ store, host, port, key, proxy: proxyFrom(settings), log }),
+    );
+    // Only now that the port is ours: a start that fails must not have cancelled anything.
+    const recovery = await queue.recover({ isFresh: flags.fresh === true });
+    if (flags.fresh) gateway.proxy.gate.setPause(null);
+    log.info({ state: store.folder }, describe(recovery));
+    log.info({ host }, `Listening on ${gateway.url}`);
+    log.info(`Stopping on ${await interruption.first}`);
+  } finally {
+    await shutdown(scope, { skip: interruption.second });
+  }
+  process.exitCode = interruption.exitStatus();
+}
+
+function proxyFrom(settings: SettingValues<typeof SETTINGS>): ProxySettings {
+  return {
+    modelName: settings["default_proxy.model_name"],
+    modelKey: process.env.REINS_MODEL_KEY,
+    training: {
+      includeLogProbs: settings["default_proxy.include_log_probs"],
+      temperature: {
+        train: settings["default_proxy.train.temperature"],
+        val: settings["default_proxy.val.temperature"],
+      },
+    },
+  };
+}
+
+function describe({ queuing, running, modelServers, cancelled, isPaused }: Recovery): string {
+  if (cancelled > 0) return `Started afresh, cancelling ${counted(cancelled, "unfinished rollout")}`;
+  if (queuing + running + modelServers === 0 && !isPaused) return "Nothing to recover";
+  const pause = isPaused ? "; the proxy is still paused" : "";
+  return `Recovered ${counted(queuing, "queued rollout")}, ${running} running and ${counted(modelServers, "model server")}${pause}`;
+}

@@ -1,0 +1,75 @@
+import { type Command, Option } from "commander";
+import { z } from "zod";
+import { BadInputError } from "../rollout/bad-input.js";
+
+/** One of Agent Lightning's `key=value` settings, and the ordinary flag for the same thing. */
+export interface Setting {
+  /** Such as `--port <port>`. */
+  flag: string;
+  help: string;
+  /** Reads the text, and gives the default for undefined. */
+  schema: z.ZodType;
+  env?: string;
+}
+
+export type Settings = Record<string, Setting>;
+export type SettingValues<Table extends Settings> = {
+  [Name in keyof Table]: z.output<Table[Name]["schema"]>;
+};
+
+/** Hydra's marks for adding or overriding a key make no difference here. */
+const ASSIGNMENT = /^\+{0,2}([^=]+)=(.*)$/s;
+
+export function addSettings(command: Command, table: Settings): Command {
+  for (const [name, { flag, help, schema, env }] of Object.entries(table)) {
+    const fallback = schema.safeParse(undefined).data;
+    const note = fallback === undefined || fallback === "" ? `${name}=` : `${name}=${fallback}`;
+    const option = new Option(flag, `${help} (${note})`);
+    command.addOption(env ? option.env(env) : option);
+  }
+  return command.argument("[key=value...]", "settings as Agent Lightning takes them, shown beside each flag");
+}
+
+/** A repeated setting's last value wins, and a setting wins over its flag. `null` stands for the default. */
+export function readSettings<Table extends Settings>(command: Command, table: Table): SettingValues<Table> {
+  const given = assignmentsIn(command.args, Object.keys(table));
+  const values = Object.entries(table).map(([name, { flag, schema }]) => {
+    const option = new Option(flag);
+    const text = given.has(name) ? given.get(name) : command.getOptionValue(option.attributeName());
+    const result = schema.safeParse(text);
+    if (result.success) return [name, result.data];
+    const shown = given.has(name) ? `${name}=${text}` : `${option.long} ${text}`;
+    throw new BadInputError(`Cannot use ${shown}. ${z.prettifyError(result.error).replace(/^✖ /, "")}.`);
+  });
+  return Object.fromEntries(values);
+}
+
+function assignmentsIn(args: readonly string[], names: readonly string[]): Map<string, string | undefined> {
+  const given = new Map<string, string | undefined>();
+  for (const [position, arg] of args.entries()) {
+    const [, name, text = ""] = ASSIGNMENT.exec(arg) ?? [];
+    // Not quoted back, because it may be a key that has lost its name.
+    if (name === undefined) throw new BadInputError(`Setting ${position + 1} is not of the form key=value.`);
+    // These only tell Hydra where to put its own files.
+    if (/^hydra[./]/.test(name)) continue;
+    if (!names.includes(name)) {
+      throw new BadInputError(`There is no setting "${name}". Did you mean "${nearest(name, names)}"?`);
+    }
+    given.set(name, text === "null" ? undefined : text.replace(/^(["'])(.*)\1$/s, "$2"));
+  }
+  return given;
+}
+
+/** The name that shares the largest part of its pairs of letters, which also finds one whose prefix was left out. */
+function nearest(typed: string, names: readonly string[]): string | undefined {
+  const pairsOf = (text: string): Set<string> => {
+    const padded = `.${text.toLowerCase()}.`;
+    return new Set(Array.from({ length: padded.length - 1 }, (_, at) => padded.slice(at, at + 2)));
+  };
+  const wanted = pairsOf(typed);
+  const likeness = (name: string): number => {
+    const pairs = [...pairsOf(name)];
+    return pairs.filter((pair) => wanted.has(pair)).length / (pairs.length + wanted.size);
+  };
+  return names.toSorted((a, b) => likeness(b) - likeness(a))[0];
+}

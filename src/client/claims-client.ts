@@ -1,0 +1,54 @@
+import type { z } from "zod";
+import type {
+  ClaimAnswer,
+  claimRequestSchema,
+  ReportAnswer,
+  SyncAnswer,
+  syncRequestSchema,
+} from "../rollout/claim.js";
+import type { Activity } from "../rollout/event.js";
+import { decodeKeeping } from "../rollout/fields.js";
+import type { Report } from "../rollout/report.js";
+import type { State } from "../rollout/states.js";
+import { type Connection, unlessMissing } from "./connection.js";
+import { rolloutFrom } from "./gateway-client.js";
+import { path } from "./urls.js";
+
+/** A controller's side of `/api/reins`. Every call is safe to repeat. */
+export class ClaimsClient {
+  constructor(private readonly connection: Connection) {}
+
+  /** False for a server that has only Agent Lightning's routes. */
+  async isReins(signal?: AbortSignal): Promise<boolean> {
+    return (await unlessMissing(this.connection.raw("GET", "/api/reins", { signal }))) !== undefined;
+  }
+
+  /** Renews the leases at once, then waits up to `wait_ms` for work or a revocation. */
+  sync(body: z.input<typeof syncRequestSchema>, signal?: AbortSignal): Promise<SyncAnswer> {
+    return this.connection.json("POST", "/api/reins/sync", { body, signal, waitMs: body.wait_ms });
+  }
+
+  async claim(id: string, body: z.input<typeof claimRequestSchema>): Promise<ClaimAnswer> {
+    const answer = await this.connection.raw("POST", path`/api/reins/rollouts/${id}/claim`, { body });
+    const rollout = answer.get("rollout");
+    const rest = decodeKeeping(answer, "rollout") as object;
+    return { ...rest, rollout: rollout && rolloutFrom(rollout) } as ClaimAnswer;
+  }
+
+  /** Reads a claim back without making it. Undefined if the rollout is gone. */
+  claimOf(id: string): Promise<{ state: State; token: string | null } | undefined> {
+    return unlessMissing(this.connection.json("GET", path`/api/reins/rollouts/${id}/claim`));
+  }
+
+  report(id: string, token: string, report: Report): Promise<ReportAnswer> {
+    return this.connection.json("POST", path`/api/reins/rollouts/${id}/report`, { body: { token, report } });
+  }
+
+  async note(id: string, token: string, note: string | null): Promise<void> {
+    await this.connection.raw("POST", path`/api/reins/rollouts/${id}/note`, { body: { token, note } });
+  }
+
+  activity(id: string): Promise<Activity> {
+    return this.connection.json("GET", path`/api/reins/rollouts/${id}/activity`);
+  }
+}

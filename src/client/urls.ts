@@ -1,0 +1,28 @@
+import { ATTEMPT_ID_DEFAULT } from "../rollout/rollout.js";
+
+/** Where one rollout's agent finds the gateway. */
+export interface RolloutUrls {
+  events: string;
+  /** Ends in `/v1`, as OpenAI's clients expect. */
+  openai: string;
+  /** Anthropic's clients add the `/v1`. */
+  anthropic: string;
+}
+
+export function rolloutUrls(gatewayUrl: string, rolloutId: string, isTrain: boolean): RolloutUrls {
+  const base = withoutTrailingSlash(gatewayUrl);
+  const attempt = `${encodeURIComponent(rolloutId)}/attempt/${ATTEMPT_ID_DEFAULT}`;
+  const proxy = `${base}/proxy/rollout/${attempt}/mode/${isTrain ? "train" : "val"}`;
+  return {
+    events: `${base}/api/rollouts/${attempt}/events`,
+    openai: `${proxy}/openai/v1`,
+    anthropic: `${proxy}/anthropic`,
+  };
+}
+
+export const withoutTrailingSlash = (url: string): string => url.replace(/\/$/, "");
+
+/** A template tag for paths. Each value becomes exactly one segment. */
+export function path(parts: TemplateStringsArray, ...segments: string[]): string {
+  return String.raw(parts, ...segments.map(encodeURIComponent));
+}

@@ -1,0 +1,52 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import type { z } from "zod";
+import type { Audience } from "./access.js";
+
+type ParamsOf<Path extends string> = Path extends `${string}:${infer Name}/${infer Rest}`
+  ? Name | ParamsOf<Rest>
+  : Path extends `${string}:${infer Name}`
+    ? Name
+    : never;
+
+export interface RouteRequest<Params extends string = string, Query = unknown, Body = unknown> {
+  params: Record<Params, string>;
+  query: Query;
+  body: Body;
+  caller: Audience;
+  incoming: IncomingMessage;
+  outgoing: ServerResponse;
+}
+
+/** One declaration gives a route its access check, its validation and its OpenAPI description. */
+export interface Route<Path extends string = string, Query = unknown, Body = unknown> {
+  method: "GET" | "POST" | "PATCH" | "DELETE";
+  /** With `:name` for a segment. An agent's key is checked against `:id`. */
+  path: Path;
+  summary: string;
+  /** Default `operator`. */
+  audience?: Audience;
+  query?: z.ZodObject & z.ZodType<Query>;
+  body?: z.ZodType<Body>;
+  /** Members of the body, or of each of its items, that reach the schema as `RawJson`. */
+  raw?: readonly string[];
+  answer?: z.ZodType;
+  /** Default 200. */
+  status?: number;
+  /** Returns a value to send as JSON, a `Response`, or undefined for no content. Throws `HttpError`. */
+  handle(request: RouteRequest<ParamsOf<Path>, Query, Body>): unknown;
+}
+
+/** Infers the handler's types from the path and the schemas. */
+export function route<Path extends string, Query = undefined, Body = undefined>(
+  declaration: Route<Path, Query, Body>,
+): Route {
+  return declaration as unknown as Route;
+}
+
+/** Aborts if the caller goes away before the answer is complete. */
+export function disconnection(outgoing: ServerResponse): AbortController {
+  const controller = new AbortController();
+  if (outgoing.destroyed) controller.abort();
+  outgoing.once("close", () => outgoing.writableFinished || controller.abort());
+  return controller;
+}

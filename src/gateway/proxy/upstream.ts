@@ -1,0 +1,55 @@
+import type { IncomingHttpHeaders } from "node:http";
+import { type Dispatcher, EnvHttpProxyAgent } from "undici";
+
+/** Far above any generation. It only keeps a dead server from holding a call for ever. */
+const SILENCE_MS_MAX = 3_600_000;
+const RETRY_AFTER_MS_MAX = 600_000;
+
+export const TRIES_MAX = 6;
+
+export interface Backoff {
+  firstMs: number;
+  longestMs: number;
+}
+
+export const BACKOFF_DEFAULT: Backoff = { firstMs: 500, longestMs: 8000 };
+
+export type UpstreamResponse = Dispatcher.ResponseData;
+
+/** Has no limit on connections: a cap here would be a hidden cap on calls in flight. */
+export function upstreamDispatcher(): Dispatcher {
+  const { no_proxy, NO_PROXY } = process.env;
+  const listed = no_proxy ?? NO_PROXY ?? "";
+  const noProxy = listed === "*" ? listed : `${listed},localhost,127.0.0.1,[::1]`;
+  return new EnvHttpProxyAgent({ noProxy, headersTimeout: SILENCE_MS_MAX, bodyTimeout: SILENCE_MS_MAX });
+}
+
+/** Joins the endpoint's path and query with those of the agent's request. */
+export function upstreamTarget(
+  endpoint: string,
+  path: string,
+  requestUrl = "",
+): { origin: string; path: string } {
+  const { origin, pathname, search } = new URL(endpoint);
+  const query = [search.slice(1), requestUrl.split("?")[1]].filter(Boolean).join("&");
+  return { origin, path: `${pathname.replace(/\/$/, "")}/${path}${query && `?${query}`}` };
+}
+
+export const isRetryable = (status: number): boolean => [408, 409, 429].includes(status) || status >= 500;
+
+export function backoffMs({ firstMs, longestMs }: Backoff, retries: number): number {
+  return Math.min(firstMs * 2 ** retries, longestMs) * (0.75 + Math.random() / 2);
+}
+
+/** Retry-After is seconds or a date. OpenAI's servers add milliseconds in a header of their own. */
+export function retryAfterMs(headers: IncomingHttpHeaders): number {
+  const value = String(headers["retry-after"]);
+  const readings = [Number(headers["retry-after-ms"]), Number(value) * 1000, Date.parse(value) - Date.now()];
+  return Math.min(readings.find(Number.isFinite) ?? 0, RETRY_AFTER_MS_MAX);
+}
+
+export function pickHeaders(headers: IncomingHttpHeaders, names: readonly string[]): Record<string, string> {
+  const picked: Record<string, string> = {};
+  for (const name of names) if (headers[name] !== undefined) picked[name] = String(headers[name]);
+  return picked;
+}
