@@ -48,6 +48,7 @@ static void report_process(const Process *process, void *context) {
 void report_sample(void) {
   Totals totals = {0};
   tree_list(report_process, &totals);
+  int64_t cpu_ms = tree_cpu_ms(totals.cpu_ms);
   channel_send("sample %" PRId64 " %" PRId64 " %" PRId64, totals.count, totals.memory_bytes,
-               tree_cpu_ms(totals.cpu_ms));
+               cpu_ms == UNKNOWN ? totals.cpu_ms : cpu_ms);
 }

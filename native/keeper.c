@@ -10,6 +10,8 @@
 #define SAMPLE_EVERY_MS 50
 #define ASK_ORPHANS_EVERY_MS 50
 #define KILL_EVERY_MS 10
+#define POLL_MS_MIN 5
+#define POLL_MS_MAX 250
 // Killing that takes this long is reported, and goes on at a slower pace.
 #define STUCK_AFTER_MS 2000
 #define KILL_STUCK_EVERY_MS 500
@@ -21,7 +23,7 @@ static struct {
   Root root;
   Limits limits;
   bool keeps_descendants, has_cause;
-  int64_t root_pid, grace_ms, leftovers, started_at;
+  int64_t root_pid, grace_ms, leftovers, started_at, root_ended_at;
   // When each thing is next due, or NEVER.
   int64_t timeout_at, sample_at, terminate_at, kill_at, stuck_at;
 } tree;
@@ -54,9 +56,10 @@ static void stop(const char *cause, int signal, int64_t grace_ms) {
 
 static void note_root_end(bool is_empty) {
   const char *cause = tree.root.signal == UNKNOWN ? "exit" : "signal";
-  decide(cause);
+  decide(tree.root.exceeded_limit ? tree.root.exceeded_limit : cause);
+  tree.root_ended_at = now_ms();
   channel_send("exited %" PRId64 " %" PRId64 " %" PRId64, tree.root.exit_code, tree.root.signal,
-               now_ms() - tree.started_at);
+               tree.root_ended_at - tree.started_at);
   if (is_empty) return;
   if (tree.phase != RUNNING) count_leftovers();
   else if (!tree.keeps_descendants) stop(cause, SIGNAL_TERMINATE, tree.grace_ms);
@@ -113,6 +116,13 @@ static int64_t press_on(void) {
   return NEVER;
 }
 
+// Where only the root's end wakes the keeper, what outlives it is polled, less often as time passes.
+static int64_t next_poll_at(void) {
+  if (SYSTEM_WAKES_FOR_DESCENDANTS || !tree.root.has_ended) return NEVER;
+  int64_t now = now_ms();
+  return now + earlier(POLL_MS_MIN + (now - tree.root_ended_at) / 10, POLL_MS_MAX);
+}
+
 static void watch_until_empty(void) {
   for (;;) {
     // Reaped first, so that an end that has already happened wins over a deadline or a stop.
@@ -124,7 +134,7 @@ static void watch_until_empty(void) {
     enforce_limits();
     int64_t due_at = press_on();
     channel_flush();
-    system_wait(earlier(due_at, tree.sample_at));
+    system_wait(earlier(due_at, earlier(tree.sample_at, next_poll_at())));
   }
 }
 

@@ -5,8 +5,8 @@
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
+const char *const STREAM_NAMES[3] = {"stdin", "stdout", "stderr"};
 static const char *const REQUEST_NAMES[] = {"start", "attached", "stop", "inspect"};
-static const char *const STDIO_NAMES[] = {"stdin=", "stdout=", "stderr="};
 static const char *const STDIO_KINDS[] = {"ignore:", "inherit:", "pipe:", "file:", "append:"};
 
 static char *after(char *text, const char *prefix) {
@@ -53,9 +53,9 @@ static bool parse_setting(char *field, Request *request) {
     *settings[index].text = value;
     return true;
   }
-  for (size_t stream = 0; stream < COUNT(STDIO_NAMES); stream++) {
-    char *value = after(field, STDIO_NAMES[stream]);
-    if (value) return parse_stdio(value, &request->stdio[stream]);
+  for (size_t stream = 0; stream < COUNT(STREAM_NAMES); stream++) {
+    char *value = after(field, STREAM_NAMES[stream]);
+    if (value && *value == '=') return parse_stdio(value + 1, &request->stdio[stream]);
   }
   return false;
 }

@@ -10,6 +10,11 @@
 // A figure that was not measured.
 #define UNKNOWN (-1)
 
+// The owner passes standard streams above the control channel, where Node leaves their flags alone.
+enum { CONTROL_FD = 3, OWNER_STDIO_FD = 4, FIRST_FREE_FD = 7 };
+
+extern const char *const STREAM_NAMES[3];
+
 typedef enum { REQUEST_START, REQUEST_ATTACHED, REQUEST_STOP, REQUEST_INSPECT } RequestKind;
 typedef enum { STDIO_IGNORE, STDIO_INHERIT, STDIO_PIPE, STDIO_FILE, STDIO_APPEND } StdioKind;
 

@@ -16,6 +16,8 @@ typedef struct {
 typedef struct {
   bool has_ended;
   int64_t exit_code, signal;
+  // A limit that the system had already enforced, and that the root may have died of.
+  const char *exceeded_limit;
 } Root;
 
 typedef void Visitor(const Process *process, void *context);
@@ -23,6 +25,8 @@ typedef void Visitor(const Process *process, void *context);
 int64_t now_ms(void);
 // Returns at the deadline, or sooner if a request or a change in the tree may be waiting.
 void system_wait(int64_t deadline_ms);
+// Whether the end of a descendant, and not only of the root, cuts that wait short.
+extern const bool SYSTEM_WAKES_FOR_DESCENDANTS;
 
 // Returns 0 if nothing is waiting, and -1 at the end.
 ptrdiff_t control_read(char *buffer, size_t size);
@@ -39,7 +43,7 @@ bool tree_reap(Root *root);
 void tree_list(Visitor *visit, void *context);
 // Returns the cause, "memory" or "processes", or NULL.
 const char *tree_exceeded_limit(const Limits *limits);
-// So far, given what its live processes have used.
+// So far, given what its live processes have used. Both may be UNKNOWN.
 int64_t tree_cpu_ms(int64_t live_cpu_ms);
 int64_t tree_peak_memory_bytes(void);
 

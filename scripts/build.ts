@@ -1,9 +1,17 @@
 import { execFileSync } from "node:child_process";
 import { chmodSync, rmSync } from "node:fs";
+import { resolve } from "node:path";
 import { keeperFile } from "../src/tree/keeper-path.js";
-import { buildKeeper } from "./keeper-build.js";
+import { buildKeeper, hasVariant } from "./keeper-build.js";
+import { isCurrent, stamp } from "./keeper-stamp.js";
 
-buildKeeper({ variant: "linux", output: keeperFile(process.platform, process.arch) });
+const output = resolve(keeperFile(process.platform, process.arch));
+// Without a keeper, the commands that launch nothing still work.
+if (hasVariant(process.platform) && !isCurrent(output, "release") && !isCurrent(output, "local")) {
+  buildKeeper({ variant: process.platform, output });
+  stamp(output, "local");
+}
+
 rmSync("dist", { recursive: true, force: true });
 execFileSync(process.execPath, ["node_modules/typescript/bin/tsc", "-p", "tsconfig.build.json"], {
   stdio: "inherit",

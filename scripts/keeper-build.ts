@@ -1,36 +1,72 @@
 import { execFileSync } from "node:child_process";
 import { mkdirSync, readdirSync, renameSync } from "node:fs";
-import { dirname } from "node:path";
+import { basename, dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { keeperFile } from "../src/tree/keeper-path.js";
+
+const ROOT = fileURLToPath(new URL("..", import.meta.url));
 
 const sourcesIn = (folder: string): string[] =>
-  readdirSync(folder)
+  readdirSync(join(ROOT, folder))
     .filter((name) => name.endsWith(".c"))
     .map((name) => `${folder}/${name}`);
 
-/** What each kind of keeper adds to the portable core. */
+const POSIX = sourcesIn("native/posix");
+/** What each system adds to the portable core. */
 const VARIANTS = {
-  linux: () => ["-D_GNU_SOURCE", ...sourcesIn("native/posix"), ...sourcesIn("native/linux")],
+  linux: ["-D_GNU_SOURCE", ...POSIX, ...sourcesIn("native/linux")],
+  darwin: [...POSIX, "native/group/tree.c", "native/group/members-darwin.c"],
+  win32: [...sourcesIn("native/windows"), "-lntdll"],
+  /** The macOS keeper, for testing on Linux. */
+  "group-on-linux": [
+    "-D_GNU_SOURCE",
+    ...POSIX,
+    "native/group/tree.c",
+    "native/group/members-linux.c",
+    "native/linux/proc.c",
+  ],
 };
+const WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion"];
 
 export type Variant = keyof typeof VARIANTS;
-
-export const WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion"];
 
 export interface KeeperBuild {
   variant: Variant;
   output: string;
+  /** Default: `CC`, or `cc`. */
   compiler?: string[];
   flags?: string[];
 }
 
+export const hasVariant = (name: string): name is Variant => name in VARIANTS;
+
 export function buildKeeper({ variant, output, compiler, flags = [] }: KeeperBuild): void {
   const [program = "cc", ...prefix] = compiler ?? process.env.CC?.split(" ") ?? [];
-  mkdirSync(dirname(output), { recursive: true });
+  const options = ["-std=c11", "-O2", ...WARNINGS, ...flags, ...(process.env.CFLAGS?.split(" ") ?? [])];
   // Renamed into place, because a keeper that is running cannot be overwritten.
-  const fresh = `${output}.new`;
-  const sources = [...sourcesIn("native"), ...VARIANTS[variant]()];
-  execFileSync(program, [...prefix, "-std=c11", "-O2", ...WARNINGS, ...flags, ...sources, "-o", fresh], {
-    stdio: "inherit",
-  });
+  const fresh = join(dirname(output), `new-${basename(output)}`);
+  mkdirSync(dirname(output), { recursive: true });
+  const inputs = [...sourcesIn("native"), ...VARIANTS[variant]];
+  try {
+    execFileSync(program, [...prefix, ...options, ...inputs, "-o", fresh], { cwd: ROOT, stdio: "inherit" });
+  } catch (cause) {
+    if ((cause as NodeJS.ErrnoException).code !== "ENOENT") throw cause;
+    throw new Error(`Building the keeper needs the C compiler "${program}", which is not on PATH.`, {
+      cause,
+    });
+  }
   renameSync(fresh, output);
 }
+
+const ZIG_SYSTEMS = { linux: "linux-musl", darwin: "macos", win32: "windows-gnu" };
+const ZIG_PROCESSORS = { x64: "x86_64", arm64: "aarch64" };
+
+/** Every keeper that a release carries. musl makes the Linux ones static. */
+export const RELEASE_BUILDS: KeeperBuild[] = Object.entries(ZIG_SYSTEMS).flatMap(([platform, system]) =>
+  Object.entries(ZIG_PROCESSORS).map(([arch, processor]) => ({
+    variant: platform as Variant,
+    output: join(ROOT, keeperFile(platform, arch)),
+    compiler: ["zig", "cc", "-target", `${processor}-${system}`],
+    flags: ["-Werror", "-s"],
+  })),
+);

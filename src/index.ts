@@ -4,7 +4,7 @@ export { type ShutdownOptions, shutdown } from "./scope/shutdown.js";
 export type { StopCause, StopOptions, Stoppable } from "./scope/stoppable.js";
 export { CleanupError, KeeperError, SpawnError } from "./tree/errors.js";
 export type { Limits } from "./tree/limits.js";
-export type { Cause, Exit, Outcome } from "./tree/outcome.js";
+export type { Cause, Exit, Outcome, Ownership } from "./tree/outcome.js";
 export type { Leftover, ProcessSample, Sample } from "./tree/sample.js";
 export { type SpawnOptions, spawn } from "./tree/spawn.js";
 export type { Stdio } from "./tree/stdio.js";

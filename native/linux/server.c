@@ -15,6 +15,7 @@
 
 #include "../channel.h"
 #include "../posix/posix.h"
+#include "../role.h"
 #include "descendants.h"
 #include "owner.h"
 
@@ -188,17 +189,19 @@ static const char *find_problem(struct sockaddr_un *address) {
 }
 
 int main(int count, char **arguments) {
-  if (count != 2 || strcmp(arguments[1], "hello") != 0) {
-    fputs("This program is part of Reins, and is started by it.\n", stderr);
-    return 2;
-  }
+  if (role_from(count, arguments) != ROLE_HELLO) return 2;
   owner = (Owner){getppid(), stand_apart()};
   struct sockaddr_un address = {.sun_family = AF_UNIX};
   // The server must not keep the owner's folder from being unmounted.
   const char *problem = chdir("/") < 0 ? strerror(errno) : find_problem(&address);
-  if (problem) channel_send("unusable %s", problem);
-  else channel_send("hello %d subreaper %.*s", PROTOCOL_VERSION, (int)sizeof address.sun_path - 1, address.sun_path + 1);
-  channel_flush();
-  if (!problem) serve();
-  return problem != NULL;
+  if (problem) {
+    channel_send("unusable %s", problem);
+    channel_flush();
+    return 1;
+  }
+  char description[128];
+  snprintf(description, sizeof description, "subreaper %.*s", (int)sizeof address.sun_path - 1, address.sun_path + 1);
+  say_hello(description);
+  serve();
+  return 0;
 }

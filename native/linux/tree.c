@@ -23,6 +23,8 @@ typedef struct {
   void *context;
 } Listing;
 
+const bool SYSTEM_WAKES_FOR_DESCENDANTS = true;
+
 static Owner owner;
 static pid_t root_pid;
 static bool has_more_to_reap;
@@ -88,7 +90,8 @@ bool tree_reap(Root *root) {
     was_asked[pid / 8] &= (unsigned char)~(1 << pid % 8);
     // A root that asked to be traced reports its stops here too.
     if (pid != root_pid || root->has_ended || WIFSTOPPED(status)) continue;
-    *root = WIFEXITED(status) ? (Root){true, WEXITSTATUS(status), UNKNOWN} : (Root){true, UNKNOWN, WTERMSIG(status)};
+    bool has_exited = WIFEXITED(status);
+    *root = (Root){true, has_exited ? WEXITSTATUS(status) : UNKNOWN, has_exited ? UNKNOWN : WTERMSIG(status), NULL};
   }
   has_more_to_reap = true;
   return false;

@@ -13,7 +13,6 @@
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
-static const char *const STREAM_NAMES[] = {"stdin", "stdout", "stderr"};
 static int root_stdio[3];
 
 typedef struct {

@@ -6,9 +6,6 @@
 
 #include "../system.h"
 
-// The owner passes its standard streams above the control channel, where Node leaves their flags alone.
-enum { CONTROL_FD = 3, OWNER_STDIO_FD = 4, FIRST_FREE_FD = 7 };
-
 // Leaves the owner's process group, blocks every signal and drops stray descriptors.
 // Returns the group that it left.
 pid_t stand_apart(void);

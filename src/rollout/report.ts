@@ -1,5 +1,11 @@
 import { z } from "zod";
-import { type Cause, type OutcomeJson, outcomeToJson, unmeasuredOutcome } from "../tree/outcome.js";
+import {
+  type Cause,
+  type OutcomeJson,
+  OWNERSHIPS,
+  outcomeToJson,
+  unmeasuredOutcome,
+} from "../tree/outcome.js";
 
 export const CAUSES = [
   "exit",
@@ -23,6 +29,7 @@ export const outcomeSchema = z.object({
   duration_ms: z.number().nullable(),
   cpu_ms: z.number().nullable(),
   peak_memory_bytes: z.number().nullable(),
+  ownership: z.enum(OWNERSHIPS).nullable().default(null),
 }) satisfies z.ZodType<OutcomeJson>;
 
 /** How a rollout ended, as its controller tells it. */

@@ -2,7 +2,7 @@ import { type Deferred, deferred } from "./deferred.js";
 import type { StopOptions, Stoppable } from "./stoppable.js";
 
 /** One member, from before it has started until it has stopped. */
-export class Ownership<Member extends Stoppable> {
+export class Membership<Member extends Stoppable> {
   member: Member | undefined;
   /** A failure is settled only by a stop that succeeds, never by the member ending later. */
   hasFailed = false;

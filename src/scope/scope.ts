@@ -1,7 +1,7 @@
 import { type Clock, systemClock } from "./clock.js";
 import { within } from "./deadline.js";
 import { deferred } from "./deferred.js";
-import { Ownership } from "./ownership.js";
+import { Membership } from "./membership.js";
 import type { StopCause, StopOptions, Stoppable } from "./stoppable.js";
 
 export interface ScopeOptions {
@@ -30,11 +30,11 @@ export class ScopeClosedError extends Error {
 export class Scope<Member extends Stoppable = Stoppable> implements Stoppable {
   readonly #deadlineMs: number;
   readonly #clock: Clock;
-  readonly #owned = new Set<Ownership<Member>>();
-  readonly #byMember = new Map<Member, Ownership<Member>>();
-  readonly #byKey = new Map<string, Ownership<Member>>();
+  readonly #owned = new Set<Membership<Member>>();
+  readonly #byMember = new Map<Member, Membership<Member>>();
+  readonly #byKey = new Map<string, Membership<Member>>();
   readonly #starting = new Set<AbortController>();
-  readonly #teardowns: Ownership<Stoppable>[] = [];
+  readonly #teardowns: Membership<Stoppable>[] = [];
   readonly #done = deferred<{ clean: true }>();
   #closed: ScopeClosedError | undefined;
 
@@ -70,13 +70,13 @@ export class Scope<Member extends Stoppable = Stoppable> implements Stoppable {
     create: (signal: AbortSignal) => Promise<Started>,
     options: MemberOptions = {},
   ): Promise<Started> {
-    const ownership = this.#admit(options);
+    const membership = this.#admit(options);
     const starting = new AbortController();
     this.#starting.add(starting);
     try {
-      return this.#own(await create(starting.signal), ownership);
+      return this.#own(await create(starting.signal), membership);
     } catch (error) {
-      ownership.ended();
+      membership.ended();
       throw error;
     } finally {
       this.#starting.delete(starting);
@@ -91,15 +91,15 @@ export class Scope<Member extends Stoppable = Stoppable> implements Stoppable {
   /** Runs once every member has stopped; the last one deferred runs first. */
   defer(teardown: () => unknown): void {
     if (this.#closed) throw this.#closed;
-    const ownership = new Ownership<Stoppable>(() => this.#teardowns.pop());
-    ownership.started({ stop: async () => teardown() });
-    this.#teardowns.push(ownership);
+    const membership = new Membership<Stoppable>(() => this.#teardowns.pop());
+    membership.started({ stop: async () => teardown() });
+    this.#teardowns.push(membership);
   }
 
   /** Stops one member. If that fails, it stays owned. */
   async release(member: Member, options: StopOptions = {}): Promise<void> {
-    const ownership = this.#byMember.get(member);
-    if (ownership) await this.#stopWithinDeadline(ownership, options, "Stopping");
+    const membership = this.#byMember.get(member);
+    if (membership) await this.#stopWithinDeadline(membership, options, "Stopping");
   }
 
   /** Rejects with every failure together. Call it again to retry what is left. */
@@ -108,7 +108,7 @@ export class Scope<Member extends Stoppable = Stoppable> implements Stoppable {
     const options = { force, cause: this.#closed.stopCause };
     for (const starting of this.#starting) starting.abort(this.#closed);
     const results = await Promise.allSettled(
-      [...this.#owned].map((ownership) => this.#stopWithinDeadline(ownership, options, "Stopping")),
+      [...this.#owned].map((membership) => this.#stopWithinDeadline(membership, options, "Stopping")),
     );
     const failures = results.flatMap((result) => (result.status === "rejected" ? [result.reason] : []));
     if (failures.length > 0) throw stopFailure(failures);
@@ -125,33 +125,33 @@ export class Scope<Member extends Stoppable = Stoppable> implements Stoppable {
     return this.stop();
   }
 
-  #admit({ key }: MemberOptions): Ownership<Member> {
+  #admit({ key }: MemberOptions): Membership<Member> {
     if (this.#closed) throw this.#closed;
-    const ownership: Ownership<Member> = new Ownership(() => {
-      if (!this.#owned.delete(ownership)) return;
-      if (ownership.member) this.#byMember.delete(ownership.member);
-      if (key !== undefined && this.#byKey.get(key) === ownership) this.#byKey.delete(key);
+    const membership: Membership<Member> = new Membership(() => {
+      if (!this.#owned.delete(membership)) return;
+      if (membership.member) this.#byMember.delete(membership.member);
+      if (key !== undefined && this.#byKey.get(key) === membership) this.#byKey.delete(key);
     });
-    this.#owned.add(ownership);
-    if (key !== undefined) this.#byKey.set(key, ownership);
-    return ownership;
+    this.#owned.add(membership);
+    if (key !== undefined) this.#byKey.set(key, membership);
+    return membership;
   }
 
-  #own<Owned extends Member>(member: Owned, ownership: Ownership<Member>): Owned {
-    this.#byMember.set(member, ownership);
-    ownership.started(member);
+  #own<Owned extends Member>(member: Owned, membership: Membership<Member>): Owned {
+    this.#byMember.set(member, membership);
+    membership.started(member);
     return member;
   }
 
   async #stopWithinDeadline(
-    ownership: Ownership<Stoppable>,
+    membership: Membership<Stoppable>,
     options: StopOptions,
     what: string,
   ): Promise<void> {
     try {
-      await within(this.#deadlineMs, what, ownership.stop(options), this.#clock);
+      await within(this.#deadlineMs, what, membership.stop(options), this.#clock);
     } catch (error) {
-      ownership.hasFailed = true;
+      membership.hasFailed = true;
       throw error;
     }
   }

@@ -3,14 +3,12 @@ import type { Socket } from "node:net";
 import { within } from "../scope/deadline.js";
 import { KeeperError } from "./errors.js";
 import { keeperPath } from "./keeper-path.js";
+import { OWNERSHIPS, type Ownership } from "./outcome.js";
 import { PROTOCOL_VERSION } from "./protocol.js";
-
-/** How a tree is held. A process can leave a process group, and neither of the others. */
-export type Mechanism = "subreaper" | "job-object" | "process-group";
 
 export interface Keeper {
   readonly path: string;
-  readonly mechanism: Mechanism;
+  readonly ownership: Ownership;
   /** Where keepers are forked from a server. Elsewhere, Node starts one for each tree. */
   readonly server?: ForkServer;
 }
@@ -23,7 +21,7 @@ export interface ForkServer {
 
 /** Starting, on a busy machine, and then being late. */
 export const HANDSHAKE_MS = 10_000;
-const HELLO = /^hello (\d+) (subreaper|job-object|process-group)(?: ([a-z]+))?\n/;
+const HELLO = new RegExp(`^hello (\\d+) (${OWNERSHIPS.join("|")})(?: ([a-z]+))?\n`);
 
 let current: { identity: string; keeper: Promise<Keeper> } | undefined;
 
@@ -51,7 +49,7 @@ async function greet(path: string, forget: () => void): Promise<Keeper> {
     const owned = process.platform === "linux" ? [0, 1, 2] : [];
     child = spawn(path, ["hello"], { stdio: [...UNUSED_STDIO, CONTROL_STDIO, ...owned], windowsHide: true });
     const line = await within(HANDSHAKE_MS, "its greeting", firstLine(child));
-    const [, version, mechanism, name] = HELLO.exec(line) ?? [];
+    const [, version, ownership, name] = HELLO.exec(line) ?? [];
     if (line.startsWith("unusable ")) throw new UnusableHere(line.slice("unusable ".length).trim());
     if (!version) throw new Error("it is not a Reins keeper");
     if (Number(version) !== PROTOCOL_VERSION) {
@@ -59,7 +57,7 @@ async function greet(path: string, forget: () => void): Promise<Keeper> {
     }
     const server = name === undefined ? undefined : forkServer(child, name, forget);
     if (!server) child.stdio[3]?.destroy();
-    return { path, mechanism: mechanism as Mechanism, server };
+    return { path, ownership: ownership as Ownership, server };
   } catch (error) {
     child?.stdio?.[3]?.destroy();
     if (child?.pid) child.kill("SIGKILL");

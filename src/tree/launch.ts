@@ -10,7 +10,7 @@ import { Tree } from "./tree.js";
 /** The exchange that ends with a running root, or with nothing running. */
 export function launch(link: Link, start: Start, request: Buffer): Promise<Tree> {
   return new Promise((resolve, reject) => {
-    const { pipes } = link;
+    const { pipes, ownership } = link;
     const fail = (error: Error): void => {
       channel.close();
       for (const pipe of pipes) pipe?.destroy();
@@ -40,7 +40,7 @@ export function launch(link: Link, start: Start, request: Buffer): Promise<Tree>
           cancelDeadline();
           // The tree takes the channel over at once: its next events may be in this same read.
           const { timeoutMs, graceMs, keepDescendants } = start;
-          resolve(new Tree({ ...event, channel, pipes, timeoutMs, graceMs, keepDescendants }));
+          resolve(new Tree({ ...event, channel, pipes, ownership, timeoutMs, graceMs, keepDescendants }));
           return true;
         }
         default:

@@ -2,10 +2,15 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { CONTROL_STDIO, type ForkServer, keeperFailure, requireKeeper, UNUSED_STDIO } from "./keeper.js";
+import type { Ownership } from "./outcome.js";
 import type { Stdio } from "./stdio.js";
 
 /** The way to one tree's keeper. */
-export interface Link {
+export interface Link extends Connection {
+  readonly ownership: Ownership;
+}
+
+interface Connection {
   readonly control: Socket;
   /** The owner's end of each standard stream that is a pipe. */
   readonly pipes: (Socket | undefined)[];
@@ -17,9 +22,9 @@ export interface Link {
 
 export async function openLink(stdio: readonly Stdio[]): Promise<Link> {
   for (let tries = 1; ; tries++) {
-    const { path, server } = await requireKeeper();
+    const { path, server, ownership } = await requireKeeper();
     try {
-      return await (server ? forkKeeper(server) : spawnKeeper(path, stdio));
+      return { ...(await (server ? forkKeeper(server) : spawnKeeper(path, stdio))), ownership };
     } catch (error) {
       // The server has died, and nothing was asked of it, so asking a new one cannot launch twice.
       const isServerGone = (error as NodeJS.ErrnoException).code === "ECONNREFUSED";
@@ -29,7 +34,7 @@ export async function openLink(stdio: readonly Stdio[]): Promise<Link> {
   }
 }
 
-async function forkKeeper(server: ForkServer): Promise<Link> {
+async function forkKeeper(server: ForkServer): Promise<Connection> {
   const control = connect(server.address);
   await once(control, "connect");
   return {
@@ -43,7 +48,7 @@ async function forkKeeper(server: ForkServer): Promise<Link> {
   };
 }
 
-async function spawnKeeper(path: string, stdio: readonly Stdio[]): Promise<Link> {
+async function spawnKeeper(path: string, stdio: readonly Stdio[]): Promise<Connection> {
   const streams = stdio.map((kind, fd) => (kind === "inherit" ? fd : kind === "pipe" ? kind : "ignore"));
   const child = spawn(path, ["keep"], {
     stdio: [...UNUSED_STDIO, CONTROL_STDIO, ...streams],

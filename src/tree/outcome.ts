@@ -4,6 +4,10 @@ import type { StopCause } from "../scope/stoppable.js";
 export type Cause =
   "exit" | "signal" | "timeout" | "memory" | "processes" | "spawn-failed" | "lost" | StopCause;
 
+/** How a tree is held. A process can leave a process group, and neither of the others. */
+export const OWNERSHIPS = ["subreaper", "job-object", "process-group"] as const;
+export type Ownership = (typeof OWNERSHIPS)[number];
+
 /** How the root was observed to end. Both are null if that was not observed. */
 export interface Exit {
   readonly exitCode: number | null;
@@ -21,6 +25,8 @@ export interface Outcome extends Exit {
   readonly durationMs: number | null;
   readonly cpuMs: number | null;
   readonly peakMemoryBytes: number | null;
+  /** What `clean` covers. Null if no keeper held a tree. */
+  readonly ownership: Ownership | null;
 }
 
 /** An outcome as it stands in files and on the wire. */
@@ -33,6 +39,7 @@ export interface OutcomeJson {
   duration_ms: number | null;
   cpu_ms: number | null;
   peak_memory_bytes: number | null;
+  ownership: Ownership | null;
 }
 
 export function unmeasuredOutcome(cause: Cause, clean: boolean): Outcome {
@@ -45,6 +52,7 @@ export function unmeasuredOutcome(cause: Cause, clean: boolean): Outcome {
     durationMs: null,
     cpuMs: null,
     peakMemoryBytes: null,
+    ownership: null,
   };
 }
 
@@ -58,5 +66,6 @@ export function outcomeToJson(outcome: Outcome): OutcomeJson {
     duration_ms: outcome.durationMs,
     cpu_ms: outcome.cpuMs,
     peak_memory_bytes: outcome.peakMemoryBytes,
+    ownership: outcome.ownership,
   };
 }

@@ -18,6 +18,8 @@ export interface SpawnOptions extends Limits {
   signal?: AbortSignal;
   /** @internal On a terminal, the root joins this process's group instead of starting a session. */
   foreground?: boolean;
+  /** @internal */
+  isScript?: boolean;
 }
 
 /** Below any listener's backlog, and few enough that a start never waits long behind the others. */
@@ -42,6 +44,7 @@ export async function spawn(
     stdio: checkedStdio(options.stdio),
     keepDescendants: options.keepDescendants === true,
     foreground: options.foreground === true,
+    isScript: options.isScript === true,
   };
   const request = encodeStart(start);
 
@@ -53,9 +56,9 @@ export async function spawn(
   return tree;
 }
 
-/** Runs a script in the system's shell. */
+/** Runs a script by `sh -c`, or on Windows by `cmd /c`. */
 export function spawnShell(script: string, options?: SpawnOptions): Promise<Tree> {
-  return spawn("/bin/sh", ["-c", script], options);
+  return spawn(script, [], { ...options, isScript: true });
 }
 
 async function inTurn(start: () => Promise<Tree>): Promise<Tree> {

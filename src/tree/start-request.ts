@@ -2,15 +2,13 @@ import { resolve } from "node:path";
 import { getSystemErrorMap, inspect } from "node:util";
 import { SpawnError, type SpawnStep } from "./errors.js";
 import type { Limits } from "./limits.js";
+import { type Invocation, posixProgram } from "./program.js";
 import { encodeRequest, REQUEST_BYTES_MAX } from "./protocol.js";
 import { STREAM_NAMES, type Stdio, stdioFields } from "./stdio.js";
+import { windowsProgram } from "./windows-program.js";
 
 /** A spawn's arguments, checked and with every default filled in. */
-export interface Start extends Required<Limits> {
-  command: string;
-  args: readonly string[];
-  cwd: string;
-  env: Readonly<Record<string, string | undefined>>;
+export interface Start extends Invocation, Required<Limits> {
   stdio: readonly Stdio[];
   keepDescendants: boolean;
   foreground: boolean;
@@ -28,9 +26,10 @@ export function encodeStart(start: Start): Buffer {
     throw new SpawnError(start.command, "command", code, reason);
   };
   if (start.command === "") refuse("ENOENT", "its name is empty");
+  const { file, argv, env } = process.platform === "win32" ? windowsProgram(start) : posixProgram(start);
   const fields = [
-    `command=${start.command}`,
-    ...[start.command, ...start.args].map((argument) => `argument=${argument}`),
+    `command=${file}`,
+    ...argv.map((argument) => `argument=${argument}`),
     `cwd=${resolve(start.cwd)}`,
     ...stdioFields(start.stdio),
     `timeout_ms=${start.timeoutMs}`,
@@ -40,7 +39,7 @@ export function encodeStart(start: Start): Buffer {
     `keep_descendants=${Number(start.keepDescendants)}`,
     `foreground=${Number(start.foreground)}`,
   ];
-  for (const [name, value] of Object.entries(start.env)) {
+  for (const [name, value] of env) {
     if (name.includes("=", 1)) refuse("EINVAL", `the variable name ${JSON.stringify(name)} contains "="`);
     if (value !== undefined) fields.push(`variable=${name}=${value}`);
   }

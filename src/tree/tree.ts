@@ -6,7 +6,7 @@ import type { StopOptions } from "../scope/stoppable.js";
 import type { Channel } from "./channel.js";
 import { CleanupError, KeeperError } from "./errors.js";
 import { checkedAmount } from "./limits.js";
-import { type Cause, type Exit, type Outcome, unmeasuredOutcome } from "./outcome.js";
+import { type Cause, type Exit, type Outcome, type Ownership, unmeasuredOutcome } from "./outcome.js";
 import { Output } from "./output.js";
 import { encodeRequest, type KeeperEvent, STUCK_AFTER_MS, signalNumber } from "./protocol.js";
 import type { Leftover, ProcessSample, Sample } from "./sample.js";
@@ -22,6 +22,7 @@ export interface TreeStopOptions extends StopOptions {
 export interface Launched {
   channel: Channel;
   pipes: (Socket | undefined)[];
+  ownership: Ownership;
   pid: number;
   sharesTerminal: boolean;
   timeoutMs: number;
@@ -194,7 +195,7 @@ export class Tree {
   }
 
   #outcome(clean: boolean): Outcome {
-    return { ...unmeasuredOutcome("lost", clean), ...this.#observed };
+    return { ...unmeasuredOutcome("lost", clean), ...this.#observed, ownership: this.#launched.ownership };
   }
 
   /** The keeper goes on killing, and a later stop learns whether that has worked. */
