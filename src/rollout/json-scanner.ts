@@ -46,6 +46,12 @@ const OPEN_OBJECT = 0x7b;
 const CLOSE_OBJECT = 0x7d;
 
 const ESCAPE = /\\(?:["\\/bfnrt]|u[\da-fA-F]{4})/y;
+/** Most of a model call is long text and lists of token ids, which these pass over at native speed. */
+// biome-ignore lint/suspicious/noControlCharactersInRegex: JSON forbids exactly these in a string
+const PLAIN_TEXT = /[^"\\\x00-\x1f]*/y;
+const ID_RUN_LENGTH = 32;
+const ID_RUN = new RegExp(`(?:(?:[1-9]\\d*|0), ?){${ID_RUN_LENGTH}}(?=\\d)`, "y");
+const LONG_STRING = 24;
 const WORDS = ["null", "true", "false"];
 const NON_FINITE_WORDS = ["NaN", "Infinity", "-Infinity"];
 
@@ -84,6 +90,15 @@ export class JsonScanner {
     for (let width = 1; ; width++) {
       if (width > widthMax) throw new JsonError(`an array or object has more than ${widthMax} items`, at);
       if (++this.values > valuesMax) throw new JsonError(`it holds more than ${valuesMax} values`, at);
+      if (close === CLOSE_ARRAY && !visit && isDigit(text.charCodeAt(at))) {
+        ID_RUN.lastIndex = at;
+        if (ID_RUN.test(text)) {
+          at = ID_RUN.lastIndex;
+          width += ID_RUN_LENGTH - 1;
+          this.values += ID_RUN_LENGTH - 1;
+          continue;
+        }
+      }
       const keyStart = at;
       let keyEnd = at;
       if (close === CLOSE_OBJECT) {
@@ -106,6 +121,11 @@ export class JsonScanner {
   private string(open: number): number {
     const { text } = this;
     for (let at = open + 1; at < text.length; at++) {
+      if (at - open > LONG_STRING) {
+        PLAIN_TEXT.lastIndex = at;
+        PLAIN_TEXT.test(text);
+        at = PLAIN_TEXT.lastIndex;
+      }
       const code = text.charCodeAt(at);
       if (code === QUOTE) return at + 1;
       if (code < SPACE) throw new JsonError("a string holds a line break or control character", at);

@@ -1,6 +1,8 @@
 import Sqlite from "better-sqlite3";
 
 const BUSY_TIMEOUT_MS = 15_000;
+/** Each checkpoint waits for the disk. This is one for every 32 MiB written. */
+const CHECKPOINT_PAGES = 8000;
 const FOREIGN_WRITE_POLL_MS = 100;
 
 export class StoreError extends Error {
@@ -55,9 +57,13 @@ export class Database {
 
   /** Runs `work` atomically, in one commit with the other writes of this turn of the event loop. */
   write<Result>(work: () => Result): Promise<Result> {
-    return new Promise((resolve, reject) => {
-      if (this.#pending.push({ work, resolve, reject }) === 1) setImmediate(() => this.#commit());
-    });
+    return new Promise((resolve, reject) => this.#enqueue([{ work, resolve, reject }]));
+  }
+
+  /** As `write`, and quicker for thousands of rows, because it comes first in its commit. */
+  writeMany<Result>(work: () => Result): Promise<Result> {
+    this.#flush();
+    return this.write(work);
   }
 
   /** Calls back after each commit, by this process or another, until the returned function is called. */
@@ -76,8 +82,12 @@ export class Database {
   close(): void {
     clearInterval(this.#poll);
     this.#watchers.clear();
-    this.#commit();
+    this.#flush();
     this.#sqlite.close();
+  }
+
+  #flush(): void {
+    while (this.#pending.length > 0) this.#commit();
   }
 
   #prepared(sql: string): Sqlite.Statement {
@@ -93,20 +103,31 @@ export class Database {
   }
 
   #commit(): void {
-    const group = this.#pending;
-    if (group.length === 0) return;
+    const [first, ...others] = this.#pending;
+    if (!first) return;
     this.#pending = [];
     const settlements: (() => void)[] = [];
     try {
       this.#atomically.immediate(() => {
-        for (const write of group) settlements.push(this.#attempt(write));
+        // The first needs no savepoint, whose cost grows with the size of the write.
+        const result = first.work();
+        settlements.push(() => first.resolve(result));
+        for (const write of others) settlements.push(this.#attempt(write));
       });
     } catch (error) {
-      for (const { reject } of group) reject(this.#explained(error));
+      const areOthersUntried = settlements.length === 0 && !isBusy(error);
+      for (const { reject } of areOthersUntried ? [first] : [first, ...others])
+        reject(this.#explained(error));
+      if (areOthersUntried) this.#enqueue(others);
       return;
     }
     for (const settle of settlements) settle();
     this.#notify();
+  }
+
+  #enqueue(writes: readonly PendingWrite[]): void {
+    if (this.#pending.length === 0) setImmediate(() => this.#commit());
+    for (const write of writes) this.#pending.push(write);
   }
 
   /** A write that throws is undone alone, unless SQLite has given up the whole transaction. */
@@ -167,6 +188,7 @@ export class Database {
     }
     this.#sqlite.pragma("synchronous = NORMAL");
     this.#sqlite.pragma("temp_store = MEMORY");
+    this.#sqlite.pragma(`wal_autocheckpoint = ${CHECKPOINT_PAGES}`);
     this.#sqlite.pragma("foreign_keys = ON");
   }
 

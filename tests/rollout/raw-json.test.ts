@@ -58,11 +58,21 @@ test("any value reads back the same, on one line and when spliced", () => {
 });
 
 test("the scanner accepts exactly what JSON.parse does", () => {
-  const piece = fc.constantFrom(...'{}[]",:\\-+.e01 \nu', "true", "null", '"a"', '"\\u00e9"');
+  const piece = fc.constantFrom(
+    ...'{}[]",:\\-+.e01 \nu',
+    "true",
+    "null",
+    "10,".repeat(32),
+    "a".repeat(30),
+    '"a"',
+    '"\\u00e9"',
+  );
   fc.assert(
     fc.property(fc.array(piece, { maxLength: 7 }), (pieces) => {
-      expect(accepts(RawJson.parse, pieces.join(""))).toBe(accepts(JSON.parse, pieces.join("")));
+      for (const text of [pieces.join(""), `[[${pieces.join("")}]]`, `"${pieces.join("")}"`]) {
+        expect(accepts(RawJson.parse, text)).toBe(accepts(JSON.parse, text));
+      }
     }),
-    { seed: 1, numRuns: 20_000 },
+    { seed: 1, numRuns: 8000 },
   );
 });

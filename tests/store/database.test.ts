@@ -27,11 +27,12 @@ test("writes of one turn share a commit, and one that throws is undone alone", a
   const onChange = vi.fn();
   database.watch(onChange);
   const results = await Promise.allSettled([
+    database.write(() => [add(database, "z"), add(database, "z")]),
     database.write(() => add(database, "a")),
     database.write(() => [add(database, "b"), add(database, "a")]),
     database.write(() => add(database, "c")),
   ]);
-  expect(results.map(({ status }) => status)).toEqual(["fulfilled", "rejected", "fulfilled"]);
+  expect(results.map(({ status }) => status)).toEqual(["rejected", "fulfilled", "rejected", "fulfilled"]);
   expect(database.all("SELECT text FROM notes")).toEqual([{ text: "a" }, { text: "c" }]);
   expect(onChange).toHaveBeenCalledOnce();
 });

@@ -27,7 +27,10 @@ export function rolloutRoutes(store: Store, inputForAgents = (input: RawJson): R
       status: 201,
       answer: z.array(rolloutSchema),
       handle: async ({ body }) =>
-        listAnswer(await store.write(() => body.map((item) => store.rollouts.create(item))), 201),
+        listAnswer(
+          await store.database.writeMany(() => body.map((item) => store.rollouts.create(item))),
+          201,
+        ),
     }),
     route({
       method: "GET",

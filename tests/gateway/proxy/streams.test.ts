@@ -141,7 +141,10 @@ describe("otherwise", () => {
     "Messages are recorded as Anthropic's own client assembles them (%#)",
     async (answer) => {
       const rig = await startProxy(() => ({ events: messageEvents(answer) }), { modelKey: "paid" });
-      const stream = anthropic(rig).beta.messages.stream({ ...ask, max_tokens: 9, betas: ["tools"] }, { query: { beta: true } });
+      const stream = anthropic(rig).beta.messages.stream(
+        { ...ask, max_tokens: 9, betas: ["tools"] },
+        { query: { beta: true } },
+      );
       const { content, usage, stop_reason } = await stream.finalMessage();
       const [{ response, finish_reason }] = await rig.records();
       expect([response.content, response.usage, finish_reason]).toEqual([content, usage, stop_reason]);

@@ -1,0 +1,103 @@
+import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { Pool } from "undici";
+import { GatewayClient } from "../../src/client/index.js";
+import type { Scope, Tree } from "../../src/index.js";
+import { spawn } from "../../src/index.js";
+
+export const KEY = "bench";
+export const MODEL = "scripted";
+export const NO_PEER =
+  "set REINS_AGL_BIN to the folder that holds Agent Lightning's agl-server and agl-controller";
+
+const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+const START_TRIES_MAX = 600;
+
+export type Side = "reins" | "peer";
+
+export const hasPeer = (): boolean => process.env.REINS_AGL_BIN !== undefined;
+
+export interface Server {
+  url: string;
+  tree: Tree;
+  client: GatewayClient;
+}
+
+/** Both sides take the same settings, so only the program differs. */
+export function startProgram(
+  scope: Scope,
+  side: Side,
+  name: string,
+  settings: string[],
+  env = {},
+): Promise<Tree> {
+  const cwd = mkdtempSync(join(tmpdir(), "reins-bench-"));
+  scope.defer(() => rmSync(cwd, { recursive: true, force: true }));
+  const [command, args] =
+    side === "reins" ? [process.execPath, [CLI, name]] : [join(process.env.REINS_AGL_BIN ?? "", name), []];
+  return scope.start(() =>
+    spawn(command, [...args, ...settings], { cwd, stdio: "ignore", env: { ...process.env, ...env } }),
+  );
+}
+
+export async function startServer(scope: Scope, side: Side, flags: string[] = []): Promise<Server> {
+  const port = await freePort();
+  const settings = ["host=127.0.0.1", `port=${port}`, `key=${KEY}`, `default_proxy.model_name=${MODEL}`];
+  const tree = await startProgram(scope, side, "agl-server", [...settings, ...flags]);
+  const url = `http://127.0.0.1:${port}`;
+  const client = new GatewayClient({ url, key: KEY });
+  scope.defer(() => client.close());
+  for (let tries = 0; !(await client.proxyState().catch(() => undefined)); tries++) {
+    if (tries === START_TRIES_MAX) throw new Error(`The ${side} server did not start.`);
+    await sleep(100);
+  }
+  return { url, tree, client };
+}
+
+async function freePort(): Promise<number> {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), "close");
+  return port;
+}
+
+export interface Load {
+  method: "GET" | "POST";
+  path: string;
+  body?: string;
+  connections: number;
+  durationMs: number;
+}
+
+/** Repeats one request on each connection, and returns how many were answered a second. */
+export async function requestsPerSecond(
+  url: string,
+  { method, path, body, connections, durationMs }: Load,
+): Promise<number> {
+  const pool = new Pool(url, { connections });
+  const headers = { authorization: `Bearer ${KEY}`, "content-type": "application/json" };
+  const request = { method, path, headers, body: body === undefined ? undefined : Buffer.from(body) };
+  const startedAt = performance.now();
+  let answered = 0;
+  const repeat = async (): Promise<void> => {
+    do {
+      const response = await pool.request(request);
+      if (response.statusCode >= 300) throw new Error(`${path}: ${await response.body.text()}`);
+      await response.body.dump({ limit: Number.MAX_SAFE_INTEGER });
+      answered++;
+    } while (performance.now() - startedAt < durationMs);
+  };
+  await Promise.all(Array.from({ length: connections }, repeat));
+  const rate = (1000 * answered) / (performance.now() - startedAt);
+  await pool.close();
+  return rate;
+}
+
+export const rates = ({ reins, peer }: Record<Side, number>): string =>
+  `Reins ${reins.toFixed(reins < 100 ? 1 : 0)}/s, Agent Lightning ${peer.toFixed(peer < 100 ? 1 : 0)}/s`;

@@ -1,0 +1,94 @@
+import { once } from "node:events";
+import { fileURLToPath } from "node:url";
+import { rolloutUrls } from "../../src/client/urls.js";
+import { Scope, spawn } from "../../src/index.js";
+import { type Figure, sideBySide } from "../figure.js";
+import {
+  hasPeer,
+  MODEL,
+  NO_PEER,
+  rates,
+  requestsPerSecond,
+  type Server,
+  startServer,
+} from "../gateway/servers.js";
+
+const ROUNDS = 3;
+const ROUND_MS = 2000;
+
+interface Call {
+  promptTokens: number;
+  answerTokens: number;
+  connections: number;
+}
+
+const SHORT = { promptTokens: 20, answerTokens: 10 };
+const LONG = { promptTokens: 8000, answerTokens: 256 };
+
+export async function* measure(): AsyncIterable<Figure> {
+  if (!hasPeer()) return yield { name: "The proxy", skipped: NO_PEER };
+  await using scope = new Scope();
+  const model = await startModel(scope);
+  const [reins, peer] = [await startServer(scope, "reins"), await startServer(scope, "peer")];
+  const both = (call: Call) => ({
+    reins: () => callsPerSecond(model, call, reins),
+    peer: () => callsPerSecond(model, call, peer),
+  });
+
+  const wide = await sideBySide(ROUNDS, both({ ...SHORT, connections: 32 }));
+  yield {
+    name: "Recorded calls, 32 connections",
+    value: wide.reins / wide.peer,
+    target: { atLeast: 10 },
+    detail: rates(wide),
+  };
+
+  const one = { ...SHORT, connections: 1 };
+  const serial = await sideBySide(ROUNDS, { ...both(one), direct: () => callsPerSecond(model, one) });
+  const addedMs = (rate: number): number => 1000 / rate - 1000 / serial.direct;
+  yield {
+    name: "Latency added by the proxy",
+    value: addedMs(serial.reins) / addedMs(serial.peer),
+    target: { atMost: 0.5 },
+    detail: `Reins ${addedMs(serial.reins).toFixed(2)} ms, Agent Lightning ${addedMs(serial.peer).toFixed(2)} ms`,
+  };
+
+  const long = await sideBySide(ROUNDS, both({ ...LONG, connections: 32 }));
+  yield {
+    name: "Recorded calls, 8,000-token prompts and 256 log probabilities",
+    value: long.reins / long.peer,
+    target: { atLeast: 5 },
+    detail: rates(long),
+  };
+}
+
+async function startModel(scope: Scope): Promise<string> {
+  const script = fileURLToPath(new URL("../gateway/model-server.ts", import.meta.url));
+  const { stdout } = await scope.start(() => spawn(process.execPath, ["--import", "tsx", script]));
+  const [port] = stdout ? await once(stdout, "data") : [];
+  return `http://127.0.0.1:${Number(port)}`;
+}
+
+/** Through the server, checking that it recorded a call; or without one, straight to the model. */
+async function callsPerSecond(model: string, call: Call, server?: Server): Promise<number> {
+  const { promptTokens, answerTokens, connections } = call;
+  const base = `/${promptTokens}/${answerTokens}`;
+  const body = JSON.stringify({
+    model: MODEL,
+    messages: [{ role: "user", content: " word".repeat(promptTokens) }],
+  });
+  const load = { method: "POST", body, connections, durationMs: ROUND_MS } as const;
+  if (!server) return requestsPerSecond(model, { ...load, path: `${base}/chat/completions` });
+
+  const { client, url } = server;
+  await client.forgetModels();
+  await client.registerModels([{ model: MODEL, endpoint: model + base }]);
+  await client.createRollouts([{ rollout_id: "a", input: null }]);
+  const path = `${rolloutUrls("", "a", true).openai}/chat/completions`;
+  await requestsPerSecond(url, { ...load, path, durationMs: 0 });
+  if ((await client.listEvents("a")).length !== connections)
+    throw new Error(`${url} did not record every call.`);
+  const rate = await requestsPerSecond(url, { ...load, path });
+  await client.deleteRollout("a");
+  return rate;
+}
