@@ -18,7 +18,7 @@ export interface Suite {
 export function formatFigure(figure: Figure): string {
   if ("skipped" in figure) return `${figure.name}: skipped, ${figure.skipped}`;
   const { name, value, unit = "x", target, detail } = figure;
-  const measured = `${name}: ${value.toFixed(2)}${unit} (${detail})`;
+  const measured = `${name}: ${Number.isInteger(value) ? value : value.toFixed(2)}${unit} (${detail})`;
   if (!target) return measured;
   const [isMet, bound] =
     "atLeast" in target

@@ -41,7 +41,7 @@ static void read_details(HANDLE handle, Process *process) {
 
 bool describe_member(HANDLE job, DWORD pid, Process *process) {
   *process = (Process){.pid = pid};
-  HANDLE handle = OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION | SYNCHRONIZE, FALSE, pid);
+  HANDLE handle = OpenProcess(PROCESS_QUERY_INFORMATION | SYNCHRONIZE, FALSE, pid);
   if (!handle) return GetLastError() == ERROR_ACCESS_DENIED;
   // The pid may have passed to a stranger since it was listed.
   BOOL is_member = FALSE;

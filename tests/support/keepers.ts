@@ -4,6 +4,10 @@ import { join } from "node:path";
 import { afterAll, beforeAll, vi } from "vitest";
 import { buildKeeper } from "../../scripts/keeper-build.js";
 
+export const isLinux = process.platform === "linux";
+/** On a Mac, this system's keeper is the process-group one. */
+export const KEEPERS = ["this system's keeper", ...(isLinux ? ["the process-group keeper"] : [])];
+
 /** Builds another keeper, and has every test of the enclosing suite use it. */
 export function useKeeper(variant, flags = []) {
   let folder = "";

@@ -14,4 +14,9 @@ export const lacksTool = (name) => lacks(name, spawnSync("sh", ["-c", 'command -
 
 export const sharedFile = (name) => fileURLToPath(new URL(`../../../shared/${name}`, import.meta.url));
 
-export const lacksShared = (name) => lacks(`../shared/${name}`, existsSync(sharedFile(name)));
+/** No script can install these, so their absence is a skip even under CI. */
+export function lacksShared(name) {
+  if (existsSync(sharedFile(name))) return false;
+  console.warn(`Skipping the tests that need ../shared/${name}`);
+  return true;
+}

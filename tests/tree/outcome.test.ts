@@ -1,20 +1,23 @@
-import { existsSync, writeFileSync } from "node:fs";
+import { spawnSync } from "node:child_process";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
 import { Scope, spawn } from "../../src/index.js";
-import { useKeeper } from "../support/keepers.js";
+import { isLinux, KEEPERS, useKeeper } from "../support/keepers.js";
 import { scratchFolder } from "../support/scratch.js";
 import { newMark, survivors } from "../support/survivors.js";
 import { own, readyShell, shell } from "../support/trees.js";
 
 const node = (script, options) => own(process.execPath, ["-e", script], options);
+const isDying = (pid) =>
+  !/^(Z|$)/.test(spawnSync("ps", ["-o", "stat=", "-p", `${pid}`], { encoding: "utf8" }).stdout);
 const blockEventLoop = (isOver) => {
   for (let waits = 0; waits < 2000 && !isOver(); waits++)
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
 };
 
-describe.each(["this system's keeper", "the process-group keeper"])("with %s", (keeper) => {
+describe.each(KEEPERS)("with %s", (keeper) => {
   if (keeper.includes("group")) useKeeper("group-on-linux");
 
   test("an exit is reported with its code and what it used", async () => {
@@ -66,14 +69,17 @@ describe.each(["this system's keeper", "the process-group keeper"])("with %s", (
     expect((await tree.done).cause).toBe("timeout");
   });
 
-  test("an exit that came before the stop is the cause, though Node had not heard of it", async () => {
-    const mark = newMark();
-    const go = join(scratchFolder(), "go");
-    const tree = await own("sh", ["-c", `until [ -e "$1" ]; do sleep 0.01; done`, mark, go]);
-    writeFileSync(go, "");
-    blockEventLoop(() => survivors(mark).length === 0 && !existsSync(`/proc/${tree.pid}`));
-    expect(await tree.stop()).toMatchObject({ cause: "exit", exitCode: 0 });
-  });
+  test.runIf(isLinux)(
+    "an exit that came before the stop is the cause, though Node had not heard of it",
+    async () => {
+      const mark = newMark();
+      const go = join(scratchFolder(), "go");
+      const tree = await own("sh", ["-c", `until [ -e "$1" ]; do sleep 0.01; done`, mark, go]);
+      writeFileSync(go, "");
+      blockEventLoop(() => survivors(mark).length === 0 && !isDying(tree.pid));
+      expect(await tree.stop()).toMatchObject({ cause: "exit", exitCode: 0 });
+    },
+  );
 
   test("leftovers are counted and named", async () => {
     const mark = newMark();
@@ -134,17 +140,20 @@ describe.each(["this system's keeper", "the process-group keeper"])("with %s", (
   });
 });
 
-test("pages that forked processes share count once against the memory limit", async () => {
+test.runIf(isLinux)("pages that forked processes share count once against the memory limit", async () => {
   const script =
     "held=$(head -c 30000000 /dev/zero | tr '\\0' x); for n in $(seq 20); do (sleep 0.5; :) & done; wait";
   expect((await (await shell(script, { memoryBytesMax: 3e8 })).done).cause).toBe("exit");
 });
 
-test("an orphan made during the grace period is asked too, and need not wait to be killed", async () => {
-  const script = "trap 'setsid sleep 200 & sleep 0.1; exit' TERM; echo; while :; do sleep 0.05; done";
-  const tree = await readyShell(script, { graceMs: 200_000 });
-  expect((await tree.stop()).clean).toBe(true);
-});
+test.runIf(isLinux)(
+  "an orphan made during the grace period is asked too, and need not wait to be killed",
+  async () => {
+    const script = "trap 'setsid sleep 200 & sleep 0.1; exit' TERM; echo; while :; do sleep 0.05; done";
+    const tree = await readyShell(script, { graceMs: 200_000 });
+    expect((await tree.stop()).clean).toBe(true);
+  },
+);
 
 test("more starts at once than a listener's backlog all succeed", async () => {
   const trees = await Promise.all(Array.from({ length: 300 }, () => spawn("true", [], { stdio: "ignore" })));

@@ -1,18 +1,26 @@
 import { spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { buffer, text } from "node:stream/consumers";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { spawn } from "../../src/index.js";
-import { useKeeper } from "../support/keepers.js";
+import { isLinux, KEEPERS, useKeeper } from "../support/keepers.js";
 import { scratchFolder } from "../support/scratch.js";
 import { own, shell } from "../support/trees.js";
 
 const outputOf = async (script, options) => text((await shell(script, options)).stdout);
-const openDescriptors = () => readdirSync("/proc/self/fd").length;
+const openDescriptors = () => readdirSync("/dev/fd").length;
 
-describe.each(["this system's keeper", "the process-group keeper"])("with %s", (keeper) => {
+describe.each(KEEPERS)("with %s", (keeper) => {
   if (keeper.includes("group")) useKeeper("group-on-linux");
 
   test("arguments arrive as they are", async () => {
@@ -23,7 +31,7 @@ describe.each(["this system's keeper", "the process-group keeper"])("with %s", (
 
   test("each spawn has its own folder, environment and umask", async () => {
     await outputOf("true");
-    const cwd = scratchFolder();
+    const cwd = realpathSync(scratchFolder());
     const mask = process.umask(0o027);
     onTestFinished(() => void process.umask(mask));
     const env = { ONLY: "this", HOME: undefined };
@@ -39,7 +47,7 @@ describe.each(["this system's keeper", "the process-group keeper"])("with %s", (
     expect(await text(tree.stdout)).toBe("ran it\n");
   });
 
-  test("the root inherits no stray descriptor, ignored signal or mask", async () => {
+  test.runIf(isLinux)("the root inherits no stray descriptor, ignored signal or mask", async () => {
     expect(await outputOf("ls /proc/$$/fd; :")).toBe("0\n1\n2\n");
     const status = await text((await own("cat", ["/proc/self/status"])).stdout);
     expect(status).toMatch(/SigBlk:\s+0+\nSigIgn:\s+0+\n/);
@@ -93,7 +101,7 @@ describe.each(["this system's keeper", "the process-group keeper"])("with %s", (
       "ENOENT",
       "/nowhere/log",
     ],
-    ["a 200 KB argument", ["true", ["x".repeat(200_000)]], "E2BIG", "too long"],
+    ["a 3 MB argument", ["true", ["x".repeat(3e6)]], "E2BIG", "too long"],
     ["9 MiB of arguments", ["true", Array(90).fill("x".repeat(105_000))], "E2BIG", "8 MiB"],
     [
       "a NUL in a variable",
@@ -125,7 +133,7 @@ test("pipes are real, so /dev/stdin and /dev/stderr open", async () => {
   expect(await text(tree.stderr)).toBe("through");
 });
 
-test("a stranger that holds the output open cannot hold up the end", async () => {
+test.runIf(isLinux)("a stranger that holds the output open cannot hold up the end", async () => {
   const tree = await shell("read line");
   const holder = await shell(`exec 3>/proc/${tree.pid}/fd/1; echo; sleep 200`);
   await once(holder.stdout, "data");

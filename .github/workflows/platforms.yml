@@ -1,0 +1,37 @@
+name: Platforms
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    strategy:
+      fail-fast: false
+      matrix:
+        node: [22, 24]
+        os: [windows-latest, macos-latest]
+        include:
+          - os: windows-latest
+            suites: tests/windows tests/scope
+          - os: macos-latest
+            suites: tests/tree/outcome tests/tree/start tests/scope
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 30
+    env:
+      CC: gcc
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: ${{ matrix.node }}
+      # The lockfile holds the SQLite that Node 20 needs, which would have to be compiled.
+      - run: npm install --no-save --no-audit --no-fund better-sqlite3@13
+      - run: npm run build
+      - run: node dist/cli/main.js doctor
+      - run: npx vitest run ${{ matrix.suites }}
+      - run: npx tsx scripts/start.ts

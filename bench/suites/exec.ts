@@ -1,0 +1,21 @@
+import { execFileSync } from "node:child_process";
+import { type Figure, sideBySide } from "../figure.js";
+
+const timeNode = (args: string[]) => async (): Promise<number> => {
+  const startedAt = performance.now();
+  execFileSync(process.execPath, args, { stdio: "ignore" });
+  return performance.now() - startedAt;
+};
+
+export async function* measure(): AsyncIterable<Figure> {
+  const ms = await sideBySide(61, {
+    reins: timeNode(["dist/cli/main.js", "exec", "--", "true"]),
+    node: timeNode(["-e", "0"]),
+  });
+  yield {
+    name: "`reins exec -- true` over `node -e 0`",
+    value: ms.reins / ms.node,
+    target: { atMost: 1.5 },
+    detail: `${ms.reins.toFixed(1)} and ${ms.node.toFixed(1)} ms`,
+  };
+}
