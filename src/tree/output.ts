@@ -26,6 +26,8 @@ export class Output extends Readable {
       })
       .on("error", () => {})
       .on("close", () => this.push(null));
+    // A quick, silent root can close it before its start is even reported.
+    if (pipe.destroyed) this.push(null);
   }
 
   override _read(): void {
