@@ -4,7 +4,7 @@ import { JsonError, RawJson } from "../../rollout/raw-json.js";
 import { splitJsonArray } from "./json-array.js";
 import { splitJsonLines } from "./json-lines.js";
 import { separatorIn, splitTable } from "./table.js";
-import { peek, readText, TaskFileError, type TaskText } from "./task-text.js";
+import { countLineBreaks, peek, readText, TaskFileError, type TaskText } from "./task-text.js";
 
 export const TASK_FORMATS = ["jsonl", "json", "csv", "tsv"] as const;
 export type TaskFormat = (typeof TASK_FORMATS)[number];
@@ -80,7 +80,7 @@ function parseTask(json: string, line: number): RawJson {
   } catch (error) {
     if (!(error instanceof JsonError)) throw error;
     const hint = json.trim() === "{" ? ". Put each task on a line of its own, or all in one array" : "";
-    const at = line + (json.slice(0, error.offset).trimEnd().match(/\n/g)?.length ?? 0);
+    const at = line + countLineBreaks(json.trim().slice(0, error.offset));
     throw new TaskFileError(`line ${at} is ${error.message}${hint}`);
   }
 }

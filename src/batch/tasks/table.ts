@@ -6,15 +6,25 @@ import { TASK_LENGTH_MAX, TaskFileError, type TaskText, taskTooLong } from "./ta
 const SEPARATORS = [",", "\t", ";", "|"];
 /** Excel reads and writes this line to name the separator. */
 const SEPARATOR_LINE = /^"?sep=(.)"?\s*[\r\n]/i;
+const LINES_COMPARED_MAX = 8;
 const TITLE_HINT = "If that line is a title, remove it: the first line must name the columns";
 
-/** The separator that the first line uses most, if it uses any. */
+/** The separator that the first line uses most. If it uses none, it may be a title, and the next lines tell. */
 export function separatorIn(head: string): string | undefined {
   const declared = SEPARATOR_LINE.exec(head)?.[1];
   if (declared) return declared;
-  const header = /[^\r\n]+/.exec(head.replace(/"[^"]*"/g, "_").trimStart())?.[0] ?? "";
-  const uses = (separator: string): number => header.split(separator).length - 1;
-  return SEPARATORS.filter(uses).sort((a, b) => uses(b) - uses(a))[0];
+  const [first = "", ...others] = head
+    .replace(/"[^"]*"/g, "_")
+    .trim()
+    .split(/[\r\n]+/, LINES_COMPARED_MAX);
+  const uses = (line: string, separator: string): number => line.split(separator).length - 1;
+  const [mostUsed] = SEPARATORS.filter((it) => uses(first, it)).sort(
+    (a, b) => uses(first, b) - uses(first, a),
+  );
+  const rows = others.slice(-3);
+  const isInEveryRow = (it: string): boolean =>
+    rows.length > 1 && rows.every((row) => uses(row, it) > 0 && uses(row, it) === uses(rows[0] ?? "", it));
+  return mostUsed ?? SEPARATORS.find(isInEveryRow);
 }
 
 /** Turns each row under the header into an object of strings. */
@@ -25,6 +35,8 @@ export async function* splitTable(
 ): AsyncGenerator<TaskText> {
   const isUsual = usualSeparator === "\t" && /^[^\r\n]*\t/.test(head);
   const delimiter = isUsual ? usualSeparator : (separatorIn(head) ?? usualSeparator);
+  // The parser runs ahead of the loop below, and drops what it holds when it fails.
+  let lastLineParsed = 0;
   const parser = parse({
     delimiter,
     record_delimiter: ["\r\n", "\n", "\r"],
@@ -34,6 +46,10 @@ export async function* splitTable(
     // Most programs write tab-separated text without quoting, so there a stray quote is a character.
     relax_quotes: delimiter === "\t",
     max_record_size: TASK_LENGTH_MAX,
+    on_record: (row, { lines }) => {
+      lastLineParsed = lines;
+      return row;
+    },
   });
   const rows: AsyncIterable<{ record: string[]; info: Info }> = pipeline(
     Readable.from(chunks),
@@ -52,10 +68,10 @@ export async function* splitTable(
     }
   } catch (error) {
     if (!(error instanceof CsvError)) throw error;
-    if (error.code === "CSV_MAX_RECORD_SIZE") throw taskTooLong(parser.info.lines);
+    if (error.code === "CSV_MAX_RECORD_SIZE") throw taskTooLong(lastLineParsed + 1);
     throw new TaskFileError(
       error.code === "CSV_QUOTE_NOT_CLOSED"
-        ? `has a quote that is never closed, in the row after row ${parser.info.records}`
+        ? `line ${lastLineParsed + 1} starts a row with a quote that is never closed`
         : `line ${parser.info.lines} has a quote inside a cell. Quote the whole cell, and double the quotes in it`,
     );
   }
@@ -81,7 +97,7 @@ function rowAsJson({ names, line: headerLine }: Header, cells: string[], line: n
   const isShort = names.slice(cells.length).some((name) => name !== "");
   if (isShort || cells.slice(names.length).some((cell) => cell !== "")) {
     throw new TaskFileError(
-      `line ${line} has ${cells.length} cells, but the header on line ${headerLine} has ${names.length}. ${TITLE_HINT}`,
+      `line ${line} has ${cells.length} cell${cells.length === 1 ? "" : "s"}, but the header on line ${headerLine} has ${names.length}. ${TITLE_HINT}`,
     );
   }
   const task = new Map<string, string>();

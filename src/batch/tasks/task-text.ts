@@ -64,7 +64,7 @@ export async function peek<Chunk extends { length: number }>(
   return [head, all()];
 }
 
-function countLineBreaks(text: string): number {
+export function countLineBreaks(text: string): number {
   let count = 0;
   for (let at = text.indexOf("\n"); at >= 0; at = text.indexOf("\n", at + 1)) count++;
   return count;
