@@ -1,5 +1,4 @@
 import { Controller } from "../controller/controller.js";
-import { StoreLedger } from "../controller/ledger.js";
 import type { Runner } from "../controller/ports.js";
 import { shutDownController } from "../controller/shut-down.js";
 import type { Report } from "../rollout/report.js";
@@ -9,6 +8,7 @@ import { Store } from "../store/store.js";
 import { enqueueTasks } from "./enqueue.js";
 import { openRun } from "./open-run.js";
 import { type Result, resultsOf } from "./results.js";
+import { RunLedger } from "./run-ledger.js";
 import { type RunEnding, RunQueue } from "./run-queue.js";
 import type { RunContext, RunSettings } from "./settings.js";
 import { spoolTasks } from "./task-spool.js";
@@ -85,7 +85,7 @@ export class Batch {
     );
     const controller = new Controller({
       queue,
-      ledger: new StoreLedger(store, `run ${run.id}`),
+      ledger: new RunLedger(store, `run ${run.id}`),
       runner: this.createRunner(this.context),
       slots: settings.slots,
       observer: { onTrouble: watcher.onTrouble },

@@ -51,7 +51,12 @@ export class StoreLedger implements Ledger {
   markLaunch({ id, token }: Ticket, atMs: number): Promise<boolean> {
     const { database } = this.store;
     return this.store.write(() => {
-      database.run("UPDATE ledger SET launched_at_ms = ? WHERE token = ?", Math.floor(atMs), token);
+      const { changes } = database.run(
+        "UPDATE ledger SET launched_at_ms = ? WHERE token = ?",
+        Math.floor(atMs),
+        token,
+      );
+      if (changes === 0) throw new Error(`Rollout ${id} was claimed, but its intent was never recorded.`);
       return database.run("INSERT OR IGNORE INTO launches VALUES (?, ?)", this.queue, id).changes === 1;
     });
   }

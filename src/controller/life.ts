@@ -7,6 +7,8 @@ import { persist, retryDelayMs } from "./persist.js";
 import type { Claim, Ledger, LedgerEntry, PastLaunch, Queue, Runner, Ticket, Work } from "./ports.js";
 import { infrastructureFault, SHUTDOWN_MESSAGE } from "./reports.js";
 
+/** Most rollouts have their whole report by then, which spares a write. */
+const CAUSE_SAVE_MS = 10;
 const REUSED_ID_MESSAGE =
   "this rollout id was launched before, then deleted and created again; give each rollout a new id";
 
@@ -101,7 +103,7 @@ export class Life {
   }
 
   async #follow(work: Work): Promise<void> {
-    const { queue, ledger, works, halt } = this.#around;
+    const { queue, ledger, works, clock, halt } = this.#around;
     const ticket = this.#ticket;
     let phase: "running" | "handed-over" | "ended" = "running" as const;
     works.add(work);
@@ -114,13 +116,16 @@ export class Life {
         works.release(work, { cause: "cancelled" }).catch(() => {});
       }
     });
-    work.decided
-      .then((cause) => (phase === "running" ? ledger.saveCause(ticket, cause) : undefined))
-      .catch(halt);
+    let cancelSave = (): void => {};
+    void work.decided.then((cause) => {
+      if (phase === "running")
+        cancelSave = clock.after(CAUSE_SAVE_MS, () => ledger.saveCause(ticket, cause).catch(halt));
+    });
 
     const report = await work.finished;
     const isLeftForRestart = report === undefined && phase === "running";
     phase = "ended";
+    cancelSave();
     endWatch();
     await Promise.all([report && this.#saveAndReport(report), this.#cleanUp(work)]);
     if (!isLeftForRestart) await ledger.settle(ticket);

@@ -2,8 +2,8 @@ import { CLEANUP_MESSAGE } from "../../controller/reports.js";
 import type { Report } from "../../rollout/report.js";
 import type { AgentEnding } from "./agent.js";
 import { agentError, isAgentsOwn, scriptEnding } from "./endings.js";
+import { readReward } from "./reward-file.js";
 import type { ScriptRun } from "./stages.js";
-import { readReward } from "./workspace.js";
 
 /** What a shell answers for a command that it cannot run or find. */
 const COULD_NOT_RUN = process.platform === "win32" ? [126, 127, 9009] : [126, 127];

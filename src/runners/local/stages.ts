@@ -60,7 +60,7 @@ export class Stages {
     decide: (cause: Cause) => void,
   ): Promise<{ result: AgentEnding | LingeringAgent; rewardFile: string }> {
     const hidesFields = scriptView !== undefined && scriptView.task.text !== agentView.task.text;
-    if (hidesFields) this.workspace.removeTaskFiles();
+    if (hidesFields) this.workspace.removeStageFiles();
     const files = this.workspace.filesFor(agentView.task);
     const result = await agent({
       task: agentView.task,

@@ -7,10 +7,11 @@ import { SpawnError } from "../../tree/errors.js";
 import { type Cause, outcomeToJson, unmeasuredOutcome } from "../../tree/outcome.js";
 import type { AgentEnding } from "./agent.js";
 import { agentError, scriptEnding } from "./endings.js";
+import { readReward } from "./reward-file.js";
 import type { LocalRunnerOptions } from "./runner.js";
 import { type Evidence, isWorthChecking, rewardOfCheck, score } from "./scoring.js";
 import { type Plan, type ScriptName, Stages } from "./stages.js";
-import { readReward, Workspace } from "./workspace.js";
+import { Workspace } from "./workspace.js";
 
 const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
@@ -29,6 +30,7 @@ export class LocalWork implements Work {
   readonly #details: Record<string, unknown> = {};
   readonly #warnings: string[] = [];
   #interruption: StopCause | undefined;
+  #isOver = false;
   #plan: Plan | undefined;
   #lingering: Promise<AgentEnding> | undefined;
 
@@ -52,6 +54,7 @@ export class LocalWork implements Work {
   }
 
   async stop(options: StopOptions = {}): Promise<void> {
+    if (this.#isOver && this.#trees.size + this.#teardown.size === 0) return;
     this.#interruption ??= options.cause ?? "cancelled";
     const stops = Promise.all([this.#trees.stop(options), options.force && this.#teardown.stop(options)]);
     await Promise.allSettled([stops, this.finished]);
@@ -69,7 +72,9 @@ export class LocalWork implements Work {
     }
     await this.#stopTrees();
     if (this.#plan) await this.#tearDown(this.#plan);
-    return this.#conclude();
+    const report = await this.#conclude();
+    this.#isOver = true;
+    return report;
   }
 
   async #attempt(plan: Plan): Promise<void> {
@@ -102,9 +107,11 @@ export class LocalWork implements Work {
 
   async #stopTrees(): Promise<void> {
     // A failure shows in the outcomes, and the scope keeps the tree for `stop` to retry.
-    await this.#trees.stop({ cause: "completed" }).catch(() => {
-      this.#evidence.isClean = false;
-    });
+    if (this.#trees.size > 0) {
+      await this.#trees.stop({ cause: "completed" }).catch(() => {
+        this.#evidence.isClean = false;
+      });
+    }
     if (this.#lingering) this.#evidence.agent = await this.#lingering;
   }
 
@@ -158,7 +165,7 @@ export class LocalWork implements Work {
       this.#details.workdir = this.#workspace.workdir;
       return;
     }
-    await this.#workspace.remove().catch((error) => {
+    await this.#workspace.remove(this.#evidence.isClean).catch((error) => {
       this.#warnings.push(`its work folder could not be removed: ${messageOf(error)}`);
     });
   }

@@ -1,12 +1,19 @@
 import { randomUUID } from "node:crypto";
-import { mkdirSync, readFileSync, rmdirSync, statSync, unlinkSync, writeFileSync } from "node:fs";
+import { lstatSync, mkdirSync, readdirSync, renameSync, unlinkSync, writeFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { RawJson } from "../../rollout/raw-json.js";
 
-const REWARD_BYTES_MAX = 1024;
-const DECIMAL = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
+const TEMPORARY_FOLDER = tmpdir();
+const WORKDIR_NAME = "work";
+const SPARE_MS = 100;
+
+/**
+ * Empty workspaces, each about to be removed unless the next rollout takes it under its own name. On a disk
+ * that trims as it frees, removing a folder takes longer than all the rest of a short rollout.
+ */
+const spares = new Map<string, NodeJS.Timeout>();
 
 /** What one stage is given: its task, and a place for its reward. */
 export interface StageFiles {
@@ -21,57 +28,59 @@ export interface StageFiles {
 export class Workspace {
   readonly workdir: string;
   readonly #root: string;
-  readonly #taskFiles: string[] = [];
+  #workdirMode: number | undefined;
 
   /** Named by the claim's token, so that a later controller can find it. */
   constructor(token: string) {
-    this.#root = join(tmpdir(), `reins-${token}`);
-    this.workdir = join(this.#root, "work");
+    this.#root = join(TEMPORARY_FOLDER, `reins-${token}`);
+    this.workdir = join(this.#root, WORKDIR_NAME);
   }
 
   create(): void {
-    mkdirSync(this.#root, { mode: 0o700 });
-    mkdirSync(this.workdir);
+    const [spare] = spares;
+    if (spare) {
+      spares.delete(spare[0]);
+      clearTimeout(spare[1]);
+      renameSync(spare[0], this.#root);
+    } else {
+      mkdirSync(this.#root, { mode: 0o700 });
+      mkdirSync(this.workdir);
+    }
+    this.#workdirMode = lstatSync(this.workdir).mode;
   }
 
   /** Fresh files under a name that no earlier stage could know, so an agent cannot forge its check's. */
   filesFor(task: RawJson): StageFiles {
     const stem = join(this.#root, randomUUID());
-    const taskFile = `${stem}.json`;
-    writeFileSync(taskFile, `${task.oneLine().text}\n`, { flag: "wx" });
-    this.#taskFiles.push(taskFile);
-    return { taskFile, rewardFile: `${stem}.reward` };
+    writeFileSync(`${stem}.json`, `${task.oneLine().text}\n`, { flag: "wx" });
+    return { taskFile: `${stem}.json`, rewardFile: `${stem}.reward` };
   }
 
-  removeTaskFiles(): void {
-    for (const file of this.#taskFiles.splice(0)) {
-      if (statSync(file, { throwIfNoEntry: false })) unlinkSync(file);
-    }
+  /** Removes everything but the work folder. */
+  removeStageFiles(): void {
+    for (const name of readdirSync(this.#root)) if (name !== WORKDIR_NAME) unlinkSync(join(this.#root, name));
   }
 
-  async remove(): Promise<void> {
+  /** `isVacant` means that no process of the rollout can be left in it. */
+  async remove(isVacant: boolean): Promise<void> {
+    const root = this.#root;
+    const remove = (): Promise<void> => rm(root, { recursive: true, force: true, maxRetries: 3 });
+    if (!isVacant || !this.#makeAsNew()) return remove();
+    const expire = (): void => {
+      spares.delete(root);
+      remove().catch(() => {});
+    };
+    spares.set(root, setTimeout(expire, SPARE_MS));
+  }
+
+  #makeAsNew(): boolean {
     try {
-      // Most rollouts leave it empty, and walking it costs more than a short rollout does.
-      rmdirSync(this.workdir);
-      this.removeTaskFiles();
-      rmdirSync(this.#root);
+      if (lstatSync(this.workdir).mode !== this.#workdirMode || readdirSync(this.workdir).length > 0)
+        return false;
+      this.removeStageFiles();
+      return true;
     } catch {
-      await rm(this.#root, { recursive: true, force: true, maxRetries: 3 });
+      return false;
     }
   }
-}
-
-/** Null if nothing was written. Throws if what was written is not one finite number. */
-export function readReward(file: string): number | null {
-  const stats = statSync(file, { throwIfNoEntry: false });
-  if (!stats) return null;
-  // Reading a named pipe would never end.
-  const isReadable = stats.isFile() && stats.size <= REWARD_BYTES_MAX;
-  if (!isReadable) throw new Error("its reward file is not a small file of text");
-  const text = readFileSync(file, "utf8").trim();
-  if (text === "") return null;
-  if (DECIMAL.test(text) && Number.isFinite(Number(text))) return Number(text);
-  throw new Error(
-    `its reward file holds ${JSON.stringify(text.slice(0, 40))}, which is not a number such as 0.5`,
-  );
 }
