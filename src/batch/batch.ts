@@ -3,14 +3,17 @@ import type { Runner } from "../controller/ports.js";
 import { shutDownController } from "../controller/shut-down.js";
 import type { Report } from "../rollout/report.js";
 import { refuseSplicedCode } from "../runners/script-arguments.js";
+import { Scope } from "../scope/scope.js";
+import type { ModelTally } from "../store/events.js";
 import type { Run } from "../store/runs.js";
 import { Store } from "../store/store.js";
 import { enqueueTasks } from "./enqueue.js";
 import { openRun } from "./open-run.js";
 import { type Result, resultsOf } from "./results.js";
+import { startRunGateway } from "./run-gateway.js";
 import { RunLedger } from "./run-ledger.js";
 import { type RunEnding, RunQueue } from "./run-queue.js";
-import type { RunContext, RunSettings } from "./settings.js";
+import type { RunContext, RunnerFactory, RunSettings } from "./settings.js";
 import { spoolTasks } from "./task-spool.js";
 
 export interface Progress {
@@ -34,7 +37,7 @@ export interface BatchWatcher {
 export class Batch {
   private constructor(
     private readonly context: RunContext,
-    private readonly createRunner: (context: RunContext) => Runner,
+    private readonly createRunner: RunnerFactory,
     readonly isResumed: boolean,
   ) {}
 
@@ -79,14 +82,30 @@ export class Batch {
 
   /** Runs what is queued. When it resolves, nothing is left running, unless the ending says otherwise. */
   async work(watcher: BatchWatcher): Promise<RunEnding> {
-    const { store, settings, run } = this.context;
-    const queue = new RunQueue(this.context, (id, report) =>
-      watcher.onFailure(this.#taskIndexOf(id), report),
-    );
+    const shared = new Scope();
+    try {
+      const gateway = await startRunGateway(this.context);
+      if (gateway) shared.add(gateway);
+      const context = { ...this.context, gateway };
+      return await this.#control(context, this.createRunner(context, shared), watcher);
+    } finally {
+      await shared.stop();
+    }
+  }
+
+  /** Over every try, and undefined if the run has no model. */
+  get modelUsage(): ModelTally | undefined {
+    const { settings, store, run } = this.context;
+    return settings.model && store.events.modelTally(run.id);
+  }
+
+  async #control(context: RunContext, runner: Runner, watcher: BatchWatcher): Promise<RunEnding> {
+    const { store, settings, run } = context;
+    const queue = new RunQueue(context, (id, report) => watcher.onFailure(this.#taskIndexOf(id), report));
     const controller = new Controller({
       queue,
       ledger: new RunLedger(store, `run ${run.id}`),
-      runner: this.createRunner(this.context),
+      runner,
       slots: settings.slots,
       observer: { onTrouble: watcher.onTrouble },
     });

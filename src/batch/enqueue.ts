@@ -62,7 +62,8 @@ function enqueue({ store, settings }: RunContext, task: RawJson, placement: Plac
   const timeout_seconds = Math.ceil((settings.limits.timeoutMs ?? 0) / 1000);
   const config =
     timeout_seconds === CONFIG_DEFAULT.timeout_seconds ? null : { ...CONFIG_DEFAULT, timeout_seconds };
-  const { rollout_id } = store.rollouts.create({ input, config, is_train: false }, placement);
+  const is_train = settings.model?.isTraining ?? false;
+  const { rollout_id } = store.rollouts.create({ input, config, is_train }, placement);
   if (input !== task) keepWholeTask(store, rollout_id, task);
   return rollout_id;
 }

@@ -65,6 +65,9 @@ function specOf(settings: RunSettings, spool: TaskSpool): Spec {
       "--setup": scripts.setup?.text,
       "--check": scripts.check?.text,
       "--teardown": scripts.teardown?.text,
+      // The server's address is not here: one that broke down often comes back at another.
+      "--model": settings.model?.name,
+      "--train": settings.model?.isTraining || undefined,
       "--keep-leftovers": settings.keepsLeftovers,
       ...Object.fromEntries(variables),
     },

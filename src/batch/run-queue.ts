@@ -1,8 +1,10 @@
 import type { Claim, Queue, Revocation, Ticket } from "../controller/ports.js";
 import { BadInputError } from "../rollout/bad-input.js";
 import type { Report } from "../rollout/report.js";
+import type { State } from "../rollout/states.js";
 import { deferred } from "../scope/deferred.js";
 import { enqueueRetry, isWorthRepeating } from "./enqueue.js";
+import { withActivity } from "./run-gateway.js";
 import type { RunContext } from "./settings.js";
 
 /** Cancellations come from other processes, and looking for them costs a read for each running rollout. */
@@ -38,7 +40,7 @@ export class RunQueue implements Queue {
       this.#onChange?.();
       this.#check ??= setTimeout(() => this.#checkCancellations(), CANCELLATION_CHECK_MS);
     });
-    this.#endIfComplete();
+    this.#endIfIdle();
   }
 
   get ending(): Promise<RunEnding> {
@@ -57,8 +59,9 @@ export class RunQueue implements Queue {
   }
 
   async offers(count: number, signal: AbortSignal): Promise<string[]> {
-    const { store, run } = this.#context;
-    const ids = this.#isOpen ? store.rollouts.ids(["queuing"], count, run.id) : [];
+    const { store, run, gateway } = this.#context;
+    const ids =
+      this.#isOpen && !gateway?.proxy.isBudgetSpent ? store.rollouts.ids(["queuing"], count, run.id) : [];
     if (ids.length > 0 || signal.aborted) return ids;
     const changed = deferred();
     const wake = (): void => changed.resolve();
@@ -88,8 +91,15 @@ export class RunQueue implements Queue {
     return () => void this.#watched.delete(ticket);
   }
 
-  async report({ id, token }: Ticket, report: Report): Promise<void> {
+  note({ id, token }: Ticket, note: string | null): Promise<void> {
     const { store } = this.#context;
+    return store.write(() => store.claims.note(id, token, note));
+  }
+
+  async report({ id, token }: Ticket, observed: Report): Promise<void> {
+    const { store, settings, gateway } = this.#context;
+    if (gateway) await gateway.proxy.settle(id);
+    const report = gateway ? withActivity(observed, store.events.activity(id), settings) : observed;
     const isOwn = this.#ownTokens.delete(token);
     const isNews = await store.write(() => {
       const wasCancelled = store.rollouts.standing(id)?.is_cancelling === 1;
@@ -100,7 +110,7 @@ export class RunQueue implements Queue {
       return isNews;
     });
     if (isNews && report.state === "failed" && this.#isOpen) this.#onFailure(id, report);
-    this.#endIfComplete();
+    this.#endIfIdle();
   }
 
   #claimOf(id: string): Claim | undefined {
@@ -140,12 +150,15 @@ export class RunQueue implements Queue {
       this.#watched.delete(ticket);
       onRevoked("ended");
     }
-    this.#endIfComplete();
+    this.#endIfIdle();
   }
 
-  #endIfComplete(): void {
-    const { store, run } = this.#context;
-    if (this.#watched.size > 0) return;
-    if (store.rollouts.ids(["queuing", "running"], 1, run.id).length === 0) this.end({ kind: "complete" });
+  #endIfIdle(): void {
+    const { store, run, gateway } = this.#context;
+    const hasAny = (state: State): boolean => store.rollouts.ids([state], 1, run.id).length > 0;
+    if (this.#watched.size > 0 || hasAny("running")) return;
+    if (!hasAny("queuing")) this.end({ kind: "complete" });
+    else if (gateway?.proxy.isBudgetSpent)
+      this.end({ kind: "given-up", reason: "its token budget is spent" });
   }
 }

@@ -1,7 +1,9 @@
 import type { Runner } from "../controller/ports.js";
+import type { Gateway } from "../gateway/gateway.js";
 import type { Report } from "../rollout/report.js";
 import type { Environment } from "../runners/local/environment.js";
 import type { LocalRunnerOptions } from "../runners/local/runner.js";
+import type { Scope } from "../scope/scope.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 import type { Limits } from "../tree/limits.js";
@@ -29,6 +31,16 @@ export interface RunSettings
   hiddenFields: string[];
   limits: Limits;
   logsBytesMax: number;
+  model?: ModelSettings;
+}
+
+export interface ModelSettings {
+  name: string;
+  url: string;
+  isTraining: boolean;
+  concurrency?: number;
+  /** Over the whole run, resumptions included. */
+  tokenBudget?: number;
 }
 
 /** The agent under test, in one of the ways that it can be given. */
@@ -37,14 +49,21 @@ export interface Subject {
   identity: Record<string, unknown>;
   /** Its texts that may hold placeholders. */
   templates: readonly string[];
+  /** Present if it needs a gateway even without a model. By default that is on a free port of loopback. */
+  gateway?: { host?: string; port?: number };
   /** Whether a report with these details shows that no rollout of it can start. */
   isNeverStarting?(details: Report["details"]): boolean;
   /** Throws if nothing could be launched. It is called before a run is created. */
-  prepare(): Promise<(context: RunContext) => Runner>;
+  prepare(): Promise<RunnerFactory>;
 }
+
+/** What the runner needs torn down after its rollouts goes in `shared`. */
+export type RunnerFactory = (context: RunContext, shared: Scope) => Runner;
 
 export interface RunContext {
   settings: RunSettings;
   store: Store;
   run: Run;
+  /** While the run works, if its agents need one. */
+  gateway?: Gateway;
 }

@@ -33,6 +33,8 @@ export interface Queue {
   held(ticket: Ticket): Promise<Claim | Revocation>;
   /** Calls back once the ticket is seen to hold no claim, however long ago. Returns what ends the watch. */
   watch(ticket: Ticket, onRevoked: (reason: Revocation) => void): () => void;
+  /** Shows why a running rollout is waiting, or with null that it no longer is. */
+  note?(ticket: Ticket, note: string | null): Promise<void>;
   /** Resolves once the report is accepted, or the rollout proves to be gone or finished. */
   report(ticket: Ticket, report: Report): Promise<void>;
 }

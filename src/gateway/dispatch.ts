@@ -19,7 +19,7 @@ export class Dispatch {
     const deadline = performance.now() + request.wait_ms;
     await store.write(() => {
       store.claims.renew(request.held);
-      store.controllers.heardFrom({ ...request.controller, running: request.held.length });
+      store.controllers.heardFrom({ running: request.held.length, ...request.controller });
     });
     const watched = request.held.filter(({ is_stopping }) => !is_stopping);
     while (!signal.aborted) {

@@ -55,7 +55,7 @@ export const claimAnswerSchema = z.union([
 export const reportAnswerSchema = z.object({ result: reportResultSchema, has_reward: z.boolean() });
 
 export const syncRequestSchema = z.object({
-  controller: controllerSchema.omit({ running: true, last_contact: true }),
+  controller: controllerSchema.omit({ last_contact: true }).partial({ running: true }),
   wanted: z.int().min(0).describe("How many more rollouts it could start"),
   adopts: z.boolean().default(false).describe("Also offer rollouts that wait to be handed over"),
   held: z

@@ -1,8 +1,6 @@
 import type { Command } from "commander";
 import { Batch } from "../../batch/batch.js";
 import { requireWritable } from "../../batch/results-file.js";
-import { commandSubject } from "../../batch/subjects.js";
-import { BadInputError } from "../../rollout/bad-input.js";
 import { attend } from "../run/attend.js";
 import { addRunFlags, type RunFlags, settingsFrom } from "../run/flags.js";
 
@@ -26,9 +24,7 @@ export function define(command: Command): void {
 }
 
 async function run(tasks: string, command: string[], flags: RunFlags): Promise<void> {
-  if (command.length === 0)
-    throw new BadInputError("Name the agent after --, as in: reins run TASKS -- python agent.py");
-  const settings = settingsFrom(tasks, commandSubject(command), flags);
+  const settings = settingsFrom(tasks, command, flags);
   if (flags.out !== undefined && flags.out !== "-") requireWritable(flags.out, tasks);
   // A terminal or pipe that goes away must not take the run's cleanup with it.
   process.stderr.on("error", () => {});

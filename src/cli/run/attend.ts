@@ -50,7 +50,9 @@ export async function attend(batch: Batch, flags: RunFlags): Promise<number> {
   }
 
   const summary = summarize(batch.results(), flags.samples);
-  display.say(`\n${headline(name, ending, performance.now() - startedAt)}\n${summaryText(summary)}\n`);
+  display.say(
+    `\n${headline(name, ending, performance.now() - startedAt)}\n${summaryText(summary, batch.modelUsage)}\n`,
+  );
   const destination = flags.out ?? (process.stdout.isTTY ? undefined : "-");
   if (destination === "-") await streamResults(batch.results(), process.stdout);
   else if (destination !== undefined) await writeResults(batch.results(), destination);

@@ -1,6 +1,6 @@
 import { availableParallelism } from "node:os";
 import { type Command, InvalidArgumentError, Option } from "commander";
-import type { RunSettings, Subject } from "../../batch/settings.js";
+import type { RunSettings } from "../../batch/settings.js";
 import { TASK_FORMATS, type TaskFormat } from "../../batch/tasks/read.js";
 import { TIMEOUT_SECONDS_DEFAULT } from "../../rollout/rollout.js";
 import { KEEP_CHOICES } from "../../runners/local/runner.js";
@@ -8,11 +8,12 @@ import { addLimitFlags, type LimitFlags, limitsFrom } from "../limit-flags.js";
 import { addLogFlags, type LogFlags, logCapsFrom } from "../log-flags.js";
 import { parseCount, parseDuration } from "../quantities.js";
 import { stateOption } from "../state-flag.js";
+import { addSubjectFlags, modelFrom, type SubjectFlags, subjectFrom } from "./subject.js";
 
 const SCRIPT_TIMEOUT_MS_DEFAULT = 10 * 60_000;
 const SAMPLES_MAX = 100_000;
 
-export interface RunFlags extends LimitFlags, LogFlags {
+export interface RunFlags extends LimitFlags, LogFlags, SubjectFlags {
   jobs: number;
   samples: number;
   retries: number;
@@ -66,9 +67,10 @@ export function addRunFlags(command: Command): void {
     .optionsGroup("Files:")
     .addOption(new Option("--keep <which>", "whose work folders stay").choices(KEEP_CHOICES).default("none"));
   addLogFlags(command);
+  addSubjectFlags(command);
 }
 
-export function settingsFrom(tasks: string, subject: Subject, flags: RunFlags): RunSettings {
+export function settingsFrom(tasks: string, command: string[], flags: RunFlags): RunSettings {
   const scripts: RunSettings["scripts"] = {};
   for (const name of ["setup", "check", "teardown"] as const) {
     const text = flags[name];
@@ -78,7 +80,8 @@ export function settingsFrom(tasks: string, subject: Subject, flags: RunFlags): 
   return {
     tasks,
     format: flags.format,
-    subject,
+    subject: subjectFrom(command, flags),
+    model: modelFrom(flags),
     stateFolder: flags.state,
     name: flags.name,
     resumes: flags.resume ?? false,

@@ -1,6 +1,7 @@
 import type { Estimate } from "../../batch/estimate.js";
 import type { Result } from "../../batch/results.js";
 import type { Summary } from "../../batch/summary.js";
+import type { ModelTally } from "../../store/events.js";
 import { counted, printable, printableLine } from "../printable.js";
 
 const TAIL_LINES_MAX = 5;
@@ -8,11 +9,12 @@ const LABEL_WIDTH = 14;
 
 type Row = readonly [label: string, text: string];
 
-export function summaryText(summary: Summary): string {
+export function summaryText(summary: Summary, usage: ModelTally | undefined): string {
   const rows: Row[] = [
     ["Rollouts", tally(summary)],
     ["Endings", listed([...summary.causes].sort(([, a], [, b]) => b - a))],
     ...scoreRows(summary),
+    ["Model", usage ? usageText(usage) : ""],
     ["Retried", summary.retried > 0 ? `${counted(summary.retried, "rollout")} took more than one try` : ""],
     ["Leftovers", `${counted(summary.leftovers, "process", "processes")} stopped`],
     ...warnings(summary).map((warning): Row => ["WARNING", warning]),
@@ -37,6 +39,12 @@ function tally({ total, succeeded, agentFaults, infrastructureFaults, unfinished
     ["not run", unfinished],
   ]);
   return `${total.toLocaleString("en-US")}: ${parts}`;
+}
+
+function usageText({ calls, failed_calls, prompt_tokens, completion_tokens }: ModelTally): string {
+  const failed = failed_calls > 0 ? ` (${failed_calls} failed)` : "";
+  const tokens = `${counted(prompt_tokens, "prompt token")}, ${counted(completion_tokens, "completion token")}`;
+  return `${counted(calls, "call")}${failed}, ${tokens}`;
 }
 
 function scoreRows({ reward, success, total }: Summary): Row[] {

@@ -13,10 +13,11 @@ export function commandAgent(command: readonly string[], stdin: "task" | "empty"
       return filled;
     });
     const [stdout, stderr] = [stage.log("stdout"), stage.log("stderr")];
-    const tree = await stage.scope.start(() =>
+    const tree = await stage.scope.start((signal) =>
       spawn(program, args, {
         ...stage.limits,
         env: stage.env,
+        signal,
         // A file, so that an agent that never reads its task blocks nobody.
         stdio: [stdin === "task" ? { file: stage.taskFile } : "ignore", "pipe", "pipe"],
         keepDescendants: stage.keepsLeftovers,

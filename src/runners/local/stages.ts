@@ -92,9 +92,10 @@ export class Stages {
     const text = fillPlaceholders(script.text, scriptView.task);
     requirePassable(`the ${name} script`, text);
     const log = this.log(name);
-    const tree = await scope.start(() =>
+    const tree = await scope.start((signal) =>
       spawnShell(text, {
         env,
+        signal,
         stdio: [{ file: files.taskFile }, "pipe", "pipe"],
         timeoutMs: script.timeoutMs,
         graceMs: limits.graceMs,

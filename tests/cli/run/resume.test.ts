@@ -119,12 +119,12 @@ test("a rollout cancelled from another process is stopped, and not retried", asy
 });
 
 test.each([
-  ["a store that cannot grow", "trap '' XFSZ; ulimit -f 2000", /reins: Cannot use .*reins\.db/],
-  ["too few descriptors", "ulimit -n 200", /too many open files|EMFILE/i],
-])("%s gives a clear error, no leak and no lost result", async (_, limit, message) => {
+  ["a store that cannot grow", "trap '' XFSZ; ulimit -f 2000", "2", /reins: Cannot use .*reins\.db/],
+  ["too few descriptors", "ulimit -n 200", "100", /too many open files|EMFILE/i],
+])("%s gives a clear error, no leak and no lost result", async (_, limit, jobs, message) => {
   const mark = newMark();
   const { folder, run, lines } = project(numbered(120));
-  const args = ["-j", "100", ...sh(`sleep ${mark} & echo "$1" >> ran`, "{{n}}")];
+  const args = ["-j", jobs, ...sh(`sleep ${mark} & echo "$1" >> ran`, "{{n}}")];
   const command = [process.execPath, CLI, "run", "tasks.jsonl", ...args];
   const options = { cwd: folder, input: "", env: { TMPDIR: folder } };
   const { status, stderr } = await startProgram(

@@ -1,0 +1,63 @@
+import { randomBytes } from "node:crypto";
+import type { Gateway } from "../gateway/gateway.js";
+import type { Activity } from "../rollout/event.js";
+import type { Report } from "../rollout/report.js";
+import type { RunContext, RunSettings } from "./settings.js";
+
+/** As `reins serve` has them by default. */
+const TRAINING = { includeLogProbs: true, temperature: { train: 1, val: 0.7 } };
+
+/** The gateway that a run's agents call, if they need one. Nobody is given its master key. */
+export async function startRunGateway({ settings, store, run }: RunContext): Promise<Gateway | undefined> {
+  const { model, subject } = settings;
+  if (!model && !subject.gateway) return undefined;
+  // Loaded only now, because most of a short run's start would go on it.
+  const { startGateway } = await import("../gateway/gateway.js");
+  return startGateway({
+    store,
+    ...subject.gateway,
+    key: randomBytes(32).toString("hex"),
+    proxy: {
+      modelName: model?.name ?? "(none: this run has no --model)",
+      endpoint: model?.url,
+      modelKey: process.env.REINS_MODEL_KEY,
+      concurrency: model?.concurrency,
+      tokenBudget: model?.tokenBudget,
+      training: model?.isTraining ? TRAINING : undefined,
+      run: run.id,
+    },
+  });
+}
+
+/** These say nothing of the agent: its key, its account, its rate limit or the server itself. */
+const isModelFault = (status: number): boolean => [401, 402, 403, 429].includes(status) || status >= 500;
+
+/** Completes a report with what the rollout did through the gateway. */
+export function withActivity(report: Report, activity: Activity, { model, scripts }: RunSettings): Report {
+  const { calls, prompt_tokens, completion_tokens, last_status, calls_without_token_ids } = activity;
+  const isScored = report.fault !== "infrastructure";
+  const reward = isScored && !scripts?.check ? (report.reward ?? activity.reward) : report.reward;
+  if (!model) return { ...report, reward };
+
+  const warnings = [
+    report.details.warnings,
+    isScored && calls === 0 && "made no model call through the proxy; does the agent use OPENAI_BASE_URL?",
+    calls_without_token_ids > 0 && "got no token ids from the model server, so it cannot be trained on",
+  ]
+    .flat()
+    .filter(Boolean);
+  const details = {
+    ...report.details,
+    calls,
+    prompt_tokens,
+    completion_tokens,
+    ...(warnings.length > 0 && { warnings }),
+  };
+  if (!isScored || last_status === null || !isModelFault(last_status)) return { ...report, reward, details };
+
+  const hint = last_status === 401 ? " (the model server's key comes from REINS_MODEL_KEY)" : "";
+  const error = [report.error, `its last model call failed with ${last_status}${hint}`]
+    .filter(Boolean)
+    .join("; ");
+  return { ...report, state: "failed", error, fault: "infrastructure", reward: null, details };
+}

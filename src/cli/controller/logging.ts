@@ -1,0 +1,28 @@
+import type { Logger } from "pino";
+import type { Observer } from "../../controller/life.js";
+import type { RemoteObserver } from "../../controller/remote/queue.js";
+
+const STDERR_LINES_MAX = 10;
+
+/** A trainer deletes each rollout at once, so this log is where a failure can still be read. */
+export function loggingObserver(log: Logger): Observer & RemoteObserver {
+  let unrewarded = 0;
+  return {
+    onTrouble: (message) => log.warn(message),
+    onReported(rollout_id, { state, error, outcome, stderr_tail, stderr_file, details }) {
+      const facts = {
+        rollout_id,
+        duration_ms: outcome?.duration_ms,
+        leftovers: outcome?.leftovers || undefined,
+      };
+      if (state === "succeeded")
+        return log.info({ ...facts, warnings: details.warnings }, "Rollout succeeded");
+      const stderr = stderr_tail.trimEnd().split("\n").slice(-STDERR_LINES_MAX).join("\n");
+      log.warn({ ...facts, stderr, stderr_file }, `Rollout failed: ${error}`);
+    },
+    onUnrewarded({ id }) {
+      unrewarded++;
+      log.warn({ rollout_id: id, unrewarded }, `Rollout succeeded without a reward (${unrewarded} so far)`);
+    },
+  };
+}

@@ -1,0 +1,68 @@
+import { z } from "zod";
+import { lenient } from "../../rollout/fields.js";
+import type { SettingValues } from "../settings.js";
+
+const url = z.url({ protocol: /^https?$/, error: "Give a URL such as http://localhost:8080" });
+const seconds = lenient(z.number().positive());
+
+export const SETTINGS = {
+  runner_type: {
+    flag: "--runner <type>",
+    help: "local or k8s; by default k8s, or local if an agent is named",
+    schema: z.enum(["local", "k8s"]).optional(),
+  },
+  "agl_server.url": {
+    flag: "--url <url>",
+    help: "the gateway",
+    schema: url.default("http://localhost:8080"),
+    env: "REINS_URL",
+  },
+  "agl_server.key": {
+    flag: "--key <key>",
+    help: "its master key",
+    schema: z.string().default(""),
+    env: "REINS_KEY",
+  },
+  "agl_server.agent_url": {
+    flag: "--agent-url <url>",
+    help: "the gateway as pods reach it, if that differs",
+    schema: url.or(z.literal("")).optional(),
+  },
+  "local_runner.maximum_size": {
+    flag: "-j, --jobs <count>",
+    help: "rollouts at once on this machine",
+    schema: lenient(z.int().min(1)).default(50),
+  },
+  "local_runner.poll_interval": {
+    flag: "--poll-interval <seconds>",
+    help: "for a server that cannot push work",
+    schema: seconds.default(10),
+  },
+  "k8s_runner.namespace": {
+    flag: "--namespace <name>",
+    help: "where Jobs are created",
+    schema: z.string().min(1).default("default"),
+  },
+  "k8s_runner.ttl_after_finished": {
+    flag: "--job-ttl <seconds>",
+    help: "how long a finished Job stays",
+    schema: lenient(z.int().min(0)).default(1200),
+  },
+  "k8s_runner.max_jobs_per_minute": {
+    flag: "--max-jobs-per-minute <count>",
+    help: "the rate of Job creation",
+    schema: lenient(z.int().min(1)).default(100),
+  },
+  "k8s_runner.maximum_size": {
+    flag: "--max-jobs <count>",
+    help: "Jobs at once",
+    schema: lenient(z.int().min(1)).default(10_000),
+  },
+  "k8s_runner.poll_interval": {
+    flag: "--k8s-poll-interval <seconds>",
+    help: "for a server that cannot push work",
+    schema: seconds.default(5),
+  },
+};
+
+export type ControllerSettings = SettingValues<typeof SETTINGS>;

@@ -1,0 +1,58 @@
+import { type Command, InvalidArgumentError } from "commander";
+import type { ModelSettings, Subject } from "../../batch/settings.js";
+import { classSubject, commandSubject } from "../../batch/subjects.js";
+import { BadInputError } from "../../rollout/bad-input.js";
+import { PYTHON_DEFAULT } from "../../runners/local/python-agent.js";
+import { parseCount } from "../quantities.js";
+
+/** What is being evaluated: the agent, and its model. */
+export interface SubjectFlags {
+  agentClass?: string;
+  python?: string;
+  model?: string;
+  modelUrl?: string;
+  train?: boolean;
+  modelConcurrency?: number;
+  tokenBudget?: number;
+}
+
+export function addSubjectFlags(command: Command): void {
+  command
+    .optionsGroup("In place of a command:")
+    .option("--agent-class <module:Class>", "a Python agent class, as Agent Lightning runs them")
+    .option("--python <path>", `its interpreter (default: ${PYTHON_DEFAULT})`)
+    .optionsGroup("The model, behind a recording proxy (its key comes from REINS_MODEL_KEY):")
+    .option("--model <name>", "the model that answers every call")
+    .option("--model-url <url>", "its server, such as http://localhost:8000/v1", parseUrl)
+    .option("--train", "ask the server for token ids and log probabilities")
+    .option("--model-concurrency <count>", "calls at the server at once", parseCount(1))
+    .option(
+      "--token-budget <count>",
+      "stop the run once its calls have used this many tokens",
+      parseCount(1),
+    );
+}
+
+export function subjectFrom(command: string[], flags: SubjectFlags): Subject {
+  const { agentClass, python } = flags;
+  if ([command[0], agentClass].filter((given) => given !== undefined).length !== 1) {
+    throw new BadInputError(
+      "Name one agent: a command after --, or --agent-class. For example: reins run TASKS -- python agent.py",
+    );
+  }
+  if (agentClass !== undefined) return classSubject(agentClass, python ?? PYTHON_DEFAULT);
+  if (python !== undefined) throw new BadInputError("--python is for --agent-class.");
+  return commandSubject(command);
+}
+
+export function modelFrom(flags: SubjectFlags): ModelSettings | undefined {
+  const { model: name, modelUrl: url, train, modelConcurrency: concurrency, tokenBudget } = flags;
+  if (name && url) return { name, url, isTraining: train ?? false, concurrency, tokenBudget };
+  if ([name, url, train, concurrency, tokenBudget].every((value) => value === undefined)) return undefined;
+  throw new BadInputError("A model needs both --model NAME and --model-url URL.");
+}
+
+function parseUrl(text: string): string {
+  if (/^https?:\/\//i.test(text) && URL.canParse(text)) return text;
+  throw new InvalidArgumentError("Use a URL that starts with http:// or https://.");
+}

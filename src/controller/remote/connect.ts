@@ -1,0 +1,35 @@
+import { ClaimsClient } from "../../client/claims-client.js";
+import { GatewayError } from "../../client/connection.js";
+import { BadInputError } from "../../rollout/bad-input.js";
+import { systemClock } from "../../scope/clock.js";
+import type { Observer } from "../life.js";
+import { persist } from "../persist.js";
+import { PollingQueue, type PollingQueueOptions } from "./polling-queue.js";
+import { PushingQueue, type PushingQueueOptions } from "./pushing-queue.js";
+import { type RemoteQueue, retryable } from "./queue.js";
+
+export type ConnectOptions = PushingQueueOptions & PollingQueueOptions & { observer: Observer };
+
+/** Waits for the server to answer, and picks the way that it can be spoken to. */
+export async function connectQueue(
+  options: ConnectOptions,
+  signal: AbortSignal,
+): Promise<{ queue: RemoteQueue; isPushed: boolean }> {
+  const { connection, observer } = options;
+  async function probe(): Promise<boolean> {
+    try {
+      // Every server has this route, and checks the key on it.
+      await connection.raw("GET", "/api/rollouts", { query: { state_in: "queuing", limit: 1 }, signal });
+      return await new ClaimsClient(connection).isReins(signal);
+    } catch (error) {
+      const status = error instanceof GatewayError && error.status;
+      if (status !== 401 && status !== 403 && status !== 404) throw error;
+      throw new BadInputError(
+        `${(error as Error).message}. Check agl_server.${status === 404 ? "url" : "key"}.`,
+      );
+    }
+  }
+  const around = { clock: systemClock, observer };
+  const isPushed = await persist("reach the server", () => retryable(probe()), signal, around);
+  return { queue: isPushed ? new PushingQueue(options) : new PollingQueue(options), isPushed };
+}

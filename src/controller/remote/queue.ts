@@ -1,0 +1,20 @@
+import { GatewayError } from "../../client/connection.js";
+import { type Queue, QueueUnavailableError, type Ticket } from "../ports.js";
+
+/** A queue on another server. */
+export interface RemoteQueue extends Queue {
+  /** Ends its background work. */
+  close(): void;
+}
+
+export interface RemoteObserver {
+  /** The server has taken a success for which no reward was ever posted. */
+  onUnrewarded?(ticket: Ticket): void;
+}
+
+/** Whatever a server answers may pass, and a controller that gave up would take its running agents with it. */
+export function retryable<Answer>(request: Promise<Answer>): Promise<Answer> {
+  return request.catch((error: unknown) => {
+    throw error instanceof GatewayError ? new QueueUnavailableError(error.message, { cause: error }) : error;
+  });
+}
