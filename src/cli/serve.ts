@@ -4,11 +4,13 @@ import { startGateway } from "../gateway/gateway.js";
 import { isLoopbackName } from "../gateway/http/access.js";
 import type { ProxySettings } from "../gateway/proxy/proxy.js";
 import { type Recovery, takeQueue } from "../gateway/queue.js";
+import { sessionRoutes } from "../gateway/routes/sessions.js";
 import { BadInputError } from "../rollout/bad-input.js";
 import { lenient, lenientBoolean } from "../rollout/fields.js";
 import { Scope } from "../scope/scope.js";
 import { shutdown } from "../scope/shutdown.js";
 import { Store } from "../store/store.js";
+import { addSessionFlags, hostSessions, type SessionFlags } from "./acp/serve-sessions.js";
 import { watchInterruption } from "./interruption.js";
 import { createLog } from "./log.js";
 import { counted } from "./printable.js";
@@ -56,7 +58,7 @@ const SETTINGS = {
   },
 };
 
-export interface ServeFlags {
+export interface ServeFlags extends SessionFlags {
   state: string;
   fresh?: boolean;
   allowOpen?: boolean;
@@ -64,10 +66,11 @@ export interface ServeFlags {
 }
 
 export function addServeOptions(command: Command): Command {
-  return addSettings(command, SETTINGS)
+  addSettings(command, SETTINGS)
     .addOption(stateOption())
     .option("--allow-open", "listen beyond loopback without a key, for anyone who can reach it")
     .option("--die-with-parent", "stop when the process that started reins ends");
+  return addSessionFlags(command);
 }
 
 /** Serves until a signal comes. */
@@ -87,8 +90,11 @@ export async function serve(command: Command, flags: ServeFlags): Promise<void> 
     scope.defer(() => store.close());
     const queue = takeQueue(store, log);
     scope.defer(() => queue.release());
+    const sessions = await hostSessions(flags, key, log);
+    scope.add(sessions.host);
+    const moreRoutes = sessionRoutes(sessions.registry);
     const gateway = scope.add(
-      await startGateway({ store, host, port, key, proxy: proxyFrom(settings), log }),
+      await startGateway({ store, host, port, key, proxy: proxyFrom(settings), moreRoutes, log }),
     );
     // Only now that the port is ours: a start that fails must not have cancelled anything.
     const recovery = await queue.recover({ isFresh: flags.fresh === true });

@@ -8,9 +8,9 @@ Example:
   reins serve port=8080 key="$AGL_KEY" default_proxy.model_name=Qwen/Qwen3-4B`;
 
 export function define(command: Command): void {
+  command.option("--fresh", "cancel unfinished rollouts and forget model servers");
   addServeOptions(command)
-    .description("serve the rollout queue and the recording model proxy")
-    .option("--fresh", "cancel unfinished rollouts and forget model servers")
+    .description("serve the rollout queue, the recording model proxy and ACP sessions")
     .addHelpText("after", HELP)
     .action((_settings: string[], flags: ServeFlags) => serve(command, flags));
 }

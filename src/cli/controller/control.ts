@@ -10,12 +10,14 @@ import { LEASE_MS_DEFAULT, leaseSchema } from "../../rollout/claim.js";
 import { PYTHON_DEFAULT } from "../../runners/local/python-agent.js";
 import { Scope } from "../../scope/scope.js";
 import { Store } from "../../store/store.js";
+import { addAcpFlags } from "../acp/rollout-flags.js";
 import { watchInterruption } from "../interruption.js";
 import { addLimitFlags } from "../limit-flags.js";
 import { createLog } from "../log.js";
 import { addLogFlags } from "../log-flags.js";
 import { parseNamedCommand } from "../named-commands.js";
 import { parseDuration } from "../quantities.js";
+import { addScriptFlags } from "../script-flags.js";
 import { addSettings, readSettings } from "../settings.js";
 import { stateOption } from "../state-flag.js";
 import { loggingObserver } from "./logging.js";
@@ -43,7 +45,10 @@ export function defineController(command: Command): Command {
     .optionsGroup("Local agents (--timeout is a ceiling on each rollout's own):")
     .option("--agent <NAME=COMMAND>", "run this for rollouts whose agent_class is NAME", parseNamedCommand)
     .option("--python <path>", "the interpreter for every other agent_class", PYTHON_DEFAULT);
-  return addLimitFlags(command);
+  addLimitFlags(command)
+    .optionsGroup("ACP coding agents (--prompt is {{prompt}} by default):")
+    .option("--acp-agent <NAME=COMMAND>", "as --agent, for one turn of a fresh session", parseNamedCommand);
+  return addScriptFlags(addAcpFlags(command));
 }
 
 /** Runs a gateway's rollouts until a signal comes. */

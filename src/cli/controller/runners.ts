@@ -1,4 +1,6 @@
 import type { Runner } from "../../controller/ports.js";
+import { BadInputError } from "../../rollout/bad-input.js";
+import { loadProfile } from "../../runners/acp/profile.js";
 import type { Agent } from "../../runners/local/agent.js";
 import { commandAgent } from "../../runners/local/command-agent.js";
 import { inheritedEnvironment } from "../../runners/local/environment.js";
@@ -9,13 +11,16 @@ import type { Scope } from "../../scope/scope.js";
 import { Logs } from "../../store/logs.js";
 import type { Store } from "../../store/store.js";
 import { requireKeeper } from "../../tree/keeper.js";
+import type { AcpFlags } from "../acp/rollout-flags.js";
 import { type LimitFlags, limitsFrom } from "../limit-flags.js";
 import { type LogFlags, logCapsFrom } from "../log-flags.js";
 import type { NamedCommands } from "../named-commands.js";
+import { type ScriptFlags, scriptsFrom } from "../script-flags.js";
 import type { ControllerSettings } from "./settings.js";
 
-export interface RunnerFlags extends LimitFlags, LogFlags {
+export interface RunnerFlags extends AcpFlags, LimitFlags, LogFlags, ScriptFlags {
   agent?: NamedCommands;
+  acpAgent?: NamedCommands;
   python: string;
   sharedKey?: boolean;
 }
@@ -34,11 +39,9 @@ export async function chooseRunner(settings: ControllerSettings, flags: RunnerFl
 }
 
 async function chooseLocal(settings: ControllerSettings, flags: RunnerFlags): Promise<RunnerChoice> {
-  const agents = new Map<string, Agent>();
-  for (const [name, command] of flags.agent ?? []) {
-    for (const script of scriptsIn(command)) refuseSplicedCode(script);
-    agents.set(name, commandAgent(command));
-  }
+  const agents = await namedAgents(flags);
+  const scripts = scriptsFrom(flags);
+  for (const { text } of Object.values(scripts)) refuseSplicedCode(text);
   await requireKeeper();
   const key = settings["agl_server.key"];
   const { logBytesMax, logsBytesMax } = logCapsFrom(flags);
@@ -59,6 +62,25 @@ async function chooseLocal(settings: ControllerSettings, flags: RunnerFlags): Pr
         env: inheritedEnvironment([key]),
         logs: new Logs(store, logsBytesMax),
         logBytesMax,
+        scripts,
+        keepsLeftovers: flags.keepLeftovers,
       }),
   };
+}
+
+async function namedAgents(flags: RunnerFlags): Promise<Map<string, Agent>> {
+  const { agent = [], acpAgent: acpCommands, prompt = "{{prompt}}", permissions = "deny" } = flags;
+  for (const [, command] of [...agent, ...(acpCommands ?? [])]) {
+    for (const script of scriptsIn(command)) refuseSplicedCode(script);
+  }
+  const agents = new Map(Array.from(agent, ([name, command]) => [name, commandAgent(command)]));
+  if (!acpCommands) {
+    if ((flags.prompt ?? flags.profile ?? flags.permissions) === undefined) return agents;
+    throw new BadInputError("--prompt, --profile and --permissions are for --acp-agent.");
+  }
+  const { acpAgent } = await import("../../runners/acp/acp-agent.js");
+  const profile = flags.profile === undefined ? undefined : loadProfile(flags.profile);
+  for (const [name, command] of acpCommands)
+    agents.set(name, acpAgent({ command, prompt, permissions, profile }));
+  return agents;
 }

@@ -6,14 +6,14 @@ import { TIMEOUT_SECONDS_DEFAULT } from "../../rollout/rollout.js";
 import { KEEP_CHOICES } from "../../runners/local/runner.js";
 import { addLimitFlags, type LimitFlags, limitsFrom } from "../limit-flags.js";
 import { addLogFlags, type LogFlags, logCapsFrom } from "../log-flags.js";
-import { parseCount, parseDuration } from "../quantities.js";
+import { parseCount } from "../quantities.js";
+import { addScriptFlags, type ScriptFlags, scriptsFrom } from "../script-flags.js";
 import { stateOption } from "../state-flag.js";
 import { addSubjectFlags, modelFrom, type SubjectFlags, subjectFrom } from "./subject.js";
 
-const SCRIPT_TIMEOUT_MS_DEFAULT = 10 * 60_000;
 const SAMPLES_MAX = 100_000;
 
-export interface RunFlags extends LimitFlags, LogFlags, SubjectFlags {
+export interface RunFlags extends LimitFlags, LogFlags, ScriptFlags, SubjectFlags {
   jobs: number;
   samples: number;
   retries: number;
@@ -26,14 +26,7 @@ export interface RunFlags extends LimitFlags, LogFlags, SubjectFlags {
   format?: TaskFormat;
   env?: Record<string, string>;
   hide?: string[];
-  setup?: string;
-  check?: string;
-  teardown?: string;
-  setupTimeout?: number;
-  checkTimeout?: number;
-  teardownTimeout?: number;
   keep: RunSettings["keep"];
-  keepLeftovers?: boolean;
   dieWithParent?: boolean;
 }
 
@@ -55,15 +48,8 @@ export function addRunFlags(command: Command): void {
     .option("--env <NAME=input.path>", "set a variable from a field, or to a literal", parseVariable)
     .option("--hide <field>", "keep a field from the agent, but not from the scripts", collect)
     .optionsGroup("The agent's limits (--timeout is 1h by default):");
-  addLimitFlags(command)
-    .optionsGroup("Scripts:")
-    .option("--setup <script>", "shell code to run before the agent")
-    .option("--check <script>", "shell code that scores: 1 for exit 0, or a number in $REINS_REWARD_FILE")
-    .option("--teardown <script>", "shell code to run last, whatever happened")
-    .option("--setup-timeout <duration>", "(default: 10m)", parseDuration)
-    .option("--check-timeout <duration>", "(default: 10m)", parseDuration)
-    .option("--teardown-timeout <duration>", "(default: 10m)", parseDuration)
-    .option("--keep-leftovers", "let what the agent leaves running live until the check has ended")
+  addLimitFlags(command);
+  addScriptFlags(command)
     .optionsGroup("Files:")
     .addOption(new Option("--keep <which>", "whose work folders stay").choices(KEEP_CHOICES).default("none"));
   addLogFlags(command);
@@ -71,12 +57,6 @@ export function addRunFlags(command: Command): void {
 }
 
 export function settingsFrom(tasks: string, command: string[], flags: RunFlags): RunSettings {
-  const scripts: RunSettings["scripts"] = {};
-  for (const name of ["setup", "check", "teardown"] as const) {
-    const text = flags[name];
-    const timeoutMs = flags[`${name}Timeout`] ?? SCRIPT_TIMEOUT_MS_DEFAULT;
-    if (text !== undefined) scripts[name] = { text, timeoutMs };
-  }
   return {
     tasks,
     format: flags.format,
@@ -93,7 +73,7 @@ export function settingsFrom(tasks: string, command: string[], flags: RunFlags):
     envMap: flags.env ?? {},
     hiddenFields: flags.hide ?? [],
     limits: limitsFrom({ timeout: TIMEOUT_SECONDS_DEFAULT * 1000, ...flags }),
-    scripts,
+    scripts: scriptsFrom(flags),
     keep: flags.keep,
     keepsLeftovers: flags.keepLeftovers,
     ...logCapsFrom(flags),

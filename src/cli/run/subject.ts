@@ -1,12 +1,16 @@
 import { type Command, InvalidArgumentError } from "commander";
+import { acpSubject } from "../../batch/acp-subject.js";
 import type { ModelSettings, Subject } from "../../batch/settings.js";
 import { classSubject, commandSubject } from "../../batch/subjects.js";
 import { BadInputError } from "../../rollout/bad-input.js";
+import { loadProfile } from "../../runners/acp/profile.js";
 import { PYTHON_DEFAULT } from "../../runners/local/python-agent.js";
+import { type AcpFlags, addAcpFlags } from "../acp/rollout-flags.js";
 import { parseCount } from "../quantities.js";
 
 /** What is being evaluated: the agent, and its model. */
-export interface SubjectFlags {
+export interface SubjectFlags extends AcpFlags {
+  acp?: boolean;
   agentClass?: string;
   python?: string;
   model?: string;
@@ -18,6 +22,9 @@ export interface SubjectFlags {
 
 export function addSubjectFlags(command: Command): void {
   command
+    .optionsGroup("An ACP coding agent:")
+    .option("--acp", "the command is one: each rollout is one turn of a fresh session");
+  addAcpFlags(command)
     .optionsGroup("In place of a command:")
     .option("--agent-class <module:Class>", "a Python agent class, as Agent Lightning runs them")
     .option("--python <path>", `its interpreter (default: ${PYTHON_DEFAULT})`)
@@ -34,6 +41,10 @@ export function addSubjectFlags(command: Command): void {
 }
 
 export function subjectFrom(command: string[], flags: SubjectFlags): Subject {
+  if (flags.acp) return acpSubjectFrom(command, flags);
+  if ((flags.prompt ?? flags.profile ?? flags.permissions) !== undefined) {
+    throw new BadInputError("--prompt, --profile and --permissions are for --acp.");
+  }
   const { agentClass, python } = flags;
   if ([command[0], agentClass].filter((given) => given !== undefined).length !== 1) {
     throw new BadInputError(
@@ -43,6 +54,25 @@ export function subjectFrom(command: string[], flags: SubjectFlags): Subject {
   if (agentClass !== undefined) return classSubject(agentClass, python ?? PYTHON_DEFAULT);
   if (python !== undefined) throw new BadInputError("--python is for --agent-class.");
   return commandSubject(command);
+}
+
+function acpSubjectFrom(command: string[], flags: SubjectFlags): Subject {
+  const { prompt, permissions = "deny" } = flags;
+  if (prompt === undefined)
+    throw new BadInputError("--acp needs a --prompt, such as --prompt '{{question}}'.");
+  if (flags.agentClass !== undefined) throw new BadInputError("--acp takes a command, not --agent-class.");
+  const profile = flags.profile === undefined ? undefined : loadProfile(flags.profile);
+  if (profile && flags.model === undefined) {
+    throw new BadInputError(
+      "A profile points the agent at the recording proxy, so it needs --model and --model-url.",
+    );
+  }
+  return acpSubject({
+    command: command.length > 0 ? command : (profile?.command ?? []),
+    prompt,
+    permissions,
+    profile,
+  });
 }
 
 export function modelFrom(flags: SubjectFlags): ModelSettings | undefined {

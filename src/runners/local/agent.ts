@@ -13,6 +13,8 @@ export interface AgentStage {
   readonly task: RawJson;
   readonly taskFile: string;
   readonly workdir: string;
+  /** A path beside the work folder for a home of its own, which the agent may create. It goes when that does. */
+  readonly home: string;
   readonly env: Environment;
   readonly limits: Limits;
   /** What the agent leaves running is wanted until the check has ended. */
@@ -29,9 +31,10 @@ export interface AgentEnding {
   readonly outcome: Outcome;
   /** Why it failed, where the outcome cannot say. By default the outcome is put into words. */
   readonly error?: string;
-  /** The failure is not the agent's doing, though the outcome alone would suggest so. */
+  /** Whose doing the failure is, where the outcome's cause alone would mislead. */
   readonly isInfrastructureFault?: boolean;
   readonly leftovers?: readonly { pid: number; name: string }[];
+  readonly warnings?: readonly string[];
   /** Added to the report's details. */
   readonly details?: Readonly<Record<string, unknown>>;
 }

@@ -21,7 +21,7 @@ export interface Evidence {
 
 /** Whether the agent had a fair try, so that there is something to check. */
 export function isWorthChecking({ outcome, isInfrastructureFault }: AgentEnding): boolean {
-  return isAgentsOwn(outcome.cause) && outcome.clean && !isInfrastructureFault;
+  return outcome.clean && !(isInfrastructureFault ?? !isAgentsOwn(outcome.cause));
 }
 
 /** Throws if the check gave no verdict. */

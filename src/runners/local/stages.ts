@@ -66,6 +66,7 @@ export class Stages {
       task: agentView.task,
       taskFile: files.taskFile,
       workdir: this.workspace.workdir,
+      home: this.workspace.home,
       env: this.environment(agentView.env, files),
       limits,
       keepsLeftovers: this.shared.keepsLeftovers ?? false,

@@ -137,7 +137,7 @@ export class LocalWork implements Work {
       await log.close();
       if (log.failure) evidence.fault ??= `could not write ${log.path}: ${log.failure.message}`;
       if (log.isTruncated) this.#warnings.push(`its ${name} log reached the cap, and the middle is left out`);
-      if (name !== "stdout" && name !== "stderr" && log.tail) this.#details[`${name}_tail`] = log.tail;
+      if (name in (this.#options.scripts ?? {}) && log.tail) this.#details[`${name}_tail`] = log.tail;
     }
 
     const verdict = score(evidence);
@@ -145,6 +145,7 @@ export class LocalWork implements Work {
     const sizes = Array.from(logs.values(), (log) => log.bytes);
     // If the store cannot be written, saving the report fails too, and says so.
     this.#options.logs.keep(this.#id, sizes, verdict.state === "failed").catch(() => {});
+    this.#warnings.push(...(evidence.agent?.warnings ?? []));
     if (this.#warnings.length > 0) this.#details.warnings = this.#warnings;
     const { agent } = evidence;
     return {

@@ -27,6 +27,7 @@ export interface StageFiles {
  */
 export class Workspace {
   readonly workdir: string;
+  readonly home: string;
   readonly #root: string;
   #workdirMode: number | undefined;
 
@@ -34,6 +35,7 @@ export class Workspace {
   constructor(token: string) {
     this.#root = join(TEMPORARY_FOLDER, `reins-${token}`);
     this.workdir = join(this.#root, WORKDIR_NAME);
+    this.home = join(this.#root, "home");
   }
 
   create(): void {

@@ -1,0 +1,196 @@
+import type { Readable, Writable } from "node:stream";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import {
+  type AgentRequestMethod,
+  type AgentRequestParamsByMethod,
+  type AgentRequestResponsesByMethod,
+  type ClientApp,
+  type ClientCapabilities,
+  type ClientConnection,
+  type InitializeResponse,
+  PROTOCOL_VERSION,
+  RequestError,
+} from "@agentclientprotocol/sdk";
+import type { Clock } from "../scope/clock.js";
+import { pause, within } from "../scope/deadline.js";
+import type { StopOptions, Stoppable } from "../scope/stoppable.js";
+import { GRACE_MS_DEFAULT } from "../tree/limits.js";
+import type { Cause, Outcome } from "../tree/outcome.js";
+import { AgentError, endingInWords, messageOf, ProtocolViolation, quoted, RefusalError } from "./errors.js";
+import { RESPONSE_SCHEMAS } from "./messages.js";
+import { type AgentOptions, ANSWER_TIMEOUT_MS_DEFAULT } from "./options.js";
+import type { OwnedTree, Runtime } from "./runtime.js";
+import { TextTail } from "./text-tail.js";
+import { Wire, type WireListener } from "./wire.js";
+
+const STDERR_TAIL_BYTES = 4096;
+/** For all that is asked of an agent before it is signalled. A shorter grace period shortens it. */
+const COURTESY_MS = 2000;
+/** An agent's output ends a moment before its exit is seen, and many exit a moment after their input ends. */
+const EXIT_WAIT_MS = 500;
+
+export interface AgentOwner extends Pick<WireListener, "onUpdate"> {
+  /** Answers the agent's requests. */
+  app: ClientApp;
+  /** Asks the agent to wind up, at the start of a graceful stop. */
+  takeLeave(): Promise<unknown>;
+  /** The agent has ended or failed, and must be stopped. */
+  onFailure(): void;
+}
+
+/** An ACP agent's tree, and the connection to it. */
+export class Agent implements Stoppable {
+  readonly #connection: ClientConnection;
+  readonly #wire: Wire;
+  readonly #stderr = new TextTail(STDERR_TAIL_BYTES);
+  readonly #impatience = new AbortController();
+  #ending: { cause: Cause; fault?: string } | undefined;
+  #courtesy: Promise<unknown> | undefined;
+  #outcome: Outcome | undefined;
+
+  static async start(options: AgentOptions, owner: AgentOwner, runtime: Runtime): Promise<Agent> {
+    const { command, cwd, env, timeoutMs, graceMs, memoryBytesMax, processesMax } = options;
+    const [program = "", ...args] = command;
+    const tree = await runtime.spawn(program, args, {
+      cwd,
+      env,
+      timeoutMs,
+      graceMs,
+      memoryBytesMax,
+      processesMax,
+    });
+    return new Agent(tree, options, owner, runtime.clock);
+  }
+
+  private constructor(
+    readonly tree: OwnedTree,
+    private readonly options: AgentOptions,
+    private readonly owner: AgentOwner,
+    private readonly clock: Clock,
+  ) {
+    this.#stderr.take(tree.stderr);
+    if (options.onStderr) tree.stderr?.on("data", options.onStderr);
+    const listener = { onUpdate: owner.onUpdate, onWire: options.onWire };
+    this.#wire = new Wire(tree.stdin as Writable, tree.stdout as Readable, listener);
+    this.#connection = owner.app.connect(this.#wire.stream());
+    void this.#connection.closed.then(() => this.#noteDisconnection());
+    void tree.decided.then((cause) => {
+      if (this.#decide(cause)) owner.onFailure();
+    });
+  }
+
+  /** The first cause. It may be fixed before the tree's own, which then only saw the agent obey. */
+  get cause(): Cause | undefined {
+    return this.#ending?.cause;
+  }
+
+  /** Known once a stop has succeeded or failed. */
+  get outcome(): Outcome | undefined {
+    return this.#outcome;
+  }
+
+  async initialize(clientCapabilities: ClientCapabilities): Promise<InitializeResponse> {
+    const response = await this.request("initialize", {
+      protocolVersion: PROTOCOL_VERSION,
+      clientCapabilities,
+    });
+    if (response.protocolVersion === PROTOCOL_VERSION) return response;
+    this.fail(`speaks version ${response.protocolVersion} of the protocol, not ${PROTOCOL_VERSION}`);
+    throw await this.failure();
+  }
+
+  /** Rejects with `RefusalError`, or with `AgentError` once the agent has been stopped. A timeout of 0 is none. */
+  async request<Method extends AgentRequestMethod>(
+    method: Method,
+    params: AgentRequestParamsByMethod[Method],
+    timeoutMs = this.options.answerTimeoutMs ?? ANSWER_TIMEOUT_MS_DEFAULT,
+  ): Promise<AgentRequestResponsesByMethod[Method]> {
+    const giveUp = (): void => this.fail(`did not answer ${method} within ${timeoutMs} ms`, "timeout");
+    const cancelDeadline = timeoutMs > 0 ? this.clock.after(timeoutMs, giveUp) : undefined;
+    try {
+      const response = await this.#connection.agent.request(method, params);
+      if (RESPONSE_SCHEMAS[method]?.safeParse(response).success === false) {
+        this.fail(`sent a malformed answer to ${method}: ${quoted(JSON.stringify(response))}`);
+      }
+      if (this.#ending?.fault === undefined) return response;
+    } catch (error) {
+      if (error instanceof RequestError && this.#ending?.fault === undefined) throw refusal(method, error);
+    } finally {
+      cancelDeadline?.();
+    }
+    throw await this.failure();
+  }
+
+  cancelTurn(sessionId: string): void {
+    // If the connection has closed, the turn is failing already.
+    this.#connection.agent.notify("session/cancel", { sessionId }).catch(() => {});
+  }
+
+  /** Gives up on the agent, unless it is ending already. `fault` continues a sentence that begins "The agent". */
+  fail(fault: string, cause: Cause = "cancelled"): void {
+    if (this.#decide(cause, fault)) this.owner.onFailure();
+  }
+
+  /** Why the agent is gone, once its tree is. */
+  async failure(): Promise<AgentError> {
+    const outcome = this.#withFirstCause(await this.tree.done);
+    // The last of its stderr has been read, and reaches its listeners within a turn.
+    await nextTurn();
+    const { lastJunk } = this.#wire;
+    const what = this.#ending?.fault ?? endingInWords(outcome);
+    const isViolation = this.#ending?.fault !== undefined && outcome.cause === "cancelled";
+    const hint = lastJunk && !what.includes(lastJunk) ? ` It had printed ${lastJunk}, which is not ACP.` : "";
+    return new AgentError(`The agent ${what}.${hint}`, outcome, this.#stderr.read().text, isViolation);
+  }
+
+  async stop({ force, cause = "cancelled" }: StopOptions = {}): Promise<void> {
+    this.#decide(cause);
+    if (force) this.#impatience.abort();
+    this.#courtesy ??= this.#askToLeave();
+    await this.#courtesy;
+    try {
+      this.#outcome = this.#withFirstCause(await this.tree.stop({ force, cause }));
+    } catch (error) {
+      void this.tree.done.then((outcome) => {
+        this.#outcome ??= this.#withFirstCause(outcome);
+      });
+      throw error;
+    }
+  }
+
+  async #askToLeave(): Promise<void> {
+    const { signal } = this.#impatience;
+    const ask = async (): Promise<void> => {
+      await this.owner.takeLeave().catch(() => {});
+      this.tree.stdin?.end();
+      await pause(EXIT_WAIT_MS, signal, this.clock);
+    };
+    const courtesyMs = Math.min(COURTESY_MS, this.options.graceMs ?? GRACE_MS_DEFAULT);
+    await Promise.race([ask(), pause(courtesyMs, signal, this.clock), this.tree.decided]);
+    this.#impatience.abort();
+  }
+
+  async #noteDisconnection(): Promise<void> {
+    const { reason } = this.#connection.signal;
+    if (reason instanceof ProtocolViolation) return this.fail(reason.message);
+    if (!this.tree.stdout?.readableEnded) return this.fail(`could not be followed: ${messageOf(reason)}`);
+    await within(EXIT_WAIT_MS, "Its exit", this.tree.decided, this.clock).catch(() =>
+      this.fail("closed its output"),
+    );
+  }
+
+  #decide(cause: Cause, fault?: string): boolean {
+    if (this.#ending) return false;
+    this.#ending = { cause, fault };
+    return true;
+  }
+
+  #withFirstCause(outcome: Outcome): Outcome {
+    return { ...outcome, cause: this.#ending?.cause ?? outcome.cause };
+  }
+}
+
+function refusal(method: string, { message, data, code }: RequestError): RefusalError {
+  const detail = data == null ? "" : ` ${JSON.stringify(data)}`;
+  return new RefusalError(`The agent refused ${method}: ${(message + detail).slice(0, 1000)}`, code);
+}

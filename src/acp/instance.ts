@@ -1,0 +1,160 @@
+import { setMaxListeners } from "node:events";
+import type { ContentBlock, PromptResponse, SessionNotification } from "@agentclientprotocol/sdk";
+import { Scope } from "../scope/scope.js";
+import type { StopOptions, Stoppable } from "../scope/stoppable.js";
+import { Agent, type AgentOwner } from "./agent.js";
+import { messageOf, ProtocolViolation, quoted } from "./errors.js";
+import { Files } from "./files.js";
+import { type Earlier, type Established, handshake, noteMode } from "./handshake.js";
+import { OpenWork } from "./open-work.js";
+import type { SessionOptions } from "./options.js";
+import { Permissions } from "./permissions.js";
+import type { OwnedTree, Runtime } from "./runtime.js";
+import { servicesApp } from "./services.js";
+import { DISPOSAL_MS, Terminals } from "./terminals.js";
+import type { BufferedTurn } from "./turn.js";
+
+export const CANCEL_MS = 10_000;
+
+export type InstanceState =
+  { phase: "starting" | "open" | "stopping" | "ended" } | { phase: "stuck"; error: Error };
+
+export interface InstanceListener {
+  onActivity(): void;
+  /** The agent has ended or failed by itself. The listener must stop the instance. */
+  onFailure(): void;
+}
+
+/** One life of a session's agent, with its terminals. An evicted session gets a new one when it is next used. */
+export class Instance implements Stoppable {
+  /** Rejects if the agent cannot be started. The instance must still be stopped. */
+  readonly ready: Promise<{ agent: Agent; established: Established }>;
+  readonly terminals: Terminals;
+  readonly permissions: Permissions;
+  readonly work = new OpenWork();
+  state: InstanceState = { phase: "starting" };
+  agent: Agent | undefined;
+  established: Established | undefined;
+  readonly #agentScope: Scope<Agent>;
+  readonly #closing = new AbortController();
+  #turn: { updates: BufferedTurn; answer: Promise<unknown> } | undefined;
+
+  constructor(
+    private readonly options: SessionOptions & { cwd: string },
+    private readonly earlier: Earlier | undefined,
+    private readonly listener: InstanceListener,
+    private readonly runtime: Runtime,
+  ) {
+    this.terminals = new Terminals(options, runtime);
+    this.permissions = new Permissions(options.onPermission);
+    this.#agentScope = new Scope({ deadlineMs: DISPOSAL_MS + (options.graceMs ?? 0), clock: runtime.clock });
+    this.ready = this.#start();
+  }
+
+  /** The agent's first. */
+  trees(): OwnedTree[] {
+    return [...this.#agentScope.members().map(({ tree }) => tree), ...this.terminals.liveTrees()];
+  }
+
+  async prompt(prompt: ContentBlock[], updates: BufferedTurn, timeoutMs = 0): Promise<PromptResponse> {
+    const {
+      agent,
+      established: { sessionId },
+    } = await this.ready;
+    if (updates.cancellation.aborted) return { stopReason: "cancelled" };
+    let cancelDeadline: (() => void) | undefined;
+    const cancel = (): void => {
+      agent.cancelTurn(sessionId);
+      const giveUp = (): void => agent.fail(`did not end its turn within ${CANCEL_MS} ms of being cancelled`);
+      cancelDeadline = this.runtime.clock.after(CANCEL_MS, giveUp);
+    };
+    updates.cancellation.addEventListener("abort", cancel);
+    const answer = agent.request("session/prompt", { sessionId, prompt }, timeoutMs);
+    this.#turn = { updates, answer };
+    try {
+      const response = await answer;
+      if (response.stopReason === "cancelled") this.work.noteCancelledTurn();
+      return response;
+    } finally {
+      this.#turn = undefined;
+      updates.cancellation.removeEventListener("abort", cancel);
+      cancelDeadline?.();
+    }
+  }
+
+  /** The agent and the terminals are stopped side by side, so that neither can hold up the other. */
+  async stop(options?: StopOptions): Promise<void> {
+    if (this.state.phase === "starting" || this.state.phase === "open") this.state = { phase: "stopping" };
+    this.#turn?.updates.cancel();
+    this.#closing.abort();
+    const results = await Promise.allSettled([this.#agentScope.stop(options), this.terminals.stop(options)]);
+    const failures = results.flatMap((result) => (result.status === "rejected" ? [result.reason] : []));
+    if (failures.length === 0) this.state = { phase: "ended" };
+    if (this.state.phase === "ended") return;
+    const error = new AggregateError(
+      failures,
+      `The session's cleanup failed: ${failures.map(messageOf).join("; ")}`,
+    );
+    this.state = { phase: "stuck", error };
+    throw error;
+  }
+
+  async #start(): Promise<{ agent: Agent; established: Established }> {
+    const agent = await this.#agentScope.start(() =>
+      Agent.start(this.options, this.#asOwner(), this.runtime),
+    );
+    this.agent = agent;
+    const established = await handshake(agent, this.options, this.earlier);
+    if (this.state.phase !== "starting") throw await agent.failure();
+    this.established = established;
+    this.state = { phase: "open" };
+    return { agent, established };
+  }
+
+  #asOwner(): AgentOwner {
+    const { cwd, additionalDirectories = [] } = this.options;
+    const app = servicesApp({
+      files: new Files([cwd, ...additionalDirectories]),
+      terminals: this.terminals,
+      permissions: this.permissions,
+      admit: (sessionId) => this.#admit(sessionId),
+      cancellation: () => {
+        const signal = this.#turn?.updates.cancellation ?? this.#closing.signal;
+        // One listener for each open question, of which the wire allows only so many.
+        setMaxListeners(0, signal);
+        return signal;
+      },
+    });
+    return {
+      app,
+      onUpdate: (notification, size) => this.#deliver(notification, size),
+      onFailure: this.listener.onFailure,
+      takeLeave: () => this.#takeLeave(),
+    };
+  }
+
+  /** Until the handshake ends, the session's id is not known. */
+  #admit(sessionId: string): boolean {
+    this.listener.onActivity();
+    return this.established === undefined || this.established.sessionId === sessionId;
+  }
+
+  #deliver({ sessionId, update }: SessionNotification, size: number): Promise<void> | undefined {
+    if (!this.#admit(sessionId))
+      throw new ProtocolViolation(`sent an update for an unknown session, ${quoted(sessionId)}`);
+    // What comes during the handshake is history. It tells of no work by this agent.
+    if (this.established) {
+      this.work.note(update);
+      if (update.sessionUpdate === "current_mode_update") noteMode(this.established, update.currentModeId);
+    }
+    if (this.established || !this.earlier) this.options.onUpdate?.(update);
+    return this.#turn?.updates.push(update, size);
+  }
+
+  async #takeLeave(): Promise<void> {
+    await this.#turn?.answer.catch(() => {});
+    const { agent, established } = this;
+    if (!established?.agentInfo.agentCapabilities?.sessionCapabilities?.close) return;
+    await agent?.request("session/close", { sessionId: established.sessionId }, 0);
+  }
+}

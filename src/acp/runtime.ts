@@ -1,0 +1,17 @@
+import { type Clock, systemClock } from "../scope/clock.js";
+import { type SpawnOptions, spawn, spawnShell } from "../tree/spawn.js";
+import type { Tree } from "../tree/tree.js";
+
+export type OwnedTree = Pick<
+  Tree,
+  "pid" | "stdin" | "stdout" | "stderr" | "exited" | "decided" | "done" | "leftovers" | "stop" | "inspect"
+>;
+
+/** What sessions need from the system, passed in so that a simulation can stand in for it. */
+export interface Runtime {
+  clock: Clock;
+  spawn(command: string, args: readonly string[], options: SpawnOptions): Promise<OwnedTree>;
+  spawnShell(script: string, options: SpawnOptions): Promise<OwnedTree>;
+}
+
+export const systemRuntime: Runtime = { clock: systemClock, spawn, spawnShell };

@@ -1,0 +1,92 @@
+import { type Command, Option } from "commander";
+import { fromCallersFolder } from "../../acp/command.js";
+import { AgentError, RefusalError, SessionHost } from "../../acp/index.js";
+import { answerTimeoutWithin } from "../../acp/options.js";
+import { PERMISSION_MODES, type PermissionMode } from "../../rollout/session.js";
+import { SpawnError } from "../../tree/errors.js";
+import { promptText, TurnConsole } from "../acp/turn-console.js";
+import { exitStatusOfFailedTurn } from "../acp/turn-status.js";
+import { exitStatusOfSpawnError } from "../exit-status.js";
+import { watchInterruption } from "../interruption.js";
+import { addLimitFlags, type LimitFlags, limitsFrom } from "../limit-flags.js";
+
+interface PromptFlags extends LimitFlags {
+  cwd?: string;
+  permissions: PermissionMode;
+  mode?: string;
+  authMethod?: string;
+  dieWithParent?: boolean;
+}
+
+const HELP = `
+The answer goes to stdout. --timeout covers the turn, and not the closing after it.
+Exit status: 0 if the turn ended with end_turn, 1 for another ending, and otherwise as for reins exec.
+
+Example:
+  reins prompt "Fix the failing test" --permissions allow --timeout 10m -- opencode acp`;
+
+export function define(command: Command): void {
+  addLimitFlags(command)
+    .description("give an ACP agent one prompt, and leave nothing of it running")
+    .usage("TEXT [options] -- AGENT [ARG...]")
+    .argument("<text>", "the prompt; - for stdin")
+    .argument("<agent...>", "the agent's command, after --")
+    .option("--cwd <folder>", "where the agent works (default: here)")
+    .addOption(
+      new Option("--permissions <mode>", "how to answer its requests")
+        .choices(PERMISSION_MODES)
+        .default("ask"),
+    )
+    .option("--mode <id>", "one of the agent's modes")
+    .option("--auth-method <id>", "one of the agent's login methods")
+    .option("--die-with-parent", "stop when the process that started reins ends")
+    .addHelpText("after", HELP)
+    .action(prompt);
+}
+
+async function prompt(argument: string, command: string[], flags: PromptFlags): Promise<void> {
+  const text = await promptText(argument);
+  const interruption = watchInterruption(flags);
+  const host = new SessionHost();
+  const output = new TurnConsole();
+  const turn = takeTurn(host, output, text, command, flags);
+  const status = await Promise.race([turn, interruption.first.then(interruption.exitStatus)]).finally(() =>
+    host.shutdown({ skip: interruption.second }),
+  );
+  await turn.catch(() => {});
+  process.exitCode = status;
+}
+
+async function takeTurn(
+  host: SessionHost,
+  output: TurnConsole,
+  text: string,
+  command: string[],
+  flags: PromptFlags,
+): Promise<number> {
+  const { timeoutMs, ...limits } = limitsFrom(flags);
+  try {
+    const session = await host.open({
+      ...limits,
+      command: fromCallersFolder(command),
+      cwd: flags.cwd,
+      mode: flags.mode,
+      authMethod: flags.authMethod,
+      answerTimeoutMs: answerTimeoutWithin(timeoutMs),
+      onPermission: (request, withdrawn) => output.decide(flags.permissions, request, withdrawn),
+    });
+    const turn = session.prompt(text, { timeoutMs, signal: output.readerGone });
+    for await (const update of turn) await output.show(update);
+    const { stopReason } = await turn.result;
+    output.endAnswer();
+    if (stopReason === "end_turn") return 0;
+    if (!output.readerGone.aborted) output.remark(`the turn ended with ${stopReason}.`);
+    return exitStatusOfFailedTurn();
+  } catch (error) {
+    if (!(error instanceof SpawnError || error instanceof AgentError || error instanceof RefusalError))
+      throw error;
+    output.remark(error.message);
+    if (error instanceof SpawnError) return exitStatusOfSpawnError(error);
+    return exitStatusOfFailedTurn(error instanceof AgentError ? error.outcome : undefined);
+  }
+}
