@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { chmodSync, rmSync } from "node:fs";
 import { resolve } from "node:path";
+import { buildSync } from "esbuild";
 import { keeperFile } from "../src/tree/keeper-path.js";
 import { buildKeeper, hasVariant } from "./keeper-build.js";
 import { isCurrent, stamp } from "./keeper-stamp.js";
@@ -15,5 +16,13 @@ if (hasVariant(process.platform) && !isCurrent(output, "release") && !isCurrent(
 rmSync("dist", { recursive: true, force: true });
 execFileSync(process.execPath, ["node_modules/typescript/bin/tsc", "-p", "tsconfig.build.json"], {
   stdio: "inherit",
+});
+buildSync({
+  entryPoints: ["web/app.tsx", "web/app.css", "web/index.html", "web/icon.svg"],
+  outdir: "dist/web",
+  loader: { ".html": "copy", ".svg": "copy" },
+  format: "esm",
+  bundle: true,
+  minify: true,
 });
 chmodSync("dist/cli/main.js", 0o755);

@@ -4,6 +4,7 @@ import { dirname, join, relative, resolve, sep } from "node:path";
 /** Highest first. A layer imports only itself and those after it. */
 const LAYERS = [
   "cli",
+  "inspect",
   "batch",
   "gateway",
   "runners",

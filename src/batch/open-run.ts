@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { basename, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { BadInputError } from "../rollout/bad-input.js";
+import { QUEUE_NAME } from "../rollout/inspection.js";
 import { mappedField } from "../runners/local/environment.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
@@ -75,6 +76,8 @@ function specOf(settings: RunSettings, spool: TaskSpool): Spec {
 }
 
 function earlierRun(store: Store, { name, resumes }: RunSettings, spec: Spec): Run | undefined {
+  if (name === QUEUE_NAME)
+    throw new BadInputError(`"${name}" stands for the gateway's rollouts. Choose another --name.`);
   if (name !== undefined) {
     const named = store.runs.named(name);
     if (!named || resumes) return named;

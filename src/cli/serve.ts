@@ -1,19 +1,23 @@
 import type { Command } from "commander";
 import { z } from "zod";
-import { startGateway } from "../gateway/gateway.js";
+import { type Gateway, startGateway } from "../gateway/gateway.js";
 import { isLoopbackName } from "../gateway/http/access.js";
 import type { ProxySettings } from "../gateway/proxy/proxy.js";
 import { type Recovery, takeQueue } from "../gateway/queue.js";
 import { sessionRoutes } from "../gateway/routes/sessions.js";
+import { dashboardRoutes } from "../inspect/dashboard.js";
+import { Inspector } from "../inspect/inspector.js";
+import { metricsRoute } from "../inspect/metrics.js";
+import { pruneRoute, viewingRoutes } from "../inspect/routes.js";
 import { BadInputError } from "../rollout/bad-input.js";
 import { lenient, lenientBoolean } from "../rollout/fields.js";
+import { counted } from "../rollout/wording.js";
 import { Scope } from "../scope/scope.js";
 import { shutdown } from "../scope/shutdown.js";
 import { Store } from "../store/store.js";
 import { addSessionFlags, hostSessions, type SessionFlags } from "./acp/serve-sessions.js";
 import { watchInterruption } from "./interruption.js";
 import { createLog } from "./log.js";
-import { counted } from "./printable.js";
 import { addSettings, readSettings, type SettingValues } from "./settings.js";
 import { stateOption } from "./state-flag.js";
 
@@ -92,8 +96,15 @@ export async function serve(command: Command, flags: ServeFlags): Promise<void> 
     scope.defer(() => queue.release());
     const sessions = await hostSessions(flags, key, log);
     scope.add(sessions.host);
-    const moreRoutes = sessionRoutes(sessions.registry);
-    const gateway = scope.add(
+    const inspector = new Inspector(store, () => gateway.proxy.gate.state.inflight);
+    const moreRoutes = [
+      ...dashboardRoutes(),
+      ...viewingRoutes(inspector),
+      pruneRoute(inspector),
+      metricsRoute(inspector, () => sessions.registry.all().map(({ session }) => session.state)),
+      ...sessionRoutes(sessions.registry),
+    ];
+    const gateway: Gateway = scope.add(
       await startGateway({ store, host, port, key, proxy: proxyFrom(settings), moreRoutes, log }),
     );
     // Only now that the port is ours: a start that fails must not have cancelled anything.

@@ -1,14 +1,10 @@
-import { once } from "node:events";
-import { createServer, type Server } from "node:http";
-import { type AddressInfo, isIPv6 } from "node:net";
 import { type Logger, pino } from "pino";
-import { BadInputError } from "../rollout/bad-input.js";
 import type { RawJson } from "../rollout/raw-json.js";
 import type { Stoppable } from "../scope/stoppable.js";
 import type { Store } from "../store/store.js";
 import { Access, isLoopbackName } from "./http/access.js";
-import { requestListener } from "./http/app.js";
 import type { Route } from "./http/route.js";
+import { serveRoutes } from "./http/server.js";
 import { ModelProxy, type ProxySettings } from "./proxy/proxy.js";
 import { withAboutRoutes } from "./routes/about.js";
 import { claimRoutes } from "./routes/claims.js";
@@ -16,11 +12,6 @@ import { eventRoutes } from "./routes/events.js";
 import { modelRoutes } from "./routes/models.js";
 import { proxyRoutes } from "./routes/proxy.js";
 import { rolloutRoutes } from "./routes/rollouts.js";
-
-/** Longer than clients keep an idle connection, so that they are the side that closes it. */
-const KEEP_ALIVE_MS = 120_000;
-/** Thousands of agents may connect in the same instant. The system lowers this to its own limit. */
-const BACKLOG = 65_535;
 
 export interface GatewayOptions {
   store: Store;
@@ -57,31 +48,13 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     ...claimRoutes(store, access),
     ...(options.moreRoutes ?? []),
   ]);
-  const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, requestListener(routes, access, log));
-  const url = await listen(server, host, port);
-  // Such as running out of descriptors, which passes as connections close.
-  server.on("error", (err) => log.error({ err }, "Cannot accept a connection"));
+  const server = await serveRoutes(routes, { access, host, port, log });
   return {
-    url,
+    url: server.url,
     proxy,
     agentKey: (rolloutId) => access.agentKey(rolloutId),
     async stop() {
-      const closed = new Promise((resolve) => server.close(resolve));
-      server.closeAllConnections();
-      await Promise.all([closed, proxy.close()]);
+      await Promise.all([server.stop(), proxy.close()]);
     },
   };
-}
-
-async function listen(server: Server, host: string, port: number): Promise<string> {
-  try {
-    await once(server.listen({ host, port, backlog: BACKLOG }), "listening");
-  } catch (cause) {
-    const { code, message } = cause as NodeJS.ErrnoException;
-    const reason = code === "EADDRINUSE" ? "it is in use. Choose another port" : message;
-    throw new BadInputError(`Cannot listen on ${host} port ${port}: ${reason}.`, { cause });
-  }
-  const bound = server.address() as AddressInfo;
-  const address = ["0.0.0.0", "::"].includes(bound.address) ? "127.0.0.1" : bound.address;
-  return `http://${isIPv6(address) ? `[${address}]` : address}:${bound.port}`;
 }

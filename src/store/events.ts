@@ -67,7 +67,7 @@ export class Events {
   }
 
   /** The events of the rollout's last attempt, read one at a time so that a long trajectory is never held whole. */
-  *of(id: string, type?: string): Generator<RolloutEvent> {
+  *of(id: string, type?: string, skip = 0): Generator<RolloutEvent> {
     const standing = standingOf(this.database, id);
     if (!standing) return;
     const attempt_id = currentAttempt(standing);
@@ -75,11 +75,12 @@ export class Events {
       const row = this.database.get<{ seq: number; event_type: string; timestamp: number; data: string }>(
         `SELECT seq, event_type, timestamp, data FROM events
          WHERE rollout = ? AND attempt_id = ? AND seq > ? AND event_type = ifnull(?, event_type)
-         ORDER BY seq LIMIT 1`,
+         ORDER BY seq LIMIT 1 OFFSET ?`,
         standing.seq,
         attempt_id,
         after,
         type ?? null,
+        after === 0 ? skip : 0,
       );
       if (!row) return;
       after = row.seq;

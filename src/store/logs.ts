@@ -1,10 +1,8 @@
 import { createHash } from "node:crypto";
 import { mkdirSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { LOG_NAMES, type LogName } from "../rollout/inspection.js";
 import type { Store } from "./store.js";
-
-export const LOG_NAMES = ["stdout", "stderr", "setup", "check", "teardown", "transcript"] as const;
-export type LogName = (typeof LOG_NAMES)[number];
 
 export const LOG_BYTES_MAX_DEFAULT = 16 * 1024 ** 2;
 export const LOGS_BYTES_MAX_DEFAULT = 10 * 1024 ** 3;

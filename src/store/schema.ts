@@ -1,3 +1,4 @@
+import { INSPECTION } from "./inspection-schema.js";
 import { LAUNCHES } from "./launch-schema.js";
 import { TALLIES } from "./tallies-schema.js";
 
@@ -119,4 +120,4 @@ const GATEWAY = `
 `;
 
 /** Each entry is one version of the schema. A released entry is never edited. */
-export const MIGRATIONS: readonly string[] = [[ROLLOUTS, GATEWAY, TALLIES, LAUNCHES].join("")];
+export const MIGRATIONS: readonly string[] = [[ROLLOUTS, GATEWAY, TALLIES, LAUNCHES, INSPECTION].join("")];

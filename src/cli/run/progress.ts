@@ -1,5 +1,5 @@
 import type { Progress } from "../../batch/batch.js";
-import { formatDuration } from "../printable.js";
+import { formatDuration } from "../../rollout/wording.js";
 
 const BAR_INTERVAL_MS = 200;
 const LINE_INTERVAL_MS = 10_000;

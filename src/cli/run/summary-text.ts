@@ -1,8 +1,9 @@
 import type { Estimate } from "../../batch/estimate.js";
 import type { Result } from "../../batch/results.js";
 import type { Summary } from "../../batch/summary.js";
+import { counted } from "../../rollout/wording.js";
 import type { ModelTally } from "../../store/events.js";
-import { counted, printable, printableLine } from "../printable.js";
+import { printable, printableLine } from "../printable.js";
 
 const TAIL_LINES_MAX = 5;
 const LABEL_WIDTH = 14;

@@ -40,12 +40,12 @@ export class Access {
       this.#refuseWebPages(headers);
       return "operator";
     }
-    if (audience === "anyone") return audience;
     const offered = [/^bearer +(.+)$/i.exec(headers.authorization ?? "")?.[1], headers["x-api-key"]]
       .filter((key) => typeof key === "string")
       .map(digest);
     const includes = (expected: Buffer): boolean => offered.some((key) => timingSafeEqual(key, expected));
     if (includes(this.#masterDigest)) return "operator";
+    if (audience === "anyone") return audience;
     if (audience === "agent" && includes(digest(this.agentKey(rolloutId)))) return audience;
     throw new HttpError(401, "Invalid or missing API key");
   }

@@ -87,12 +87,15 @@ export function claimRoutes(store: Store, access: Access): Route[] {
           }),
         ),
     }),
-    route({
-      method: "POST",
-      path: "/api/reins/rollouts/:id/cancel",
-      summary: "Fail a queued rollout, or have a running one stopped",
-      answer: z.object({ result: cancelResultSchema }),
-      handle: ({ params }) => store.write(() => ({ result: store.rollouts.cancel(params.id) })),
-    }),
+    cancelRoute(store),
   ];
 }
+
+export const cancelRoute = (store: Store): Route =>
+  route({
+    method: "POST",
+    path: "/api/reins/rollouts/:id/cancel",
+    summary: "Fail a queued rollout, or have a running one stopped",
+    answer: z.object({ result: cancelResultSchema }),
+    handle: ({ params }) => store.write(() => ({ result: store.rollouts.cancel(params.id) })),
+  });

@@ -1,7 +1,7 @@
+import type { LogName } from "../../rollout/inspection.js";
 import type { RawJson } from "../../rollout/raw-json.js";
 import type { Scope } from "../../scope/scope.js";
 import type { Stoppable } from "../../scope/stoppable.js";
-import type { LogName } from "../../store/logs.js";
 import type { Limits } from "../../tree/limits.js";
 import type { Cause, Outcome } from "../../tree/outcome.js";
 import type { CappedLog } from "./capped-log.js";

@@ -1,8 +1,9 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
+import type { LogName } from "../../rollout/inspection.js";
 import type { RawJson } from "../../rollout/raw-json.js";
 import type { Scope } from "../../scope/scope.js";
 import type { Stoppable } from "../../scope/stoppable.js";
-import type { LogName, Logs } from "../../store/logs.js";
+import type { Logs } from "../../store/logs.js";
 import type { Limits } from "../../tree/limits.js";
 import { type Cause, type Outcome, unmeasuredOutcome } from "../../tree/outcome.js";
 import { spawnShell } from "../../tree/spawn.js";

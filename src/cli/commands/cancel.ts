@@ -1,0 +1,44 @@
+import type { Command } from "commander";
+import type { Inspection } from "../../rollout/inspection.js";
+import { inPlainWords, shortId } from "../../rollout/wording.js";
+import { pause } from "../../scope/deadline.js";
+import { addSourceOptions, withInspection } from "../inspect/source.js";
+import { print } from "../output.js";
+import { printableLine } from "../printable.js";
+import { parseDuration } from "../quantities.js";
+
+const CHECK_EVERY_MS = 100;
+
+export function define(command: Command): void {
+  command
+    .description("stop rollouts, and wait until nothing is left of them")
+    .argument("<id...>", "each one's id, or a unique start of it")
+    .option("--wait <duration>", "how long to wait; 0 only asks (default: 30s)", parseDuration);
+  addSourceOptions(command)
+    .addHelpText(
+      "after",
+      "\nExits 1 if the stop was not confirmed in time.\n\nExample:\n  reins cancel 77c801ac",
+    )
+    .action((prefixes: string[], { wait = 30_000 }: { wait?: number }) =>
+      withInspection(command, async (inspection) => {
+        // All are looked up first, so that a mistyped one cancels nothing.
+        const rollouts = await Promise.all(prefixes.map((prefix) => inspection.detail(prefix)));
+        await Promise.all(rollouts.map(({ id }) => cancel(inspection, id, wait)));
+      }),
+    );
+}
+
+async function cancel(inspection: Inspection, id: string, waitMs: number): Promise<void> {
+  const say = (words: string): Promise<void> => print(`${printableLine(shortId(id))}: ${words}\n`);
+  const result = await inspection.cancel(id);
+  if (result === "finished" || result === "gone") return say("It had already ended.");
+  for (const deadline = performance.now() + waitMs; ; await pause(CHECK_EVERY_MS)) {
+    const rollout = await inspection.detail(id).catch((error: { code?: string }) => {
+      if (error.code !== "REINS_BAD_INPUT") throw error;
+    });
+    if (rollout?.id !== id) return say("It ended, and its trainer has already deleted it.");
+    if (rollout.state === "running" && performance.now() < deadline) continue;
+    if (waitMs > 0 && (rollout.state === "running" || rollout.is_unconfirmed)) process.exitCode = 1;
+    return say(inPlainWords(rollout));
+  }
+}

@@ -1,0 +1,51 @@
+import { StringDecoder } from "node:string_decoder";
+import { type Command, Option } from "commander";
+import { type Inspection, LOG_NAMES, type LogName } from "../../rollout/inspection.js";
+import { pause } from "../../scope/deadline.js";
+import { addSourceOptions, withInspection } from "../inspect/source.js";
+import { print } from "../output.js";
+import { printable } from "../printable.js";
+
+const FOLLOW_EVERY_MS = 200;
+
+export function define(command: Command): void {
+  command
+    .description("print a rollout's stdout and stderr")
+    .argument("<id>", "its id, or a unique start of it")
+    .option("-f, --follow", "keep printing until it ends")
+    .addOption(new Option("--log <name>", "print this log alone, to stdout").choices(LOG_NAMES));
+  addSourceOptions(command)
+    .addHelpText("after", "\nExample:\n  reins logs -f 77c801ac")
+    .action((prefix: string, { follow = false, log }: { follow?: boolean; log?: LogName }) =>
+      withInspection(command, async (inspection) => {
+        const { id } = await inspection.log(prefix, "stdout", -1);
+        const copy = (name: LogName, stream: NodeJS.WriteStream): Promise<void> =>
+          copyLog(inspection, id, name, stream, follow);
+        if (log) return copy(log, process.stdout);
+        const stdout = copy("stdout", process.stdout);
+        if (!follow) await stdout;
+        await Promise.all([stdout, copy("stderr", process.stderr)]);
+      }),
+    );
+}
+
+/** A pipe gets the bytes as they are. A terminal gets text that cannot steer it. */
+async function copyLog(
+  inspection: Inspection,
+  id: string,
+  name: LogName,
+  stream: NodeJS.WriteStream,
+  follows: boolean,
+): Promise<void> {
+  const decoder = new StringDecoder();
+  for (let offset = 0; ; ) {
+    const chunk = await inspection.log(id, name, offset);
+    const bytes = Buffer.from(chunk.base64, "base64");
+    if (chunk.is_tail && offset === 0)
+      await print(`reins: Only the end of ${name} is kept here.\n`, process.stderr);
+    await print(stream.isTTY ? printable(decoder.write(bytes)) : bytes, stream);
+    offset = chunk.next_offset;
+    if (chunk.is_complete || (bytes.length === 0 && !follows)) return;
+    if (bytes.length === 0) await pause(FOLLOW_EVERY_MS);
+  }
+}

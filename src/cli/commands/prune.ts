@@ -1,0 +1,51 @@
+import type { Command } from "commander";
+import { QUEUE_NAME } from "../../rollout/inspection.js";
+import { counted, formatBytes, formatDuration } from "../../rollout/wording.js";
+import { addSourceOptions, withInspection } from "../inspect/source.js";
+import { print, printJson } from "../output.js";
+import { printableLine } from "../printable.js";
+import { parseDuration } from "../quantities.js";
+
+interface PruneFlags {
+  run?: string;
+  olderThan?: number;
+  unconfirmed?: boolean;
+  dryRun?: boolean;
+  json?: boolean;
+}
+
+const WEEK_MS = 7 * 86_400_000;
+
+export function define(command: Command): void {
+  command
+    .description(
+      "remove finished runs and rollouts, with their logs; never unfinished work or launch history",
+    )
+    .option("--run <name>", "this run alone, whatever its age; `queue` for the gateway's rollouts")
+    .option("--older-than <duration>", "only what ended longer ago (default: 7d)", parseDuration)
+    .option("--unconfirmed", "also rollouts whose cleanup was never confirmed")
+    .option("--dry-run", "say what would go, and remove nothing")
+    .option("--json", "print JSON");
+  addSourceOptions(command)
+    .addHelpText("after", "\nExample:\n  reins prune --older-than 3d --dry-run")
+    .action(({ run, olderThan, unconfirmed = false, dryRun = false, json }: PruneFlags) =>
+      withInspection(command, async (inspection) => {
+        // A trainer may not have read the queue's latest results yet, so naming it waives no age.
+        const ageMs = olderThan ?? (run === undefined || run === QUEUE_NAME ? WEEK_MS : 0);
+        const pruned = await inspection.prune({
+          run,
+          older_than_seconds: ageMs / 1000,
+          unconfirmed,
+          dry_run: dryRun,
+        });
+        if (json) return printJson(pruned);
+        const verb = dryRun ? "Would remove" : "Removed";
+        const lines = [
+          ...pruned.runs.map((name) => `${verb} the run ${name}.`),
+          ...pruned.kept.map((kept) => `Kept the run ${kept.run}: ${kept.reason}.`),
+          `${verb} ${counted(pruned.rollouts, "rollout")} and ${formatBytes(pruned.log_bytes)} of logs${ageMs ? `, older than ${formatDuration(ageMs)}` : ""}.`,
+        ];
+        await print(lines.map((line) => `${printableLine(line)}\n`).join(""));
+      }),
+    );
+}

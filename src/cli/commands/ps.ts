@@ -1,0 +1,80 @@
+import { type Command, Option } from "commander";
+import { type Inspection, type ListQuery, type RolloutSummary, SORTS } from "../../rollout/inspection.js";
+import { CAUSES } from "../../rollout/report.js";
+import { STATES, type State } from "../../rollout/states.js";
+import { counted } from "../../rollout/wording.js";
+import { addSourceOptions, withInspection } from "../inspect/source.js";
+import { rolloutsTable, runsTable } from "../inspect/tables.js";
+import { print, printJson } from "../output.js";
+import { printableLine } from "../printable.js";
+import { parseCount } from "../quantities.js";
+import { painted } from "../table.js";
+
+interface PsFlags extends Pick<ListQuery, "run" | "cause" | "search" | "sort" | "unconfirmed"> {
+  only?: State;
+  limit: number;
+  json?: boolean;
+}
+
+const RUNS_SHOWN_MAX = 10;
+const PAGE_LENGTH_MAX = 1000;
+const MOST_TELLING_FIRST: State[] = ["running", "failed", "succeeded", "queuing"];
+
+export function define(command: Command): void {
+  command
+    .description("list runs, and the rollouts of one: running first, then failed, then the rest")
+    .option("--run <name>", "whose rollouts to list (default: the current one)")
+    .addOption(new Option("--only <state>", "only those in this state").choices(STATES))
+    .addOption(new Option("--cause <cause>", "only those that ended this way").choices(CAUSES))
+    .option("--unconfirmed", "only those whose cleanup was not confirmed")
+    .option("--search <text>", "only those with this in their input or error, or starting their id")
+    .addOption(new Option("--sort <order>").choices(SORTS))
+    .option("-n, --limit <count>", "how many to list", parseCount(1, 100_000), 20)
+    .option("--json", "print JSON");
+  addSourceOptions(command)
+    .addHelpText("after", "\nExample:\n  reins ps --cause timeout --sort longest")
+    .action((flags: PsFlags) => withInspection(command, (inspection) => ps(inspection, flags)));
+}
+
+async function ps(inspection: Inspection, flags: PsFlags): Promise<void> {
+  const { cause, search, sort, unconfirmed, only, limit } = flags;
+  const overview = await inspection.overview({ run: flags.run, window: 0 });
+  const run = overview.selected?.name;
+  const rollouts: RolloutSummary[] = [];
+  for (const state of only || sort || search ? [only] : MOST_TELLING_FIRST) {
+    for (let cursor: string | null | undefined; run && cursor !== null && rollouts.length < limit; ) {
+      const wanted = Math.min(limit - rollouts.length, PAGE_LENGTH_MAX);
+      const page = await inspection.list({
+        run,
+        state,
+        cause,
+        search,
+        sort,
+        unconfirmed,
+        cursor,
+        limit: wanted,
+      });
+      rollouts.push(...page.items.slice(0, wanted));
+      cursor = page.cursor;
+    }
+  }
+  if (flags.json) return printJson({ runs: overview.runs, unconfirmed: overview.unconfirmed, rollouts });
+  if (overview.runs.length === 0) return print("There are no rollouts yet.\n", process.stderr);
+
+  const older = overview.runs.length - RUNS_SHOWN_MAX;
+  const parts = [
+    runsTable(overview.runs.slice(0, RUNS_SHOWN_MAX)) +
+      (older > 0 ? `… and ${counted(older, "older run")}\n` : ""),
+  ];
+  const [latest] = overview.unconfirmed.latest;
+  if (latest) {
+    const warning = `Cleanup is unconfirmed for ${counted(overview.unconfirmed.count, "rollout")}: processes may still be running. The latest is ${latest.id}, of ${latest.run}.`;
+    parts.push(`${painted("red", printableLine(warning, 1000))}\n`);
+  }
+  parts.push(
+    rollouts.length > 0
+      ? rolloutsTable(rollouts, overview.now)
+      : `No rollout of ${printableLine(run ?? "it")} matches.\n`,
+  );
+  await print(parts.join("\n"));
+}

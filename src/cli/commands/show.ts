@@ -1,0 +1,67 @@
+import type { Command } from "commander";
+import type { Inspection, RolloutDetail } from "../../rollout/inspection.js";
+import { RawJson, stringify } from "../../rollout/raw-json.js";
+import { counted, formatBytes, formatDuration, formatReward, inPlainWords } from "../../rollout/wording.js";
+import { addSourceOptions, withInspection } from "../inspect/source.js";
+import { print } from "../output.js";
+import { printable, printableLine } from "../printable.js";
+import { painted } from "../table.js";
+
+const TAIL_BYTES = 2000;
+const TAIL_LINES = 10;
+
+export function define(command: Command): void {
+  command.description("say what became of one rollout").argument("<id>", "its id, or a unique start of it");
+  addSourceOptions(command.option("--json", "print JSON"))
+    .addHelpText("after", "\nExample:\n  reins show 77c801ac")
+    .action((id: string, { json }: { json?: boolean }) =>
+      withInspection(command, async (inspection) => {
+        const rollout = await inspection.detail(id);
+        if (!json) return print(await describe(inspection, rollout));
+        const input = rollout.is_input_truncated
+          ? rollout.input
+          : new RawJson(rollout.input).finite().oneLine();
+        await print(`${stringify({ ...rollout, input })}\n`);
+      }),
+    );
+}
+
+async function describe(inspection: Inspection, rollout: RolloutDetail): Promise<string> {
+  const { outcome, activity, index, sample } = rollout;
+  const time = (seconds: number | null): string | null =>
+    seconds === null ? null : new Date(seconds * 1000).toLocaleString("sv");
+  const facts = {
+    Rollout: rollout.id,
+    Run: index === null ? rollout.run : `${rollout.run}: task ${index}, sample ${sample}, try ${rollout.try}`,
+    State: rollout.fault ? `${rollout.state}, by the ${rollout.fault}` : rollout.state,
+    Outcome: inPlainWords(rollout),
+    Error: rollout.error,
+    Reward: formatReward(rollout.reward ?? (rollout.finished_at ? null : activity.reward)),
+    Queued: time(rollout.created_at),
+    Started: time(rollout.started_at),
+    Ended: time(rollout.finished_at),
+    Took: rollout.duration_ms !== null && formatDuration(rollout.duration_ms),
+    "CPU time": outcome?.cpu_ms != null && formatDuration(outcome.cpu_ms),
+    "Peak memory": outcome?.peak_memory_bytes != null && formatBytes(outcome.peak_memory_bytes),
+    Leftovers: rollout.stopped.map(({ name, pid }) => `${name} (${pid})`).join(", "),
+    Model:
+      activity.calls > 0 &&
+      `${counted(activity.calls, "call")}, ${activity.prompt_tokens} tokens in and ${activity.completion_tokens} out`,
+    Controller: rollout.controller,
+    Input: rollout.input,
+  };
+  let text = Object.entries(facts)
+    .flatMap(([label, value]) =>
+      value ? `${painted("dim", label.padEnd(13))}${printableLine(value, 1000)}\n` : [],
+    )
+    .join("");
+  for (const name of rollout.logs.filter((log) => log !== "transcript")) {
+    const tail = Buffer.from((await inspection.log(rollout.id, name, -TAIL_BYTES)).base64, "base64")
+      .toString()
+      .trimEnd();
+    const lines = printable(tail).split("\n").slice(-TAIL_LINES);
+    if (tail)
+      text += `\n${painted("dim", `The end of ${name}`)}\n${lines.map((line) => `  | ${line}\n`).join("")}`;
+  }
+  return text;
+}

@@ -1,0 +1,62 @@
+import type { Command } from "commander";
+import { Access, isLoopbackName } from "../../gateway/http/access.js";
+import { serveRoutes } from "../../gateway/http/server.js";
+import { cancelRoute } from "../../gateway/routes/claims.js";
+import { dashboardRoutes } from "../../inspect/dashboard.js";
+import { Inspector } from "../../inspect/inspector.js";
+import { metricsRoute } from "../../inspect/metrics.js";
+import { viewingRoutes } from "../../inspect/routes.js";
+import { BadInputError } from "../../rollout/bad-input.js";
+import { keyOption } from "../gateway-flags.js";
+import { openExistingStore } from "../inspect/source.js";
+import { watchInterruption } from "../interruption.js";
+import { createLog } from "../log.js";
+import { parseCount } from "../quantities.js";
+import { stateOption } from "../state-flag.js";
+
+interface ViewFlags {
+  state: string;
+  host: string;
+  port: number;
+  key?: string;
+}
+
+export function define(command: Command): void {
+  command
+    .description("serve the dashboard for a state folder, also while a run is going")
+    .addOption(stateOption())
+    .option("--port <port>", "0 takes any free one", parseCount(0, 65_535), 7575)
+    .option("--host <address>", "where to listen; beyond loopback it needs a key", "127.0.0.1")
+    .addOption(keyOption())
+    .addHelpText("after", "\nExample:\n  reins view --state .reins")
+    .action(view);
+}
+
+async function view({ state, host, port, key = "" }: ViewFlags): Promise<void> {
+  const isLoopback = isLoopbackName(host);
+  if (!key && !isLoopback) {
+    throw new BadInputError(
+      `Without a key, anyone who can reach ${host} could read your tasks. Set REINS_KEY.`,
+    );
+  }
+  const interruption = watchInterruption();
+  const store = openExistingStore(state);
+  try {
+    const inspector = new Inspector(store);
+    const routes = [
+      ...dashboardRoutes(),
+      ...viewingRoutes(inspector),
+      cancelRoute(store),
+      metricsRoute(inspector),
+    ];
+    const access = new Access({ key, secret: store.secret(), isLoopback });
+    const server = await serveRoutes(routes, { access, host, port, log: createLog() });
+    process.stdout.write(`${server.url}/\n`);
+    process.stderr.write(`Serving the dashboard for ${store.folder}. Ctrl-C ends it.\n`);
+    await interruption.first;
+    await server.stop();
+  } finally {
+    store.close();
+  }
+  process.exitCode = interruption.exitStatus();
+}

@@ -1,0 +1,40 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import type { Command } from "commander";
+import { BadInputError } from "../../rollout/bad-input.js";
+import type { Inspection } from "../../rollout/inspection.js";
+import { DATABASE_FILE, Store } from "../../store/store.js";
+import { type GatewayFlags, keyOption, urlOption } from "../gateway-flags.js";
+import { endQuietlyOnClosedPipe } from "../output.js";
+import { stateOption } from "../state-flag.js";
+
+export const addSourceOptions = (command: Command): Command =>
+  command.addOption(stateOption()).addOption(urlOption()).addOption(keyOption());
+
+/** Looking must not create what it looks for. */
+export function openExistingStore(folder: string): Store {
+  if (existsSync(join(folder, DATABASE_FILE))) return new Store(folder);
+  throw new BadInputError(
+    `There is no Reins state in ${folder}. Name its folder with --state, or a gateway with --url.`,
+  );
+}
+
+/** Works on the gateway or the state folder that the flags name. A typed `--state` outranks `REINS_URL`. */
+export async function withInspection(
+  command: Command,
+  work: (inspection: Inspection) => Promise<void>,
+): Promise<void> {
+  const { state, url, key } = command.opts<GatewayFlags & { state: string }>();
+  const isTyped = (flag: string): boolean => command.getOptionValueSource(flag) === "cli";
+  if (isTyped("state") && isTyped("url")) throw new BadInputError("Give --state or --url, not both.");
+  endQuietlyOnClosedPipe();
+  if (url && !isTyped("state")) {
+    const { Connection } = await import("../../client/connection.js");
+    const { inspectionThrough } = await import("../../client/inspection-client.js");
+    const connection = new Connection({ url, key });
+    return work(inspectionThrough(connection)).finally(() => connection.close());
+  }
+  const { Inspector } = await import("../../inspect/inspector.js");
+  const store = openExistingStore(state);
+  return work(new Inspector(store)).finally(() => store.close());
+}

@@ -1,0 +1,28 @@
+import { BadInputError } from "../rollout/bad-input.js";
+import type * as Wire from "../rollout/inspection.js";
+import { type Connection, GatewayError } from "./connection.js";
+import { GatewayClient } from "./gateway-client.js";
+import { path } from "./urls.js";
+
+/** Looks at a gateway, and steers what runs on it. */
+export function inspectionThrough(connection: Connection): Wire.Inspection {
+  const get = <Answer>(route: string, query = {}): Promise<Answer> =>
+    connection.json<Answer>("GET", route, { query }).catch(blameUser);
+  return {
+    overview: (query) => get("/api/reins/overview", query),
+    list: (query) => get("/api/reins/rollouts", query),
+    detail: (id) => get(path`/api/reins/rollouts/${id}`),
+    log: (id, name, offset) => get(path`/api/reins/rollouts/${id}/logs/${name}`, { offset }),
+    cancel: (id) => new GatewayClient(connection).cancelRollout(id),
+    export: (query) =>
+      connection.stream("GET", "/api/reins/export", { query, waitMs: Infinity }).catch(blameUser),
+    prune: (body) =>
+      connection.json<Wire.Pruned>("POST", "/api/reins/prune", { body, waitMs: Infinity }).catch(blameUser),
+  };
+}
+
+/** An unknown id or run, or a wrong key, is the user's to mend, as it is on a state folder. */
+function blameUser(error: unknown): never {
+  const isRefusal = error instanceof GatewayError && [401, 404, 409].includes(error.status ?? 0);
+  throw isRefusal ? new BadInputError(error.message, { cause: error }) : error;
+}

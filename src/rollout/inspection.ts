@@ -1,0 +1,187 @@
+import { z } from "zod";
+import type { OutcomeJson } from "../tree/outcome.js";
+import type { CancelResult, ControllerStatus } from "./claim.js";
+import type { Step } from "./conversation.js";
+import type { Activity } from "./event.js";
+import { lenient, lenientBoolean } from "./fields.js";
+import { CAUSES, type Fault } from "./report.js";
+import { STATES, type State } from "./states.js";
+
+/** What people call the gateway's own rollouts, which belong to no run. */
+export const QUEUE_NAME = "queue";
+export const SORTS = ["newest", "oldest", "longest", "lowest-reward", "highest-reward"] as const;
+export const EXPORT_FORMATS = ["jsonl", "csv", "triplets"] as const;
+export const LOG_NAMES = ["stdout", "stderr", "setup", "check", "teardown", "transcript"] as const;
+export type LogName = (typeof LOG_NAMES)[number];
+
+const count = lenient(z.int().min(0));
+const run = z
+  .string()
+  .optional()
+  .describe("A run's name, or `queue` for the gateway's. Default: the current one");
+
+export const overviewQuerySchema = z.object({
+  run,
+  window: count.optional().describe("Seconds of history to plot. Default: all"),
+});
+export const listQuerySchema = z.object({
+  run,
+  state: z.enum(STATES).optional(),
+  cause: z.enum(CAUSES).optional(),
+  reason: z.string().optional(),
+  unconfirmed: lenientBoolean.optional().describe("Only those whose cleanup was not confirmed"),
+  search: z.string().max(1000).optional().describe("The start of an id, or text in the input or the error"),
+  sort: z.enum(SORTS).optional(),
+  limit: lenient(z.int().min(1).max(1000)).optional(),
+  cursor: z
+    .string()
+    .regex(/^-?[\d.]+(e[-+]?\d+)?:\d+$/)
+    .optional(),
+});
+export const offsetQuerySchema = z.object({ offset: lenient(z.int()).default(0) });
+export const exportQuerySchema = z.object({ run, format: z.enum(EXPORT_FORMATS).default("jsonl") });
+export const pruneRequestSchema = z.object({
+  run,
+  older_than_seconds: z.number().min(0),
+  unconfirmed: z.boolean().default(false).describe("Also those whose cleanup was never confirmed"),
+  dry_run: z.boolean().default(false),
+});
+
+export type OverviewQuery = z.output<typeof overviewQuerySchema>;
+export type ListQuery = z.output<typeof listQuerySchema>;
+export type ExportQuery = z.output<typeof exportQuerySchema>;
+export type PruneRequest = z.output<typeof pruneRequestSchema>;
+
+/** Times are seconds since the epoch. A rollout that was tried again counts once, as its last try. */
+export interface RunSummary extends Record<State, number> {
+  name: string;
+  /** A process is working on it, or serving it. */
+  is_live: boolean;
+  created_at: number | null;
+  total: number;
+  infrastructure_faults: number;
+  mean_reward: number | null;
+  leftovers: number;
+  /** Over the last minute. Null unless it is live. */
+  per_second: number | null;
+  seconds_left: number | null;
+}
+
+export interface TimelinePoint {
+  start: number;
+  succeeded: number;
+  failed: number;
+  mean_reward: number | null;
+  mean_duration_ms: number | null;
+}
+
+export interface Failure {
+  id: string;
+  run: string;
+  error: string | null;
+  finished_at: number;
+}
+
+export interface RunDetail {
+  name: string;
+  step_seconds: number;
+  timeline: TimelinePoint[];
+  causes: { cause: string; count: number }[];
+  reasons: { reason: string; count: number }[];
+  failures: Failure[];
+  model: {
+    calls: number;
+    failed_calls: number;
+    prompt_tokens: number;
+    completion_tokens: number;
+    mean_latency_ms: number | null;
+  };
+}
+
+export interface Overview {
+  now: number;
+  /** Live ones first, then the newest. */
+  runs: RunSummary[];
+  selected: RunDetail | null;
+  /** In any run: how many, and the latest. */
+  unconfirmed: { count: number; latest: Failure[] };
+  controllers: ControllerStatus[];
+  proxy: { paused: boolean; reason: string | null; inflight: number | null };
+}
+
+export interface RolloutSummary {
+  id: string;
+  run: string;
+  index: number | null;
+  sample: number | null;
+  try: number | null;
+  state: State;
+  is_cancelling: boolean;
+  is_unconfirmed: boolean;
+  cause: string | null;
+  fault: Fault | null;
+  error: string | null;
+  reward: number | null;
+  duration_ms: number | null;
+  leftovers: number;
+  controller: string | null;
+  created_at: number;
+  started_at: number | null;
+  finished_at: number | null;
+  /** The start of its JSON text. */
+  input_preview: string;
+}
+
+/** A page may be short, or empty, and still have a cursor: one request only searches for so long. */
+export interface RolloutPage {
+  items: RolloutSummary[];
+  cursor: string | null;
+}
+
+export interface RolloutDetail extends RolloutSummary {
+  /** JSON text, so that no reader rounds it. */
+  input: string;
+  is_input_truncated: boolean;
+  outcome: OutcomeJson | null;
+  stopped: { pid: number; name: string }[];
+  details: Record<string, unknown>;
+  activity: Activity;
+  logs: LogName[];
+}
+
+export interface LogChunk {
+  id: string;
+  base64: string;
+  offset: number;
+  next_offset: number;
+  /** The file is on another host, or was removed. This is the end that the report kept. */
+  is_tail: boolean;
+  /** Nothing more will ever follow. */
+  is_complete: boolean;
+}
+
+export interface StepPage {
+  steps: Step[];
+  next_offset: number;
+}
+
+export interface Pruned {
+  runs: string[];
+  rollouts: number;
+  log_bytes: number;
+  /** Runs that were old enough, and why each stays. */
+  kept: { run: string; reason: string }[];
+}
+
+/** Looking and steering, on a state folder or through a gateway. An id may be a unique prefix. */
+export interface Inspection {
+  overview(query: OverviewQuery): Promise<Overview>;
+  list(query: ListQuery): Promise<RolloutPage>;
+  detail(id: string): Promise<RolloutDetail>;
+  /** A negative offset counts from the end. */
+  log(id: string, name: LogName, offset: number): Promise<LogChunk>;
+  /** Takes a whole id. */
+  cancel(id: string): Promise<CancelResult>;
+  export(query: ExportQuery): Promise<AsyncIterable<string | Uint8Array>>;
+  prune(request: PruneRequest): Promise<Pruned>;
+}

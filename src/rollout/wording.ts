@@ -1,0 +1,73 @@
+// How figures and outcomes are put into words, by the commands and the dashboard alike.
+import type { RolloutDetail, RunSummary } from "./inspection.js";
+
+export const counted = (count: number, noun: string, plural = `${noun}s`): string =>
+  `${count.toLocaleString("en-US")} ${count === 1 ? noun : plural}`;
+
+/** `850ms`, `12.3s`, `4m 05s`, `2h 07m` or `7d`. */
+export function formatDuration(ms: number): string {
+  if (ms < 1000) return `${Math.round(ms)}ms`;
+  if (ms < 59_950) return `${(ms / 1000).toFixed(1)}s`;
+  if (ms >= 2 * 86_400_000) return `${Math.round(ms / 86_400_000)}d`;
+  const seconds = Math.round(ms / 1000);
+  const [amount, large, small] = seconds < 3600 ? [seconds, "m", "s"] : [Math.round(seconds / 60), "h", "m"];
+  return `${Math.floor(amount / 60)}${large} ${String(amount % 60).padStart(2, "0")}${small}`;
+}
+
+export function formatBytes(bytes: number): string {
+  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), 4);
+  const amount = bytes / 1024 ** power;
+  return `${amount.toFixed(power > 0 && amount < 10 ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+export const formatReward = (reward: number | null): string | null =>
+  reward === null ? null : String(Number(reward.toPrecision(4)));
+
+/** A generated id is told apart by its start. One that a user chose is shown whole. */
+export const shortId = (id: string): string => (/^[\da-f]{32}$/.test(id) ? id.slice(0, 8) : id);
+
+export function runStatus({
+  is_live,
+  succeeded,
+  failed,
+  total,
+}: RunSummary): "running" | "idle" | "finished" | "interrupted" {
+  const isDone = succeeded + failed >= total;
+  if (is_live) return isDone ? "idle" : "running";
+  return isDone ? "finished" : "interrupted";
+}
+
+const CAUSE_WORDS: Record<string, string> = {
+  timeout: "It ran out of time",
+  memory: "It went over its memory limit",
+  processes: "It went over its limit on processes",
+  cancelled: "It was cancelled",
+  shutdown: "It was stopped because Reins shut down",
+  "spawn-failed": "It could not be started",
+  lost: "Whatever was watching it died",
+  completed: "It finished its turn and was closed",
+};
+
+/** What became of a rollout, in sentences. */
+export function inPlainWords(rollout: RolloutDetail): string {
+  const { state, outcome, fault, is_cancelling } = rollout;
+  if (state === "queuing") return "It is waiting for a free slot.";
+  if (state === "running")
+    return is_cancelling ? "It was cancelled, and is being stopped." : "It is running.";
+  const blame =
+    fault === "infrastructure" ? ["This is not held against the agent, so it has no reward."] : [];
+  if (!outcome) return [`It ${state}, and no process's ending was reported.`, ...blame].join(" ");
+
+  const { cause, exit_code, signal, leftovers, clean, ownership } = outcome;
+  const end = signal ? `was ended by ${signal}` : exit_code === null ? "" : `exited with code ${exit_code}`;
+  const first = CAUSE_WORDS[cause];
+  const sentences = [first ? `${first}${end && `, and then ${end}`}.` : `It ${end || "ended"}.`];
+  if (leftovers)
+    sentences.push(`Reins stopped ${counted(leftovers, "leftover process", "leftover processes")}.`);
+  if (!clean) sentences.push("Cleanup was not confirmed: some of its processes may still be running.");
+  else
+    sentences.push(
+      ownership === "process-group" ? "Its process group is empty." : "Nothing is left running.",
+    );
+  return [...sentences, ...blame].join(" ");
+}

@@ -1,0 +1,124 @@
+import type { TimelinePoint } from "../rollout/inspection.js";
+import type { State } from "../rollout/states.js";
+import type { Database } from "./database.js";
+
+const POINTS_MAX = 120;
+const STEPS_SECONDS = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 86_400];
+/** The widths that the timeline is kept at. */
+const WIDTHS_SECONDS = [3600, 60, 1];
+const GROUPS_MAX = 20;
+
+export interface RunTally extends Record<State, number> {
+  run: number;
+  infrastructure_faults: number;
+  mean_reward: number | null;
+  leftovers: number;
+}
+
+export interface StoredFailure {
+  id: string;
+  run: number;
+  error: string | null;
+  finished_at: number;
+}
+
+/** Everything here reads sums, so it costs the same however many rollouts there are. */
+export class Sums {
+  constructor(private readonly database: Database) {}
+
+  /** An agent's failure without a reward counts as 0, as in a run's summary. */
+  byRun(): RunTally[] {
+    return this.database.all(`
+      SELECT run, total(count) FILTER (WHERE state = 'queuing') AS queuing,
+        total(count) FILTER (WHERE state = 'running') AS running,
+        total(count) FILTER (WHERE state = 'succeeded') AS succeeded,
+        total(count) FILTER (WHERE state = 'failed') AS failed,
+        total(count) FILTER (WHERE fault = 'infrastructure') AS infrastructure_faults,
+        iif(sum(rewards) > 0, sum(reward_sum) / sum(iif(fault = 'agent', count, rewards)), NULL) AS mean_reward,
+        total(leftovers) AS leftovers
+      FROM tallies WHERE NOT is_retried GROUP BY run`);
+  }
+
+  /** Over every run. No label that it groups by has more than a few values. */
+  byEnding(): {
+    state: State;
+    cause: string;
+    fault: string;
+    count: number;
+    leftovers: number;
+    duration_ms: number;
+  }[] {
+    return this.database.all(`
+      SELECT state, cause, fault, sum(count) AS count, sum(leftovers) AS leftovers,
+        sum(duration_ms_sum) AS duration_ms
+      FROM tallies GROUP BY state, cause, fault`);
+  }
+
+  causes(run: number): { cause: string; count: number }[] {
+    return this.database.all(
+      `SELECT cause, sum(count) AS count FROM tallies WHERE run = ? AND state IN ('succeeded', 'failed')
+       GROUP BY cause HAVING sum(count) > 0 ORDER BY 2 DESC`,
+      run,
+    );
+  }
+
+  reasons(run: number): { reason: string; count: number }[] {
+    return this.database.all(
+      `SELECT reason, sum(count) AS count FROM tallies WHERE run = ? AND state = 'failed'
+       GROUP BY reason HAVING sum(count) > 0 ORDER BY 2 DESC LIMIT ${GROUPS_MAX}`,
+      run,
+    );
+  }
+
+  latestFailures(run: number, limit: number): StoredFailure[] {
+    const sql =
+      "SELECT id, run, error, finished_at FROM failures WHERE run = ? ORDER BY finished_at DESC LIMIT ?";
+    return this.database.all(sql, run, limit);
+  }
+
+  unconfirmed(limit: number): { count: number; latest: StoredFailure[] } {
+    const from = "FROM failures INDEXED BY failures_unclean WHERE is_unclean";
+    return {
+      count: this.database.get<{ count: number }>(`SELECT count(*) AS count ${from}`)?.count ?? 0,
+      latest: this.database.all(
+        `SELECT id, run, error, finished_at ${from} ORDER BY finished_at DESC LIMIT ?`,
+        limit,
+      ),
+    };
+  }
+
+  /** The seconds in which the run's first and last rollouts ended. */
+  span(run: number): { first: number; last: number } | undefined {
+    const from = "FROM timeline WHERE run = @run AND width_seconds = 1";
+    const sql = `SELECT (SELECT min(start) ${from}) AS first, (SELECT max(start) ${from}) AS last`;
+    const span = this.database.get<{ first: number | null; last: number }>(sql, { run });
+    return span?.first == null ? undefined : { first: span.first, last: span.last };
+  }
+
+  finishedSince(run: number, second: number): number {
+    const sql =
+      "SELECT total(succeeded + failed) AS count FROM timeline WHERE run = ? AND width_seconds = 1 AND start >= ?";
+    return this.database.get<{ count: number }>(sql, run, second)?.count ?? 0;
+  }
+
+  /** Evenly spaced, with the empty steps filled in. */
+  timeline(run: number, from: number, to: number): { step_seconds: number; timeline: TimelinePoint[] } {
+    const least = (to - from) / POINTS_MAX;
+    const step = STEPS_SECONDS.find((seconds) => seconds >= least) ?? Math.ceil(least / 86_400) * 86_400;
+    const first = Math.floor(from / step) * step;
+    const points = this.database.all<TimelinePoint>(
+      `SELECT start - start % CAST(@step AS INTEGER) AS start, sum(succeeded) AS succeeded, sum(failed) AS failed,
+         sum(reward_sum) / sum(rewards) AS mean_reward, sum(duration_ms_sum) / sum(durations) AS mean_duration_ms
+       FROM timeline WHERE run = @run AND width_seconds = @width AND timeline.start >= @first GROUP BY 1`,
+      { run, step, first, width: WIDTHS_SECONDS.find((width) => width <= step) },
+    );
+    const byStart = new Map(points.map((point) => [point.start, point]));
+    const timeline = Array.from({ length: Math.floor((to - first) / step) + 1 }, (_, index) => {
+      const start = first + index * step;
+      return (
+        byStart.get(start) ?? { start, succeeded: 0, failed: 0, mean_reward: null, mean_duration_ms: null }
+      );
+    });
+    return { step_seconds: step, timeline };
+  }
+}

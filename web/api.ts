@@ -1,0 +1,59 @@
+const KEY_ITEM = "reins key";
+const ANSWER_MS_MAX = 10_000;
+
+/** `status` is null if no answer came. */
+export class ApiError extends Error {
+  constructor(
+    message: string,
+    readonly status: number | null,
+  ) {
+    super(message);
+  }
+}
+
+/** Kept for this tab alone, and sent as a header: never in a URL, and never as a cookie that another site could use. */
+export const storedKey = (): string | null => sessionStorage.getItem(KEY_ITEM);
+
+export function storeKey(key: string | null): void {
+  if (key === null) sessionStorage.removeItem(KEY_ITEM);
+  else sessionStorage.setItem(KEY_ITEM, key);
+}
+
+export type Query = Record<string, string | number | null | undefined>;
+
+export function withQuery(path: string, query: Query): string {
+  const given = Object.entries(query).flatMap(([name, value]) =>
+    value == null || value === "" ? [] : [[name, String(value)]],
+  );
+  return given.length > 0 ? `${path}?${new URLSearchParams(given)}` : path;
+}
+
+/** Relative, so that the page also works behind a proxy that adds a prefix. */
+async function ask<Answer>(path: string, init: RequestInit): Promise<Answer> {
+  const key = storedKey();
+  let response: Response;
+  let answer: { detail?: unknown };
+  try {
+    response = await fetch(`api/reins/${path}`, {
+      ...init,
+      headers: key ? { authorization: `Bearer ${key}` } : {},
+    });
+    answer = await response.json();
+  } catch {
+    throw new ApiError("Reins is not answering.", null);
+  }
+  if (response.ok) return answer as Answer;
+  throw new ApiError(
+    typeof answer.detail === "string" ? answer.detail : "That address is not valid.",
+    response.status,
+  );
+}
+
+export const get = <Answer>(path: string, query: Query = {}): Promise<Answer> =>
+  ask(withQuery(path, query), { signal: AbortSignal.timeout(ANSWER_MS_MAX) });
+
+export const post = <Answer>(path: string, body: object = {}): Promise<Answer> =>
+  ask(path, { method: "POST", body: JSON.stringify(body) });
+
+export const rolloutPath = (id: string): string => `rollouts/${encodeURIComponent(id)}`;
+export const sessionPath = (id: string): string => `sessions/${encodeURIComponent(id)}`;

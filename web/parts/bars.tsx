@@ -1,0 +1,45 @@
+import type { VNode } from "preact";
+import type { RunSummary } from "../../src/rollout/inspection.js";
+import { number } from "./basics.js";
+
+const percent = (part: number, whole: number): string => `${(100 * part) / Math.max(whole, 1)}%`;
+
+export const Progress = ({ run }: { run: RunSummary }): VNode => (
+  <div
+    class="progress"
+    role="progressbar"
+    aria-label={`Progress of ${run.name}`}
+    aria-valuemax={run.total}
+    aria-valuenow={run.succeeded + run.failed}
+  >
+    <span class="good" style={{ width: percent(run.succeeded, run.total) }} />
+    <span class="bad" style={{ width: percent(run.failed, run.total) }} />
+    <span class="active" style={{ width: percent(run.running, run.total) }} />
+  </div>
+);
+
+export interface Share {
+  label: string;
+  count: number;
+  href: string;
+  isBad: boolean;
+  isSelected?: boolean;
+}
+
+/** Groups by size. Each leads to its rollouts. */
+export function Shares({ shares }: { shares: Share[] }): VNode {
+  const most = Math.max(...shares.map(({ count }) => count));
+  return (
+    <ul class="shares">
+      {shares.map(({ label, count, href, isBad, isSelected }) => (
+        <li key={label}>
+          <a href={href} aria-current={isSelected || undefined} title={label}>
+            <span class={`bar ${isBad ? "bad" : ""}`} style={{ width: percent(count, most) }} />
+            <span class="label">{label}</span>
+            <span class="count">{number(count)}</span>
+          </a>
+        </li>
+      ))}
+    </ul>
+  );
+}

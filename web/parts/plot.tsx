@@ -1,0 +1,131 @@
+import type { VNode } from "preact";
+import { useEffect, useRef, useState } from "preact/hooks";
+import UPlot from "uplot";
+import { Card, clockTime, Empty } from "./basics.js";
+
+const HEIGHT = 150;
+
+export interface Line {
+  /** A colour of the theme. */
+  tone: "good" | "bad" | "active" | "accent";
+  values: (number | null)[];
+}
+
+interface PlotProps {
+  title: string;
+  times: number[];
+  lines: Line[];
+  format(value: number): string;
+  empty: string;
+}
+
+export function Plot({ title, times, lines, format, empty }: PlotProps): VNode {
+  const [pointedAt, setPointedAt] = useState<number | null>(null);
+  const latest = lines[0]?.values.findLastIndex((value) => value !== null) ?? -1;
+  const at = pointedAt ?? latest;
+  const reading = lines.map(({ tone, values }) => {
+    const value = values[at];
+    return (
+      value != null && (
+        <b key={tone} class={`text-${tone}`}>
+          {format(value)}
+        </b>
+      )
+    );
+  });
+  return (
+    <Card
+      title={title}
+      aside={latest >= 0 && [...reading, <span key="time">{clockTime(times[at] ?? 0)}</span>]}
+    >
+      {latest < 0 ? (
+        <Empty>{empty}</Empty>
+      ) : (
+        <Canvas {...{ title, times, lines, format }} onPoint={setPointedAt} />
+      )}
+    </Card>
+  );
+}
+
+function Canvas({
+  title,
+  times,
+  lines,
+  format,
+  onPoint,
+}: Omit<PlotProps, "empty"> & { onPoint(index: number | null): void }): VNode {
+  const holder = useRef<HTMLDivElement>(null);
+  const plot = useRef<UPlot | undefined>(undefined);
+
+  useEffect(() => {
+    const element = holder.current as HTMLDivElement;
+    // A canvas cannot use the theme's variables, so they are resolved at each drawing.
+    const colour =
+      (name: string, opacity = 1) =>
+      (): string => {
+        element.style.color = `var(--${name})`;
+        return getComputedStyle(element).color.replace("rgb", "rgba").replace(")", `, ${opacity})`);
+      };
+    const axis = { stroke: colour("muted"), font: "11px system-ui", ticks: { show: false }, gap: 4 };
+    const options: UPlot.Options = {
+      width: element.clientWidth,
+      height: HEIGHT,
+      padding: [8, 24, 0, 0],
+      legend: { show: false },
+      cursor: { y: false, drag: { x: false } },
+      hooks: { setCursor: [({ cursor }) => onPoint(cursor.idx ?? null)] },
+      scales: {
+        x: { range: (_, least, most) => [least, Math.max(most, least + 1)] },
+        y: { range: (_, least, most) => [Math.min(least, 0), most > 0 ? most * 1.1 : 1] },
+      },
+      axes: [
+        {
+          ...axis,
+          size: 24,
+          space: 80,
+          incrs: TIME_STEPS,
+          grid: { show: false },
+          values: (_, ticks, _axis, _space, step) => ticks.map((tick) => timeLabel(tick, step)),
+        },
+        {
+          ...axis,
+          size: 56,
+          space: 32,
+          grid: { stroke: colour("line"), width: 1 },
+          values: (_, ticks) => ticks.map(format),
+        },
+      ],
+      series: [
+        {},
+        ...lines.map(({ tone }) => ({
+          stroke: colour(tone),
+          fill: colour(tone, 0.1),
+          width: 1.75,
+          spanGaps: true,
+          points: { show: (self: UPlot) => self.data[0].length < 12, size: 5, fill: colour(tone) },
+        })),
+      ],
+    };
+    const made = new UPlot(options, [[], ...lines.map(() => [])], element);
+    plot.current = made;
+    const resizing = new ResizeObserver(() => made.setSize({ width: element.clientWidth, height: HEIGHT }));
+    resizing.observe(element);
+    return () => {
+      resizing.disconnect();
+      made.destroy();
+    };
+  }, []);
+
+  useEffect(() => plot.current?.setData([times, ...lines.map(({ values }) => values)]));
+  return <div class="plot" ref={holder} role="img" aria-label={`${title} over time`} />;
+}
+
+const TIME_STEPS = [
+  1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 10_800, 21_600, 86_400, 604_800, 2_592_000,
+];
+
+function timeLabel(seconds: number, step: number): string {
+  if (step >= 86_400)
+    return new Date(seconds * 1000).toLocaleDateString("en-GB", { day: "numeric", month: "short" });
+  return clockTime(seconds).slice(0, step < 60 ? 8 : 5);
+}

@@ -1,0 +1,42 @@
+import type { ComponentChildren, VNode } from "preact";
+
+export interface Column<Row> {
+  title: string;
+  cell(row: Row): ComponentChildren;
+  /** `number` aligns right. `fill` takes the spare width, and is cut to one line. */
+  kind?: "number" | "fill";
+}
+
+interface TableProps<Row> {
+  rows: readonly Row[];
+  columns: readonly Column<Row>[];
+  keyOf(row: Row): string | number;
+  isSelected?(row: Row): boolean;
+}
+
+export const Table = <Row,>({ rows, columns, keyOf, isSelected }: TableProps<Row>): VNode => (
+  <div class="scroller">
+    <table>
+      <thead>
+        <tr>
+          {columns.map(({ title, kind }) => (
+            <th key={title} scope="col" class={kind}>
+              {title}
+            </th>
+          ))}
+        </tr>
+      </thead>
+      <tbody>
+        {rows.map((row) => (
+          <tr key={keyOf(row)} aria-current={isSelected?.(row) || undefined}>
+            {columns.map(({ title, kind, cell }) => (
+              <td key={title} class={kind}>
+                {cell(row)}
+              </td>
+            ))}
+          </tr>
+        ))}
+      </tbody>
+    </table>
+  </div>
+);

@@ -1,0 +1,51 @@
+import type { VNode } from "preact";
+import type { Step } from "../../src/rollout/conversation.js";
+import type { RolloutDetail } from "../../src/rollout/inspection.js";
+import { clockTime, duration } from "./basics.js";
+
+interface Moment {
+  at: number | null;
+  what: string;
+  detail?: string | null;
+  tone?: string;
+}
+
+function momentOf(step: Step): Moment {
+  if (step.type === "event") return { at: step.timestamp, what: step.name, detail: step.data };
+  const tools = step.answer.flatMap(({ tool_calls }) => tool_calls.map(({ name }) => name));
+  const detail = step.error ?? [duration(step.latency_ms), ...tools].join(" · ");
+  return { at: step.timestamp, what: "Model answered", detail, tone: step.error ? "bad" : undefined };
+}
+
+export function Timeline({ rollout, steps }: { rollout: RolloutDetail; steps: Step[] }): VNode {
+  const { created_at, started_at, finished_at, state } = rollout;
+  const moments: Moment[] = [
+    { at: created_at, what: "Queued" },
+    { at: started_at, what: "Started", detail: rollout.controller, tone: "active" },
+    ...steps.map(momentOf),
+    {
+      at: finished_at,
+      what: state === "failed" ? "Failed" : "Succeeded",
+      detail: rollout.cause,
+      tone: state === "failed" ? "bad" : "good",
+    },
+  ];
+  const origin = started_at ?? Infinity;
+  return (
+    <ol class="timeline">
+      {moments
+        .flatMap(({ at, ...moment }) => (at === null ? [] : { at, ...moment }))
+        .sort((a, b) => a.at - b.at)
+        .map(({ at, what, detail, tone }, index) => (
+          <li key={index} class={tone}>
+            <span class="what" title={detail ?? undefined}>
+              {what} <span class="muted">{detail}</span>
+            </span>
+            <time title={new Date(at * 1000).toISOString()}>
+              {at > origin ? `+${duration((at - origin) * 1000)}` : clockTime(at)}
+            </time>
+          </li>
+        ))}
+    </ol>
+  );
+}

@@ -1,0 +1,173 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import type { Overview, RolloutPage, RolloutSummary, SORTS } from "../../src/rollout/inspection.js";
+import { STATES } from "../../src/rollout/states.js";
+import { formatReward } from "../../src/rollout/wording.js";
+import { get, type Query } from "../api.js";
+import { useLive } from "../live.js";
+import { go, linkTo, type Place } from "../location.js";
+import { Shares } from "../parts/bars.js";
+import { ago, Badge, Card, duration, Empty, NONE, Pending, RolloutLink } from "../parts/basics.js";
+import { type Column, Table } from "../parts/table.js";
+
+const PAGE_LENGTH = 50;
+const SORT_LABELS: Record<(typeof SORTS)[number], string> = {
+  newest: "Newest first",
+  oldest: "Oldest first",
+  longest: "Longest first",
+  "lowest-reward": "Lowest reward first",
+  "highest-reward": "Highest reward first",
+};
+
+/** A search goes on, request by request, until the page is full or there is nothing left to search. */
+interface Found extends RolloutPage {
+  isSearching: boolean;
+  wasSlow: boolean;
+}
+
+async function search(query: Query, found: Found | undefined): Promise<Found> {
+  const sofar = found?.isSearching ? found : undefined;
+  const limit = PAGE_LENGTH - (sofar?.items.length ?? 0);
+  const page = await get<RolloutPage>("rollouts", { ...query, cursor: sofar?.cursor ?? query.cursor, limit });
+  const items = [...(sofar?.items ?? []), ...page.items];
+  return {
+    items,
+    cursor: page.cursor,
+    isSearching: page.cursor !== null && items.length < PAGE_LENGTH,
+    wasSlow: sofar !== undefined,
+  };
+}
+
+export function RolloutsView({ overview, place }: { overview: Overview; place: Place }): VNode {
+  const { selected, now } = overview;
+  const query: Place["query"] = { ...place.query, run: selected?.name };
+  const linkWith = (changes: Query): string =>
+    linkTo("rollouts", { ...query, cursor: undefined, ...changes });
+  const list = useLive<Found>(JSON.stringify(query), {
+    load: (found) => search(query, found),
+    // A search that took many requests is not repeated every second.
+    next: ({ isSearching, wasSlow }) => (isSearching ? "now" : wasSlow ? "never" : "later"),
+  });
+  const choice = (name: string, label: string, options: [string, string][]): VNode => (
+    <select
+      aria-label={label}
+      value={query[name] ?? options[0]?.[0]}
+      onChange={({ currentTarget }) =>
+        go(linkWith({ [name]: currentTarget.value, reason: name === "state" ? undefined : query.reason }))
+      }
+    >
+      {options.map(([value, text]) => (
+        <option key={value} value={value}>
+          {text}
+        </option>
+      ))}
+    </select>
+  );
+  const same = (values: readonly string[]): [string, string][] => values.map((value) => [value, value]);
+  const causes = new Set(
+    [...(selected?.causes.map(({ cause }) => cause) ?? []), query.cause ?? ""].filter(Boolean),
+  );
+  const isFiltered = ["state", "cause", "reason", "search", "unconfirmed"].some((name) => query[name]);
+  const reasons = selected?.reasons ?? [];
+
+  return (
+    <>
+      <div class="title">
+        <h1>Rollouts</h1>
+        {query.unconfirmed && <Badge state="unconfirmed" />}
+        {isFiltered && <a href={linkTo("rollouts", { run: query.run })}>Clear filters</a>}
+      </div>
+      <div class="filters">
+        <SearchBox
+          key={query.search}
+          text={query.search}
+          onSearch={(text) => go(linkWith({ search: text }))}
+        />
+        {overview.runs.length > 1 && choice("run", "Run", same(overview.runs.map(({ name }) => name)))}
+        {choice("state", "State", [["", "Any state"], ...same(STATES)])}
+        {choice("cause", "Cause", [["", "Any cause"], ...same([...causes])])}
+        {choice("sort", "Order", Object.entries(SORT_LABELS))}
+      </div>
+      {reasons.length > 0 && (query.state ?? "failed") === "failed" && (
+        <Card title="Failures by reason">
+          <Shares
+            shares={reasons.map(({ reason, count }) => ({
+              label: reason || "No reason given",
+              count,
+              href: linkWith({ state: "failed", reason: reason === query.reason ? undefined : reason }),
+              isBad: true,
+              isSelected: reason === query.reason,
+            }))}
+          />
+        </Card>
+      )}
+      <section class="card" aria-label="Rollouts">
+        {!list.data && <Pending {...list} />}
+        {!!list.data?.items.length && (
+          <Table rows={list.data.items} keyOf={({ id }) => id} columns={columns(now)} />
+        )}
+        {list.data?.isSearching && <Empty>Searching…</Empty>}
+        {list.data?.items.length === 0 && !list.data.isSearching && (
+          <Empty>
+            {isFiltered ? "No rollout matches." : "There are none here."}{" "}
+            {query.run === "queue" && "A trainer deletes rollouts once it has read them."}
+          </Empty>
+        )}
+      </section>
+      <nav class="pages" aria-label="Pages">
+        {query.cursor && <a href={linkWith({})}>← First page</a>}
+        {list.data?.cursor && !list.data.isSearching && (
+          <a href={linkWith({ cursor: list.data.cursor })}>Next page →</a>
+        )}
+      </nav>
+    </>
+  );
+}
+
+function SearchBox({ text = "", onSearch }: { text?: string; onSearch(text: string): void }): VNode {
+  const [typed, setTyped] = useState(text);
+  const submit = (event: Event): void => {
+    event.preventDefault();
+    onSearch(typed.trim());
+  };
+  return (
+    <form onSubmit={submit}>
+      <input
+        type="search"
+        aria-label="Search"
+        placeholder="Search ids, inputs and errors  ( / )"
+        value={typed}
+        onInput={({ currentTarget }) => setTyped(currentTarget.value)}
+      />
+    </form>
+  );
+}
+
+const columns = (now: number): Column<RolloutSummary>[] => [
+  { title: "Rollout", cell: ({ id }) => <RolloutLink id={id} /> },
+  { title: "Task", kind: "number", cell: ({ index }) => index ?? NONE },
+  {
+    title: "State",
+    cell: (row) => (
+      <Badge state={row.is_unconfirmed ? "unconfirmed" : row.is_cancelling ? "stopping" : row.state} />
+    ),
+  },
+  { title: "Cause", cell: ({ cause }) => cause ?? NONE },
+  {
+    title: "Error or input",
+    kind: "fill",
+    cell: ({ error, input_preview }) => error ?? <span class="muted">{input_preview}</span>,
+  },
+  { title: "Reward", kind: "number", cell: ({ reward }) => formatReward(reward) ?? NONE },
+  {
+    title: "Duration",
+    kind: "number",
+    cell: (row) =>
+      duration(row.state === "running" && row.started_at ? (now - row.started_at) * 1000 : row.duration_ms),
+  },
+  {
+    title: "Changed",
+    kind: "number",
+    cell: (row) => <span class="muted">{ago(row.finished_at ?? row.started_at ?? row.created_at, now)}</span>,
+  },
+];
