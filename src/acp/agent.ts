@@ -32,7 +32,7 @@ const EXIT_WAIT_MS = 500;
 export interface AgentOwner extends Pick<WireListener, "onUpdate"> {
   /** Answers the agent's requests. */
   app: ClientApp;
-  /** Asks the agent to wind up, at the start of a graceful stop. */
+  /** Asks the agent to wind up, in a graceful stop, once its turn has ended. */
   takeLeave(): Promise<unknown>;
   /** The agent has ended or failed, and must be stopped. */
   onFailure(): void;
@@ -45,6 +45,7 @@ export class Agent implements Stoppable {
   readonly #stderr = new TextTail(STDERR_TAIL_BYTES);
   readonly #impatience = new AbortController();
   #ending: { cause: Cause; fault?: string } | undefined;
+  #lastTurn: Promise<unknown> | undefined;
   #courtesy: Promise<unknown> | undefined;
   #outcome: Outcome | undefined;
 
@@ -108,7 +109,9 @@ export class Agent implements Stoppable {
     const giveUp = (): void => this.fail(`did not answer ${method} within ${timeoutMs} ms`, "timeout");
     const cancelDeadline = timeoutMs > 0 ? this.clock.after(timeoutMs, giveUp) : undefined;
     try {
-      const response = await this.#connection.agent.request(method, params);
+      const answer = this.#connection.agent.request(method, params);
+      if (method === "session/prompt") this.#lastTurn = answer.catch(() => {});
+      const response = await answer;
       if (RESPONSE_SCHEMAS[method]?.safeParse(response).success === false) {
         this.fail(`sent a malformed answer to ${method}: ${quoted(JSON.stringify(response))}`);
       }
@@ -161,6 +164,7 @@ export class Agent implements Stoppable {
   async #askToLeave(): Promise<void> {
     const { signal } = this.#impatience;
     const ask = async (): Promise<void> => {
+      await this.#lastTurn;
       await this.owner.takeLeave().catch(() => {});
       this.tree.stdin?.end();
       await pause(EXIT_WAIT_MS, signal, this.clock);

@@ -37,7 +37,7 @@ export class Instance implements Stoppable {
   established: Established | undefined;
   readonly #agentScope: Scope<Agent>;
   readonly #closing = new AbortController();
-  #turn: { updates: BufferedTurn; answer: Promise<unknown> } | undefined;
+  #turn: BufferedTurn | undefined;
 
   constructor(
     private readonly options: SessionOptions & { cwd: string },
@@ -56,28 +56,27 @@ export class Instance implements Stoppable {
     return [...this.#agentScope.members().map(({ tree }) => tree), ...this.terminals.liveTrees()];
   }
 
-  async prompt(prompt: ContentBlock[], updates: BufferedTurn, timeoutMs = 0): Promise<PromptResponse> {
+  async prompt(prompt: ContentBlock[], turn: BufferedTurn, timeoutMs = 0): Promise<PromptResponse> {
     const {
       agent,
       established: { sessionId },
     } = await this.ready;
-    if (updates.cancellation.aborted) return { stopReason: "cancelled" };
+    if (turn.cancellation.aborted) return { stopReason: "cancelled" };
     let cancelDeadline: (() => void) | undefined;
     const cancel = (): void => {
       agent.cancelTurn(sessionId);
       const giveUp = (): void => agent.fail(`did not end its turn within ${CANCEL_MS} ms of being cancelled`);
       cancelDeadline = this.runtime.clock.after(CANCEL_MS, giveUp);
     };
-    updates.cancellation.addEventListener("abort", cancel);
-    const answer = agent.request("session/prompt", { sessionId, prompt }, timeoutMs);
-    this.#turn = { updates, answer };
+    turn.cancellation.addEventListener("abort", cancel);
+    this.#turn = turn;
     try {
-      const response = await answer;
+      const response = await agent.request("session/prompt", { sessionId, prompt }, timeoutMs);
       if (response.stopReason === "cancelled") this.work.noteCancelledTurn();
       return response;
     } finally {
       this.#turn = undefined;
-      updates.cancellation.removeEventListener("abort", cancel);
+      turn.cancellation.removeEventListener("abort", cancel);
       cancelDeadline?.();
     }
   }
@@ -85,7 +84,7 @@ export class Instance implements Stoppable {
   /** The agent and the terminals are stopped side by side, so that neither can hold up the other. */
   async stop(options?: StopOptions): Promise<void> {
     if (this.state.phase === "starting" || this.state.phase === "open") this.state = { phase: "stopping" };
-    this.#turn?.updates.cancel();
+    this.#turn?.cancel();
     this.#closing.abort();
     const results = await Promise.allSettled([this.#agentScope.stop(options), this.terminals.stop(options)]);
     const failures = results.flatMap((result) => (result.status === "rejected" ? [result.reason] : []));
@@ -119,7 +118,7 @@ export class Instance implements Stoppable {
       permissions: this.permissions,
       admit: (sessionId) => this.#admit(sessionId),
       cancellation: () => {
-        const signal = this.#turn?.updates.cancellation ?? this.#closing.signal;
+        const signal = this.#turn?.cancellation ?? this.#closing.signal;
         // One listener for each open question, of which the wire allows only so many.
         setMaxListeners(0, signal);
         return signal;
@@ -148,11 +147,10 @@ export class Instance implements Stoppable {
       if (update.sessionUpdate === "current_mode_update") noteMode(this.established, update.currentModeId);
     }
     if (this.established || !this.earlier) this.options.onUpdate?.(update);
-    return this.#turn?.updates.push(update, size);
+    return this.#turn?.push(update, size);
   }
 
   async #takeLeave(): Promise<void> {
-    await this.#turn?.answer.catch(() => {});
     const { agent, established } = this;
     if (!established?.agentInfo.agentCapabilities?.sessionCapabilities?.close) return;
     await agent?.request("session/close", { sessionId: established.sessionId }, 0);
