@@ -96,7 +96,9 @@ async function takeTurn(
 function verdictOn(error: unknown, ifRefused: Verdict): Verdict {
   if (error instanceof RefusalError) return { ...ifRefused, error: error.message };
   if (!(error instanceof AgentError)) throw error;
-  return error.isViolation ? { error: error.reason, isInfrastructureFault: false } : {};
+  if (error.isViolation) return { error: error.reason, isInfrastructureFault: false };
+  // For a command, exit 0 would be success.
+  return error.outcome.cause === "exit" && error.outcome.exitCode === 0 ? { error: error.reason } : {};
 }
 
 /** A message stands exactly as it passed. Anything else that the agent printed is kept as text. */
