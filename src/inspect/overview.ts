@@ -5,7 +5,7 @@ import { type RunTally, type StoredFailure, Sums } from "../store/sums.js";
 import { chosenRun, nameOfRun } from "./names.js";
 
 const RATE_SECONDS = 60;
-const FAILURES_SHOWN_MAX = 8;
+const FAILURES_SHOWN_MAX = 6;
 
 export function overviewOf(store: Store, query: OverviewQuery, inflight: number | null): Overview {
   const sums = new Sums(store.database);
@@ -70,11 +70,13 @@ function detailOf(
 ): RunDetail {
   const span = sums.span(run);
   const to = Math.max(now ?? 0, span?.last ?? 0);
+  const causes = sums.causes(run);
+  const finished = causes.reduce((sum, { count }) => sum + count, 0);
   const { latency_ms_sum, ...model } = store.events.modelTally(run);
   return {
     name: nameOfRun(store, run),
-    ...(span ? sums.timeline(run, Math.max(span.first, to - window), to) : { step_seconds: 1, timeline: [] }),
-    causes: sums.causes(run),
+    ...(span ? sums.timeline(run, Math.max(span.first, to - window), to, finished) : { step_seconds: 1, timeline: [] }),
+    causes,
     reasons: sums.reasons(run),
     failures: named(store, sums.latestFailures(run, FAILURES_SHOWN_MAX)),
     model: { ...model, mean_latency_ms: model.calls > 0 ? latency_ms_sum / model.calls : null },

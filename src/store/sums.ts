@@ -2,7 +2,10 @@ import type { TimelinePoint } from "../rollout/inspection.js";
 import type { State } from "../rollout/states.js";
 import type { Database } from "./database.js";
 
+const POINTS_MIN = 12;
 const POINTS_MAX = 120;
+/** The mean of fewer is mostly noise. */
+const ROLLOUTS_A_POINT = 15;
 const STEPS_SECONDS = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 86_400];
 /** The widths that the timeline is kept at. */
 const WIDTHS_SECONDS = [3600, 60, 1];
@@ -102,8 +105,8 @@ export class Sums {
   }
 
   /** Evenly spaced, with the empty steps filled in. */
-  timeline(run: number, from: number, to: number): { step_seconds: number; timeline: TimelinePoint[] } {
-    const least = (to - from) / POINTS_MAX;
+  timeline(run: number, from: number, to: number, finished: number): { step_seconds: number; timeline: TimelinePoint[] } {
+    const least = (to - from) / Math.min(Math.max(finished / ROLLOUTS_A_POINT, POINTS_MIN), POINTS_MAX);
     const step = STEPS_SECONDS.find((seconds) => seconds >= least) ?? Math.ceil(least / 86_400) * 86_400;
     const first = Math.floor(from / step) * step;
     const points = this.database.all<TimelinePoint>(

@@ -8,6 +8,8 @@ const HEIGHT = 150;
 export interface Line {
   /** A colour of the theme. */
   tone: "good" | "bad" | "active" | "accent";
+  /** Needed where a plot has two. */
+  label?: string;
   values: (number | null)[];
 }
 
@@ -23,12 +25,12 @@ export function Plot({ title, times, lines, format, empty }: PlotProps): VNode {
   const [pointedAt, setPointedAt] = useState<number | null>(null);
   const latest = lines[0]?.values.findLastIndex((value) => value !== null) ?? -1;
   const at = pointedAt ?? latest;
-  const reading = lines.map(({ tone, values }) => {
+  const reading = lines.map(({ tone, label, values }) => {
     const value = values[at];
     return (
       value != null && (
         <b key={tone} class={`text-${tone}`}>
-          {format(value)}
+          {format(value)} {label}
         </b>
       )
     );
@@ -66,7 +68,7 @@ function Canvas({
         element.style.color = `var(--${name})`;
         return getComputedStyle(element).color.replace("rgb", "rgba").replace(")", `, ${opacity})`);
       };
-    const axis = { stroke: colour("muted"), font: "11px system-ui", ticks: { show: false }, gap: 4 };
+    const axis = { stroke: colour("muted"), font: "11px Inter, system-ui", ticks: { show: false }, gap: 4 };
     const options: UPlot.Options = {
       width: element.clientWidth,
       height: HEIGHT,
@@ -81,7 +83,7 @@ function Canvas({
       axes: [
         {
           ...axis,
-          size: 24,
+          size: 28, gap: 9,
           space: 80,
           incrs: TIME_STEPS,
           grid: { show: false },

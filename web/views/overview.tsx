@@ -59,7 +59,7 @@ function Run({
   return (
     <>
       <div class="title">
-        <h1>{run.name}</h1>
+        <h1>{run.created_at === null ? "Gateway queue" : run.name}</h1>
         <Badge state={runStatus(run)} />
         <nav class="segments" aria-label="Time shown">
           {Object.entries(WINDOWS).map(([label, seconds]) => (
@@ -99,13 +99,13 @@ function Run({
       </section>
       <div class="columns three">
         <Plot
-          title="Endings a second"
+          title="Per second"
           times={times}
           format={rounded}
           empty="Nothing has ended yet."
           lines={[
-            { tone: "good", values: perSecond("succeeded") },
-            { tone: "bad", values: perSecond("failed") },
+            { tone: "good", label: "ok", values: perSecond("succeeded") },
+            { tone: "bad", label: "failed", values: perSecond("failed") },
           ]}
         />
         <Plot

@@ -8,6 +8,9 @@ import { Action, ago, Badge, Card, duration, Empty, Facts, NONE, Pending } from 
 import { Plot } from "../parts/plot.js";
 import { Table } from "../parts/table.js";
 
+/** Plotted in these, so that the axis gets round numbers. */
+const MEBIBYTE = 2 ** 20;
+
 const memory = (bytes: number | null): string => (bytes === null ? NONE : formatBytes(bytes));
 
 export const SessionLink = ({ id }: { id: string }): VNode => (
@@ -103,9 +106,9 @@ export function SessionView({ id, now }: { id: string; now: number }): VNode {
         <Plot
           title="Memory"
           times={times}
-          format={formatBytes}
+          format={(mebibytes) => formatBytes(mebibytes * MEBIBYTE)}
           empty="No sample yet."
-          lines={[{ tone: "active", values: history.map((sample) => sample.memory_bytes) }]}
+          lines={[{ tone: "active", values: history.map(({ memory_bytes }) => memory_bytes && memory_bytes / MEBIBYTE) }]}
         />
         <Plot
           title="CPU"
