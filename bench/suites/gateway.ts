@@ -1,25 +1,10 @@
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { Scope } from "../../src/index.js";
-import { RawJson } from "../../src/rollout/raw-json.js";
-import { bareReport } from "../../src/rollout/report.js";
-import { Store } from "../../src/store/store.js";
 import { type Figure, sideBySide } from "../figure.js";
-import {
-  hasPeer,
-  type Load,
-  NO_PEER,
-  rates,
-  requestsPerSecond,
-  type Server,
-  startServer,
-} from "../gateway/servers.js";
+import { input, QUEUED, residentMebibytes, serveHistory } from "../gateway/history.js";
+import { hasPeer, type Load, NO_PEER, rates, requestsPerSecond, startServer } from "../gateway/servers.js";
 
 const ROUNDS = 3;
 const BATCH_LENGTH = 1000;
-const QUEUED = 100;
-const input = { data_id: "d", question: "What is the sum of the first hundred odd numbers?" };
 
 export async function* measure(): AsyncIterable<Figure> {
   if (hasPeer()) yield* besidePeer();
@@ -84,33 +69,11 @@ async function* withHistory(): AsyncIterable<Figure> {
     target: { atMost: 1.5 },
     detail: `${listMs.large.toFixed(2)} ms and ${listMs.small.toFixed(2)} ms for ${QUEUED} rollouts`,
   };
-  const mebibytes = async ({ tree }: Server): Promise<number> =>
-    ((await tree.inspect()).memoryBytes ?? Number.NaN) / 2 ** 20;
-  const [smallSize, largeSize] = [await mebibytes(small), await mebibytes(large)];
+  const [smallSize, largeSize] = [await residentMebibytes(small), await residentMebibytes(large)];
   yield {
     name: "Memory, 1,000,000 stored over 100,000",
     value: largeSize / smallSize,
     target: { atMost: 1.3 },
     detail: `${largeSize.toFixed(0)} MiB and ${smallSize.toFixed(0)} MiB`,
   };
-}
-
-/** A gateway on a folder of finished rollouts, with a few queued. */
-async function serveHistory(scope: Scope, count: number): Promise<Server> {
-  const folder = mkdtempSync(join(tmpdir(), "reins-bench-"));
-  scope.defer(() => rmSync(folder, { recursive: true, force: true }));
-  const store = new Store(folder);
-  const [item, report] = [{ input: RawJson.of(input) }, bareReport("succeeded", null)];
-  for (let stored = 0; stored < count; stored += 50_000) {
-    await store.write(() => {
-      for (let index = 0; index < 50_000; index++) {
-        const standing = store.rollouts.standing(store.rollouts.create(item).rollout_id);
-        if (standing) store.endings.end(standing, report);
-      }
-    });
-  }
-  store.close();
-  const server = await startServer(scope, "reins", [`--state=${folder}`]);
-  await server.client.createRollouts(Array(QUEUED).fill({ input }));
-  return server;
 }

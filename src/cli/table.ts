@@ -14,9 +14,9 @@ export interface Column<Row> {
 const GAP = "  ";
 const LAST_WIDTH_MIN = 20;
 
-/** Colours only on a terminal, and not under `NO_COLOR`. */
+/** Node colours only on a terminal, and not under `NO_COLOR`. */
 export const painted = (colour: Colour | undefined, text: string): string =>
-  colour && process.stdout.isTTY && !process.env.NO_COLOR ? styleText(colour, text) : text;
+  colour ? styleText(colour, text) : text;
 
 /** Aligned columns, of text that cannot steer a terminal. On one, the last column is cut to fit. */
 export function table<Row>(rows: readonly Row[], columns: readonly Column<Row>[]): string {

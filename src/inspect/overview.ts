@@ -75,7 +75,9 @@ function detailOf(
   const { latency_ms_sum, ...model } = store.events.modelTally(run);
   return {
     name: nameOfRun(store, run),
-    ...(span ? sums.timeline(run, Math.max(span.first, to - window), to, finished) : { step_seconds: 1, timeline: [] }),
+    ...(span
+      ? sums.timeline(run, Math.max(span.first, to - window), to, finished)
+      : { step_seconds: 1, timeline: [] }),
     causes,
     reasons: sums.reasons(run),
     failures: named(store, sums.latestFailures(run, FAILURES_SHOWN_MAX)),

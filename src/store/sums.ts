@@ -105,7 +105,12 @@ export class Sums {
   }
 
   /** Evenly spaced, with the empty steps filled in. */
-  timeline(run: number, from: number, to: number, finished: number): { step_seconds: number; timeline: TimelinePoint[] } {
+  timeline(
+    run: number,
+    from: number,
+    to: number,
+    finished: number,
+  ): { step_seconds: number; timeline: TimelinePoint[] } {
     const least = (to - from) / Math.min(Math.max(finished / ROLLOUTS_A_POINT, POINTS_MIN), POINTS_MAX);
     const step = STEPS_SECONDS.find((seconds) => seconds >= least) ?? Math.ceil(least / 86_400) * 86_400;
     const first = Math.floor(from / step) * step;

@@ -20,7 +20,10 @@ describe.each(["a state folder", "a gateway"])("on %s", (source) => {
   async function filled(rollouts) {
     const store = openStore();
     await fill(store, rollouts);
-    const env = source === "a gateway" ? { REINS_URL: (await startServe({ state: store.folder })).url, REINS_KEY: KEY } : { REINS_STATE: store.folder };
+    const env =
+      source === "a gateway"
+        ? { REINS_URL: (await startServe({ state: store.folder })).url, REINS_KEY: KEY }
+        : { REINS_STATE: store.folder };
     return { store, env, ask: (...args) => reins(args, { env }) };
   }
 
@@ -34,12 +37,21 @@ describe.each(["a state folder", "a gateway"])("on %s", (source) => {
     expect(ps.stdout).toContain("Cleanup is unconfirmed for 1 rollout");
     expect(show.stdout).toContain("may still be running");
     expect(ps.stdout + show.stdout).not.toMatch(/[^\P{Cc}\n]/u);
-    expect(await ask("show", "nobody")).toMatchObject({ status: 2, stderr: expect.stringContaining("nobody") });
+    expect(await ask("show", "nobody")).toMatchObject({
+      status: 2,
+      stderr: expect.stringContaining("nobody"),
+    });
   });
 
   test("the end of a log from another host is printed, and a path that it reported is not opened", async () => {
-    const { ask } = await filled([{ id: "far", state: "failed", stderr_tail: "last words\n", stdout_file: "/etc/passwd" }]);
-    expect(await ask("logs", "far")).toMatchObject({ status: 0, stdout: "", stderr: expect.stringMatching(/Only the end.*\nlast words\n$/) });
+    const { ask } = await filled([
+      { id: "far", state: "failed", stderr_tail: "last words\n", stdout_file: "/etc/passwd" },
+    ]);
+    expect(await ask("logs", "far")).toMatchObject({
+      status: 0,
+      stdout: "",
+      stderr: expect.stringMatching(/Only the end.*\nlast words\n$/),
+    });
   });
 
   test("export keeps ids exact, gives CSV no formula, and pairs triplets with rewards", async () => {
@@ -50,10 +62,15 @@ describe.each(["a state folder", "a gateway"])("on %s", (source) => {
       { id: "waiting" },
     ]);
     const call = RawJson.of({ response: completion(), server: { model: "m", version: 3 } });
-    await store.write(() => ["good", "@spoiled"].map((id) => store.events.append(id, "0", "model_request", call)));
+    await store.write(() =>
+      ["good", "@spoiled"].map((id) => store.events.append(id, "0", "model_request", call)),
+    );
 
     const lines = (await ask("export")).stdout.trimEnd().split("\n");
-    expect(lines).toEqual([expect.stringContaining('"input":{"id":107505301260286111}'), expect.stringContaining("@spoiled")]);
+    expect(lines).toEqual([
+      expect.stringContaining('"input":{"id":107505301260286111}'),
+      expect.stringContaining("@spoiled"),
+    ]);
     expect(parse((await ask("export", "--format", "csv")).stdout, { columns: true })).toMatchObject([
       { rollout_id: "good", reward: "-0.5", output: `'${HOSTILE}` },
       { rollout_id: "'@spoiled", reward: "" },
@@ -70,7 +87,10 @@ describe.each(["a state folder", "a gateway"])("on %s", (source) => {
   test("export ends quietly when its reader does", async () => {
     const { env } = await filled(numbered(3000).map(({ n }) => ({ id: `r${n}`, state: "succeeded" })));
     const script = 'set -o pipefail; "$0" "$1" export | head -n 1';
-    expect(await start("bash", ["-c", script, process.execPath, CLI], { env }).result).toMatchObject({ status: 0, stderr: "" });
+    expect(await start("bash", ["-c", script, process.execPath, CLI], { env }).result).toMatchObject({
+      status: 0,
+      stderr: "",
+    });
   });
 
   test("prune takes only what has finished, is old enough and is confirmed gone", async () => {
@@ -79,7 +99,11 @@ describe.each(["a state folder", "a gateway"])("on %s", (source) => {
       ...Object.entries(states).map(([id, state]) => ({ id, state })),
       { id: "stuck", state: "failed", clean: false },
     ]);
-    const left = () => store.database.all("SELECT id FROM rollouts").map(({ id }) => id).sort();
+    const left = () =>
+      store.database
+        .all("SELECT id FROM rollouts")
+        .map(({ id }) => id)
+        .sort();
     expect((await json(["prune"], { env })).rollouts).toBe(0);
     expect((await json(["prune", "--older-than", "0", "--dry-run"], { env })).rollouts).toBe(1);
     expect(left()).toHaveLength(4);
@@ -97,12 +121,17 @@ test("while a run is going, a rollout can be found, followed and cancelled, and 
   await expect.poll(() => survivors(mark)).toHaveLength(1);
   const { runs, rollouts } = await json(["ps"], { cwd });
   expect(runs).toMatchObject([{ is_live: true, running: 1 }]);
-  expect((await json(["prune", "--older-than", "0"], { cwd })).kept).toEqual([{ run: "tasks-1", reason: "it is going on" }]);
+  expect((await json(["prune", "--older-than", "0"], { cwd })).kept).toEqual([
+    { run: "tasks-1", reason: "it is going on" },
+  ]);
 
   const prefix = rollouts[0].id.slice(0, 4);
   const follower = startReins(["logs", "-f", prefix], { cwd });
   await expect.poll(() => follower.output.stdout).toBe("first\n");
-  expect(await reins(["cancel", prefix], { cwd })).toMatchObject({ status: 0, stdout: expect.stringContaining("Nothing is left running") });
+  expect(await reins(["cancel", prefix], { cwd })).toMatchObject({
+    status: 0,
+    stdout: expect.stringContaining("Nothing is left running"),
+  });
   expect(survivors(mark)).toEqual([]);
   expect(await follower.result).toMatchObject({ status: 0, stdout: "first\nlast\n" });
   expect((await run.result).status).toBe(1);
@@ -117,22 +146,37 @@ test("prune removes a finished run with its logs, and keeps launch history and a
   await interrupted.result;
 
   const pruned = await json(["prune", "--older-than", "0"], { cwd });
-  expect(pruned).toEqual({ runs: ["whole"], rollouts: 2, log_bytes: 6, kept: [{ run: "half", reason: "it is unfinished" }] });
+  expect(pruned).toEqual({
+    runs: ["whole"],
+    rollouts: 2,
+    log_bytes: 6,
+    kept: [{ run: "half", reason: "it is unfinished" }],
+  });
   expect(existsSync(rows[0].stdout_file)).toBe(false);
   const { database } = openStore(join(cwd, ".reins"));
-  expect(database.get("SELECT 1 AS kept FROM launches WHERE id = ?", rows[0].rollout_id)).toEqual({ kept: 1 });
+  expect(database.get("SELECT 1 AS kept FROM launches WHERE id = ?", rows[0].rollout_id)).toEqual({
+    kept: 1,
+  });
 });
 
-test.skipIf(lacksTool("script")).for([["", true], ["1", false]])("on a terminal, with NO_COLOR=%j, colour is %s", async ([NO_COLOR, isColoured]) => {
+test.skipIf(lacksTool("script")).for([
+  [undefined, true],
+  ["1", false],
+])("on a terminal, with NO_COLOR=%j, colour is %s", async ([NO_COLOR, isColoured]) => {
   const store = openStore();
   await fill(store, [{ id: "a", state: "failed" }]);
-  const env = { NO_COLOR, TERM: "xterm", CI: undefined, REINS_STATE: store.folder };
-  const { stdout } = await start("script", ["-qec", `"${process.execPath}" "${CLI}" ps`, "/dev/null"], { env }).result;
+  const env = { NO_COLOR, TERM: "xterm", CI: undefined, FORCE_COLOR: undefined, REINS_STATE: store.folder };
+  const { stdout } = await start("script", ["-qec", `"${process.execPath}" "${CLI}" ps`, "/dev/null"], {
+    env,
+  }).result;
   expect([stdout.includes("failed"), stdout.includes("\x1b[")]).toEqual([true, isColoured]);
 });
 
 test("looking at a folder with no state creates none", async () => {
   const cwd = scratchFolder();
-  expect(await reins(["ps"], { cwd })).toMatchObject({ status: 2, stderr: expect.stringContaining("no Reins state") });
+  expect(await reins(["ps"], { cwd })).toMatchObject({
+    status: 2,
+    stderr: expect.stringContaining("no Reins state"),
+  });
   expect(existsSync(join(cwd, ".reins"))).toBe(false);
 });

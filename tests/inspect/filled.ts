@@ -7,7 +7,15 @@ import { openStore } from "../support/store.js";
 /** Queues rollouts for the gateway. One with a `state` is claimed, and ended that way if it is an ending. */
 export function fill(store, rollouts) {
   return store.write(() => {
-    for (const { id, input = {}, state = "queuing", cause = "exit", clean = true, durationMs = null, ...report } of rollouts) {
+    for (const {
+      id,
+      input = {},
+      state = "queuing",
+      cause = "exit",
+      clean = true,
+      durationMs = null,
+      ...report
+    } of rollouts) {
       store.rollouts.create({ rollout_id: id, input: RawJson.of(input) });
       if (state !== "queuing") store.claims.claim(id, "token");
       if (state === "queuing" || state === "running") continue;

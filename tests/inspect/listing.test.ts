@@ -13,16 +13,36 @@ async function everyPage(inspector, query) {
 
 const ROLLOUTS = Array.from({ length: 900 }, (_, n) => {
   const state = ["succeeded", "failed", "succeeded", "running", "queuing", "failed", "succeeded"][n % 7];
-  const ending = { cause: n % 5 ? "exit" : "timeout", reward: (n % 3) - 1, durationMs: (n * 37) % 50, clean: n % 11 > 0 };
+  const ending = {
+    cause: n % 5 ? "exit" : "timeout",
+    reward: (n % 3) - 1,
+    durationMs: (n * 37) % 50,
+    clean: n % 11 > 0,
+  };
   const error = state === "failed" ? `reason ${n % 2}` : null;
-  return { id: `r${n}`, input: { word: n % 13 ? "hay" : "Needle" }, state, ...(n % 7 !== 3 && n % 7 !== 4 && { ...ending, error }) };
+  return {
+    id: `r${n}`,
+    input: { word: n % 13 ? "hay" : "Needle" },
+    state,
+    ...(n % 7 !== 3 && n % 7 !== 4 && { ...ending, error }),
+  };
 });
 
 test("paging through any filter and order gives exactly what sorting them all would", async () => {
   const inspector = await inspectorOf(ROLLOUTS);
-  const filters = { state: fc.constantFrom("failed", "running"), cause: fc.constant("timeout"), reason: fc.constant("reason 1") };
+  const filters = {
+    state: fc.constantFrom("failed", "running"),
+    cause: fc.constant("timeout"),
+    reason: fc.constant("reason 1"),
+  };
   const queries = fc.record(
-    { ...filters, unconfirmed: fc.boolean(), search: fc.constant("needle"), sort: fc.constantFrom(...SORTS), limit: fc.constantFrom(7, 250) },
+    {
+      ...filters,
+      unconfirmed: fc.boolean(),
+      search: fc.constant("needle"),
+      sort: fc.constantFrom(...SORTS),
+      limit: fc.constantFrom(7, 250),
+    },
     { requiredKeys: ["sort", "limit"] },
   );
   const property = fc.asyncProperty(queries, async (query) => {

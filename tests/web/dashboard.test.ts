@@ -24,8 +24,14 @@ describe.skipIf(lacksTool("chromium"))("in Chromium", { timeout: 120_000 }, () =
     const page = await browser.newPage();
     const faults = [];
     page.on("pageerror", (error) => faults.push(error.message));
-    page.on("console", (message) => /Content Security|Trusted/.test(message.text()) && faults.push(message.text()));
-    page.on("request", (request) => request.url().startsWith(new URL(url).origin) || faults.push(request.url()));
+    page.on(
+      "console",
+      (message) => /Content Security|Trusted/.test(message.text()) && faults.push(message.text()),
+    );
+    page.on(
+      "request",
+      (request) => request.url().startsWith(new URL(url).origin) || faults.push(request.url()),
+    );
     onTestFinished(async () => {
       await page.close();
       expect(faults).toEqual([]);
@@ -45,7 +51,11 @@ describe.skipIf(lacksTool("chromium"))("in Chromium", { timeout: 120_000 }, () =
 
   test("a user watches a run, finds its timeout, reads the log, and cancels what still runs", async () => {
     const mark = newMark();
-    const tasks = ['{"does":"hang"}', '{"does":"wait"}', `{"does":"linger","id":107505301260286111,"note":${JSON.stringify(HOSTILE)}}`];
+    const tasks = [
+      '{"does":"hang"}',
+      '{"does":"wait"}',
+      `{"does":"linger","id":107505301260286111,"note":${JSON.stringify(HOSTILE)}}`,
+    ];
     const { folder: cwd, start, write } = project(`${tasks.join("\n")}\n`);
     const agent = `case $1 in
       hang) echo "stuck on the lock" >&2; sleep 200;;
@@ -99,10 +109,20 @@ describe.skipIf(lacksTool("chromium"))("in Chromium", { timeout: 120_000 }, () =
 
     const id = "<b>a/b?c#d</b>";
     await client.createRollouts([{ rollout_id: id, input: HOSTILE }]);
-    const response = completion({ content: HOSTILE, tool_calls: [{ function: { name: "<i>tool", arguments: "{}" } }] });
-    await client.postEvent(id, "model_request", { request: { messages: [{ role: "user", content: "Hi" }] }, response });
+    const response = completion({
+      content: HOSTILE,
+      tool_calls: [{ function: { name: "<i>tool", arguments: "{}" } }],
+    });
+    await client.postEvent(id, "model_request", {
+      request: { messages: [{ role: "user", content: "Hi" }] },
+      response,
+    });
     await claims.claim(id, { token: "t", controller: "c", lease_ms: 1000, on_expiry: "lose" });
-    await page.getByRole("alert").filter({ hasText: "Cleanup is unconfirmed for 1 rollout" }).getByRole("link").click();
+    await page
+      .getByRole("alert")
+      .filter({ hasText: "Cleanup is unconfirmed for 1 rollout" })
+      .getByRole("link")
+      .click();
     await see("Conversation", `${HOSTILE}<i>tool{}`);
     await see("Conversation", /2 tokens in, 3 out/);
     expect(await page.locator("main img, main script, main i").count()).toBe(0);
@@ -119,7 +139,9 @@ describe.skipIf(lacksTool("chromium"))("in Chromium", { timeout: 120_000 }, () =
     const mark = newMark();
     const { url, send } = await startServe({ args: ["--acp-agent", `fixture=node "${AGENT_SCRIPT}"`] });
     const { id } = (await send("POST", "/api/reins/sessions", { body: { agent: "fixture" } })).json();
-    await send("POST", `/api/reins/sessions/${id}/prompt`, { body: { text: `async (tools) => tools.leave("sleep", "${mark}")` } });
+    await send("POST", `/api/reins/sessions/${id}/prompt`, {
+      body: { text: `async (tools) => tools.leave("sleep", "${mark}")` },
+    });
     await send("POST", `/api/reins/sessions/${id}/holds/nightly`);
 
     const { page, region, see } = await signedIn(`${url}/#/sessions`);

@@ -3,7 +3,10 @@ import { expect, test } from "vitest";
 import { indented } from "../../web/parts/indented.js";
 
 test("it lays JSON out as JSON.stringify does", () => {
-  const property = fc.property(fc.jsonValue({ maxDepth: 4 }), (value) => indented(JSON.stringify(value)) === JSON.stringify(value, null, 2));
+  const property = fc.property(
+    fc.jsonValue({ maxDepth: 4 }),
+    (value) => indented(JSON.stringify(value)) === JSON.stringify(value, null, 2),
+  );
   fc.assert(property, { seed: 1, numRuns: 500 });
 });
 

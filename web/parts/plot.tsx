@@ -83,7 +83,8 @@ function Canvas({
       axes: [
         {
           ...axis,
-          size: 28, gap: 9,
+          size: 28,
+          gap: 9,
           space: 80,
           incrs: TIME_STEPS,
           grid: { show: false },

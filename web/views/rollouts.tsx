@@ -104,7 +104,11 @@ export function RolloutsView({ overview, place }: { overview: Overview; place: P
       <section class="card" aria-label="Rollouts">
         {!list.data && <Pending {...list} />}
         {!!list.data?.items.length && (
-          <Table rows={list.data.items} keyOf={({ id }) => id} columns={columns(now).filter(({ title }) => title !== "Task" || query.run !== "queue")} />
+          <Table
+            rows={list.data.items}
+            keyOf={({ id }) => id}
+            columns={columns(now).filter(({ title }) => title !== "Task" || query.run !== "queue")}
+          />
         )}
         {list.data?.isSearching && <Empty>Searching…</Empty>}
         {list.data?.items.length === 0 && !list.data.isSearching && (

@@ -108,7 +108,12 @@ export function SessionView({ id, now }: { id: string; now: number }): VNode {
           times={times}
           format={(mebibytes) => formatBytes(mebibytes * MEBIBYTE)}
           empty="No sample yet."
-          lines={[{ tone: "active", values: history.map(({ memory_bytes }) => memory_bytes && memory_bytes / MEBIBYTE) }]}
+          lines={[
+            {
+              tone: "active",
+              values: history.map(({ memory_bytes }) => memory_bytes && memory_bytes / MEBIBYTE),
+            },
+          ]}
         />
         <Plot
           title="CPU"

@@ -14,7 +14,15 @@ export function SignIn({ onKey }: { onKey(): void }): VNode {
         It is the <code>key</code> that Reins was started with. It is kept in this tab only.
       </p>
       <div class="filters">
-        <input name="key" type="password" autocomplete="current-password" aria-label="Key" placeholder="Key" required pattern="[ -~]+" />
+        <input
+          name="key"
+          type="password"
+          autocomplete="current-password"
+          aria-label="Key"
+          placeholder="Key"
+          required
+          pattern="[ -~]+"
+        />
         <button type="submit">Sign in</button>
       </div>
       {storedKey() !== null && (

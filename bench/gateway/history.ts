@@ -1,0 +1,51 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { Scope } from "../../src/index.js";
+import { RawJson } from "../../src/rollout/raw-json.js";
+import { bareReport, type Report } from "../../src/rollout/report.js";
+import { Store } from "../../src/store/store.js";
+import { outcomeToJson, unmeasuredOutcome } from "../../src/tree/outcome.js";
+import { type Server, startServer } from "./servers.js";
+
+export const QUEUED = 100;
+export const input = { data_id: "d", question: "What is the sum of the first hundred odd numbers?" };
+const MS_APART = 50;
+
+/** One in twenty times out. */
+function reportOf(index: number): Report {
+  const isTimeout = index % 20 === 0;
+  const outcome = {
+    ...unmeasuredOutcome(isTimeout ? "timeout" : "exit", true),
+    durationMs: (index * 7919) % 60_000,
+  };
+  const report = isTimeout
+    ? bareReport("failed", "local subprocess timed out")
+    : bareReport("succeeded", null);
+  return { ...report, reward: index % 2, outcome: outcomeToJson(outcome) };
+}
+
+/** A gateway on a folder of rollouts that finished at a steady pace, with a few queued. */
+export async function serveHistory(scope: Scope, count: number): Promise<Server> {
+  const folder = mkdtempSync(join(tmpdir(), "reins-bench-"));
+  scope.defer(() => rmSync(folder, { recursive: true, force: true }));
+  let stored = 0;
+  const startedAt = Date.now() - count * MS_APART;
+  const store = new Store(folder, { now: () => startedAt + stored * MS_APART, after: () => () => {} });
+  const item = { input: RawJson.of(input) };
+  while (stored < count) {
+    await store.write(() => {
+      for (const end = stored + 50_000; stored < end; stored++) {
+        const standing = store.rollouts.standing(store.rollouts.create(item).rollout_id);
+        if (standing) store.endings.end(standing, reportOf(stored));
+      }
+    });
+  }
+  store.close();
+  const server = await startServer(scope, "reins", [`--state=${folder}`]);
+  await server.client.createRollouts(Array(QUEUED).fill({ input }));
+  return server;
+}
+
+export const residentMebibytes = async ({ tree }: Server): Promise<number> =>
+  (await tree.inspect()).memoryBytes / 2 ** 20;
