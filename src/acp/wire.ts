@@ -1,9 +1,9 @@
 import type { Readable, Writable } from "node:stream";
 import { ReadableStream, WritableStream } from "node:stream/web";
 import type { AnyMessage, SessionNotification, Stream } from "@agentclientprotocol/sdk";
+import { linesOf } from "../rollout/lines.js";
 import { JsonError, RawJson } from "../rollout/raw-json.js";
 import { ProtocolViolation, quoted } from "./errors.js";
-import { linesOf } from "./lines.js";
 import { envelopeSchema, isUpdateNotification } from "./messages.js";
 import type { AgentOptions } from "./options.js";
 
@@ -52,7 +52,7 @@ export class Wire {
   async *#receive(): AsyncGenerator<AnyMessage> {
     const tooLong = (): Error =>
       new ProtocolViolation(`sent a message of more than ${MESSAGE_BYTES_MAX} bytes`);
-    for await (const lines of linesOf(this.stdout, MESSAGE_BYTES_MAX, tooLong)) {
+    for await (const lines of linesOf(this.stdout, { bytesMax: MESSAGE_BYTES_MAX, error: tooLong })) {
       for (const line of lines.map((text) => text.trim()).filter(Boolean)) {
         this.listener.onWire?.("agent", line);
         const message = this.#parse(line);

@@ -1,6 +1,6 @@
-import { createInterface } from "node:readline";
+import { linesOf } from "../rollout/lines.js";
 import type { NewSession, SessionDetail, SessionSummary, TurnLine } from "../rollout/session.js";
-import type { Connection } from "./connection.js";
+import { type Connection, GatewayError } from "./connection.js";
 import { path } from "./urls.js";
 
 /** The gateway bounds an agent's start and its close. This only outlasts those bounds. */
@@ -25,7 +25,14 @@ export class SessionsClient {
   async *prompt(id: string, text: string, signal?: AbortSignal): AsyncGenerator<TurnLine> {
     const options = { body: { text }, signal, waitMs: Number.POSITIVE_INFINITY };
     const input = await this.connection.stream("POST", path`/api/reins/sessions/${id}/prompt`, options);
-    for await (const line of createInterface({ input })) yield JSON.parse(line);
+    try {
+      for await (const lines of linesOf(input)) for (const line of lines) yield JSON.parse(line);
+    } catch (error) {
+      signal?.throwIfAborted();
+      throw new GatewayError(`${this.connection.url} went away in the middle of the turn`, null, {
+        cause: error,
+      });
+    }
   }
 
   async answer(id: string, question: string, decision: "allow" | "deny"): Promise<void> {

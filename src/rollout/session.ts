@@ -19,7 +19,12 @@ export const PERMISSION_MODES = ["ask", "allow", "deny"] as const;
 
 export const newSessionSchema = z.object({
   agent: z.string().describe("A name that the gateway's operator gave with --acp-agent"),
-  cwd: z.string().optional().describe("A folder on the gateway's machine. Default: the gateway's own."),
+  cwd: z
+    .string()
+    .max(4096)
+    .refine((path) => !path.includes("\0"), "Not a path")
+    .optional()
+    .describe("A folder on the gateway's machine. Default: the gateway's own."),
   permissions: z.enum(PERMISSION_MODES).default("ask"),
 });
 

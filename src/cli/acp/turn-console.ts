@@ -35,6 +35,14 @@ export class TurnConsole {
     if (!hasRoom) await once(process.stdout, "drain", { signal: this.readerGone }).catch(() => {});
   }
 
+  /** Returns the exit status. */
+  conclude(stopReason: string): number {
+    this.endAnswer();
+    if (stopReason === "end_turn") return 0;
+    if (!this.readerGone.aborted) this.remark(`the turn ended with ${stopReason}.`);
+    return 1;
+  }
+
   remark(text: string): void {
     this.endAnswer();
     process.stderr.write(`reins: ${printable(text)}\n`);

@@ -77,11 +77,7 @@ async function takeTurn(
     });
     const turn = session.prompt(text, { timeoutMs, signal: output.readerGone });
     for await (const update of turn) await output.show(update);
-    const { stopReason } = await turn.result;
-    output.endAnswer();
-    if (stopReason === "end_turn") return 0;
-    if (!output.readerGone.aborted) output.remark(`the turn ended with ${stopReason}.`);
-    return exitStatusOfFailedTurn();
+    return output.conclude((await turn.result).stopReason);
   } catch (error) {
     if (!(error instanceof SpawnError || error instanceof AgentError || error instanceof RefusalError))
       throw error;

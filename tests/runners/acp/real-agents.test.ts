@@ -2,10 +2,12 @@ import { existsSync, readFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
+import { reins, start } from "../../support/cli.js";
 import { startModelServer } from "../../support/model-server.js";
 import { chatEvents, messageEvents, responseEvents } from "../../support/model-streams.js";
 import { lacks } from "../../support/requires.js";
 import { project } from "../../support/run.js";
+import { scratchFolder } from "../../support/scratch.js";
 import { newMark, survivors } from "../../support/survivors.js";
 
 /** A folder of the agents' commands, at the versions that the manual names. */
@@ -90,3 +92,37 @@ for (const [profile, traits] of Object.entries(AGENTS)) {
     expect(stderr).toContain("had a request for permission denied");
   });
 }
+
+test("the coding-agent example scores two of three", {
+  skip: AGENTS.opencode.isMissing,
+  timeout: 180_000,
+}, async () => {
+  const cwd = fileURLToPath(new URL("../../../examples/coding-agent", import.meta.url));
+  const { output } = start(process.execPath, ["scripted-model.js", "0"], { cwd });
+  await expect.poll(() => output.stdout).toContain("/v1");
+  const { stdout, stderr } = await reins(
+    [
+      ...[
+        "run",
+        "tasks.jsonl",
+        "--acp",
+        "--profile",
+        "opencode",
+        "--permissions",
+        "allow",
+        "--prompt",
+        "{{issue}}",
+      ],
+      ...["--model", "scripted", "--model-url", /http\S+/.exec(output.stdout)[0]],
+      ...["--setup", "node setup.js", "--check", "node check.js", "--hide", "tests"],
+    ],
+    { cwd, env: { PATH: BIN + delimiter + process.env.PATH, REINS_STATE: scratchFolder() } },
+  );
+  expect(
+    stdout
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line).reward),
+    stderr,
+  ).toEqual([1, 1, 0]);
+});
