@@ -1,37 +1,46 @@
 #!/usr/bin/env node
-import { readdirSync, readFileSync } from "node:fs";
 import { Command } from "commander";
+import { manifest } from "../tree/package-files.js";
 import { EXIT_USAGE, exitStatusOf } from "./failure.js";
 
-/** What each file in `commands/` exports. The file's name is the command's. */
-interface CommandModule {
-  define(command: Command): void;
-}
+/** In the order that help lists them. Only the one asked for is loaded, so `exec` does not pay for SQLite. */
+const COMMANDS: Record<string, () => Promise<{ define(command: Command): void }>> = {
+  run: () => import("./commands/run.js"),
+  exec: () => import("./commands/exec.js"),
+  prompt: () => import("./commands/prompt.js"),
+  ps: () => import("./commands/ps.js"),
+  show: () => import("./commands/show.js"),
+  logs: () => import("./commands/logs.js"),
+  cancel: () => import("./commands/cancel.js"),
+  view: () => import("./commands/view.js"),
+  export: () => import("./commands/export.js"),
+  prune: () => import("./commands/prune.js"),
+  serve: () => import("./commands/serve.js"),
+  controller: () => import("./commands/controller.js"),
+  session: () => import("./commands/session.js"),
+  "agl-server": () => import("./commands/agl-server.js"),
+  "agl-controller": () => import("./commands/agl-controller.js"),
+  doctor: () => import("./commands/doctor.js"),
+};
 
-const names = readdirSync(new URL("commands", import.meta.url))
-  .filter((file) => file.endsWith(".js"))
-  .map((file) => file.slice(0, -".js".length));
-const { version, description } = JSON.parse(
-  readFileSync(new URL("../../package.json", import.meta.url), "utf8"),
-) as { version: string; description: string };
+async function main(): Promise<void> {
+  const { version, description } = manifest();
+  const program = new Command("reins")
+    .description(description)
+    .version(version)
+    .enablePositionalOptions()
+    .configureOutput({ outputError: (text, write) => write(text.replace(/^error:/, "reins:")) })
+    .exitOverride((error) => process.exit(error.exitCode === 0 ? 0 : EXIT_USAGE))
+    .addHelpText("after", "\nExample:\n  reins run tasks.jsonl -j 8 --timeout 5m -- python agent.py");
 
-const program = new Command("reins")
-  .description(description)
-  .version(version)
-  .enablePositionalOptions()
-  .configureOutput({ outputError: (text, write) => write(text.replace(/^error:/, "reins:")) })
-  .exitOverride((error) => process.exit(error.exitCode === 0 ? 0 : EXIT_USAGE))
-  .addHelpText("after", "\nExample:\n  reins run tasks.jsonl -j 8 --timeout 5m -- python agent.py");
-
-// Only the command that was asked for is loaded, so `exec` does not pay for SQLite or HTTP.
-const asked = names.filter((name) => name === process.argv[2]);
-for (const name of asked.length > 0 ? asked : names) {
-  const { define }: CommandModule = await import(`./commands/${name}.js`);
-  define(program.command(name));
+  const all = Object.entries(COMMANDS);
+  const asked = all.filter(([name]) => name === process.argv[2]);
+  for (const [name, load] of asked.length > 0 ? asked : all) (await load()).define(program.command(name));
+  await program.parseAsync();
 }
 
 try {
-  await program.parseAsync();
+  await main();
 } catch (error) {
   process.stderr.write(`reins: ${error instanceof Error ? error.message : String(error)}\n`);
   process.exitCode = exitStatusOf(error);

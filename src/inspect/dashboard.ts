@@ -1,5 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { type Route, route } from "../gateway/http/route.js";
+import { packageFile } from "../tree/package-files.js";
 
 const FILES = [
   { path: "/", file: "index.html", type: "text/html" },
@@ -24,7 +25,7 @@ export function dashboardRoutes(): Route[] {
       summary: `Read the dashboard's ${file}`,
       audience: "anyone",
       handle: async ({ caller }) =>
-        new Response(await readFile(new URL(`../../dist/web/${file}`, import.meta.url)), {
+        new Response(await readFile(packageFile(`dist/web/${file}`)), {
           status: path === "/" && caller !== "operator" ? 401 : 200,
           headers: {
             "content-type": `${type}; charset=utf-8`,

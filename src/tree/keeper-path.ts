@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
-import { fileURLToPath } from "node:url";
 import { KeeperError } from "./errors.js";
+import { packageFile } from "./package-files.js";
 
 const PLATFORMS = ["linux", "darwin", "win32"];
 
@@ -18,5 +18,5 @@ export function keeperPath(): string {
   }
   // A CommonJS bundle has no `import.meta`.
   if (!import.meta.url) throw new KeeperError("Reins is bundled, so set REINS_KEEPER to its keeper's path.");
-  return fileURLToPath(new URL(`../../${keeperFile(process.platform, process.arch)}`, import.meta.url));
+  return packageFile(keeperFile(process.platform, process.arch));
 }

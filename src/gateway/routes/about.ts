@@ -1,11 +1,9 @@
-import { readFileSync } from "node:fs";
 import { z } from "zod";
+import { manifest } from "../../tree/package-files.js";
 import { openApiDocument } from "../http/openapi.js";
 import { type Route, route } from "../http/route.js";
 
-const { version } = JSON.parse(readFileSync(new URL("../../../package.json", import.meta.url), "utf8")) as {
-  version: string;
-};
+const { version } = manifest();
 
 /** Adds the routes that describe the gateway and the others. */
 export function withAboutRoutes(others: readonly Route[]): Route[] {
