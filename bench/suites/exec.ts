@@ -1,9 +1,12 @@
 import { execFileSync } from "node:child_process";
 import { type Figure, sideBySide } from "../figure.js";
 
+// Extra certificates can triple the time that Node takes to start, which would flatter the ratio.
+const env = { ...process.env, NODE_EXTRA_CA_CERTS: undefined };
+
 const timeNode = (args: string[]) => async (): Promise<number> => {
   const startedAt = performance.now();
-  execFileSync(process.execPath, args, { stdio: "ignore" });
+  execFileSync(process.execPath, args, { stdio: "ignore", env });
   return performance.now() - startedAt;
 };
 

@@ -114,6 +114,11 @@ describe.skipIf(lacksWindows)("on Windows", { timeout: 180_000 }, () => {
     expect(await spawnEach(["node", ["-e", script], { stdio }])).toEqual(["in err"]);
   });
 
+  test("an ACP session through a .cmd shim takes a turn, and leaves nothing when closed", async () => {
+    write("bin/agent.cmd", "@node tests\\support\\acp-agent.mjs %*\r\n");
+    expect(await windows.scenario("session")).toMatchObject({ state: "closed", clean: true, leftovers: 2, survivors: 0 });
+  });
+
   test("exec passes stdio and the exit status through, and times out", async () => {
     const echo = "const b = Buffer.alloc(99); fs.writeSync(1, b, 0, fs.readSync(0, b)); process.exit(3)";
     expect(await reins(["exec", "--", "node", "-e", echo], { input: "through" })).toMatchObject({
