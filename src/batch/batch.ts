@@ -87,7 +87,7 @@ export class Batch {
       const gateway = await startRunGateway(this.context);
       if (gateway) shared.add(gateway);
       const context = { ...this.context, gateway };
-      return await this.#control(context, this.createRunner(context, shared), watcher);
+      return await this.#control(context, this.createRunner(context, shared, watcher.onTrouble), watcher);
     } finally {
       await shared.stop();
     }

@@ -57,6 +57,7 @@ function specOf(settings: RunSettings, spool: TaskSpool): Spec {
     tasks_digest: spool.digest,
     agent: settings.subject.identity,
     options: {
+      ...settings.subject.contents,
       "--samples": settings.samples,
       "--hide": settings.hiddenFields.toSorted(),
       "--timeout": seconds(limits.timeoutMs),

@@ -1,4 +1,4 @@
-import type { Claim, Queue, Revocation, Ticket } from "../controller/ports.js";
+import type { Annotation, Claim, Queue, Revocation, Ticket } from "../controller/ports.js";
 import { BadInputError } from "../rollout/bad-input.js";
 import type { Report } from "../rollout/report.js";
 import type { State } from "../rollout/states.js";
@@ -77,23 +77,20 @@ export class RunQueue implements Queue {
     return store.write(() => {
       if (store.claims.claim(id, token) !== "claimed") return undefined;
       this.#ownTokens.add(token);
-      return this.#claimOf(id);
+      return this.#claimOf(id, token);
     });
   }
 
   async held({ id, token }: Ticket): Promise<Claim | Revocation> {
     const standing = this.#context.store.rollouts.standing(id);
-    return (standing?.state === "running" && standing.claim_token === token && this.#claimOf(id)) || "ended";
+    return (
+      (standing?.state === "running" && standing.claim_token === token && this.#claimOf(id, token)) || "ended"
+    );
   }
 
   watch(ticket: Ticket, onRevoked: (reason: Revocation) => void): () => void {
     this.#watched.set(ticket, onRevoked);
     return () => void this.#watched.delete(ticket);
-  }
-
-  note({ id, token }: Ticket, note: string | null): Promise<void> {
-    const { store } = this.#context;
-    return store.write(() => store.claims.note(id, token, note));
   }
 
   async report({ id, token }: Ticket, observed: Report): Promise<void> {
@@ -113,9 +110,15 @@ export class RunQueue implements Queue {
     this.#endIfIdle();
   }
 
-  #claimOf(id: string): Claim | undefined {
-    const rollout = this.#context.store.rollouts.get(id);
-    return rollout && { rollout };
+  #claimOf(id: string, token: string): Claim | undefined {
+    const { store } = this.#context;
+    const rollout = store.rollouts.get(id);
+    const annotate = (annotation: Annotation): Promise<void> =>
+      store.write(() => {
+        if ("note" in annotation) store.claims.note(id, token, annotation.note);
+        else store.rollouts.patch(id, { k8s_job_name: annotation.jobName });
+      });
+    return rollout && { rollout, annotate };
   }
 
   #retryIfDue(id: string, { fault }: Report, isOwn: boolean): void {

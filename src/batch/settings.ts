@@ -47,6 +47,8 @@ export interface ModelSettings {
 export interface Subject {
   /** What makes it this agent, by the flag that says so. A resumed run must have the same. */
   identity: Record<string, unknown>;
+  /** Digests of the files that it names. They must be the same too, but do not help to find the run. */
+  contents?: Record<string, string>;
   /** Its texts that may hold placeholders. */
   templates: readonly string[];
   /** Present if it needs a gateway even without a model. By default that is on a free port of loopback. */
@@ -58,7 +60,11 @@ export interface Subject {
 }
 
 /** What the runner needs torn down after its rollouts goes in `shared`. */
-export type RunnerFactory = (context: RunContext, shared: Scope) => Runner;
+export type RunnerFactory = (
+  context: RunContext,
+  shared: Scope,
+  onTrouble: (message: string) => void,
+) => Runner;
 
 export interface RunContext {
   settings: RunSettings;

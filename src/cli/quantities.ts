@@ -43,3 +43,8 @@ export function parseCount(least: number, most = Number.MAX_SAFE_INTEGER): (text
     return count;
   };
 }
+
+export function parseUrl(text: string): string {
+  if (/^https?:\/\//i.test(text) && URL.canParse(text)) return text;
+  throw new InvalidArgumentError("Use a URL that starts with http:// or https://.");
+}

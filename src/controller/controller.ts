@@ -84,7 +84,7 @@ export class Controller implements Stoppable {
   }
 
   async #claimUntilStopped(): Promise<void> {
-    const { queue, slots, newToken = randomUUID } = this.#options;
+    const { queue, runner, slots, newToken = randomUUID } = this.#options;
     const { ledger, stopping, clock } = this.#around;
     for (const entry of await ledger.recover()) this.#track(new Life(this.#around, entry).resume(entry));
 
@@ -94,14 +94,15 @@ export class Controller implements Stoppable {
         await this.#wake.promise;
         continue;
       }
-      const ask = (): Promise<string[]> => queue.offers(slots - this.size, stopping);
+      const room = runner.room ? await runner.room(stopping) : slots;
+      if (stopping.aborted) return;
+      const wanted = Math.min(room, slots - this.size);
+      const ask = (): Promise<string[]> => queue.offers(wanted, stopping);
       const ids = await persist("ask for work", ask, stopping, this.#around);
       if (stopping.aborted) return;
-      const lives = ids
-        .slice(0, slots - this.size)
-        .map((id) => new Life(this.#around, { id, token: newToken() }));
+      const lives = ids.slice(0, wanted).map((id) => new Life(this.#around, { id, token: newToken() }));
       for (const life of lives) this.#track(life.begin());
-      // Until these claims are answered, the queue would offer the same rollouts again.
+      // Until these claims are answered, the queue would offer them again, and the runner not count them.
       const wins = await Promise.all(lives.map((life) => life.isWon));
       if (wins.length > 0 && !wins.includes(true)) await pause(STALE_OFFER_PAUSE_MS, stopping, clock);
     }

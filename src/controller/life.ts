@@ -5,7 +5,7 @@ import { deferred } from "../scope/deferred.js";
 import type { Scope } from "../scope/scope.js";
 import { persist, retryDelayMs } from "./persist.js";
 import type { Claim, Ledger, LedgerEntry, PastLaunch, Queue, Runner, Ticket, Work } from "./ports.js";
-import { infrastructureFault, SHUTDOWN_MESSAGE } from "./reports.js";
+import { CLEANUP_MESSAGE, infrastructureFault, SHUTDOWN_MESSAGE } from "./reports.js";
 
 /** Most rollouts have their whole report by then, which spares a write. */
 const CAUSE_SAVE_MS = 10;
@@ -78,11 +78,11 @@ export class Life {
     const ticket = this.#ticket;
     stopping.throwIfAborted();
     const claim = await this.#persist("claim", () => queue.claim(ticket), stopping);
-    this.#isWon.resolve(claim !== undefined);
     if (!claim) return ledger.settle(ticket);
 
     const launchedAtMs = claim.inheritedAtMs ?? clock.now();
     const isFirstLaunch = await ledger.markLaunch(ticket, launchedAtMs);
+    this.#isWon.resolve(true);
     if (claim.inheritedAtMs !== undefined) return this.#adopt(claim, { launchedAtMs, cause: null });
     // The claim was won, so the offer was not stale: the id really is queued a second time.
     if (!isFirstLaunch) return this.#refuse(infrastructureFault(REUSED_ID_MESSAGE));
@@ -127,7 +127,16 @@ export class Life {
     phase = "ended";
     cancelSave();
     endWatch();
-    await Promise.all([report && this.#saveAndReport(report), this.#cleanUp(work)]);
+    const [, isConfirmed] = await Promise.all([report && this.#saveAndReport(report), this.#cleanUp(work)]);
+    if (isConfirmed && report?.outcome && report.error?.endsWith(CLEANUP_MESSAGE)) {
+      // The rollout has ended, so of this the queue takes only that nothing is left after all.
+      const confirmation = { ...report, outcome: { ...report.outcome, clean: true } };
+      await this.#persist(
+        "confirm the cleanup of",
+        () => queue.report(ticket, confirmation),
+        this.#around.closed,
+      );
+    }
     if (!isLeftForRestart) await ledger.settle(ticket);
   }
 
@@ -165,18 +174,19 @@ export class Life {
     observer.onReported?.(this.#ticket.id, report);
   }
 
-  /** Holds the slot until nothing is left of the work. */
-  async #cleanUp(work: Work): Promise<void> {
+  /** Holds the slot until nothing is left of the work. False if that can never be confirmed. */
+  async #cleanUp(work: Work): Promise<boolean> {
     const { works, observer, closed, clock } = this.#around;
     for (let failures = 1; ; failures++) {
       try {
-        return void (await works.release(work, { force: failures > 1 }));
+        await works.release(work, { force: failures > 1 });
+        return true;
       } catch (error) {
         const reason = error instanceof Error ? error.message : String(error);
         if (failures === 1)
           observer.onTrouble?.(`Cleanup of rollout ${this.#ticket.id} is not confirmed: ${reason}`);
         // It stays owned, so shutdown still fails for it, but no retry can ever free the slot.
-        if (isBeyondRetry(error)) return;
+        if (isBeyondRetry(error)) return false;
       }
       await pause(retryDelayMs(failures), closed, clock);
       closed.throwIfAborted();

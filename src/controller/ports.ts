@@ -16,7 +16,12 @@ export interface Claim {
   readonly agentKey?: string;
   /** Set when another controller claimed it first, at this time, and then fell silent. */
   readonly inheritedAtMs?: number;
+  /** Puts something on record while the rollout runs. It is not retried. */
+  annotate?(annotation: Annotation): Promise<void>;
 }
+
+/** Why a rollout is waiting, with null once it no longer is; or that its Job exists, for whoever adopts it. */
+export type Annotation = { note: string | null } | { jobName: string };
 
 /** A queue throws this when asking again may help. Any other error halts the controller. */
 export class QueueUnavailableError extends Error {
@@ -33,8 +38,6 @@ export interface Queue {
   held(ticket: Ticket): Promise<Claim | Revocation>;
   /** Calls back once the ticket is seen to hold no claim, however long ago. Returns what ends the watch. */
   watch(ticket: Ticket, onRevoked: (reason: Revocation) => void): () => void;
-  /** Shows why a running rollout is waiting, or with null that it no longer is. */
-  note?(ticket: Ticket, note: string | null): Promise<void>;
   /** Resolves once the report is accepted, or the rollout proves to be gone or finished. */
   report(ticket: Ticket, report: Report): Promise<void>;
 }
@@ -78,6 +81,8 @@ export interface Work extends Stoppable {
 
 /** Starts work. Neither method throws: a failure to start is the work's report. */
 export interface Runner {
+  /** Waits until it could start more, and says how many. Without this, only the slots limit claims. */
+  room?(signal: AbortSignal): Promise<number>;
   launch(ticket: Ticket, claim: Claim): Work;
   /** Adopts what an earlier launch left, or reports it lost. Without a claim, only cleanup is wanted. */
   recover(ticket: Ticket, claim: Claim | undefined, past: PastLaunch): Work;

@@ -1,6 +1,8 @@
-import type { Runner } from "../../controller/ports.js";
+import type { Claim, Runner } from "../../controller/ports.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import { loadProfile } from "../../runners/acp/profile.js";
+import { aglVariables } from "../../runners/gateway-variables.js";
+import type { JobPlan } from "../../runners/kubernetes/runner.js";
 import type { Agent } from "../../runners/local/agent.js";
 import { commandAgent } from "../../runners/local/command-agent.js";
 import { inheritedEnvironment } from "../../runners/local/environment.js";
@@ -31,11 +33,48 @@ export interface RunnerChoice {
   slots: number;
   pollMs: number;
   /** What it needs torn down goes in `shared`. */
-  create(store: Store, shared: Scope): Runner;
+  create(store: Store, shared: Scope, onTrouble: (message: string) => void): Runner;
 }
 
 export async function chooseRunner(settings: ControllerSettings, flags: RunnerFlags): Promise<RunnerChoice> {
-  return chooseLocal(settings, flags);
+  const namesAgents = (flags.agent ?? flags.acpAgent) !== undefined;
+  const { runner_type = namesAgents ? "local" : "k8s" } = settings;
+  if (runner_type === "local") return chooseLocal(settings, flags);
+  if (namesAgents)
+    throw new BadInputError("Named agents run on this machine, so they need runner_type=local.");
+  return chooseKubernetes(settings, flags);
+}
+
+async function chooseKubernetes(settings: ControllerSettings, flags: RunnerFlags): Promise<RunnerChoice> {
+  const { connectCluster, kubernetesRunner } = await import("../../runners/kubernetes/runner.js");
+  const api = await connectCluster(settings["k8s_runner.namespace"]);
+  const url = settings["agl_server.agent_url"] || settings["agl_server.url"];
+
+  function plan({ rollout, agentKey = "" }: Claim): JobPlan {
+    const template = rollout.config.k8s?.job_template;
+    if (!template) throw new Error("invalid rollout config: missing config.k8s.job_template");
+    const key = flags.sharedKey ? settings["agl_server.key"] : agentKey;
+    return { template, env: aglVariables(rollout, { url, key }) };
+  }
+
+  return {
+    type: "k8s",
+    slots: settings["k8s_runner.maximum_size"],
+    pollMs: settings["k8s_runner.poll_interval"] * 1000,
+    create(_store, shared, onTrouble) {
+      const runner = kubernetesRunner(api, {
+        namespace: api.namespace,
+        ttlSeconds: settings["k8s_runner.ttl_after_finished"],
+        jobsPerMinute: settings["k8s_runner.max_jobs_per_minute"],
+        leavesJobs: true,
+        keepsEveryLog: false,
+        plan,
+        onTrouble,
+      });
+      shared.defer(() => runner.close());
+      return runner;
+    },
+  };
 }
 
 async function chooseLocal(settings: ControllerSettings, flags: RunnerFlags): Promise<RunnerChoice> {

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { lenient } from "../../rollout/fields.js";
+import { JOB_DEFAULTS } from "../../runners/kubernetes/defaults.js";
 import type { SettingValues } from "../settings.js";
 
 const url = z.url({ protocol: /^https?$/, error: "Give a URL such as http://localhost:8080" });
@@ -41,17 +42,17 @@ export const SETTINGS = {
   "k8s_runner.namespace": {
     flag: "--namespace <name>",
     help: "where Jobs are created",
-    schema: z.string().min(1).default("default"),
+    schema: z.string().min(1).default(JOB_DEFAULTS.namespace),
   },
   "k8s_runner.ttl_after_finished": {
     flag: "--job-ttl <seconds>",
     help: "how long a finished Job stays",
-    schema: lenient(z.int().min(0)).default(1200),
+    schema: lenient(z.int().min(0)).default(JOB_DEFAULTS.ttlSeconds),
   },
   "k8s_runner.max_jobs_per_minute": {
     flag: "--max-jobs-per-minute <count>",
     help: "the rate of Job creation",
-    schema: lenient(z.int().min(1)).default(100),
+    schema: lenient(z.int().min(1)).default(JOB_DEFAULTS.jobsPerMinute),
   },
   "k8s_runner.maximum_size": {
     flag: "--max-jobs <count>",

@@ -9,7 +9,7 @@ import type { RunFlags } from "./flags.js";
 import { ProgressDisplay } from "./progress.js";
 import { summaryText } from "./summary-text.js";
 
-const FAILURE_LINES_MAX = 20;
+const LINES_OF_A_KIND_MAX = 20;
 
 /** Works through a run with the user looking on, gives its results, and returns the exit status. */
 export async function attend(batch: Batch, flags: RunFlags): Promise<number> {
@@ -25,16 +25,19 @@ export async function attend(batch: Batch, flags: RunFlags): Promise<number> {
   );
 
   let failures = 0;
+  let troubles = 0;
   const ending = await batch
     .work({
       interrupted: interruption.first,
       hurried: interruption.second,
-      onTrouble: (message) => display.say(printableLine(message)),
+      onTrouble(message) {
+        if (++troubles <= LINES_OF_A_KIND_MAX) display.say(printableLine(message, 400));
+      },
       onFailure(taskIndex, { error }) {
         failures++;
-        if (failures <= FAILURE_LINES_MAX)
+        if (failures <= LINES_OF_A_KIND_MAX)
           display.say(`Task ${taskIndex} failed: ${printableLine(error ?? "")}`);
-        if (failures === FAILURE_LINES_MAX) display.say("Further failures are only counted.");
+        if (failures === LINES_OF_A_KIND_MAX) display.say("Further failures are only counted.");
       },
       onEnding({ kind }) {
         display.stop();

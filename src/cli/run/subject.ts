@@ -1,4 +1,4 @@
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import { acpSubject } from "../../batch/acp-subject.js";
 import type { ModelSettings, Subject } from "../../batch/settings.js";
 import { classSubject, commandSubject } from "../../batch/subjects.js";
@@ -6,10 +6,11 @@ import { BadInputError } from "../../rollout/bad-input.js";
 import { loadProfile } from "../../runners/acp/profile.js";
 import { PYTHON_DEFAULT } from "../../runners/local/python-agent.js";
 import { type AcpFlags, addAcpFlags } from "../acp/rollout-flags.js";
-import { parseCount } from "../quantities.js";
+import { parseCount, parseUrl } from "../quantities.js";
+import { addJobFlags, type JobFlags, jobSubjectFrom } from "./job-flags.js";
 
 /** What is being evaluated: the agent, and its model. */
-export interface SubjectFlags extends AcpFlags {
+export interface SubjectFlags extends AcpFlags, JobFlags {
   acp?: boolean;
   agentClass?: string;
   python?: string;
@@ -27,7 +28,8 @@ export function addSubjectFlags(command: Command): void {
   addAcpFlags(command)
     .optionsGroup("In place of a command:")
     .option("--agent-class <module:Class>", "a Python agent class, as Agent Lightning runs them")
-    .option("--python <path>", `its interpreter (default: ${PYTHON_DEFAULT})`)
+    .option("--python <path>", `its interpreter (default: ${PYTHON_DEFAULT})`);
+  addJobFlags(command)
     .optionsGroup("The model, behind a recording proxy (its key comes from REINS_MODEL_KEY):")
     .option("--model <name>", "the model that answers every call")
     .option("--model-url <url>", "its server, such as http://localhost:8000/v1", parseUrl)
@@ -46,11 +48,13 @@ export function subjectFrom(command: string[], flags: SubjectFlags): Subject {
     throw new BadInputError("--prompt, --profile and --permissions are for --acp.");
   }
   const { agentClass, python } = flags;
-  if ([command[0], agentClass].filter((given) => given !== undefined).length !== 1) {
+  if ([command[0], agentClass, flags.jobTemplate].filter((given) => given !== undefined).length !== 1) {
     throw new BadInputError(
-      "Name one agent: a command after --, or --agent-class. For example: reins run TASKS -- python agent.py",
+      "Name one agent: a command after --, --agent-class or --job-template. For example: reins run TASKS -- python agent.py",
     );
   }
+  const job = jobSubjectFrom(flags);
+  if (job) return job;
   if (agentClass !== undefined) return classSubject(agentClass, python ?? PYTHON_DEFAULT);
   if (python !== undefined) throw new BadInputError("--python is for --agent-class.");
   return commandSubject(command);
@@ -80,9 +84,4 @@ export function modelFrom(flags: SubjectFlags): ModelSettings | undefined {
   if (name && url) return { name, url, isTraining: train ?? false, concurrency, tokenBudget };
   if ([name, url, train, concurrency, tokenBudget].every((value) => value === undefined)) return undefined;
   throw new BadInputError("A model needs both --model NAME and --model-url URL.");
-}
-
-function parseUrl(text: string): string {
-  if (/^https?:\/\//i.test(text) && URL.canParse(text)) return text;
-  throw new InvalidArgumentError("Use a URL that starts with http:// or https://.");
 }

@@ -4,7 +4,7 @@ import { REWARD, rewardOf } from "../../rollout/event.js";
 import type { Report } from "../../rollout/report.js";
 import { ATTEMPT_ID_DEFAULT, type Rollout, type StatusPatch } from "../../rollout/rollout.js";
 import { pause } from "../../scope/deadline.js";
-import type { Claim, Revocation, Ticket } from "../ports.js";
+import type { Annotation, Claim, Revocation, Ticket } from "../ports.js";
 import { type RemoteObserver, type RemoteQueue, retryable } from "./queue.js";
 
 export interface PollingQueueOptions {
@@ -44,21 +44,17 @@ export class PollingQueue implements RemoteQueue {
       last_attempt_id: ATTEMPT_ID_DEFAULT,
     } as const;
     const rollout = (await this.#patch(ticket, status)) ?? (await this.#readIfHeld(ticket));
-    return rollout && { rollout, agentKey: this.#options.key };
+    return rollout && this.#claimOf(ticket, rollout);
   }
 
   async held(ticket: Ticket): Promise<Claim | Revocation> {
     const rollout = await this.#readIfHeld(ticket);
-    return rollout ? { rollout, agentKey: this.#options.key } : "ended";
+    return rollout ? this.#claimOf(ticket, rollout) : "ended";
   }
 
   watch(ticket: Ticket, onRevoked: (reason: Revocation) => void): () => void {
     this.#watched.set(ticket, onRevoked);
     return () => void this.#watched.delete(ticket);
-  }
-
-  async note(ticket: Ticket, note: string | null): Promise<void> {
-    if (await this.#readIfHeld(ticket)) await this.#patch(ticket, { error_message: note });
   }
 
   async report(ticket: Ticket, { state, error, reward }: Report): Promise<void> {
@@ -72,6 +68,15 @@ export class PollingQueue implements RemoteQueue {
 
   close(): void {
     this.#closed.abort();
+  }
+
+  #claimOf(ticket: Ticket, rollout: Rollout): Claim {
+    const annotate = async (annotation: Annotation): Promise<void> => {
+      if (!(await this.#readIfHeld(ticket))) return;
+      if ("note" in annotation) await this.#patch(ticket, { error_message: annotation.note });
+      else await this.#patch(ticket, { k8s_job_name: `${annotation.jobName} ${markOf(ticket)}` });
+    };
+    return { rollout, agentKey: this.#options.key, annotate };
   }
 
   /** Returns whether the rollout has a reward, this one or an earlier. */
@@ -92,7 +97,7 @@ export class PollingQueue implements RemoteQueue {
 
   async #readIfHeld(ticket: Ticket): Promise<Rollout | undefined> {
     const rollout = await retryable(this.#client.getRollout(ticket.id));
-    return rollout?.status.state === "running" && rollout.status.k8s_job_name === markOf(ticket)
+    return rollout?.status.state === "running" && rollout.status.k8s_job_name?.endsWith(markOf(ticket))
       ? rollout
       : undefined;
   }

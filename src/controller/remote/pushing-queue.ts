@@ -1,10 +1,11 @@
 import { ClaimsClient } from "../../client/claims-client.js";
 import type { Connection } from "../../client/connection.js";
+import { GatewayClient } from "../../client/gateway-client.js";
 import type { Lease, SyncRequest } from "../../rollout/claim.js";
 import type { Report } from "../../rollout/report.js";
 import { pause } from "../../scope/deadline.js";
 import { retryDelayMs } from "../persist.js";
-import type { Claim, Revocation, Ticket } from "../ports.js";
+import type { Annotation, Claim, Revocation, Ticket } from "../ports.js";
 import { type RemoteObserver, type RemoteQueue, retryable } from "./queue.js";
 
 const WAIT_MS_MAX = 20_000;
@@ -45,12 +46,16 @@ export class PushingQueue implements RemoteQueue {
   }
 
   async claim({ id, token }: Ticket): Promise<Claim | undefined> {
-    const { controller, lease } = this.#options;
+    const { connection, controller, lease } = this.#options;
     const answer = await retryable(this.#client.claim(id, { token, controller: controller.id, ...lease }));
     if (answer.result !== "claimed") return undefined;
     const { rollout, agent_key, inherited_claimed_at } = answer;
     const inheritedAtMs = inherited_claimed_at === null ? undefined : inherited_claimed_at * 1000;
-    return { rollout, agentKey: agent_key, inheritedAtMs };
+    const annotate = async (annotation: Annotation): Promise<void> => {
+      if ("note" in annotation) await this.#client.note(id, token, annotation.note);
+      else await new GatewayClient(connection).patchRollout(id, { k8s_job_name: annotation.jobName });
+    };
+    return { rollout, agentKey: agent_key, inheritedAtMs, annotate };
   }
 
   async held(ticket: Ticket): Promise<Claim | Revocation> {
@@ -64,10 +69,6 @@ export class PushingQueue implements RemoteQueue {
     this.#watched.set(ticket, { onRevoked, isRevoked: false });
     this.#announcement ??= setTimeout(() => this.#beat.abort(), ANNOUNCE_MS).unref();
     return () => void this.#watched.delete(ticket);
-  }
-
-  note({ id, token }: Ticket, note: string | null): Promise<void> {
-    return retryable(this.#client.note(id, token, note));
   }
 
   async report(ticket: Ticket, report: Report): Promise<void> {

@@ -15,12 +15,11 @@ export interface Evidence {
   reward: number | null;
   /** The first thing that went wrong around the agent. */
   fault?: string;
-  /** Every tree of the rollout was confirmed empty. */
+  /** Every tree that this process started for the rollout was confirmed empty. */
   isClean: boolean;
 }
 
-/** Whether the agent had a fair try, so that there is something to check. */
-export function isWorthChecking({ outcome, isInfrastructureFault }: AgentEnding): boolean {
+export function hadFairTry({ outcome, isInfrastructureFault }: AgentEnding): boolean {
   return outcome.clean && !(isInfrastructureFault ?? !isAgentsOwn(outcome.cause));
 }
 
@@ -42,7 +41,7 @@ export function score({
 }: Evidence): Pick<Report, "state" | "error" | "fault" | "reward"> {
   const errors = [agent && (agent.error ?? agentError(agent.outcome)), fault, !isClean && CLEANUP_MESSAGE];
   const error = errors.filter(Boolean).join("; ");
-  if (!agent || !isWorthChecking(agent) || fault !== undefined || !isClean) {
+  if (!agent || !hadFairTry(agent) || fault !== undefined || !isClean) {
     return { state: "failed", error, fault: "infrastructure", reward: null };
   }
   return error

@@ -9,7 +9,7 @@ import type { AgentEnding } from "./agent.js";
 import { agentError, scriptEnding } from "./endings.js";
 import { readReward } from "./reward-file.js";
 import type { LocalRunnerOptions } from "./runner.js";
-import { type Evidence, isWorthChecking, rewardOfCheck, score } from "./scoring.js";
+import { type Evidence, hadFairTry, rewardOfCheck, score } from "./scoring.js";
 import { type Plan, type ScriptName, Stages } from "./stages.js";
 import { Workspace } from "./workspace.js";
 
@@ -72,7 +72,7 @@ export class LocalWork implements Work {
     }
     await this.#stopTrees();
     if (this.#plan) await this.#tearDown(this.#plan);
-    const report = await this.#conclude();
+    const report = await this.#conclude(past !== undefined);
     this.#isOver = true;
     return report;
   }
@@ -92,7 +92,7 @@ export class LocalWork implements Work {
     const { result, rewardFile } = await this.#stages.runAgent(plan, this.#trees, this.#decided.resolve);
     evidence.agent = "soFar" in result ? result.soFar : result;
     if ("soFar" in result) this.#lingering = result.ending;
-    if (!isWorthChecking(evidence.agent)) return;
+    if (!hadFairTry(evidence.agent) || !evidence.agent.outcome.clean) return;
     try {
       evidence.reward = check
         ? rewardOfCheck(
@@ -128,11 +128,12 @@ export class LocalWork implements Work {
     }
   }
 
-  async #conclude(): Promise<Report> {
+  async #conclude(isRecovery: boolean): Promise<Report> {
     const evidence = this.#evidence;
     const { logs, scriptOutcomes } = this.#stages;
-    const outcomes = [evidence.agent?.outcome, ...(await Promise.all(scriptOutcomes))];
-    if (outcomes.some((outcome) => outcome?.clean === false)) evidence.isClean = false;
+    const outcomes = await Promise.all(scriptOutcomes);
+    if (evidence.agent && !isRecovery) outcomes.push(evidence.agent.outcome);
+    if (outcomes.some(({ clean }) => !clean)) evidence.isClean = false;
     for (const [name, log] of logs) {
       await log.close();
       if (log.failure) evidence.fault ??= `could not write ${log.path}: ${log.failure.message}`;
@@ -150,7 +151,9 @@ export class LocalWork implements Work {
     const { agent } = evidence;
     return {
       ...verdict,
-      outcome: agent ? outcomeToJson({ ...agent.outcome, clean: evidence.isClean }) : null,
+      outcome: agent
+        ? outcomeToJson({ ...agent.outcome, clean: agent.outcome.clean && evidence.isClean })
+        : null,
       leftovers: [...(agent?.leftovers ?? [])],
       stdout_tail: logs.get("stdout")?.tail ?? "",
       stderr_tail: logs.get("stderr")?.tail ?? "",
@@ -166,9 +169,11 @@ export class LocalWork implements Work {
       this.#details.workdir = this.#workspace.workdir;
       return;
     }
-    await this.#workspace.remove(this.#evidence.isClean).catch((error) => {
-      this.#warnings.push(`its work folder could not be removed: ${messageOf(error)}`);
-    });
+    await this.#workspace
+      .remove(this.#evidence.isClean && this.#evidence.agent?.outcome.clean !== false)
+      .catch((error) => {
+        this.#warnings.push(`its work folder could not be removed: ${messageOf(error)}`);
+      });
   }
 
   #blame(script: ScriptName, reason: string): void {
@@ -188,7 +193,7 @@ export class LocalWork implements Work {
 
   /** The keepers ended its trees when their owner died, but nobody was there to confirm it or read an exit. */
   #recordLoss({ cause }: PastLaunch): void {
-    const lost = unmeasuredOutcome("lost", true);
+    const lost = unmeasuredOutcome("lost", false);
     const isExplained = cause === "timeout" || cause === "memory" || cause === "processes";
     const outcome = { ...lost, cause: cause ?? "lost" };
     this.#evidence.agent = {

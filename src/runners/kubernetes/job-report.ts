@@ -1,0 +1,46 @@
+import { bareReport, type Report } from "../../rollout/report.js";
+import { outcomeToJson, unmeasuredOutcome } from "../../tree/outcome.js";
+import type { Api } from "./api.js";
+import { decidingContainer, type Ending, hasStarted } from "./endings.js";
+import type { JobView } from "./job-view.js";
+import type { Pod } from "./objects.js";
+
+const TAIL_LENGTH = 4096;
+const LOG_WAIT_MS = 5000;
+/** The byte limit cuts from the start of these lines, so it is far above the tail's length. */
+const LOG_QUERY = { tailLines: 100, limitBytes: 1024 * 1024 };
+
+/** The end of the deciding container's log, or what its status kept of it if its node does not answer. */
+export async function readLogTail(api: Api, pod: Pod | undefined): Promise<string> {
+  const container = decidingContainer(pod);
+  if (!pod || !(container?.termination || hasStarted(pod))) return "";
+  const query = { ...LOG_QUERY, container: container?.name };
+  const log = await api
+    .text({ resource: "pods", name: `${pod.metadata.name}/log`, query }, LOG_WAIT_MS)
+    .catch(() => "");
+  return (log || container?.termination?.message || "").slice(-TAIL_LENGTH).replace(/^\p{Surrogate}/u, "");
+}
+
+export function reportOf(
+  view: JobView,
+  { cause, error, fault }: Ending,
+  log: string,
+  isClean: boolean,
+): Report {
+  const { exitCode = null, startedAt = "", finishedAt = "" } = decidingContainer(view.pod)?.termination ?? {};
+  const durationMs = Date.parse(finishedAt) - Date.parse(startedAt);
+  const outcome = {
+    ...unmeasuredOutcome(cause, isClean),
+    exitCode,
+    durationMs: durationMs >= 0 ? durationMs : null,
+  };
+  return {
+    ...bareReport(error === null ? "succeeded" : "failed", error),
+    fault,
+    outcome: outcomeToJson(outcome),
+    // Kubernetes keeps a container's two streams as one log.
+    stdout_tail: log,
+    stderr_tail: error === null ? "" : log,
+    details: view.job ? { job: view.name, pod: view.pod?.metadata.name ?? null } : {},
+  };
+}

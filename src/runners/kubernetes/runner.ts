@@ -1,0 +1,87 @@
+import type { Claim, Runner, Ticket } from "../../controller/ports.js";
+import { BadInputError } from "../../rollout/bad-input.js";
+import { Admission } from "./admission.js";
+import { Api, statusOf } from "./api.js";
+import { loadCredentials } from "./credentials.js";
+import { JobWork } from "./job-work.js";
+import { type JobSettings, jobFrom, jobNameOf } from "./manifest.js";
+import type { Job } from "./objects.js";
+import { Renderer } from "./template/renderer.js";
+import { Watches } from "./watches.js";
+
+export interface JobPlan {
+  template: string;
+  /** For every container. */
+  env: Record<string, string>;
+}
+
+export interface KubernetesRunnerOptions extends JobSettings {
+  jobsPerMinute: number;
+  /** A shutdown leaves Jobs running, for the next controller to adopt. Otherwise it deletes them. */
+  leavesJobs: boolean;
+  /** Also read the log of a pod that succeeded. */
+  keepsEveryLog: boolean;
+  /** If it throws, that rollout fails with the message. */
+  plan(claim: Claim): JobPlan;
+  onTrouble(message: string): void;
+}
+
+/** What the Jobs of one runner share. */
+export interface Cluster extends KubernetesRunnerOptions {
+  api: Api;
+  watches: Watches;
+  admission: Admission;
+  jobOf(ticket: Ticket, claim: Claim): Promise<Job>;
+}
+
+export interface KubernetesRunner extends Runner {
+  /** Once its work has been stopped. */
+  close(): void;
+}
+
+/** Finds the cluster and checks that it lets us in. One that cannot be reached is an outage, unless `mustAnswer`. */
+export async function connectCluster(namespace: string, { mustAnswer = false } = {}): Promise<Api> {
+  const api = new Api(await loadCredentials(), namespace);
+  await api.json({ resource: "jobs", query: { limit: 1 } }).catch((error: Error) => {
+    const message = `Cannot list the Jobs of namespace ${namespace}: ${error.message}`;
+    if (statusOf(error) === 401 || statusOf(error) === 403) throw new BadInputError(message);
+    if (mustAnswer) throw new Error(message);
+  });
+  return api;
+}
+
+/** Runs each rollout as one Job. */
+export function kubernetesRunner(api: Api, options: KubernetesRunnerOptions): KubernetesRunner {
+  const closed = new AbortController();
+  const renderer = new Renderer();
+  const admission = new Admission(options.jobsPerMinute);
+  const cluster: Cluster = {
+    ...options,
+    api,
+    admission,
+    watches: new Watches(api, options.onTrouble, closed.signal),
+    async jobOf(ticket, claim) {
+      const { template, env } = options.plan(claim);
+      const request = {
+        source: template,
+        jobName: jobNameOf(ticket.id),
+        inputJson: claim.rollout.input.text,
+      };
+      try {
+        return jobFrom(await renderer.render(request), ticket, claim.rollout, env, options);
+      } catch (cause) {
+        throw new Error(`the template: ${(cause as Error).message}`, { cause });
+      }
+    },
+  };
+  return {
+    room: (signal) => admission.room(signal),
+    launch: (ticket, claim) => new JobWork(cluster, ticket, claim),
+    recover: (ticket, claim, past) => new JobWork(cluster, ticket, claim, past),
+    close() {
+      closed.abort();
+      api.close();
+      renderer.close();
+    },
+  };
+}
