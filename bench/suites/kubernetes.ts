@@ -3,7 +3,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { GatewayClient } from "../../src/client/index.js";
 import { Scope, spawn, type Tree } from "../../src/index.js";
-import { ControlPlane, freePort, hasControlPlaneTools, NAMESPACE } from "../../tests/support/control-plane.js";
+import {
+  ControlPlane,
+  freePort,
+  hasControlPlaneTools,
+  NAMESPACE,
+} from "../../tests/support/control-plane.js";
 import { type Figure, median } from "../figure.js";
 
 const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
@@ -19,7 +24,10 @@ const manifestOf = (name: string, question: string): object => {
   const spec = { template: { spec: { restartPolicy: "Never", containers: [container] } } };
   return { apiVersion: "batch/v1", kind: "Job", metadata: { name }, spec };
 };
-const TEMPLATE = JSON.stringify(manifestOf("auto", "?"), null, 1).replace('"?"', "{{ input.question | yaml_escape }}");
+const TEMPLATE = JSON.stringify(manifestOf("auto", "?"), null, 1).replace(
+  '"?"',
+  "{{ input.question | yaml_escape }}",
+);
 
 async function until(isDone: () => Promise<boolean>): Promise<void> {
   for (const deadline = Date.now() + 300_000; !(await isDone().catch(() => false)); await sleep(100)) {
@@ -33,7 +41,11 @@ async function timed(work: () => Promise<void>): Promise<number> {
   return performance.now() - start;
 }
 
-async function sendAll(cluster: ControlPlane, method: string, requests: [path: string, body: object][]): Promise<void> {
+async function sendAll(
+  cluster: ControlPlane,
+  method: string,
+  requests: [path: string, body: object][],
+): Promise<void> {
   const remaining = requests.values();
   const lane = async (): Promise<void> => {
     for (const [path, body] of remaining) {
@@ -51,16 +63,29 @@ async function requestsServed(cluster: ControlPlane): Promise<number> {
   return Array.from(counts).reduce((sum, [, count]) => sum + Number(count), 0);
 }
 
-async function* rounds(cluster: ControlPlane, client: GatewayClient, controller: Tree): AsyncGenerator<Figure> {
+async function* rounds(
+  cluster: ControlPlane,
+  client: GatewayClient,
+  controller: Tree,
+): AsyncGenerator<Figure> {
   const [ours, plain, mebibytes]: [number[], number[], number[]] = [[], [], []];
   const requests = { forEachRollout: 0, whileRunning: 0 };
   for (let round = 1; round <= ROUNDS; round++) {
     const ids = Array.from({ length: COUNT }, (_, n) => `${round}-${n}`);
-    plain.push(await timed(() => sendAll(cluster, "POST", ids.map((id) => [JOBS, manifestOf(`plain-${id}`, id)]))));
+    plain.push(
+      await timed(() =>
+        sendAll(
+          cluster,
+          "POST",
+          ids.map((id) => [JOBS, manifestOf(`plain-${id}`, id)]),
+        ),
+      ),
+    );
 
     const before = await requestsServed(cluster);
     const config = { k8s: { job_template: TEMPLATE } };
-    const hasJob = async (id: string): Promise<boolean> => Boolean((await client.getRollout(id))?.status.k8s_job_name);
+    const hasJob = async (id: string): Promise<boolean> =>
+      Boolean((await client.getRollout(id))?.status.k8s_job_name);
     ours.push(
       await timed(async () => {
         await client.createRollouts(ids.map((id) => ({ rollout_id: id, input: { question: id }, config })));
@@ -77,7 +102,11 @@ async function* rounds(cluster: ControlPlane, client: GatewayClient, controller:
 
     const conditions = ["SuccessCriteriaMet", "Complete"].map((type) => ({ type, status: "True" }));
     const status = { conditions, succeeded: 1, startTime: new Date(), completionTime: new Date() };
-    await sendAll(cluster, "PATCH", ids.map((id) => [`${JOBS}/agl-rollout-${id}/status`, { status }]));
+    await sendAll(
+      cluster,
+      "PATCH",
+      ids.map((id) => [`${JOBS}/agl-rollout-${id}/status`, { status }]),
+    );
     await until(async () => (await client.listFinished({ limit: 1 })).total_terminal === round * COUNT);
     mebibytes.push(Number((await controller.inspect()).memoryBytes) / 2 ** 20);
   }
@@ -115,7 +144,10 @@ export async function* measure(): AsyncGenerator<Figure> {
     const env = { ...process.env, KUBECONFIG: cluster.kubeconfig(), REINS_KEY: "bench" };
     const reins = (command: string, ...args: string[]): Promise<Tree> =>
       scope.start(() =>
-        spawn(process.execPath, [CLI, command, ...args, "--state", join(cluster.folder, command)], { env, stdio: "ignore" }),
+        spawn(process.execPath, [CLI, command, ...args, "--state", join(cluster.folder, command)], {
+          env,
+          stdio: "ignore",
+        }),
       );
     const port = await freePort();
     const url = `http://127.0.0.1:${port}`;
