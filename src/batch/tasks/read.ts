@@ -42,7 +42,8 @@ export async function* readTasks({ path, format, objection }: TaskSource): Async
 async function split(path: string, format: TaskFormat | undefined): Promise<AsyncIterable<TaskText>> {
   const [first, chunks] = await peek(readText(path), HEAD_LENGTH);
   const head = first.join("");
-  if (head.includes("\0")) throw new TaskFileError("is not UTF-8 text. Save it as UTF-8");
+  if (head.includes("\0"))
+    throw new TaskFileError("holds a NUL character, so it is not UTF-8 text. Save it as UTF-8");
   switch (format ?? formatOf(path, head)) {
     case "jsonl":
       return splitJsonLines(chunks);

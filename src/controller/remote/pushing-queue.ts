@@ -3,6 +3,7 @@ import type { Connection } from "../../client/connection.js";
 import { GatewayClient } from "../../client/gateway-client.js";
 import type { Lease, SyncRequest } from "../../rollout/claim.js";
 import type { Report } from "../../rollout/report.js";
+import { systemClock } from "../../scope/clock.js";
 import { pause } from "../../scope/deadline.js";
 import { retryDelayMs } from "../persist.js";
 import type { Annotation, Claim, Revocation, Ticket } from "../ports.js";
@@ -31,7 +32,7 @@ export class PushingQueue implements RemoteQueue {
   readonly #watched = new Map<Ticket, Watch>();
   readonly #closed = new AbortController();
   #beat = new AbortController();
-  #announcement: NodeJS.Timeout | undefined;
+  #cancelAnnouncement: (() => void) | undefined;
 
   constructor(options: PushingQueueOptions) {
     this.#options = options;
@@ -67,7 +68,7 @@ export class PushingQueue implements RemoteQueue {
 
   watch(ticket: Ticket, onRevoked: (reason: Revocation) => void): () => void {
     this.#watched.set(ticket, { onRevoked, isRevoked: false });
-    this.#announcement ??= setTimeout(() => this.#beat.abort(), ANNOUNCE_MS).unref();
+    this.#cancelAnnouncement ??= systemClock.after(ANNOUNCE_MS, () => this.#beat.abort());
     return () => void this.#watched.delete(ticket);
   }
 
@@ -85,11 +86,11 @@ export class PushingQueue implements RemoteQueue {
   async #heartbeat(): Promise<void> {
     const waitMs = Math.min(WAIT_MS_MAX, Math.floor(this.#options.lease.lease_ms / 3));
     for (let failures = 0; !this.#closed.signal.aborted; ) {
-      clearTimeout(this.#announcement);
-      this.#announcement = undefined;
+      this.#cancelAnnouncement?.();
+      this.#cancelAnnouncement = undefined;
       this.#beat = new AbortController();
       // A connection that went silent must be given up while there is still time to renew on another.
-      const silence = setTimeout(() => this.#beat.abort(), 2 * waitMs);
+      const cancelSilence = systemClock.after(2 * waitMs, () => this.#beat.abort());
       try {
         await this.#renewAndListen(waitMs);
         failures = 0;
@@ -97,7 +98,7 @@ export class PushingQueue implements RemoteQueue {
         // Asking for work meets the same outage, and tells of it.
         await pause(Math.min(waitMs, retryDelayMs(++failures)), this.#beat.signal);
       } finally {
-        clearTimeout(silence);
+        cancelSilence();
       }
     }
   }

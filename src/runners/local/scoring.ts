@@ -20,7 +20,7 @@ export interface Evidence {
 }
 
 export function hadFairTry({ outcome, isInfrastructureFault }: AgentEnding): boolean {
-  return outcome.clean && !(isInfrastructureFault ?? !isAgentsOwn(outcome.cause));
+  return !(isInfrastructureFault ?? !isAgentsOwn(outcome.cause));
 }
 
 /** Throws if the check gave no verdict. */
