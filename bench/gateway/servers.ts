@@ -1,6 +1,4 @@
-import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
-import { type AddressInfo, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -9,6 +7,7 @@ import { Pool } from "undici";
 import { GatewayClient } from "../../src/client/index.js";
 import type { Scope, Tree } from "../../src/index.js";
 import { spawn } from "../../src/index.js";
+import { freePort } from "./free-port.js";
 
 export const KEY = "bench";
 export const MODEL = "scripted";
@@ -57,14 +56,6 @@ export async function startServer(scope: Scope, side: Side, flags: string[] = []
     await sleep(100);
   }
   return { url, tree, client };
-}
-
-async function freePort(): Promise<number> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return port;
 }
 
 export interface Load {

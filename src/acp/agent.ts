@@ -38,6 +38,12 @@ export interface AgentOwner extends Pick<WireListener, "onUpdate"> {
   onFailure(): void;
 }
 
+export function spawnAgent(options: AgentOptions, runtime: Runtime): Promise<OwnedTree> {
+  const { command, cwd, env, timeoutMs, graceMs, memoryBytesMax, processesMax } = options;
+  const [program = "", ...args] = command;
+  return runtime.spawn(program, args, { cwd, env, timeoutMs, graceMs, memoryBytesMax, processesMax });
+}
+
 /** An ACP agent's tree, and the connection to it. */
 export class Agent implements Stoppable {
   readonly #connection: ClientConnection;
@@ -49,21 +55,7 @@ export class Agent implements Stoppable {
   #courtesy: Promise<unknown> | undefined;
   #outcome: Outcome | undefined;
 
-  static async start(options: AgentOptions, owner: AgentOwner, runtime: Runtime): Promise<Agent> {
-    const { command, cwd, env, timeoutMs, graceMs, memoryBytesMax, processesMax } = options;
-    const [program = "", ...args] = command;
-    const tree = await runtime.spawn(program, args, {
-      cwd,
-      env,
-      timeoutMs,
-      graceMs,
-      memoryBytesMax,
-      processesMax,
-    });
-    return new Agent(tree, options, owner, runtime.clock);
-  }
-
-  private constructor(
+  constructor(
     readonly tree: OwnedTree,
     private readonly options: AgentOptions,
     private readonly owner: AgentOwner,

@@ -3,7 +3,7 @@ import { Scope } from "../scope/scope.js";
 import { type ShutdownOptions, shutdown } from "../scope/shutdown.js";
 import type { StopOptions, Stoppable } from "../scope/stoppable.js";
 import { checkedAmount } from "../tree/limits.js";
-import { Agent, type AgentOwner } from "./agent.js";
+import { Agent, type AgentOwner, spawnAgent } from "./agent.js";
 import { SessionStateError } from "./errors.js";
 import { type EvictionOptions, Evictor } from "./eviction.js";
 import { HostedSession, type SessionOwner } from "./hosted-session.js";
@@ -114,13 +114,22 @@ export class SessionHost implements Stoppable {
 
   async #withHelper<Result>(options: AgentOptions, use: (agent: Agent) => Promise<Result>): Promise<Result> {
     checkCommand(options.command);
-    const owner: AgentOwner = {
-      app: client(),
-      onUpdate: () => undefined,
-      takeLeave: async () => {},
-      onFailure: () => void this.#scope.release(agent).catch(() => {}),
-    };
-    const agent: Agent = await this.#scope.start(() => Agent.start(options, owner, this.#runtime));
+    const agent = await this.#scope.start(async () => {
+      const owner: AgentOwner = {
+        app: client(),
+        onUpdate: () => undefined,
+        takeLeave: async () => {},
+        // Its request then fails once its tree is gone.
+        onFailure: () => void started.stop().catch(() => {}),
+      };
+      const started = new Agent(
+        await spawnAgent(options, this.#runtime),
+        options,
+        owner,
+        this.#runtime.clock,
+      );
+      return started;
+    });
     try {
       return await use(agent);
     } finally {

@@ -187,8 +187,12 @@ export class HostedSession implements Session, Stoppable {
 
   async stop(options: StopOptions = {}): Promise<void> {
     this.#isClosing = true;
-    const stopped = this.instance.stop(options);
-    this.#decided.resolve(this.instance.agent?.cause ?? options.cause ?? "cancelled");
+    const { instance } = this;
+    const stopped = instance.stop(options);
+    const decide = (): void => this.#decided.resolve(instance.agent?.cause ?? options.cause ?? "cancelled");
+    // An agent that is still being spawned may turn out to have ended first.
+    if (instance.agent) decide();
+    else instance.ready.then(decide, decide);
     await stopped;
     this.#done.resolve({ clean: true });
   }

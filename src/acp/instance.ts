@@ -2,7 +2,7 @@ import { setMaxListeners } from "node:events";
 import type { ContentBlock, PromptResponse, SessionNotification } from "@agentclientprotocol/sdk";
 import { Scope } from "../scope/scope.js";
 import type { StopOptions, Stoppable } from "../scope/stoppable.js";
-import { Agent, type AgentOwner } from "./agent.js";
+import { Agent, type AgentOwner, spawnAgent } from "./agent.js";
 import { messageOf, ProtocolViolation, quoted } from "./errors.js";
 import { Files } from "./files.js";
 import { type Earlier, type Established, handshake, noteMode } from "./handshake.js";
@@ -99,10 +99,12 @@ export class Instance implements Stoppable {
   }
 
   async #start(): Promise<{ agent: Agent; established: Established }> {
-    const agent = await this.#agentScope.start(() =>
-      Agent.start(this.options, this.#asOwner(), this.runtime),
-    );
-    this.agent = agent;
+    const { options, runtime } = this;
+    const agent = await this.#agentScope.start(async () => {
+      // Known from its first moment, because its tree may have ended already.
+      this.agent = new Agent(await spawnAgent(options, runtime), options, this.#asOwner(), runtime.clock);
+      return this.agent;
+    });
     const established = await handshake(agent, this.options, this.earlier);
     if (this.state.phase !== "starting") throw await agent.failure();
     this.established = established;

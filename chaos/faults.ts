@@ -1,0 +1,88 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Chance } from "./chance.js";
+import type { Network } from "./network.js";
+import { type Daemon, killKeeper } from "./processes.js";
+
+export const LEASE_MS = 4000;
+
+export interface Targets {
+  gateway: Daemon;
+  controllers: readonly Daemon[];
+  network: Network;
+}
+
+/** Breaks things at random, and keeps count. */
+export class Faults {
+  readonly counts = new Map<string, number>();
+  /** By a controller's pid, what was done to it. */
+  readonly suffered = new Map<number, Set<string>>();
+
+  constructor(
+    private readonly targets: Targets,
+    private readonly chance: Chance,
+  ) {}
+
+  /** Each target has a loop of its own, so faults overlap. Everything is running again when this resolves. */
+  async inflictUntil(isOver: () => boolean): Promise<void> {
+    const { gateway, controllers, network } = this.targets;
+    const repeat = async (gapMs: number, inflict: () => Promise<void>): Promise<void> => {
+      while (!isOver()) {
+        const due = Date.now() + this.chance.between(gapMs / 4, 2 * gapMs);
+        while (!isOver() && Date.now() < due) await sleep(50);
+        if (!isOver()) await inflict();
+      }
+    };
+    await Promise.all([
+      repeat(8000, () => this.#restart(gateway, "gateway killed", "SIGKILL", 300)),
+      repeat(2000, () => this.#disrupt(network)),
+      ...controllers.flatMap((controller) => [
+        repeat(8000, () => this.#harm(controller)),
+        repeat(2000, async () => {
+          if (controller.pid && killKeeper(controller.pid, (pids) => this.chance.pick(pids)))
+            this.#note("keeper killed", controller);
+        }),
+      ]),
+    ]);
+  }
+
+  async #harm(controller: Daemon): Promise<void> {
+    const { chance } = this;
+    const harm = chance.pick(["kill", "kill", "kill", "terminate", "freeze"]);
+    // Some stay away for longer than the lease.
+    if (harm === "kill")
+      return this.#restart(controller, "controller killed", "SIGKILL", chance.pick([0, 0, 2 * LEASE_MS]));
+    if (harm === "terminate") return this.#restart(controller, "controller terminated", "SIGTERM", 0);
+    this.#note("controller frozen", controller);
+    controller.freeze(true);
+    await sleep(chance.between(0, 2 * LEASE_MS));
+    controller.freeze(false);
+  }
+
+  async #restart(
+    daemon: Daemon,
+    fault: string,
+    signal: "SIGKILL" | "SIGTERM",
+    awayMsMax: number,
+  ): Promise<void> {
+    this.#note(fault, daemon);
+    await daemon.end(signal);
+    await sleep(this.chance.between(0, awayMsMax));
+    daemon.start();
+  }
+
+  async #disrupt(network: Network): Promise<void> {
+    if (this.chance.between(0, 1) === 0) {
+      this.#note("connections cut");
+      return network.cut();
+    }
+    this.#note("answers lost");
+    network.loseAnswers(true);
+    await sleep(this.chance.between(10, 300));
+    network.loseAnswers(false);
+  }
+
+  #note(fault: string, daemon?: Daemon): void {
+    this.counts.set(fault, (this.counts.get(fault) ?? 0) + 1);
+    if (daemon?.pid) this.suffered.set(daemon.pid, new Set(this.suffered.get(daemon.pid)).add(fault));
+  }
+}

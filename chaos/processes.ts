@@ -1,0 +1,100 @@
+// Started and found without Reins, so that the run's evidence shares nothing with what it judges.
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, openSync, readdirSync, readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+
+const CLI = fileURLToPath(new URL("../dist/cli/main.js", import.meta.url));
+
+const isAlive = ({ exitCode, signalCode }: ChildProcess): boolean => exitCode === null && signalCode === null;
+
+/** A `reins` command that can be ended and started again. */
+export class Daemon {
+  /** Times that it ended without having been told to. */
+  crashes = 0;
+  #child: ChildProcess | undefined;
+  readonly #told = new WeakSet<ChildProcess>();
+
+  constructor(
+    private readonly args: readonly string[],
+    private readonly logFile: string,
+    private readonly env: NodeJS.ProcessEnv,
+  ) {}
+
+  get pid(): number | undefined {
+    return this.#child && isAlive(this.#child) ? this.#child.pid : undefined;
+  }
+
+  start(): void {
+    const log = openSync(this.logFile, "a");
+    const child = spawn(process.execPath, [CLI, ...this.args, "--die-with-parent"], {
+      stdio: ["ignore", log, log],
+      env: this.env,
+    });
+    closeSync(log);
+    this.#child = child.on("exit", () => {
+      if (this.#told.has(child)) return;
+      this.crashes++;
+      this.start();
+    });
+  }
+
+  freeze(isFrozen: boolean): void {
+    this.#child?.kill(isFrozen ? "SIGSTOP" : "SIGCONT");
+  }
+
+  async end(signal: "SIGKILL" | "SIGTERM"): Promise<void> {
+    const child = this.#child;
+    if (!child || !isAlive(child)) return;
+    this.#told.add(child);
+    child.kill(signal);
+    await once(child, "exit");
+  }
+}
+
+function readProc(pid: number | string, file: string): string {
+  try {
+    return readFileSync(`/proc/${pid}/${file}`, "utf8");
+  } catch {
+    return "";
+  }
+}
+
+const childrenOf = (pid: number): number[] =>
+  readProc(pid, `task/${pid}/children`).split(" ").filter(Boolean).map(Number);
+
+/** Kills one of a controller's keepers, which are the children of its fork server. False if it has none. */
+export function killKeeper(controller: number, pick: (pids: number[]) => number): boolean {
+  const keepers = childrenOf(controller).flatMap(childrenOf);
+  if (keepers.length === 0) return false;
+  try {
+    // Read an instant ago from this run's own child, which leaves no time for the number to be used again.
+    return process.kill(pick(keepers), "SIGKILL");
+  } catch {
+    return false;
+  }
+}
+
+/** The rollouts that have a live process, by a scan for the mark. */
+export function rolloutsWithProcesses(mark: string): string[] {
+  const pattern = new RegExp(`${mark}[\\0 ]0\\.(\\d+)`);
+  return readdirSync("/proc")
+    .filter((name) => /^\d+$/.test(name))
+    .flatMap((pid) => pattern.exec(readProc(pid, "cmdline"))?.[1] ?? []);
+}
+
+/** Look-alikes of the agents and of what they leave, in the controllers' own process group and outside it. */
+export function startBystanders(mark: string): { signalled(): number; end(): void } {
+  const watchful = "trap 'exit 1' HUP INT QUIT TERM CONT USR1 USR2; read _";
+  const bystanders = [false, true].flatMap((detached) => [
+    spawn("sh", ["-c", watchful], { detached }),
+    spawn("sleep", [mark, "3600"], { detached, stdio: "ignore" }),
+  ]);
+  const isStopped = ({ pid = 0 }: ChildProcess): boolean => /^State:\s+T/m.test(readProc(pid, "status"));
+  return {
+    signalled: () => bystanders.filter((child) => !isAlive(child) || isStopped(child)).length,
+    end() {
+      for (const child of bystanders) child.kill("SIGKILL");
+    },
+  };
+}

@@ -1,0 +1,156 @@
+import { randomInt } from "node:crypto";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { freePort } from "../bench/gateway/free-port.js";
+import { GatewayClient } from "../src/client/index.js";
+import { Store } from "../src/store/store.js";
+import { Chance } from "./chance.js";
+import { Faults, LEASE_MS } from "./faults.js";
+import { violationIn } from "./judge.js";
+import { Network } from "./network.js";
+import { Daemon, rolloutsWithProcesses, startBystanders } from "./processes.js";
+import { Trainer } from "./trainer.js";
+
+const AGENT = fileURLToPath(new URL("agent.sh", import.meta.url));
+const KEY = "chaos";
+const STALL_MS_MAX = 60_000;
+const SCAN_MS = 500;
+
+export interface ChaosOptions {
+  rollouts: number;
+  seed: string;
+  /** Gets the state folders, the logs and the agents' records. */
+  folder: string;
+  onProgress?(finished: number): void;
+}
+
+export interface ChaosResult {
+  faults: Map<string, number>;
+  causes: Map<string, number>;
+  violations: string[];
+}
+
+/** Runs rollouts on a gateway and three controllers while breaking all of them, and judges the result. */
+export async function runChaos({ rollouts, seed, folder, onProgress }: ChaosOptions): Promise<ChaosResult> {
+  const mark = `600.${randomInt(1e8, 1e9)}`;
+  const env = {
+    ...process.env,
+    MARK: mark,
+    RECORDS: join(folder, "records"),
+    TMPDIR: folder,
+    REINS_KEY: KEY,
+  };
+  writeFileSync(env.RECORDS, "");
+  const network = new Network();
+  const url = await network.listen();
+  network.targetPort = await freePort();
+  const daemon = (name: string, ...args: string[]): Daemon =>
+    new Daemon([...args, "--state", join(folder, name)], join(folder, `${name}.log`), env);
+  const gateway = daemon("gateway", "serve", "host=127.0.0.1", `port=${network.targetPort}`);
+  const settings = [
+    "--url",
+    url,
+    "-j",
+    "8",
+    "--lease",
+    `${LEASE_MS}ms`,
+    "--grace",
+    "200ms",
+    "--max-log",
+    "64K",
+  ];
+  const controllers = [1, 2, 3].map((number) =>
+    daemon(`controller-${number}`, "controller", ...settings, "--agent", `chaos=sh '${AGENT}'`),
+  );
+
+  const store = new Store(join(folder, "gateway"));
+  const client = new GatewayClient({ url, key: KEY });
+  const trainer = new Trainer(client, rollouts, new Chance(`${seed} tasks`));
+  const faults = new Faults({ gateway, controllers, network }, new Chance(`${seed} faults`));
+  const bystanders = startBystanders(mark);
+  const violations = new Set<string>();
+  /** Only a process that is still there after its rollout was read as clean counts. */
+  const scan = (isOver = false): void => {
+    const clean = rolloutsWithProcesses(mark).filter(
+      (id) => isOver || store.endings.reportOf(id)?.outcome?.clean,
+    );
+    if (clean.length === 0) return;
+    for (const id of rolloutsWithProcesses(mark))
+      if (clean.includes(id)) violations.add(`survivor: rollout ${id}`);
+  };
+
+  let isOver = false;
+  for (const each of [gateway, ...controllers]) each.start();
+  const inflicting = faults.inflictUntil(() => isOver);
+  const scanner = setInterval(scan, SCAN_MS);
+  try {
+    await train(trainer, onProgress);
+  } finally {
+    isOver = true;
+    await inflicting;
+    await Promise.all(controllers.map((controller) => controller.end("SIGTERM")));
+    await gateway.end("SIGKILL");
+    clearInterval(scanner);
+    scan(true);
+    if (bystanders.signalled() > 0) violations.add("a bystander was signalled");
+    bystanders.end();
+    network.close();
+    await client.close();
+  }
+  if ([gateway, ...controllers].some(({ crashes }) => crashes > 0))
+    violations.add("a gateway or controller ended by itself");
+  const causes = judgeAll(store, trainer, faults, env.RECORDS, violations);
+  store.close();
+  return { faults: faults.counts, causes, violations: [...violations] };
+}
+
+async function train(trainer: Trainer, onProgress: ChaosOptions["onProgress"]): Promise<void> {
+  for (let deadline = Date.now() + STALL_MS_MAX; !trainer.isDone && Date.now() < deadline; ) {
+    const finished = trainer.endings.size;
+    await trainer.step();
+    if (trainer.endings.size === finished) continue;
+    deadline = Date.now() + STALL_MS_MAX;
+    onProgress?.(trainer.endings.size);
+  }
+}
+
+/** Adds to `violations`, and returns the count of each cause. */
+function judgeAll(
+  store: Store,
+  trainer: Trainer,
+  faults: Faults,
+  recordsFile: string,
+  violations: Set<string>,
+): Map<string, number> {
+  const records = new Map<string, string[]>();
+  for (const [, id = "", record = ""] of readFileSync(recordsFile, "utf8").matchAll(/^(\d+) (.*)$/gm)) {
+    records.set(id, [...(records.get(id) ?? []), record]);
+  }
+  const causes = new Map<string, number>();
+  for (const [id, task] of trainer.tasks) {
+    const report = store.endings.reportOf(id);
+    const holder = store.database.get<{ controller: string | null }>(
+      "SELECT controller FROM rollouts WHERE id = ?",
+      id,
+    );
+    const evidence = {
+      task,
+      report,
+      records: records.get(id) ?? [],
+      firstSeenState: trainer.endings.get(id),
+      hasLostEvent: trainer.acknowledgedEvents.has(id) && [...store.events.of(id, "note")].length === 0,
+      // A controller's id ends in its pid.
+      faults: faults.suffered.get(Number(holder?.controller?.split("-").at(-1))) ?? new Set<string>(),
+    };
+    const violation = violationIn(evidence);
+    const { error, outcome } = report ?? {};
+    if (violation)
+      violations.add(
+        `${violation}: rollout ${id} ${JSON.stringify({ task, records: evidence.records, error, outcome })}`,
+      );
+    const cause = outcome?.cause ?? "none";
+    causes.set(cause, (causes.get(cause) ?? 0) + 1);
+  }
+  return causes;
+}
