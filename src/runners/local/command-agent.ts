@@ -1,8 +1,8 @@
-import { unmeasuredOutcome } from "../../tree/outcome.js";
 import { spawn } from "../../tree/spawn.js";
 import { fillPlaceholders } from "../placeholders.js";
 import type { Agent } from "./agent.js";
 import { requirePassable } from "./environment.js";
+import { outcomeOfRoot } from "./lingering.js";
 
 /** An agent that is one command, whose arguments may hold placeholders. */
 export function commandAgent(command: readonly string[], stdin: "task" | "empty" = "task"): Agent {
@@ -27,9 +27,8 @@ export function commandAgent(command: readonly string[], stdin: "task" | "empty"
     stderr.take(tree.stderr);
     const ending = tree.done.then((outcome) => ({ outcome, leftovers: tree.leftovers }));
 
-    const cause = await tree.decided;
-    stage.decide(cause);
-    if (!stage.keepsLeftovers || (cause !== "exit" && cause !== "signal")) return ending;
-    return { soFar: { outcome: { ...unmeasuredOutcome(cause, true), ...(await tree.exited) } }, ending };
+    stage.decide(await tree.decided);
+    const outcome = stage.keepsLeftovers && (await outcomeOfRoot(tree));
+    return outcome ? { soFar: { outcome }, ending } : ending;
   };
 }

@@ -5,12 +5,13 @@ import type { Scope } from "../../scope/scope.js";
 import type { Stoppable } from "../../scope/stoppable.js";
 import type { Logs } from "../../store/logs.js";
 import type { Limits } from "../../tree/limits.js";
-import { type Cause, type Outcome, unmeasuredOutcome } from "../../tree/outcome.js";
+import type { Cause, Outcome } from "../../tree/outcome.js";
 import { spawnShell } from "../../tree/spawn.js";
 import { fillPlaceholders } from "../placeholders.js";
 import type { Agent, AgentEnding, LingeringAgent } from "./agent.js";
 import { CappedLog } from "./capped-log.js";
 import { type Environment, requirePassable } from "./environment.js";
+import { outcomeOfRoot } from "./lingering.js";
 import type { StageFiles, Workspace } from "./workspace.js";
 
 export type ScriptName = "setup" | "check" | "teardown";
@@ -107,10 +108,7 @@ export class Stages {
     log.take(tree.stdout);
     log.take(tree.stderr);
     this.scriptOutcomes.push(tree.done);
-    const lingers = name === "setup" && (await tree.decided) === "exit";
-    const outcome = lingers
-      ? { ...unmeasuredOutcome("exit", true), ...(await tree.exited) }
-      : await tree.done;
+    const outcome = (name === "setup" && (await outcomeOfRoot(tree))) || (await tree.done);
     return { outcome, rewardFile: files.rewardFile };
   }
 

@@ -39,14 +39,14 @@ test("with a check, the check alone gives the reward, and its breakdown is never
     [{ check: "kill -KILL $$" }, ["failed", "infrastructure", null]],
     [{ check: "sleep 99" }, ["failed", "infrastructure", null]],
     [{ check: reward("NaN") }, ["failed", "infrastructure", null]],
+    [{ setup: "sleep 99 & kill -KILL $$" }, ["failed", "infrastructure", null]],
     [{ setup: "echo no database; exit 1" }, ["failed", "infrastructure", null]],
   ];
   const { rows, stderr } = await project(
     cases.map(([task]) => ({ setup: ":", agent: ":", check: ":", ...task })),
   ).run([
     ...[
-      "-j",
-      "11",
+      "-j", "12",
       "--timeout",
       "2s",
       "--check-timeout",
@@ -63,8 +63,8 @@ test("with a check, the check alone gives the reward, and its breakdown is never
     error: "setup failed: it exited with code 1",
     setup_tail: "no database\n",
   });
-  expect(stderr).toMatch(/Mean reward +0\.7000 .* over 5 of 11 rollouts/);
-  expect(stderr).toMatch(/3 succeeded, 2 failed by the agent, 6 failed by the infrastructure/);
+  expect(stderr).toMatch(/Mean reward +0\.7000 .* over 5 of 12 rollouts/);
+  expect(stderr).toMatch(/3 succeeded, 2 failed by the agent, 7 failed by the infrastructure/);
 });
 
 test("the summary gives a success rate and pass@k when there are no rewards, and the end of stderr", async () => {
