@@ -1,8 +1,8 @@
 import { execFileSync } from "node:child_process";
-import { chmodSync, rmSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { resolve } from "node:path";
-import { buildSync } from "esbuild";
 import { keeperFile } from "../src/tree/keeper-path.js";
+import { bundleCommand, bundleDashboard } from "./bundle.js";
 import { buildKeeper, hasVariant } from "./keeper-build.js";
 import { isCurrent, stamp } from "./keeper-stamp.js";
 
@@ -17,12 +17,4 @@ rmSync("dist", { recursive: true, force: true });
 execFileSync(process.execPath, ["node_modules/typescript/bin/tsc", "-p", "tsconfig.build.json"], {
   stdio: "inherit",
 });
-buildSync({
-  entryPoints: ["web/app.tsx", "web/app.css", "web/index.html", "web/icon.svg"],
-  outdir: "dist/web",
-  loader: { ".html": "copy", ".svg": "copy" },
-  format: "esm",
-  bundle: true,
-  minify: true,
-});
-chmodSync("dist/cli/main.js", 0o755);
+await Promise.all([bundleCommand(), bundleDashboard()]);

@@ -39,9 +39,7 @@ async function main(): Promise<void> {
   await program.parseAsync();
 }
 
-try {
-  await main();
-} catch (error) {
+main().catch((error: unknown) => {
   process.stderr.write(`reins: ${error instanceof Error ? error.message : String(error)}\n`);
   process.exitCode = exitStatusOf(error);
-}
+});

@@ -116,7 +116,12 @@ describe.skipIf(lacksWindows)("on Windows", { timeout: 180_000 }, () => {
 
   test("an ACP session through a .cmd shim takes a turn, and leaves nothing when closed", async () => {
     write("bin/agent.cmd", "@node tests\\support\\acp-agent.mjs %*\r\n");
-    expect(await windows.scenario("session")).toMatchObject({ state: "closed", clean: true, leftovers: 2, survivors: 0 });
+    expect(await windows.scenario("session")).toMatchObject({
+      state: "closed",
+      clean: true,
+      leftovers: 2,
+      survivors: 0,
+    });
   });
 
   test("exec passes stdio and the exit status through, and times out", async () => {

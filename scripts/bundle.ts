@@ -1,0 +1,66 @@
+import { chmodSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { type BuildOptions, build, type Plugin } from "esbuild";
+
+const FOR_NODE: BuildOptions = { bundle: true, platform: "node", target: "node20" };
+/** Editors and scripts start it often, for commands that take a moment. */
+const INLINE_COMMAND = "exec";
+
+const licencesOf = (...packages: string[]): BuildOptions["footer"] => ({
+  js: packages
+    .map((name) => `/* This file includes ${name}.\n${readFileSync(`node_modules/${name}/LICENSE`)}*/`)
+    .join("\n"),
+});
+
+const loadOthersOnDemand: Plugin = {
+  name: "load others on demand",
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^\.\/commands\// }, ({ path }) =>
+      path.endsWith(`/${INLINE_COMMAND}.js`) ? undefined : { path: `.${path}`, external: true },
+    );
+    // Requiring this module opens all three standard streams. The global is the same object.
+    onResolve({ filter: /^node:process$/ }, ({ path }) => ({ path, namespace: "global" }));
+    onLoad({ filter: /./, namespace: "global" }, () => ({ contents: "module.exports = process" }));
+  },
+};
+
+/**
+ * Loading many small ES modules takes Node longer than starting does. So the command is one CommonJS file
+ * that holds `exec`, and the other commands are a few chunks each.
+ */
+export async function bundleCommand(): Promise<void> {
+  await build({
+    ...FOR_NODE,
+    entryPoints: ["src/cli/main.ts"],
+    outfile: "dist/cli/main.js",
+    format: "cjs",
+    minify: true,
+    plugins: [loadOthersOnDemand],
+    define: { "import.meta.url": "ownUrl" },
+    banner: { js: '"use strict"; const ownUrl = require("node:url").pathToFileURL(__filename);' },
+    footer: licencesOf("commander"),
+  });
+  writeFileSync("dist/cli/package.json", '{ "type": "commonjs" }\n');
+  chmodSync("dist/cli/main.js", 0o755);
+
+  const others = readdirSync("src/cli/commands").filter((file) => file !== `${INLINE_COMMAND}.ts`);
+  await build({
+    ...FOR_NODE,
+    entryPoints: others.map((file) => `src/cli/commands/${file}`),
+    outdir: "dist/commands",
+    format: "esm",
+    splitting: true,
+    packages: "external",
+  });
+}
+
+export async function bundleDashboard(): Promise<void> {
+  await build({
+    entryPoints: ["web/app.tsx", "web/app.css", "web/index.html", "web/icon.svg"],
+    outdir: "dist/web",
+    loader: { ".html": "copy", ".svg": "copy" },
+    format: "esm",
+    bundle: true,
+    minify: true,
+    footer: licencesOf("preact", "uplot"),
+  });
+}
