@@ -9,6 +9,7 @@ import { newId } from "../rollout/rollout.js";
 import type { SessionState } from "../rollout/session.js";
 import { deferred } from "../scope/deferred.js";
 import type { StopOptions, Stoppable } from "../scope/stoppable.js";
+import { KeeperError } from "../tree/errors.js";
 import { checkedAmount } from "../tree/limits.js";
 import type { Cause, Outcome } from "../tree/outcome.js";
 import type { Leftover } from "../tree/sample.js";
@@ -205,7 +206,8 @@ export class HostedSession implements Session, Stoppable {
     };
     const endWith = (failure: Error | Promise<Error> | undefined): void => {
       if (this.#isClosing) return;
-      if (!instance.agent) this.#decided.resolve("spawn-failed");
+      if (!instance.agent)
+        this.#decided.resolve(failure instanceof KeeperError && failure.outcome ? "lost" : "spawn-failed");
       void Promise.resolve(failure).then((error) => {
         this.#failure ??= error;
       });

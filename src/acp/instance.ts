@@ -2,6 +2,7 @@ import { setMaxListeners } from "node:events";
 import type { ContentBlock, PromptResponse, SessionNotification } from "@agentclientprotocol/sdk";
 import { Scope } from "../scope/scope.js";
 import type { StopOptions, Stoppable } from "../scope/stoppable.js";
+import { KeeperError } from "../tree/errors.js";
 import { Agent, type AgentOwner, spawnAgent } from "./agent.js";
 import { messageOf, ProtocolViolation, quoted } from "./errors.js";
 import { Files } from "./files.js";
@@ -88,6 +89,10 @@ export class Instance implements Stoppable {
     this.#closing.abort();
     const results = await Promise.allSettled([this.#agentScope.stop(options), this.terminals.stop(options)]);
     const failures = results.flatMap((result) => (result.status === "rejected" ? [result.reason] : []));
+    // A keeper that was lost during the start may have left the agent running, with nothing to stop it by.
+    const lostStart =
+      this.agent || failures.length > 0 ? undefined : await this.ready.catch((error: unknown) => error);
+    if (lostStart instanceof KeeperError && lostStart.outcome?.clean === false) failures.push(lostStart);
     if (failures.length === 0) this.state = { phase: "ended" };
     if (this.state.phase === "ended") return;
     const error = new AggregateError(

@@ -22,6 +22,13 @@ export type SpawnStep = (typeof SPAWN_STEPS)[number];
 /** The keeper is missing, or does not work. */
 export class KeeperError extends Error {
   override readonly name = "KeeperError";
+  /** Present if it failed in the middle of a start, when the command may have run: its cause is `lost`. */
+  readonly outcome: Outcome | undefined;
+
+  constructor(message: string, options: ErrorOptions & { outcome?: Outcome } = {}) {
+    super(message, options);
+    this.outcome = options.outcome;
+  }
 }
 
 /** A tree was not confirmed empty. */

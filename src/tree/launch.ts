@@ -2,6 +2,7 @@ import { Channel, LATE_MS } from "./channel.js";
 import { KeeperError, type SpawnStep } from "./errors.js";
 import { HANDSHAKE_MS } from "./keeper.js";
 import type { Link } from "./link.js";
+import { unmeasuredOutcome } from "./outcome.js";
 import { encodeRequest, type KeeperEvent } from "./protocol.js";
 import { type Start, startFailure } from "./start-request.js";
 import { openKeeperPipe, STREAM_NAMES } from "./stdio.js";
@@ -50,7 +51,8 @@ export function launch(link: Link, start: Start, request: Buffer): Promise<Tree>
 
     const onLoss = (reason: string, isSwept: boolean): void => {
       const aftermath = isSwept ? "Nothing is left running." : "Cleanup was not confirmed.";
-      fail(new KeeperError(`${JSON.stringify(start.command)} was given up, because ${reason}. ${aftermath}`));
+      const message = `${JSON.stringify(start.command)} was given up, because ${reason}. ${aftermath}`;
+      fail(new KeeperError(message, { outcome: { ...unmeasuredOutcome("lost", isSwept), ownership } }));
     };
 
     const channel = new Channel(link, { onEvent, onLoss });

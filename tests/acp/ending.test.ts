@@ -2,6 +2,8 @@ import { expect, test, vi } from "vitest";
 import { SessionHost } from "../../src/acp/index.js";
 import { DISPOSAL_MS } from "../../src/acp/terminals.js";
 import { deferred } from "../../src/scope/deferred.js";
+import { KeeperError } from "../../src/tree/errors.js";
+import { unmeasuredOutcome } from "../../src/tree/outcome.js";
 import { agent, altered, inAgent, openSession, script, startHost } from "../support/acp.js";
 import { manualClock } from "../support/manual-clock.js";
 import { newMark, survivors } from "../support/survivors.js";
@@ -166,4 +168,13 @@ test("a closed session can be collected, and its host keeps no timer", async () 
     return reference.deref() === undefined;
   };
   await expect.poll(isCollected).toBe(true);
+});
+
+test("a session whose keeper was lost during its start, with no cleanup confirmed, is not called closed", async () => {
+  const spawn = () =>
+    Promise.reject(new KeeperError("given up", { outcome: unmeasuredOutcome("lost", false) }));
+  const host = new SessionHost({ runtime: { spawn, clock: manualClock() } });
+  await expect(host.open({ command: agent() })).rejects.toThrow("given up");
+  expect(host.sessions()).toMatchObject([{ state: "cleanup-failed" }]);
+  expect(await host.sessions()[0].decided).toBe("lost");
 });

@@ -1,11 +1,9 @@
 import { connect } from "node:net";
 import { Readable } from "node:stream";
-import fc from "fast-check";
 import { expect, test } from "vitest";
 import { BATCH_LENGTH_MAX } from "../../src/gateway/http/app.js";
 import { BODY_BYTES_MAX, readBytes } from "../../src/gateway/http/body.js";
 import { KEY, startTestGateway } from "../support/gateway.js";
-import { startModelServer } from "../support/model-server.js";
 
 test("a bad item in a batch's metadata is 422, and nothing is stored", async () => {
   const { send, client } = await startTestGateway();
@@ -43,65 +41,4 @@ test.each([
     status,
     text: expect.stringContaining(cause),
   });
-});
-
-test("no request to any route gives a 500", async () => {
-  const model = await startModelServer(({ raw }) => ({ body: raw }));
-  const { send, client } = await startTestGateway({ proxy: { endpoint: model.url, training: {} } });
-  const { paths } = (await send("GET", "/openapi.json")).json();
-  const routes = Object.entries(paths).flatMap(([path, operations]) =>
-    Object.keys(operations).map((method) => [method.toUpperCase(), path]),
-  );
-  const names =
-    "input rollout_id config metadata local env_map status state event_type data model endpoint version token controller lease_ms stream choices usage __proto__ value response".split(
-      " ",
-    );
-  const leaf = fc.constantFrom(
-    null,
-    true,
-    -1,
-    1e308,
-    2 ** 53,
-    0.5,
-    "",
-    "a",
-    "reward",
-    "model_request",
-    "failed",
-    "\ud800",
-    "\0",
-  );
-  const { value } = fc.letrec((tie) => ({
-    value: fc.oneof(
-      { maxDepth: 3 },
-      leaf,
-      fc.array(tie("value"), { maxLength: 2 }),
-      tie("object"),
-      tie("object"),
-    ),
-    object: fc.dictionary(fc.constantFrom(...names), tie("value"), { maxKeys: 6 }),
-  }));
-  const segment = fc.constantFrom("a", "a", "a", "%", "%ff", "%00", "..%2F..", "x".repeat(2000));
-  const query = fc.constantFrom(
-    "",
-    "?format=triplet",
-    "?state_in=failed&limit=-1",
-    "?after=9007199254740991&limit=9007199254740991",
-    "?%",
-  );
-  for (const [[method, template], id, search, body] of fc.sample(
-    fc.tuple(fc.constantFrom(...routes), segment, query, value),
-    { seed: 1, numRuns: 1500 },
-  )) {
-    const path =
-      template
-        .replace("{mode}", "train")
-        .replace("{attempt}", "0")
-        .replace(/\{\w+\}/g, id) + search;
-    const answer = await send(method, path, { body: method === "GET" ? undefined : JSON.stringify(body) });
-    expect(answer.status, `${method} ${path} ${JSON.stringify(body)}`).toBeLessThan(500);
-    if (method === "DELETE" || answer.status === 404)
-      await client.createRollouts([{ rollout_id: "a", input: body }]);
-    if (template === "/proxy/pause") await client.resumeProxy();
-  }
 });

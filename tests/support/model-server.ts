@@ -27,7 +27,7 @@ export const sse = (...events) =>
   events
     .map((event) => {
       const data = typeof event === "string" ? event : JSON.stringify(event);
-      return `${event.type ? `event: ${event.type}\n` : ""}data: ${data}\n\n`;
+      return `${typeof event.type === "string" ? `event: ${event.type}\n` : ""}data: ${data}\n\n`;
     })
     .join("");
 

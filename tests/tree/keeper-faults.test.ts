@@ -85,7 +85,10 @@ test("a start that a stopped server makes late is given up, and never runs after
   const { server } = await treeWithDaemon();
   const mark = newMark();
   process.kill(server, "SIGSTOP");
-  await expect(spawn("sleep", [mark], { stdio: "ignore" })).rejects.toThrow("late with the start");
+  await expect(spawn("sleep", [mark], { stdio: "ignore" })).rejects.toMatchObject({
+    message: expect.stringContaining("late with the start"),
+    outcome: { cause: "lost" },
+  });
   expect((await (await own("true")).done).exitCode).toBe(0);
   expect(survivors(mark)).toEqual([]);
 });

@@ -3,7 +3,7 @@ import type { Report } from "../../rollout/report.js";
 import { deferred } from "../../scope/deferred.js";
 import { Scope } from "../../scope/scope.js";
 import type { StopCause, StopOptions, Stoppable } from "../../scope/stoppable.js";
-import { SpawnError } from "../../tree/errors.js";
+import { KeeperError, SpawnError } from "../../tree/errors.js";
 import { type Cause, outcomeToJson, unmeasuredOutcome } from "../../tree/outcome.js";
 import type { AgentEnding } from "./agent.js";
 import { agentError, scriptEnding } from "./endings.js";
@@ -100,6 +100,7 @@ export class LocalWork implements Work {
           )
         : readReward(rewardFile);
     } catch (error) {
+      if (error instanceof KeeperError && error.outcome?.clean === false) evidence.isClean = false;
       if (check) this.#blame("check", this.#interruption ? "it was interrupted" : messageOf(error));
       else this.#warnings.push(`the agent gave no reward: ${messageOf(error)}`);
     }
@@ -182,6 +183,10 @@ export class LocalWork implements Work {
   }
 
   #recordFailureToStart(error: unknown): void {
+    if (error instanceof KeeperError && error.outcome) {
+      this.#evidence.agent = { outcome: error.outcome, isInfrastructureFault: true };
+      return;
+    }
     const cause = this.#interruption ?? "spawn-failed";
     const outcome = unmeasuredOutcome(cause, true);
     this.#evidence.agent = { outcome, isInfrastructureFault: true };

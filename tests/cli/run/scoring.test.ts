@@ -46,7 +46,8 @@ test("with a check, the check alone gives the reward, and its breakdown is never
     cases.map(([task]) => ({ setup: ":", agent: ":", check: ":", ...task })),
   ).run([
     ...[
-      "-j", "12",
+      "-j",
+      "12",
       "--timeout",
       "2s",
       "--check-timeout",
