@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { mkdirSync, rmSync } from "node:fs";
+import { mkdirSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { LOG_NAMES, type LogName } from "../rollout/inspection.js";
 import type { Store } from "./store.js";
@@ -35,6 +35,12 @@ export class Logs {
     if (!this.#folders.has(folder)) mkdirSync(folder, { recursive: true });
     this.#folders.add(folder);
     return path;
+  }
+
+  /** Of the files that a rollout has, for one whose controller died before it could count them. */
+  sizesOf(id: string): number[] {
+    const paths = LOG_NAMES.map((name) => logPath(this.store.folder, id, name));
+    return paths.flatMap((path) => statSync(path, { throwIfNoEntry: false })?.size ?? []);
   }
 
   /** Counts a finished rollout's files, given their sizes, and removes others to stay under the cap. */

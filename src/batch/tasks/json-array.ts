@@ -21,7 +21,10 @@ export async function* splitJsonArray(chunks: AsyncIterable<string>): AsyncGener
       } else if (" \t\r\n".includes(character)) {
         // Space between tokens belongs to whatever is around it.
       } else if (phase !== "inside") {
-        if (phase === "after") throw new TaskFileError(`line ${line} has text after the array of tasks`);
+        if (phase === "after")
+          throw new TaskFileError(
+            `line ${line} has text after the array of tasks. If each line is a task, add --format jsonl`,
+          );
         if (character !== "[") throw new TaskFileError(`line ${line} does not start an array of tasks`);
         phase = "inside";
       } else if (depth === 0 && (character === "," || character === "]")) {

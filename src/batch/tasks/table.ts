@@ -6,6 +6,7 @@ import { TASK_LENGTH_MAX, TaskFileError, type TaskText, taskTooLong } from "./ta
 const SEPARATORS = [",", "\t", ";", "|"];
 /** Excel reads and writes this line to name the separator. */
 const SEPARATOR_LINE = /^"?sep=(.)"?\s*[\r\n]/i;
+const COLUMNS_MAX = 100_000;
 const LINES_COMPARED_MAX = 8;
 const TITLE_HINT = "If that line is a title, remove it: the first line must name the columns";
 
@@ -46,6 +47,8 @@ export async function* splitTable(
     // Most programs write tab-separated text without quoting, so there a stray quote is a character.
     relax_quotes: delimiter === "\t",
     max_record_size: TASK_LENGTH_MAX,
+    // Empty cells count nothing towards that size. Further separators become text, which does.
+    ignore_last_delimiters: COLUMNS_MAX + 1,
     on_record: (row, { lines }) => {
       lastLineParsed = lines;
       return row;
@@ -62,6 +65,8 @@ export async function* splitTable(
     for await (const { record, info } of rows) {
       const line = nextLine;
       nextLine = info.lines + 1;
+      if (record.length > COLUMNS_MAX)
+        throw new TaskFileError(`line ${line} has more than ${COLUMNS_MAX} cells`);
       if (record.every((cell) => cell.trim() === "")) continue;
       if (header) yield { json: rowAsJson(header, record, line), line };
       else header = headerFrom(record, info.lines);

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { Store } from "../../../src/store/store.js";
@@ -62,6 +62,20 @@ test("SIGKILL ends the agents and loses no result; resuming tears down after the
   expect(lines("ran")).toEqual(["0", "1", "1"]);
   expect(lines("torn")).toEqual(['{"n":0}', '{"n":1}', '{"n":1}']);
   expect(readdirSync(folder).filter((name) => name.startsWith("reins-"))).toEqual([]);
+});
+
+test("the logs of a rollout that was lost still count against the cap on all logs", async () => {
+  const mark = newMark();
+  const { start, run, write, path } = project([{ n: 1 }]);
+  const args = ["--resume", "--max-logs", "15K", ...waiting(mark, "head -c 10000 /dev/zero;")];
+  const logs = () => readdirSync(path(".reins/logs"), { recursive: true }).filter((name) => name.endsWith(".stdout"));
+  const first = start(args);
+  await expect.poll(() => survivors(mark).length && statSync(path(`.reins/logs/${logs()[0]}`)).size).toBe(10_000);
+  first.child.kill("SIGKILL");
+  await first.result;
+  write("go", "");
+  await run(args);
+  expect(logs()).toHaveLength(1);
 });
 
 test("resuming never gives a failed agent another try, unless asked", async () => {

@@ -28,7 +28,7 @@ export class Host {
       agentView: { task: input, env: { INCARNATION: input.asText() } },
       limits: { timeoutMs: world.chance(0.1) ? 30_000 : 1500, graceMs: 500 },
     });
-    const logs = { prepare: () => "", keep: async () => {} };
+    const logs = { prepare: () => "", sizesOf: () => [], keep: async () => {} };
     let tokens = 0;
     world.record("started", { process: name, slots });
     this.begin = () => {
