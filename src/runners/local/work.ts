@@ -144,7 +144,9 @@ export class LocalWork implements Work {
 
     const verdict = score(evidence);
     await this.#leaveWorkspace(verdict.state === "failed" || verdict.reward === 0);
-    const sizes = isRecovery ? this.#options.logs.sizesOf(this.#id) : Array.from(logs.values(), (log) => log.bytes);
+    const sizes = isRecovery
+      ? this.#options.logs.sizesOf(this.#id)
+      : Array.from(logs.values(), (log) => log.bytes);
     // If the store cannot be written, saving the report fails too, and says so.
     this.#options.logs.keep(this.#id, sizes, verdict.state === "failed").catch(() => {});
     this.#warnings.push(...(evidence.agent?.warnings ?? []));

@@ -68,9 +68,12 @@ test("the logs of a rollout that was lost still count against the cap on all log
   const mark = newMark();
   const { start, run, write, path } = project([{ n: 1 }]);
   const args = ["--resume", "--max-logs", "15K", ...waiting(mark, "head -c 10000 /dev/zero;")];
-  const logs = () => readdirSync(path(".reins/logs"), { recursive: true }).filter((name) => name.endsWith(".stdout"));
+  const logs = () =>
+    readdirSync(path(".reins/logs"), { recursive: true }).filter((name) => name.endsWith(".stdout"));
   const first = start(args);
-  await expect.poll(() => survivors(mark).length && statSync(path(`.reins/logs/${logs()[0]}`)).size).toBe(10_000);
+  await expect
+    .poll(() => survivors(mark).length && statSync(path(`.reins/logs/${logs()[0]}`)).size)
+    .toBe(10_000);
   first.child.kill("SIGKILL");
   await first.result;
   write("go", "");
