@@ -158,6 +158,7 @@ static bool launch(const Request *start) {
     if (!await_request(REQUEST_ATTACHED, &next)) return false;
     request_free(&next);
   }
+  if (start->marker && !marker_place(start->marker)) return false;
   // An owner that gave up waiting has already reported that nothing was started.
   while (channel_receive(&next) == CHANNEL_REQUEST) request_free(&next);
   if (channel_is_closed()) return false;
@@ -186,6 +187,7 @@ void keep_tree(void) {
     channel_send("empty %" PRId64 " %" PRId64 " %" PRId64, tree.leftovers, tree_cpu_ms(0),
                  tree_peak_memory_bytes());
   }
+  marker_remove();
   // The owner hangs up first. Otherwise a request in flight could break its socket, with events unread.
   while (await_request(REQUEST_START, &request)) request_free(&request);
 }

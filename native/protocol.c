@@ -37,6 +37,7 @@ static bool parse_setting(char *field, Request *request) {
   } settings[] = {
       {"command=", &request->command, NULL},
       {"cwd=", &request->cwd, NULL},
+      {"marker=", &request->marker, NULL},
       {"cause=", &request->cause, NULL},
       {"timeout_ms=", NULL, &request->limits.timeout_ms},
       {"memory_bytes_max=", NULL, &request->limits.memory_bytes_max},

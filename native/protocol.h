@@ -32,7 +32,7 @@ typedef struct {
 typedef struct {
   RequestKind kind;
   char *body;
-  const char *command, *cwd, *cause;
+  const char *command, *cwd, *marker, *cause;
   char **arguments, **environment;
   Stdio stdio[3];
   Limits limits;

@@ -32,6 +32,10 @@ extern const bool SYSTEM_WAKES_FOR_DESCENDANTS;
 ptrdiff_t control_read(char *buffer, size_t size);
 void control_write(const char *text, size_t size);
 
+// A file that exists for as long as the tree may. Placing it sends `failed` when it returns false.
+bool marker_place(const char *path);
+void marker_remove(void);
+
 // These two send the `failed` event when they return false. The first announces pipes that the owner
 // must open before the root starts.
 bool tree_open_stdio(const Stdio stdio[3], bool *awaits_owner);

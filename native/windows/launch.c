@@ -6,7 +6,7 @@
 #include "../channel.h"
 #include "win32.h"
 
-static HANDLE root_stdio[3];
+static HANDLE root_stdio[3], marker = INVALID_HANDLE_VALUE;
 
 static const char *error_name(DWORD error) {
   switch (error) {
@@ -66,6 +66,19 @@ static HANDLE open_file(const char *path, int stream, DWORD disposition) {
                             stream == 0 ? OPEN_EXISTING : disposition, FILE_ATTRIBUTE_NORMAL, NULL);
   free(wide_path);
   return file;
+}
+
+// The job ends however the keeper does, so the marker may too.
+bool marker_place(const char *path) {
+  wchar_t *wide_path = widen(path);
+  marker = CreateFileW(wide_path, GENERIC_WRITE, FILE_SHARE_DELETE, NULL, CREATE_ALWAYS, FILE_FLAG_DELETE_ON_CLOSE, NULL);
+  bool is_placed = marker != INVALID_HANDLE_VALUE || report_failure("process");
+  free(wide_path);
+  return is_placed;
+}
+
+void marker_remove(void) {
+  if (marker != INVALID_HANDLE_VALUE) CloseHandle(marker);
 }
 
 static HANDLE open_stream(const Stdio *wanted, int stream) {

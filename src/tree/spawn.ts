@@ -2,6 +2,7 @@ import { ScopeClosedError } from "../scope/scope.js";
 import { launch } from "./launch.js";
 import { checkedLimits, type Limits } from "./limits.js";
 import { openLink } from "./link.js";
+import { newMarkerIn } from "./markers.js";
 import { checkedCommand, encodeStart, type Start } from "./start-request.js";
 import { checkedStdio, type StdioOption } from "./stdio.js";
 import type { Tree } from "./tree.js";
@@ -18,6 +19,8 @@ export interface SpawnOptions extends Limits {
   signal?: AbortSignal;
   /** @internal On a terminal, the root joins this process's group instead of starting a session. */
   foreground?: boolean;
+  /** @internal A folder in which a marker stands for as long as the tree may live. */
+  markedIn?: string;
   /** @internal */
   isScript?: boolean;
 }
@@ -45,6 +48,7 @@ export async function spawn(
     keepDescendants: options.keepDescendants === true,
     foreground: options.foreground === true,
     isScript: options.isScript === true,
+    marker: options.markedIn && newMarkerIn(options.markedIn),
   };
   const request = encodeStart(start);
 

@@ -12,6 +12,7 @@ export interface Start extends Invocation, Required<Limits> {
   stdio: readonly Stdio[];
   keepDescendants: boolean;
   foreground: boolean;
+  marker?: string;
 }
 
 export function checkedCommand(command: string, args: readonly string[]): void {
@@ -39,6 +40,7 @@ export function encodeStart(start: Start): Buffer {
     `keep_descendants=${Number(start.keepDescendants)}`,
     `foreground=${Number(start.foreground)}`,
   ];
+  if (start.marker) fields.push(`marker=${start.marker}`);
   for (const [name, value] of env) {
     if (name.includes("=", 1)) refuse("EINVAL", `the variable name ${JSON.stringify(name)} contains "="`);
     if (value !== undefined) fields.push(`variable=${name}=${value}`);

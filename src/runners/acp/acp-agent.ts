@@ -37,7 +37,8 @@ export function acpAgent({ command, prompt, permissions, profile }: AcpAgentOpti
     const { timeoutMs, ...limits } = stage.limits;
     const [stderr, transcript] = [stage.log("stderr"), stage.log("transcript")];
     let denials = 0;
-    const { session, ready } = stage.scope.add(new SessionHost()).begin({
+    const host = new SessionHost({ runtime: { spawn: stage.spawn, spawnShell: stage.spawnShell } });
+    const { session, ready } = stage.scope.add(host).begin({
       ...limits,
       ...(profile ? applyProfile(profile, stage.env, stage.home) : { env: stage.env }),
       command: anchored.map((word) => fillPlaceholders(word, stage.task)),

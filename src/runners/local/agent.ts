@@ -4,6 +4,7 @@ import type { Scope } from "../../scope/scope.js";
 import type { Stoppable } from "../../scope/stoppable.js";
 import type { Limits } from "../../tree/limits.js";
 import type { Cause, Outcome } from "../../tree/outcome.js";
+import type { spawn, spawnShell } from "../../tree/spawn.js";
 import type { CappedLog } from "./capped-log.js";
 import type { Environment } from "./environment.js";
 
@@ -21,6 +22,9 @@ export interface AgentStage {
   readonly keepsLeftovers: boolean;
   /** Whatever the agent starts goes in here, where a cancellation or shutdown reaches it. */
   readonly scope: Scope<Stoppable>;
+  /** The agent starts its trees through these, so that their cleanup can be confirmed after a crash. */
+  readonly spawn: typeof spawn;
+  readonly spawnShell: typeof spawnShell;
   /** Opens one of the rollout's logs. The runner closes it. */
   log(name: LogName): CappedLog;
   /** Names the first cause as soon as it is fixed, so that it outlives a crash. */

@@ -1,4 +1,3 @@
-import { spawn } from "../../tree/spawn.js";
 import { fillPlaceholders } from "../placeholders.js";
 import type { Agent } from "./agent.js";
 import { requirePassable } from "./environment.js";
@@ -14,7 +13,7 @@ export function commandAgent(command: readonly string[], stdin: "task" | "empty"
     });
     const [stdout, stderr] = [stage.log("stdout"), stage.log("stderr")];
     const tree = await stage.scope.start((signal) =>
-      spawn(program, args, {
+      stage.spawn(program, args, {
         ...stage.limits,
         env: stage.env,
         signal,

@@ -6,7 +6,6 @@ import type { Stoppable } from "../../scope/stoppable.js";
 import type { Logs } from "../../store/logs.js";
 import type { Limits } from "../../tree/limits.js";
 import type { Cause, Outcome } from "../../tree/outcome.js";
-import { spawnShell } from "../../tree/spawn.js";
 import { fillPlaceholders } from "../placeholders.js";
 import type { Agent, AgentEnding, LingeringAgent } from "./agent.js";
 import { CappedLog } from "./capped-log.js";
@@ -73,6 +72,8 @@ export class Stages {
       limits,
       keepsLeftovers: this.shared.keepsLeftovers ?? false,
       scope,
+      spawn: this.workspace.spawn,
+      spawnShell: this.workspace.spawnShell,
       log: (name) => this.log(name),
       decide,
     });
@@ -96,7 +97,7 @@ export class Stages {
     requirePassable(`the ${name} script`, text);
     const log = this.log(name);
     const tree = await scope.start((signal) =>
-      spawnShell(text, {
+      this.workspace.spawnShell(text, {
         env,
         signal,
         stdio: [{ file: files.taskFile }, "pipe", "pipe"],

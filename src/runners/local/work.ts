@@ -63,7 +63,7 @@ export class LocalWork implements Work {
   }
 
   async #live(plan: (() => Plan) | undefined, past: PastLaunch | undefined): Promise<Report> {
-    if (past) this.#recordLoss(past);
+    if (past) this.#recordLoss(past, await this.#workspace.isVacated());
     try {
       this.#plan = plan?.();
       if (this.#plan && !past) await this.#attempt(this.#plan);
@@ -198,9 +198,9 @@ export class LocalWork implements Work {
     if (error instanceof SpawnError && error.step === "command") this.#details.spawn_error = error.code;
   }
 
-  /** The keepers ended its trees when their owner died, but nobody was there to confirm it or read an exit. */
-  #recordLoss({ cause }: PastLaunch): void {
-    const lost = unmeasuredOutcome("lost", false);
+  /** The keepers ended its trees when their owner died, but nobody was there to read an exit. */
+  #recordLoss({ cause }: PastLaunch, isClean: boolean): void {
+    const lost = unmeasuredOutcome("lost", isClean);
     const isExplained = cause === "timeout" || cause === "memory" || cause === "processes";
     const outcome = { ...lost, cause: cause ?? "lost" };
     this.#evidence.agent = {

@@ -4,10 +4,15 @@ import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { RawJson } from "../../rollout/raw-json.js";
+import { pause } from "../../scope/deadline.js";
+import { hasMarkers, isMarker } from "../../tree/markers.js";
+import { STUCK_AFTER_MS } from "../../tree/protocol.js";
+import { spawn, spawnShell } from "../../tree/spawn.js";
 
 const TEMPORARY_FOLDER = tmpdir();
 const WORKDIR_NAME = "work";
 const SPARE_MS = 100;
+const VACATE_CHECK_MS = 20;
 
 /**
  * Empty workspaces, each about to be removed unless the next rollout takes it under its own name. On a disk
@@ -58,15 +63,32 @@ export class Workspace {
     return { taskFile: `${stem}.json`, rewardFile: `${stem}.reward` };
   }
 
-  /** Removes everything but the work folder. */
+  /** Starts trees so that a later controller can tell whether they are gone. */
+  readonly spawn: typeof spawn = (command, args, options) =>
+    spawn(command, args, { ...options, markedIn: this.#root });
+  readonly spawnShell: typeof spawnShell = (script, options) =>
+    spawnShell(script, { ...options, markedIn: this.#root });
+
+  /** Whether the keepers of an earlier controller confirm, soon, that its trees are empty. */
+  async isVacated(): Promise<boolean> {
+    for (let waitedMs = 0; hasMarkers(this.#root); waitedMs += VACATE_CHECK_MS) {
+      if (waitedMs >= STUCK_AFTER_MS) return false;
+      await pause(VACATE_CHECK_MS);
+    }
+    return true;
+  }
+
+  /** Removes the task and reward files. */
   removeStageFiles(): void {
-    for (const name of readdirSync(this.#root)) if (name !== WORKDIR_NAME) unlinkSync(join(this.#root, name));
+    this.#removeAllBut((name) => name === WORKDIR_NAME || isMarker(name));
   }
 
   /** `isVacant` means that no process of the rollout can be left in it. */
   async remove(isVacant: boolean): Promise<void> {
     const root = this.#root;
     const remove = (): Promise<void> => rm(root, { recursive: true, force: true, maxRetries: 3 });
+    // Removing a marker would tell the next controller that its tree is gone.
+    if (!isVacant && hasMarkers(root)) return;
     if (!isVacant || !this.#makeAsNew()) return remove();
     const expire = (): void => {
       spares.delete(root);
@@ -75,11 +97,15 @@ export class Workspace {
     spares.set(root, setTimeout(expire, SPARE_MS));
   }
 
+  #removeAllBut(stays: (name: string) => boolean): void {
+    for (const name of readdirSync(this.#root)) if (!stays(name)) unlinkSync(join(this.#root, name));
+  }
+
   #makeAsNew(): boolean {
     try {
       if (lstatSync(this.workdir).mode !== this.#workdirMode || readdirSync(this.workdir).length > 0)
         return false;
-      this.removeStageFiles();
+      this.#removeAllBut((name) => name === WORKDIR_NAME);
       return true;
     } catch {
       return false;

@@ -1,5 +1,6 @@
 import { expect, test, vi } from "vitest";
 import { violationsIn } from "./checkers.js";
+import { spawn, spawnShell } from "./keeper.js";
 import { simulate } from "./simulate.js";
 
 // Real: the controller, both HTTP queues and their clients, the local runner with its scripts and scoring, Scope
@@ -16,6 +17,9 @@ vi.mock("../../../src/runners/local/capped-log.js", () => ({
 }));
 vi.mock("../../../src/runners/local/workspace.js", () => ({
   Workspace: class {
+    spawn = spawn;
+    spawnShell = spawnShell;
+    isVacated = async () => false;
     create() {}
     filesFor = () => ({});
     async remove() {}

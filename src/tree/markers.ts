@@ -1,0 +1,19 @@
+import { randomUUID } from "node:crypto";
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+
+/**
+ * A marker is a file that a keeper makes before its root starts, and removes once its tree is empty. It
+ * lets a later process confirm the cleanup of trees whose owner died.
+ */
+export const newMarkerIn = (folder: string): string => join(folder, `${randomUUID()}.tree`);
+
+export const isMarker = (name: string): boolean => name.endsWith(".tree");
+
+export function hasMarkers(folder: string): boolean {
+  try {
+    return readdirSync(folder).some(isMarker);
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code !== "ENOENT";
+  }
+}
