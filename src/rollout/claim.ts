@@ -60,7 +60,7 @@ export const syncRequestSchema = z.object({
   adopts: z.boolean().default(false).describe("Also offer rollouts that wait to be handed over"),
   held: z
     .array(heldSchema.extend({ is_stopping: z.boolean().default(false).describe("Do not revoke it again") }))
-    .max(100_000)
+    .max(50_000)
     .describe("Its claims, whose leases this renews"),
   wait_ms: z.int().min(0).max(60_000).default(0).describe("How long to wait for something to say"),
 });

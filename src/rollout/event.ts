@@ -22,10 +22,10 @@ export type RolloutEvent = z.output<typeof eventSchema>;
 
 /** The number in a reward event, read as Python's `float()` reads it. Null if there is no finite one. */
 export function rewardOf(data: RawJson): number | null {
-  const value = data.get("value")?.value();
-  if (value === null || typeof value === "object" || (typeof value === "string" && !value.trim()))
-    return null;
-  return Number.isFinite(Number(value)) ? Number(value) : null;
+  const raw = data.get("value");
+  if (raw?.kind === "boolean") return Number(raw.value());
+  const reward = Number(raw?.asText().trim() || Number.NaN);
+  return Number.isFinite(reward) ? reward : null;
 }
 
 /** What a rollout has done through the gateway so far. */

@@ -59,7 +59,8 @@ const NON_FINITE_WORDS = ["NaN", "Infinity", "-Infinity"];
 export class JsonScanner {
   /** Start and end of each `NaN` and `Infinity` passed so far. */
   readonly nonFinite: [start: number, end: number][] = [];
-  private values = 0;
+  /** Passed so far, inside arrays and objects. */
+  values = 0;
 
   constructor(
     private readonly text: string,

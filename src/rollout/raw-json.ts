@@ -91,6 +91,14 @@ export class RawJson {
     return JSON.parse(this.finite().text);
   }
 
+  /** How many values it holds at any depth, itself included. */
+  countValues(): number {
+    if (this.kind !== "object" && this.kind !== "array") return 1;
+    const scanner = new JsonScanner(this.text, UNLIMITED);
+    scanner.document();
+    return 1 + scanner.values;
+  }
+
   /** A string's content, or the JSON text of anything else. */
   asText(): string {
     return this.kind === "string" ? unquote(this.text) : this.text;

@@ -5,6 +5,9 @@ import type { State } from "../rollout/states.js";
 import type { Database } from "./database.js";
 import { GATEWAY_RUN, type Seconds, type Standing } from "./rows.js";
 
+/** What Python's `or` passes over. */
+const FALSY = ["null", "false", "0", '""', "[]", "{}"];
+
 /** How rollouts ended: the one place that makes a state terminal, and the log of the order they did. */
 export class Endings {
   constructor(
@@ -99,7 +102,11 @@ export class Endings {
   #dataIdOf(seq: number): string {
     const row = this.database.get<{ input: string }>("SELECT input FROM payloads WHERE rollout = ?", seq);
     const input = new RawJson(row?.input ?? "null");
-    return [input.get("data_id"), input.get("instance_id")].find((id) => id?.value())?.asText() ?? "";
+    return (
+      [input.get("data_id"), input.get("instance_id")]
+        .find((id) => id && !FALSY.includes(id.text))
+        ?.asText() ?? ""
+    );
   }
 }
 

@@ -1,8 +1,8 @@
 import { connect } from "node:net";
 import { Readable } from "node:stream";
 import { expect, test } from "vitest";
-import { BATCH_LENGTH_MAX } from "../../src/gateway/http/app.js";
 import { BODY_BYTES_MAX, readBytes } from "../../src/gateway/http/body.js";
+import { BATCH_LENGTH_MAX } from "../../src/gateway/http/decode.js";
 import { KEY, startTestGateway } from "../support/gateway.js";
 
 test("a bad item in a batch's metadata is 422, and nothing is stored", async () => {
@@ -33,6 +33,12 @@ test("a body of no declared length is refused once it passes the limit", async (
 test.each([
   ["nested too deep", `[{"input":${"[".repeat(300)}${"]".repeat(300)}}]`, 422, "nests deeper"],
   ["too long a batch", JSON.stringify(Array(BATCH_LENGTH_MAX + 1).fill(0)), 413, "at most 100000 items"],
+  [
+    "crowded outside its input",
+    `[{"input":0,"extra":[${"{},".repeat(250_000)}{}]}]`,
+    413,
+    "Apart from input",
+  ],
   ["not UTF-8", Buffer.from('[{"input":"\xe9"}]', "latin1"), 422, "not UTF-8"],
   ["an id of dots", '[{"input":0,"rollout_id":".."}]', 422, "Not usable as an id"],
 ])("a body that is %s is refused, with the cause", async (_, body, status, cause) => {

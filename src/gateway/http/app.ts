@@ -2,17 +2,13 @@ import type { RequestListener } from "node:http";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import { type Context, Hono } from "hono";
 import type { Logger } from "pino";
-import { z } from "zod";
-import { decodeKeeping } from "../../rollout/fields.js";
-import type { RawJson } from "../../rollout/raw-json.js";
 import { StoreError } from "../../store/database.js";
 import type { Access } from "./access.js";
 import { jsonAnswer } from "./answers.js";
 import { readJson } from "./body.js";
+import { decodeBody, decodeQuery } from "./decode.js";
 import { HttpError, validated } from "./errors.js";
 import type { Route } from "./route.js";
-
-export const BATCH_LENGTH_MAX = 100_000;
 
 type RequestContext = Context<{ Bindings: HttpBindings }>;
 
@@ -53,27 +49,4 @@ async function serve(route: Route, { req, env }: RequestContext, access: Access)
   const answer = await route.handle({ params, query, body, caller, incoming, outgoing });
   if (answer instanceof Response) return answer;
   return answer === undefined ? new Response(null, { status: 204 }) : jsonAnswer(answer, route.status);
-}
-
-/** A repeated parameter is a list where the schema wants one. Elsewhere its last value wins. */
-function decodeQuery(schema: z.ZodObject, given: Record<string, string[]>): unknown {
-  return Object.fromEntries(
-    Object.entries(schema.shape).map(([name, field]) => [
-      name,
-      field instanceof z.ZodArray ? given[name] : given[name]?.at(-1),
-    ]),
-  );
-}
-
-/** A batch is checked item by item, so that its first bad item refuses it. */
-function decodeBody(schema: z.ZodType, raw: RawJson, kept: readonly string[]): unknown {
-  if (!(schema instanceof z.ZodArray) || raw.kind !== "array") {
-    return validated(schema, decodeKeeping(raw, ...kept), "body");
-  }
-  const items = raw.elements();
-  if (items.length > BATCH_LENGTH_MAX)
-    throw new HttpError(413, `A batch may have at most ${BATCH_LENGTH_MAX} items`);
-  return items.map((item, index) =>
-    validated(schema.element as z.ZodType, decodeKeeping(item, ...kept), "body", index),
-  );
 }

@@ -8,7 +8,7 @@ import { readBytes } from "../http/body.js";
 import type { Dialect } from "./dialects/dialect.js";
 import { type Gate, PausedError } from "./gate.js";
 import type { ProxySettings } from "./proxy.js";
-import { errorResponse, parseOrUndefined, recordOf } from "./record.js";
+import { errorResponse, hasError, parseOrUndefined, recordOf } from "./record.js";
 import { relay } from "./relay.js";
 import { Reply } from "./reply.js";
 import { type Mode, type PreparedRequest, prepareRequest } from "./request.js";
@@ -170,7 +170,7 @@ export class Call {
         if (last) this.#reply.event(last);
         this.#reply.end();
       };
-      return { status: response.get("error")?.value() ? 502 : statusCode, response, tell };
+      return { status: hasError(response) ? 502 : statusCode, response, tell };
     } catch (error) {
       const message = this.signal.aborted ? "The agent went away" : `Upstream model server failed: ${error}`;
       const response = assembler.result().with({ error: { message } });

@@ -25,6 +25,8 @@ export function parseOrUndefined(text: string): RawJson | undefined {
   }
 }
 
+export const hasError = (response: RawJson): boolean => (response.get("error")?.kind ?? "null") !== "null";
+
 /** What stands on record for an answer that was not JSON, or for no answer. */
 export const errorResponse = (message: string): RawJson =>
   RawJson.of({ error: { message: message.slice(0, ERROR_TEXT_LENGTH_MAX) } });

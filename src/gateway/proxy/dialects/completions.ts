@@ -1,4 +1,5 @@
 import { RawJson } from "../../../rollout/raw-json.js";
+import { hasError } from "../record.js";
 import type { Assembler, Dialect } from "./dialect.js";
 import { Draft } from "./draft.js";
 
@@ -59,7 +60,7 @@ class ChunkAssembler implements Assembler {
       if (name !== "choices") this.#response.set(name, value);
       else for (const choice of value.elements()) this.#addChoice(choice);
     }
-    if (chunk.get("error")?.value()) this.progress = "ended";
+    if (hasError(chunk)) this.progress = "ended";
   }
 
   result(): RawJson {
