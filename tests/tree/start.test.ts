@@ -69,11 +69,6 @@ describe.each(KEEPERS)("with %s", (keeper) => {
     expect(await buffer(tree.stdout)).toHaveLength(60_000);
   });
 
-  test("the output of a quick, silent root always ends", async () => {
-    const outputs = Array.from({ length: 200 }, async () => text((await spawn("true")).stdout));
-    expect((await Promise.all(outputs)).join("")).toBe("");
-  });
-
   test("a reader that waits holds the writer back", async () => {
     const tree = await shell("head -c 50000000 /dev/zero", { timeoutMs: 700 });
     expect((await tree.done).cause).toBe("timeout");

@@ -1,0 +1,64 @@
+// `state-1` was written by the first release, and is never written again. A new schema adds a folder beside it.
+import { cpSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { reins } from "../support/cli.js";
+import { startServe } from "../support/gateway.js";
+import { scratchFolder } from "../support/scratch.js";
+import { openStore } from "../support/store.js";
+
+const TASKS = '{"n":0,"id":107505301260286111}\n{"n":1}\n{"n":2}\n';
+
+function copyOfState() {
+  const state = scratchFolder();
+  cpSync(new URL("state-1", import.meta.url), state, { recursive: true });
+  const ask = async (...args) => (await reins(args, { env: { REINS_STATE: state } })).stdout;
+  const rows = async (...args) => (await ask("export", ...args)).trim().split("\n").map(JSON.parse);
+  return { state, ask, rows };
+}
+
+test("it ends up with the very schema that a new folder has", () => {
+  const schemaOf = ({ database }) => database.all("SELECT name, sql FROM sqlite_schema ORDER BY name");
+  expect(schemaOf(openStore(copyOfState().state))).toEqual(schemaOf(openStore()));
+});
+
+test("a finished run keeps its results, hidden fields, logs and model calls", async () => {
+  const { ask, rows } = copyOfState();
+  const results = await rows("--run", "finished");
+  expect(results).toMatchObject([
+    {
+      index: 0,
+      state: "succeeded",
+      reward: 1,
+      calls: 1,
+      output: "ok\n",
+      outcome: { cause: "exit", leftovers: 1, clean: true },
+    },
+    { index: 1, state: "failed", fault: "agent", reward: 0, outcome: { exit_code: 3 } },
+    { index: 2, state: "failed", fault: "agent", outcome: { cause: "timeout", signal: "SIGTERM" } },
+  ]);
+  expect(await ask("export", "--run", "finished")).toContain('"id":107505301260286111');
+  expect(await ask("logs", results[1].rollout_id, "--log", "stderr")).toBe("broke\n");
+  expect(await rows("--run", "finished", "--format", "triplets")).toMatchObject([
+    { index: 0, reward: 1, prompt_token_ids: [1, 2], response_token_ids: [3] },
+  ]);
+});
+
+test("a run that was killed resumes, and repeats only what it lost", async () => {
+  const { state } = copyOfState();
+  const cwd = scratchFolder();
+  const agent = ["sh", "-c", 'echo "$0" >>ran; [ "$0" != "$HANG" ] || sleep 200', "{{n}}"];
+  const flags = ["--state", state, "--name", "killed", "--resume", "-j", "1"];
+  expect((await reins(["run", "-", ...flags, "--", ...agent], { cwd, input: TASKS })).status).toBe(0);
+  expect(readFileSync(join(cwd, "ran"), "utf8").trim().split("\n").sort()).toEqual(["1", "2"]);
+});
+
+test("a gateway keeps its queue, events, order of endings, model servers and agents' keys", async () => {
+  const { client, send, output } = await startServe({ state: copyOfState().state });
+  expect(output.stderr).toContain("Recovered 1 queued rollout, 1 running and 1 model server");
+  expect((await client.getRollout("queued")).input.text).toBe('{"2":1.0,"1":107505301260286111}');
+  expect((await client.listFinished()).items).toMatchObject([{ rollout_id: "done", state: "succeeded" }]);
+  expect((await client.listEvents("done")).map(({ data }) => data.value())).toEqual([{ value: 0.5 }]);
+  const headers = { authorization: "Bearer reins-WtpAf6h_nv-mSkPvEI21DQC-m8qXvclNs89U-p0tikI" };
+  expect((await send("GET", "/api/rollouts/running", { headers })).status).toBe(200);
+});
