@@ -13,10 +13,11 @@ import {
 } from "@agentclientprotocol/sdk";
 import type { Clock } from "../scope/clock.js";
 import { pause, within } from "../scope/deadline.js";
+import { messageOf } from "../scope/message.js";
 import type { StopOptions, Stoppable } from "../scope/stoppable.js";
 import { GRACE_MS_DEFAULT } from "../tree/limits.js";
 import type { Cause, Outcome } from "../tree/outcome.js";
-import { AgentError, endingInWords, messageOf, ProtocolViolation, quoted, RefusalError } from "./errors.js";
+import { AgentError, endingInWords, ProtocolViolation, quoted, RefusalError } from "./errors.js";
 import { RESPONSE_SCHEMAS } from "./messages.js";
 import { type AgentOptions, ANSWER_TIMEOUT_MS_DEFAULT } from "./options.js";
 import type { OwnedTree, Runtime } from "./runtime.js";

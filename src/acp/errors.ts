@@ -39,8 +39,6 @@ export class ProtocolViolation extends Error {
   override readonly name = "ProtocolViolation";
 }
 
-export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
-
 /** An agent's text, short enough for a message and with nothing that could steer a terminal. */
 export const quoted = (text: string): string =>
   JSON.stringify(text.length > 200 ? `${text.slice(0, 200)}…` : text);

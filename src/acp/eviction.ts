@@ -5,7 +5,7 @@ import type { HostedSession } from "./hosted-session.js";
 import type { Session } from "./session.js";
 
 /** Under pressure, so few go at once that the next sweep can see whether it was enough. */
-export const EVICTIONS_UNDER_PRESSURE_MAX = 3;
+const EVICTIONS_UNDER_PRESSURE_MAX = 3;
 const VETO_MS = 10_000;
 
 export interface EvictionOptions {

@@ -4,7 +4,7 @@ import { Scope } from "../scope/scope.js";
 import type { StopOptions, Stoppable } from "../scope/stoppable.js";
 import { KeeperError } from "../tree/errors.js";
 import { Agent, type AgentOwner, spawnAgent } from "./agent.js";
-import { messageOf, ProtocolViolation, quoted } from "./errors.js";
+import { ProtocolViolation, quoted } from "./errors.js";
 import { Files } from "./files.js";
 import { type Earlier, type Established, handshake, noteMode } from "./handshake.js";
 import { OpenWork } from "./open-work.js";

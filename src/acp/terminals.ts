@@ -1,11 +1,11 @@
 import { resolve } from "node:path";
 import { type CreateTerminalRequest, RequestError } from "@agentclientprotocol/sdk";
+import { messageOf } from "../scope/message.js";
 import { Scope } from "../scope/scope.js";
 import type { StopOptions, Stoppable } from "../scope/stoppable.js";
 import { SpawnError } from "../tree/errors.js";
 import { GRACE_MS_DEFAULT } from "../tree/limits.js";
 import type { SpawnOptions } from "../tree/spawn.js";
-import { messageOf } from "./errors.js";
 import type { AgentOptions } from "./options.js";
 import type { OwnedTree, Runtime } from "./runtime.js";
 import { Terminal } from "./terminal.js";

@@ -7,7 +7,7 @@ import { ProtocolViolation, quoted } from "./errors.js";
 import { envelopeSchema, isUpdateNotification } from "./messages.js";
 import type { AgentOptions } from "./options.js";
 
-export const MESSAGE_BYTES_MAX = 32 * 1024 * 1024;
+const MESSAGE_BYTES_MAX = 32 * 1024 * 1024;
 const UNREAD_BYTES_MAX = 4 * MESSAGE_BYTES_MAX;
 const JUNK_IN_A_ROW_MAX = 1000;
 const OPEN_REQUESTS_MAX = 1000;

@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { Command } from "commander";
+import { messageOf } from "../scope/message.js";
 import { manifest } from "../tree/package-files.js";
 import { EXIT_USAGE, exitStatusOf } from "./failure.js";
 
@@ -40,6 +41,6 @@ async function main(): Promise<void> {
 }
 
 main().catch((error: unknown) => {
-  process.stderr.write(`reins: ${error instanceof Error ? error.message : String(error)}\n`);
+  process.stderr.write(`reins: ${messageOf(error)}\n`);
   process.exitCode = exitStatusOf(error);
 });

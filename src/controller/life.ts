@@ -2,6 +2,7 @@ import { interruptedReport, type Report } from "../rollout/report.js";
 import type { Clock } from "../scope/clock.js";
 import { pause } from "../scope/deadline.js";
 import { deferred } from "../scope/deferred.js";
+import { messageOf } from "../scope/message.js";
 import type { Scope } from "../scope/scope.js";
 import { persist, retryDelayMs } from "./persist.js";
 import type { Claim, Ledger, LedgerEntry, PastLaunch, Queue, Runner, Ticket, Work } from "./ports.js";
@@ -182,7 +183,7 @@ export class Life {
         await works.release(work, { force: failures > 1 });
         return true;
       } catch (error) {
-        const reason = error instanceof Error ? error.message : String(error);
+        const reason = messageOf(error);
         if (failures === 1)
           observer.onTrouble?.(`Cleanup of rollout ${this.#ticket.id} is not confirmed: ${reason}`);
         // It stays owned, so shutdown still fails for it, but no retry can ever free the slot.

@@ -14,16 +14,16 @@ export const leaseSchema = z.object({
 
 export const tokenSchema = z.string().min(1).max(256);
 
-export const heldSchema = z.object({ rollout_id: idSchema, token: tokenSchema });
+const heldSchema = z.object({ rollout_id: idSchema, token: tokenSchema });
 
 /** `taken`: another token holds it. */
-export const claimResultSchema = z.enum(["claimed", "taken", "finished", "gone"]);
+const claimResultSchema = z.enum(["claimed", "taken", "finished", "gone"]);
 
 /** `finished`: it had ended already, by this report or otherwise. No answer calls for a repeat. */
-export const reportResultSchema = z.enum(["accepted", "taken", "finished", "gone"]);
+const reportResultSchema = z.enum(["accepted", "taken", "finished", "gone"]);
 
 /** Why a controller must stop a rollout that it holds. */
-export const revocationSchema = z.object({
+const revocationSchema = z.object({
   rollout_id: z.string(),
   reason: z.enum(["cancelled", "taken", "finished", "gone"]),
 });

@@ -16,7 +16,7 @@ export const idSchema = z
   .max(ID_LENGTH_MAX)
   .refine((id) => !/^\.\.?$|[\p{Surrogate}\p{Control}]/u.test(id), "Not usable as an id");
 
-export const configSchema = z.object({
+const configSchema = z.object({
   timeout_seconds: lenientInt.default(TIMEOUT_SECONDS_DEFAULT),
   local: z
     .object({

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { outcomeSchema } from "./report.js";
 
-export const SESSION_STATES = [
+const SESSION_STATES = [
   "starting",
   "idle",
   "busy",

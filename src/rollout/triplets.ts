@@ -45,7 +45,7 @@ function trim({ event_type, data }: RolloutEvent): { data: RawJson; prompt?: str
 }
 
 /** Reads the first choice of a response, or of a list of stream chunks. */
-export function tripletOf(response: RawJson | undefined): Triplet {
+function tripletOf(response: RawJson | undefined): Triplet {
   if (response?.kind === "array") {
     const chunks = response.elements();
     return {

@@ -2,6 +2,7 @@ import { type Clock, systemClock } from "./clock.js";
 import { within } from "./deadline.js";
 import { deferred } from "./deferred.js";
 import { Membership } from "./membership.js";
+import { messageOf } from "./message.js";
 import type { StopCause, StopOptions, Stoppable } from "./stoppable.js";
 
 export interface ScopeOptions {
@@ -160,5 +161,5 @@ export class Scope<Member extends Stoppable = Stoppable> implements Stoppable {
 function stopFailure(failures: unknown[]): AggregateError {
   const [first] = failures;
   const others = failures.length > 1 ? ` (and ${failures.length - 1} more)` : "";
-  return new AggregateError(failures, `${first instanceof Error ? first.message : String(first)}${others}`);
+  return new AggregateError(failures, `${messageOf(first)}${others}`);
 }

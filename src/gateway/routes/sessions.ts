@@ -1,12 +1,13 @@
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { z } from "zod";
-import { messageOf, SessionStateError } from "../../acp/errors.js";
+import { SessionStateError } from "../../acp/errors.js";
 import {
   newSessionSchema,
   sessionDetailSchema,
   sessionSchema,
   turnLineSchema,
 } from "../../rollout/session.js";
+import { messageOf } from "../../scope/message.js";
 import { HttpError } from "../http/errors.js";
 import { type Route, route } from "../http/route.js";
 import type { SessionRegistry } from "../sessions/registry.js";

@@ -1,9 +1,9 @@
 import type { ServerResponse } from "node:http";
 import type { RequestPermissionRequest } from "@agentclientprotocol/sdk";
-import { messageOf } from "../../acp/errors.js";
 import { AgentError, type PermissionPolicy, type Session } from "../../acp/index.js";
 import { newId } from "../../rollout/rollout.js";
 import type { TurnLine } from "../../rollout/session.js";
+import { messageOf } from "../../scope/message.js";
 import { outcomeToJson } from "../../tree/outcome.js";
 import { disconnection } from "../http/route.js";
 

@@ -1,7 +1,7 @@
 import type { Logger } from "pino";
-import { messageOf } from "../../acp/errors.js";
 import type { Hold, SessionHost, SessionOptions } from "../../acp/index.js";
 import type { NewSession } from "../../rollout/session.js";
+import { messageOf } from "../../scope/message.js";
 import { SpawnError } from "../../tree/errors.js";
 import { HttpError } from "../http/errors.js";
 import { Conversation } from "./conversation.js";

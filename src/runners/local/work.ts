@@ -1,6 +1,7 @@
 import type { PastLaunch, Ticket, Work } from "../../controller/ports.js";
 import type { Report } from "../../rollout/report.js";
 import { deferred } from "../../scope/deferred.js";
+import { messageOf } from "../../scope/message.js";
 import { Scope } from "../../scope/scope.js";
 import type { StopCause, StopOptions, Stoppable } from "../../scope/stoppable.js";
 import { KeeperError, SpawnError } from "../../tree/errors.js";
@@ -12,8 +13,6 @@ import type { LocalRunnerOptions } from "./runner.js";
 import { type Evidence, hadFairTry, rewardOfCheck, score } from "./scoring.js";
 import { type Plan, type ScriptName, Stages } from "./stages.js";
 import { Workspace } from "./workspace.js";
-
-const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
 /** One rollout on this machine: setup, agent, check and teardown, each an owned tree. */
 export class LocalWork implements Work {

@@ -1,4 +1,5 @@
 // The program that `Renderer` starts. It ends when its channel closes.
+import { messageOf } from "../../../scope/message.js";
 import { isExhaustion } from "./jinja.js";
 import { type RenderRequest, renderManifest } from "./render.js";
 
@@ -9,7 +10,7 @@ process.on("message", (request: RenderRequest) => {
     process.send?.({ manifest: renderManifest(request) } satisfies RenderAnswer);
   } catch (error) {
     if (isExhaustion(error)) process.exit(1);
-    const message = error instanceof Error ? error.message : String(error);
+    const message = messageOf(error);
     process.send?.({ error: message.split("\n")[0] ?? "" } satisfies RenderAnswer);
   }
 });
