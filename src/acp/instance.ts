@@ -1,5 +1,6 @@
 import { setMaxListeners } from "node:events";
 import type { ContentBlock, PromptResponse, SessionNotification } from "@agentclientprotocol/sdk";
+import { messageOf } from "../scope/message.js";
 import { Scope } from "../scope/scope.js";
 import type { StopOptions, Stoppable } from "../scope/stoppable.js";
 import { KeeperError } from "../tree/errors.js";
