@@ -17,7 +17,7 @@ export interface Observer {
   /** The report has been acknowledged. */
   onReported?(id: string, report: Report): void;
   /** Something failed and is being retried. */
-  onTrouble?(message: string): void;
+  onTrouble?(message: string, rolloutId?: string): void;
 }
 
 /** What every life of one controller shares. */
@@ -185,7 +185,10 @@ export class Life {
       } catch (error) {
         const reason = messageOf(error);
         if (failures === 1)
-          observer.onTrouble?.(`Cleanup of rollout ${this.#ticket.id} is not confirmed: ${reason}`);
+          observer.onTrouble?.(
+            `Cleanup of rollout ${this.#ticket.id} is not confirmed: ${reason}`,
+            this.#ticket.id,
+          );
         // It stays owned, so shutdown still fails for it, but no retry can ever free the slot.
         if (isBeyondRetry(error)) return false;
       }
@@ -195,7 +198,10 @@ export class Life {
   }
 
   #persist<T>(verb: string, call: () => Promise<T>, until: AbortSignal): Promise<T> {
-    return persist(`${verb} rollout ${this.#ticket.id}`, call, until, this.#around);
+    return persist(`${verb} rollout ${this.#ticket.id}`, call, until, {
+      ...this.#around,
+      rolloutId: this.#ticket.id,
+    });
   }
 }
 

@@ -1,5 +1,6 @@
 import type { Clock } from "../scope/clock.js";
 import { pause } from "../scope/deadline.js";
+import type { Observer } from "./life.js";
 import { QueueUnavailableError } from "./ports.js";
 
 const DELAY_MS_FIRST = 100;
@@ -14,7 +15,7 @@ export async function persist<T>(
   what: string,
   call: () => Promise<T>,
   until: AbortSignal,
-  { clock, observer }: { clock: Clock; observer: { onTrouble?(message: string): void } },
+  { clock, observer, rolloutId }: { clock: Clock; observer: Observer; rolloutId?: string },
 ): Promise<T> {
   for (let failures = 1; ; failures++) {
     try {
@@ -22,7 +23,8 @@ export async function persist<T>(
     } catch (error) {
       until.throwIfAborted();
       if (!(error instanceof QueueUnavailableError)) throw error;
-      if (failures === 1) observer.onTrouble?.(`Could not ${what}, and will keep trying: ${error.message}`);
+      if (failures === 1)
+        observer.onTrouble?.(`Could not ${what}, and will keep trying: ${error.message}`, rolloutId);
     }
     await pause(retryDelayMs(failures), until, clock);
     until.throwIfAborted();

@@ -79,7 +79,7 @@ async function control(command: Command, flags: ControllerFlags): Promise<void> 
     shared.defer(() => queue.close());
 
     const ledger = new StoreLedger(store, `${type} ${connection.url}`);
-    const runner = choice.create(store, shared, (message) => log.warn(message));
+    const runner = choice.create(store, shared, observer.onTrouble);
     const controller = new Controller({ queue, ledger, runner, slots, observer });
     const manner = isPushed ? "which pushes it" : `polling every ${pollMs / 1000} s`;
     log.info({ runner: type, slots, state: store.folder }, `Taking work from ${connection.url}, ${manner}`);

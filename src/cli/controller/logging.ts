@@ -5,10 +5,10 @@ import type { RemoteObserver } from "../../controller/remote/queue.js";
 const STDERR_LINES_MAX = 10;
 
 /** A trainer deletes each rollout at once, so this log is where a failure can still be read. */
-export function loggingObserver(log: Logger): Observer & RemoteObserver {
+export function loggingObserver(log: Logger): Required<Observer> & RemoteObserver {
   let unrewarded = 0;
   return {
-    onTrouble: (message) => log.warn(message),
+    onTrouble: (message, rollout_id) => log.warn({ rollout_id }, message),
     onReported(rollout_id, { state, error, outcome, stderr_tail, stderr_file, details }) {
       const facts = {
         rollout_id,

@@ -221,7 +221,7 @@ export class JobWork implements Work {
   #note(reason: string | undefined): void {
     if (reason === this.#waiting) return;
     this.#waiting = reason;
-    if (reason) this.#cluster.onTrouble(`Rollout ${this.#ticket.id} is waiting: ${reason}`);
+    if (reason) this.#cluster.onTrouble(`Rollout ${this.#ticket.id} is waiting: ${reason}`, this.#ticket.id);
     this.#annotate({ note: reason ? `Waiting: ${reason}` : null });
   }
 

@@ -23,7 +23,7 @@ export interface KubernetesRunnerOptions extends JobSettings {
   keepsEveryLog: boolean;
   /** If it throws, that rollout fails with the message. */
   plan(claim: Claim): JobPlan;
-  onTrouble(message: string): void;
+  onTrouble(message: string, rolloutId?: string): void;
 }
 
 /** What the Jobs of one runner share. */

@@ -25,7 +25,7 @@ describe.each(SERVERS)("with a %s server", (kind) => {
     await untilRunning(mark);
     relay.fault = () => "refuse";
     await untilGone(mark);
-    await expect.poll(() => output.stderr).toContain("Could not report rollout a");
+    await expect.poll(() => output.stderr).toMatch(/"rollout_id":"a".*Could not report/);
     expect((await statusOf("a")).state).toBe("running");
     relay.fault = () => undefined;
     expect(await ending("a")).toBe("local subprocess timed out");

@@ -16,3 +16,4 @@ process.on("message", (request: RenderRequest) => {
 });
 // A Ctrl-C reaches the whole foreground group. Ending now would blame the template.
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(signal, () => {});
+process.send?.("ready");
