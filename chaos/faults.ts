@@ -22,22 +22,26 @@ export class Faults {
     private readonly chance: Chance,
   ) {}
 
-  /** Each target has a loop of its own, so faults overlap. Everything is running again when this resolves. */
-  async inflictUntil(isOver: () => boolean): Promise<void> {
+  /**
+   * Each target has a loop of its own, so faults overlap. They are paced by rollouts ended, not by time, so
+   * a slow machine gets as many and still gets through. Everything is running again when this resolves.
+   */
+  async inflictUntil(isOver: () => boolean, ended: () => number): Promise<void> {
     const { gateway, controllers, network } = this.targets;
-    const repeat = async (gapMs: number, inflict: () => Promise<void>): Promise<void> => {
+    const repeat = async (meanGap: number, inflict: () => Promise<void>): Promise<void> => {
       while (!isOver()) {
-        const due = Date.now() + this.chance.between(gapMs / 4, 2 * gapMs);
-        while (!isOver() && Date.now() < due) await sleep(50);
+        const due = ended() + this.chance.between(1, 2 * meanGap);
+        while (!isOver() && ended() < due) await sleep(50);
+        await sleep(this.chance.between(0, 100));
         if (!isOver()) await inflict();
       }
     };
     await Promise.all([
-      repeat(8000, () => this.#restart(gateway, "gateway killed", "SIGKILL", 300)),
-      repeat(2000, () => this.#disrupt(network)),
+      repeat(300, () => this.#restart(gateway, "gateway killed", "SIGKILL", 300)),
+      repeat(60, () => this.#disrupt(network)),
       ...controllers.flatMap((controller) => [
-        repeat(8000, () => this.#harm(controller)),
-        repeat(2000, async () => {
+        repeat(400, () => this.#harm(controller)),
+        repeat(60, async () => {
           if (controller.pid && killKeeper(controller.pid, (pids) => this.chance.pick(pids)))
             this.#note("keeper killed", controller);
         }),

@@ -82,7 +82,10 @@ export async function runChaos({ rollouts, seed, folder, onProgress }: ChaosOpti
 
   let isOver = false;
   for (const each of [gateway, ...controllers]) each.start();
-  const inflicting = faults.inflictUntil(() => isOver);
+  const inflicting = faults.inflictUntil(
+    () => isOver,
+    () => trainer.endings.size,
+  );
   const scanner = setInterval(scan, SCAN_MS);
   try {
     await train(trainer, onProgress);
