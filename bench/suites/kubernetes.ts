@@ -16,7 +16,7 @@ const JOBS = `/apis/batch/v1/namespaces/${NAMESPACE}/jobs`;
 const COUNT = 1000;
 const ROUNDS = 3;
 /** Requests that the plain client keeps in flight, on connections that it keeps open. */
-const WIDTH = 16;
+const WIDTHS = [1, 16];
 const IDLE_MS = 10_000;
 
 const manifestOf = (name: string, question: string): object => {
@@ -45,6 +45,7 @@ async function sendAll(
   cluster: ControlPlane,
   method: string,
   requests: [path: string, body: object][],
+  width = 16,
 ): Promise<void> {
   const remaining = requests.values();
   const lane = async (): Promise<void> => {
@@ -53,7 +54,7 @@ async function sendAll(
       if (status >= 300) throw new Error(text);
     }
   };
-  await Promise.all(Array.from({ length: WIDTH }, lane));
+  await Promise.all(Array.from({ length: width }, lane));
 }
 
 /** By the API server's own count. There is no controller manager to add to it. */
@@ -68,19 +69,15 @@ async function* rounds(
   client: GatewayClient,
   controller: Tree,
 ): AsyncGenerator<Figure> {
-  const [ours, plain, mebibytes]: [number[], number[], number[]] = [[], [], []];
+  const [ours, mebibytes]: [number[], number[]] = [[], []];
+  const plain = new Map(WIDTHS.map((width): [number, number[]] => [width, []]));
   const requests = { forEachRollout: 0, whileRunning: 0 };
   for (let round = 1; round <= ROUNDS; round++) {
     const ids = Array.from({ length: COUNT }, (_, n) => `${round}-${n}`);
-    plain.push(
-      await timed(() =>
-        sendAll(
-          cluster,
-          "POST",
-          ids.map((id) => [JOBS, manifestOf(`plain-${id}`, id)]),
-        ),
-      ),
-    );
+    for (const [width, times] of plain) {
+      const creates = ids.map((id): [string, object] => [JOBS, manifestOf(`plain-${width}-${id}`, id)]);
+      times.push(await timed(() => sendAll(cluster, "POST", creates, width)));
+    }
 
     const before = await requestsServed(cluster);
     const config = { k8s: { job_template: TEMPLATE } };
@@ -111,12 +108,14 @@ async function* rounds(
     mebibytes.push(Number((await controller.inspect()).memoryBytes) / 2 ** 20);
   }
 
-  yield {
-    name: `time for ${COUNT} rollouts to become Jobs, over a plain client's ${WIDTH} wide`,
-    value: median(ours) / median(plain),
-    target: { atMost: 1.5 },
-    detail: `${median(ours).toFixed(0)} and ${median(plain).toFixed(0)} ms`,
-  };
+  for (const [width, times] of plain) {
+    yield {
+      name: `time for ${COUNT} rollouts to become Jobs, over a plain client's with ${width} in flight`,
+      value: median(ours) / median(times),
+      target: { atMost: 1.5 },
+      detail: `${median(ours).toFixed(0)} and ${median(times).toFixed(0)} ms`,
+    };
+  }
   yield {
     name: `requests while ${COUNT} Jobs run for ${IDLE_MS / 1000} s`,
     value: requests.whileRunning,
