@@ -34,7 +34,8 @@ export class SessionHost implements Stoppable {
   readonly #sampling = new Set<HostedSession>();
   #cancelSweep: (() => void) | undefined;
 
-  constructor({ eviction, sampleMs = SAMPLE_MS_DEFAULT, runtime }: SessionHostOptions = {}) {
+  constructor(options: SessionHostOptions = {}) {
+    const { eviction, sampleMs = SAMPLE_MS_DEFAULT, runtime } = options;
     this.#runtime = { ...systemRuntime, ...runtime };
     this.#scope = new Scope({ deadlineMs: STOP_MS_MAX, clock: this.#runtime.clock });
     this.#sampleMs = checkedAmount("sampleMs", sampleMs);
