@@ -35,6 +35,8 @@ export async function* measure(): AsyncIterable<Figure> {
     peer: () => callsPerSecond(model, call, peer),
   });
 
+  // Both sides are warmed up alike: a gateway runs for hours, and its first seconds are compilation.
+  await sideBySide(2, both({ ...SHORT, connections: 32 }));
   const wide = await sideBySide(ROUNDS, both({ ...SHORT, connections: 32 }));
   yield {
     name: "Recorded calls, 32 connections",

@@ -151,13 +151,17 @@ function unquote(quoted: string): string {
 
 /** `JSON.stringify` for plain data, which splices in `RawJson` as it stands and writes a `Map` as an object. */
 export function stringify(value: unknown): string {
-  if (typeof value !== "object" || value === null) return JSON.stringify(value) ?? "null";
   if (value instanceof RawJson) return value.text;
+  if (!needsSplicing(value)) return JSON.stringify(value) ?? "null";
   if (Array.isArray(value)) return `[${value.map(stringify).join(",")}]`;
-  if (value instanceof Date) return JSON.stringify(value);
   let members = "";
-  for (const [key, member] of value instanceof Map ? value : Object.entries(value)) {
+  for (const [key, member] of value instanceof Map ? value : Object.entries(value as object)) {
     if (member !== undefined) members += `${members && ","}${JSON.stringify(key)}:${stringify(member)}`;
   }
   return `{${members}}`;
+}
+
+function needsSplicing(value: unknown): boolean {
+  if (typeof value !== "object" || value === null) return false;
+  return value instanceof RawJson || value instanceof Map || Object.values(value).some(needsSplicing);
 }

@@ -3,6 +3,7 @@ import type { Logger } from "pino";
 import type { Dispatcher } from "undici";
 import type { Model } from "../../rollout/model.js";
 import type { RawJson } from "../../rollout/raw-json.js";
+import { StoreError } from "../../store/database.js";
 import type { Store } from "../../store/store.js";
 import { readBytes } from "../http/body.js";
 import type { Dialect } from "./dialects/dialect.js";
@@ -85,7 +86,7 @@ export class Call {
     } catch (error) {
       if (error instanceof PausedError) this.#turnAway(error);
       else if (error === this.signal.reason) await this.#conclude(this.#cancelled());
-      else throw error;
+      else this.#giveUp(error);
     } finally {
       clearInterval(pinger);
     }
@@ -205,6 +206,12 @@ export class Call {
   #cancelled(): Ending {
     const response = errorResponse("The agent went away");
     return { status: this.#statusIfCancelled, response, tell: () => this.#reply.breakOff() };
+  }
+
+  /** As on a full disk. An answer that is not on record is not given, and a stream may have begun. */
+  #giveUp(err: unknown): void {
+    this.context.log.error({ err, rollout_id: this.request.rolloutId }, "A model call could not be recorded");
+    this.#refusal(err instanceof StoreError ? 503 : 500, "The call could not be recorded").tell();
   }
 
   #turnAway({ message, pause }: PausedError): void {

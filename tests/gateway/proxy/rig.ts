@@ -8,7 +8,7 @@ export const TRAINING = { includeLogProbs: true };
 export async function startProxy(answer, settings = {}) {
   const model = await startModelServer(answer);
   const warnings = [];
-  const log = { warn: (_, message) => warnings.push(message), error: console.error };
+  const log = { warn: (_, message) => warnings.push(message), error: (_, message) => warnings.push(message) };
   const rig = await startTestGateway({ log, proxy: { endpoint: model.url, ...settings } });
   await rig.client.createRollouts([{ rollout_id: "a", input: 0 }]);
   const urls = rolloutUrls(rig.url, "a", true);

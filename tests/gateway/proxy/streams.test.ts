@@ -173,3 +173,12 @@ describe("otherwise", () => {
     expect(await rig.records()).toEqual([]);
   });
 });
+
+test("a stream that cannot be recorded, as on a full disk, ends in an error", async () => {
+  const rig = await startProxy(() => ({ events: chatEvents({ text: "x".repeat(1e6) }) }));
+  await rig.store.write(() => rig.store.database.get("PRAGMA max_page_count = 1"));
+  await expect(openai(rig).chat.completions.stream(ask).finalChatCompletion()).rejects.toThrow(
+    "could not be recorded",
+  );
+  expect(await rig.client.proxyState()).toMatchObject({ inflight: 0 });
+});
