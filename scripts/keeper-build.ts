@@ -14,7 +14,8 @@ const sourcesIn = (folder: string): string[] =>
 const POSIX = sourcesIn("native/posix");
 /** What each system adds to the portable core. */
 const VARIANTS = {
-  linux: ["-D_GNU_SOURCE", ...POSIX, ...sourcesIn("native/linux")],
+  // Symbols are bound once, in the fork server, and not again in every keeper.
+  linux: ["-D_GNU_SOURCE", "-Wl,-z,now", ...POSIX, ...sourcesIn("native/linux")],
   darwin: [...POSIX, "native/group/tree.c", "native/group/members-darwin.c"],
   win32: [...sourcesIn("native/windows"), "-lntdll"],
   /** The macOS keeper, for testing on Linux. */

@@ -13,6 +13,13 @@
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
+// Borrowing the keeper's memory makes a start quicker. macOS has withdrawn vfork.
+#ifdef __linux__
+#define fork_to_execute vfork
+#else
+#define fork_to_execute fork
+#endif
+
 static int root_stdio[3];
 
 typedef struct {
@@ -110,7 +117,7 @@ pid_t launch_root(const Request *start, pid_t group) {
   if (pipe(report) < 0) return report_failure("process", errno), -1;
   for (int end = 0; end < 2; end++) fcntl(report[end], F_SETFD, FD_CLOEXEC);
 
-  pid_t pid = fork();
+  pid_t pid = fork_to_execute();
   Failure failure = {"process", errno};
   if (pid == 0) {
     failure = become_root(start, group);
