@@ -22,6 +22,13 @@ export interface JsonLimits {
   valuesMax: number;
 }
 
+/** Where a document's long arrays and objects end, so that looking inside a part need not check them again. */
+export interface Landmarks {
+  ends: Map<number, number>;
+  /** Of the scanned text, in that document. */
+  offset: number;
+}
+
 /** Receives each direct child of the scanned value. `key` is still quoted, and empty in an array. */
 export type ChildVisitor = (key: string, start: number, end: number) => void;
 
@@ -49,8 +56,10 @@ const ESCAPE = /\\(?:["\\/bfnrt]|u[\da-fA-F]{4})/y;
 /** Most of a model call is long text and lists of token ids, which these pass over at native speed. */
 // biome-ignore lint/suspicious/noControlCharactersInRegex: JSON forbids exactly these in a string
 const PLAIN_TEXT = /[^"\\\x00-\x1f]*/y;
-const ID_RUN_LENGTH = 32;
-const ID_RUN = new RegExp(`(?:(?:[1-9]\\d*|0), ?){${ID_RUN_LENGTH}}(?=\\d)`, "y");
+const IDS = /[\d, ]*/y;
+const LONG_CONTAINER = 256;
+/** Nothing reaches deeper than this, and it bounds the number of landmarks by the length of the text. */
+const LANDMARK_DEPTH_MAX = 6;
 const LONG_STRING = 24;
 const WORDS = ["null", "true", "false"];
 const NON_FINITE_WORDS = ["NaN", "Infinity", "-Infinity"];
@@ -65,6 +74,7 @@ export class JsonScanner {
   constructor(
     private readonly text: string,
     private readonly limits: JsonLimits,
+    private readonly landmarks: Landmarks = { ends: new Map(), offset: 0 },
   ) {}
 
   /** Checks that the text is exactly one value. */
@@ -76,8 +86,14 @@ export class JsonScanner {
   private value(at: number, depth: number, visit?: ChildVisitor): number {
     const code = this.text.charCodeAt(at);
     if (code === QUOTE) return this.string(at);
-    if (code === OPEN_OBJECT) return this.container(at, CLOSE_OBJECT, depth + 1, visit);
-    if (code === OPEN_ARRAY) return this.container(at, CLOSE_ARRAY, depth + 1, visit);
+    if (code === OPEN_OBJECT || code === OPEN_ARRAY) {
+      const { ends, offset } = this.landmarks;
+      const knownEnd = offset > 0 && !visit ? ends.get(offset + at) : undefined;
+      if (knownEnd !== undefined) return knownEnd - offset;
+      const end = this.container(at, code === OPEN_ARRAY ? CLOSE_ARRAY : CLOSE_OBJECT, depth + 1, visit);
+      if (end - at >= LONG_CONTAINER && depth <= LANDMARK_DEPTH_MAX) ends.set(offset + at, offset + end);
+      return end;
+    }
     const digitAt = code === MINUS ? at + 1 : at;
     return isDigit(this.text.charCodeAt(digitAt)) ? this.number(digitAt) : this.word(at);
   }
@@ -88,18 +104,11 @@ export class JsonScanner {
     const { text } = this;
     let at = this.skipSpace(open + 1);
     if (text.charCodeAt(at) === close) return at + 1;
+    const idsEnd = close === CLOSE_ARRAY && !visit ? this.longListOfIds(open) : undefined;
+    if (idsEnd !== undefined) return idsEnd;
     for (let width = 1; ; width++) {
       if (width > widthMax) throw new JsonError(`an array or object has more than ${widthMax} items`, at);
       if (++this.values > valuesMax) throw new JsonError(`it holds more than ${valuesMax} values`, at);
-      if (close === CLOSE_ARRAY && !visit && isDigit(text.charCodeAt(at))) {
-        ID_RUN.lastIndex = at;
-        if (ID_RUN.test(text)) {
-          at = ID_RUN.lastIndex;
-          width += ID_RUN_LENGTH - 1;
-          this.values += ID_RUN_LENGTH - 1;
-          continue;
-        }
-      }
       const keyStart = at;
       let keyEnd = at;
       if (close === CLOSE_OBJECT) {
@@ -116,6 +125,22 @@ export class JsonScanner {
       if (next === close) return at + 1;
       if (next !== COMMA) throw this.unexpected(at, `a comma or ${String.fromCharCode(close)}`);
       at = this.skipSpace(at + 1);
+    }
+  }
+
+  /** Undefined for anything else, and for a list with a fault, which the ordinary scan then names. */
+  private longListOfIds(open: number): number | undefined {
+    const { text, limits } = this;
+    IDS.lastIndex = open + 1;
+    IDS.test(text);
+    const end = IDS.lastIndex + 1;
+    const room = Math.min(limits.widthMax, limits.valuesMax - this.values, JSON_WIDTH_MAX);
+    if (end - open < LONG_CONTAINER || (end - open) / 2 > room) return undefined;
+    try {
+      this.values += (JSON.parse(text.slice(open, end)) as number[]).length;
+      return end;
+    } catch {
+      return undefined;
     }
   }
 

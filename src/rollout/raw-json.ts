@@ -4,6 +4,7 @@ import {
   JSON_WIDTH_MAX,
   type JsonLimits,
   JsonScanner,
+  type Landmarks,
 } from "./json-scanner.js";
 
 export { JSON_DEPTH_MAX, JsonError } from "./json-scanner.js";
@@ -28,6 +29,7 @@ const UNLIMITED: JsonLimits = { depthMax: Infinity, widthMax: Infinity, valuesMa
 export class RawJson {
   #children: Map<string, RawJson> | RawJson[] | undefined;
   #nonFinite: [start: number, end: number][] | undefined;
+  #landmarks: Landmarks | undefined;
 
   /** Takes the text on trust, as from the store. Use `parse` for anything else. */
   constructor(readonly text: string) {}
@@ -133,9 +135,14 @@ export class RawJson {
 
   #scan(limits: JsonLimits): Map<string, RawJson> | RawJson[] {
     const children: Map<string, RawJson> | RawJson[] = this.kind === "object" ? new Map() : [];
-    const scanner = new JsonScanner(this.text, limits);
+    const landmarks = this.#landmarks ?? { ends: new Map(), offset: 0 };
+    const scanner = new JsonScanner(this.text, limits, landmarks);
     scanner.document((key, start, end) => {
       const child = new RawJson(this.text.slice(start, end));
+      // A scan that skips parts would miss a `NaN` in them.
+      if (landmarks.ends.size > 0 && scanner.nonFinite.length === 0) {
+        child.#landmarks = { ends: landmarks.ends, offset: landmarks.offset + start };
+      }
       if (children instanceof Map) children.set(unquote(key), child);
       else children.push(child);
     });

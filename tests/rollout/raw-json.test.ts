@@ -76,3 +76,32 @@ test("the scanner accepts exactly what JSON.parse does", () => {
     { seed: 1, numRuns: 8000 },
   );
 });
+
+test("the parts of a long document read as they do alone, however deep", () => {
+  const ids = fc.array(fc.nat(), { minLength: 60, maxLength: 80 });
+  const { value } = fc.letrec((tie) => ({
+    value: fc.oneof(
+      { maxDepth: 4 },
+      ids,
+      fc.constant("NOT A NUMBER"),
+      fc.array(tie("value"), { maxLength: 3 }),
+      fc.record({ a: tie("value"), b: tie("value") }),
+    ),
+  }));
+  const check = (raw) => {
+    expect(raw.value()).toEqual(JSON.parse(raw.text.replaceAll("NaN", "null")));
+    const children = (part) => [...part.members().values(), ...part.elements()];
+    expect(children(raw).map(({ text }) => text)).toEqual(
+      children(new RawJson(raw.text)).map(({ text }) => text),
+    );
+    for (const child of children(raw).slice(0, 3)) check(child);
+  };
+  const property = fc.property(value, (document) =>
+    check(RawJson.parse(JSON.stringify(document).replaceAll('"NOT A NUMBER"', "NaN"))),
+  );
+  fc.assert(property, { seed: 1, numRuns: 200 });
+});
+
+test.for(["01", "", "1 2"])("a long list of ids with %j in it is refused", (fault) => {
+  expect(() => RawJson.parse(`[[${"123,".repeat(100)}${fault},4]]`)).toThrow("where");
+});
