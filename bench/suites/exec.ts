@@ -14,11 +14,17 @@ export async function* measure(): AsyncIterable<Figure> {
   const ms = await sideBySide(61, {
     reins: timeNode(["dist/cli/main.js", "exec", "--", "true"]),
     node: timeNode(["-e", "0"]),
+    floor: timeNode(["-e", 'require("child_process").spawn("true", { stdio: "inherit" })']),
   });
   yield {
     name: "`reins exec -- true` over `node -e 0`",
     value: ms.reins / ms.node,
     target: { atMost: 1.5 },
     detail: `${ms.reins.toFixed(1)} and ${ms.node.toFixed(1)} ms`,
+  };
+  yield {
+    name: "One bare child_process.spawn over `node -e 0`",
+    value: ms.floor / ms.node,
+    detail: `${ms.floor.toFixed(1)} ms`,
   };
 }
