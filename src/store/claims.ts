@@ -147,7 +147,7 @@ export class Claims {
   orphans(limit: number): string[] {
     return this.database
       .all<{ id: string }>(
-        "SELECT id FROM leases JOIN rollouts ON seq = rollout WHERE expires_at IS NULL LIMIT ?",
+        "SELECT id FROM leases JOIN rollouts ON seq = rollout WHERE expires_at IS NULL LIMIT +?",
         limit,
       )
       .map(({ id }) => id);

@@ -75,7 +75,7 @@ export class Events {
       const row = this.database.get<{ seq: number; event_type: string; timestamp: number; data: string }>(
         `SELECT seq, event_type, timestamp, data FROM events
          WHERE rollout = ? AND attempt_id = ? AND seq > ? AND event_type = ifnull(?, event_type)
-         ORDER BY seq LIMIT 1 OFFSET ?`,
+         ORDER BY seq LIMIT 1 OFFSET +?`,
         standing.seq,
         attempt_id,
         after,

@@ -113,7 +113,8 @@ export class Rollouts {
   ids(states: readonly State[], limit: number, run = GATEWAY_RUN): string[] {
     const oldest = [...new Set(states)].flatMap((state) =>
       this.database.all<{ seq: number; id: string }>(
-        "SELECT seq, id FROM rollouts WHERE run = ? AND state = ? ORDER BY seq LIMIT ?",
+        // With a bare parameter in these places, SQLite plans the query afresh at every call.
+        "SELECT seq, id FROM rollouts WHERE run = ? AND state = +? ORDER BY seq LIMIT +?",
         run,
         state,
         limit,
