@@ -31,6 +31,7 @@ const TOOLS: Record<string, (seconds: number, script: string) => string[]> = {
   timeout: (seconds, script) => ["timeout", "-k", "0.5", String(seconds), "sh", "-c", script],
   "GNU parallel": (seconds, script) => [
     "parallel",
+    "--null",
     "--timeout",
     String(seconds),
     "-q",
@@ -63,7 +64,8 @@ async function isCleanedUp(
     graceMs: 0,
     timeoutMs: 30_000,
   });
-  for (let waits = 0; (await count(outer, "sleep")) === 0; waits++) {
+  // GNU parallel runs a `sleep` of its own before it starts the job.
+  for (let waits = 0; (await count(outer, "tail")) === 0 || (await count(outer, "sleep")) === 0; waits++) {
     if (waits > 500) throw new Error(`Nothing escaped from ${command} by: ${route}`);
     await setTimeout(20);
   }
