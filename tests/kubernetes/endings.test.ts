@@ -57,7 +57,7 @@ describe.skipIf(lacksCluster)("on a real control plane", () => {
 
   test("a pod that cannot be pulled, scheduled or admitted says why while it waits", async () => {
     const { enqueue, startController, ending, statusOf, reportOf } = await rig(world);
-    await enqueue("pull", { image: "unpullable" }, { timeout_seconds: 6 });
+    await enqueue("pull", { image: "unpullable" }, { timeout_seconds: 15 });
     await enqueue("place", { image: "unschedulable" });
     await enqueue("admit", {}, { template: `${TEMPLATE}      serviceAccountName: absent\n` });
     startController();

@@ -15,8 +15,8 @@ export class JobView implements Follower {
   job: Job | undefined;
   pod: Pod | undefined;
   isJobGone = false;
-  /** Why the Job controller could not create the pod. */
-  refusal: string | undefined;
+  /** By the uid of their Job, because an event can overtake the answer that names it. */
+  readonly #refusals = new Map<string | undefined, string | undefined>();
   /** The name belongs to a Job of somebody else. */
   isNameTaken = false;
   readonly #livePods = new Map<string, Pod>();
@@ -38,6 +38,11 @@ export class JobView implements Follower {
   /** Resolves at the next change, or the next `wake`. */
   get changed(): Promise<void> {
     return this.#changed.promise;
+  }
+
+  /** Why its pod was last refused. */
+  get refusal(): string | undefined {
+    return this.job && this.#refusals.get(this.job.metadata.uid);
   }
 
   wake(): void {
@@ -71,8 +76,7 @@ export class JobView implements Follower {
   }
 
   onEvent({ involvedObject, message }: ClusterEvent): void {
-    if (involvedObject.uid !== this.job?.metadata.uid) return;
-    this.refusal = message;
+    this.#refusals.set(involvedObject.uid, message);
     this.wake();
   }
 
