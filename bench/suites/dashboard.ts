@@ -11,7 +11,7 @@ import { type Figure, sideBySide } from "../figure.js";
 import { residentMebibytes, serveHistory } from "../gateway/history.js";
 import { KEY, requestsPerSecond, type Server } from "../gateway/servers.js";
 
-const TASKS = 5000;
+const TASKS = 2000;
 const READS = {
   "The overview": "overview",
   "A page of the list": "rollouts",
@@ -103,7 +103,7 @@ async function besideOpenDashboard(): Promise<Figure> {
     await setTimeout(1500);
     return timeRun();
   };
-  const ms = await sideBySide(7, { closed: timeWith("about:blank"), open: timeWith(url) });
+  const ms = await sideBySide(5, { closed: timeWith("about:blank"), open: timeWith(url) });
   return {
     name,
     value: ms.open / ms.closed,
