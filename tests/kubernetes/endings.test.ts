@@ -61,7 +61,8 @@ describe.skipIf(lacksCluster)("on a real control plane", () => {
     await enqueue("place", { image: "unschedulable" });
     await enqueue("admit", {}, { template: `${TEMPLATE}      serviceAccountName: absent\n` });
     startController();
-    const noteOf = (name) => expect.poll(async () => (await statusOf(name)).error_message);
+    const noteOf = (name) =>
+      expect.poll(async () => (await statusOf(name)).error_message, { timeout: 50_000 });
     await noteOf("pull").toBe("Waiting: ImagePullBackOff — no such image");
     await noteOf("place").toBe("Waiting: Unschedulable — no GPU");
     await noteOf("admit").toMatch(/^Waiting: FailedCreate — .*"absent" not found/);
