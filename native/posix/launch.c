@@ -70,9 +70,9 @@ static int execute_file(char *path, const Request *start) {
   if (errno != ENOEXEC) return errno;
   size_t count = 0;
   while (start->arguments[count]) count++;
-  char **arguments = calloc(count + 2, sizeof(char *));
-  if (!arguments) return ENOMEM;
-  memcpy(arguments + 1, start->arguments, count * sizeof(char *));
+  // Not on the heap, which may be the keeper's. The kernel has just accepted this many, so they fit.
+  char *arguments[count + 2];
+  memcpy(arguments + 1, start->arguments, (count + 1) * sizeof(char *));
   arguments[0] = "sh";
   arguments[1] = path;
   execve("/bin/sh", arguments, start->environment);
