@@ -3,13 +3,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { GatewayClient } from "../../src/client/index.js";
 import { Scope, spawn, type Tree } from "../../src/index.js";
-import {
-  ControlPlane,
-  freePort,
-  hasControlPlaneTools,
-  NAMESPACE,
-} from "../../tests/support/control-plane.js";
+import { ControlPlane, hasControlPlaneTools, NAMESPACE } from "../../tests/support/control-plane.js";
 import { type Figure, median } from "../figure.js";
+import { freePort } from "../gateway/free-port.js";
 
 const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 const JOBS = `/apis/batch/v1/namespaces/${NAMESPACE}/jobs`;

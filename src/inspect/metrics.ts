@@ -1,11 +1,9 @@
 import { Counter, Gauge, Registry } from "prom-client";
 import { type Route, route } from "../gateway/http/route.js";
 import { isTerminal } from "../rollout/states.js";
+import { SILENT_AFTER_SECONDS } from "../rollout/wording.js";
 import { Sums } from "../store/sums.js";
 import type { Inspector } from "./inspector.js";
-
-/** A controller syncs at least three times a lease, which is a minute by default. */
-const SILENT_AFTER_SECONDS = 60;
 
 /** Read from the store at each scrape, so counters outlast a restart. No label holds a user's text. */
 export function metricsRoute(inspector: Inspector, sessionStates: () => string[] = () => []): Route {

@@ -1,6 +1,9 @@
 // How figures and outcomes are put into words, by the commands and the dashboard alike.
 import type { RolloutDetail, RunSummary } from "./inspection.js";
 
+/** A controller syncs at least three times a lease, which is a minute by default. */
+export const SILENT_AFTER_SECONDS = 60;
+
 export const counted = (count: number, noun: string, plural = `${noun}s`): string =>
   `${count.toLocaleString("en-US")} ${count === 1 ? noun : plural}`;
 

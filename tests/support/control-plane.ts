@@ -1,14 +1,13 @@
 import { execFile, spawnSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { type AddressInfo, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { Agent, request } from "undici";
+import { freePort } from "../../bench/gateway/free-port.js";
 import { Scope, spawn, type Tree } from "../../src/index.js";
 
 // Typed, and free of the test runner, because the benchmark uses it too.
@@ -20,14 +19,6 @@ const CONTROLLERS = "job,garbagecollector,ttl-after-finished,resourcequota,servi
 
 export const hasControlPlaneTools = (): boolean =>
   TOOLS.every((tool) => spawnSync("sh", ["-c", 'command -v "$0"', tool]).status === 0);
-
-export async function freePort(): Promise<number> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return port;
-}
 
 /** A real control plane on loopback, with `deploy/` applied and no node. */
 export class ControlPlane {

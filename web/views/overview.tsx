@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { Overview, RunDetail, RunSummary } from "../../src/rollout/inspection.js";
-import { formatReward, runStatus } from "../../src/rollout/wording.js";
+import { formatReward, runStatus, SILENT_AFTER_SECONDS } from "../../src/rollout/wording.js";
 import { linkTo, type Place } from "../location.js";
 import { Progress, Shares } from "../parts/bars.js";
 import { ago, Badge, Card, duration, Empty, Facts, NONE, number, RolloutLink } from "../parts/basics.js";
@@ -8,7 +8,6 @@ import { Plot } from "../parts/plot.js";
 import { Table } from "../parts/table.js";
 
 const WINDOWS = { "5 min": "300", "1 hour": "3600", "1 day": "86400", All: undefined };
-const SILENT_AFTER_SECONDS = 60;
 
 const rounded = (value: number): string => formatReward(Number(value.toPrecision(3))) ?? NONE;
 const timeLeft = ({ seconds_left }: RunSummary): string =>
