@@ -16,6 +16,8 @@ import { own, shell } from "../support/trees.js";
 const lacksRoot = lacks("root", process.getuid() === 0);
 /** No account has it, so the limit on processes counts this test's alone. */
 const UNUSED_UID = 54_321;
+/** Node starts as root, because it may be installed in a home that no other user can enter. */
+const AS_UNUSED_USER = `process.setgid(${UNUSED_UID}); process.setuid(${UNUSED_UID});`;
 
 /** Writes a program beside a copy of the library that any user can read, and that has no node_modules. */
 function host(source) {
@@ -29,13 +31,11 @@ function host(source) {
   return { file, options: { cwd: folder, env: { REINS_KEEPER: join(folder, "keeper") } } };
 }
 
-async function runHost(source, { before = ":", ...more } = {}) {
+async function runHost(source, { before = ":" } = {}) {
   const { file, options } = host(source);
   const script = `${before}; exec "$0" "$1"`;
-  const { status, stdout, stderr } = await start("bash", ["-c", script, process.execPath, file], {
-    ...options,
-    ...more,
-  }).result;
+  const { status, stdout, stderr } = await start("bash", ["-c", script, process.execPath, file], options)
+    .result;
   expect({ status, stderr }).toEqual({ status: 0, stderr: "" });
   return stdout;
 }
@@ -58,7 +58,7 @@ test.skipIf(lacksRoot)("it works for a user who is not root", async () => {
   const source = `const tree = await spawn("sh", ["-c", "setsid sleep ${mark} & id -u"]);
     tree.stdout.pipe(process.stdout);
     console.log((await tree.done).clean);`;
-  expect(await runHost(source, { uid: UNUSED_UID })).toBe(`${UNUSED_UID}\ntrue\n`);
+  expect(await runHost(AS_UNUSED_USER + source)).toBe(`${UNUSED_UID}\ntrue\n`);
   expect(survivors(mark)).toEqual([]);
 });
 
@@ -94,7 +94,7 @@ test.skipIf(lacksRoot).for([40, 41])(
   "a limit of %i processes gives a clear error, and leaks nothing",
   async (limit) => {
     const mark = newMark();
-    const output = await runHost(exhaust(mark), { before: `ulimit -u ${limit}`, uid: UNUSED_UID });
+    const output = await runHost(AS_UNUSED_USER + exhaust(mark), { before: `ulimit -u ${limit}` });
     expect(output).toMatch(/the limit on processes has been reached \(EAGAIN\).\ntrue 0\n$/);
     expect(survivors(mark)).toEqual([]);
   },
