@@ -2,6 +2,7 @@
 #include "keeper.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "census.h"
 #include "channel.h"
@@ -176,9 +177,10 @@ static bool launch(const Request *start) {
   return true;
 }
 
-void keep_tree(void) {
+static bool keep_next_tree(void) {
   Request request;
-  if (!await_request(REQUEST_START, &request)) return;
+  if (!await_request(REQUEST_START, &request)) return false;
+  memset(&tree, 0, sizeof tree);
   bool has_started = launch(&request);
   request_free(&request);
   if (has_started) {
@@ -188,6 +190,11 @@ void keep_tree(void) {
                  tree_peak_memory_bytes());
   }
   marker_remove();
+  return has_started;
+}
+
+void keep_trees(int64_t count_max) {
+  while (count_max-- > 0 && keep_next_tree()) continue;
   // The owner hangs up first. Otherwise a request in flight could break its socket, with events unread.
-  while (await_request(REQUEST_START, &request)) request_free(&request);
+  for (Request request; await_request(REQUEST_START, &request);) request_free(&request);
 }

@@ -1,4 +1,6 @@
 #pragma once
 
-// Starts the tree that the owner asks for. Returns once it is empty and the owner has hung up.
-void keep_tree(void);
+#include <stdint.h>
+
+// Keeps the trees that the owner asks for, one at a time, and returns once the owner has hung up.
+void keep_trees(int64_t count_max);

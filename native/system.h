@@ -1,4 +1,4 @@
-// What the keeper's loop asks of a system. A process keeps one tree, so none is named.
+// What the keeper's loop asks of a system. A process keeps one tree at a time, so none is named.
 #pragma once
 
 #include "protocol.h"

@@ -1,6 +1,5 @@
 // Ownership by a process group, for macOS. Whatever leaves the group has escaped.
 // The root stays unreaped until the end, so that the group's id cannot pass to a stranger.
-#include <fcntl.h>
 #include <sys/wait.h>
 
 #include "../keeper.h"
@@ -15,8 +14,11 @@ static pid_t root_pid;
 // Node made the pipe when it started this keeper.
 int open_owner_pipe(int stream, bool *awaits_owner) {
   (void)awaits_owner;
-  return fcntl(OWNER_STDIO_FD + stream, F_DUPFD_CLOEXEC, FIRST_FREE_FD);
+  return copy_owner_stream(stream);
 }
+
+// The owner has just started this keeper.
+void follow_owner(void) {}
 
 void prepare_root(void) {}
 
@@ -24,10 +26,12 @@ void prepare_root(void) {}
 bool tree_start(const Request *start, int64_t *pid, bool *shares_terminal) {
   *shares_terminal = false;
   *pid = root_pid = launch_root(start, 0);
+  // Among these are the root's pipes, which the owner would otherwise never see close.
+  close_from(OWNER_STDIO_FD);
   return root_pid > 0;
 }
 
-void tree_finish(void) { waitpid(root_pid, NULL, 0); }
+void tree_finish(void) { reap_counted(root_pid, &(int){0}, 0); }
 
 void system_wait(int64_t deadline_ms) { wait_for_activity(deadline_ms); }
 
@@ -76,6 +80,6 @@ int main(int count, char **arguments) {
   if (role == ROLE_NONE) return 2;
   stand_apart();
   if (role == ROLE_HELLO) say_hello("process-group");
-  else keep_tree();
+  else keep_trees(1);
   return 0;
 }

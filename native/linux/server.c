@@ -1,5 +1,6 @@
 // The fork server: one for each Node process. It forks a keeper for each connection, and is the
-// subreaper behind them all, so that the tree of a keeper that is killed falls to it.
+// subreaper behind them all, so that the tree of a keeper that is killed falls to it. Started for one tree,
+// it listens for nothing, and its channel is its only connection.
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -31,7 +32,7 @@ typedef struct {
 } Connection;
 
 static Owner owner;
-static int events, listener;
+static int events, listener = -1;
 // Indexed by descriptor.
 static Connection *connections;
 static int capacity, open_count;
@@ -82,14 +83,8 @@ static bool is_owner(int fd) {
   return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 && peer.pid == owner.pid;
 }
 
-static void accept_connection(void) {
-  int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-  if (fd < 0) {
-    // Out of descriptors or memory: the listener stays readable, so do not spin on it.
-    if (errno != EAGAIN) usleep(SWEEP_EVERY_MS * 1000);
-    return;
-  }
-  if (!is_owner(fd) || !make_room(fd) || !watch(fd, EPOLLRDHUP | EPOLLONESHOT)) {
+static void fork_keeper(int fd) {
+  if (!make_room(fd) || !watch(fd, EPOLLRDHUP | EPOLLONESHOT)) {
     close(fd);
     return;
   }
@@ -104,6 +99,15 @@ static void accept_connection(void) {
   char failure[32];
   snprintf(failure, sizeof failure, "failed process %d\n", errno);
   conclude(fd, failure);
+}
+
+static void accept_connection(void) {
+  int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+  // Out of descriptors or memory: the listener stays readable, so do not spin on it.
+  if (fd < 0 && errno != EAGAIN) usleep(SWEEP_EVERY_MS * 1000);
+  if (fd < 0) return;
+  if (is_owner(fd)) fork_keeper(fd);
+  else close(fd);
 }
 
 // An owner that closes only its own half has given up on the keeper, and still listens for the sweep.
@@ -154,7 +158,7 @@ static void serve(void) {
     if (epoll_pwait(events, &event, 1, is_sweeping ? SWEEP_EVERY_MS : -1, &mask) > 0) {
       if (event.data.fd == listener) {
         accept_connection();
-      } else if (event.data.fd == CONTROL_FD) {
+      } else if (event.data.fd == CONTROL_FD && !owner.has_one_tree) {
         drop(listener);
         listener = -1;
       } else {
@@ -172,36 +176,46 @@ static bool listen_privately(struct sockaddr_un *address) {
   size_t length = sizeof address->sun_path - 1;
   if (getrandom(name, length, 0) != (ssize_t)length) return false;
   for (size_t index = 0; index < length; index++) name[index] = (unsigned char)('a' + name[index] % 26);
-  events = epoll_create1(EPOLL_CLOEXEC);
   listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
   return bind(listener, (struct sockaddr *)address, sizeof *address) == 0 && listen(listener, SOMAXCONN) == 0 &&
          watch(listener, EPOLLIN) && watch(CONTROL_FD, EPOLLRDHUP | EPOLLONESHOT);
 }
 
-static const char *find_problem(struct sockaddr_un *address) {
+static const char *set_up(void) {
   char self[16] = "";
   if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0) return "this kernel or emulator has no child subreapers";
   if (readlink("/proc/self", self, sizeof self - 1) < 0 || atoi(self) != getpid()) {
     return "/proc is not mounted for this pid namespace";
   }
   if (access("/proc/thread-self/children", R_OK) < 0) return "this kernel lacks CONFIG_PROC_CHILDREN";
-  return listen_privately(address) ? NULL : strerror(errno);
+  // The server must not keep the owner's folder from being unmounted.
+  return chdir("/") < 0 || (events = epoll_create1(EPOLL_CLOEXEC)) < 0 ? strerror(errno) : NULL;
+}
+
+static const char *greet(void) {
+  struct sockaddr_un address = {.sun_family = AF_UNIX};
+  if (!listen_privately(&address)) return strerror(errno);
+  char description[128];
+  snprintf(description, sizeof description, "subreaper %.*s", (int)sizeof address.sun_path - 1, address.sun_path + 1);
+  say_hello(description);
+  return NULL;
 }
 
 int main(int count, char **arguments) {
-  if (role_from(count, arguments) != ROLE_HELLO) return 2;
-  owner = (Owner){getppid(), stand_apart()};
-  struct sockaddr_un address = {.sun_family = AF_UNIX};
-  // The server must not keep the owner's folder from being unmounted.
-  const char *problem = chdir("/") < 0 ? strerror(errno) : find_problem(&address);
+  Role role = role_from(count, arguments);
+  if (role == ROLE_NONE) return 2;
+  owner = (Owner){getppid(), stand_apart(), role == ROLE_KEEP};
+  const char *problem = set_up();
+  if (!problem && role == ROLE_HELLO) problem = greet();
   if (problem) {
     channel_send("unusable %s", problem);
     channel_flush();
     return 1;
   }
-  char description[128];
-  snprintf(description, sizeof description, "subreaper %.*s", (int)sizeof address.sun_path - 1, address.sun_path + 1);
-  say_hello(description);
+  if (role == ROLE_KEEP) {
+    fork_keeper(CONTROL_FD);
+    for (int fd = OWNER_STDIO_FD; fd < FIRST_FREE_FD; fd++) close(fd);
+  }
   serve();
   return 0;
 }

@@ -35,20 +35,24 @@ static unsigned char was_asked[PIDS_MAX / 8];
 
 void become_keeper(Owner new_owner, int connection) {
   owner = new_owner;
-  dup3(connection, CONTROL_FD, O_CLOEXEC);
+  if (connection != CONTROL_FD) dup3(connection, CONTROL_FD, O_CLOEXEC);
   close_from(FIRST_FREE_FD);
   setpgid(0, 0);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  // Read here because Node can only read its umask by changing it, under the feet of its other threads.
+  keep_trees(owner.has_one_tree ? 1 : INT64_MAX);
+}
+
+// Node can only read its umask by changing it, under the feet of its other threads.
+void follow_owner(void) {
   int folder = proc_open(owner.pid);
   int64_t mask = proc_read_number(folder, "status", "\nUmask:", 8);
   if (mask != UNKNOWN) umask((mode_t)mask);
   close(folder);
-  keep_tree();
 }
 
 // Node cannot receive a descriptor, but it can open one of ours through /proc.
 int open_owner_pipe(int stream, bool *awaits_owner) {
+  if (owner.has_one_tree) return copy_owner_stream(stream);
   int ends[2];
   struct stat info;
   if (pipe2(ends, O_CLOEXEC) < 0 || fstat(ends[0], &info) < 0) return -1;
@@ -67,14 +71,18 @@ bool tree_start(const Request *start, int64_t *pid, bool *shares_terminal) {
   int probe = start->foreground && owner.group > 0 ? open_terminal() : -1;
   *shares_terminal = probe >= 0 && tcgetpgrp(probe) == owner.group;
   *pid = root_pid = launch_root(start, probe >= 0 ? owner.group : 0);
+  if (owner.has_one_tree) close_from(OWNER_STDIO_FD);
   if (*shares_terminal) terminal = open_terminal();
   return root_pid > 0;
 }
 
 // A shell in the tree may have taken the terminal, and been killed before it could give it back.
 void tree_finish(void) {
-  pid_t holder = terminal < 0 ? -1 : tcgetpgrp(terminal);
+  if (terminal < 0) return;
+  pid_t holder = tcgetpgrp(terminal);
   if (holder > 1 && kill(-holder, 0) < 0 && errno == ESRCH) tcsetpgrp(terminal, owner.group);
+  close(terminal);
+  terminal = -1;
 }
 
 void system_wait(int64_t deadline_ms) {
@@ -85,7 +93,7 @@ bool tree_reap(Root *root) {
   has_more_to_reap = false;
   for (int reaped = 0; reaped < REAPS_AT_ONCE_MAX; reaped++) {
     int status;
-    pid_t pid = waitpid(-1, &status, WNOHANG | __WALL);
+    pid_t pid = reap_counted(-1, &status, WNOHANG | __WALL);
     if (pid <= 0) return pid < 0 && errno == ECHILD;
     was_asked[pid / 8] &= (unsigned char)~(1 << pid % 8);
     // A root that asked to be traced reports its stops here too.

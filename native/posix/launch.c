@@ -38,13 +38,15 @@ static int open_file(const char *path, int stream, int write_flags) {
   return open(path, flags | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666);
 }
 
+int copy_owner_stream(int stream) { return fcntl(OWNER_STDIO_FD + stream, F_DUPFD_CLOEXEC, FIRST_FREE_FD); }
+
 static int open_stream(const Stdio stdio[3], int stream, bool *awaits_owner) {
   const Stdio *wanted = &stdio[stream];
   switch (wanted->kind) {
     case STDIO_IGNORE:
       return open_file("/dev/null", stream, 0);
     case STDIO_INHERIT:
-      return fcntl(OWNER_STDIO_FD + stream, F_DUPFD_CLOEXEC, FIRST_FREE_FD);
+      return copy_owner_stream(stream);
     case STDIO_PIPE:
       return open_owner_pipe(stream, awaits_owner);
     case STDIO_FILE:
@@ -56,6 +58,7 @@ static int open_stream(const Stdio stdio[3], int stream, bool *awaits_owner) {
 }
 
 bool tree_open_stdio(const Stdio stdio[3], bool *awaits_owner) {
+  follow_owner();
   for (int stream = 0; stream < 3; stream++) {
     int fd = root_stdio[stream] = open_stream(stdio, stream, awaits_owner);
     if (fd < 0) return report_failure(STREAM_NAMES[stream], errno);
@@ -117,6 +120,7 @@ pid_t launch_root(const Request *start, pid_t group) {
   if (pipe(report) < 0) return report_failure("process", errno), -1;
   for (int end = 0; end < 2; end++) fcntl(report[end], F_SETFD, FD_CLOEXEC);
 
+  begin_usage();
   pid_t pid = fork_to_execute();
   Failure failure = {"process", errno};
   if (pid == 0) {
@@ -126,7 +130,7 @@ pid_t launch_root(const Request *start, pid_t group) {
   close(report[1]);
   bool has_failed = pid < 0 || read(report[0], &failure, sizeof failure) > 0;
   // The keeper holds no end of any stream, or the other side would never see it close.
-  close_from(OWNER_STDIO_FD);
+  close_from(FIRST_FREE_FD);
   if (!has_failed) return pid;
   if (pid > 0) waitpid(pid, NULL, 0);
   return report_failure(failure.step, failure.error), -1;

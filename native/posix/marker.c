@@ -18,4 +18,6 @@ bool marker_place(const char *path) {
 
 void marker_remove(void) {
   if (placed) unlink(placed);
+  free(placed);
+  placed = NULL;
 }

@@ -16,12 +16,20 @@ void wait_for_activity(int64_t deadline_ms);
 
 // Sends `failed`, and returns false.
 bool report_failure(const char *step, int error);
+int copy_owner_stream(int stream);
 // Forks and executes the root, in `group`, or in a new session if that is 0. Returns -1 after `failed`.
 pid_t launch_root(const Request *start, pid_t group);
+
+// Starts the account of what a tree uses.
+void begin_usage(void);
+// As waitpid, adding what the process used to that account.
+pid_t reap_counted(pid_t pid, int *status, int options);
 
 // Each kind of ownership supplies these.
 // Returns the root's end of a pipe to the owner, or -1 with errno set.
 int open_owner_pipe(int stream, bool *awaits_owner);
+// Takes on what a new tree inherits from the owner as it is now, before any file is made.
+void follow_owner(void);
 // Runs in the root, before it executes.
 void prepare_root(void);
 // Counts shared pages once, where the system can. `resident_bytes` counts them for each process.

@@ -139,6 +139,6 @@ int main(int count, char **arguments) {
   SetConsoleCtrlHandler(NULL, FALSE);
   control_open();
   if (role == ROLE_HELLO) say_hello("job-object");
-  else keep_tree();
+  else keep_trees(1);
   return 0;
 }

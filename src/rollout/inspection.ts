@@ -1,10 +1,11 @@
 import { z } from "zod";
 import type { OutcomeJson } from "../tree/outcome.js";
+import { CAUSES } from "../tree/outcome.js";
 import type { CancelResult, ControllerStatus } from "./claim.js";
 import type { Step } from "./conversation.js";
 import type { Activity } from "./event.js";
 import { lenient, lenientBoolean } from "./fields.js";
-import { CAUSES, type Fault } from "./report.js";
+import type { Fault } from "./report.js";
 import { STATES, type State } from "./states.js";
 
 /** What people call the gateway's own rollouts, which belong to no run. */

@@ -1,24 +1,12 @@
 import { z } from "zod";
 import {
+  CAUSES,
   type Cause,
   type OutcomeJson,
   OWNERSHIPS,
   outcomeToJson,
   unmeasuredOutcome,
 } from "../tree/outcome.js";
-
-export const CAUSES = [
-  "exit",
-  "signal",
-  "timeout",
-  "memory",
-  "processes",
-  "cancelled",
-  "shutdown",
-  "spawn-failed",
-  "lost",
-  "completed",
-] as const satisfies readonly Cause[];
 
 export const outcomeSchema = z.object({
   cause: z.enum(CAUSES),

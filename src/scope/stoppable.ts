@@ -1,5 +1,6 @@
+export const STOP_CAUSES = ["cancelled", "shutdown", "completed"] as const;
 /** Why an owner stops something. It becomes the outcome's cause unless an earlier one stands. */
-export type StopCause = "cancelled" | "shutdown" | "completed";
+export type StopCause = (typeof STOP_CAUSES)[number];
 
 export interface StopOptions {
   /** Skip the grace period, also of a stop that is already under way. */

@@ -13,18 +13,19 @@ export interface Listener {
   onLoss(reason: string, isSwept: boolean): void;
 }
 
+const NOBODY: Listener = { onEvent: () => false, onLoss() {} };
+
 /** Talks to one keeper, and deals in bounded time with one that dies, stalls or talks nonsense. */
 export class Channel {
-  listener: Listener;
-  readonly #link: Link;
+  listener: Listener = NOBODY;
+  readonly link: Link;
   readonly #deadlines = new Set<() => void>();
   #partialLine = "";
   #abandonedFor: string | undefined;
   #isTrusted = true;
 
-  constructor(link: Link, listener: Listener) {
-    this.#link = link;
-    this.listener = listener;
+  constructor(link: Link) {
+    this.link = link;
     link.control
       .setEncoding("utf8")
       .on("data", (text: string) => this.#receive(text))
@@ -32,8 +33,13 @@ export class Channel {
       .on("close", () => this.#lose(false));
   }
 
+  /** Whether its keeper is there, and has done nothing wrong. */
+  get isSound(): boolean {
+    return this.#abandonedFor === undefined && this.link.control.writable;
+  }
+
   send(request: Buffer): void {
-    if (this.#link.control.writable) this.#link.control.write(request);
+    if (this.link.control.writable) this.link.control.write(request);
   }
 
   /** Gives the keeper up unless the returned function is called in time. */
@@ -41,14 +47,15 @@ export class Channel {
     return this.#after(dueInMs + LATE_MS, () => this.#abandon(`its keeper was late with ${what}`));
   }
 
-  /** Lets Node exit while the keeper goes on killing. */
-  unref(): void {
-    this.#link.control.unref();
+  /** Awaits nothing more, so that any event from now on is nonsense. */
+  rest(): void {
+    this.listener = NOBODY;
+    for (const cancel of this.#deadlines) cancel();
   }
 
   close(): void {
-    for (const cancel of this.#deadlines) cancel();
-    this.#link.control.removeAllListeners("close").destroy();
+    this.rest();
+    this.link.control.removeAllListeners("close").destroy();
   }
 
   #after(delayMs: number, callback: () => void): () => void {
@@ -69,7 +76,7 @@ export class Channel {
     const lines = (this.#partialLine + text).split("\n");
     this.#partialLine = lines.pop() ?? "";
     for (const line of lines) {
-      if (this.#link.control.destroyed || !this.#isTrusted) return;
+      if (this.link.control.destroyed || !this.#isTrusted) return;
       if (!this.#dispatch(line)) this.#distrust(line);
     }
     if (this.#partialLine.length > LINE_LENGTH_MAX) this.#distrust(this.#partialLine);
@@ -96,15 +103,16 @@ export class Channel {
   #abandon(reason: string): void {
     if (this.#abandonedFor) return;
     this.#abandonedFor = reason;
-    this.#link.abandon();
+    this.link.abandon();
     this.#after(LATE_MS, () => {
-      this.#link.kill();
+      this.link.kill();
       this.#lose(false);
     });
   }
 
   #lose(isSwept: boolean): void {
+    const { listener } = this;
     this.close();
-    this.listener.onLoss(this.#abandonedFor ?? "its keeper died", isSwept);
+    listener.onLoss(this.#abandonedFor ?? "its keeper died", isSwept);
   }
 }

@@ -27,10 +27,10 @@ let current: { identity: string; keeper: Promise<Keeper> } | undefined;
 
 /** Proves that processes can be launched, or rejects with a `KeeperError` that says what to do. */
 export async function requireKeeper(): Promise<Keeper> {
-  const path = keeperPath();
   // A server forked before the owner dropped its privileges would hand them back.
-  const identity = `${process.geteuid?.()} ${process.getegid?.()} ${path}`;
+  const identity = `${process.geteuid?.()} ${process.getegid?.()} ${process.env.REINS_KEEPER}`;
   if (current?.identity !== identity) {
+    const path = keeperPath();
     current?.keeper.then(({ server }) => server?.retire()).catch(() => {});
     const forget = (): void => {
       if (current === entry) current = undefined;

@@ -1,20 +1,20 @@
-import { Channel, LATE_MS } from "./channel.js";
+import { type Channel, LATE_MS } from "./channel.js";
 import { KeeperError, type SpawnStep } from "./errors.js";
 import { HANDSHAKE_MS } from "./keeper.js";
-import type { Link } from "./link.js";
 import { unmeasuredOutcome } from "./outcome.js";
 import { encodeRequest, type KeeperEvent } from "./protocol.js";
 import { type Start, startFailure } from "./start-request.js";
-import { openKeeperPipe, STREAM_NAMES } from "./stdio.js";
+import { closePipe, openKeeperPipe, type PipeEnd, STREAM_NAMES } from "./stdio.js";
 import { Tree } from "./tree.js";
 
 /** The exchange that ends with a running root, or with nothing running. */
-export function launch(link: Link, start: Start, request: Buffer): Promise<Tree> {
+export function launch(channel: Channel, start: Start, request: Buffer): Promise<Tree> {
   return new Promise((resolve, reject) => {
-    const { pipes, ownership } = link;
+    const { ownership } = channel.link.keeper;
+    const pipes: (PipeEnd | undefined)[] = [...channel.link.pipes];
     const fail = (error: Error): void => {
       channel.close();
-      for (const pipe of pipes) pipe?.destroy();
+      for (const pipe of pipes.splice(0)) closePipe(pipe);
       reject(error);
     };
 
@@ -40,8 +40,7 @@ export function launch(link: Link, start: Start, request: Buffer): Promise<Tree>
         case "started": {
           cancelDeadline();
           // The tree takes the channel over at once: its next events may be in this same read.
-          const { timeoutMs, graceMs, keepDescendants } = start;
-          resolve(new Tree({ ...event, channel, pipes, ownership, timeoutMs, graceMs, keepDescendants }));
+          resolve(new Tree({ channel, pipes, start, pid: event.pid, sharesTerminal: event.sharesTerminal }));
           return true;
         }
         default:
@@ -55,7 +54,7 @@ export function launch(link: Link, start: Start, request: Buffer): Promise<Tree>
       fail(new KeeperError(message, { outcome: { ...unmeasuredOutcome("lost", isSwept), ownership } }));
     };
 
-    const channel = new Channel(link, { onEvent, onLoss });
+    channel.listener = { onEvent, onLoss };
     const cancelDeadline = channel.expect("the start", HANDSHAKE_MS - LATE_MS);
     channel.send(request);
   });

@@ -1,30 +1,47 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
-import { CONTROL_STDIO, type ForkServer, keeperFailure, requireKeeper, UNUSED_STDIO } from "./keeper.js";
-import type { Ownership } from "./outcome.js";
+import {
+  CONTROL_STDIO,
+  type ForkServer,
+  type Keeper,
+  keeperFailure,
+  requireKeeper,
+  UNUSED_STDIO,
+} from "./keeper.js";
 import type { Stdio } from "./stdio.js";
 
-/** The way to one tree's keeper. */
+/** The way to one keeper process. */
 export interface Link extends Connection {
-  readonly ownership: Ownership;
+  readonly keeper: Keeper;
 }
 
 interface Connection {
   readonly control: Socket;
-  /** The owner's end of each standard stream that is a pipe. */
-  readonly pipes: (Socket | undefined)[];
+  /** Whether it can take another tree once its own is empty. */
+  readonly isReusable: boolean;
+  /** The owner's end of each pipe that Node made for it. */
+  readonly pipes: readonly (Socket | undefined)[];
   /** Ends the tree without the keeper's help, as far as the system allows. The channel stays readable. */
   abandon(): void;
   /** The last resort, when even that brought no answer. */
   kill(): void;
 }
 
+/**
+ * A forked keeper's pipes are opened as files and closed as sockets. A worker thread, which notes only the
+ * first, would close their numbers again as it ends, when another thread may have them.
+ */
+export const canUseServer = (stdio: readonly Stdio[]): boolean =>
+  !stdio.includes("pipe") || process.getBuiltinModule("node:worker_threads").isMainThread;
+
 export async function openLink(stdio: readonly Stdio[]): Promise<Link> {
   for (let tries = 1; ; tries++) {
-    const { path, server, ownership } = await requireKeeper();
+    const keeper = await requireKeeper();
+    const { path } = keeper;
+    const server = canUseServer(stdio) ? keeper.server : undefined;
     try {
-      return { ...(await (server ? forkKeeper(server) : spawnKeeper(path, stdio))), ownership };
+      return { ...(await (server ? forkKeeper(server) : spawnKeeper(path, stdio))), keeper };
     } catch (error) {
       // The server has died, and nothing was asked of it, so asking a new one cannot launch twice.
       const isServerGone = (error as NodeJS.ErrnoException).code === "ECONNREFUSED";
@@ -39,6 +56,7 @@ async function forkKeeper(server: ForkServer): Promise<Connection> {
   await once(control, "connect");
   return {
     control,
+    isReusable: true,
     pipes: [],
     abandon() {
       control.end();
@@ -60,9 +78,10 @@ async function spawnKeeper(path: string, stdio: readonly Stdio[]): Promise<Conne
   const kill = (): void => void child.kill("SIGKILL");
   return {
     control,
+    isReusable: false,
     pipes: pipes.map((pipe) => pipe ?? undefined),
     abandon() {
-      // A job ends with its keeper. A process group does not, so its keeper gets a last chance.
+      // A job ends with its keeper. Other trees do not, so their keepers get a last chance.
       if (process.platform === "win32") return kill();
       control.end();
       child.kill("SIGCONT");

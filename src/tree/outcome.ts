@@ -1,8 +1,17 @@
-import type { StopCause } from "../scope/stoppable.js";
+import { STOP_CAUSES } from "../scope/stoppable.js";
 
+export const CAUSES = [
+  "exit",
+  "signal",
+  "timeout",
+  "memory",
+  "processes",
+  "spawn-failed",
+  "lost",
+  ...STOP_CAUSES,
+] as const;
 /** What first ended a tree. It is fixed once. */
-export type Cause =
-  "exit" | "signal" | "timeout" | "memory" | "processes" | "spawn-failed" | "lost" | StopCause;
+export type Cause = (typeof CAUSES)[number];
 
 /** How a tree is held. A process can leave a process group, and neither of the others. */
 export const OWNERSHIPS = ["subreaper", "job-object", "process-group"] as const;

@@ -1,7 +1,7 @@
 import { constants } from "node:os";
 import { getSystemErrorName } from "node:util";
 import { SPAWN_STEPS, type SpawnStep } from "./errors.js";
-import type { Cause, Exit } from "./outcome.js";
+import { CAUSES, type Cause, type Exit } from "./outcome.js";
 import type { ProcessSample } from "./sample.js";
 
 /** docs/keeper-protocol.md is the reference. */
@@ -24,17 +24,6 @@ export type KeeperEvent =
   | { type: "empty"; leftovers: number; cpuMs: number | null; peakMemoryBytes: number | null }
   | { type: "swept" };
 
-const CAUSES: readonly Cause[] = [
-  "exit",
-  "signal",
-  "timeout",
-  "memory",
-  "processes",
-  "lost",
-  "cancelled",
-  "shutdown",
-  "completed",
-];
 /** Reversed, so that of two names for one signal the usual one, which Node lists first, wins. */
 const SIGNAL_NAMES = new Map(
   Object.entries(constants.signals)

@@ -1,8 +1,7 @@
 import { ScopeClosedError } from "../scope/scope.js";
 import { launch } from "./launch.js";
 import { checkedLimits, type Limits } from "./limits.js";
-import { openLink } from "./link.js";
-import { newMarkerIn } from "./markers.js";
+import { takeKeeper } from "./spare-keepers.js";
 import { checkedCommand, encodeStart, type Start } from "./start-request.js";
 import { checkedStdio, type StdioOption } from "./stdio.js";
 import type { Tree } from "./tree.js";
@@ -19,8 +18,8 @@ export interface SpawnOptions extends Limits {
   signal?: AbortSignal;
   /** @internal On a terminal, the root joins this process's group instead of starting a session. */
   foreground?: boolean;
-  /** @internal A folder in which a marker stands for as long as the tree may live. */
-  markedIn?: string;
+  /** @internal A file that exists for as long as the tree may. */
+  marker?: string;
   /** @internal */
   isScript?: boolean;
 }
@@ -39,7 +38,7 @@ export async function spawn(
   checkedCommand(command, args);
   const { signal } = options;
   const start: Start = {
-    ...checkedLimits(options),
+    limits: checkedLimits(options),
     command,
     args,
     cwd: options.cwd ?? ".",
@@ -48,13 +47,13 @@ export async function spawn(
     keepDescendants: options.keepDescendants === true,
     foreground: options.foreground === true,
     isScript: options.isScript === true,
-    marker: options.markedIn && newMarkerIn(options.markedIn),
+    marker: options.marker,
   };
   const request = encodeStart(start);
 
   const tree = await inTurn(async () => {
     signal?.throwIfAborted();
-    return launch(await openLink(start.stdio), start, request);
+    return launch(await takeKeeper(start.stdio), start, request);
   });
   if (signal) stopOnAbort(tree, signal);
   return tree;

@@ -8,7 +8,8 @@ import { STREAM_NAMES, type Stdio, stdioFields } from "./stdio.js";
 import { windowsProgram } from "./windows-program.js";
 
 /** A spawn's arguments, checked and with every default filled in. */
-export interface Start extends Invocation, Required<Limits> {
+export interface Start extends Invocation {
+  limits: Required<Limits>;
   stdio: readonly Stdio[];
   keepDescendants: boolean;
   foreground: boolean;
@@ -33,10 +34,10 @@ export function encodeStart(start: Start): Buffer {
     ...argv.map((argument) => `argument=${argument}`),
     `cwd=${resolve(start.cwd)}`,
     ...stdioFields(start.stdio),
-    `timeout_ms=${start.timeoutMs}`,
-    `grace_ms=${start.graceMs}`,
-    `memory_bytes_max=${start.memoryBytesMax}`,
-    `processes_max=${start.processesMax}`,
+    `timeout_ms=${start.limits.timeoutMs}`,
+    `grace_ms=${start.limits.graceMs}`,
+    `memory_bytes_max=${start.limits.memoryBytesMax}`,
+    `processes_max=${start.limits.processesMax}`,
     `keep_descendants=${Number(start.keepDescendants)}`,
     `foreground=${Number(start.foreground)}`,
   ];
@@ -66,6 +67,8 @@ export function startFailure(start: Start, step: SpawnStep, code: string): Spawn
   const described = [...getSystemErrorMap().values()].find(([name]) => name === code)?.[1] ?? "it failed";
   const stream = start.stdio[(STREAM_NAMES as readonly string[]).indexOf(step)];
   let reason = (step === "command" || step === "process" ? REASONS[code] : undefined) ?? described;
+  if (step === "command" && code === "ENOENT" && start.command.includes(" ") && start.args.length === 0)
+    reason += "; no shell is involved, so give the program and each argument apart";
   if (step === "cwd") reason = `its folder ${start.cwd} cannot be entered: ${described}`;
   if (stream)
     reason = `${typeof stream === "string" ? `its ${step}` : stream.file} cannot be opened: ${described}`;

@@ -1,5 +1,5 @@
 import { closeSync, constants, fstatSync, openSync } from "node:fs";
-import { Socket } from "node:net";
+import type { Socket } from "node:net";
 import { resolve } from "node:path";
 import { inspect } from "node:util";
 
@@ -29,12 +29,19 @@ export function stdioFields(stdio: readonly Stdio[]): string[] {
   );
 }
 
+/** The owner's end of a pipe: as Node made it, or a descriptor that does not block. */
+export type PipeEnd = Socket | number;
+
+export function closePipe(pipe: PipeEnd | undefined): void {
+  if (typeof pipe === "number") closeSync(pipe);
+  else pipe?.destroy();
+}
+
 /** Opens the owner's end of a pipe that a Linux keeper made. */
-export function openKeeperPipe(stream: number, path: string, inode: number): Socket {
-  const writable = stream === 0;
-  const fd = openSync(path, (writable ? constants.O_WRONLY : constants.O_RDONLY) | constants.O_NONBLOCK);
+export function openKeeperPipe(stream: number, path: string, inode: number): number {
+  const fd = openSync(path, (stream === 0 ? constants.O_WRONLY : constants.O_RDONLY) | constants.O_NONBLOCK);
   const info = fstatSync(fd);
-  if (info.isFIFO() && info.ino === inode) return new Socket({ fd, readable: !writable, writable });
+  if (info.isFIFO() && info.ino === inode) return fd;
   // The keeper has died, and its pid now belongs to something else.
   closeSync(fd);
   throw Object.assign(new Error(`${path} is not the keeper's pipe`), { code: "ESRCH" });

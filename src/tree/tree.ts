@@ -1,15 +1,18 @@
-import type { Socket } from "node:net";
+import { Socket } from "node:net";
 import type { Readable, Writable } from "node:stream";
 import { inspect } from "node:util";
 import { type Deferred, deferred } from "../scope/deferred.js";
-import type { StopOptions } from "../scope/stoppable.js";
+import { STOP_CAUSES, type StopOptions } from "../scope/stoppable.js";
 import type { Channel } from "./channel.js";
 import { CleanupError, KeeperError } from "./errors.js";
 import { checkedAmount } from "./limits.js";
-import { type Cause, type Exit, type Outcome, type Ownership, unmeasuredOutcome } from "./outcome.js";
+import type { Cause, Exit, Outcome } from "./outcome.js";
 import { Output } from "./output.js";
 import { encodeRequest, type KeeperEvent, STUCK_AFTER_MS, signalNumber } from "./protocol.js";
 import type { Leftover, ProcessSample, Sample } from "./sample.js";
+import { releaseKeeper } from "./spare-keepers.js";
+import type { Start } from "./start-request.js";
+import type { PipeEnd } from "./stdio.js";
 
 export interface TreeStopOptions extends StopOptions {
   /** In place of the tree's own. It can shorten a stop that is under way, and never lengthens one. */
@@ -21,13 +24,10 @@ export interface TreeStopOptions extends StopOptions {
 /** @internal */
 export interface Launched {
   channel: Channel;
-  pipes: (Socket | undefined)[];
-  ownership: Ownership;
+  pipes: (PipeEnd | undefined)[];
+  start: Start;
   pid: number;
   sharesTerminal: boolean;
-  timeoutMs: number;
-  graceMs: number;
-  keepDescendants: boolean;
 }
 
 type State =
@@ -35,8 +35,6 @@ type State =
   | { phase: "stopping"; attempt: Deferred<Outcome>; cancelDeadline: () => void }
   | { phase: "stuck" }
   | { phase: "over"; result: Promise<Outcome> };
-
-const STOP_CAUSES = ["cancelled", "shutdown", "completed"];
 
 /** A root process and everything that it starts. */
 export class Tree {
@@ -55,14 +53,17 @@ export class Tree {
   /** @internal The terminal's Ctrl-C reaches the root directly. */
   readonly sharesTerminal: boolean;
 
-  readonly #launched: Launched;
+  readonly #channel: Channel;
+  readonly #graceMs: number;
+  readonly #keepsDescendants: boolean;
   readonly #outputs: Output[] = [];
   readonly #exited = deferred<Exit>();
   readonly #decided = deferred<Cause>();
   readonly #done = deferred<Outcome>();
   readonly #cancelTimeout: (() => void) | undefined;
   #state: State = { phase: "running" };
-  #observed: Partial<Outcome> = {};
+  #cause: Cause | undefined;
+  #rootEnd: (KeeperEvent & { type: "exited" }) | undefined;
   #leftovers: Leftover[] = [];
   #inspection:
     | { sample: Deferred<Sample>; processes: ProcessSample[]; cancelDeadline: () => void }
@@ -70,11 +71,14 @@ export class Tree {
 
   /** @internal */
   constructor(launched: Launched) {
-    const { channel, pipes, timeoutMs } = launched;
-    this.#launched = launched;
+    const { channel, pipes } = launched;
+    const { timeoutMs, graceMs } = launched.start.limits;
+    this.#channel = channel;
+    this.#graceMs = graceMs;
+    this.#keepsDescendants = launched.start.keepDescendants;
     this.pid = launched.pid;
     this.sharesTerminal = launched.sharesTerminal;
-    this.stdin = pipes[0]?.on("error", () => {}) ?? null;
+    this.stdin = inputOf(pipes[0]);
     this.stdout = this.#read(pipes[1]);
     this.stderr = this.#read(pipes[2]);
     this.exited = this.#exited.promise;
@@ -95,13 +99,13 @@ export class Tree {
   /** Resolves once the tree is empty. Rejects with a `CleanupError` otherwise; call it again to retry. */
   async stop(options: TreeStopOptions = {}): Promise<Outcome> {
     const { force, cause = "cancelled", signal = "SIGTERM" } = options;
-    const graceMs = force ? 0 : checkedAmount("graceMs", options.graceMs ?? this.#launched.graceMs);
+    const graceMs = force ? 0 : checkedAmount("graceMs", options.graceMs ?? this.#graceMs);
     if (!STOP_CAUSES.includes(cause)) {
       throw new TypeError(`cause must be one of ${STOP_CAUSES.join(", ")}, not ${inspect(cause)}.`);
     }
     if (this.#state.phase === "over") return this.#state.result;
     const fields = [`cause=${cause}`, `grace_ms=${graceMs}`, `signal=${signal ? signalNumber(signal) : 0}`];
-    this.#launched.channel.send(encodeRequest("stop", fields));
+    this.#channel.send(encodeRequest("stop", fields));
     return this.#awaitEmpty(graceMs);
   }
 
@@ -109,7 +113,7 @@ export class Tree {
   async inspect(): Promise<Sample> {
     if (this.#state.phase === "over") throw this.#unavailable();
     if (!this.#inspection) {
-      const { channel } = this.#launched;
+      const channel = this.#channel;
       this.#inspection = { sample: deferred(), processes: [], cancelDeadline: channel.expect("a sample", 0) };
       channel.send(encodeRequest("inspect"));
     }
@@ -120,8 +124,8 @@ export class Tree {
     await this.stop();
   }
 
-  #read(pipe: Socket | undefined): Output | null {
-    if (!pipe) return null;
+  #read(pipe: PipeEnd | undefined): Output | null {
+    if (pipe === undefined) return null;
     const output = new Output(pipe);
     this.#outputs.push(output);
     return output;
@@ -134,7 +138,7 @@ export class Tree {
     const attempt = earlier?.attempt ?? deferred<Outcome>();
     // A stop that the keeper began by itself has nobody waiting on it.
     attempt.promise.catch(() => {});
-    const cancelDeadline = this.#launched.channel.expect("the stop", graceMs + STUCK_AFTER_MS);
+    const cancelDeadline = this.#channel.expect("the stop", graceMs + STUCK_AFTER_MS);
     this.#state = { phase: "stopping", attempt, cancelDeadline };
     // Windows has no SIGTERM, and the end of input is how most programs there learn to stop.
     if (process.platform === "win32") this.stdin?.destroy();
@@ -142,15 +146,14 @@ export class Tree {
   }
 
   #handle(event: KeeperEvent): boolean {
-    const hasExited = "durationMs" in this.#observed;
     switch (event.type) {
       case "cause":
-        if (this.#observed.cause) return false;
+        if (this.#cause) return false;
         this.#decide(event.cause);
         return true;
       case "exited":
-        if (!this.#observed.cause || hasExited) return false;
-        this.#observed = { ...this.#observed, ...event.exit, durationMs: event.durationMs };
+        if (!this.#cause || this.#rootEnd) return false;
+        this.#rootEnd = event;
         this.#exited.resolve(event.exit);
         return true;
       case "leftovers":
@@ -165,24 +168,22 @@ export class Tree {
       case "stuck":
         this.#giveUpWaiting();
         return true;
-      case "empty": {
-        if (!hasExited) return false;
-        const { leftovers, cpuMs, peakMemoryBytes } = event;
-        this.#launched.channel.close();
-        this.#end({ ...this.#outcome(true), leftovers, cpuMs, peakMemoryBytes }, "");
+      case "empty":
+        if (!this.#rootEnd) return false;
+        releaseKeeper(this.#channel);
+        this.#end(this.#outcome(true, event), "");
         return true;
-      }
       default:
         return false;
     }
   }
 
   #decide(cause: Cause): void {
-    this.#observed = { cause };
+    this.#cause = cause;
     this.#cancelTimeout?.();
     this.#decided.resolve(cause);
-    const isKept = this.#launched.keepDescendants && (cause === "exit" || cause === "signal");
-    if (!isKept && this.#state.phase === "running") void this.#awaitEmpty(this.#launched.graceMs);
+    const isKept = this.#keepsDescendants && (cause === "exit" || cause === "signal");
+    if (!isKept && this.#state.phase === "running") void this.#awaitEmpty(this.#graceMs);
   }
 
   #finishInspection({ count, memoryBytes, cpuMs }: KeeperEvent & { type: "sample" }): boolean {
@@ -194,8 +195,18 @@ export class Tree {
     return true;
   }
 
-  #outcome(clean: boolean): Outcome {
-    return { ...unmeasuredOutcome("lost", clean), ...this.#observed, ownership: this.#launched.ownership };
+  #outcome(clean: boolean, totals?: KeeperEvent & { type: "empty" }): Outcome {
+    return {
+      cause: this.#cause ?? "lost",
+      exitCode: this.#rootEnd?.exit.exitCode ?? null,
+      signal: this.#rootEnd?.exit.signal ?? null,
+      leftovers: totals?.leftovers ?? null,
+      clean,
+      durationMs: this.#rootEnd?.durationMs ?? null,
+      cpuMs: totals?.cpuMs ?? null,
+      peakMemoryBytes: totals?.peakMemoryBytes ?? null,
+      ownership: this.#channel.link.keeper.ownership,
+    };
   }
 
   /** The keeper goes on killing, and a later stop learns whether that has worked. */
@@ -204,7 +215,8 @@ export class Tree {
     const { attempt, cancelDeadline } = this.#state;
     this.#state = { phase: "stuck" };
     cancelDeadline();
-    this.#launched.channel.unref();
+    // Node may exit meanwhile.
+    this.#channel.link.control.unref();
     const outcome = this.#outcome(false);
     void this.#settle(outcome).then(() =>
       attempt.reject(new CleanupError(this.pid, "a process in it has outlived SIGKILL", outcome, true)),
@@ -233,4 +245,9 @@ export class Tree {
   #unavailable(): KeeperError {
     return new KeeperError(`The tree of process ${this.pid} has ended, so it cannot be inspected.`);
   }
+}
+
+function inputOf(pipe: PipeEnd | undefined): Writable | null {
+  const socket = typeof pipe === "number" ? new Socket({ fd: pipe, readable: false, writable: true }) : pipe;
+  return socket?.on("error", () => {}) ?? null;
 }

@@ -110,6 +110,39 @@ test("a worker thread can own a tree, which ends with the thread", async () => {
   await expect.poll(() => survivors(mark)).toEqual([]);
 });
 
+test("a worker thread that has used pipes closes no other thread's files as it ends", async () => {
+  const source = `import { fstatSync, openSync } from "node:fs";
+    import { text } from "node:stream/consumers";
+    import { isMainThread, parentPort, Worker } from "node:worker_threads";
+    if (isMainThread) {
+      const worker = new Worker(new URL(import.meta.url)).on("message", async (echoed) => {
+        const files = Array.from({ length: 20 }, () => openSync("/dev/null"));
+        await worker.terminate();
+        console.log(echoed, files.every((file) => fstatSync(file)));
+      });
+    } else {
+      const tree = await spawn("cat");
+      tree.stdin.end("echoed");
+      const [echoed] = await Promise.all([text(tree.stdout), text(tree.stderr), tree.done]);
+      parentPort.on("message", () => {}).postMessage(echoed);
+    }`;
+  expect(await runHost(source)).toBe("echoed true\n");
+});
+
+test("a worker thread's tree is swept if its keeper is killed", async () => {
+  const mark = newMark();
+  const source = `import { isMainThread, Worker } from "node:worker_threads";
+    if (isMainThread) new Worker(new URL(import.meta.url));
+    else {
+      const tree = await spawn("sh", ["-c", "setsid sleep ${mark} & read line; kill -9 $PPID; wait"]);
+      tree.stdin.end();
+      const { cause, clean } = await tree.done;
+      console.log(cause, clean);
+    }`;
+  expect(await runHost(source)).toBe("lost true\n");
+  expect(survivors(mark)).toEqual([]);
+});
+
 test("the fork server hangs up on any process but its owner", async () => {
   const { server } = await requireKeeper();
   const visitor = `require("net").connect("\\0" + process.argv[1]).on("end", () => console.log("hung up")).resume()`;

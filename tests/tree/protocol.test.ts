@@ -28,15 +28,13 @@ test.skipIf(lacksTool("clang"))(
     ]);
 
     const start = encodeStart({
-      ...checkedLimits({ timeoutMs: 5 }),
-      ...{
-        command: "cat",
-        args: ["-"],
-        cwd: "/",
-        env: { A: "b" },
-        stdio: ["pipe", "inherit", { file: "/log" }],
-      },
-      ...{ keepDescendants: true, foreground: false, isScript: false },
+      limits: checkedLimits({ timeoutMs: 5 }),
+      command: "cat",
+      args: ["-"],
+      cwd: "/",
+      env: { A: "b" },
+      stdio: ["pipe", "inherit", { file: "/log" }],
+      keepDescendants: true,
     });
     const stop = encodeRequest("stop", ["cause=shutdown", "grace_ms=1", "signal=15"]);
     mkdirSync(corpus);

@@ -1,8 +1,8 @@
 import { type Command, Option } from "commander";
 import { type Inspection, type ListQuery, type RolloutSummary, SORTS } from "../../rollout/inspection.js";
-import { CAUSES } from "../../rollout/report.js";
 import { STATES, type State } from "../../rollout/states.js";
 import { counted } from "../../rollout/wording.js";
+import { CAUSES } from "../../tree/outcome.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { rolloutsTable, runsTable } from "../inspect/tables.js";
 import { print, printJson } from "../output.js";

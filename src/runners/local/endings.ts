@@ -1,6 +1,6 @@
-import { constants } from "node:os";
 import { SHUTDOWN_MESSAGE } from "../../controller/reports.js";
 import type { Cause, Outcome } from "../../tree/outcome.js";
+import { signalNumber } from "../../tree/protocol.js";
 
 /** Agent Lightning's words, where it has any: its users match on them. */
 const AGENT_ERRORS: Record<Exclude<Cause, "exit" | "signal" | "completed">, string> = {
@@ -17,13 +17,9 @@ const AGENT_ERRORS: Record<Exclude<Cause, "exit" | "signal" | "completed">, stri
 export function agentError({ cause, exitCode, signal }: Outcome): string | null {
   if (cause === "completed" || (cause === "exit" && exitCode === 0)) return null;
   if (cause !== "exit" && cause !== "signal") return AGENT_ERRORS[cause];
-  const code =
-    signal === null ? exitCode : -(constants.signals[signal as NodeJS.Signals] ?? signalNumberIn(signal));
+  const code = signal === null ? exitCode : -signalNumber(signal);
   return code === null ? AGENT_ERRORS.lost : `subprocess exited with code ${code}`;
 }
-
-/** A real-time signal has only a number. */
-const signalNumberIn = (name: string): number => Number(/\d+/.exec(name)?.[0]);
 
 /** Whether an ending with this cause says something about the agent. */
 export const isAgentsOwn = (cause: Cause): boolean =>

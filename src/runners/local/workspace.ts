@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { RawJson } from "../../rollout/raw-json.js";
 import { pause } from "../../scope/deadline.js";
-import { hasMarkers, isMarker } from "../../tree/markers.js";
+import { hasMarkers, isMarker, newMarkerIn } from "../../tree/markers.js";
 import { STUCK_AFTER_MS } from "../../tree/protocol.js";
 import { spawn, spawnShell } from "../../tree/spawn.js";
 
@@ -65,9 +65,9 @@ export class Workspace {
 
   /** Starts trees so that a later controller can tell whether they are gone. */
   readonly spawn: typeof spawn = (command, args, options) =>
-    spawn(command, args, { ...options, markedIn: this.#root });
+    spawn(command, args, { marker: newMarkerIn(this.#root), ...options });
   readonly spawnShell: typeof spawnShell = (script, options) =>
-    spawnShell(script, { ...options, markedIn: this.#root });
+    spawnShell(script, { marker: newMarkerIn(this.#root), ...options });
 
   /** Whether the keepers of an earlier controller confirm, soon, that its trees are empty. */
   async isVacated(): Promise<boolean> {
