@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import { chmodSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { type BuildOptions, build, type Plugin } from "esbuild";
 
@@ -24,20 +25,27 @@ const loadOthersOnDemand: Plugin = {
 };
 
 /**
- * Loading many small ES modules takes Node longer than starting does. So the command is one CommonJS file
+ * Loading many small ES modules takes Node longer than starting does. So the program is one CommonJS file
  * that holds `exec`, and the other commands are a few chunks each.
  */
 export async function bundleCommand(): Promise<void> {
   await build({
     ...FOR_NODE,
-    entryPoints: ["src/cli/main.ts"],
-    outfile: "dist/cli/main.js",
+    entryPoints: ["src/cli/program.ts"],
+    outfile: "dist/cli/program.js",
     format: "cjs",
     minify: true,
     plugins: [loadOthersOnDemand],
     define: { "import.meta.url": "ownUrl" },
     banner: { js: '"use strict"; const ownUrl = require("node:url").pathToFileURL(__filename);' },
     footer: licencesOf("commander"),
+  });
+  await build({
+    ...FOR_NODE,
+    entryPoints: ["src/cli/main.ts"],
+    outfile: "dist/cli/main.js",
+    format: "cjs",
+    define: { PROGRAM_DIGEST: `"${hash("sha256", readFileSync("dist/cli/program.js")).slice(0, 16)}"` },
   });
   writeFileSync("dist/cli/package.json", '{ "type": "commonjs" }\n');
   chmodSync("dist/cli/main.js", 0o755);

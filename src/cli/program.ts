@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { Command } from "commander";
 import { messageOf } from "../scope/message.js";
 import { manifest } from "../tree/package-files.js";

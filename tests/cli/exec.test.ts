@@ -1,6 +1,7 @@
-import { existsSync, readFileSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { keeperPath } from "../../src/tree/keeper-path.js";
 import { CLI, reins, start, startReins } from "../support/cli.js";
 import { scratchFolder } from "../support/scratch.js";
 import { newMark, survivors } from "../support/survivors.js";
@@ -100,4 +101,19 @@ test("--die-with-parent ends a server that ignores the end of its input when the
   await expect.poll(() => survivors(mark)).toHaveLength(1);
   editor.kill("SIGKILL");
   await expect.poll(() => survivors(mark)).toEqual([]);
+});
+
+test("its bytecode is kept beside the program, and one that V8 refuses does no harm", async () => {
+  const folder = scratchFolder();
+  cpSync("package.json", join(folder, "package.json"));
+  const cli = join(folder, "dist/cli");
+  cpSync("dist/cli", cli, { recursive: true, filter: (path) => !path.includes(".bytecode") });
+  const options = { env: { REINS_KEEPER: keeperPath() } };
+  const echo = () => start(process.execPath, [join(cli, "main.js"), "exec", "echo", "hi"], options).result;
+  expect(await echo()).toMatchObject({ status: 0, stdout: "hi\n" });
+  const kept = readdirSync(cli).filter((name) => name.includes(".bytecode"));
+  expect(kept).toHaveLength(1);
+  expect(await echo()).toMatchObject({ status: 0, stdout: "hi\n" });
+  writeFileSync(join(cli, kept[0]), "rubbish");
+  expect(await echo()).toMatchObject({ status: 0, stdout: "hi\n", stderr: "" });
 });

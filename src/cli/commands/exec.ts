@@ -1,5 +1,6 @@
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import type { Command } from "commander";
+import { messageOf } from "../../scope/message.js";
 import { SpawnError } from "../../tree/errors.js";
 import { type Outcome, outcomeToJson } from "../../tree/outcome.js";
 import { spawn } from "../../tree/spawn.js";
@@ -34,7 +35,7 @@ export function define(command: Command): void {
 
 async function exec(command: string, args: string[], flags: ExecFlags): Promise<void> {
   // Opened first, so that a bad path costs no work and a stale report cannot pass for this one.
-  const report = flags.report === undefined ? undefined : openSync(flags.report, "w");
+  const report = flags.report === undefined ? undefined : openReport(flags.report);
   let outcome: Outcome;
   try {
     outcome = await runToEnd(command, args, flags);
@@ -48,6 +49,14 @@ async function exec(command: string, args: string[], flags: ExecFlags): Promise<
   if (report === undefined) return;
   writeFileSync(report, `${JSON.stringify(outcomeToJson(outcome))}\n`);
   closeSync(report);
+}
+
+function openReport(path: string): number {
+  try {
+    return openSync(path, "w");
+  } catch (cause) {
+    throw new Error(`Cannot write the report (${messageOf(cause)}). Nothing was run.`, { cause });
+  }
 }
 
 async function runToEnd(command: string, args: string[], flags: ExecFlags): Promise<Outcome> {
