@@ -82,6 +82,6 @@ export function* resultsOf(store: Store, runId: number): Generator<Result> {
       stdout_file: report?.stdout_file ?? null,
       stderr_file: report?.stderr_file ?? null,
     };
-    yield { row: { ...row, ...report?.details, ...row }, report };
+    yield { row: Object.assign(row, report?.details, { ...row }), report };
   }
 }

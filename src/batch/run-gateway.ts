@@ -32,6 +32,11 @@ export async function startRunGateway({ settings, store, run }: RunContext): Pro
 /** These say nothing of the agent: its key, its account, its rate limit or the server itself. */
 const isModelFault = (status: number): boolean => [401, 402, 403, 429].includes(status) || status >= 500;
 
+const HINTS: Record<number, string> = {
+  401: " (the model server's key comes from REINS_MODEL_KEY)",
+  502: " (is a model server at --model-url?)",
+};
+
 /** Completes a report with what the rollout did through the gateway. */
 export function withActivity(report: Report, activity: Activity, { model, scripts }: RunSettings): Report {
   const { calls, prompt_tokens, completion_tokens, last_status, calls_without_token_ids } = activity;
@@ -55,8 +60,7 @@ export function withActivity(report: Report, activity: Activity, { model, script
   };
   if (!isScored || last_status === null || !isModelFault(last_status)) return { ...report, reward, details };
 
-  const hint = last_status === 401 ? " (the model server's key comes from REINS_MODEL_KEY)" : "";
-  const error = [report.error, `its last model call failed with ${last_status}${hint}`]
+  const error = [report.error, `its last model call failed with ${last_status}${HINTS[last_status] ?? ""}`]
     .filter(Boolean)
     .join("; ");
   return { ...report, state: "failed", error, fault: "infrastructure", reward: null, details };

@@ -43,9 +43,8 @@ export class StoreLedger implements Ledger {
     });
   }
 
-  intend({ id, token }: Ticket): Promise<void> {
-    const sql = "INSERT INTO ledger (token, queue, id, owner) VALUES (?, ?, ?, ?)";
-    return this.#change(sql, token, this.queue, id, this.#owner);
+  intend(ticket: Ticket): Promise<void> {
+    return this.enter(ticket, null);
   }
 
   markLaunch({ id, token }: Ticket, atMs: number): Promise<boolean> {
@@ -75,6 +74,11 @@ export class StoreLedger implements Ledger {
 
   settle({ token }: Ticket): Promise<void> {
     return this.#change("DELETE FROM ledger WHERE token = ?", token);
+  }
+
+  protected enter({ id, token }: Ticket, launchedAtMs: number | null): Promise<void> {
+    const sql = "INSERT INTO ledger (token, queue, id, owner, launched_at_ms) VALUES (?, ?, ?, ?, ?)";
+    return this.#change(sql, token, this.queue, id, this.#owner, launchedAtMs);
   }
 
   #change(sql: string, ...parameters: unknown[]): Promise<void> {

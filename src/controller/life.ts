@@ -198,10 +198,7 @@ export class Life {
   }
 
   #persist<T>(verb: string, call: () => Promise<T>, until: AbortSignal): Promise<T> {
-    return persist(`${verb} rollout ${this.#ticket.id}`, call, until, {
-      ...this.#around,
-      rolloutId: this.#ticket.id,
-    });
+    return persist(`${verb} rollout ${this.#ticket.id}`, call, until, this.#around, this.#ticket.id);
   }
 }
 

@@ -15,7 +15,8 @@ export async function persist<T>(
   what: string,
   call: () => Promise<T>,
   until: AbortSignal,
-  { clock, observer, rolloutId }: { clock: Clock; observer: Observer; rolloutId?: string },
+  { clock, observer }: { clock: Clock; observer: Observer },
+  rolloutId?: string,
 ): Promise<T> {
   for (let failures = 1; ; failures++) {
     try {

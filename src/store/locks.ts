@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import Sqlite from "better-sqlite3";
@@ -62,6 +62,6 @@ export class Locks {
   }
 
   #pathOf(name: string): string {
-    return join(this.folder, createHash("sha256").update(name).digest("hex").slice(0, 32));
+    return join(this.folder, hash("sha256", name).slice(0, 32));
   }
 }

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { mkdirSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { LOG_NAMES, type LogName } from "../rollout/inspection.js";
@@ -11,7 +11,7 @@ const FILE_BYTES_MIN = 512;
 
 /** Where a rollout's log is, or will be. An id is the user's text, so it is never part of a path. */
 export function logPath(stateFolder: string, id: string, name: LogName): string {
-  const digest = createHash("sha256").update(id).digest("hex");
+  const digest = hash("sha256", id);
   return join(stateFolder, "logs", digest.slice(0, 2), `${digest.slice(2, 32)}.${name}`);
 }
 

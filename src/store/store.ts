@@ -1,6 +1,8 @@
 import { mkdirSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { BadInputError } from "../rollout/bad-input.js";
 import { type Clock, systemClock } from "../scope/clock.js";
+import { messageOf } from "../scope/message.js";
 import { Claims } from "./claims.js";
 import { Controllers } from "./controllers.js";
 import { Database } from "./database.js";
@@ -35,7 +37,7 @@ export class Store {
   constructor(folder: string, clock: Clock = systemClock) {
     const now = (): number => clock.now() / 1000;
     this.folder = resolve(folder);
-    mkdirSync(this.folder, { recursive: true, mode: 0o700 });
+    makeStateFolder(this.folder);
     this.database = new Database(join(this.folder, DATABASE_FILE), MIGRATIONS);
     this.locks = new Locks(join(this.folder, "locks"));
     this.runs = new Runs(this.database, this.locks, now);
@@ -63,5 +65,16 @@ export class Store {
   close(): void {
     this.database.close();
     this.locks.releaseAll();
+  }
+}
+
+function makeStateFolder(folder: string): void {
+  try {
+    mkdirSync(folder, { recursive: true, mode: 0o700 });
+  } catch (cause) {
+    throw new BadInputError(
+      `Cannot keep state in ${folder} (${messageOf(cause)}). Choose another folder with --state.`,
+      { cause },
+    );
   }
 }

@@ -145,6 +145,11 @@ test("prune removes a finished run with its logs, and keeps launch history and a
   interrupted.child.kill("SIGINT");
   await interrupted.result;
 
+  const store = openStore(join(cwd, ".reins"));
+  await store.write(() =>
+    store.database.run("INSERT INTO launches VALUES ('a gateway', ?)", rows[0].rollout_id),
+  );
+
   const pruned = await json(["prune", "--older-than", "0"], { cwd });
   expect(pruned).toEqual({
     runs: ["whole"],
@@ -153,10 +158,7 @@ test("prune removes a finished run with its logs, and keeps launch history and a
     kept: [{ run: "half", reason: "it is unfinished" }],
   });
   expect(existsSync(rows[0].stdout_file)).toBe(false);
-  const { database } = openStore(join(cwd, ".reins"));
-  expect(database.get("SELECT 1 AS kept FROM launches WHERE id = ?", rows[0].rollout_id)).toEqual({
-    kept: 1,
-  });
+  expect(store.database.all("SELECT id FROM launches")).toEqual([{ id: rows[0].rollout_id }]);
 });
 
 test.skipIf(lacksTool("script")).for([

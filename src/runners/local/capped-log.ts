@@ -1,11 +1,7 @@
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import type { Readable } from "node:stream";
-import { finished } from "node:stream/promises";
-import { within } from "../../scope/deadline.js";
 
 const TAIL_BYTES = 4096;
-/** Once a tree is empty its pipes end at once, unless it gave one to a process outside. */
-const DRAIN_MS = 2000;
 
 /** A log file that keeps the start of its text up to a cap, and then the end. Memory holds only the end. */
 export class CappedLog {
@@ -43,14 +39,11 @@ export class CappedLog {
     return this.#failure;
   }
 
-  /** Reads the stream to its end. */
-  take(source: Readable | null | undefined): void {
+  /** Reads a tree's output to its end. */
+  take(source: Readable | null): void {
     if (!source) return;
     this.#sources.push(source);
     source.on("data", (chunk: Buffer) => this.write(chunk));
-    source.on("error", (error) => {
-      this.#failure ??= error;
-    });
   }
 
   write(chunk: Buffer): void {
@@ -59,15 +52,10 @@ export class CappedLog {
     this.#tail = Buffer.concat([this.#tail, chunk.subarray(-TAIL_BYTES)]).subarray(-TAIL_BYTES);
   }
 
-  /** Call it once the writers are gone. It may be called again. */
-  async close(): Promise<void> {
-    const open = this.#sources.splice(0).filter((source) => source.readable);
-    if (open.length > 0) {
-      const ends = Promise.allSettled(open.map((source) => finished(source, { writable: false })));
-      await within(DRAIN_MS, "Reading output", ends).catch(() => {
-        for (const source of open) source.destroy();
-      });
-    }
+  /** Call it once the trees are done, when the rest of their output is in memory. It may be called again. */
+  close(): void {
+    // Each read also emits what it returns.
+    for (const source of this.#sources.splice(0)) while (source.read() !== null);
     if (this.#file === undefined) return;
     const excess = this.#received - this.#bytesMax;
     if (this.isTruncated) this.#append(Buffer.from(`\n[reins: ${excess - TAIL_BYTES} bytes left out]\n`));

@@ -14,12 +14,12 @@ export function commandAgent(command: readonly string[], stdin: "task" | "empty"
     const [stdout, stderr] = [stage.log("stdout"), stage.log("stderr")];
     const tree = await stage.scope.start((signal) =>
       stage.spawn(program, args, {
-        ...stage.limits,
         env: stage.env,
         signal,
         // A file, so that an agent that never reads its task blocks nobody.
         stdio: [stdin === "task" ? { file: stage.taskFile } : "ignore", "pipe", "pipe"],
         keepDescendants: stage.keepsLeftovers,
+        ...stage.limits,
       }),
     );
     stdout.take(tree.stdout);

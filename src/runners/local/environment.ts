@@ -13,11 +13,9 @@ export function inheritedEnvironment(keys: readonly (string | undefined)[] = [])
   const secrets = [...keys, ...SECRET_NAMES.map((name) => process.env[name])];
   const isSecret = (value: string): boolean =>
     secrets.some((key) => key && (key.length >= SEARCHABLE_KEY_LENGTH ? value.includes(key) : value === key));
-  const env: Environment = {};
-  for (const [name, value] of Object.entries(process.env)) {
-    if (value !== undefined && !isSecret(value)) env[name] = value;
-  }
-  return env;
+  return Object.fromEntries(
+    Object.entries(process.env as Environment).filter(([, value]) => !isSecret(value)),
+  );
 }
 
 /** The field that a mapped variable reads, or undefined if its source is a literal. */

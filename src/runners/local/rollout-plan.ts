@@ -22,6 +22,10 @@ export function planFromConfig({ rollout, agentKey = "" }: Claim, options: Rollo
   const { local, timeout_seconds } = rollout.config;
   if (!local?.agent_class) throw new Error("invalid rollout config: missing config.local.agent_class");
   const named = options.agents.get(local.agent_class);
+  if (!named && options.agents.size > 0 && !/[:.]/.test(local.agent_class)) {
+    const names = [...options.agents.keys()].join(", ");
+    throw new Error(`no agent is named ${JSON.stringify(local.agent_class)}; this controller has ${names}`);
+  }
   const access = { url: options.gatewayUrl, key: options.sharedKey ?? agentKey };
   const timeouts = [timeout_seconds * 1000, options.limits.timeoutMs ?? 0].filter((ms) => ms > 0);
   return {

@@ -78,9 +78,9 @@ export class Stages {
       decide,
     });
     // The check reads the agent's output, so that must be on disk. Leftovers hold the pipes open, but what
-    // the root wrote is read within a turn of the event loop.
-    if ("soFar" in result) await nextTurn();
-    else await Promise.all([this.logs.get("stdout")?.close(), this.logs.get("stderr")?.close()]);
+    // the root wrote is read in the first whole turn of the event loop.
+    if ("soFar" in result) await nextTurn().then(nextTurn);
+    else for (const name of ["stdout", "stderr"] as const) this.logs.get(name)?.close();
     return { result, rewardFile: files.rewardFile };
   }
 
@@ -123,14 +123,12 @@ export class Stages {
   private environment(added: Environment, files: StageFiles): Environment {
     for (const [name, value] of Object.entries(added))
       requirePassable(`the variable ${name}`, `${name}=${value}`);
-    return {
-      ...this.shared.env,
-      ...added,
+    return Object.assign({}, this.shared.env, added, {
       REINS_ROLLOUT_ID: this.id,
       REINS_WORKDIR: this.workspace.workdir,
       REINS_TASK_FILE: files.taskFile,
       REINS_REWARD_FILE: files.rewardFile,
-    };
+    });
   }
 
   private describe({ cause, exitCode }: Outcome): Environment {

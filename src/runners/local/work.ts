@@ -135,7 +135,7 @@ export class LocalWork implements Work {
     if (evidence.agent && !isRecovery) outcomes.push(evidence.agent.outcome);
     if (outcomes.some(({ clean }) => !clean)) evidence.isClean = false;
     for (const [name, log] of logs) {
-      await log.close();
+      log.close();
       if (log.failure) evidence.fault ??= `could not write ${log.path}: ${log.failure.message}`;
       if (log.isTruncated) this.#warnings.push(`its ${name} log reached the cap, and the middle is left out`);
       if (name in (this.#options.scripts ?? {}) && log.tail) this.#details[`${name}_tail`] = log.tail;
@@ -152,7 +152,6 @@ export class LocalWork implements Work {
     if (this.#warnings.length > 0) this.#details.warnings = this.#warnings;
     const { agent } = evidence;
     return {
-      ...verdict,
       outcome: agent
         ? outcomeToJson({ ...agent.outcome, clean: agent.outcome.clean && evidence.isClean })
         : null,
@@ -162,6 +161,7 @@ export class LocalWork implements Work {
       stdout_file: logs.get("stdout")?.path ?? null,
       stderr_file: logs.get("stderr")?.path ?? null,
       details: { ...agent?.details, ...this.#details },
+      ...verdict,
     };
   }
 
