@@ -2,12 +2,15 @@ import { createHash } from "node:crypto";
 import Sqlite from "better-sqlite3";
 import { BadInputError } from "../rollout/bad-input.js";
 import { RawJson } from "../rollout/raw-json.js";
+import { counted } from "../rollout/wording.js";
 import { mappedField } from "../runners/local/environment.js";
 import { fieldOf, placeholdersIn } from "../runners/placeholders.js";
 import { withoutFields } from "./hidden-fields.js";
 import type { RunSettings } from "./settings.js";
 import { readTasks } from "./tasks/read.js";
 
+/** Tasks times samples. All are queued before the first runs, and each takes a row on disk. */
+const ROLLOUTS_MAX = 2_000_000;
 const FIELDS_SHOWN_MAX = 12;
 
 /** The tasks as they were when checked: a pipe cannot be read twice, and a file can change. */
@@ -31,10 +34,14 @@ export async function spoolTasks(settings: RunSettings): Promise<TaskSpool> {
     const insert = file.prepare("INSERT INTO tasks VALUES (?)");
     const source = { path: settings.tasks, format: settings.format, objection: objectionTo(settings) };
     for await (const task of readTasks(source)) {
+      if (++count * settings.samples > ROLLOUTS_MAX) {
+        throw new BadInputError(
+          `A run may have ${counted(ROLLOUTS_MAX, "rollout")}, tasks times samples. Split the tasks among several runs. Nothing was run.`,
+        );
+      }
       for (const field of neverSeen) if (fieldOf(task, field)) neverSeen.delete(field);
       hash.update(`${task.text}\n`);
       insert.run(task.text);
-      count++;
     }
     // A slip of the pen would show the agent the answers.
     for (const field of neverSeen)

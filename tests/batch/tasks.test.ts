@@ -81,6 +81,10 @@ describe("a bad file gets one message that names the place", () => {
     ["t.csv", "My tasks,\na,b\n1,2\n", /line 2 has a value in column 2.*is a title/],
     ["t.csv", "a,a\n1,2\n", /line 1 names the column "a" twice/],
     ["t.csv", 'a,b\n1,2\n"3,4\n5,6\n', /line 3 .*never closed/],
+    ["t.csv", 'a,b\n\n\n"1\n",2\n\n,\n\n3\n', /line 9 has 1 cell/],
+    ["t.csv", 'sep=,\na,b\n\n\n"3,4\n', /line 5 .*never closed/],
+    ["t.csv", `a,${"b".repeat(1001)}\n1,2\n`, /line 1 has a cell of more than 1000 characters/],
+    ["t.csv", `a\n${"\x01".repeat(6 * 1024 * 1024)}`, /line 2 starts a task of more than 32 MiB/],
     ["t.jsonl", `${"[".repeat(101)}${"]".repeat(101)}\n1`, /line 1 .*deeper than 100/],
     ["t.jsonl", `1\n"${"x".repeat(33 * 1024 * 1024)}"`, /line 2 starts a task of more than 32 MiB/],
   ])("%# %s", async (name, content, message) => {

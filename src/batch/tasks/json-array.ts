@@ -1,4 +1,4 @@
-import { TASK_LENGTH_MAX, TaskFileError, type TaskText, taskTooLong } from "./task-text.js";
+import { TASK_BYTES_MAX, TaskFileError, type TaskText, taskTooLong } from "./task-text.js";
 
 /** Cuts an array into its elements as it arrives. It finds their edges only; the caller checks each. */
 export async function* splitJsonArray(chunks: AsyncIterable<string>): AsyncGenerator<TaskText> {
@@ -44,7 +44,7 @@ export async function* splitJsonArray(chunks: AsyncIterable<string>): AsyncGener
     }
     if (!element) continue;
     element.json += chunk.slice(start);
-    if (element.json.length > TASK_LENGTH_MAX) throw taskTooLong(element.line);
+    if (element.json.length > TASK_BYTES_MAX) throw taskTooLong(element.line);
   }
   // An element that was cut short has the better explanation.
   if (element) yield element;

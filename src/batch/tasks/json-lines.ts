@@ -1,4 +1,4 @@
-import { TASK_LENGTH_MAX, type TaskText, taskTooLong } from "./task-text.js";
+import { TASK_BYTES_MAX, type TaskText, taskTooLong } from "./task-text.js";
 
 /** Splits at line ends of any kind, and passes over blank lines. */
 export async function* splitJsonLines(chunks: AsyncIterable<string>): AsyncGenerator<TaskText> {
@@ -10,7 +10,7 @@ export async function* splitJsonLines(chunks: AsyncIterable<string>): AsyncGener
     endedWithReturn = chunk.endsWith("\r");
     for (const [index, piece] of pieces.entries()) {
       pending += piece;
-      if (pending.length > TASK_LENGTH_MAX) throw taskTooLong(line);
+      if (pending.length > TASK_BYTES_MAX) throw taskTooLong(line);
       if (index === pieces.length - 1) break;
       if (pending.trim() !== "") yield { json: pending, line };
       pending = "";

@@ -4,7 +4,15 @@ import { JsonError, RawJson } from "../../rollout/raw-json.js";
 import { splitJsonArray } from "./json-array.js";
 import { splitJsonLines } from "./json-lines.js";
 import { separatorIn, splitTable } from "./table.js";
-import { countLineBreaks, peek, readText, TaskFileError, type TaskText } from "./task-text.js";
+import {
+  countLineBreaks,
+  peek,
+  readText,
+  TASK_BYTES_MAX,
+  TaskFileError,
+  type TaskText,
+  taskTooLong,
+} from "./task-text.js";
 
 export const TASK_FORMATS = ["jsonl", "json", "csv", "tsv"] as const;
 export type TaskFormat = (typeof TASK_FORMATS)[number];
@@ -76,6 +84,7 @@ function isJson(text: string): boolean {
 }
 
 function parseTask(json: string, line: number): RawJson {
+  if (Buffer.byteLength(json) > TASK_BYTES_MAX) throw taskTooLong(line);
   try {
     return RawJson.parse(json, TASK_DEPTH_MAX).oneLine();
   } catch (error) {

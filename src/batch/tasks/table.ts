@@ -1,12 +1,15 @@
 import { pipeline, Readable } from "node:stream";
-import { CsvError, type Info, parse } from "csv-parse";
+import { CsvError, type Info, type Options, parse } from "csv-parse";
 import { stringify } from "../../rollout/raw-json.js";
-import { TASK_LENGTH_MAX, TaskFileError, type TaskText, taskTooLong } from "./task-text.js";
+import { counted } from "../../rollout/wording.js";
+import { TASK_BYTES_MAX, TaskFileError, type TaskText, taskTooLong } from "./task-text.js";
 
 const SEPARATORS = [",", "\t", ";", "|"];
 /** Excel reads and writes this line to name the separator. */
 const SEPARATOR_LINE = /^"?sep=(.)"?\s*[\r\n]/i;
 const COLUMNS_MAX = 100_000;
+/** Every task repeats the names. */
+const NAME_LENGTH_MAX = 1000;
 const LINES_COMPARED_MAX = 8;
 const TITLE_HINT = "If that line is a title, remove it: the first line must name the columns";
 
@@ -36,47 +39,58 @@ export async function* splitTable(
 ): AsyncGenerator<TaskText> {
   const isUsual = usualSeparator === "\t" && /^[^\r\n]*\t/.test(head);
   const delimiter = isUsual ? usualSeparator : (separatorIn(head) ?? usualSeparator);
-  // The parser runs ahead of the loop below, and drops what it holds when it fails.
-  let lastLineParsed = 0;
-  const parser = parse({
+  let header: Header | undefined;
+  for await (const row of rowsOf(chunks, delimiter, SEPARATOR_LINE.test(head) ? 2 : 1)) {
+    if (row.cells.length > COLUMNS_MAX)
+      throw new TaskFileError(`line ${row.line} has more than ${COLUMNS_MAX} cells`);
+    if (header) yield { json: rowAsJson(header, row), line: row.line };
+    else header = headerFrom(row);
+  }
+}
+
+interface Row {
+  cells: string[];
+  /** Where it starts. */
+  line: number;
+}
+
+/** The rows that are not blank. */
+async function* rowsOf(
+  chunks: AsyncIterable<string>,
+  delimiter: string,
+  firstLine: number,
+): AsyncGenerator<Row> {
+  // Kept as the parser goes, because it runs ahead of its reader and drops what it holds when it fails.
+  let last = { lines: firstLine - 1, empty_lines: 0 };
+  const lineOfNextRow = (now: Info): number => last.lines + 1 + now.empty_lines - last.empty_lines;
+  const options: Options<Row, string[]> = {
     delimiter,
     record_delimiter: ["\r\n", "\n", "\r"],
-    from_line: SEPARATOR_LINE.test(head) ? 2 : 1,
-    info: true,
+    from_line: firstLine,
     relax_column_count: true,
+    skip_empty_lines: true,
     // Most programs write tab-separated text without quoting, so there a stray quote is a character.
     relax_quotes: delimiter === "\t",
-    max_record_size: TASK_LENGTH_MAX,
+    max_record_size: TASK_BYTES_MAX,
     // Empty cells count nothing towards that size. Further separators become text, which does.
     ignore_last_delimiters: COLUMNS_MAX + 1,
-    on_record: (row, { lines }) => {
-      lastLineParsed = lines;
-      return row;
+    on_record(cells, info) {
+      const line = lineOfNextRow(info);
+      last = info;
+      return cells.some((cell) => cell.trim() !== "") ? { cells, line } : null;
     },
-  });
-  const rows: AsyncIterable<{ record: string[]; info: Info }> = pipeline(
-    Readable.from(chunks),
-    parser,
-    () => {},
-  );
-  let header: Header | undefined;
-  let nextLine = 1;
+  };
+  // Its declarations let `on_record` change a row's type only together with `columns`.
+  const parser = parse(options as unknown as Options);
   try {
-    for await (const { record, info } of rows) {
-      const line = nextLine;
-      nextLine = info.lines + 1;
-      if (record.length > COLUMNS_MAX)
-        throw new TaskFileError(`line ${line} has more than ${COLUMNS_MAX} cells`);
-      if (record.every((cell) => cell.trim() === "")) continue;
-      if (header) yield { json: rowAsJson(header, record, line), line };
-      else header = headerFrom(record, info.lines);
-    }
+    yield* pipeline(Readable.from(chunks), parser, () => {});
   } catch (error) {
     if (!(error instanceof CsvError)) throw error;
-    if (error.code === "CSV_MAX_RECORD_SIZE") throw taskTooLong(lastLineParsed + 1);
+    const line = lineOfNextRow(parser.info);
+    if (error.code === "CSV_MAX_RECORD_SIZE") throw taskTooLong(line);
     throw new TaskFileError(
       error.code === "CSV_QUOTE_NOT_CLOSED"
-        ? `line ${lastLineParsed + 1} starts a row with a quote that is never closed`
+        ? `line ${line} starts a row with a quote that is never closed`
         : `line ${parser.info.lines} has a quote inside a cell. Quote the whole cell, and double the quotes in it`,
     );
   }
@@ -84,31 +98,37 @@ export async function* splitTable(
 
 interface Header {
   names: string[];
+  /** Up to the last column that has a name. */
+  cellsMin: number;
   line: number;
 }
 
-function headerFrom(cells: string[], line: number): Header {
+function headerFrom({ cells, line }: Row): Header {
   const names = cells.map((cell) => cell.trim());
   const seen = new Set<string>();
   for (const name of names) {
+    if (name.length > NAME_LENGTH_MAX) {
+      throw new TaskFileError(
+        `line ${line} has a cell of more than ${NAME_LENGTH_MAX} characters, but the first line must name the columns`,
+      );
+    }
     if (name !== "" && seen.has(name))
       throw new TaskFileError(`line ${line} names the column "${name}" twice`);
     seen.add(name);
   }
-  return { names, line };
+  return { names, cellsMin: names.findLastIndex(Boolean) + 1, line };
 }
 
-function rowAsJson({ names, line: headerLine }: Header, cells: string[], line: number): string {
-  const isShort = names.slice(cells.length).some((name) => name !== "");
-  if (isShort || cells.slice(names.length).some((cell) => cell !== "")) {
+function rowAsJson({ names, cellsMin, line: headerLine }: Header, { cells, line }: Row): string {
+  if (cells.length < cellsMin || cells.slice(names.length).some(Boolean)) {
     throw new TaskFileError(
-      `line ${line} has ${cells.length} cell${cells.length === 1 ? "" : "s"}, but the header on line ${headerLine} has ${names.length}. ${TITLE_HINT}`,
+      `line ${line} has ${counted(cells.length, "cell")}, but the header on line ${headerLine} has ${names.length}. ${TITLE_HINT}`,
     );
   }
   const task = new Map<string, string>();
-  for (const [column, name] of names.entries()) {
-    const cell = cells[column] ?? "";
-    if (name !== "") task.set(name, cell);
+  for (const [column, cell] of cells.entries()) {
+    const name = names[column];
+    if (name) task.set(name, cell);
     // A first column without a name is the row number that pandas and R write.
     else if (column > 0 && cell !== "") {
       throw new TaskFileError(

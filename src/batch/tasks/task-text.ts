@@ -11,7 +11,8 @@ export interface TaskText {
   line: number;
 }
 
-export const TASK_LENGTH_MAX = 32 * 1024 * 1024;
+/** As JSON. A splitter gives up at this many characters, which are never more than the bytes. */
+export const TASK_BYTES_MAX = 32 * 1024 * 1024;
 
 export const taskTooLong = (line: number): TaskFileError =>
   new TaskFileError(`line ${line} starts a task of more than 32 MiB, the most that one may have`);

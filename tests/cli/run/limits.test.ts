@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { CLI, reins, start } from "../../support/cli.js";
@@ -36,6 +37,19 @@ test.each([
 test("a task just within the limits runs", async () => {
   const task = `${'{"a":'.repeat(100)}"${"x".repeat(31 * MIB)}"${"}".repeat(100)}`;
   expect((await runCapped("700M", "t.jsonl", task)).status).toBe(0);
+});
+
+test("blank and short rows of a table cost no more than their length", async () => {
+  const table = `a${",".repeat(99_000)}\n${"\n".repeat(2 * MIB)}${"1\n".repeat(20_000)}1,2\n`;
+  const { status, stderr } = await runCapped("400M", "t.csv", table);
+  expect([status, stderr]).toEqual([2, expect.stringContaining(`line ${2 * MIB + 20_002} has a value`)]);
+});
+
+test("too many rollouts are refused before any is queued", async () => {
+  const { run, path } = project(numbered(21));
+  const { status, stderr } = await run(["--samples", "100000", "--", "true"]);
+  expect([status, stderr]).toEqual([2, expect.stringContaining("may have 2,000,000 rollouts")]);
+  expect(existsSync(path(".reins"))).toBe(false);
 });
 
 test("600 MB of output pass through in flat memory", async () => {
