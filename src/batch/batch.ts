@@ -2,7 +2,6 @@ import { Controller } from "../controller/controller.js";
 import type { Runner } from "../controller/ports.js";
 import { shutDownController } from "../controller/shut-down.js";
 import type { Report } from "../rollout/report.js";
-import { refuseSplicedCode } from "../runners/script-arguments.js";
 import { Scope } from "../scope/scope.js";
 import type { ModelTally } from "../store/events.js";
 import type { Run } from "../store/runs.js";
@@ -42,8 +41,7 @@ export class Batch {
   ) {}
 
   /** Checks everything, then creates or resumes the run and queues its work. It launches nothing. */
-  static async open(settings: RunSettings): Promise<Batch> {
-    for (const { text } of Object.values(settings.scripts ?? {})) refuseSplicedCode(text);
+  static async open(settings: RunSettings, onQueuing: (run: Run) => void): Promise<Batch> {
     const spool = await spoolTasks(settings);
     let store: Store | undefined;
     try {
@@ -51,6 +49,7 @@ export class Batch {
       store = new Store(settings.stateFolder);
       const { run, isResumed } = await openRun(store, settings, spool);
       const context = { settings, store, run };
+      onQueuing(run);
       await enqueueTasks(context, spool);
       return new Batch(context, createRunner, isResumed);
     } catch (error) {

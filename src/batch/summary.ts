@@ -27,6 +27,8 @@ export interface Summary {
   warnings: Map<string, number>;
   /** The first few, each for another reason. */
   failures: Result[];
+  /** If nothing scored above or below 0, the first whose check printed anything: a broken check looks like that. */
+  suspectCheck: Result | undefined;
 }
 
 /** Takes results in task order, and holds one task's at a time. */
@@ -46,9 +48,12 @@ export function summarize(results: Iterable<Result>, samples: number): Summary {
     unclean: 0,
     warnings: new Map(),
     failures: [],
+    suspectCheck: undefined,
   };
   const [reward, success] = [new Estimator(samples), new Estimator(samples)];
   let hasRewards = false;
+  let areAllZero = true;
+  let suspectCheck: Result | undefined;
   let task = { index: 0, rewards: [] as number[], successes: [] as number[] };
   const closeTask = (): void => {
     reward.addTask(task.rewards);
@@ -64,11 +69,18 @@ export function summarize(results: Iterable<Result>, samples: number): Summary {
     }
     if (state !== "succeeded" && fault !== "agent") continue;
     hasRewards ||= earned !== null;
+    areAllZero &&= !earned;
+    if (state === "succeeded" && result.row.check_tail) suspectCheck ??= result;
     task.successes.push(Number(state === "succeeded"));
     if (earned !== null || fault === "agent") task.rewards.push(earned ?? 0);
   }
   closeTask();
-  return { ...summary, reward: hasRewards ? reward.estimate : undefined, success: success.estimate };
+  return {
+    ...summary,
+    reward: hasRewards ? reward.estimate : undefined,
+    success: success.estimate,
+    suspectCheck: areAllZero ? suspectCheck : undefined,
+  };
 }
 
 function count(summary: Summary, result: Result): void {

@@ -13,3 +13,10 @@ export function printableLine(text: string, lengthMax = 200): string {
     .trim();
   return line.length > lengthMax ? `${line.slice(0, lengthMax - 1)}…` : line;
 }
+
+/** The end of a log, as printable lines that are not blank. */
+export const lastLines = (text: string, count: number): string[] =>
+  printable(text)
+    .split("\n")
+    .filter((line) => line.trim() !== "")
+    .slice(-count);

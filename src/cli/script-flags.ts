@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import type { Script, ScriptName } from "../runners/local/stages.js";
+import { refuseSplicedCode } from "../runners/script-arguments.js";
 import { parseDuration } from "./quantities.js";
 
 const SCRIPT_TIMEOUT_MS_DEFAULT = 10 * 60_000;
@@ -22,9 +23,9 @@ export function addScriptFlags(command: Command): Command {
     .option("--setup <script>", "shell code to run before the agent")
     .option("--check <script>", "shell code that scores: 1 for exit 0, or a number in $REINS_REWARD_FILE")
     .option("--teardown <script>", "shell code to run last, whatever happened")
-    .option("--setup-timeout <duration>", "(default: 10m)", parseDuration)
-    .option("--check-timeout <duration>", "(default: 10m)", parseDuration)
-    .option("--teardown-timeout <duration>", "(default: 10m)", parseDuration)
+    .option("--setup-timeout <duration>", "how long setup may take (default: 10m)", parseDuration)
+    .option("--check-timeout <duration>", "how long the check may take (default: 10m)", parseDuration)
+    .option("--teardown-timeout <duration>", "how long teardown may take (default: 10m)", parseDuration)
     .option("--keep-leftovers", "let what the agent leaves running live until the check has ended");
 }
 
@@ -33,7 +34,9 @@ export function scriptsFrom(flags: ScriptFlags): Scripts {
   for (const name of ["setup", "check", "teardown"] as const) {
     const text = flags[name];
     const timeoutMs = flags[`${name}Timeout`] ?? SCRIPT_TIMEOUT_MS_DEFAULT;
-    if (text !== undefined) scripts[name] = { text, timeoutMs };
+    if (text === undefined) continue;
+    refuseSplicedCode(text);
+    scripts[name] = { text, timeoutMs };
   }
   return scripts;
 }

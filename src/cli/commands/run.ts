@@ -1,9 +1,12 @@
 import type { Command } from "commander";
 import { Batch } from "../../batch/batch.js";
 import { requireWritable } from "../../batch/results-file.js";
+import { counted } from "../../rollout/wording.js";
 import { attend } from "../run/attend.js";
 import { addRunFlags, type RunFlags, settingsFrom } from "../run/flags.js";
 
+const SLOW_TO_QUEUE_MIN = 20_000;
+const OWN_OPTIONS_HINT = "If that is the agent's own, put -- before the agent's command.\n";
 const HELP = `
 The agent gets its task as one line of JSON on stdin, and {{field}} in an argument becomes that field.
 Exit status: 0 if every rollout succeeded, 1 if any failed, 2 for bad input, 125 if Reins failed.
@@ -21,6 +24,11 @@ export function define(command: Command): void {
     .addHelpText("after", HELP)
     .action(run);
   addRunFlags(command);
+  const { outputError } = command.configureOutput();
+  command.configureOutput({
+    outputError: (text, write) =>
+      outputError?.(text.includes("unknown option") ? text + OWN_OPTIONS_HINT : text, write),
+  });
 }
 
 async function run(tasks: string, command: string[], flags: RunFlags): Promise<void> {
@@ -28,7 +36,9 @@ async function run(tasks: string, command: string[], flags: RunFlags): Promise<v
   if (flags.out !== undefined && flags.out !== "-") requireWritable(flags.out, tasks);
   // A terminal or pipe that goes away must not take the run's cleanup with it.
   process.stderr.on("error", () => {});
-  const batch = await Batch.open(settings);
+  const batch = await Batch.open(settings, ({ total }) => {
+    if (total >= SLOW_TO_QUEUE_MIN) process.stderr.write(`Queuing ${counted(total, "rollout")}…\n`);
+  });
   try {
     process.exitCode = await attend(batch, flags);
   } finally {

@@ -4,7 +4,7 @@ import { RawJson, stringify } from "../../rollout/raw-json.js";
 import { counted, formatBytes, formatDuration, formatReward, inPlainWords } from "../../rollout/wording.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { print } from "../output.js";
-import { printable, printableLine } from "../printable.js";
+import { lastLines, printableLine } from "../printable.js";
 import { painted } from "../table.js";
 
 const TAIL_BYTES = 2000;
@@ -56,11 +56,9 @@ async function describe(inspection: Inspection, rollout: RolloutDetail): Promise
     )
     .join("");
   for (const name of rollout.logs.filter((log) => log !== "transcript")) {
-    const tail = Buffer.from((await inspection.log(rollout.id, name, -TAIL_BYTES)).base64, "base64")
-      .toString()
-      .trimEnd();
-    const lines = printable(tail).split("\n").slice(-TAIL_LINES);
-    if (tail)
+    const { base64 } = await inspection.log(rollout.id, name, -TAIL_BYTES);
+    const lines = lastLines(Buffer.from(base64, "base64").toString(), TAIL_LINES);
+    if (lines.length > 0)
       text += `\n${painted("dim", `The end of ${name}`)}\n${lines.map((line) => `  | ${line}\n`).join("")}`;
   }
   return text;

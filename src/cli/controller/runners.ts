@@ -80,7 +80,6 @@ async function chooseKubernetes(settings: ControllerSettings, flags: RunnerFlags
 async function chooseLocal(settings: ControllerSettings, flags: RunnerFlags): Promise<RunnerChoice> {
   const agents = await namedAgents(flags);
   const scripts = scriptsFrom(flags);
-  for (const { text } of Object.values(scripts)) refuseSplicedCode(text);
   await requireKeeper();
   const key = settings["agl_server.key"];
   const { logBytesMax, logsBytesMax } = logCapsFrom(flags);

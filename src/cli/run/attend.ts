@@ -60,7 +60,8 @@ export async function attend(batch: Batch, flags: RunFlags): Promise<number> {
   const destination = flags.out ?? (process.stdout.isTTY ? undefined : "-");
   if (destination === "-") await streamResults(batch.results(), process.stdout);
   else if (destination !== undefined) await writeResults(batch.results(), destination);
-  if (destination === undefined) display.say("For each rollout's result, add --resume --out FILE.");
+  if (destination === undefined)
+    display.say("`reins export` prints each rollout's result, and `reins view` shows them.");
   else if (destination !== "-") display.say(`Results are in ${destination}.`);
   if (summary.unfinished + summary.infrastructureFaults > 0) display.say(howToResume);
 

@@ -4,6 +4,7 @@ import type { RunSettings } from "../../batch/settings.js";
 import { TASK_FORMATS, type TaskFormat } from "../../batch/tasks/read.js";
 import { TIMEOUT_SECONDS_DEFAULT } from "../../rollout/rollout.js";
 import { KEEP_CHOICES } from "../../runners/local/runner.js";
+import { isOnePlaceholder } from "../../runners/placeholders.js";
 import { addLimitFlags, type LimitFlags, limitsFrom } from "../limit-flags.js";
 import { addLogFlags, type LogFlags, logCapsFrom } from "../log-flags.js";
 import { parseCount } from "../quantities.js";
@@ -40,7 +41,11 @@ export function addRunFlags(command: Command): void {
     .option("--max-faults <count>", "infrastructure faults in a row that stop the run", parseCount(0), 20)
     .option("--name <name>", "what to call this run", parseName)
     .option("--resume", "continue the named run, or else the latest of these tasks and this command")
-    .option("--out <file>", "a line of JSON for each result (default: stdout, unless a terminal)")
+    .option(
+      "--out <file>",
+      "a line of JSON for each result (default: stdout, unless a terminal)",
+      parseResultsPath,
+    )
     .addOption(stateOption())
     .option("--die-with-parent", "stop when the process that started reins ends")
     .optionsGroup("Tasks:")
@@ -87,10 +92,19 @@ function parseName(text: string): string {
   throw new InvalidArgumentError("Use 1 to 100 printable characters.");
 }
 
+function parseResultsPath(text: string): string {
+  if (!/\.(csv|tsv|gz)$/i.test(text)) return text;
+  throw new InvalidArgumentError(
+    "Results are plain JSON Lines. For a table, use `reins export --format csv` afterwards.",
+  );
+}
+
 function parseVariable(text: string, earlier: Record<string, string> = {}): Record<string, string> {
   const [, name, source] = /^([^=\s]+)=(.*)$/s.exec(text) ?? [];
   if (name === undefined || source === undefined) {
     throw new InvalidArgumentError("Use NAME=input.field, NAME=input for the whole task, or NAME=text.");
   }
+  if (isOnePlaceholder(source))
+    throw new InvalidArgumentError(`For a task's field, use ${name}=input.FIELD.`);
   return { ...earlier, [name]: source };
 }

@@ -1,11 +1,11 @@
 import type { Estimate } from "../../batch/estimate.js";
-import type { Result } from "../../batch/results.js";
+import type { Result, ResultRow } from "../../batch/results.js";
 import type { Summary } from "../../batch/summary.js";
-import { counted } from "../../rollout/wording.js";
+import { counted, shortId } from "../../rollout/wording.js";
 import type { ModelTally } from "../../store/events.js";
-import { printable, printableLine } from "../printable.js";
+import { lastLines, printableLine } from "../printable.js";
 
-const TAIL_LINES_MAX = 5;
+const TAIL_LINES_MAX = 8;
 const LABEL_WIDTH = 14;
 
 type Row = readonly [label: string, text: string];
@@ -23,7 +23,7 @@ export function summaryText(summary: Summary, usage: ModelTally | undefined): st
   const table = rows
     .filter(([, text]) => text)
     .map(([label, text]) => `  ${label.padEnd(LABEL_WIDTH)}${text}`);
-  return [...table, ...summary.failures.flatMap(failureLines)].join("\n");
+  return [...table, ...summary.failures.flatMap(failureLines), ...suspectLines(summary)].join("\n");
 }
 
 const listed = (counts: readonly (readonly [string, number])[]): string =>
@@ -77,14 +77,16 @@ function warnings({ unclean, reward, unrewarded, warnings }: Summary): string[] 
 
 function failureLines({ row, report }: Result): string[] {
   const tail = typeof row.failed_script === "string" ? row[`${row.failed_script}_tail`] : report?.stderr_tail;
-  const lines = printable(String(tail ?? ""))
-    .trimEnd()
-    .split("\n")
-    .filter(Boolean)
-    .slice(-TAIL_LINES_MAX);
-  return [
-    "",
-    `  Task ${row.index} (rollout ${row.rollout_id.slice(0, 8)}): ${printableLine(row.error ?? "", 400)}`,
-    ...lines.map((line) => `    | ${line.slice(0, 200)}`),
-  ];
+  return excerpt(row, printableLine(row.error ?? "", 400), tail);
 }
+
+function suspectLines({ suspectCheck }: Summary): string[] {
+  const row = suspectCheck?.row;
+  return row ? excerpt(row, "scored 0, as all did. Its check printed:", row.check_tail) : [];
+}
+
+const excerpt = ({ index, rollout_id }: ResultRow, remark: string, tail: unknown): string[] => [
+  "",
+  `  Task ${index} (rollout ${shortId(rollout_id)}): ${remark}`,
+  ...lastLines(String(tail ?? ""), TAIL_LINES_MAX).map((line) => `    | ${line.slice(0, 200)}`),
+];

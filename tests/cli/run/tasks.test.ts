@@ -119,6 +119,8 @@ describe("bad input gets one clear message and exit 2, and nothing runs", () => 
     [good, ["--out", "tasks.jsonl"], /it is the task file/],
     [good, ["-j", "0"], /--jobs.*at least 1/],
     [good, ["--timeout", "soon"], /--timeout.*duration/],
+    [good, ["--env", "N={{n}}"], /N=input\.FIELD/],
+    [good, ["--out", "results.csv"], /export --format csv/],
     [good, ["--env", "N"], /NAME=input\.field/],
   ])("%j %j", async (tasks, args, message) => {
     const { run, path } = project(tasks);
@@ -130,6 +132,19 @@ describe("bad input gets one clear message and exit 2, and nothing runs", () => 
     expect(stderr).toMatch(/^reins: .*\n$/);
     expect([existsSync(path("ran")), existsSync(path(".reins"))]).toEqual([false, false]);
   });
+});
+
+test("an agent's option without a -- before it gets a hint", async () => {
+  const { stderr } = await project(numbered(1)).run(["python", "-u", "agent.py"]);
+  expect(stderr).toMatch(/^reins: unknown option '-u'\n.*put -- before/);
+});
+
+test.each([
+  ["echo no such grader; exit 2", true],
+  ["echo no such grader; grep -q 1", false],
+])("what a check printed is shown only if everything scored 0: %s", async (check, isShown) => {
+  const { stderr } = await project(numbered(2)).run(["--check", check, "--", "true"]);
+  expect(stderr.includes("| no such grader")).toBe(isShown);
 });
 
 test("a command that cannot start fails the run once", async () => {
