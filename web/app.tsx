@@ -30,11 +30,7 @@ function View({ place, overview, sessions }: Scene & { place: Place }): VNode {
   const { view, id, query } = place;
   const { now } = overview;
   if (view === "rollouts")
-    return id ? (
-      <RolloutView id={id} log={query.log} now={now} />
-    ) : (
-      <RolloutsView overview={overview} place={place} />
-    );
+    return id ? <RolloutView id={id} log={query.log} /> : <RolloutsView overview={overview} place={place} />;
   if (view === "sessions")
     return id ? <SessionView id={id} now={now} /> : <SessionsView sessions={sessions} now={now} />;
   return view === "" ? (

@@ -7,5 +7,5 @@ export interface GatewayFlags {
 
 export const urlOption = (): Option => new Option("--url <url>", "a gateway's address").env("REINS_URL");
 
-export const keyOption = (): Option =>
-  new Option("--key <key>", "the gateway's key; the variable keeps it out of process lists").env("REINS_KEY");
+export const keyOption = (what = "the gateway's key"): Option =>
+  new Option("--key <key>", `${what}; the variable keeps it out of process lists`).env("REINS_KEY");

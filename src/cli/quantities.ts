@@ -15,11 +15,15 @@ function measure(text: string, scaleOf: (unit: string) => number | undefined): n
   return Math.ceil(Number(amount) * (scaleOf(unit) ?? Number.NaN));
 }
 
+/** NaN unless the text is a duration. */
+export const millisecondsIn = (text: string): number => measure(text, (unit) => MS_PER_UNIT[unit]);
+
+export const DURATION_HINT = "Use a duration such as 200ms, 90s, 5m or 2h";
+
 /** Returns milliseconds. */
 export function parseDuration(text: string): number {
-  const ms = measure(text, (unit) => MS_PER_UNIT[unit]);
-  if (!Number.isSafeInteger(ms))
-    throw new InvalidArgumentError("Use a duration such as 200ms, 90s, 5m or 2h.");
+  const ms = millisecondsIn(text);
+  if (!Number.isSafeInteger(ms)) throw new InvalidArgumentError(`${DURATION_HINT}.`);
   return ms;
 }
 

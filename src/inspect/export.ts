@@ -58,6 +58,13 @@ function* tripletLines(
   }
 }
 
+/** A run puts these in its reports. A controller cannot know them. */
+function withUsage(store: Store, row: ResultRow): ResultRow {
+  if ("calls" in row) return row;
+  const { calls, prompt_tokens, completion_tokens } = store.events.activity(row.rollout_id);
+  return calls > 0 ? { ...row, calls, prompt_tokens, completion_tokens } : row;
+}
+
 /** The finished rollouts of a run, made only as fast as they are read. */
 export async function* exportRun(
   store: Store,
@@ -73,7 +80,7 @@ export async function* exportRun(
     format === "csv" ? `${[...ROW_COLUMNS, ...OUTCOME_COLUMNS, ...LAST_COLUMNS].join(",")}\r\n` : "";
   let rows = 0;
   for (const { row } of resultsOf(store, run)) {
-    for (const line of isTerminal(row.state) ? linesOf(row) : []) {
+    for (const line of isTerminal(row.state) ? linesOf(withUsage(store, row)) : []) {
       chunk += line;
       if (chunk.length < CHUNK_LENGTH) continue;
       yield chunk;

@@ -7,8 +7,9 @@ import { Pruning } from "../store/pruning.js";
 import type { Store } from "../store/store.js";
 import { exportRun } from "./export.js";
 import { logsOf, readLog } from "./logs.js";
-import { chosenRun, NotFoundError, nameOfRun, rolloutStartingWith, runNamed } from "./names.js";
+import { chosenRun, NotFoundError, rolloutStartingWith, runNamed } from "./names.js";
 import { overviewOf } from "./overview.js";
+import { rolloutSummary } from "./summary.js";
 
 const INPUT_LENGTH_MAX = 256 * 1024;
 const STEPS_AT_ONCE = 20;
@@ -87,6 +88,6 @@ export class Inspector implements Wire.Inspection {
 
   #summary(id: string): Wire.RolloutSummary | undefined {
     const stored = this.#listing.summary(id);
-    return stored && { ...stored, run: nameOfRun(this.store, stored.run) };
+    return stored && rolloutSummary(this.store, stored);
   }
 }

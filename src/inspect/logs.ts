@@ -4,6 +4,7 @@ import type { Report } from "../rollout/report.js";
 import { isTerminal } from "../rollout/states.js";
 import { logPath } from "../store/logs.js";
 import type { Store } from "../store/store.js";
+import { isAbandoned } from "./summary.js";
 
 const CHUNK_BYTES_MAX = 256 * 1024;
 
@@ -23,8 +24,8 @@ export function logsOf(store: Store, id: string): LogName[] {
 
 export function readLog(store: Store, id: string, name: LogName, offset: number): LogChunk {
   // Asked before the read, or the last lines could be written between the two and be missed.
-  const state = store.rollouts.standing(id)?.state;
-  const hasEnded = state === undefined || isTerminal(state);
+  const standing = store.rollouts.standing(id);
+  const hasEnded = !standing || isTerminal(standing.state) || isAbandoned(store, standing.run);
   const chunk = (size: number, read: (start: number, end: number) => Buffer, is_tail: boolean): LogChunk => {
     const start = Math.min(offset < 0 ? Math.max(0, size + offset) : offset, size);
     const bytes = read(start, Math.min(size, start + CHUNK_BYTES_MAX));

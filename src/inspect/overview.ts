@@ -35,7 +35,7 @@ const named = (store: Store, failures: StoredFailure[]): Failure[] =>
 function summaryOf(
   store: Store,
   sums: Sums,
-  { run: id, ...tally }: RunTally,
+  { run: id, cut_short, ...tally }: RunTally,
   now: number,
 ): RunSummary | undefined {
   const run = store.runs.get(id);
@@ -49,8 +49,12 @@ function summaryOf(
     Math.floor(run?.created_at ?? sums.span(id)?.first ?? now),
   );
   const per_second = is_live ? sums.finishedSince(id, since) / Math.max(now - since, 1) : null;
+  // Resuming a run repeats what was cut short. Nothing repeats the gateway's.
+  const isDone = finished >= total && (!run || cut_short === 0);
+  const [ifDone, ifNot] = is_live ? (["idle", "running"] as const) : (["finished", "interrupted"] as const);
   return {
     name: nameOfRun(store, id),
+    status: isDone ? ifDone : ifNot,
     is_live,
     created_at: run?.created_at ?? null,
     total,

@@ -56,6 +56,8 @@ export type PruneRequest = z.output<typeof pruneRequestSchema>;
 /** Times are seconds since the epoch. A rollout that was tried again counts once, as its last try. */
 export interface RunSummary extends Record<State, number> {
   name: string;
+  /** `idle` is a gateway with nothing to do. `interrupted` is anything that stopped with work left. */
+  status: "running" | "idle" | "finished" | "interrupted";
   /** A process is working on it, or serving it. */
   is_live: boolean;
   created_at: number | null;
@@ -117,6 +119,8 @@ export interface RolloutSummary {
   sample: number | null;
   try: number | null;
   state: State;
+  /** The state, for people. `interrupted` is `running` in a run whose process has died. */
+  status: State | "stopping" | "interrupted" | "unconfirmed";
   is_cancelling: boolean;
   is_unconfirmed: boolean;
   cause: string | null;
@@ -124,6 +128,8 @@ export interface RolloutSummary {
   error: string | null;
   reward: number | null;
   duration_ms: number | null;
+  /** Its duration, or the time so far while it runs. */
+  elapsed_ms: number | null;
   leftovers: number;
   controller: string | null;
   created_at: number;
@@ -157,7 +163,7 @@ export interface LogChunk {
   next_offset: number;
   /** The file is on another host, or was removed. This is the end that the report kept. */
   is_tail: boolean;
-  /** Nothing more will ever follow. */
+  /** Nothing more will follow, unless its run is resumed. */
   is_complete: boolean;
 }
 

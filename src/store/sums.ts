@@ -14,6 +14,8 @@ const GROUPS_MAX = 20;
 export interface RunTally extends Record<State, number> {
   run: number;
   infrastructure_faults: number;
+  /** Failed because their controller stopped or died. */
+  cut_short: number;
   mean_reward: number | null;
   leftovers: number;
 }
@@ -37,6 +39,7 @@ export class Sums {
         total(count) FILTER (WHERE state = 'succeeded') AS succeeded,
         total(count) FILTER (WHERE state = 'failed') AS failed,
         total(count) FILTER (WHERE fault = 'infrastructure') AS infrastructure_faults,
+        total(count) FILTER (WHERE cause IN ('shutdown', 'lost')) AS cut_short,
         iif(sum(rewards) > 0, sum(reward_sum) / sum(iif(fault = 'agent', count, rewards)), NULL) AS mean_reward,
         total(leftovers) AS leftovers
       FROM tallies WHERE NOT is_retried GROUP BY run`);

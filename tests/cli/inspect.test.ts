@@ -33,7 +33,7 @@ describe.each(["a state folder", "a gateway"])("on %s", (source) => {
       { id: "second", state: "running" },
     ]);
     const [ps, show] = [await ask("ps"), await ask("show", "你")];
-    expect(ps.stdout).toMatch(/\nsecond +- +running.*\n你好 {7}- +failed.*=cmd.* next\n$/);
+    expect(ps.stdout).toMatch(/\nsecond +- +running.*\n你好 {7}- +unconfirmed.*=cmd.* next\n$/);
     expect(ps.stdout).toContain("Cleanup is unconfirmed for 1 rollout");
     expect(show.stdout).toContain("may still be running");
     expect(ps.stdout + show.stdout).not.toMatch(/[^\P{Cc}\n]/u);
@@ -62,8 +62,15 @@ describe.each(["a state folder", "a gateway"])("on %s", (source) => {
       { id: "waiting" },
     ]);
     const call = RawJson.of({ response: completion(), server: { model: "m", version: 3 } });
+    const figures = {
+      httpStatus: 200,
+      latencyMs: 1,
+      promptTokens: 2,
+      completionTokens: 1,
+      lacksTokenIds: false,
+    };
     await store.write(() =>
-      ["good", "@spoiled"].map((id) => store.events.append(id, "0", "model_request", call)),
+      ["good", "@spoiled"].map((id) => store.events.appendCall(id, "0", call, figures)),
     );
 
     const lines = (await ask("export")).stdout.trimEnd().split("\n");
@@ -72,7 +79,7 @@ describe.each(["a state folder", "a gateway"])("on %s", (source) => {
       expect.stringContaining("@spoiled"),
     ]);
     expect(parse((await ask("export", "--format", "csv")).stdout, { columns: true })).toMatchObject([
-      { rollout_id: "good", reward: "-0.5", output: `'${HOSTILE}` },
+      { rollout_id: "good", calls: "1", reward: "-0.5", output: `'${HOSTILE}` },
       { rollout_id: "'@spoiled", reward: "" },
     ]);
     expect(JSON.parse((await ask("export", "--format", "triplets")).stdout)).toMatchObject({
@@ -136,6 +143,25 @@ test("while a run is going, a rollout can be found, followed and cancelled, and 
   expect(await follower.result).toMatchObject({ status: 0, stdout: "first\nlast\n" });
   expect((await run.result).status).toBe(1);
 });
+
+test.for([
+  ["SIGINT", "failed"],
+  ["SIGKILL", "interrupted"],
+])(
+  "a run whose last rollout was stopped by %s is interrupted, and nothing waits for it",
+  async ([signal, status]) => {
+    const { folder: cwd, start: startRun, read } = project(numbered(1));
+    const run = startRun(sh("echo >>started; sleep 200"));
+    await expect.poll(() => read("started")).not.toBe("");
+    run.child.kill(signal);
+    await run.result;
+    const { runs, rollouts } = await json(["ps"], { cwd });
+    expect([runs, rollouts]).toMatchObject([[{ status: "interrupted" }], [{ status }]]);
+    expect((await reins(["logs", "-f", rollouts[0].id], { cwd })).status).toBe(0);
+    const cancelled = await reins(["cancel", "--wait", "1h", rollouts[0].id], { cwd });
+    expect(cancelled.status).toBe(signal === "SIGKILL" ? 1 : 0);
+  },
+);
 
 test("prune removes a finished run with its logs, and keeps launch history and an interrupted run", async () => {
   const { folder: cwd, run, start: startRun, read } = project(numbered(2));

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { Overview, RunDetail, RunSummary } from "../../src/rollout/inspection.js";
-import { formatReward, runStatus, SILENT_AFTER_SECONDS } from "../../src/rollout/wording.js";
+import { formatReward, SILENT_AFTER_SECONDS } from "../../src/rollout/wording.js";
 import { linkTo, type Place } from "../location.js";
 import { Progress, Shares } from "../parts/bars.js";
 import { ago, Badge, Card, duration, Empty, Facts, NONE, number, RolloutLink } from "../parts/basics.js";
@@ -59,7 +59,7 @@ function Run({
     <>
       <div class="title">
         <h1>{run.created_at === null ? "Gateway queue" : run.name}</h1>
-        <Badge state={runStatus(run)} />
+        <Badge state={run.status} />
         <nav class="segments" aria-label="Time shown">
           {Object.entries(WINDOWS).map(([label, seconds]) => (
             <a
@@ -80,7 +80,9 @@ function Run({
                 {number(run.succeeded + run.failed)} <small>of {number(run.total)}</small>
               </>
             ),
-            Running: <a href={rollouts({ state: "running" })}>{number(run.running)}</a>,
+            [run.status === "interrupted" ? "Left unsettled" : "Running"]: (
+              <a href={rollouts({ state: "running" })}>{number(run.running)}</a>
+            ),
             Failed: (
               <a href={rollouts({ state: "failed" })} class={run.failed > 0 ? "text-bad" : undefined}>
                 {number(run.failed)}{" "}
@@ -199,7 +201,7 @@ const Runs = ({ runs, selected }: { runs: RunSummary[]; selected: RunSummary | u
       isSelected={(run) => run === selected}
       columns={[
         { title: "Run", cell: ({ name }) => <a href={linkTo("", { run: name })}>{name}</a> },
-        { title: "Status", cell: (run) => <Badge state={runStatus(run)} /> },
+        { title: "Status", cell: (run) => <Badge state={run.status} /> },
         { title: "Progress", kind: "fill", cell: (run) => <Progress run={run} /> },
         {
           title: "Finished",

@@ -14,14 +14,13 @@ import { Timeline } from "../parts/timeline.js";
 
 const STEPS_SHOWN_MAX = 1000;
 
-export function RolloutView({ id, log, now }: { id: string; log: string | undefined; now: number }): VNode {
+export function RolloutView({ id, log }: { id: string; log: string | undefined }): VNode {
   const detail = useLive<RolloutDetail>(id, { load: (known) => get(rolloutPath(known?.id ?? id)) });
   if (detail.data)
     return (
       <Rollout
         rollout={detail.data}
         log={log}
-        now={now}
         refresh={detail.refresh}
         isDeleted={detail.error?.status === 404}
       />
@@ -44,12 +43,11 @@ export function RolloutView({ id, log, now }: { id: string; log: string | undefi
 interface RolloutProps {
   rollout: RolloutDetail;
   log: string | undefined;
-  now: number;
   isDeleted: boolean;
   refresh(): void;
 }
 
-function Rollout({ rollout, log, now, isDeleted, refresh }: RolloutProps): VNode {
+function Rollout({ rollout, log, isDeleted, refresh }: RolloutProps): VNode {
   const { id, state, outcome, activity, stopped, details } = rollout;
   const history = useLive<StepPage & { hasGrown: boolean }>(id, {
     async load(known) {
@@ -69,7 +67,7 @@ function Rollout({ rollout, log, now, isDeleted, refresh }: RolloutProps): VNode
         <a href={linkTo("rollouts", { run: rollout.run })}>{rollout.run}</a>
         <span class="muted">/</span>
         <h1 class="id">{id}</h1>
-        <Badge state={isDeleted ? "deleted" : rollout.is_cancelling ? "stopping" : state} />
+        <Badge state={isDeleted ? "deleted" : rollout.status} />
         {!isTerminal(state) && !rollout.is_cancelling && !isDeleted && <Action label="Cancel" act={cancel} />}
       </div>
       <section class="card headline" aria-label="Outcome">
@@ -83,11 +81,7 @@ function Rollout({ rollout, log, now, isDeleted, refresh }: RolloutProps): VNode
         <Facts
           facts={{
             Reward: formatReward(isTerminal(state) ? rollout.reward : activity.reward) ?? NONE,
-            Duration: duration(
-              state === "running" && rollout.started_at
-                ? (now - rollout.started_at) * 1000
-                : rollout.duration_ms,
-            ),
+            Duration: duration(rollout.elapsed_ms),
             "CPU time": duration(outcome?.cpu_ms),
             "Peak memory": outcome?.peak_memory_bytes == null ? NONE : formatBytes(outcome.peak_memory_bytes),
             Tokens: activity.calls > 0 && (

@@ -150,12 +150,7 @@ function SearchBox({ text = "", onSearch }: { text?: string; onSearch(text: stri
 const columns = (now: number): Column<RolloutSummary>[] => [
   { title: "Rollout", cell: ({ id }) => <RolloutLink id={id} /> },
   { title: "Task", kind: "number", cell: ({ index }) => index ?? NONE },
-  {
-    title: "State",
-    cell: (row) => (
-      <Badge state={row.is_unconfirmed ? "unconfirmed" : row.is_cancelling ? "stopping" : row.state} />
-    ),
-  },
+  { title: "Status", cell: ({ status }) => <Badge state={status} /> },
   { title: "Cause", cell: ({ cause }) => cause ?? NONE },
   {
     title: "Error or input",
@@ -163,12 +158,7 @@ const columns = (now: number): Column<RolloutSummary>[] => [
     cell: ({ error, input_preview }) => error ?? <span class="muted">{input_preview}</span>,
   },
   { title: "Reward", kind: "number", cell: ({ reward }) => formatReward(reward) ?? NONE },
-  {
-    title: "Duration",
-    kind: "number",
-    cell: (row) =>
-      duration(row.state === "running" && row.started_at ? (now - row.started_at) * 1000 : row.duration_ms),
-  },
+  { title: "Duration", kind: "number", cell: ({ elapsed_ms }) => duration(elapsed_ms) },
   {
     title: "Changed",
     kind: "number",

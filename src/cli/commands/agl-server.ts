@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { addServeOptions, type ServeFlags, serve } from "../serve.js";
+import { addServeOptions, type ServeFlags, serve } from "../serve/serve.js";
 
 export function define(command: Command): void {
   addServeOptions(command)

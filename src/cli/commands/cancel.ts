@@ -1,13 +1,11 @@
 import type { Command } from "commander";
+import { whenStopped } from "../../inspect/following.js";
 import type { Inspection } from "../../rollout/inspection.js";
 import { inPlainWords, shortId } from "../../rollout/wording.js";
-import { pause } from "../../scope/deadline.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { print } from "../output.js";
 import { printableLine } from "../printable.js";
 import { parseDuration } from "../quantities.js";
-
-const CHECK_EVERY_MS = 100;
 
 export function define(command: Command): void {
   command
@@ -32,13 +30,8 @@ async function cancel(inspection: Inspection, id: string, waitMs: number): Promi
   const say = (words: string): Promise<void> => print(`${printableLine(shortId(id))}: ${words}\n`);
   const result = await inspection.cancel(id);
   if (result === "finished" || result === "gone") return say("It had already ended.");
-  for (const deadline = performance.now() + waitMs; ; await pause(CHECK_EVERY_MS)) {
-    const rollout = await inspection.detail(id).catch((error: { code?: string }) => {
-      if (error.code !== "REINS_BAD_INPUT") throw error;
-    });
-    if (rollout?.id !== id) return say("It ended, and its trainer has already deleted it.");
-    if (rollout.state === "running" && performance.now() < deadline) continue;
-    if (waitMs > 0 && (rollout.state === "running" || rollout.is_unconfirmed)) process.exitCode = 1;
-    return say(inPlainWords(rollout));
-  }
+  const rollout = await whenStopped(inspection, id, waitMs);
+  if (!rollout) return say("It ended, and its trainer has already deleted it.");
+  if (waitMs > 0 && (rollout.state === "running" || rollout.is_unconfirmed)) process.exitCode = 1;
+  return say(inPlainWords(rollout));
 }

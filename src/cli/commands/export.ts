@@ -7,7 +7,7 @@ export function define(command: Command): void {
   command
     .description("print a run's finished rollouts, or their token-level triplets for training")
     .option("--run <name>", "which run (default: the current one)")
-    .addOption(new Option("--format <format>").choices(EXPORT_FORMATS).default("jsonl"));
+    .addOption(new Option("--format <format>", "what to print").choices(EXPORT_FORMATS).default("jsonl"));
   addSourceOptions(command)
     .addHelpText("after", "\nExample:\n  reins export --run gsm8k-1 --format csv > results.csv")
     .action(({ run, format }: ExportQuery) =>

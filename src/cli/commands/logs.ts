@@ -1,12 +1,10 @@
 import { StringDecoder } from "node:string_decoder";
 import { type Command, Option } from "commander";
+import { logParts } from "../../inspect/following.js";
 import { type Inspection, LOG_NAMES, type LogName } from "../../rollout/inspection.js";
-import { pause } from "../../scope/deadline.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { print } from "../output.js";
 import { printable } from "../printable.js";
-
-const FOLLOW_EVERY_MS = 200;
 
 export function define(command: Command): void {
   command
@@ -38,14 +36,8 @@ async function copyLog(
   follows: boolean,
 ): Promise<void> {
   const decoder = new StringDecoder();
-  for (let offset = 0; ; ) {
-    const chunk = await inspection.log(id, name, offset);
-    const bytes = Buffer.from(chunk.base64, "base64");
-    if (chunk.is_tail && offset === 0)
-      await print(`reins: Only the end of ${name} is kept here.\n`, process.stderr);
+  for await (const { bytes, isTail } of logParts(inspection, id, name, follows)) {
+    if (isTail) await print(`reins: Only the end of ${name} is kept here.\n`, process.stderr);
     await print(stream.isTTY ? printable(decoder.write(bytes)) : bytes, stream);
-    offset = chunk.next_offset;
-    if (chunk.is_complete || (bytes.length === 0 && !follows)) return;
-    if (bytes.length === 0) await pause(FOLLOW_EVERY_MS);
   }
 }

@@ -1,5 +1,6 @@
 import { type Command, Option } from "commander";
-import { type Inspection, type ListQuery, type RolloutSummary, SORTS } from "../../rollout/inspection.js";
+import { firstRollouts } from "../../inspect/following.js";
+import { type Inspection, type ListQuery, SORTS } from "../../rollout/inspection.js";
 import { STATES, type State } from "../../rollout/states.js";
 import { counted } from "../../rollout/wording.js";
 import { CAUSES } from "../../tree/outcome.js";
@@ -17,8 +18,6 @@ interface PsFlags extends Pick<ListQuery, "run" | "cause" | "search" | "sort" | 
 }
 
 const RUNS_SHOWN_MAX = 10;
-const PAGE_LENGTH_MAX = 1000;
-const MOST_TELLING_FIRST: State[] = ["running", "failed", "succeeded", "queuing"];
 
 export function define(command: Command): void {
   command
@@ -28,7 +27,7 @@ export function define(command: Command): void {
     .addOption(new Option("--cause <cause>", "only those that ended this way").choices(CAUSES))
     .option("--unconfirmed", "only those whose cleanup was not confirmed")
     .option("--search <text>", "only those with this in their input or error, or starting their id")
-    .addOption(new Option("--sort <order>").choices(SORTS))
+    .addOption(new Option("--sort <order>", "list them in this order").choices(SORTS))
     .option("-n, --limit <count>", "how many to list", parseCount(1, 100_000), 20)
     .option("--json", "print JSON");
   addSourceOptions(command)
@@ -40,24 +39,8 @@ async function ps(inspection: Inspection, flags: PsFlags): Promise<void> {
   const { cause, search, sort, unconfirmed, only, limit } = flags;
   const overview = await inspection.overview({ run: flags.run, window: 0 });
   const run = overview.selected?.name;
-  const rollouts: RolloutSummary[] = [];
-  for (const state of only || sort || search ? [only] : MOST_TELLING_FIRST) {
-    for (let cursor: string | null | undefined; run && cursor !== null && rollouts.length < limit; ) {
-      const wanted = Math.min(limit - rollouts.length, PAGE_LENGTH_MAX);
-      const page = await inspection.list({
-        run,
-        state,
-        cause,
-        search,
-        sort,
-        unconfirmed,
-        cursor,
-        limit: wanted,
-      });
-      rollouts.push(...page.items.slice(0, wanted));
-      cursor = page.cursor;
-    }
-  }
+  const query = { run, state: only, cause, search, sort, unconfirmed, limit };
+  const rollouts = run === undefined ? [] : await firstRollouts(inspection, query);
   if (flags.json) return printJson({ runs: overview.runs, unconfirmed: overview.unconfirmed, rollouts });
   if (overview.runs.length === 0) return print("There are no rollouts yet.\n", process.stderr);
 
@@ -72,9 +55,7 @@ async function ps(inspection: Inspection, flags: PsFlags): Promise<void> {
     parts.push(`${painted("red", printableLine(warning, 1000))}\n`);
   }
   parts.push(
-    rollouts.length > 0
-      ? rolloutsTable(rollouts, overview.now)
-      : `No rollout of ${printableLine(run ?? "it")} matches.\n`,
+    rollouts.length > 0 ? rolloutsTable(rollouts) : `No rollout of ${printableLine(run ?? "it")} matches.\n`,
   );
   await print(parts.join("\n"));
 }

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { addServeOptions, type ServeFlags, serve } from "../serve.js";
+import { addServeOptions, type ServeFlags, serve } from "../serve/serve.js";
 
 const HELP = `
 The model servers' own key, if they need one, comes from REINS_MODEL_KEY.

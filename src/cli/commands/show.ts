@@ -33,7 +33,7 @@ async function describe(inspection: Inspection, rollout: RolloutDetail): Promise
   const facts = {
     Rollout: rollout.id,
     Run: index === null ? rollout.run : `${rollout.run}: task ${index}, sample ${sample}, try ${rollout.try}`,
-    State: rollout.fault ? `${rollout.state}, by the ${rollout.fault}` : rollout.state,
+    State: rollout.fault ? `${rollout.state}, by the ${rollout.fault}` : rollout.status,
     Outcome: inPlainWords(rollout),
     Error: rollout.error,
     Reward: formatReward(rollout.reward ?? (rollout.finished_at ? null : activity.reward)),

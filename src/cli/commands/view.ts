@@ -27,7 +27,7 @@ export function define(command: Command): void {
     .addOption(stateOption())
     .option("--port <port>", "0 takes any free one", parseCount(0, 65_535), 7575)
     .option("--host <address>", "where to listen; beyond loopback it needs a key", "127.0.0.1")
-    .addOption(keyOption())
+    .addOption(keyOption("the key that the dashboard asks for"))
     .addHelpText("after", "\nExample:\n  reins view --state .reins")
     .action(view);
 }

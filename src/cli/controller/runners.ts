@@ -27,6 +27,19 @@ export interface RunnerFlags extends AcpFlags, LimitFlags, LogFlags, ScriptFlags
   sharedKey?: boolean;
 }
 
+/** A Job's template says these things for itself. */
+const LOCAL_ONLY = [
+  "agent",
+  "acpAgent",
+  "timeout",
+  "grace",
+  "memory",
+  "maxProcesses",
+  "setup",
+  "check",
+  "teardown",
+] as const;
+
 /** A runner that is known to work, and what the controller must know of it. */
 export interface RunnerChoice {
   type: "local" | "k8s";
@@ -40,8 +53,11 @@ export async function chooseRunner(settings: ControllerSettings, flags: RunnerFl
   const namesAgents = (flags.agent ?? flags.acpAgent) !== undefined;
   const { runner_type = namesAgents ? "local" : "k8s" } = settings;
   if (runner_type === "local") return chooseLocal(settings, flags);
-  if (namesAgents)
-    throw new BadInputError("Named agents run on this machine, so they need runner_type=local.");
+  if (LOCAL_ONLY.some((name) => flags[name] !== undefined)) {
+    throw new BadInputError(
+      "Named agents, limits and scripts are for this machine, so they need runner_type=local.",
+    );
+  }
   return chooseKubernetes(settings, flags);
 }
 

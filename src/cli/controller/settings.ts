@@ -1,10 +1,15 @@
 import { z } from "zod";
 import { lenient } from "../../rollout/fields.js";
 import { JOB_DEFAULTS } from "../../runners/kubernetes/defaults.js";
+import { DURATION_HINT, millisecondsIn } from "../quantities.js";
 import type { SettingValues } from "../settings.js";
 
 const url = z.url({ protocol: /^https?$/, error: "Give a URL such as http://localhost:8080" });
-const seconds = lenient(z.number().positive());
+const seconds = z
+  .string()
+  .transform((text) => millisecondsIn(text) / 1000)
+  .pipe(z.number(DURATION_HINT));
+const interval = seconds.pipe(z.number().positive());
 
 export const SETTINGS = {
   runner_type: {
@@ -35,9 +40,9 @@ export const SETTINGS = {
     schema: lenient(z.int().min(1)).default(50),
   },
   "local_runner.poll_interval": {
-    flag: "--poll-interval <seconds>",
+    flag: "--poll-interval <duration>",
     help: "for a server that cannot push work",
-    schema: seconds.default(10),
+    schema: interval.default(10),
   },
   "k8s_runner.namespace": {
     flag: "--namespace <name>",
@@ -45,9 +50,9 @@ export const SETTINGS = {
     schema: z.string().min(1).default(JOB_DEFAULTS.namespace),
   },
   "k8s_runner.ttl_after_finished": {
-    flag: "--job-ttl <seconds>",
+    flag: "--job-ttl <duration>",
     help: "how long a finished Job stays",
-    schema: lenient(z.int().min(0)).default(JOB_DEFAULTS.ttlSeconds),
+    schema: seconds.transform(Math.ceil).default(JOB_DEFAULTS.ttlSeconds),
   },
   "k8s_runner.max_jobs_per_minute": {
     flag: "--max-jobs-per-minute <count>",
@@ -60,9 +65,9 @@ export const SETTINGS = {
     schema: lenient(z.int().min(1)).default(10_000),
   },
   "k8s_runner.poll_interval": {
-    flag: "--k8s-poll-interval <seconds>",
-    help: "for a server that cannot push work",
-    schema: seconds.default(5),
+    flag: "--k8s-poll-interval <duration>",
+    help: "the same as --poll-interval, for Kubernetes",
+    schema: interval.default(5),
   },
 };
 

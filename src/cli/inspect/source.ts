@@ -15,7 +15,7 @@ export const addSourceOptions = (command: Command): Command =>
 export function openExistingStore(folder: string): Store {
   if (existsSync(join(folder, DATABASE_FILE))) return new Store(folder);
   throw new BadInputError(
-    `There is no Reins state in ${folder}. Name its folder with --state, or a gateway with --url.`,
+    `There is no Reins state in ${folder}. Start a run here, or name another folder with --state.`,
   );
 }
 

@@ -1,20 +1,26 @@
 import type { RolloutSummary, RunSummary } from "../../rollout/inspection.js";
-import { formatDuration, formatReward, runStatus, shortId } from "../../rollout/wording.js";
+import { formatDuration, formatReward, shortId } from "../../rollout/wording.js";
 import { type Colour, table } from "../table.js";
 
-const STATE_COLOURS: Record<string, Colour> = {
+const STATUS_COLOURS: Record<string, Colour> = {
   running: "cyan",
   succeeded: "green",
   failed: "red",
+  unconfirmed: "red",
+  stopping: "yellow",
   interrupted: "yellow",
 };
 
 export const runsTable = (runs: readonly RunSummary[]): string =>
   table(runs, [
     { title: "RUN", value: (run) => run.name },
-    { title: "STATUS", value: runStatus, colour: (run) => STATE_COLOURS[runStatus(run)] },
+    { title: "STATUS", value: (run) => run.status, colour: (run) => STATUS_COLOURS[run.status] },
     { title: "DONE", value: (run) => `${run.succeeded + run.failed}/${run.total}`, isNumeric: true },
-    { title: "RUNNING", value: (run) => run.running, isNumeric: true },
+    {
+      title: "RUNNING",
+      value: (run) => (run.status === "interrupted" ? null : run.running),
+      isNumeric: true,
+    },
     {
       title: "FAILED",
       value: (run) => run.failed,
@@ -29,23 +35,18 @@ export const runsTable = (runs: readonly RunSummary[]): string =>
     },
   ]);
 
-function timeOf({ duration_ms, state, started_at }: RolloutSummary, now: number): string | null {
-  const ms = state === "running" && started_at ? (now - started_at) * 1000 : duration_ms;
-  return ms === null ? null : formatDuration(Math.max(ms, 0));
-}
-
-export const rolloutsTable = (rollouts: readonly RolloutSummary[], now: number): string =>
+export const rolloutsTable = (rollouts: readonly RolloutSummary[]): string =>
   table(rollouts, [
     { title: "ID", value: ({ id }) => shortId(id) },
     { title: "TASK", value: ({ index }) => index, isNumeric: true },
-    {
-      title: "STATE",
-      value: ({ state, is_cancelling }) => (is_cancelling ? "stopping" : state),
-      colour: ({ state }) => STATE_COLOURS[state],
-    },
+    { title: "STATUS", value: ({ status }) => status, colour: ({ status }) => STATUS_COLOURS[status] },
     { title: "CAUSE", value: ({ cause }) => cause },
     { title: "REWARD", value: ({ reward }) => formatReward(reward), isNumeric: true },
-    { title: "TIME", value: (rollout) => timeOf(rollout, now), isNumeric: true },
+    {
+      title: "TIME",
+      value: ({ elapsed_ms }) => (elapsed_ms === null ? null : formatDuration(elapsed_ms)),
+      isNumeric: true,
+    },
     {
       title: "ERROR OR INPUT",
       value: ({ error, input_preview }) => error ?? input_preview,

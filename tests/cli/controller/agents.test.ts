@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { parseNamedCommand } from "../../../src/cli/named-commands.js";
+import { reins } from "../../support/cli.js";
 import { clientsOf, startTestGateway } from "../../support/gateway.js";
 import { lacksTool } from "../../support/requires.js";
 import { rig } from "./rig.js";
@@ -81,6 +82,18 @@ test("without a working keeper, the controller exits before its first request", 
   const { startController, relay, path } = await rig();
   const { status } = await startController([], { REINS_KEEPER: path("absent") }).result;
   expect([status, relay.requests]).toEqual([125, []]);
+});
+
+test("a poll interval is a duration like any other", async () => {
+  const { output } = (await rig("polled")).startController(["local_runner.poll_interval=2m"]);
+  await expect.poll(() => output.stderr).toContain("polling every 120 s");
+});
+
+test("a check is refused where it would never run", async () => {
+  expect(await reins(["controller", "runner_type=k8s", "--check", "true"])).toMatchObject({
+    status: 2,
+    stderr: expect.stringContaining("need runner_type=local"),
+  });
 });
 
 test("a controller waits for a server that is not there yet, and can be stopped meanwhile", async () => {

@@ -1,66 +1,23 @@
 import type { Command } from "commander";
-import { z } from "zod";
-import { type Gateway, startGateway } from "../gateway/gateway.js";
-import { isLoopbackName } from "../gateway/http/access.js";
-import type { ProxySettings } from "../gateway/proxy/proxy.js";
-import { type Recovery, takeQueue } from "../gateway/queue.js";
-import { sessionRoutes } from "../gateway/routes/sessions.js";
-import { dashboardRoutes } from "../inspect/dashboard.js";
-import { Inspector } from "../inspect/inspector.js";
-import { metricsRoute } from "../inspect/metrics.js";
-import { pruneRoute, viewingRoutes } from "../inspect/routes.js";
-import { BadInputError } from "../rollout/bad-input.js";
-import { lenient, lenientBoolean } from "../rollout/fields.js";
-import { counted } from "../rollout/wording.js";
-import { Scope } from "../scope/scope.js";
-import { shutdown } from "../scope/shutdown.js";
-import { Store } from "../store/store.js";
-import { addSessionFlags, hostSessions, type SessionFlags } from "./acp/serve-sessions.js";
-import { watchInterruption } from "./interruption.js";
-import { createLog } from "./log.js";
-import { addSettings, readSettings, type SettingValues } from "./settings.js";
-import { stateOption } from "./state-flag.js";
-
-const temperature = lenient(z.number().min(0));
-
-const SETTINGS = {
-  host: {
-    flag: "--host <address>",
-    help: "where to listen: by default loopback, or every interface if there is a key",
-    schema: z.string().min(1).optional(),
-  },
-  port: {
-    flag: "--port <port>",
-    help: "0 takes any free one",
-    schema: lenient(z.int().min(0).max(65_535)).default(8080),
-  },
-  key: {
-    flag: "--key <key>",
-    help: "the master key; empty for none",
-    schema: z.string().default(""),
-    env: "REINS_KEY",
-  },
-  "default_proxy.model_name": {
-    flag: "--model <name>",
-    help: "the registered model that answers agents",
-    schema: z.string().min(1).default("Qwen/Qwen2.5-7B-Instruct"),
-  },
-  "default_proxy.include_log_probs": {
-    flag: "--include-log-probs <boolean>",
-    help: "ask for log probabilities when training",
-    schema: lenientBoolean.default(true),
-  },
-  "default_proxy.train.temperature": {
-    flag: "--train-temperature <number>",
-    help: "for training rollouts",
-    schema: temperature.default(1),
-  },
-  "default_proxy.val.temperature": {
-    flag: "--val-temperature <number>",
-    help: "for validation rollouts",
-    schema: temperature.default(0.7),
-  },
-};
+import { type Gateway, startGateway } from "../../gateway/gateway.js";
+import { isLoopbackName } from "../../gateway/http/access.js";
+import { type Recovery, takeQueue } from "../../gateway/queue.js";
+import { sessionRoutes } from "../../gateway/routes/sessions.js";
+import { dashboardRoutes } from "../../inspect/dashboard.js";
+import { Inspector } from "../../inspect/inspector.js";
+import { metricsRoute } from "../../inspect/metrics.js";
+import { pruneRoute, viewingRoutes } from "../../inspect/routes.js";
+import { BadInputError } from "../../rollout/bad-input.js";
+import { counted } from "../../rollout/wording.js";
+import { Scope } from "../../scope/scope.js";
+import { shutdown } from "../../scope/shutdown.js";
+import { Store } from "../../store/store.js";
+import { addSessionFlags, hostSessions, type SessionFlags } from "../acp/serve-sessions.js";
+import { watchInterruption } from "../interruption.js";
+import { createLog } from "../log.js";
+import { addSettings, readSettings } from "../settings.js";
+import { stateOption } from "../state-flag.js";
+import { proxyFrom, SETTINGS } from "./settings.js";
 
 export interface ServeFlags extends SessionFlags {
   state: string;
@@ -117,20 +74,6 @@ export async function serve(command: Command, flags: ServeFlags): Promise<void> 
     await shutdown(scope, { skip: interruption.second });
   }
   process.exitCode = interruption.exitStatus();
-}
-
-function proxyFrom(settings: SettingValues<typeof SETTINGS>): ProxySettings {
-  return {
-    modelName: settings["default_proxy.model_name"],
-    modelKey: process.env.REINS_MODEL_KEY,
-    training: {
-      includeLogProbs: settings["default_proxy.include_log_probs"],
-      temperature: {
-        train: settings["default_proxy.train.temperature"],
-        val: settings["default_proxy.val.temperature"],
-      },
-    },
-  };
 }
 
 function describe({ queuing, running, modelServers, cancelled, isPaused }: Recovery): string {
