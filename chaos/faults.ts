@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Chance } from "./chance.js";
 import type { Network } from "./network.js";
-import { type Daemon, killKeeper } from "./processes.js";
+import { type Daemon, KeeperKiller } from "./processes.js";
 
 export const LEASE_MS = 4000;
 
@@ -39,13 +39,18 @@ export class Faults {
     await Promise.all([
       repeat(300, () => this.#restart(gateway, "gateway killed", "SIGKILL", 300)),
       repeat(60, () => this.#disrupt(network)),
-      ...controllers.flatMap((controller) => [
-        repeat(400, () => this.#harm(controller)),
-        repeat(60, async () => {
-          if (controller.pid && killKeeper(controller.pid, (pids) => this.chance.pick(pids)))
-            this.#note("keeper killed", controller);
-        }),
-      ]),
+      ...controllers.flatMap((controller) => {
+        const killer = new KeeperKiller(controller);
+        return [
+          repeat(400, () => this.#harm(controller)),
+          repeat(60, async () => {
+            if (killer.killKeeper((pids) => this.chance.pick(pids))) this.#note("keeper killed", controller);
+          }),
+          repeat(150, async () => {
+            if (killer.killServer()) this.#note("fork server killed", controller);
+          }),
+        ];
+      }),
     ]);
   }
 

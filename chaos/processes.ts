@@ -63,15 +63,41 @@ function readProc(pid: number | string, file: string): string {
 const childrenOf = (pid: number): number[] =>
   readProc(pid, `task/${pid}/children`).split(" ").filter(Boolean).map(Number);
 
-/** Kills one of a controller's keepers, which are the children of its fork server. False if it has none. */
-export function killKeeper(controller: number, pick: (pids: number[]) => number): boolean {
-  const keepers = childrenOf(controller).flatMap(childrenOf);
-  if (keepers.length === 0) return false;
+/** For a pid read an instant ago below this run's own child, which leaves no time for it to be used again. */
+function kill(pid: number): boolean {
   try {
-    // Read an instant ago from this run's own child, which leaves no time for the number to be used again.
-    return process.kill(pick(keepers), "SIGKILL");
+    return process.kill(pid, "SIGKILL");
   } catch {
     return false;
+  }
+}
+
+/** Kills a controller's keepers and its fork server, which is their parent. Each returns false if it could not. */
+export class KeeperKiller {
+  #lastKilled = 0;
+
+  constructor(private readonly controller: Daemon) {}
+
+  killKeeper(pick: (pids: number[]) => number): boolean {
+    const keepers = this.#servers().flatMap(childrenOf);
+    if (keepers.length === 0) return false;
+    this.#lastKilled = pick(keepers);
+    return kill(this.#lastKilled);
+  }
+
+  /** Never while it is clearing up after a killed keeper: the death of both is outside the promise. */
+  killServer(): boolean {
+    const [server] = this.#servers();
+    if (server === undefined || readProc(this.#lastKilled, "stat") !== "") return false;
+    const children = childrenOf(server);
+    const hasOrphans = children.some((pid) => readProc(pid, "comm") !== readProc(server, "comm"));
+    // A list that changes while it is read can lack an entry.
+    return !hasOrphans && String(children) === String(childrenOf(server)) && kill(server);
+  }
+
+  #servers(): number[] {
+    const { pid } = this.controller;
+    return pid === undefined ? [] : childrenOf(pid);
   }
 }
 
