@@ -14,7 +14,7 @@ export const Progress = ({ run }: { run: RunSummary }): VNode => (
   >
     <span class="good" style={{ width: percent(run.succeeded, run.total) }} />
     <span class="bad" style={{ width: percent(run.failed, run.total) }} />
-    <span class="active" style={{ width: percent(run.running, run.total) }} />
+    <span class={run.is_live ? "active" : "warn"} style={{ width: percent(run.running, run.total) }} />
   </div>
 );
 

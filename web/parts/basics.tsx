@@ -27,10 +27,10 @@ export const number = (value: number): string => value.toLocaleString("en-US");
 export const duration = (ms: number | null | undefined): string =>
   ms == null ? NONE : formatDuration(Math.max(ms, 0));
 export const clockTime = (seconds: number): string => new Date(seconds * 1000).toLocaleTimeString("en-GB");
+export const wholeSeconds = (seconds: number): string =>
+  duration(Math.round(seconds) * 1000).replace(".0s", "s");
 export const ago = (seconds: number, now: number): string =>
-  now - seconds < 2
-    ? "just now"
-    : `${formatDuration(Math.round(now - seconds) * 1000).replace(".0s", "s")} ago`;
+  now - seconds < 2 ? "just now" : `${wholeSeconds(now - seconds)} ago`;
 
 export const Badge = ({ state }: { state: string }): VNode => (
   <span class={`badge ${TONES[state] ?? ""}`}>{state.replace("-", " ")}</span>

@@ -72,7 +72,7 @@ function Canvas({
     const options: UPlot.Options = {
       width: element.clientWidth,
       height: HEIGHT,
-      padding: [8, 24, 0, 0],
+      padding: [8, 32, 0, 0],
       legend: { show: false },
       cursor: { y: false, drag: { x: false } },
       hooks: { setCursor: [({ cursor }) => onPoint(cursor.idx ?? null)] },

@@ -3,7 +3,18 @@ import type { Overview, RunDetail, RunSummary } from "../../src/rollout/inspecti
 import { formatReward, SILENT_AFTER_SECONDS } from "../../src/rollout/wording.js";
 import { linkTo, type Place } from "../location.js";
 import { Progress, Shares } from "../parts/bars.js";
-import { ago, Badge, Card, duration, Empty, Facts, NONE, number, RolloutLink } from "../parts/basics.js";
+import {
+  ago,
+  Badge,
+  Card,
+  duration,
+  Empty,
+  Facts,
+  NONE,
+  number,
+  RolloutLink,
+  wholeSeconds,
+} from "../parts/basics.js";
 import { Plot } from "../parts/plot.js";
 import { Table } from "../parts/table.js";
 
@@ -11,7 +22,7 @@ const WINDOWS = { "5 min": "300", "1 hour": "3600", "1 day": "86400", All: undef
 
 const rounded = (value: number): string => formatReward(Number(value.toPrecision(3))) ?? NONE;
 const timeLeft = ({ seconds_left }: RunSummary): string =>
-  duration(seconds_left && Math.ceil(seconds_left) * 1000);
+  seconds_left ? wholeSeconds(Math.ceil(seconds_left)) : NONE;
 
 export function OverviewView({ overview, place }: { overview: Overview; place: Place }): VNode {
   const { selected, runs } = overview;
@@ -73,6 +84,11 @@ function Run({
         </nav>
       </div>
       <section class="card headline" aria-label="Progress">
+        {run.status === "interrupted" && run.created_at !== null && (
+          <p class="notice">
+            To continue, run its command again with <code>--resume --name {run.name}</code>
+          </p>
+        )}
         <Facts
           facts={{
             Finished: (
@@ -80,7 +96,7 @@ function Run({
                 {number(run.succeeded + run.failed)} <small>of {number(run.total)}</small>
               </>
             ),
-            [run.status === "interrupted" ? "Left unsettled" : "Running"]: (
+            [run.status === "interrupted" ? "Interrupted" : "Running"]: (
               <a href={rollouts({ state: "running" })}>{number(run.running)}</a>
             ),
             Failed: (

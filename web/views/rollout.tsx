@@ -84,7 +84,7 @@ function Rollout({ rollout, log, isDeleted, refresh }: RolloutProps): VNode {
             Duration: duration(rollout.elapsed_ms),
             "CPU time": duration(outcome?.cpu_ms),
             "Peak memory": outcome?.peak_memory_bytes == null ? NONE : formatBytes(outcome.peak_memory_bytes),
-            Tokens: activity.calls > 0 && (
+            Tokens: activity.prompt_tokens + activity.completion_tokens > 0 && (
               <>
                 {number(activity.prompt_tokens)} <small>in</small> {number(activity.completion_tokens)}{" "}
                 <small>out</small>

@@ -40,7 +40,10 @@ async function search(query: Query, found: Found | undefined): Promise<Found> {
 
 export function RolloutsView({ overview, place }: { overview: Overview; place: Place }): VNode {
   const { selected, now } = overview;
-  const query: Place["query"] = { ...place.query, run: selected?.name };
+  const isQueue = overview.runs.find(({ name }) => name === selected?.name)?.created_at === null;
+  // A run queues everything at its start, so its newest rollouts are the ones with nothing to show.
+  const sort = isQueue ? "newest" : "oldest";
+  const query: Place["query"] = { sort, ...place.query, run: selected?.name };
   const linkWith = (changes: Query): string =>
     linkTo("rollouts", { ...query, cursor: undefined, ...changes });
   const list = useLive<Found>(JSON.stringify(query), {
@@ -107,14 +110,14 @@ export function RolloutsView({ overview, place }: { overview: Overview; place: P
           <Table
             rows={list.data.items}
             keyOf={({ id }) => id}
-            columns={columns(now).filter(({ title }) => title !== "Task" || query.run !== "queue")}
+            columns={columns(now).filter(({ title }) => title !== "Task" || !isQueue)}
           />
         )}
         {list.data?.isSearching && <Empty>Searching…</Empty>}
         {list.data?.items.length === 0 && !list.data.isSearching && (
           <Empty>
             {isFiltered ? "No rollout matches." : "There are none here."}{" "}
-            {query.run === "queue" && "A trainer deletes rollouts once it has read them."}
+            {isQueue && "A trainer deletes rollouts once it has read them."}
           </Empty>
         )}
       </section>
@@ -149,7 +152,16 @@ function SearchBox({ text = "", onSearch }: { text?: string; onSearch(text: stri
 
 const columns = (now: number): Column<RolloutSummary>[] => [
   { title: "Rollout", cell: ({ id }) => <RolloutLink id={id} /> },
-  { title: "Task", kind: "number", cell: ({ index }) => index ?? NONE },
+  {
+    title: "Task",
+    kind: "number",
+    cell: (row) => (
+      <>
+        {(row.try ?? 1) > 1 && <small class="muted">try {row.try} of </small>}
+        {row.index ?? NONE}
+      </>
+    ),
+  },
   { title: "Status", cell: ({ status }) => <Badge state={status} /> },
   { title: "Cause", cell: ({ cause }) => cause ?? NONE },
   {

@@ -45,7 +45,7 @@ function tally({ total, succeeded, agentFaults, infrastructureFaults, unfinished
 function usageText({ calls, failed_calls, prompt_tokens, completion_tokens }: ModelTally): string {
   const failed = failed_calls > 0 ? ` (${failed_calls} failed)` : "";
   const tokens = `${counted(prompt_tokens, "prompt token")}, ${counted(completion_tokens, "completion token")}`;
-  return `${counted(calls, "call")}${failed}, ${tokens}`;
+  return `${counted(calls, "call")}${failed}, ${prompt_tokens + completion_tokens > 0 ? tokens : "no tokens reported"}`;
 }
 
 function scoreRows({ reward, success, total }: Summary): Row[] {
