@@ -115,7 +115,9 @@ function shown(value: unknown): string {
 }
 
 function freeName(store: Store, { tasks_file }: Spec): string {
-  const stem = tasks_file === "-" ? "stdin" : basename(tasks_file).replace(/(?<=.)\..*/s, "");
+  const file = tasks_file === "-" ? "stdin" : basename(tasks_file).replace(/(?<=.)\..*/s, "");
+  // It will be typed into a shell.
+  const stem = file.match(/[\p{L}\p{M}\p{N}_]+/gu)?.join("-") ?? "run";
   let number = 1;
   while (store.runs.named(`${stem}-${number}`)) number++;
   return `${stem}-${number}`;

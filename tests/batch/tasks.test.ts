@@ -30,6 +30,7 @@ describe("the same tasks, saved in different ways", () => {
     ["misnamed", gzipSync(`[${ROWS.join(",")}]`)],
     ["t.csv", 'q,a\n"é, ""x""",1\ntwo,2\n'],
     ["T.CSV.GZ", gzipSync('\ufeffq , a\r\n\r\n"é, ""x""",1\r\n,\r\ntwo,2')],
+    ["t.csv", 'q, a\n"é, ""x""", "1"\ntwo, 2\n'],
     ["t.csv", 'q;a\n"é, ""x""";1\ntwo;2\n'],
     ["t.csv", 'sep=;\nq;a\n"é, ""x""";1\ntwo;2\n'],
     ["t.csv", ',q,a,\n0,"é, ""x""",1,\n1,two,2,\n'],
@@ -44,6 +45,10 @@ test("numbers and key order stay as they were written", async () => {
   const task = '{"id": 107505301260286111, "2": 1.0, "1": NaN}';
   expect(await read("t.jsonl", task)).toEqual([task]);
   expect(await read("t.json", `[${task}]`)).toEqual([task]);
+});
+
+test("a cell keeps its leading spaces, unless the header has them too", async () => {
+  expect(await read("t.csv", "a,b\n1,  x")).toEqual(['{"a":"1","b":"  x"}']);
 });
 
 test("lines that are arrays or bare values are tasks too", async () => {

@@ -40,7 +40,7 @@ export async function* splitTable(
   const isUsual = usualSeparator === "\t" && /^[^\r\n]*\t/.test(head);
   const delimiter = isUsual ? usualSeparator : (separatorIn(head) ?? usualSeparator);
   let header: Header | undefined;
-  for await (const row of rowsOf(chunks, delimiter, SEPARATOR_LINE.test(head) ? 2 : 1)) {
+  for await (const row of rowsOf(chunks, delimiter, head)) {
     if (row.cells.length > COLUMNS_MAX)
       throw new TaskFileError(`line ${row.line} has more than ${COLUMNS_MAX} cells`);
     if (header) yield { json: rowAsJson(header, row), line: row.line };
@@ -54,12 +54,16 @@ interface Row {
   line: number;
 }
 
+/** A header typed as `a, b, c` shows that such spaces are no part of a cell. */
+function isPadded(head: string, delimiter: string): boolean {
+  const [header = ""] = head.trimStart().split(/[\r\n]/, 1);
+  const [, ...laterNames] = header.split(delimiter);
+  return laterNames.length > 0 && laterNames.every((name) => name.startsWith(" "));
+}
+
 /** The rows that are not blank. */
-async function* rowsOf(
-  chunks: AsyncIterable<string>,
-  delimiter: string,
-  firstLine: number,
-): AsyncGenerator<Row> {
+async function* rowsOf(chunks: AsyncIterable<string>, delimiter: string, head: string): AsyncGenerator<Row> {
+  const firstLine = SEPARATOR_LINE.test(head) ? 2 : 1;
   // Kept as the parser goes, because it runs ahead of its reader and drops what it holds when it fails.
   let last = { lines: firstLine - 1, empty_lines: 0 };
   const lineOfNextRow = (now: Info): number => last.lines + 1 + now.empty_lines - last.empty_lines;
@@ -69,6 +73,7 @@ async function* rowsOf(
     from_line: firstLine,
     relax_column_count: true,
     skip_empty_lines: true,
+    ltrim: delimiter !== "\t" && isPadded(head, delimiter),
     // Most programs write tab-separated text without quoting, so there a stray quote is a character.
     relax_quotes: delimiter === "\t",
     max_record_size: TASK_BYTES_MAX,

@@ -134,6 +134,14 @@ describe("bad input gets one clear message and exit 2, and nothing runs", () => 
   });
 });
 
+test("a run is given a name that needs no quoting", async () => {
+  const { folder: cwd, write } = project([]);
+  write("my tasks (2).jsonl", "1");
+  expect((await reins(["run", "my tasks (2).jsonl", "--", "true"], { cwd })).stderr).toContain(
+    "Running my-tasks-2-1:",
+  );
+});
+
 test("an agent's option without a -- before it gets a hint", async () => {
   const { stderr } = await project(numbered(1)).run(["python", "-u", "agent.py"]);
   expect(stderr).toMatch(/^reins: unknown option '-u'\n.*put -- before/);
