@@ -1,13 +1,13 @@
 import { randomInt } from "node:crypto";
-import { readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { freePort } from "../bench/gateway/free-port.js";
 import { GatewayClient } from "../src/client/index.js";
 import { Store } from "../src/store/store.js";
 import { Chance } from "./chance.js";
+import { judgeAll } from "./evidence.js";
 import { Faults, LEASE_MS } from "./faults.js";
-import { violationIn } from "./judge.js";
 import { Network } from "./network.js";
 import { Daemon, rolloutsWithProcesses, startBystanders } from "./processes.js";
 import { Trainer } from "./trainer.js";
@@ -116,44 +116,4 @@ async function train(trainer: Trainer, onProgress: ChaosOptions["onProgress"]): 
     deadline = Date.now() + STALL_MS_MAX;
     onProgress?.(trainer.endings.size);
   }
-}
-
-/** Adds to `violations`, and returns the count of each cause. */
-function judgeAll(
-  store: Store,
-  trainer: Trainer,
-  faults: Faults,
-  recordsFile: string,
-  violations: Set<string>,
-): Map<string, number> {
-  const records = new Map<string, string[]>();
-  for (const [, id = "", record = ""] of readFileSync(recordsFile, "utf8").matchAll(/^(\d+) (.*)$/gm)) {
-    records.set(id, [...(records.get(id) ?? []), record]);
-  }
-  const causes = new Map<string, number>();
-  for (const [id, task] of trainer.tasks) {
-    const report = store.endings.reportOf(id);
-    const holder = store.database.get<{ controller: string | null }>(
-      "SELECT controller FROM rollouts WHERE id = ?",
-      id,
-    );
-    const evidence = {
-      task,
-      report,
-      records: records.get(id) ?? [],
-      firstSeenState: trainer.endings.get(id),
-      hasLostEvent: trainer.acknowledgedEvents.has(id) && [...store.events.of(id, "note")].length === 0,
-      // A controller's id ends in its pid.
-      faults: faults.suffered.get(Number(holder?.controller?.split("-").at(-1))) ?? new Set<string>(),
-    };
-    const violation = violationIn(evidence);
-    const { error, outcome } = report ?? {};
-    if (violation)
-      violations.add(
-        `${violation}: rollout ${id} ${JSON.stringify({ task, records: evidence.records, error, outcome })}`,
-      );
-    const cause = outcome?.cause ?? "none";
-    causes.set(cause, (causes.get(cause) ?? 0) + 1);
-  }
-  return causes;
 }
