@@ -71,8 +71,47 @@ describe.skipIf(lacks("Python with Jinja2 and PyYAML", python !== undefined))(
       ];
       expectSameAsPython(templates.map((template) => [template, input]));
     });
+
+    test("formats, concatenation and the order of keys give the same", () => {
+      const input =
+        '{"n":3,"f":2.0,"no":null,"ok":true,"s":"a wörld/x y&z\'s","l":["b",null,true,2.0],"o":{"z":2.0,"a":{"y":1,"b":[{"d":1,"c":2}]}}}';
+      const expressions = [
+        '"%s-%03d %r %s" % (input.s, input.n, input.s, input.no) ~ "%s" % input.l ~ "%(z)d%%" % input.o',
+        '"%.1f|%.2f|%5s|%-5s|%x|%+d|%06.1f|%.2s" % (2.25, 2.675, "a", "b", 255, 3, -2.5, "abc")',
+        '["%dMi" % (input.n * 2), input.n % 2, -7 % 3, 9 - 5 % 3 * 2, 2 * 7.5 % 4, 2 ** 3 % 5, input.s[1:-1]]',
+        '"{}-{} {{}}".format(input.f, input.no) ~ "{1}{0:03d}{a:>4}{a:*^6}{b:.1f}".format(1, 2, a="x", b=3)',
+        '["%s-%d" | format("a", 3), "%(a)s" | format(a=none), "ab" | center(5), "abc" | center(width=6)]',
+        "[input.s | wordcount, input.s | title, input.s | urlencode, {'k': input.s, 'n': none} | urlencode]",
+        "[2.5 | round, 3.5 | round | int, 2.675 | round(2), input.n | round, input.no | trim]",
+        'input.no ~ input.ok ~ input.f ~ input.absent ~ input.l ~ input.o ~ 1e-7 ~ input.n * 2 if input.n % 2 else ""',
+        '[input.l | join(","), input.o | join, input.o.a.b | join(attribute="c"), input.l | map("string") | list]',
+        "[input.o | list, input.o | first, input.o.keys() | list, input.o.values() | list]",
+      ];
+      const templates = [
+        ...expressions.map((expression) => `x: {{ (${expression}) | yaml_escape }}`),
+        "x: {% for k, v in input.o.items() if v %}{{ k }}{{ v | string | length }}{{ loop.index }}{% endfor %}",
+        "{% macro keys(o) %}{% for k in o %}{{ k }}{% endfor %}{% endmacro %}x: {{ keys(input.o.a.b[0]) }}",
+        '{% set a = "p" ~ input.no %}x: {% filter yaml_escape %}{{ a }}{% endfilter %}',
+        "{% set ns = namespace(n=0) %}{% for i in range(5) if i is not divisibleby 2 %}{% set ns.n = ns.n - i %}{% endfor %}x: {{ ns.n }}",
+      ];
+      expectSameAsPython(templates.map((template) => [template, input]));
+    });
   },
 );
+
+test.each([
+  ['"%e" % 1.5', "%e is not supported"],
+  ['"{:,}".format(1000)', "{:,} is not supported"],
+  ['"{0.a}".format(input)', "{0.a} is not supported"],
+  ['"%d" % "a"', "%d cannot format 'a'"],
+  ['"%s %s" % 1', "no value is given for %s"],
+  ['"%s" % (1, 2)', "too many values"],
+  ['"a" ~', "a value is missing"],
+  ["1 ~\n\n1 }}{{ 1 | wordwrap", "wordwrap is unknown (in template:3)"],
+])("%j fails with its reason, and leaves the engine usable", (expression, reason) => {
+  expect(() => render(`x: {{ ${expression} }}`, "{}")).toThrow(reason);
+  expect(render("x: {{ 1 }}", "{}")).toEqual({ x: 1 });
+});
 
 test("a task's text stays text wherever a template prints it, escaped or not", () => {
   const template = `a: {{ input }}\nb: "{{ input }}"\nc: ['{{ input }}', {{ input | yaml_escape }}]\nd: |-\n  {{ input }}\ne: {{ [input] }}`;

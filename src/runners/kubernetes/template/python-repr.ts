@@ -12,20 +12,21 @@ const WORDS: Record<string, string> = {
 const SHORT_ESCAPES: Record<string, string> = { "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t" };
 
 /** What Python's `str()` makes of a JSON value. `shield` may stand in for each string first. */
-export function pythonStr(value: RawJson, shield = (text: string): string => text): string {
-  const repr = (inner: RawJson): string => {
-    switch (inner.kind) {
-      case "string":
-        return quoted(shield(inner.asText()));
-      case "array":
-        return `[${inner.elements().map(repr).join(", ")}]`;
-      case "object":
-        return `{${Array.from(inner.members(), ([key, member]) => `${quoted(shield(key))}: ${repr(member)}`).join(", ")}}`;
-      default:
-        return WORDS[inner.text] ?? pythonDumps(inner);
-    }
-  };
-  return value.kind === "string" ? shield(value.asText()) : repr(value);
+export const pythonStr = (value: RawJson, shield = (text: string): string => text): string =>
+  value.kind === "string" ? shield(value.asText()) : pythonRepr(value, shield);
+
+export function pythonRepr(value: RawJson, shield = (text: string): string => text): string {
+  const repr = (inner: RawJson): string => pythonRepr(inner, shield);
+  switch (value.kind) {
+    case "string":
+      return quoted(shield(value.asText()));
+    case "array":
+      return `[${value.elements().map(repr).join(", ")}]`;
+    case "object":
+      return `{${Array.from(value.members(), ([key, member]) => `${quoted(shield(key))}: ${repr(member)}`).join(", ")}}`;
+    default:
+      return WORDS[value.text] ?? pythonDumps(value);
+  }
 }
 
 function quoted(text: string): string {

@@ -1,51 +1,76 @@
-const STRING = String.raw`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'`;
+import { type Rewrites, rewriteCode, STRING } from "./expression.js";
+import { PYTHON_FILTERS, PYTHON_METHODS } from "./python-functions.js";
+
 const TAG = new RegExp(
   [
     String.raw`\{#.*?#\}|\{%[-+]?\s*raw\s*[-+]?%\}.*?endraw\s*[-+]?%\}`,
     String.raw`(?<open>\{\{[-+]?)(?<expression>(?:${STRING}|\{(?:${STRING}|[^{}"'])*\}|[^"'])*?)(?<close>[-+]?\}\})`,
-    String.raw`(?<statement>\{%(?:${STRING}|[^"'])*?%\})`,
+    String.raw`(?<head>\{%[-+]?\s*\w+)(?<statement>(?:${STRING}|[^"'])*?)(?<tail>[-+]?%\})`,
   ].join("|"),
-  "gs",
-);
-const FILTER = new RegExp(
-  String.raw`${STRING}|\|\s*(?<name>yaml_escape|string|tojson)\b(?:\(\s*\))?(?!\s*\()`,
   "gs",
 );
 /** Names for pieces of the template itself, whose text is meant as YAML. */
 const FRAGMENT_NAME = /\{%[-+]?\s*(?:macro\s+(\w+)|set\s+(\w+)\s*[-+]?%\})/g;
+/** Statements in which filters stand with no value before them, so that nothing can be put around it. */
+const FILTERED_BLOCK = /^\{%[-+]?\s*(?:filter\b|set\s+\w+\s*\|)/;
+const KEYWORD_ARGUMENT = /^\w+ = /;
 
-/** One character, string or bracketed group of an expression. */
-const piece = (depth: number): string =>
-  String.raw`(?:${STRING}|[^"'()[\]{}]${depth > 0 ? String.raw`|[([{]${piece(depth - 1)}*[)\]}]` : ""})`;
-const GROUP = String.raw`[([]${piece(4)}*[)\]]`;
-/** `receiver.get(key, fallback)`, which MiniJinja knows only without the fallback. */
-const GET = new RegExp(
-  String.raw`${STRING}|(?<![\w.])((?:\w+|${GROUP})(?:\.\w+|${GROUP})*?)\.get\(((?:(?!,)${piece(4)})+),(${piece(4)}+)\)`,
-  "gs",
-);
+const PRINTING_FILTERS = ["yaml_escape", "string", "tojson"];
+const TEXT_FILTERS = ["trim", "replace", "indent"];
+const ITERATING_FILTERS = ["list", "first", "last", "map", "select", "reject", "unique", "batch", "join"];
 
-/** The template with each printed value, and each filter that makes text, sent through the `__` filters. */
+const exactly = (value: string, filter: string): string => `(${value}) | default("") | tojson | __${filter}`;
+const inOrder = (value: string): string => `(__keys[${value}] | default(${value}))`;
+const itemsOf = (value: string, otherwise: string): string => `(__items[${value}] | default(${otherwise}))`;
+
+function inPython(name: string, receiver: string, args: string[]): string {
+  const named = args.filter((arg) => KEYWORD_ARGUMENT.test(arg));
+  const positional = args.filter((arg) => !named.includes(arg)).map((arg) => `(${arg}) | default("")`);
+  return `([(${receiver}) | default(""), [${positional}], dict(${named})] | tojson | __${name})`;
+}
+
+const AS_PYTHON: Rewrites = {
+  concat: (parts) => `(${parts.map((part) => exactly(part, "string")).join(" ~ ")})`,
+  iterated: inOrder,
+  percent(left, right, isTuple) {
+    const formatted = `[${left}, ${isTuple ? right : `[(${right}) | default("")]`}, {}] | tojson | __percent`;
+    return `(${formatted} if (${left}) is string else ${left} % ${right})`;
+  },
+  filter(receiver, name, args) {
+    const [first = ""] = args;
+    if (PRINTING_FILTERS.includes(name) && args.length === 0) return exactly(receiver, name);
+    if (TEXT_FILTERS.includes(name)) return `${exactly(receiver, "string")} | ${name}(${args})`;
+    if (name === "round")
+      return `(${inPython(name, receiver, args)} | float if (${receiver}) is float else ${receiver} | round(${args}))`;
+    if (name === "items") return itemsOf(receiver, `${receiver} | items`);
+    // A receiver that a filter made is no object of the input, and to repeat it would double the code each time.
+    const value = ITERATING_FILTERS.includes(name) && !receiver.includes("|") ? inOrder(receiver) : receiver;
+    if (name === "map" && args.length === 1 && PRINTING_FILTERS.includes(first.slice(1, -1)))
+      return `${value} | map("default", "") | map("tojson") | map("__${first.slice(1, -1)}")`;
+    return Object.hasOwn(PYTHON_FILTERS, name) ? inPython(name, value, args) : `${value} | ${name}(${args})`;
+  },
+  method(receiver, name, args) {
+    const items = itemsOf(receiver, `${receiver}.items()`);
+    if (name === "items") return items;
+    if (name === "keys" || name === "values")
+      return `(${items} | map("${name === "keys" ? "first" : "last"}") | list)`;
+    if (name === "get" && args.length === 2) return `(${receiver}[${args[0]}] | default(${args[1]}))`;
+    return Object.hasOwn(PYTHON_METHODS, name) ? inPython(`str_${name}`, receiver, args) : undefined;
+  },
+};
+
+/** The template, with whatever MiniJinja does otherwise than Python sent through names that begin with `__`. */
 export function rewritten(source: string): string {
   const fragments = Array.from(source.matchAll(FRAGMENT_NAME), ([, macro, block]) => macro ?? block);
   const isYaml = new RegExp(
     String.raw`\b(?:${["yaml_escape", "tojson", "safe", "caller", ...fragments].join("|")})\b`,
   );
-  const exact = (code: string): string =>
-    withFallbacks(code).replace(FILTER, (match, name) =>
-      name ? `| default("") | tojson | __${name}` : match,
-    );
-  return source.replace(TAG, (match, open, expression, close, statement) => {
-    if (statement) return exact(statement);
-    if (!open) return match;
-    const printer = isYaml.test(expression) ? "__string" : "__print";
-    return `${open} (${exact(expression)}) | default("") | tojson | ${printer} ${close}`;
+  return source.replace(TAG, (match, open, expression, close, head, statement, tail) => {
+    if (open) {
+      const printer = isYaml.test(expression) ? "string" : "print";
+      return `${open} ${exactly(rewriteCode(expression, AS_PYTHON), printer)} ${close}`;
+    }
+    if (!head || FILTERED_BLOCK.test(match)) return match;
+    return `${head} ${rewriteCode(statement, AS_PYTHON, { isLoop: /\bfor$/.test(head) })} ${tail}`;
   });
-}
-
-function withFallbacks(code: string): string {
-  if (!code.includes(".get(")) return code;
-  const once = code.replace(GET, (match, receiver, key, fallback) =>
-    receiver ? `(${receiver}[${key}] | default(${fallback}))` : match,
-  );
-  return once === code ? code : withFallbacks(once);
 }

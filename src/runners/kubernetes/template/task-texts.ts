@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 
 /** Means the same wherever it stands in YAML, quoted or not. */
 const HARMLESS = /^(?:-{0,2}\w|[./])(?:[\w./@+= -]|:(?=[\w/]))*$|^$/;
+const STAND_IN = /text[\da-f]{32}n\d+n/g;
 const EXPANDED_FIELDS = ["value", "command", "args"];
 
 /**
@@ -10,7 +11,7 @@ const EXPANDED_FIELDS = ["value", "command", "args"];
  */
 export class TaskTexts {
   readonly #prefix = `text${randomUUID().replaceAll("-", "")}`;
-  readonly #shielded: string[] = [];
+  readonly #shielded = new Map<string, string>();
   readonly #quoted = new Set<string>();
   readonly #withDollars = new Set<string>();
 
@@ -20,7 +21,9 @@ export class TaskTexts {
   readonly shield = (text: string): string => {
     if (HARMLESS.test(text) || this.#quoted.has(text) || this.source.includes(text)) return text;
     this.#notice(text);
-    return `${this.#prefix}n${this.#shielded.push(text) - 1}n`;
+    const standIn = `${this.#prefix}n${this.#shielded.size}n`;
+    this.#shielded.set(standIn, text);
+    return standIn;
   };
 
   /** For text that a filter has made safe for YAML, with what it made. */
@@ -32,9 +35,8 @@ export class TaskTexts {
 
   /** The parsed manifest, with each text in its place. */
   restore(manifest: unknown): unknown {
-    const standIn = new RegExp(`${this.#prefix}n(\\d+)n`, "g");
     const unshield = (text: string): string =>
-      text.replace(standIn, (_, index) => this.#shielded[index] ?? "");
+      text.replace(STAND_IN, (standIn) => this.#shielded.get(standIn) ?? standIn);
     const walk = (value: unknown, field: string): unknown => {
       if (Array.isArray(value)) return value.map((element) => walk(element, field));
       if (typeof value === "string") {
