@@ -11,29 +11,32 @@ export interface Established {
   agentInfo: InitializeResponse;
   sessionId: string;
   modes: SessionModeState | undefined;
+  /** What the host has chosen for the agent's own options. */
+  config: Map<string, string>;
   /** The agent has taken up an earlier conversation. */
   isRestored: boolean;
 }
 
-/** A session to take up again after an eviction, if the agent can. Otherwise a new one is made. */
-export interface Earlier {
-  sessionId: string;
-  mode: string | undefined;
-}
-
+/** `earlier` is a session to take up again after an eviction, if the agent can. Otherwise a new one is made. */
 export async function handshake(
   agent: Agent,
   options: SessionOptions & { cwd: string },
-  earlier: Earlier | undefined,
+  earlier: Established | undefined,
 ): Promise<Established> {
   const agentInfo = await agent.initialize(CLIENT_CAPABILITIES);
   try {
     if (options.authMethod !== undefined)
       await agent.request("authenticate", { methodId: options.authMethod });
-    const established = { agentInfo, ...(await openSession(agent, agentInfo, options, earlier)) };
-    const mode = earlier?.mode ?? options.mode;
+    const established = {
+      agentInfo,
+      config: new Map(),
+      ...(await openSession(agent, agentInfo, options, earlier)),
+    };
+    const mode = earlier?.modes?.currentModeId ?? options.mode;
     if (mode !== undefined && mode !== established.modes?.currentModeId)
       await setMode(agent, established, mode);
+    for (const [configId, value] of earlier?.config ?? [])
+      await setConfigOption(agent, established, configId, value);
     return established;
   } catch (error) {
     if (!(error instanceof RefusalError) || error.code !== AUTH_REQUIRED) throw error;
@@ -47,6 +50,16 @@ export async function setMode(agent: Agent, established: Established, modeId: st
   noteMode(established, modeId);
 }
 
+export async function setConfigOption(
+  agent: Agent,
+  { sessionId, config }: Established,
+  configId: string,
+  value: string,
+): Promise<void> {
+  await agent.request("session/set_config_option", { sessionId, configId, value });
+  config.set(configId, value);
+}
+
 export function noteMode(established: Established, currentModeId: string): void {
   established.modes = { availableModes: [], ...established.modes, currentModeId };
 }
@@ -55,8 +68,8 @@ async function openSession(
   agent: Agent,
   { agentCapabilities: can }: InitializeResponse,
   { cwd, mcpServers = [], additionalDirectories, resume }: SessionOptions & { cwd: string },
-  earlier: Earlier | undefined,
-): Promise<Omit<Established, "agentInfo">> {
+  earlier: Established | undefined,
+): Promise<Omit<Established, "agentInfo" | "config">> {
   const place = {
     cwd,
     mcpServers: [...mcpServers],

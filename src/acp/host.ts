@@ -60,7 +60,7 @@ export class SessionHost implements Stoppable {
   }
 
   /** @internal As `open`, for a caller that needs the session while it is starting. */
-  begin(options: SessionOptions): { session: Session & Stoppable; ready: Promise<void> } {
+  begin(options: SessionOptions): { session: HostedSession; ready: Promise<void> } {
     checkCommand(options.command);
     if (this.#scope.isStopping) throw new SessionStateError("The host is shutting down.");
     const owner: SessionOwner = {

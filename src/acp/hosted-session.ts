@@ -14,11 +14,11 @@ import { checkedAmount } from "../tree/limits.js";
 import type { Cause, Outcome } from "../tree/outcome.js";
 import type { Leftover } from "../tree/sample.js";
 import { SessionStateError } from "./errors.js";
-import { setMode } from "./handshake.js";
+import { type Established, setConfigOption, setMode } from "./handshake.js";
 import { History, type ResourceSample } from "./history.js";
 import { Instance } from "./instance.js";
 import type { SessionOptions } from "./options.js";
-import { protectionsOf, stateOf } from "./protections.js";
+import { protectionsOf } from "./protections.js";
 import type { Runtime } from "./runtime.js";
 import type { Hold, PromptOptions, Session } from "./session.js";
 import { BufferedTurn, type Turn } from "./turn.js";
@@ -56,8 +56,13 @@ export class HostedSession implements Session, Stoppable {
     this.instance = this.#launch(undefined);
   }
 
+  /** An instance that ends without its session having been closed was evicted. */
   get state(): SessionState {
-    return stateOf(this.instance.state, { isClosing: this.#isClosing, hasTurn: this.#turn !== undefined });
+    const { phase } = this.instance.state;
+    if (phase === "open") return this.#turn ? "busy" : "idle";
+    if (phase === "stopping") return this.#isClosing ? "closing" : "evicting";
+    if (phase === "ended") return this.#isClosing ? "closed" : "evicted";
+    return phase === "stuck" ? "cleanup-failed" : "starting";
   }
 
   get error(): Error | undefined {
@@ -73,6 +78,7 @@ export class HostedSession implements Session, Stoppable {
     return this.instance.agent?.tree.leftovers ?? [];
   }
 
+  /** The first cause of its end, as soon as that is fixed. */
   get decided(): Promise<Cause> {
     return this.#decided.promise;
   }
@@ -145,7 +151,7 @@ export class HostedSession implements Session, Stoppable {
   async setConfigOption(configId: string, value: string): Promise<void> {
     using _ = this.hold("changing an option");
     const { agent, established } = await (await this.#awake()).ready;
-    await agent.request("session/set_config_option", { sessionId: established.sessionId, configId, value });
+    await setConfigOption(agent, established, configId, value);
   }
 
   hold(reason: string): Hold {
@@ -198,12 +204,7 @@ export class HostedSession implements Session, Stoppable {
     this.#done.resolve({ clean: true });
   }
 
-  #launch(previous: Instance | undefined): Instance {
-    const established = previous?.established;
-    const earlier = established && {
-      sessionId: established.sessionId,
-      mode: established.modes?.currentModeId,
-    };
+  #launch(earlier: Established | undefined): Instance {
     const endWith = (failure: Error | Promise<Error> | undefined): void => {
       if (this.#isClosing) return;
       if (!instance.agent)
@@ -229,7 +230,7 @@ export class HostedSession implements Session, Stoppable {
     this.#refuseIfClosing();
     await instance.stop();
     this.#refuseIfClosing();
-    if (this.instance === instance) this.instance = this.#launch(instance);
+    if (this.instance === instance) this.instance = this.#launch(instance.established);
     return this.instance;
   }
 

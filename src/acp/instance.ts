@@ -7,7 +7,7 @@ import { KeeperError } from "../tree/errors.js";
 import { Agent, type AgentOwner, spawnAgent } from "./agent.js";
 import { ProtocolViolation, quoted } from "./errors.js";
 import { Files } from "./files.js";
-import { type Earlier, type Established, handshake, noteMode } from "./handshake.js";
+import { type Established, handshake, noteMode } from "./handshake.js";
 import { OpenWork } from "./open-work.js";
 import type { SessionOptions } from "./options.js";
 import { Permissions } from "./permissions.js";
@@ -18,8 +18,7 @@ import type { BufferedTurn } from "./turn.js";
 
 export const CANCEL_MS = 10_000;
 
-export type InstanceState =
-  { phase: "starting" | "open" | "stopping" | "ended" } | { phase: "stuck"; error: Error };
+type InstanceState = { phase: "starting" | "open" | "stopping" | "ended" } | { phase: "stuck"; error: Error };
 
 export interface InstanceListener {
   onActivity(): void;
@@ -43,7 +42,7 @@ export class Instance implements Stoppable {
 
   constructor(
     private readonly options: SessionOptions & { cwd: string },
-    private readonly earlier: Earlier | undefined,
+    private readonly earlier: Established | undefined,
     private readonly listener: InstanceListener,
     private readonly runtime: Runtime,
   ) {

@@ -1,25 +1,5 @@
-import type { SessionState } from "../rollout/session.js";
 import type { History } from "./history.js";
-import type { Instance, InstanceState } from "./instance.js";
-
-/** An instance that ends without its session having been closed was evicted. */
-export function stateOf(
-  { phase }: InstanceState,
-  { isClosing, hasTurn }: { isClosing: boolean; hasTurn: boolean },
-): SessionState {
-  switch (phase) {
-    case "starting":
-      return "starting";
-    case "open":
-      return hasTurn ? "busy" : "idle";
-    case "stopping":
-      return isClosing ? "closing" : "evicting";
-    case "stuck":
-      return "cleanup-failed";
-    case "ended":
-      return isClosing ? "closed" : "evicted";
-  }
-}
+import type { Instance } from "./instance.js";
 
 /** Why a session may not be evicted. Only a live agent's work counts: what one that is gone began protects nothing. */
 export function protectionsOf(

@@ -6,7 +6,7 @@ import type {
 } from "@agentclientprotocol/sdk";
 import type { SessionState } from "../rollout/session.js";
 import type { StopOptions } from "../scope/stoppable.js";
-import type { Cause, Outcome } from "../tree/outcome.js";
+import type { Outcome } from "../tree/outcome.js";
 import type { Leftover } from "../tree/sample.js";
 import type { ResourceSample } from "./history.js";
 import type { Turn } from "./turn.js";
@@ -33,8 +33,6 @@ export interface Session extends AsyncDisposable {
   readonly outcome: Outcome | undefined;
   /** The first 16 descendants that had to be stopped with that agent. */
   readonly leftovers: readonly Leftover[];
-  /** The first cause of its end, as soon as that is fixed. */
-  readonly decided: Promise<Cause>;
   /** Resolves once it is closed and nothing of it is left, and never otherwise. */
   readonly closed: Promise<void>;
   /** The agent's own name for the conversation, for `resume`. */

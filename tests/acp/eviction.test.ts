@@ -51,6 +51,19 @@ test("the host is shown the live descendants and can refuse; once it agrees they
   expect(survivors(mark)).toEqual([]);
 });
 
+test("an evicted session comes back with the mode and the options that its host chose", async () => {
+  const { open, begin } = eagerHost();
+  const session = await open();
+  await session.setMode("code");
+  await session.setConfigOption("model", "small");
+  begin();
+  await untilEvicted(session);
+  expect(await inAgent(session, ({ received }) => received.slice(2, -1))).toMatchObject([
+    { method: "session/set_mode", params: { modeId: "code" } },
+    { method: "session/set_config_option", params: { configId: "model", value: "small" } },
+  ]);
+});
+
 describe("a session is not evicted while it has", () => {
   const sending = (value) => (session) => inAgent(session, ({ update }, given) => update(given), value);
   const plan = (status) => sending({ sessionUpdate: "plan", entries: [{ status: "completed" }, { status }] });

@@ -121,6 +121,13 @@ test("an idle session is evicted unless it is held, and the next prompt says wha
   await expect.poll(() => sessions.get(held)).toMatchObject({ state: "evicted" });
 });
 
+test("above --evict-above, a session is evicted although it has only just gone idle", async () => {
+  const { sessions, open, mark } = await serving("--evict-above", "1M");
+  const id = await open();
+  await expect.poll(() => sessions.get(id), { timeout: 50_000 }).toMatchObject({ state: "evicted" });
+  expect(survivors(mark)).toEqual([]);
+});
+
 test.each(["SIGTERM", "SIGKILL"])("sessions end with a gateway that gets %s", async (signal) => {
   const { open, child, result, mark, env } = await serving();
   const turn = startReins(["session", "prompt", await open(), waiting], { env });

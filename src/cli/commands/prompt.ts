@@ -1,9 +1,10 @@
-import { type Command, Option } from "commander";
+import type { Command } from "commander";
 import { fromCallersFolder } from "../../acp/command.js";
 import { AgentError, RefusalError, SessionHost } from "../../acp/index.js";
 import { answerTimeoutWithin } from "../../acp/options.js";
-import { PERMISSION_MODES, type PermissionMode } from "../../rollout/session.js";
+import type { PermissionMode } from "../../rollout/session.js";
 import { SpawnError } from "../../tree/errors.js";
+import { permissionsOption } from "../acp/permissions-flag.js";
 import { promptText, TurnConsole } from "../acp/turn-console.js";
 import { exitStatusOfFailedTurn } from "../acp/turn-status.js";
 import { exitStatusOfSpawnError } from "../exit-status.js";
@@ -32,11 +33,7 @@ export function define(command: Command): void {
     .argument("<text>", "the prompt; - for stdin")
     .argument("<agent...>", "the agent's command, after --")
     .option("--cwd <folder>", "where the agent works (default: here)")
-    .addOption(
-      new Option("--permissions <mode>", "how to answer its requests")
-        .choices(PERMISSION_MODES)
-        .default("ask"),
-    )
+    .addOption(permissionsOption())
     .option("--mode <id>", "one of the agent's modes")
     .option("--auth-method <id>", "one of the agent's login methods")
     .option("--die-with-parent", "stop when the process that started reins ends")

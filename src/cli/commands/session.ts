@@ -1,9 +1,10 @@
 import { resolve } from "node:path";
-import { type Command, Option } from "commander";
+import type { Command } from "commander";
 import { Connection, GatewayError } from "../../client/connection.js";
 import { SessionsClient } from "../../client/sessions-client.js";
 import { BadInputError } from "../../rollout/bad-input.js";
-import { PERMISSION_MODES, type PermissionMode } from "../../rollout/session.js";
+import type { PermissionMode } from "../../rollout/session.js";
+import { permissionsOption } from "../acp/permissions-flag.js";
 import { takeRemoteTurn } from "../acp/remote-turn.js";
 import { sessionsTable, sessionText } from "../acp/session-text.js";
 import { promptText } from "../acp/turn-console.js";
@@ -34,11 +35,7 @@ export function define(session: Command): void {
     "new coder --cwd ~/project",
   )
     .option("--cwd <folder>", "where it works, on the gateway's machine (default: here)")
-    .addOption(
-      new Option("--permissions <mode>", "how to answer its requests")
-        .choices(PERMISSION_MODES)
-        .default("ask"),
-    )
+    .addOption(permissionsOption())
     .action(
       (agent: string, { cwd = ".", permissions }: { cwd?: string; permissions: PermissionMode }, command) =>
         withSessions(command, async (sessions) => {

@@ -1,4 +1,4 @@
-import type { Session } from "../../acp/index.js";
+import type { ResourceSample, Session } from "../../acp/index.js";
 import type { SessionDetail, SessionSummary } from "../../rollout/session.js";
 import { outcomeToJson } from "../../tree/outcome.js";
 
@@ -51,6 +51,6 @@ export function detailOf(listing: Listing): SessionDetail {
 }
 
 /** The last sample of a session whose processes are gone tells of the past. */
-function currentSample(session: Session): ReturnType<Session["history"]>[number] | undefined {
+function currentSample(session: Session): ResourceSample | undefined {
   return session.state === "evicted" || session.state === "closed" ? undefined : session.history().at(-1);
 }

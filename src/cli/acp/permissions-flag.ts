@@ -1,0 +1,6 @@
+import { Option } from "commander";
+import { PERMISSION_MODES } from "../../rollout/session.js";
+
+/** For a command that has someone to ask. */
+export const permissionsOption = (): Option =>
+  new Option("--permissions <mode>", "how to answer its requests").choices(PERMISSION_MODES).default("ask");
