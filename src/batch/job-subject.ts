@@ -37,6 +37,8 @@ export function jobSubject({ templatePath, agentUrl, ...settings }: JobSubjectOp
   return {
     identity: { "--job-template": resolve(templatePath) },
     contents: {
+      // Elsewhere, the Jobs of a run that was killed would not be found, and would run on beside their repeats.
+      "--namespace": settings.namespace,
       "the Job template's digest": createHash("sha256").update(template).digest("hex").slice(0, 8),
     },
     templates: [],

@@ -1,11 +1,14 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { reins } from "../support/cli.js";
+import { inform } from "../../src/runners/kubernetes/informer.js";
+import { reins, startReins } from "../support/cli.js";
 import { NAMESPACE } from "../support/control-plane.js";
+import { KEY } from "../support/gateway.js";
 import { project } from "../support/run.js";
 import { newMark, survivors } from "../support/survivors.js";
-import { JOBS, lacksCluster, rig, TEMPLATE, useCluster } from "./rig.js";
-
-const untilRunning = (mark) => expect.poll(() => survivors(mark)).toHaveLength(1);
+import { JOBS, lacksCluster, rig, TEMPLATE, untilFile, untilRunning, useCluster } from "./rig.js";
 
 describe.skipIf(lacksCluster)("on a real control plane", () => {
   const world = useCluster();
@@ -56,8 +59,8 @@ describe.skipIf(lacksCluster)("on a real control plane", () => {
   });
 
   test("a pod that cannot be pulled, scheduled or admitted says why while it waits", async () => {
-    const { enqueue, startController, ending, statusOf, reportOf } = await rig(world);
-    await enqueue("pull", { image: "unpullable" }, { timeout_seconds: 15 });
+    const { enqueue, startController, ending, statusOf, reportOf, jobNameOf } = await rig(world);
+    await enqueue("pull", { image: "unpullable" });
     await enqueue("place", { image: "unschedulable" });
     await enqueue("admit", {}, { template: `${TEMPLATE}      serviceAccountName: absent\n` });
     startController();
@@ -66,6 +69,7 @@ describe.skipIf(lacksCluster)("on a real control plane", () => {
     await noteOf("pull").toBe("Waiting: ImagePullBackOff — no such image");
     await noteOf("place").toBe("Waiting: Unschedulable — no GPU");
     await noteOf("admit").toMatch(/^Waiting: FailedCreate — .*"absent" not found/);
+    await world.cluster.send("PATCH", `${JOBS}/${jobNameOf("pull")}`, { spec: { activeDeadlineSeconds: 1 } });
     expect(await ending("pull")).toMatch(/DeadlineExceeded — its pod never ran: ImagePullBackOff/);
     expect(reportOf("pull").fault).toBe("infrastructure");
   });
@@ -155,6 +159,67 @@ describe.skipIf(lacksCluster)("on a real control plane", () => {
       { fault: "infrastructure", outcome: { cause: "shutdown", clean: true } },
     ]);
     expect((await world.cluster.send("GET", `${JOBS}/${rows()[1].job}`)).status).toBe(404);
+  });
+
+  test("reins run --resume adopts the Jobs of a run that was killed, in their own namespace only", async () => {
+    const { start, run, write, path, lines } = project([]);
+    const script = `echo ran >> ${path("launches")}; ${untilFile(path("go"))}`;
+    write("tasks.jsonl", JSON.stringify({ script }));
+    write("job.yaml", TEMPLATE);
+    const args = ["--job-template", "job.yaml", "--resume", "--namespace"];
+    const env = { KUBECONFIG: world.cluster.kubeconfig(world.cluster.adminToken) };
+    const first = start([...args, NAMESPACE], { env });
+    await expect.poll(() => lines("launches")).toEqual(["ran"]);
+    first.child.kill("SIGKILL");
+    await first.result;
+    const elsewhere = await start([...args, "default"], { env }).result;
+    expect(elsewhere).toMatchObject({ status: 2, stderr: expect.stringContaining("--namespace") });
+    write("go", "");
+    expect(await run([...args, NAMESPACE], { env })).toMatchObject({
+      status: 0,
+      rows: [{ state: "succeeded", tries: 1 }],
+    });
+    expect(lines("launches")).toEqual(["ran"]);
+  });
+
+  test("inside a pod, the cluster is found by the service account", async () => {
+    const { enqueue, ending, folder, url } = await rig(world);
+    const { tls, controllerToken, server } = world.cluster;
+    writeFileSync(join(folder, "ca.crt"), tls.cert);
+    writeFileSync(join(folder, "token"), controllerToken);
+    const env = {
+      NODE_OPTIONS: `--require ${JSON.stringify(fileURLToPath(new URL("in-pod.cjs", import.meta.url)))}`,
+      SERVICE_ACCOUNT: folder,
+      HOME: folder,
+      KUBECONFIG: "",
+      KUBERNETES_SERVICE_HOST: "127.0.0.1",
+      KUBERNETES_SERVICE_PORT: new URL(server).port,
+      REINS_KEY: KEY,
+    };
+    await enqueue("a", { script: "true" });
+    startReins(["controller", `agl_server.url=${url}`, `k8s_runner.namespace=${NAMESPACE}`], {
+      cwd: folder,
+      env,
+    });
+    expect(await ending("a")).toBe("succeeded");
+  });
+
+  test("a list of several pages is read whole, and the watch goes on from it", async () => {
+    const add = (n) =>
+      world.cluster.send("POST", `/api/v1/namespaces/${NAMESPACE}/events`, {
+        metadata: { name: `paged-${n}` },
+        involvedObject: { namespace: NAMESPACE },
+        reason: "Paged",
+      });
+    for (let n = 0; n < 520; n += 20) await Promise.all(Array.from({ length: 20 }, (_, k) => add(n + k)));
+    const [names, ended] = [[], new AbortController()];
+    onTestFinished(() => ended.abort());
+    const informed = { onChange: ({ metadata }) => names.push(metadata.name), onTrouble() {} };
+    void inform(world.node.api, "events", { fieldSelector: "reason=Paged" }, informed, ended.signal);
+    await expect.poll(() => names.length).toBe(520);
+    await add("late");
+    await expect.poll(() => names.at(-1)).toBe("paged-late");
+    expect([names.length, new Set(names).size]).toEqual([521, 521]);
   });
 
   test("a namespace that the Role does not cover is refused at the start", async () => {

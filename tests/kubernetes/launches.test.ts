@@ -5,11 +5,9 @@ import { describe, expect, test } from "vitest";
 import { start } from "../support/cli.js";
 import { startServe } from "../support/gateway.js";
 import { lacksShared, sharedFile } from "../support/requires.js";
-import { newMark, survivors } from "../support/survivors.js";
-import { JOBS, lacksCluster, rig, useCluster } from "./rig.js";
+import { newMark } from "../support/survivors.js";
+import { JOBS, lacksCluster, rig, untilFile, untilRunning, useCluster } from "./rig.js";
 
-const untilRunning = (mark) => expect.poll(() => survivors(mark)).toHaveLength(1);
-const untilFile = (file) => `for i in $(seq 999); do [ -e ${file} ] && exit; sleep 0.1; done; exit 1`;
 const touch = (file) => start("touch", [file]).result;
 const answer = (response, status, body = {}, headers = {}) =>
   Boolean(response.writeHead(status, headers).end(JSON.stringify(body)));
@@ -36,7 +34,8 @@ describe.skipIf(lacksCluster)("on a real control plane", () => {
     await enqueue("a", { script: "true" });
     startController("k8s_runner.ttl_after_finished=0");
     await expect.poll(async () => podsOf("a") === 1 && !(await jobOf("a"))).toBe(true);
-    relay.fault = () => undefined;
+    // A watch would replay the Job's life, and give its true ending.
+    relay.fault = ({ url }, response) => url.includes("watch=") && answer(response, 503);
     expect([await ending("a"), podsOf("a"), relay.creates().length]).toEqual(["Job disappeared", 1, 1]);
   });
 

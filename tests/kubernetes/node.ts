@@ -107,6 +107,7 @@ export async function startNode(cluster) {
   void inform(api, "pods", {}, { onChange, onTrouble() {} }, stopped.signal);
 
   return Object.assign(node, {
+    api,
     podsOf: (job) => [...pods.values()].filter((record) => record.job === job).length,
     async stop() {
       stopped.abort();

@@ -7,6 +7,7 @@ import { ControlPlane, hasControlPlaneTools, NAMESPACE } from "../support/contro
 import { KEY, startTestGateway } from "../support/gateway.js";
 import { lacks } from "../support/requires.js";
 import { scratchFolder } from "../support/scratch.js";
+import { survivors } from "../support/survivors.js";
 import { startNode } from "./node.js";
 
 export const lacksCluster = lacks(
@@ -32,6 +33,9 @@ spec:
             - name: TEXT
               value: {{ input.text | yaml_escape }}
 `;
+
+export const untilRunning = (mark) => expect.poll(() => survivors(mark)).toHaveLength(1);
+export const untilFile = (file) => `for i in $(seq 999); do [ -e ${file} ] && exit; sleep 0.1; done; exit 1`;
 
 /** One control plane and its node for the tests of a file. */
 export function useCluster() {

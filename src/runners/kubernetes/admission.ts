@@ -1,16 +1,17 @@
 import { pause } from "../../scope/deadline.js";
-import { deferred } from "../../scope/deferred.js";
 
 const WINDOW_MS = 60_000;
 /** Claimed rollouts without a Job. More would only keep work from other controllers during a quota or an outage. */
 const PENDING_MAX = 64;
+/** Claims are made, and committed, in groups: with more pending than this, a claim can wait for company. */
+const PENDING_LOW = 48;
 
 /** Paces the creation of Jobs, so that a rollout is claimed only when its Job can follow. */
 export class Admission {
   /** When each creation of the last minute was sent, oldest first. */
   readonly #sent: number[] = [];
   #pending = 0;
-  #changed = deferred();
+  #wake: (() => void) | undefined;
 
   constructor(private readonly perMinute: number) {}
 
@@ -18,12 +19,11 @@ export class Admission {
   async room(signal: AbortSignal): Promise<number> {
     for (;;) {
       const room = Math.min(PENDING_MAX, this.#allowance()) - this.#pending;
-      if (room > 0 || signal.aborted) return room;
+      if ((room > 0 && this.#pending <= PENDING_LOW) || signal.aborted) return room;
       const waited = new AbortController();
       const wake = (): void => waited.abort();
       signal.addEventListener("abort", wake);
-      this.#changed = deferred();
-      void this.#changed.promise.then(wake);
+      this.#wake = wake;
       await pause(this.#untilOldestExpiresMs(), waited.signal);
       signal.removeEventListener("abort", wake);
     }
@@ -35,8 +35,7 @@ export class Admission {
     try {
       return await creation();
     } finally {
-      this.#pending--;
-      this.#changed.resolve();
+      if (--this.#pending <= PENDING_LOW) this.#wake?.();
     }
   }
 

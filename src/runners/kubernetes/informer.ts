@@ -1,5 +1,5 @@
-import { createInterface } from "node:readline";
 import { retryDelayMs } from "../../controller/persist.js";
+import { linesOf } from "../../rollout/lines.js";
 import { pause } from "../../scope/deadline.js";
 import { type Api, ApiError, type ApiRequest, type Resource, statusOf } from "./api.js";
 import type { Metadata } from "./objects.js";
@@ -55,9 +55,8 @@ export async function inform<Item extends { metadata: Metadata }>(
       timeoutSeconds: WATCH_SECONDS,
       resourceVersion,
     };
-    const input = await api.open({ resource, query, signal }, WATCH_MS_MAX);
-    try {
-      for await (const line of createInterface({ input })) {
+    for await (const lines of linesOf(await api.open({ resource, query, signal }, WATCH_MS_MAX))) {
+      for (const line of lines) {
         const { type, object } = JSON.parse(line);
         // A version that has expired is answered with 200, and then with this.
         if (type === "ERROR") throw new ApiError(object.message, object.code, false);
@@ -65,8 +64,6 @@ export async function inform<Item extends { metadata: Metadata }>(
         resourceVersion = object.metadata.resourceVersion;
         if (type !== "BOOKMARK") informed.onChange(object, type === "DELETED");
       }
-    } finally {
-      input.destroy();
     }
   }
 

@@ -15,10 +15,10 @@ export class JobView implements Follower {
   job: Job | undefined;
   pod: Pod | undefined;
   isJobGone = false;
-  /** By the uid of their Job, because an event can overtake the answer that names it. */
-  readonly #refusals = new Map<string | undefined, string | undefined>();
   /** The name belongs to a Job of somebody else. */
   isNameTaken = false;
+  /** By the uid of their Job, because an event can overtake the answer that names it. */
+  readonly #refusals = new Map<string | undefined, string | undefined>();
   readonly #livePods = new Map<string, Pod>();
   readonly #deletedPods = new Set<string>();
   #changed = deferred();
@@ -97,9 +97,11 @@ export class JobView implements Follower {
   async readPods(): Promise<void> {
     if (this.#label === undefined) return;
     const known = [...this.#livePods.values()];
+    const before = this.pod;
     const query = { labelSelector: `${ROLLOUT_LABEL}=${this.#label}` };
     const { items } = await this.api.json<{ items: Pod[] }>({ resource: "pods", query });
-    for (const pod of items) this.onPod(pod, false);
+    // What the watch has told meanwhile may be newer, and it would not tell it again.
+    for (const pod of items) if (this.pod === before || hasEnded(pod)) this.onPod(pod, false);
     for (const pod of known) {
       if (!items.some(({ metadata }) => metadata.uid === pod.metadata.uid)) this.onPod(pod, true);
     }

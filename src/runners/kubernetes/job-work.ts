@@ -1,4 +1,4 @@
-import type { Annotation, Claim, PastLaunch, Ticket, Work } from "../../controller/ports.js";
+import type { Claim, PastLaunch, Ticket, Work } from "../../controller/ports.js";
 import { CLEANUP_MESSAGE, SHUTDOWN_MESSAGE } from "../../controller/reports.js";
 import type { Report } from "../../rollout/report.js";
 import { within } from "../../scope/deadline.js";
@@ -7,6 +7,7 @@ import type { StopCause, StopOptions } from "../../scope/stoppable.js";
 import type { Cause } from "../../tree/outcome.js";
 import { createJob } from "./creation.js";
 import { DISAPPEARED, type Ending, endingOf, hasStarted, isDecided, waitingReason } from "./endings.js";
+import { JobNotes } from "./job-notes.js";
 import { readLogTail, reportOf } from "./job-report.js";
 import { JobView } from "./job-view.js";
 import { jobNameOf, rolloutLabelOf } from "./manifest.js";
@@ -26,6 +27,7 @@ export class JobWork implements Work {
   readonly #ticket: Ticket;
   readonly #claim: Claim | undefined;
   readonly #view: JobView;
+  readonly #notes: JobNotes;
   readonly #unfollow: () => void;
   readonly #decided = deferred<Cause>();
   /** Aborts when the rollout is stopped or let go. */
@@ -36,13 +38,12 @@ export class JobWork implements Work {
   #isForced = false;
   /** A Job may exist that has not been seen. */
   #isInDoubt: boolean;
-  #waiting: string | undefined;
-  #notes: Promise<unknown> = Promise.resolve();
 
   constructor(cluster: Cluster, ticket: Ticket, claim: Claim | undefined, past?: PastLaunch) {
     this.#cluster = cluster;
     this.#ticket = ticket;
     this.#claim = claim;
+    this.#notes = new JobNotes(claim);
     this.#isInDoubt = past !== undefined;
     const ownership = claim ? { label: rolloutLabelOf(claim.rollout) } : { token: ticket.token };
     this.#view = new JobView(cluster.api, jobNameOf(ticket.id), ownership, this.#released.signal);
@@ -61,6 +62,7 @@ export class JobWork implements Work {
     this.#released.abort();
     this.#interrupt();
     this.#unfollow();
+    void this.#notes.end();
   }
 
   async stop({ cause = "cancelled", force = false }: StopOptions = {}): Promise<void> {
@@ -97,7 +99,7 @@ export class JobWork implements Work {
     const isOver =
       !view.hasLivePods && (conditionOf(view.job, "Complete") ?? conditionOf(view.job, "Failed"));
     const isClean = Boolean(isOver) || (await this.#awaitEnd()) || (await this.#remove());
-    await this.#notes;
+    await this.#notes.end();
     if (isClean) return reportOf(view, ending, log, true);
     const error = [ending.error, CLEANUP_MESSAGE].filter(Boolean).join("; ");
     return reportOf(view, { cause: ending.cause, error, fault: "infrastructure" }, log, false);
@@ -118,7 +120,7 @@ export class JobWork implements Work {
       }
       if (!view.job && !signal.aborted) await this.#look(signal);
     }
-    if (view.job) return void (wasCreated || this.#annotate({ jobName: view.name }));
+    if (view.job) return void (wasCreated || this.#notes.setJobName(view.name));
     if (signal.aborted) return this.#stopped();
     return view.isNameTaken
       ? unstarted(`a Job called ${view.name} exists that this rollout did not make`)
@@ -154,16 +156,16 @@ export class JobWork implements Work {
     const view = this.#view;
     const { signal } = this.#interrupted;
     // The pod of a Job that ran out of time while nobody watched is gone, and with it the evidence.
-    let hasRun =
-      past !== undefined && !view.pod && isDecided(view) && !this.#claim?.rollout.status.error_message;
+    let hasRun = past !== undefined && !view.pod && isDecided(view) && !this.#notes.waiting;
     for (; !isDecided(view); await view.changed) {
       hasRun ||= hasStarted(view.pod);
       if (signal.aborted) return this.#stopped();
-      if (!view.pod?.metadata.deletionTimestamp) this.#note(waitingReason(view));
+      // With no pod and no refusal, or a pod that is going, nothing says that the last reason has passed.
+      if (view.pod ? !view.pod.metadata.deletionTimestamp : view.refusal) this.#note(waitingReason(view));
     }
     // The watch of pods may be behind that of Jobs.
     if (!view.pod || !hasEnded(view.pod)) await view.persist(() => view.readPods(), signal);
-    return endingOf(view, this.#waiting, hasRun || hasStarted(view.pod));
+    return endingOf(view, this.#notes.waiting, hasRun || hasStarted(view.pod));
   }
 
   /** Waits for a Job that is failing to finish doing so. */
@@ -219,14 +221,7 @@ export class JobWork implements Work {
   }
 
   #note(reason: string | undefined): void {
-    if (reason === this.#waiting) return;
-    this.#waiting = reason;
-    if (reason) this.#cluster.onTrouble(`Rollout ${this.#ticket.id} is waiting: ${reason}`, this.#ticket.id);
-    this.#annotate({ note: reason ? `Waiting: ${reason}` : null });
-  }
-
-  /** In order. One that is lost does no harm to the rollout. */
-  #annotate(annotation: Annotation): void {
-    this.#notes = this.#notes.then(() => this.#claim?.annotate?.(annotation)).catch(() => {});
+    if (this.#notes.setWaiting(reason) && reason)
+      this.#cluster.onTrouble(`Rollout ${this.#ticket.id} is waiting: ${reason}`, this.#ticket.id);
   }
 }
