@@ -31,11 +31,35 @@ async function until(isDone: () => Promise<boolean>): Promise<void> {
   }
 }
 
-async function timed(work: () => Promise<void>): Promise<number> {
-  const start = performance.now();
+/** Milliseconds on the clock, and of each party's processor time. */
+type Cost = Record<"wall" | "cluster" | "client" | "gateway" | "controller" | "renderer", number>;
+
+async function costOf(read: () => Promise<Cost>, work: () => Promise<void>): Promise<Cost> {
+  const before = await read();
   await work();
-  return performance.now() - start;
+  const cost = await read();
+  for (const party of Object.keys(cost) as (keyof Cost)[]) cost[party] -= before[party];
+  return cost;
 }
+
+async function spentBy(cluster: ControlPlane, gateway: Tree, controller: Tree): Promise<Cost> {
+  const { user, system } = process.cpuUsage();
+  const { cpuMs, processes } = await controller.inspect();
+  const renderer = processes.find(({ pid }) => pid !== controller.pid)?.cpuMs ?? 0;
+  return {
+    cluster: await cluster.cpuMs(),
+    client: (user + system) / 1000,
+    gateway: (await gateway.inspect()).cpuMs,
+    controller: cpuMs - renderer,
+    renderer,
+    wall: performance.now(),
+  };
+}
+
+const medianOf = (costs: Cost[], party: keyof Cost): number => median(costs.map((cost) => cost[party]));
+
+const profileOf = (costs: Cost[], parties: (keyof Cost)[]): string =>
+  parties.map((party) => `${party} ${(medianOf(costs, party) / COUNT).toFixed(2)}`).join(", ");
 
 async function sendAll(
   cluster: ControlPlane,
@@ -63,16 +87,19 @@ async function requestsServed(cluster: ControlPlane): Promise<number> {
 async function* rounds(
   cluster: ControlPlane,
   client: GatewayClient,
+  gateway: Tree,
   controller: Tree,
 ): AsyncGenerator<Figure> {
-  const [ours, mebibytes]: [number[], number[]] = [[], []];
-  const plain = new Map(WIDTHS.map((width): [number, number[]] => [width, []]));
+  const timed = (work: () => Promise<void>): Promise<Cost> =>
+    costOf(() => spentBy(cluster, gateway, controller), work);
+  const [ours, mebibytes]: [Cost[], number[]] = [[], []];
+  const plain = new Map(WIDTHS.map((width): [number, Cost[]] => [width, []]));
   const requests = { forEachRollout: 0, whileRunning: 0 };
   for (let round = 1; round <= ROUNDS; round++) {
     const ids = Array.from({ length: COUNT }, (_, n) => `${round}-${n}`);
-    for (const [width, times] of plain) {
+    for (const [width, costs] of plain) {
       const creates = ids.map((id): [string, object] => [JOBS, manifestOf(`plain-${width}-${id}`, id)]);
-      times.push(await timed(() => sendAll(cluster, "POST", creates, width)));
+      costs.push(await timed(() => sendAll(cluster, "POST", creates, width)));
     }
 
     const before = await requestsServed(cluster);
@@ -104,14 +131,22 @@ async function* rounds(
     mebibytes.push(Number((await controller.inspect()).memoryBytes) / 2 ** 20);
   }
 
-  for (const [width, times] of plain) {
+  for (const [width, costs] of plain) {
+    const [oursMs, plainMs] = [medianOf(ours, "wall"), medianOf(costs, "wall")];
     yield {
       name: `time for ${COUNT} rollouts to become Jobs, over a plain client's with ${width} in flight`,
-      value: median(ours) / median(times),
+      value: oursMs / plainMs,
       target: { atMost: 1.5 },
-      detail: `${median(ours).toFixed(0)} and ${median(times).toFixed(0)} ms`,
+      detail: `${oursMs.toFixed(0)} and ${plainMs.toFixed(0)} ms; its CPU ms a Job: ${profileOf(costs, ["cluster", "client"])}`,
     };
   }
+  const parties: (keyof Cost)[] = ["cluster", "client", "gateway", "controller", "renderer"];
+  yield {
+    name: "CPU time for a rollout to become a Job",
+    value: parties.reduce((sum, party) => sum + medianOf(ours, party), 0) / COUNT,
+    unit: " ms",
+    detail: profileOf(ours, parties),
+  };
   yield {
     name: `requests while ${COUNT} Jobs run for ${IDLE_MS / 1000} s`,
     value: requests.whileRunning,
@@ -146,13 +181,13 @@ export async function* measure(): AsyncGenerator<Figure> {
       );
     const port = await freePort();
     const url = `http://127.0.0.1:${port}`;
-    await reins("serve", "host=127.0.0.1", `port=${port}`);
+    const gateway = await reins("serve", "host=127.0.0.1", `port=${port}`);
     const settings = [`k8s_runner.namespace=${NAMESPACE}`, "k8s_runner.max_jobs_per_minute=1000000"];
     const controller = await reins("controller", `agl_server.url=${url}`, ...settings);
     const client = new GatewayClient({ url, key: env.REINS_KEY });
     scope.defer(() => client.close());
     await until(async () => (await client.listControllers()).length > 0);
-    yield* rounds(cluster, client, controller);
+    yield* rounds(cluster, client, gateway, controller);
   } finally {
     await scope.stop({ force: true });
   }

@@ -110,6 +110,12 @@ export class ControlPlane {
     await this.#scope.get("kube-apiserver")?.stop({ force: true });
   }
 
+  /** The processor time that its programs have used. */
+  async cpuMs(): Promise<number> {
+    const samples = await Promise.all(this.#scope.members().map((tree) => tree.inspect()));
+    return samples.reduce((sum, { cpuMs }) => sum + cpuMs, 0);
+  }
+
   async stop(): Promise<void> {
     await this.#scope.stop({ force: true });
     await this.#dispatcher?.destroy();
