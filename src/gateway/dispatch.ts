@@ -6,6 +6,8 @@ import type { Store } from "../store/store.js";
 const OFFER_MS = 1000;
 /** The store may commit thousands of times a second. A waiting controller looks no more often than this. */
 const LOOK_GAP_MS = 4;
+/** A look costs a read for each rollout that the controller holds, so one that holds many looks less often. */
+const LOOK_GAP_MS_EACH = 0.2;
 
 /** Pushes work and revocations to controllers, as the answer to a request that each keeps waiting. */
 export class Dispatch {
@@ -26,7 +28,8 @@ export class Dispatch {
       const answer = { offers: this.#offer(request), revoked: store.claims.revoked(watched) };
       const leftMs = deadline - performance.now();
       if (answer.offers.length > 0 || answer.revoked.length > 0 || leftMs <= 0) return answer;
-      await Promise.all([this.#nextChange(Math.min(leftMs, OFFER_MS), signal), pause(LOOK_GAP_MS)]);
+      const gapMs = Math.min(leftMs, LOOK_GAP_MS + LOOK_GAP_MS_EACH * watched.length);
+      await Promise.all([this.#nextChange(Math.min(leftMs, OFFER_MS), signal), pause(gapMs, signal)]);
     }
     return { offers: [], revoked: [] };
   }

@@ -12,6 +12,8 @@ import { type RemoteObserver, type RemoteQueue, retryable } from "./queue.js";
 const WAIT_MS_MAX = 20_000;
 /** A rollout that lasts this long is added to the waiting heartbeat, so that its cancellation is pushed. */
 const ANNOUNCE_MS = 200;
+/** That renews every lease, so with many it is done less often. */
+const ANNOUNCE_MS_EACH = 0.5;
 
 export interface PushingQueueOptions {
   connection: Connection;
@@ -68,7 +70,8 @@ export class PushingQueue implements RemoteQueue {
 
   watch(ticket: Ticket, onRevoked: (reason: Revocation) => void): () => void {
     this.#watched.set(ticket, { onRevoked, isRevoked: false });
-    this.#cancelAnnouncement ??= systemClock.after(ANNOUNCE_MS, () => this.#beat.abort());
+    const delayMs = ANNOUNCE_MS + ANNOUNCE_MS_EACH * this.#watched.size;
+    this.#cancelAnnouncement ??= systemClock.after(delayMs, () => this.#beat.abort());
     return () => void this.#watched.delete(ticket);
   }
 
