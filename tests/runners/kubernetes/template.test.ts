@@ -85,6 +85,7 @@ describe.skipIf(lacks("Python with Jinja2 and PyYAML", python !== undefined))(
         "[2.5 | round, 3.5 | round | int, 2.675 | round(2), input.n | round, input.no | trim]",
         'input.no ~ input.ok ~ input.f ~ input.absent ~ input.l ~ input.o ~ 1e-7 ~ input.n * 2 if input.n % 2 else ""',
         '[input.l | join(","), input.o | join, input.o.a.b | join(attribute="c"), input.l | map("string") | list]',
+        "[input.get('q', none), input.q | default(none), input.l.1, input.get('o', {}) | first]",
         "[input.o | list, input.o | first, input.o.keys() | list, input.o.values() | list]",
       ];
       const templates = [

@@ -100,6 +100,7 @@ export function rewriteCode(code: string, rewrites: Rewrites, { isLoop = false }
   }
 
   function member(receiver: string, name: string): string {
+    if (/^\d+$/.test(name)) return `${receiver}[${name}]`;
     if (peek() !== "(") return `${receiver}.${name}`;
     const args = items().filter(Boolean);
     return rewrites.method(receiver, name, args) ?? `${receiver}.${name}(${args.join(", ")})`;

@@ -24,8 +24,10 @@ export const PYTHON_FILTERS: Record<string, PythonFunction> = {
       (_, first, rest) => first.toUpperCase() + rest.toLowerCase(),
     ),
   round(value, [digits, method], named) {
-    if (method ?? named.get("method")) throw new Error("round takes no method");
-    return fixed(Number(value.text), Number((digits ?? named.get("precision"))?.text ?? 0));
+    const precision = Number((digits ?? named.get("precision"))?.text ?? 0);
+    if (method || named.has("method") || precision < 0)
+      throw new Error("round takes no method or negative precision");
+    return fixed(Number(value.text), precision);
   },
   center(value, [given], named) {
     const text = pythonStr(value);

@@ -20,6 +20,9 @@ const TEXT_FILTERS = ["trim", "replace", "indent"];
 const ITERATING_FILTERS = ["list", "first", "last", "map", "select", "reject", "unique", "batch", "join"];
 
 const exactly = (value: string, filter: string): string => `(${value}) | default("") | tojson | __${filter}`;
+/** MiniJinja's `default` takes `none` for no fallback at all. */
+const definedOr = (value: string, fallback: string): string =>
+  `(${value} if (${value}) is defined else (${fallback}))`;
 const inOrder = (value: string): string => `(__keys[${value}] | default(${value}))`;
 const itemsOf = (value: string, otherwise: string): string => `(__items[${value}] | default(${otherwise}))`;
 
@@ -40,11 +43,14 @@ const AS_PYTHON: Rewrites = {
     const [first = ""] = args;
     if (PRINTING_FILTERS.includes(name) && args.length === 0) return exactly(receiver, name);
     if (TEXT_FILTERS.includes(name)) return `${exactly(receiver, "string")} | ${name}(${args})`;
+    if ((name === "default" || name === "d") && /^[nN]one$/.test(`${args}`))
+      return definedOr(receiver, "none");
     if (name === "round")
       return `(${inPython(name, receiver, args)} | float if (${receiver}) is float else ${receiver} | round(${args}))`;
     if (name === "items") return itemsOf(receiver, `${receiver} | items`);
-    // A receiver that a filter made is no object of the input, and to repeat it would double the code each time.
-    const value = ITERATING_FILTERS.includes(name) && !receiver.includes("|") ? inOrder(receiver) : receiver;
+    // Once in a chain is enough, and each time would double the code.
+    const value =
+      ITERATING_FILTERS.includes(name) && !receiver.includes("__keys") ? inOrder(receiver) : receiver;
     if (name === "map" && args.length === 1 && PRINTING_FILTERS.includes(first.slice(1, -1)))
       return `${value} | map("default", "") | map("tojson") | map("__${first.slice(1, -1)}")`;
     return Object.hasOwn(PYTHON_FILTERS, name) ? inPython(name, value, args) : `${value} | ${name}(${args})`;
@@ -54,7 +60,7 @@ const AS_PYTHON: Rewrites = {
     if (name === "items") return items;
     if (name === "keys" || name === "values")
       return `(${items} | map("${name === "keys" ? "first" : "last"}") | list)`;
-    if (name === "get" && args.length === 2) return `(${receiver}[${args[0]}] | default(${args[1]}))`;
+    if (name === "get" && args.length === 2) return definedOr(`${receiver}[${args[0]}]`, `${args[1]}`);
     return Object.hasOwn(PYTHON_METHODS, name) ? inPython(`str_${name}`, receiver, args) : undefined;
   },
 };
