@@ -36,6 +36,7 @@ test.each([
   [137, "was killed by SIGKILL", script(() => process.kill(process.pid, "SIGKILL"))],
   [1, "malformed", script(({ send, never }) => send({ id: 2 }) && never())],
   [124, "did not answer session/prompt", script(({ cancelled }) => cancelled()), ["--timeout", "3s"]],
+  [2, "Put it in quotes", "please", ["echo", "this"]],
   [127, "ENOENT", "hi", [], ["no-such-agent"]],
   [1, "login methods: token", "hi", [], agent("--login")],
 ])("it exits %i, saying %j", async (status, words, text, flags, command) => {

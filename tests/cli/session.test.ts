@@ -143,6 +143,7 @@ test("only the operator names commands, and each mistake is named", async () => 
   const refused = (words) => ({ status: 2, stderr: expect.stringContaining(words) });
   expect(await session("new", "sh")).toMatchObject(refused("The gateway has: coder"));
   expect(await session("new", "coder", "--cwd", "/no/such/folder")).toMatchObject(refused("/no/such/folder"));
+  expect(await session("close", "")).toMatchObject(refused("The id is empty"));
   expect(await session("show", "zzz")).toMatchObject(refused("Session not found"));
   expect(await session("--key", "wrong", "ls")).toMatchObject(refused("Invalid or missing API key"));
   expect((await reins(["session", "ls", "--url", url, "--key", KEY])).status).toBe(0);

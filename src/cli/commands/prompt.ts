@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { fromCallersFolder } from "../../acp/command.js";
 import { AgentError, RefusalError, SessionHost } from "../../acp/index.js";
 import { answerTimeoutWithin } from "../../acp/options.js";
+import { BadInputError } from "../../rollout/bad-input.js";
 import type { PermissionMode } from "../../rollout/session.js";
 import { SpawnError } from "../../tree/errors.js";
 import { permissionsOption } from "../acp/permissions-flag.js";
@@ -42,6 +43,7 @@ export function define(command: Command): void {
 }
 
 async function prompt(argument: string, command: string[], flags: PromptFlags): Promise<void> {
+  refuseUnquoted(command);
   const text = await promptText(argument);
   const interruption = watchInterruption(flags);
   const host = new SessionHost();
@@ -52,6 +54,15 @@ async function prompt(argument: string, command: string[], flags: PromptFlags): 
   );
   await turn.catch(() => {});
   process.exitCode = status;
+}
+
+/** The second word of a prompt that was not quoted would be run as the agent. */
+function refuseUnquoted(command: string[]): void {
+  const dashes = process.argv.indexOf("--");
+  if (dashes >= 0 && command.length > process.argv.length - dashes - 1)
+    throw new BadInputError(
+      "The prompt must be one argument. Put it in quotes, and the agent's command after --.",
+    );
 }
 
 async function takeTurn(

@@ -92,6 +92,9 @@ async function withSessions(
   command: Command,
   use: (sessions: SessionsClient) => Promise<unknown>,
 ): Promise<void> {
+  // As after `id=$(reins session new …)` has failed.
+  if (command.args[0] === "")
+    throw new BadInputError(`The ${command.registeredArguments[0]?.name()} is empty.`);
   // The flags may stand before the subcommand or after it. Either beats a variable.
   const flag = (name: keyof GatewayFlags): string | undefined =>
     (command.getOptionValueSource(name) === "cli" ? command : command.parent)?.getOptionValue(name);

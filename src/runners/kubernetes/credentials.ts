@@ -21,7 +21,7 @@ export async function loadCredentials(): Promise<Credentials> {
   if (server === undefined || server === NO_CLUSTER) {
     throw new BadInputError(
       "No Kubernetes cluster was found in KUBECONFIG, ~/.kube/config or a pod's service account. " +
-        "To run rollouts on this machine, use runner_type=local.",
+        "To run rollouts on this machine, give a controller runner_type=local, or a run its command.",
     );
   }
   let cached: { options: Promise<RequestOptions>; until: number } | undefined;
