@@ -56,7 +56,8 @@ const ESCAPE = /\\(?:["\\/bfnrt]|u[\da-fA-F]{4})/y;
 /** Most of a model call is long text and lists of token ids, which these pass over at native speed. */
 // biome-ignore lint/suspicious/noControlCharactersInRegex: JSON forbids exactly these in a string
 const PLAIN_TEXT = /[^"\\\x00-\x1f]*/y;
-const IDS = /[\d, ]*/y;
+const IDS_AT_ONCE = 32;
+const IDS = new RegExp("(?:0|[1-9]\\d*), ?".repeat(IDS_AT_ONCE), "y");
 const LONG_CONTAINER = 256;
 /** Nothing reaches deeper than this, and it bounds the number of landmarks by the length of the text. */
 const LANDMARK_DEPTH_MAX = 6;
@@ -104,9 +105,13 @@ export class JsonScanner {
     const { text } = this;
     let at = this.skipSpace(open + 1);
     if (text.charCodeAt(at) === close) return at + 1;
-    const idsEnd = close === CLOSE_ARRAY && !visit ? this.longListOfIds(open) : undefined;
-    if (idsEnd !== undefined) return idsEnd;
-    for (let width = 1; ; width++) {
+    let width = 1;
+    if (close === CLOSE_ARRAY && !visit && isDigit(text.charCodeAt(at))) {
+      for (IDS.lastIndex = at; IDS.test(text); at = IDS.lastIndex) width += IDS_AT_ONCE;
+      this.values += width - 1;
+      at = this.skipSpace(at);
+    }
+    for (; ; width++) {
       if (width > widthMax) throw new JsonError(`an array or object has more than ${widthMax} items`, at);
       if (++this.values > valuesMax) throw new JsonError(`it holds more than ${valuesMax} values`, at);
       const keyStart = at;
@@ -125,22 +130,6 @@ export class JsonScanner {
       if (next === close) return at + 1;
       if (next !== COMMA) throw this.unexpected(at, `a comma or ${String.fromCharCode(close)}`);
       at = this.skipSpace(at + 1);
-    }
-  }
-
-  /** Undefined for anything else, and for a list with a fault, which the ordinary scan then names. */
-  private longListOfIds(open: number): number | undefined {
-    const { text, limits } = this;
-    IDS.lastIndex = open + 1;
-    IDS.test(text);
-    const end = IDS.lastIndex + 1;
-    const room = Math.min(limits.widthMax, limits.valuesMax - this.values, JSON_WIDTH_MAX);
-    if (end - open < LONG_CONTAINER || (end - open) / 2 > room) return undefined;
-    try {
-      this.values += (JSON.parse(text.slice(open, end)) as number[]).length;
-      return end;
-    } catch {
-      return undefined;
     }
   }
 

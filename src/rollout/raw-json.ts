@@ -159,16 +159,25 @@ function unquote(quoted: string): string {
 /** `JSON.stringify` for plain data, which splices in `RawJson` as it stands and writes a `Map` as an object. */
 export function stringify(value: unknown): string {
   if (value instanceof RawJson) return value.text;
+  if (typeof value === "string") return quote(value);
   if (!needsSplicing(value)) return JSON.stringify(value) ?? "null";
   if (Array.isArray(value)) return `[${value.map(stringify).join(",")}]`;
   let members = "";
-  for (const [key, member] of value instanceof Map ? value : Object.entries(value as object)) {
-    if (member !== undefined) members += `${members && ","}${JSON.stringify(key)}:${stringify(member)}`;
-  }
+  const add = (member: unknown, key: string): void => {
+    if (member !== undefined) members += `${members && ","}${quote(key)}:${stringify(member)}`;
+  };
+  if (value instanceof Map) value.forEach(add);
+  else for (const key in value) add(value[key], key);
   return `{${members}}`;
 }
 
-function needsSplicing(value: unknown): boolean {
+function needsSplicing(value: unknown): value is Record<string, unknown> {
   if (typeof value !== "object" || value === null) return false;
-  return value instanceof RawJson || value instanceof Map || Object.values(value).some(needsSplicing);
+  if (value instanceof RawJson || value instanceof Map) return true;
+  if (Array.isArray(value)) return value.some(needsSplicing);
+  for (const key in value) if (needsSplicing(value[key as keyof object])) return true;
+  return false;
 }
+
+/** Most are plain names, for which a call to `JSON.stringify` costs more than all the rest. */
+const quote = (text: string): string => (/^\w*$/.test(text) ? `"${text}"` : JSON.stringify(text));

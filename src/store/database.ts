@@ -1,4 +1,5 @@
 import Sqlite from "better-sqlite3";
+import { type Prepared, prepare, rowOf } from "./statement.js";
 
 const BUSY_TIMEOUT_MS = 15_000;
 /** Each checkpoint waits for the disk. This is one for every 32 MiB written. */
@@ -21,7 +22,7 @@ interface PendingWrite {
  */
 export class Database {
   readonly #sqlite: Sqlite.Database;
-  readonly #statements = new Map<string, Sqlite.Statement>();
+  readonly #statements = new Map<string, Prepared>();
   /** A transaction, or a savepoint when it is called inside one. */
   readonly #atomically: Sqlite.Transaction<(work: () => unknown) => unknown>;
   readonly #watchers = new Set<() => void>();
@@ -44,15 +45,18 @@ export class Database {
   }
 
   get<Row>(sql: string, ...parameters: unknown[]): Row | undefined {
-    return this.#prepared(sql).get(...parameters) as Row | undefined;
+    const { statement, columns } = this.#prepared(sql);
+    const values = statement.get(...parameters) as unknown[] | undefined;
+    return values && rowOf<Row>(columns, values);
   }
 
   all<Row>(sql: string, ...parameters: unknown[]): Row[] {
-    return this.#prepared(sql).all(...parameters) as Row[];
+    const { statement, columns } = this.#prepared(sql);
+    return (statement.all(...parameters) as unknown[][]).map((values) => rowOf<Row>(columns, values));
   }
 
   run(sql: string, ...parameters: unknown[]): Sqlite.RunResult {
-    return this.#prepared(sql).run(...parameters);
+    return this.#prepared(sql).statement.run(...parameters);
   }
 
   /** Runs `work` atomically, in one commit with the other writes of this turn of the event loop. */
@@ -90,16 +94,16 @@ export class Database {
     while (this.#pending.length > 0) this.#commit();
   }
 
-  #prepared(sql: string): Sqlite.Statement {
-    let statement = this.#statements.get(sql);
-    if (statement === undefined) {
-      statement = this.#sqlite.prepare(sql);
-      this.#statements.set(sql, statement);
+  #prepared(sql: string): Prepared {
+    let prepared = this.#statements.get(sql);
+    if (prepared === undefined) {
+      prepared = prepare(this.#sqlite, sql);
+      this.#statements.set(sql, prepared);
     }
-    if (!statement.readonly && !this.#sqlite.inTransaction) {
+    if (prepared.isChange && !this.#sqlite.inTransaction) {
       throw new Error(`Only write() may change the database: ${sql}`);
     }
-    return statement;
+    return prepared;
   }
 
   #commit(): void {

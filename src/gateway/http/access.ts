@@ -1,4 +1,4 @@
-import { createHash, createHmac, timingSafeEqual } from "node:crypto";
+import { createHmac, timingSafeEqual } from "node:crypto";
 import type { IncomingHttpHeaders } from "node:http";
 import { HttpError } from "./errors.js";
 
@@ -17,13 +17,15 @@ export interface AccessOptions {
 export const isLoopbackName = (host: string): boolean =>
   /^(localhost|127(\.\d+){3}|::1|\[::1\])$/i.test(host);
 
-const digest = (text: string): Buffer => createHash("sha256").update(text).digest();
+/** Its time tells only how long a key is. */
+const isSame = (offered: Buffer, key: Buffer): boolean =>
+  offered.length === key.length && timingSafeEqual(offered, key);
 
 export class Access {
-  readonly #masterDigest: Buffer;
+  readonly #masterKey: Buffer;
 
   constructor(private readonly options: AccessOptions) {
-    this.#masterDigest = digest(options.key);
+    this.#masterKey = Buffer.from(options.key);
   }
 
   /** Derived and not stored, so it outlasts a restart, and ends with a change of the master key. */
@@ -42,11 +44,11 @@ export class Access {
     }
     const offered = [/^bearer +(.+)$/i.exec(headers.authorization ?? "")?.[1], headers["x-api-key"]]
       .filter((key) => typeof key === "string")
-      .map(digest);
-    const includes = (expected: Buffer): boolean => offered.some((key) => timingSafeEqual(key, expected));
-    if (includes(this.#masterDigest)) return "operator";
+      .map((key) => Buffer.from(key));
+    const includes = (expected: Buffer): boolean => offered.some((key) => isSame(key, expected));
+    if (includes(this.#masterKey)) return "operator";
     if (audience === "anyone") return audience;
-    if (audience === "agent" && includes(digest(this.agentKey(rolloutId)))) return audience;
+    if (audience === "agent" && includes(Buffer.from(this.agentKey(rolloutId)))) return audience;
     throw new HttpError(401, "Invalid or missing API key");
   }
 

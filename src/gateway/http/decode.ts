@@ -22,8 +22,10 @@ export function decodeQuery(schema: z.ZodObject, given: Record<string, string[]>
 /** A batch is checked item by item, so that its first bad item refuses it. */
 export function decodeBody(schema: z.ZodType, raw: RawJson, kept: readonly string[]): unknown {
   let valuesLeft = DECODED_VALUES_MAX.body;
+  // Each value takes two characters at least.
+  const mayHaveTooMany = raw.text.length > 2 * DECODED_VALUES_MAX.item - 1;
   function decode(item: RawJson): unknown {
-    const values = decodedValuesIn(item, kept);
+    const values = mayHaveTooMany ? decodedValuesIn(item, kept) : 0;
     valuesLeft -= values;
     if (values <= DECODED_VALUES_MAX.item && valuesLeft >= 0) return decodeKeeping(item, ...kept);
     const limits = `${DECODED_VALUES_MAX.item} values in an item, and ${DECODED_VALUES_MAX.body} in a batch`;

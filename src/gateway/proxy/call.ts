@@ -54,6 +54,8 @@ interface Ending {
   status: number;
   response: RawJson;
   tell(): void;
+  /** Part of the answer has gone to the agent, so it cannot be tried again. */
+  isFinal?: boolean;
 }
 
 /** One model call, from the agent's request to its record. */
@@ -98,15 +100,15 @@ export class Call {
       await gate.clearance(this.server.endpoint, delayMs, this.signal);
       if (this.context.isBudgetSpent()) return this.#refusal(402, "The run's token budget is spent");
       this.#statusIfCancelled = CANCELLED;
-      const { isFinal, ...ending } = await this.#try();
-      if (isFinal || !isRetryable(ending.status) || this.#retries + 1 === TRIES_MAX) return ending;
+      const ending = await this.#try();
+      if (ending.isFinal || !isRetryable(ending.status) || this.#retries + 1 === TRIES_MAX) return ending;
       this.#statusIfCancelled = ending.status;
       delayMs = backoffMs(settings.backoff ?? BACKOFF_DEFAULT, this.#retries);
       log.warn({ rollout_id: this.request.rolloutId, status: ending.status }, "Trying a model call again");
     }
   }
 
-  async #try(): Promise<Ending & { isFinal?: boolean }> {
+  async #try(): Promise<Ending> {
     try {
       const response = await this.#send();
       const isStream = String(response.headers["content-type"]).startsWith("text/event-stream");
@@ -123,12 +125,14 @@ export class Call {
   #send(): Promise<UpstreamResponse> {
     const { dialect, incoming } = this.request;
     const { modelKey } = this.context.settings;
+    const { origin, path } = upstreamTarget(this.server.endpoint, dialect.path, incoming.url);
     return this.context.dispatcher.request({
-      ...upstreamTarget(this.server.endpoint, dialect.path, incoming.url),
+      origin,
+      path,
       method: "POST",
       headers: {
-        ...pickHeaders(incoming.headers, REQUEST_HEADERS),
         "content-type": "application/json",
+        ...pickHeaders(incoming.headers, REQUEST_HEADERS),
         ...(modelKey && { authorization: `Bearer ${modelKey}` }),
         ...(modelKey && dialect.vendor === "anthropic" && { "x-api-key": modelKey }),
       },

@@ -15,7 +15,7 @@ export class Reply {
       });
       this.outgoing.end();
     } else {
-      this.outgoing.writeHead(status, { ...headers, "content-length": Buffer.byteLength(body) }).end(body);
+      this.outgoing.writeHead(status, { "content-length": Buffer.byteLength(body), ...headers }).end(body);
     }
   }
 

@@ -35,8 +35,13 @@ export function prepareRequest(
 ): PreparedRequest {
   const isStream = asked.get("stream")?.text === "true";
   const wantsUsage = asked.get("stream_options", "include_usage")?.text === "true";
-  const plain = { isRestreamed: false, wantsUsage, addsUsage: false };
-  if (!dialect.asChunks) return { ...plain, body: asked.with({ model }) };
+  const withChanges = (changes: Record<string, unknown>, isRestreamed = false): PreparedRequest => ({
+    body: asked.with(changes),
+    isRestreamed,
+    wantsUsage,
+    addsUsage: changes.stream_options !== undefined,
+  });
+  if (!dialect.asChunks) return withChanges({ model });
   if (training) {
     const changes = {
       model,
@@ -46,11 +51,11 @@ export function prepareRequest(
       // Streams lose ids: vLLM's drop some in tool calls, and SGLang's chat streams carry none.
       ...(isStream && { stream: false, stream_options: undefined }),
     };
-    return { ...plain, body: asked.with(changes), isRestreamed: isStream };
+    return withChanges(changes, isStream);
   }
-  if (!isStream || wantsUsage || tokenBudget === undefined) return { ...plain, body: asked.with({ model }) };
+  if (!isStream || wantsUsage || tokenBudget === undefined) return withChanges({ model });
   const stream_options = asked.get("stream_options")?.with({ include_usage: true }) ?? {
     include_usage: true,
   };
-  return { ...plain, body: asked.with({ model, stream_options }), addsUsage: true };
+  return withChanges({ model, stream_options });
 }
