@@ -1,5 +1,5 @@
 // How figures and outcomes are put into words, by the commands and the dashboard alike.
-import type { RolloutDetail, RunSummary } from "./inspection.js";
+import type { RolloutDetail } from "./inspection.js";
 
 /** A controller syncs at least three times a lease, which is a minute by default. */
 export const SILENT_AFTER_SECONDS = 60;
@@ -29,17 +29,6 @@ export const formatReward = (reward: number | null): string | null =>
 /** A generated id is told apart by its start. One that a user chose is shown whole. */
 export const shortId = (id: string): string => (/^[\da-f]{32}$/.test(id) ? id.slice(0, 8) : id);
 
-export function runStatus({
-  is_live,
-  succeeded,
-  failed,
-  total,
-}: RunSummary): "running" | "idle" | "finished" | "interrupted" {
-  const isDone = succeeded + failed >= total;
-  if (is_live) return isDone ? "idle" : "running";
-  return isDone ? "finished" : "interrupted";
-}
-
 const CAUSE_WORDS: Record<string, string> = {
   timeout: "It ran out of time",
   memory: "It went over its memory limit",
@@ -53,10 +42,11 @@ const CAUSE_WORDS: Record<string, string> = {
 
 /** What became of a rollout, in sentences. */
 export function inPlainWords(rollout: RolloutDetail): string {
-  const { state, outcome, fault, is_cancelling } = rollout;
+  const { state, status, outcome, fault } = rollout;
   if (state === "queuing") return "It is waiting for a free slot.";
-  if (state === "running")
-    return is_cancelling ? "It was cancelled, and is being stopped." : "It is running.";
+  if (status === "interrupted") return "Its run was killed while it was under way. --resume settles it.";
+  if (status === "stopping") return "It was cancelled, and is being stopped.";
+  if (state === "running") return "It is running.";
   const blame =
     fault === "infrastructure" ? ["This is not held against the agent, so it has no reward."] : [];
   if (!outcome) return [`It ${state}, and no process's ending was reported.`, ...blame].join(" ");

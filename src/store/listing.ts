@@ -8,7 +8,7 @@ const SEARCH_MS_MAX = 20;
 /** Shorter text is more likely a word than the start of an id. */
 const ID_PREFIX_LENGTH_MIN = 6;
 
-export type StoredSummary = Omit<RolloutSummary, "run"> & { run: number };
+export type StoredSummary = Omit<RolloutSummary, "run" | "status" | "elapsed_ms"> & { run: number };
 
 /** Where a walk stands: the value that it is sorted by, and the rollout among those that share it. */
 interface Position {
