@@ -98,6 +98,7 @@ export class LocalWork implements Work {
             await this.#stages.runScript("check", check, plan, this.#trees, evidence.agent.outcome),
           )
         : readReward(rewardFile);
+      evidence.fault ??= this.#workspace.diskFault();
     } catch (error) {
       if (error instanceof KeeperError && error.outcome?.clean === false) evidence.isClean = false;
       if (check) this.#blame("check", this.#interruption ? "it was interrupted" : messageOf(error));

@@ -1,5 +1,13 @@
 import { randomUUID } from "node:crypto";
-import { lstatSync, mkdirSync, readdirSync, renameSync, unlinkSync, writeFileSync } from "node:fs";
+import {
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  renameSync,
+  statfsSync,
+  unlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -76,6 +84,15 @@ export class Workspace {
       await pause(VACATE_CHECK_MS);
     }
     return true;
+  }
+
+  /** On a full disk, neither a failure nor a missing reward says anything of the agent. */
+  diskFault(): string | undefined {
+    const { blocks, bfree, bavail, files, ffree } = statfsSync(TEMPORARY_FOLDER);
+    const freeBlocks = process.geteuid?.() === 0 ? bfree : bavail;
+    // A file system that keeps no count gives a total of 0.
+    const isFull = (blocks > 0 && freeBlocks === 0) || (files > 0 && ffree === 0);
+    return isFull ? `the disk of ${TEMPORARY_FOLDER} is full` : undefined;
   }
 
   /** Removes the task and reward files. */

@@ -1,9 +1,10 @@
+import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { Store } from "../../../src/store/store.js";
 import { CLI, reins, start as startProgram } from "../../support/cli.js";
-import { lacksShared, lacksTool, sharedFile } from "../../support/requires.js";
+import { lacks, lacksShared, lacksTool, sharedFile } from "../../support/requires.js";
 import { jsonLines, numbered, project, sh } from "../../support/run.js";
 import { newMark, survivors } from "../../support/survivors.js";
 
@@ -158,6 +159,26 @@ test.each([
   const repeated = lines("ran").filter((n, at, all) => all.indexOf(n) < at);
   expect(repeated.filter((n) => rows[n].tries === 1)).toEqual([]);
 });
+
+const lacksMounts = lacks(
+  "a private mount namespace",
+  spawnSync("unshare", ["--mount", "true"]).status === 0,
+);
+
+test.skipIf(lacksMounts)(
+  "a reward that a full disk could not take is not held against the agent",
+  async () => {
+    const { folder, path, rows } = project(numbered(1));
+    const agent = sh('head -c 2000000 /dev/zero >"$REINS_WORKDIR/big"; echo 1 >"$REINS_REWARD_FILE"');
+    const reins = [process.execPath, CLI, "run", "tasks.jsonl", "--out", "out.jsonl", ...agent];
+    const script = 'mkdir small && mount -t tmpfs -o size=1m tmpfs small && exec "$@"';
+    const options = { cwd: folder, input: "", env: { TMPDIR: path("small") } };
+    await startProgram("unshare", ["--mount", "sh", "-c", script, "sh", ...reins], options).result;
+    expect(rows()).toMatchObject([
+      { fault: "infrastructure", reward: null, error: expect.stringMatching(/is full/) },
+    ]);
+  },
+);
 
 test("the bundled example does what its README says", async () => {
   const { path } = project([]);
