@@ -1,9 +1,8 @@
 import Sqlite from "better-sqlite3";
+import { checkpointInBackground } from "./checkpoints.js";
 import { type Prepared, prepare, rowOf } from "./statement.js";
 
 const BUSY_TIMEOUT_MS = 15_000;
-/** Each checkpoint waits for the disk. This is one for every 32 MiB written. */
-const CHECKPOINT_PAGES = 8000;
 const FOREIGN_WRITE_POLL_MS = 100;
 
 export class StoreError extends Error {
@@ -25,6 +24,7 @@ export class Database {
   readonly #statements = new Map<string, Prepared>();
   /** A transaction, or a savepoint when it is called inside one. */
   readonly #atomically: Sqlite.Transaction<(work: () => unknown) => unknown>;
+  readonly #checkpointIfDue: () => void;
   readonly #watchers = new Set<() => void>();
   #pending: PendingWrite[] = [];
   #poll: NodeJS.Timeout | undefined;
@@ -38,6 +38,7 @@ export class Database {
     try {
       this.#atomically = this.#sqlite.transaction((work: () => unknown) => work());
       this.#migrate(migrations);
+      this.#checkpointIfDue = checkpointInBackground(this.#sqlite);
     } catch (error) {
       this.#sqlite.close();
       throw this.#explained(error);
@@ -126,6 +127,7 @@ export class Database {
       return;
     }
     for (const settle of settlements) settle();
+    this.#checkpointIfDue();
     this.#notify();
   }
 
@@ -192,7 +194,6 @@ export class Database {
     }
     this.#sqlite.pragma("synchronous = NORMAL");
     this.#sqlite.pragma("temp_store = MEMORY");
-    this.#sqlite.pragma(`wal_autocheckpoint = ${CHECKPOINT_PAGES}`);
     this.#sqlite.pragma("foreign_keys = ON");
   }
 

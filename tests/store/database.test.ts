@@ -1,5 +1,6 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import Sqlite from "better-sqlite3";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Database } from "../../src/store/database.js";
 import { start } from "../support/cli.js";
@@ -104,4 +105,20 @@ test("when a process is killed, its acknowledged write stays and its lock goes",
   expect(store.runs.isLive(id)).toBe(true);
   lock.release();
   expect(store.runs.isLive(id)).toBe(false);
+});
+
+test("a long log is moved into the database while writes go on, and then starts afresh", async () => {
+  const path = newPath();
+  const database = open(path, ["CREATE TABLE notes (text TEXT)"]);
+  const mebibyte = "x".repeat(2 ** 20);
+  // Half of what would make SQLite do it by itself.
+  for (let count = 0; count < 60; count++) await database.write(() => add(database, mebibyte));
+  const reader = new Sqlite(path);
+  onTestFinished(() => void reader.close());
+  const logPages = async () => {
+    await database.write(() => add(database, ""));
+    return reader.pragma("wal_checkpoint(NOOP)")[0].log;
+  };
+  await expect.poll(logPages).toBeLessThan(8000);
+  expect(database.get("SELECT sum(length(text)) AS sum FROM notes").sum).toBe(60 * 2 ** 20);
 });
