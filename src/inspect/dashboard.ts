@@ -1,4 +1,5 @@
 import { readFile } from "node:fs/promises";
+import { Answer } from "../gateway/http/answers.js";
 import { type Route, route } from "../gateway/http/route.js";
 import { packageFile } from "../tree/package-files.js";
 
@@ -25,16 +26,17 @@ export function dashboardRoutes(): Route[] {
       summary: `Read the dashboard's ${file}`,
       audience: "anyone",
       handle: async ({ caller }) =>
-        new Response(await readFile(packageFile(`dist/web/${file}`)), {
-          status: path === "/" && caller !== "operator" ? 401 : 200,
-          headers: {
+        new Answer(
+          await readFile(packageFile(`dist/web/${file}`)),
+          {
             "content-type": `${type}; charset=utf-8`,
             "content-security-policy": POLICY,
             "x-content-type-options": "nosniff",
             "referrer-policy": "no-referrer",
             "cache-control": "no-cache",
           },
-        }),
+          path === "/" && caller !== "operator" ? 401 : 200,
+        ),
     }),
   );
 }

@@ -1,4 +1,5 @@
 import { Counter, Gauge, Registry } from "prom-client";
+import { Answer } from "../gateway/http/answers.js";
 import { type Route, route } from "../gateway/http/route.js";
 import { isTerminal } from "../rollout/states.js";
 import { SILENT_AFTER_SECONDS } from "../rollout/wording.js";
@@ -13,7 +14,7 @@ export function metricsRoute(inspector: Inspector, sessionStates: () => string[]
     summary: "Read metrics, in Prometheus's format",
     async handle() {
       const registry = measure(inspector, sessionStates());
-      return new Response(await registry.metrics(), { headers: { "content-type": registry.contentType } });
+      return new Answer(await registry.metrics(), { "content-type": registry.contentType });
     },
   });
 }

@@ -1,5 +1,5 @@
-import { ReadableStream, TextEncoderStream } from "node:stream/web";
 import { z } from "zod";
+import { Answer } from "../gateway/http/answers.js";
 import { HttpError, validated } from "../gateway/http/errors.js";
 import { type Route, route } from "../gateway/http/route.js";
 import { BadInputError } from "../rollout/bad-input.js";
@@ -55,9 +55,8 @@ export function viewingRoutes(inspector: Inspector): Route[] {
       summary: "Stream a run's results, or its triplets",
       query: Wire.exportQuerySchema,
       async handle({ query }) {
-        const body = ReadableStream.from(await inspector.export(query)).pipeThrough(new TextEncoderStream());
         const type = query.format === "csv" ? "text/csv" : "application/jsonl";
-        return new Response(body, { headers: { "content-type": `${type}; charset=utf-8` } });
+        return new Answer(await inspector.export(query), { "content-type": `${type}; charset=utf-8` });
       },
     }),
   ].map(refusingBadInput);

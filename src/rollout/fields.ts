@@ -28,10 +28,10 @@ export const rawObject = z
 /** A value ready for a schema. The named members stay `RawJson`, unless null and not `input`. */
 export function decodeKeeping(raw: RawJson, ...kept: readonly string[]): unknown {
   if (raw.kind !== "object") return raw.value();
-  return Object.fromEntries(
-    Array.from(raw.members(), ([key, member]) => {
-      const isKept = kept.includes(key) && (member.kind !== "null" || key === "input");
-      return [key, isKept ? member : member.value()];
-    }),
-  );
+  const decoded: Record<string, unknown> = {};
+  for (const [key, member] of raw.members()) {
+    const isKept = kept.includes(key) && (member.kind !== "null" || key === "input");
+    if (key !== "__proto__") decoded[key] = isKept ? member : member.value();
+  }
+  return decoded;
 }

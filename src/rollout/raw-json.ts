@@ -41,7 +41,7 @@ export class RawJson {
     return raw;
   }
 
-  /** For an answer that gathers many values, each of which was within the limits. */
+  /** @internal For an answer that gathers many values, each of which was within the limits. */
   static parseUnlimited(text: string): RawJson {
     const raw = new RawJson(text.trim());
     raw.#scanned();
@@ -58,9 +58,9 @@ export class RawJson {
   }
 
   /** An object's members in their order; the last of a repeated name wins. Empty for other kinds. */
-  members(): Map<string, RawJson> {
+  members(): ReadonlyMap<string, RawJson> {
     const children = this.#scanned();
-    return new Map(children instanceof Map ? children : []);
+    return children instanceof Map ? children : new Map();
   }
 
   /** Empty unless this is an array. */
@@ -83,7 +83,7 @@ export class RawJson {
 
   /** A copy of an object with members set in place or appended. `undefined` removes one. */
   with(changes: Record<string, unknown>): RawJson {
-    const members: Map<string, unknown> = this.members();
+    const members = new Map<string, unknown>(this.members());
     for (const [key, value] of Object.entries(changes)) members.set(key, value);
     return RawJson.of(members);
   }
@@ -93,7 +93,7 @@ export class RawJson {
     return JSON.parse(this.finite().text);
   }
 
-  /** How many values it holds at any depth, itself included. */
+  /** @internal How many values it holds at any depth, itself included. */
   countValues(): number {
     if (this.kind !== "object" && this.kind !== "array") return 1;
     const scanner = new JsonScanner(this.text, UNLIMITED);

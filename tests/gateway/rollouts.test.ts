@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { RawJson } from "../../src/client/index.js";
+import { listAnswer } from "../../src/gateway/http/answers.js";
 import { startTestGateway } from "../support/gateway.js";
 
 test("users' JSON comes back as it was sent, but for NaN", async () => {
@@ -83,4 +84,24 @@ test("the OpenAPI description is made from the schemas", async () => {
     { name: "state_in", required: true },
     { name: "limit", required: false, schema: { type: "integer" } },
   ]);
+});
+
+test.for(["a/b", "50% off?", "%41", "é #1"])("the id %j is found by its encoded path", async (id) => {
+  const { client, send } = await startTestGateway();
+  await client.createRollouts([{ rollout_id: id, input: 1 }]);
+  const path = `/api/rollouts/${encodeURIComponent(id)}`;
+  expect((await send("GET", `${path}?unused=%`)).json().rollout.rollout_id).toBe(id);
+  expect(await send("HEAD", path)).toMatchObject({ status: 200, text: "" });
+  expect((await send("GET", `${path}%`)).status).toBe(404);
+});
+
+test("an answer that fails half way is broken off, and the gateway goes on", async () => {
+  function* items() {
+    yield* Array(3).fill("x".repeat(100_000));
+    throw new Error("the disk failed");
+  }
+  const moreRoutes = [{ method: "GET", path: "/half", summary: "", handle: () => listAnswer(items()) }];
+  const { send } = await startTestGateway({ moreRoutes });
+  await expect(send("GET", "/half")).rejects.toThrow();
+  expect((await send("GET", "/healthz")).status).toBe(200);
 });

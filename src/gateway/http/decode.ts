@@ -10,12 +10,13 @@ const OPAQUE_MEMBERS = ["input", "data"];
 const DECODED_VALUES_MAX = { item: 250_000, body: 2_500_000 };
 
 /** A repeated parameter is a list where the schema wants one. Elsewhere its last value wins. */
-export function decodeQuery(schema: z.ZodObject, given: Record<string, string[]>): unknown {
+export function decodeQuery(schema: z.ZodObject, search: string): unknown {
+  const given = new URLSearchParams(search);
   return Object.fromEntries(
-    Object.entries(schema.shape).map(([name, field]) => [
-      name,
-      field instanceof z.ZodArray ? given[name] : given[name]?.at(-1),
-    ]),
+    Object.entries(schema.shape).map(([name, field]) => {
+      const values = given.getAll(name);
+      return [name, field instanceof z.ZodArray && values.length > 0 ? values : values.at(-1)];
+    }),
   );
 }
 

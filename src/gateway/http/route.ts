@@ -8,6 +8,9 @@ type ParamsOf<Path extends string> = Path extends `${string}:${infer Name}/${inf
     ? Name
     : never;
 
+/** What a handler returns when it has written to `outgoing` itself. */
+export const ANSWERED = Symbol("answered");
+
 export interface RouteRequest<Params extends string = string, Query = unknown, Body = unknown> {
   params: Record<Params, string>;
   query: Query;
@@ -32,7 +35,7 @@ export interface Route<Path extends string = string, Query = unknown, Body = unk
   answer?: z.ZodType;
   /** Default 200. */
   status?: number;
-  /** Returns a value to send as JSON, a `Response`, or undefined for no content. Throws `HttpError`. */
+  /** Returns a value to send as JSON, an `Answer`, `ANSWERED`, or undefined for no content. Throws `HttpError`. */
   handle(request: RouteRequest<ParamsOf<Path>, Query, Body>): unknown;
 }
 

@@ -1,10 +1,9 @@
 import type { IncomingMessage } from "node:http";
-import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import type { RawJson } from "../../rollout/raw-json.js";
 import type { Store } from "../../store/store.js";
 import { readJson } from "../http/body.js";
 import { HttpError, rolloutNotFound } from "../http/errors.js";
-import { type Route, route } from "../http/route.js";
+import { ANSWERED, type Route, route } from "../http/route.js";
 import { DIALECTS } from "../proxy/dialects/index.js";
 import type { ModelProxy } from "../proxy/proxy.js";
 
@@ -22,7 +21,7 @@ export function proxyRoutes(store: Store, proxy: ModelProxy): Route[] {
         if (!store.rollouts.standing(id)) rolloutNotFound(id);
         const body = await readRequest(incoming);
         await proxy.forward({ rolloutId: id, attemptId: attempt, mode, dialect, body, incoming, outgoing });
-        return RESPONSE_ALREADY_SENT;
+        return ANSWERED;
       },
     }),
   );

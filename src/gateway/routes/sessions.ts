@@ -1,4 +1,3 @@
-import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { z } from "zod";
 import { SessionStateError } from "../../acp/errors.js";
 import {
@@ -9,7 +8,7 @@ import {
 } from "../../rollout/session.js";
 import { messageOf } from "../../scope/message.js";
 import { HttpError } from "../http/errors.js";
-import { type Route, route } from "../http/route.js";
+import { ANSWERED, type Route, route } from "../http/route.js";
 import type { SessionRegistry } from "../sessions/registry.js";
 import { detailOf, summaryOf } from "../sessions/views.js";
 
@@ -51,7 +50,7 @@ export function sessionRoutes(sessions: SessionRegistry): Route[] {
       async handle({ params, body, outgoing }) {
         const { session, conversation } = sessions.find(params.id);
         await conversation.prompt(session, body.text, outgoing).catch(asConflict);
-        return RESPONSE_ALREADY_SENT;
+        return ANSWERED;
       },
     }),
     route({

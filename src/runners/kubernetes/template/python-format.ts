@@ -29,7 +29,7 @@ export function percentFormat(text: string, values: RawJson[]): string {
 }
 
 /** Python's `text.format(*values, **named)`. */
-export function braceFormat(text: string, values: RawJson[], named: Map<string, RawJson>): string {
+export function braceFormat(text: string, values: RawJson[], named: ReadonlyMap<string, RawJson>): string {
   let next = 0;
   return text.replace(BRACE_FIELD, (field, name: string | undefined, spec: string | undefined) => {
     if (field === "{{" || field === "}}") return field.charAt(0);

@@ -5,7 +5,7 @@ import { pythonStr } from "./python-repr.js";
 export type PythonFunction = (
   receiver: RawJson,
   args: RawJson[],
-  named: Map<string, RawJson>,
+  named: ReadonlyMap<string, RawJson>,
 ) => string | number;
 
 const urlQuoted = (value: RawJson | string): string =>
