@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { Pool } from "undici";
+import { type Dispatcher, Pool } from "undici";
 import { GatewayClient } from "../../src/client/index.js";
 import type { Scope, Tree } from "../../src/index.js";
 import { spawn } from "../../src/index.js";
@@ -66,6 +66,21 @@ export interface Load {
   durationMs: number;
 }
 
+/** Reads an answer to its end without making a stream of it: the load shares its cores with the server. */
+function statusOf(pool: Pool, request: Dispatcher.DispatchOptions): Promise<number> {
+  return new Promise((resolve, reject) => {
+    let status = 0;
+    pool.dispatch(request, {
+      onRequestStart() {},
+      onResponseStart(_, code) {
+        status = code;
+      },
+      onResponseEnd: () => resolve(status),
+      onResponseError: (_, error) => reject(error),
+    });
+  });
+}
+
 /** Repeats one request on each connection, and returns how many were answered a second. */
 export async function requestsPerSecond(
   url: string,
@@ -78,9 +93,8 @@ export async function requestsPerSecond(
   let answered = 0;
   const repeat = async (): Promise<void> => {
     do {
-      const response = await pool.request(request);
-      if (response.statusCode >= 300) throw new Error(`${path}: ${await response.body.text()}`);
-      await response.body.dump({ limit: Number.MAX_SAFE_INTEGER });
+      const status = await statusOf(pool, request);
+      if (status >= 300) throw new Error(`${url}${path} answered ${status}.`);
       answered++;
     } while (performance.now() - startedAt < durationMs);
   };

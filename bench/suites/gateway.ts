@@ -1,7 +1,15 @@
 import { Scope } from "../../src/index.js";
 import { type Figure, sideBySide } from "../figure.js";
 import { input, QUEUED, residentMebibytes, serveHistory } from "../gateway/history.js";
-import { hasPeer, type Load, NO_PEER, rates, requestsPerSecond, startServer } from "../gateway/servers.js";
+import {
+  hasPeer,
+  type Load,
+  NO_PEER,
+  rates,
+  requestsPerSecond,
+  type Side,
+  startServer,
+} from "../gateway/servers.js";
 
 const ROUNDS = 3;
 const BATCH_LENGTH = 1000;
@@ -15,11 +23,15 @@ export async function* measure(): AsyncIterable<Figure> {
 async function* besidePeer(): AsyncIterable<Figure> {
   await using scope = new Scope();
   const [reins, peer] = [await startServer(scope, "reins"), await startServer(scope, "peer")];
-  const both = (load: Load) =>
-    sideBySide(ROUNDS, {
+  async function both(load: Load): Promise<Record<Side, number>> {
+    const sides = {
       reins: () => requestsPerSecond(reins.url, load),
       peer: () => requestsPerSecond(peer.url, load),
-    });
+    };
+    // Both sides are warmed up alike.
+    await sideBySide(1, sides);
+    return sideBySide(ROUNDS, sides);
+  }
 
   for (const { client } of [reins, peer]) await client.createRollouts([{ rollout_id: "a", input }]);
   const gets = await both({ method: "GET", path: "/api/rollouts/a", connections: 32, durationMs: 2000 });
