@@ -1,4 +1,8 @@
-import { expect, test } from "vitest";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { connect } from "node:net";
+import { pipeline } from "node:stream";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { rolloutUrls } from "../../../src/client/urls.js";
 import { retryAfterMs } from "../../../src/gateway/proxy/upstream.js";
 import { deferred } from "../../../src/scope/deferred.js";
@@ -161,4 +165,23 @@ test("once the token budget is spent, calls get 402 and do not reach the model",
   expect([(await chat()).status, (await chat()).status, (await chat()).status]).toEqual([200, 200, 402]);
   expect(model.calls).toHaveLength(2);
   expect([gateway.proxy.isBudgetSpent, store.events.activity("a").last_status]).toEqual([true, 402]);
+});
+
+test("a remote model server is reached through HTTP_PROXY, and one on this machine directly", async () => {
+  const remote = await startModelServer();
+  const tunnels = [];
+  const tunneller = createServer().on("connect", ({ url }, socket) => {
+    tunnels.push(url);
+    socket.write("HTTP/1.1 200 OK\r\n\r\n");
+    pipeline(socket, connect(new URL(remote.url).port, "127.0.0.1"), socket, () => {});
+  });
+  await once(tunneller.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void tunneller.close());
+  vi.stubEnv("http_proxy", `http://127.0.0.1:${tunneller.address().port}`).stubEnv("no_proxy", "");
+  onTestFinished(() => void vi.unstubAllEnvs());
+
+  for (const settings of [{ endpoint: "http://model.invalid:8000/v1" }, {}]) {
+    expect((await (await startProxy(undefined, settings)).chat()).status).toBe(200);
+  }
+  expect([tunnels, remote.calls.length]).toEqual([["model.invalid:8000"], 1]);
 });
