@@ -21,6 +21,8 @@ const TEMPORARY_FOLDER = tmpdir();
 const WORKDIR_NAME = "work";
 const SPARE_MS = 100;
 const VACATE_CHECK_MS = 20;
+/** Of blocks, and of files. On a full disk, rollouts that end keep freeing a few. */
+const ROOM_MIN = 64;
 
 /**
  * Empty workspaces, each about to be removed unless the next rollout takes it under its own name. On a disk
@@ -91,7 +93,7 @@ export class Workspace {
     const { blocks, bfree, bavail, files, ffree } = statfsSync(TEMPORARY_FOLDER);
     const freeBlocks = process.geteuid?.() === 0 ? bfree : bavail;
     // A file system that keeps no count gives a total of 0.
-    const isFull = (blocks > 0 && freeBlocks === 0) || (files > 0 && ffree === 0);
+    const isFull = (blocks > 0 && freeBlocks < ROOM_MIN) || (files > 0 && ffree < ROOM_MIN);
     return isFull ? `the disk of ${TEMPORARY_FOLDER} is full` : undefined;
   }
 
