@@ -169,7 +169,7 @@ describe.skipIf(lacksCluster)("on a real control plane", () => {
     const args = ["--job-template", "job.yaml", "--resume", "--namespace"];
     const env = { KUBECONFIG: world.cluster.kubeconfig(world.cluster.adminToken) };
     const first = start([...args, NAMESPACE], { env });
-    await expect.poll(() => lines("launches")).toEqual(["ran"]);
+    await expect.poll(() => lines("launches"), { timeout: 50_000 }).toEqual(["ran"]);
     first.child.kill("SIGKILL");
     await first.result;
     const elsewhere = await start([...args, "default"], { env }).result;

@@ -34,7 +34,7 @@ spec:
               value: {{ input.text | yaml_escape }}
 `;
 
-export const untilRunning = (mark) => expect.poll(() => survivors(mark)).toHaveLength(1);
+export const untilRunning = (mark) => expect.poll(() => survivors(mark), { timeout: 50_000 }).toHaveLength(1);
 export const untilFile = (file) => `for i in $(seq 999); do [ -e ${file} ] && exit; sleep 0.1; done; exit 1`;
 
 /** One control plane and its node for the tests of a file. */

@@ -1,4 +1,4 @@
-import { once } from "node:events";
+import { once, setMaxListeners } from "node:events";
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import { text } from "node:stream/consumers";
@@ -48,7 +48,10 @@ export class Api {
   constructor(
     private readonly credentials: Credentials,
     readonly namespace: string,
-  ) {}
+  ) {
+    // After a 429, every call waits on it.
+    setMaxListeners(0, this.#closed.signal);
+  }
 
   /** Waits out the last Retry-After. Every call does. */
   async clearance(signal: AbortSignal = this.#closed.signal): Promise<void> {
