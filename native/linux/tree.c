@@ -2,8 +2,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -27,11 +29,14 @@ const bool SYSTEM_WAKES_FOR_DESCENDANTS = true;
 
 static Owner owner;
 static pid_t root_pid;
-static bool has_more_to_reap;
+static bool has_more_to_reap, is_deferential;
 // Open if the owner was in the terminal's foreground when the root joined it.
 static int terminal = -1;
 // One bit a pid, in pages that cost nothing until they are touched. It only saves asking twice.
 static unsigned char was_asked[PIDS_MAX / 8];
+
+// By number, because musl's functions of these names do nothing.
+static bool set_policy(int policy) { return syscall(SYS_sched_setscheduler, 0, policy, &(int){0}) == 0; }
 
 void become_keeper(Owner new_owner, int connection) {
   owner = new_owner;
@@ -39,6 +44,8 @@ void become_keeper(Owner new_owner, int connection) {
   close_from(FIRST_FREE_FD);
   setpgid(0, 0);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
+  // Otherwise each request wakes the keeper on the owner's processor, and the owner waits for the whole start.
+  is_deferential = syscall(SYS_sched_getscheduler, 0) == SCHED_OTHER && set_policy(SCHED_BATCH);
   keep_trees(owner.has_one_tree ? 1 : INT64_MAX);
 }
 
@@ -62,8 +69,11 @@ int open_owner_pipe(int stream, bool *awaits_owner) {
   return ends[!root_reads];
 }
 
-// In case the keeper and the fork server are killed together.
-void prepare_root(void) { prctl(PR_SET_PDEATHSIG, SIGKILL); }
+void prepare_root(void) {
+  // In case the keeper and the fork server are killed together.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (is_deferential) set_policy(SCHED_OTHER);
+}
 
 static int open_terminal(void) { return open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK); }
 

@@ -172,3 +172,9 @@ test.skipIf(lacksRoot || lacksTool("python3"))(
     expect(survivors(mark)).toContain(tree.pid);
   },
 );
+
+test.for(["other", "batch", "idle"])("the root has its owner's scheduling policy: %s", async (policy) => {
+  const source = `await spawn("sh", ["-c", "chrt --pid $$"], { stdio: "inherit" });`;
+  const output = await runHost(source, { before: `chrt --${policy} --pid 0 $$` });
+  expect(output).toContain(`SCHED_${policy.toUpperCase()}`);
+});
