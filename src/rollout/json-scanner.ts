@@ -58,7 +58,7 @@ const ESCAPE = /\\(?:["\\/bfnrt]|u[\da-fA-F]{4})/y;
 const PLAIN_TEXT = /[^"\\\x00-\x1f]*/y;
 const IDS_AT_ONCE = 32;
 const IDS = new RegExp("(?:0|[1-9]\\d*), ?".repeat(IDS_AT_ONCE), "y");
-const LONG_CONTAINER = 256;
+const LONG_CONTAINER = 128;
 /** Nothing reaches deeper than this, and it bounds the number of landmarks by the length of the text. */
 const LANDMARK_DEPTH_MAX = 6;
 const LONG_STRING = 24;
@@ -105,13 +105,12 @@ export class JsonScanner {
     const { text } = this;
     let at = this.skipSpace(open + 1);
     if (text.charCodeAt(at) === close) return at + 1;
-    let width = 1;
-    if (close === CLOSE_ARRAY && !visit && isDigit(text.charCodeAt(at))) {
-      for (IDS.lastIndex = at; IDS.test(text); at = IDS.lastIndex) width += IDS_AT_ONCE;
-      this.values += width - 1;
-      at = this.skipSpace(at);
-    }
-    for (; ; width++) {
+    for (let width = 1; ; width++) {
+      if (width === IDS_AT_ONCE && close === CLOSE_ARRAY && !visit) {
+        for (IDS.lastIndex = at; IDS.test(text); at = IDS.lastIndex) width += IDS_AT_ONCE;
+        this.values += width - IDS_AT_ONCE;
+        at = this.skipSpace(at);
+      }
       if (width > widthMax) throw new JsonError(`an array or object has more than ${widthMax} items`, at);
       if (++this.values > valuesMax) throw new JsonError(`it holds more than ${valuesMax} values`, at);
       const keyStart = at;
@@ -181,6 +180,7 @@ export class JsonScanner {
     let at = start;
     for (; at < text.length; at++) {
       const code = text.charCodeAt(at);
+      if (code > SPACE) break;
       if (code !== SPACE && code !== LINE_FEED && code !== RETURN && code !== TAB) break;
     }
     return at;

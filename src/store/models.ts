@@ -3,15 +3,22 @@ import type { Database } from "./database.js";
 
 /** The model servers that a trainer has registered, and whether it has paused calls to them. */
 export class Models {
+  /** Asked for at every call. Only the one gateway that holds the queue changes them. */
+  readonly #serving = new Map<string, readonly Model[]>();
+
   constructor(private readonly database: Database) {}
 
   register({ model, endpoint, version }: Model): void {
+    this.#serving.clear();
     this.database.run("INSERT OR REPLACE INTO models VALUES (?, ?, ?)", model, endpoint, version);
   }
 
   /** Sorted by endpoint. */
-  serving(model: string): Model[] {
-    return this.database.all("SELECT * FROM models WHERE model = ? ORDER BY endpoint", model);
+  serving(model: string): readonly Model[] {
+    const sql = "SELECT * FROM models WHERE model = ? ORDER BY endpoint";
+    const servers = this.#serving.get(model) ?? this.database.all<Model>(sql, model);
+    this.#serving.set(model, servers);
+    return servers;
   }
 
   all(): Model[] {
@@ -19,6 +26,7 @@ export class Models {
   }
 
   forgetAll(): void {
+    this.#serving.clear();
     this.database.run("DELETE FROM models");
   }
 

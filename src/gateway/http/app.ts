@@ -8,11 +8,13 @@ import { decodeBody, decodeQuery } from "./decode.js";
 import { HttpError, validated } from "./errors.js";
 import { ANSWERED, type Route } from "./route.js";
 import { router } from "./router.js";
+import { endOfTurn } from "./turn.js";
 
 export function requestListener(routes: readonly Route[], access: Access, log: Logger): RequestListener {
   const find = router(routes);
 
   async function serve(incoming: IncomingMessage, outgoing: ServerResponse): Promise<void> {
+    await endOfTurn();
     const [path, search] = splitUrl(incoming);
     const { route, params } = find(incoming.method ?? "", path);
     const caller = access.admit(incoming.headers, route.audience ?? "operator", params.id);
