@@ -11,7 +11,7 @@ import {
   startServer,
 } from "../gateway/servers.js";
 
-const ROUNDS = 3;
+const ROUNDS = 5;
 const BATCH_LENGTH = 1000;
 
 export async function* measure(): AsyncIterable<Figure> {
@@ -29,7 +29,7 @@ async function* besidePeer(): AsyncIterable<Figure> {
       peer: () => requestsPerSecond(peer.url, load),
     };
     // Both sides are warmed up alike.
-    await sideBySide(1, sides);
+    await sideBySide(2, sides);
     return sideBySide(ROUNDS, sides);
   }
 

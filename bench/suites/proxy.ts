@@ -13,7 +13,7 @@ import {
   startServer,
 } from "../gateway/servers.js";
 
-const ROUNDS = 3;
+const ROUNDS = 5;
 const ROUND_MS = 2000;
 
 interface Call {
