@@ -25,8 +25,14 @@ function reportOf(index: number): Report {
   return { ...report, reward: index % 2, outcome: outcomeToJson(outcome) };
 }
 
-/** A gateway on a folder of rollouts that finished at a steady pace, with a few queued. */
-export async function serveHistory(scope: Scope, count: number): Promise<Server> {
+/** Gateways on 100,000 and 1,000,000 finished rollouts. They start together: one that has idled is smaller. */
+export async function serveHistories(scope: Scope): Promise<[small: Server, large: Server]> {
+  const [small, large] = [await storeHistory(scope, 100_000), await storeHistory(scope, 1_000_000)];
+  return [await serve(scope, small), await serve(scope, large)];
+}
+
+/** A folder of rollouts that finished at a steady pace. */
+async function storeHistory(scope: Scope, count: number): Promise<string> {
   const folder = mkdtempSync(join(tmpdir(), "reins-bench-"));
   scope.defer(() => rmSync(folder, { recursive: true, force: true }));
   let stored = 0;
@@ -42,6 +48,10 @@ export async function serveHistory(scope: Scope, count: number): Promise<Server>
     });
   }
   store.close();
+  return folder;
+}
+
+async function serve(scope: Scope, folder: string): Promise<Server> {
   const server = await startServer(scope, "reins", [`--state=${folder}`]);
   await server.client.createRollouts(Array(QUEUED).fill({ input }));
   return server;

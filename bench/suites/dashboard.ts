@@ -8,7 +8,7 @@ import { chromium } from "playwright-core";
 import { request } from "undici";
 import { Scope, spawn, type Tree } from "../../src/index.js";
 import { type Figure, sideBySide } from "../figure.js";
-import { residentMebibytes, serveHistory } from "../gateway/history.js";
+import { residentMebibytes, serveHistories } from "../gateway/history.js";
 import { KEY, requestsPerSecond, type Server } from "../gateway/servers.js";
 
 const TASKS = 2000;
@@ -36,7 +36,7 @@ async function peakWhileExporting(server: Server, stalls: boolean): Promise<numb
 
 async function* atScale(): AsyncIterable<Figure> {
   await using scope = new Scope();
-  const [small, large] = [await serveHistory(scope, 100_000), await serveHistory(scope, 1_000_000)];
+  const [small, large] = await serveHistories(scope);
   for (const [name, route] of Object.entries(READS)) {
     const load = { method: "GET", path: `/api/reins/${route}`, connections: 1, durationMs: 1000 } as const;
     const timeOn = (server: Server) => async (): Promise<number> =>

@@ -1,6 +1,6 @@
 import { Scope } from "../../src/index.js";
 import { type Figure, sideBySide } from "../figure.js";
-import { input, QUEUED, residentMebibytes, serveHistory } from "../gateway/history.js";
+import { input, QUEUED, residentMebibytes, serveHistories } from "../gateway/history.js";
 import {
   hasPeer,
   type Load,
@@ -64,7 +64,7 @@ async function* besidePeer(): AsyncIterable<Figure> {
 
 async function* withHistory(): AsyncIterable<Figure> {
   await using scope = new Scope();
-  const [small, large] = [await serveHistory(scope, 100_000), await serveHistory(scope, 1_000_000)];
+  const [small, large] = await serveHistories(scope);
   const load = {
     method: "GET",
     path: "/api/rollouts?state_in=queuing",

@@ -1,3 +1,5 @@
+import { RECORD_DEPTH, RUN_LENGTH, RUN_OF_IDS, RUN_OF_RECORDS } from "./json-runs.js";
+
 export const JSON_DEPTH_MAX = 200;
 /** Two bytes of text can stand for fifty in memory, so a limit on size alone is not enough. */
 export const JSON_VALUES_MAX = 20_000_000;
@@ -53,11 +55,9 @@ const OPEN_OBJECT = 0x7b;
 const CLOSE_OBJECT = 0x7d;
 
 const ESCAPE = /\\(?:["\\/bfnrt]|u[\da-fA-F]{4})/y;
-/** Most of a model call is long text and lists of token ids, which these pass over at native speed. */
+/** Passes over long text at native speed. */
 // biome-ignore lint/suspicious/noControlCharactersInRegex: JSON forbids exactly these in a string
 const PLAIN_TEXT = /[^"\\\x00-\x1f]*/y;
-const IDS_AT_ONCE = 32;
-const IDS = new RegExp("(?:0|[1-9]\\d*), ?".repeat(IDS_AT_ONCE), "y");
 const LONG_CONTAINER = 128;
 /** Nothing reaches deeper than this, and it bounds the number of landmarks by the length of the text. */
 const LANDMARK_DEPTH_MAX = 6;
@@ -106,9 +106,10 @@ export class JsonScanner {
     let at = this.skipSpace(open + 1);
     if (text.charCodeAt(at) === close) return at + 1;
     for (let width = 1; ; width++) {
-      if (width === IDS_AT_ONCE && close === CLOSE_ARRAY && !visit) {
-        for (IDS.lastIndex = at; IDS.test(text); at = IDS.lastIndex) width += IDS_AT_ONCE;
-        this.values += width - IDS_AT_ONCE;
+      if (width === RUN_LENGTH && close === CLOSE_ARRAY && !visit) {
+        const run = this.runAt(at, depth);
+        for (run.lastIndex = at; run.test(text); at = run.lastIndex) width += RUN_LENGTH;
+        this.values += width - RUN_LENGTH;
         at = this.skipSpace(at);
       }
       if (width > widthMax) throw new JsonError(`an array or object has more than ${widthMax} items`, at);
@@ -130,6 +131,13 @@ export class JsonScanner {
       if (next !== COMMA) throw this.unexpected(at, `a comma or ${String.fromCharCode(close)}`);
       at = this.skipSpace(at + 1);
     }
+  }
+
+  /** What is inside a record goes uncounted, so records are passed over only where no limit is in reach. */
+  private runAt(at: number, depth: number): RegExp {
+    const { text, limits } = this;
+    const isFarFromLimits = text.length < limits.valuesMax && depth + RECORD_DEPTH <= limits.depthMax;
+    return isFarFromLimits && text.charCodeAt(at) === OPEN_OBJECT ? RUN_OF_RECORDS : RUN_OF_IDS;
   }
 
   private string(open: number): number {

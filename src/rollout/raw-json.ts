@@ -96,7 +96,8 @@ export class RawJson {
   /** @internal How many values it holds at any depth, itself included. */
   countValues(): number {
     if (this.kind !== "object" && this.kind !== "array") return 1;
-    const scanner = new JsonScanner(this.text, UNLIMITED);
+    // A limit that cannot be passed, but that makes the scanner count exactly.
+    const scanner = new JsonScanner(this.text, { ...UNLIMITED, valuesMax: this.text.length });
     scanner.document();
     return 1 + scanner.values;
   }

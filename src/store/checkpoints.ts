@@ -3,8 +3,8 @@ import { createRequire } from "node:module";
 import { Worker } from "node:worker_threads";
 import type Sqlite from "better-sqlite3";
 
-/** 32 MiB. */
-const LOG_PAGES_MAX = 8000;
+/** 64 MiB. */
+const LOG_PAGES_MAX = 16_000;
 const LOOK_GAP_MS = 50;
 
 /** Each round copies what was written during the one before, which is less each time. */
@@ -18,7 +18,7 @@ const COPY_LOG = `
  */
 export function checkpointInBackground(sqlite: Sqlite.Database): () => void {
   // For when no thread can be had, or it falls behind.
-  sqlite.pragma(`wal_autocheckpoint = ${4 * LOG_PAGES_MAX}`);
+  sqlite.pragma(`wal_autocheckpoint = ${2 * LOG_PAGES_MAX}`);
   const measure = sqlite.prepare<[], { log: number }>("PRAGMA wal_checkpoint(NOOP)");
   let nextLookAt = 0;
 

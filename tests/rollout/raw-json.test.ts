@@ -105,3 +105,38 @@ test("the parts of a long document read as they do alone, however deep", () => {
 test.for(["01", "", "1 2"])("a long list of ids with %j in it is refused", (fault) => {
   expect(() => RawJson.parse(`[[${"123,".repeat(100)}${fault},4]]`)).toThrow("where");
 });
+
+test("a long list of records is judged as JSON.parse judges it, whatever one character becomes", () => {
+  const scalar = fc.oneof(
+    fc.string({ unit: "binary-ascii" }),
+    fc.double(),
+    fc.array(fc.nat(), { maxLength: 3 }),
+  );
+  const records = fc.array(fc.record({ token: scalar, logprob: scalar }), { minLength: 70, maxLength: 110 });
+  const accepts = (parse, text) => {
+    try {
+      parse(text);
+      return true;
+    } catch {
+      return false;
+    }
+  };
+  const character = fc.constantFrom(...'0-.e,:"\\[]{} \nu', "");
+  fc.assert(
+    fc.property(records, fc.nat(), character, (list, place, other) => {
+      const whole = JSON.stringify([list]);
+      const at = place % whole.length;
+      const text = whole.slice(0, at) + other + whole.slice(at + 1);
+      expect(accepts(RawJson.parse, text)).toBe(accepts(JSON.parse, text));
+      const inLists = list.flatMap(Object.values).filter(Array.isArray).flat().length;
+      expect(RawJson.parse(whole).countValues()).toBe(2 + 3 * list.length + inLists);
+    }),
+    { seed: 1, numRuns: 1000 },
+  );
+});
+
+test("a record in a long list cannot pass the limit on nesting", () => {
+  const text = `[[${"{},".repeat(40)}{"a":[1]},${"{},".repeat(40)}{}]]`;
+  expect(RawJson.parse(text, 4).kind).toBe("array");
+  expect(() => RawJson.parse(text, 3)).toThrow("nests deeper");
+});

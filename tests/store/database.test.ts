@@ -111,14 +111,14 @@ test("a long log is moved into the database while writes go on, and then starts 
   const path = newPath();
   const database = open(path, ["CREATE TABLE notes (text TEXT)"]);
   const mebibyte = "x".repeat(2 ** 20);
-  // Half of what would make SQLite do it by itself.
-  for (let count = 0; count < 60; count++) await database.write(() => add(database, mebibyte));
+  // Less than would make SQLite do it by itself.
+  for (let count = 0; count < 80; count++) await database.write(() => add(database, mebibyte));
   const reader = new Sqlite(path);
   onTestFinished(() => void reader.close());
   const logPages = async () => {
     await database.write(() => add(database, ""));
     return reader.pragma("wal_checkpoint(NOOP)")[0].log;
   };
-  await expect.poll(logPages).toBeLessThan(8000);
-  expect(database.get("SELECT sum(length(text)) AS sum FROM notes").sum).toBe(60 * 2 ** 20);
+  await expect.poll(logPages).toBeLessThan(16_000);
+  expect(database.get("SELECT sum(length(text)) AS sum FROM notes").sum).toBe(80 * 2 ** 20);
 });

@@ -45,11 +45,3 @@ export function route<Path extends string, Query = undefined, Body = undefined>(
 ): Route {
   return declaration as unknown as Route;
 }
-
-/** Aborts if the caller goes away before the answer is complete. */
-export function disconnection(outgoing: ServerResponse): AbortController {
-  const controller = new AbortController();
-  if (outgoing.destroyed) controller.abort();
-  outgoing.once("close", () => outgoing.writableFinished || controller.abort());
-  return controller;
-}

@@ -1,8 +1,8 @@
 import type { Logger } from "pino";
 import { type Model, pinnedEndpoint } from "../../rollout/model.js";
 import type { Store } from "../../store/store.js";
+import { disconnection } from "../http/disconnection.js";
 import { HttpError } from "../http/errors.js";
-import { disconnection } from "../http/route.js";
 import { type AgentRequest, Call, type CallContext } from "./call.js";
 import { Gate } from "./gate.js";
 import type { Rewriting } from "./request.js";
@@ -65,9 +65,9 @@ export class ModelProxy {
   }
 
   async forward(request: AgentRequest): Promise<void> {
-    const { rolloutId, outgoing } = request;
+    const { rolloutId, incoming } = request;
     const server = this.#serverFor(rolloutId);
-    const cancellation = disconnection(outgoing);
+    const cancellation = disconnection(incoming);
     const recorded = new Call(this.#context, request, server, cancellation.signal).run();
     const call = { rolloutId, cancellation, recorded };
     this.#calls.add(call);

@@ -16,8 +16,9 @@ import { STATES } from "../../rollout/states.js";
 import type { Store } from "../../store/store.js";
 import { Dispatch } from "../dispatch.js";
 import type { Access } from "../http/access.js";
+import { disconnection } from "../http/disconnection.js";
 import { rolloutNotFound } from "../http/errors.js";
-import { disconnection, type Route, route } from "../http/route.js";
+import { type Route, route } from "../http/route.js";
 
 export function claimRoutes(store: Store, access: Access): Route[] {
   const dispatch = new Dispatch(store);
@@ -28,7 +29,7 @@ export function claimRoutes(store: Store, access: Access): Route[] {
       summary: "Renew a controller's leases, and wait for work or for rollouts that it must stop",
       body: syncRequestSchema,
       answer: syncAnswerSchema,
-      handle: ({ body, outgoing }) => dispatch.sync(body, disconnection(outgoing).signal),
+      handle: ({ body, incoming }) => dispatch.sync(body, disconnection(incoming).signal),
     }),
     route({
       method: "GET",

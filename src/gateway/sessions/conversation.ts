@@ -5,7 +5,7 @@ import { newId } from "../../rollout/rollout.js";
 import type { TurnLine } from "../../rollout/session.js";
 import { messageOf } from "../../scope/message.js";
 import { outcomeToJson } from "../../tree/outcome.js";
-import { disconnection } from "../http/route.js";
+import { disconnection } from "../http/disconnection.js";
 
 const FORGOTTEN =
   "The session had been evicted and its agent could not restore it, so earlier turns are forgotten.";
@@ -18,7 +18,7 @@ export class Conversation {
   /** Streams the turn as lines of JSON, as fast as they are read. A caller that goes away cancels it. */
   async prompt(session: Session, text: string, outgoing: ServerResponse): Promise<void> {
     const { agentSessionId } = session;
-    const turn = session.prompt(text, { signal: disconnection(outgoing).signal });
+    const turn = session.prompt(text, { signal: disconnection(outgoing.req).signal });
     outgoing.writeHead(200, { "content-type": "application/x-ndjson" }).flushHeaders();
     this.#listener = outgoing;
     const end = (): void => {

@@ -1,0 +1,18 @@
+// Most of a model's answer is long lists of token ids and log probabilities. These patterns pass over a
+// run of such items at native speed. What they do not match, the scanner checks by itself.
+
+export const RUN_LENGTH = 32;
+/** How far a record nests: an object, and a list in it. */
+export const RECORD_DEPTH = 2;
+
+const INTEGER = String.raw`(?:0|[1-9]\d*)`;
+const NUMBER = String.raw`-?${INTEGER}(?:\.\d+)?(?:[eE][-+]?\d+)?`;
+const PLAIN = String.raw`[^"\\\x00-\x1f]*`;
+const ESCAPE = String.raw`\\(?:["\\/bfnrt]|u[\da-fA-F]{4})`;
+/** Every repeated group has a bound, because the matcher keeps a place to return to for each round. */
+const STRING = `"${PLAIN}(?:${ESCAPE}${PLAIN}){0,64}"`;
+const listOf = (item: string): string => `(?:${item}(?:, ?${item}){0,64})?`;
+const MEMBER = String.raw`${STRING}: ?(?:${STRING}|${NUMBER}|null|\[${listOf(INTEGER)}\])`;
+
+export const RUN_OF_IDS = new RegExp(`${INTEGER}, ?`.repeat(RUN_LENGTH), "y");
+export const RUN_OF_RECORDS = new RegExp(String.raw`(?:\{${listOf(MEMBER)}\}, ?){${RUN_LENGTH}}`, "y");
