@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { availableParallelism, cpus, release, type } from "node:os";
 import { formatFigure, type Suite } from "./figure.js";
@@ -10,11 +11,14 @@ if (unknown !== undefined) {
   process.exit(2);
 }
 
-console.log(
-  `${availableParallelism()} x ${cpus()[0]?.model}, ${type()} ${release()}, Node ${process.version}`,
-);
-for (const name of asked.length > 0 ? asked : names) {
-  const { measure }: Suite = await import(`./suites/${name}.js`);
-  console.log(`\n${name}`);
+const [only] = asked;
+if (only !== undefined && asked.length === 1) {
+  const { measure }: Suite = await import(`./suites/${only}.js`);
+  const machine = `${availableParallelism()} x ${cpus()[0]?.model}, ${type()} ${release()}`;
+  console.log(`\n${only} (${machine}, Node ${process.version})`);
   for await (const figure of measure()) console.log(`  ${formatFigure(figure)}`);
+} else {
+  // A process each, because the heap that one suite leaves would slow the next one's peer.
+  for (const name of asked.length > 0 ? asked : names)
+    execFileSync(process.execPath, [...process.execArgv, import.meta.filename, name], { stdio: "inherit" });
 }
