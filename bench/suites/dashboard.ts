@@ -51,6 +51,8 @@ async function* atScale(): AsyncIterable<Figure> {
     };
   }
   const before = await residentMebibytes(large);
+  // As many rows in all, so that V8's heap has had as long to settle on its size.
+  for (let round = 1; round < 10; round++) await peakWhileExporting(small, false);
   const peaks = [
     ["Memory with an export's reader stalled, over before", await peakWhileExporting(large, true), before],
     [
