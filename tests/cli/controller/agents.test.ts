@@ -48,14 +48,17 @@ describe.skipIf(lacksTool("python3"))("a Python agent class", () => {
     await enqueue("instance", 1, { agent_class: "agents:not_a_class" });
     await enqueue("path", {}, { agent_class: "agents:Plain", env_map: { Q: "input.q" } });
     await enqueue("nameless", 1, { agent_class: null });
-    await enqueue("command", 1, { agent_class: "touch hacked" });
+    await enqueue("command", 1, { agent_class: "touch hacked.txt" });
+    await enqueue("misspelt", 1, { agent_class: "hs" });
     const { output } = startController();
-    expect(await Promise.all(["raises", "instance", "path", "nameless", "command"].map(ending))).toEqual([
+    const ids = ["raises", "instance", "path", "nameless", "command", "misspelt"];
+    expect(await Promise.all(ids.map(ending))).toEqual([
       "subprocess exited with code 1",
       "subprocess exited with code 1",
       "local subprocess spawn failed: local.env_map path not found: input.q",
       "local subprocess spawn failed: invalid rollout config: missing config.local.agent_class",
       expect.stringMatching(/^local subprocess spawn failed: .*not of the form module:Class/),
+      'local subprocess spawn failed: no agent is named "hs"; this controller has sh',
     ]);
     await expect.poll(() => output.stderr).toMatch(/"rollout_id":"raises".*ValueError: it went wrong/);
   });
