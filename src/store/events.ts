@@ -34,10 +34,12 @@ export class Events {
     const standing = standingOf(this.database, id);
     if (!standing) return undefined;
     if (type === REWARD && attemptId === currentAttempt(standing)) this.#keepReward(standing, rewardOf(data));
-    return this.#insert(standing, attemptId, type, data);
+    const timestamp = this.#insert(standing, attemptId, type, data.text);
+    return { event_type: type, rollout_id: id, attempt_id: attemptId, timestamp, data };
   }
 
-  appendCall(id: string, attemptId: string, data: RawJson, figures: CallFigures): void {
+  /** `data` is JSON in UTF-8. */
+  appendCall(id: string, attemptId: string, data: Buffer, figures: CallFigures): void {
     const standing = standingOf(this.database, id);
     if (!standing) return;
     this.#insert(standing, attemptId, MODEL_REQUEST, data);
@@ -118,17 +120,17 @@ export class Events {
     return tally ?? { ...NO_CALLS, failed_calls: 0, latency_ms_sum: 0 };
   }
 
-  #insert({ seq, id }: Standing, attempt_id: string, event_type: string, data: RawJson): RolloutEvent {
+  #insert({ seq }: Standing, attemptId: string, type: string, data: string | Buffer): number {
     const timestamp = this.now();
     this.database.run(
-      "INSERT INTO events (rollout, attempt_id, event_type, timestamp, data) VALUES (?, ?, ?, ?, ?)",
+      "INSERT INTO events (rollout, attempt_id, event_type, timestamp, data) VALUES (?, ?, ?, ?, CAST(? AS TEXT))",
       seq,
-      attempt_id,
-      event_type,
+      attemptId,
+      type,
       timestamp,
-      data.text,
+      data,
     );
-    return { event_type, rollout_id: id, attempt_id, timestamp, data };
+    return timestamp;
   }
 
   #keepReward({ seq, run }: Standing, reward: number | null): void {

@@ -70,7 +70,7 @@ describe.each(["a state folder", "a gateway"])("on %s", (source) => {
       lacksTokenIds: false,
     };
     await store.write(() =>
-      ["good", "@spoiled"].map((id) => store.events.appendCall(id, "0", call, figures)),
+      ["good", "@spoiled"].map((id) => store.events.appendCall(id, "0", Buffer.from(call.text), figures)),
     );
 
     const lines = (await ask("export")).stdout.trimEnd().split("\n");

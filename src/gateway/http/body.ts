@@ -22,7 +22,10 @@ export function readBytes(stream: Readable): Promise<Buffer> {
       chunks.length = 0;
       reject(tooLarge());
     };
-    finished(stream.on("data", gather), (error) => (error ? reject(error) : resolve(Buffer.concat(chunks))));
+    // Emptied, because the stream keeps its listener for as long as its request lasts.
+    finished(stream.on("data", gather), (error) =>
+      error ? reject(error) : resolve(Buffer.concat(chunks.splice(0))),
+    );
   });
 }
 

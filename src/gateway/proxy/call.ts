@@ -12,7 +12,7 @@ import type { ProxySettings } from "./proxy.js";
 import { errorResponse, hasError, parseOrUndefined, recordOf } from "./record.js";
 import { relay } from "./relay.js";
 import { Reply } from "./reply.js";
-import { type Mode, type PreparedRequest, prepareRequest } from "./request.js";
+import type { PreparedRequest } from "./request.js";
 import {
   BACKOFF_DEFAULT,
   backoffMs,
@@ -33,9 +33,8 @@ const RESPONSE_HEADERS = ["content-type", "content-encoding", "retry-after", "x-
 export interface AgentRequest {
   rolloutId: string;
   attemptId: string;
-  mode: Mode;
   dialect: Dialect;
-  body: RawJson;
+  prepared: PreparedRequest;
   incoming: IncomingMessage;
   outgoing: ServerResponse;
 }
@@ -74,7 +73,7 @@ export class Call {
     private readonly signal: AbortSignal,
   ) {
     this.#reply = new Reply(request.outgoing);
-    this.#prepared = prepareRequest(request.body, request.dialect, request.mode, context.settings);
+    this.#prepared = request.prepared;
   }
 
   async run(): Promise<void> {
@@ -136,7 +135,7 @@ export class Call {
         ...(modelKey && { authorization: `Bearer ${modelKey}` }),
         ...(modelKey && dialect.vendor === "anthropic" && { "x-api-key": modelKey }),
       },
-      body: this.#prepared.body.text,
+      body: this.#prepared.body,
       signal: this.signal,
     });
   }

@@ -1,11 +1,13 @@
 import type { Logger } from "pino";
 import { type Model, pinnedEndpoint } from "../../rollout/model.js";
+import type { RawJson } from "../../rollout/raw-json.js";
 import type { Store } from "../../store/store.js";
 import { disconnection } from "../http/disconnection.js";
 import { HttpError } from "../http/errors.js";
 import { type AgentRequest, Call, type CallContext } from "./call.js";
+import type { Dialect } from "./dialects/dialect.js";
 import { Gate } from "./gate.js";
-import type { Rewriting } from "./request.js";
+import { type Mode, type PreparedRequest, prepareRequest, type Rewriting } from "./request.js";
 import { type Backoff, upstreamDispatcher } from "./upstream.js";
 
 export interface ProxySettings extends Rewriting {
@@ -20,6 +22,8 @@ export interface ProxySettings extends Rewriting {
   backoff?: Backoff;
   /** The gap between signs of life on a stream that waits for a whole answer. */
   keepAliveMs?: number;
+  /** How long a model server may send nothing. */
+  silenceMsMax?: number;
 }
 
 interface LiveCall {
@@ -47,7 +51,7 @@ export class ModelProxy {
       store,
       settings,
       gate: this.gate,
-      dispatcher: upstreamDispatcher(),
+      dispatcher: upstreamDispatcher(settings.silenceMsMax),
       log,
       isBudgetSpent,
     };
@@ -62,6 +66,10 @@ export class ModelProxy {
     if (tokenBudget === undefined) return false;
     const { prompt_tokens, completion_tokens } = this.store.events.modelTally(run);
     return prompt_tokens + completion_tokens >= tokenBudget;
+  }
+
+  prepare(asked: RawJson, dialect: Dialect, mode: Mode): PreparedRequest {
+    return prepareRequest(asked, dialect, mode, this.settings);
   }
 
   async forward(request: AgentRequest): Promise<void> {

@@ -1,5 +1,5 @@
 import type { Model } from "../../rollout/model.js";
-import { JsonError, RawJson } from "../../rollout/raw-json.js";
+import { JsonError, RawJson, stringify } from "../../rollout/raw-json.js";
 import type { CallFigures } from "../../store/events.js";
 import type { Dialect } from "./dialects/dialect.js";
 
@@ -8,7 +8,7 @@ const ERROR_TEXT_LENGTH_MAX = 64 * 1024;
 export interface FinishedCall {
   dialect: Dialect;
   server: Model;
-  request: RawJson;
+  request: Buffer;
   response: RawJson;
   status: number;
   retries: number;
@@ -32,15 +32,13 @@ export const errorResponse = (message: string): RawJson =>
   RawJson.of({ error: { message: message.slice(0, ERROR_TEXT_LENGTH_MAX) } });
 
 /** The data of a `model_request` event, as Agent Lightning's trainer reads it, and what is counted of it. */
-export function recordOf(call: FinishedCall): { data: RawJson; figures: CallFigures } {
+export function recordOf(call: FinishedCall): { data: Buffer; figures: CallFigures } {
   const { dialect, server, request, response, status, latencyMs } = call;
   const usage = [response.get("usage")].find((raw) => raw?.kind === "object");
   const finishReason = [dialect.finishReason(response)].find((raw) => raw?.kind === "string");
   const isOk = status < 400;
-  const data = RawJson.of({
-    model: server.model,
-    model_version: server.version,
-    request,
+  const before = stringify({ model: server.model, model_version: server.version });
+  const after = stringify({
     response,
     server,
     latency_ms: latencyMs,
@@ -50,6 +48,11 @@ export function recordOf(call: FinishedCall): { data: RawJson; figures: CallFigu
     usage: usage ?? null,
     finish_reason: finishReason ?? null,
   });
+  const data = Buffer.concat([
+    Buffer.from(`${before.slice(0, -1)},"request":`),
+    request,
+    Buffer.from(`,${after.slice(1)}`),
+  ]);
   const count = (...names: string[]): number =>
     names.reduce((sum, name) => sum + tokensIn(usage?.get(name)), 0);
   const figures = {

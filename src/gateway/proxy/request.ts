@@ -18,7 +18,8 @@ export interface Rewriting {
 }
 
 export interface PreparedRequest {
-  body: RawJson;
+  /** JSON. As text, thousands of long prompts that wait for the model would fill the heap. */
+  body: Buffer;
   /** The agent asked for a stream, and the model server is asked for a whole answer. */
   isRestreamed: boolean;
   /** The agent asked for a stream's closing chunk of usage. */
@@ -36,7 +37,7 @@ export function prepareRequest(
   const isStream = asked.get("stream")?.text === "true";
   const wantsUsage = asked.get("stream_options", "include_usage")?.text === "true";
   const withChanges = (changes: Record<string, unknown>, isRestreamed = false): PreparedRequest => ({
-    body: asked.with(changes),
+    body: Buffer.from(asked.with(changes).text),
     isRestreamed,
     wantsUsage,
     addsUsage: changes.stream_options !== undefined,

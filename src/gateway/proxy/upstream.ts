@@ -17,11 +17,11 @@ export const BACKOFF_DEFAULT: Backoff = { firstMs: 500, longestMs: 8000 };
 export type UpstreamResponse = Dispatcher.ResponseData;
 
 /** Has no limit on connections: a cap here would be a hidden cap on calls in flight. */
-export function upstreamDispatcher(): Dispatcher {
+export function upstreamDispatcher(silenceMsMax = SILENCE_MS_MAX): Dispatcher {
   const { no_proxy, NO_PROXY } = process.env;
   const listed = no_proxy ?? NO_PROXY ?? "";
   const noProxy = listed === "*" ? listed : `${listed},localhost,127.0.0.1,[::1]`;
-  return new EnvHttpProxyAgent({ noProxy, headersTimeout: SILENCE_MS_MAX, bodyTimeout: SILENCE_MS_MAX });
+  return new EnvHttpProxyAgent({ noProxy, headersTimeout: silenceMsMax, bodyTimeout: silenceMsMax });
 }
 
 /** Joins the endpoint's path and query with those of the agent's request. */

@@ -19,8 +19,9 @@ export function proxyRoutes(store: Store, proxy: ModelProxy): Route[] {
       async handle({ params: { id, attempt, mode }, incoming, outgoing }) {
         if (mode !== "train" && mode !== "val") throw new HttpError(404, `Unsupported proxy mode: ${mode}`);
         if (!store.rollouts.standing(id)) rolloutNotFound(id);
-        const body = await readRequest(incoming);
-        await proxy.forward({ rolloutId: id, attemptId: attempt, mode, dialect, body, incoming, outgoing });
+        // In a callback, so that this function does not hold the text while the model thinks.
+        const prepared = await readRequest(incoming).then((asked) => proxy.prepare(asked, dialect, mode));
+        await proxy.forward({ rolloutId: id, attemptId: attempt, dialect, prepared, incoming, outgoing });
         return ANSWERED;
       },
     }),

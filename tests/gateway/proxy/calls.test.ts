@@ -6,7 +6,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { rolloutUrls } from "../../../src/client/urls.js";
 import { retryAfterMs } from "../../../src/gateway/proxy/upstream.js";
 import { deferred } from "../../../src/scope/deferred.js";
-import { startTestGateway } from "../../support/gateway.js";
+import { startServe, startTestGateway } from "../../support/gateway.js";
 import { completion, startModelServer } from "../../support/model-server.js";
 import { startProxy, TRAINING } from "./rig.js";
 
@@ -44,6 +44,32 @@ test("300 calls at once all reach the model", async () => {
     prompt_tokens: 600,
     completion_tokens: 900,
   });
+});
+
+test("calls in flight may together be larger than Node's heap", async () => {
+  const calls = 200;
+  const allArrived = deferred();
+  const model = await startModelServer(async ({ number }) => {
+    if (number === calls - 1) allArrived.resolve();
+    await allArrived.promise;
+    return ok;
+  });
+  const { client, send, url } = await startServe({
+    args: ["default_proxy.model_name=scripted"],
+    env: { NODE_OPTIONS: "--max-old-space-size=100" },
+  });
+  await client.registerModels([{ model: "scripted", endpoint: model.url }]);
+  await client.createRollouts([{ rollout_id: "a", input: 0 }]);
+  const body = Buffer.from(JSON.stringify({ messages: [{ content: `✓${"x".repeat(500_000)}` }] }));
+  const path = `${rolloutUrls(url, "a", true).openai}/chat/completions`;
+  const answers = await Promise.all(Array.from({ length: calls }, () => send("POST", path, { body })));
+  expect(answers.map(({ status }) => status)).toEqual(Array(calls).fill(200));
+});
+
+test("a model server that stays silent gives 504", async () => {
+  const { chat, records } = await startProxy(never, { silenceMsMax: 1 });
+  expect((await chat()).status).toBe(504);
+  expect(await records()).toMatchObject([{ http_status: 504, retry_count: 5 }]);
 });
 
 test("an error that is not JSON is passed on, after six tries", async () => {
