@@ -46,7 +46,14 @@ async function* besidePeer(): AsyncIterable<Figure> {
     timeout_seconds: 1200,
     local: { agent_class: "agent:Agent", env_map: { QUESTION: "input.question" } },
   };
-  const body = JSON.stringify(Array(BATCH_LENGTH).fill({ input, is_train: true, config, metadata: {} }));
+  // As from a trainer: the tasks differ, and the config does not.
+  const items = Array.from({ length: BATCH_LENGTH }, (_, index) => ({
+    input: { ...input, data_id: String(index) },
+    is_train: true,
+    config,
+    metadata: {},
+  }));
+  const body = JSON.stringify(items);
   const batches = await both({
     method: "POST",
     path: "/api/rollouts",

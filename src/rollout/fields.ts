@@ -29,9 +29,12 @@ export const rawObject = z
 export function decodeKeeping(raw: RawJson, ...kept: readonly string[]): unknown {
   if (raw.kind !== "object") return raw.value();
   const decoded: Record<string, unknown> = {};
-  for (const [key, member] of raw.members()) {
-    const isKept = kept.includes(key) && (member.kind !== "null" || key === "input");
-    if (key !== "__proto__") decoded[key] = isKept ? member : member.value();
+  for (const [name, member] of raw.members()) {
+    if (name !== "__proto__") decoded[name] = decodeMember(name, member, kept);
   }
   return decoded;
+}
+
+export function decodeMember(name: string, member: RawJson, kept: readonly string[]): unknown {
+  return kept.includes(name) && (member.kind !== "null" || name === "input") ? member : member.value();
 }

@@ -96,3 +96,31 @@ export type NewRollout = z.output<typeof newRolloutSchema>;
 export type StatusPatch = z.output<typeof statusPatchSchema>;
 export type Rollout = z.output<typeof rolloutSchema>;
 export type TerminalPage = z.output<typeof terminalPageSchema>;
+
+export function queuedRollout(item: NewRollout, now: number): Rollout {
+  return {
+    rollout_id: item.rollout_id || newId(),
+    input: item.input,
+    is_train: item.is_train ?? true,
+    config: item.config ?? CONFIG_DEFAULT,
+    metadata: item.metadata ?? METADATA_DEFAULT,
+    status: {
+      state: "queuing",
+      k8s_job_name: null,
+      last_attempt_id: null,
+      error_message: null,
+      version: 1,
+      created_at: now,
+      updated_at: now,
+    },
+  };
+}
+
+const configTexts = new WeakMap<RolloutConfig, RawJson>();
+
+/** Written once for all the rollouts that share it, since it can hold a whole Job template. */
+export function configJson(config: RolloutConfig): RawJson {
+  const json = configTexts.get(config) ?? RawJson.of(config);
+  configTexts.set(config, json);
+  return json;
+}

@@ -1,10 +1,12 @@
 import type { CancelResult } from "../rollout/claim.js";
+import { stringify } from "../rollout/raw-json.js";
 import { bareReport, interruptedReport } from "../rollout/report.js";
 import {
   CONFIG_DEFAULT,
+  configJson,
   METADATA_DEFAULT,
   type NewRollout,
-  newId,
+  queuedRollout,
   type Rollout,
   type StatusPatch,
 } from "../rollout/rollout.js";
@@ -41,57 +43,58 @@ export class Rollouts {
     private readonly now: Seconds,
   ) {}
 
-  /** Queues a rollout in a run, or else for the gateway's controllers. If the id exists, returns that one. */
-  create(item: NewRollout, placement?: Placement): Rollout {
-    const existing = item.rollout_id ? this.get(item.rollout_id) : undefined;
-    if (existing) return existing;
-    const id = item.rollout_id || newId();
-    const { input, config, metadata, is_train = true } = item;
-    const { run = GATEWAY_RUN, taskIndex = null, sample = null, try: tryNumber = null } = placement ?? {};
+  /** Queues rollouts for the gateway's controllers. For an id that exists, it returns that one. */
+  createAll(items: readonly NewRollout[]): Rollout[] {
     const now = this.now();
-    if (tryNumber !== null) {
-      this.database.run(
-        "UPDATE rollouts SET is_retried = 1 WHERE run = ? AND task_index = ? AND sample = ? AND NOT is_retried",
-        run,
-        taskIndex,
-        sample,
-      );
-    }
-    const { lastInsertRowid: seq } = this.database.run(
+    const created = new Map<string, Rollout>();
+    const rollouts = items.map((item) => {
+      const existing = item.rollout_id && (created.get(item.rollout_id) ?? this.get(item.rollout_id));
+      if (existing) return existing;
+      const rollout = queuedRollout(item, now);
+      created.set(rollout.rollout_id, rollout);
+      return rollout;
+    });
+    // In one statement, because each one that sets off a trigger first copies the pages that it changes.
+    const { lastInsertRowid } = this.database.run(
+      `INSERT INTO rollouts (id, run, is_train, created_at, updated_at)
+       SELECT key, @run, value, @now, @now FROM json_each(@isTrainById)`,
+      {
+        run: GATEWAY_RUN,
+        now,
+        isTrainById: stringify(new Map(Array.from(created, ([id, { is_train }]) => [id, is_train]))),
+      },
+    );
+    let seq = Number(lastInsertRowid) - created.size;
+    for (const rollout of created.values()) this.#insertPayload(++seq, rollout);
+    return rollouts;
+  }
+
+  /** Queues a rollout in a run, or else as `createAll` does. */
+  create(item: NewRollout, placement?: Placement): Rollout {
+    if (!placement) return this.createAll([item])[0] as Rollout;
+    const { run, taskIndex, sample, try: tryNumber } = placement;
+    const now = this.now();
+    const rollout = queuedRollout(item, now);
+    this.database.run(
+      "UPDATE rollouts SET is_retried = 1 WHERE run = ? AND task_index = ? AND sample = ? AND NOT is_retried",
+      run,
+      taskIndex,
+      sample,
+    );
+    const { lastInsertRowid } = this.database.run(
       `INSERT INTO rollouts (id, run, task_index, sample, try, is_train, created_at, updated_at)
        VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
-      id,
+      rollout.rollout_id,
       run,
       taskIndex,
       sample,
       tryNumber,
-      Number(is_train),
+      Number(rollout.is_train),
       now,
       now,
     );
-    this.database.run(
-      "INSERT INTO payloads VALUES (?, ?, ?, ?)",
-      seq,
-      config ? JSON.stringify(config) : null,
-      metadata?.text ?? null,
-      input.text,
-    );
-    return {
-      rollout_id: id,
-      input,
-      is_train,
-      config: config ?? CONFIG_DEFAULT,
-      metadata: metadata ?? METADATA_DEFAULT,
-      status: {
-        state: "queuing",
-        k8s_job_name: null,
-        last_attempt_id: null,
-        error_message: null,
-        version: 1,
-        created_at: now,
-        updated_at: now,
-      },
-    };
+    this.#insertPayload(Number(lastInsertRowid), rollout);
+    return rollout;
   }
 
   get(id: string): Rollout | undefined {
@@ -192,6 +195,16 @@ export class Rollouts {
     );
     for (const { state, count } of rows) counts[state] = count;
     return counts;
+  }
+
+  #insertPayload(seq: number, { config, metadata, input }: Rollout): void {
+    this.database.run(
+      "INSERT INTO payloads VALUES (?, ?, ?, ?)",
+      seq,
+      config === CONFIG_DEFAULT ? null : configJson(config).text,
+      metadata === METADATA_DEFAULT ? null : metadata.text,
+      input.text,
+    );
   }
 
   #endUnobserved(standing: Standing, error: string): void {

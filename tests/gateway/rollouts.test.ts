@@ -1,3 +1,4 @@
+import fc from "fast-check";
 import { expect, test } from "vitest";
 import { RawJson } from "../../src/client/index.js";
 import { listAnswer } from "../../src/gateway/http/answers.js";
@@ -61,6 +62,34 @@ test("a batch of 10,000 comes back whole and in order", async () => {
   expect(inputsOf(await client.createRollouts(numbers.map((input) => ({ input }))))).toEqual(numbers);
   expect(inputsOf(await client.listRollouts(["queuing"], { limit: 20_000 }))).toEqual(numbers);
   expect(await client.listRollouts(["queuing"])).toHaveLength(500);
+});
+
+test("a batch stores what its items would, sent one by one", async () => {
+  const [together, apart] = [await startTestGateway(), await startTestGateway()];
+  const item = fc.record(
+    {
+      rollout_id: fc.constantFrom("a", "1", "__proto__", '"\\', "é😀"),
+      input: fc.constantFrom(null, 1, { q: "a" }),
+      is_train: fc.constantFrom(true, "no"),
+      config: fc.constantFrom(null, { timeout_seconds: 5 }, { k8s: { job_template: "t" } }),
+      metadata: fc.constantFrom(null, {}, { batch_idx: 2 }),
+    },
+    { requiredKeys: ["rollout_id", "input"] },
+  );
+  const timeless = ({ status, ...rest }) => ({ ...rest, state: status.state });
+  async function outcome({ send, client }, batches) {
+    const answered = [];
+    for (const body of batches) answered.push(...(await send("POST", "/api/rollouts", { body })).json());
+    const stored = (await send("GET", "/api/rollouts?state_in=queuing")).json();
+    // One stays, for the next batch to find.
+    for (const { rollout_id } of stored.slice(1)) await client.deleteRollout(rollout_id);
+    return [answered.map(timeless), stored.map(timeless)];
+  }
+  const property = fc.asyncProperty(fc.array(item, { maxLength: 8 }), async (items) => {
+    const singly = items.map((one) => [one]);
+    expect(await outcome(together, [items])).toEqual(await outcome(apart, singly));
+  });
+  await fc.assert(property, { seed: 1, numRuns: 60 });
 });
 
 test("a rollout that is deleted and created again has none of its old events", async () => {

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { decodeKeeping } from "../../rollout/fields.js";
+import { decodeKeeping, decodeMember } from "../../rollout/fields.js";
 import type { RawJson } from "../../rollout/raw-json.js";
 import { HttpError, validated } from "./errors.js";
 
@@ -25,19 +25,49 @@ export function decodeBody(schema: z.ZodType, raw: RawJson, kept: readonly strin
   let valuesLeft = DECODED_VALUES_MAX.body;
   // Each value takes two characters at least.
   const mayHaveTooMany = raw.text.length > 2 * DECODED_VALUES_MAX.item - 1;
-  function decode(item: RawJson): unknown {
+  function withinLimits(item: RawJson): RawJson {
     const values = mayHaveTooMany ? decodedValuesIn(item, kept) : 0;
     valuesLeft -= values;
-    if (values <= DECODED_VALUES_MAX.item && valuesLeft >= 0) return decodeKeeping(item, ...kept);
+    if (values <= DECODED_VALUES_MAX.item && valuesLeft >= 0) return item;
     const limits = `${DECODED_VALUES_MAX.item} values in an item, and ${DECODED_VALUES_MAX.body} in a batch`;
     throw new HttpError(413, `Apart from input and data, there may be at most ${limits}`);
   }
 
-  if (!(schema instanceof z.ZodArray) || raw.kind !== "array") return validated(schema, decode(raw), "body");
+  if (!(schema instanceof z.ZodArray) || raw.kind !== "array")
+    return validated(schema, decodeKeeping(withinLimits(raw), ...kept), "body");
   const items = raw.elements();
   if (items.length > BATCH_LENGTH_MAX)
     throw new HttpError(413, `A batch may have at most ${BATCH_LENGTH_MAX} items`);
-  return items.map((item, index) => validated(schema.element as z.ZodType, decode(item), "body", index));
+  const decodeItem = itemDecoder(schema.element as z.ZodType, kept);
+  return items.map((item, index) => decodeItem(withinLimits(item), index));
+}
+
+/** A trainer repeats its config in every item, so a member that equals the one before is checked only once. */
+function itemDecoder(schema: z.ZodType, kept: readonly string[]): (item: RawJson, index: number) => unknown {
+  const decodeWhole = (item: RawJson, index: number): unknown =>
+    validated(schema, decodeKeeping(item, ...kept), "body", index);
+  if (!(schema instanceof z.ZodObject)) return decodeWhole;
+  const fields = Object.entries<z.ZodType>(schema.shape).map(([name, field]) => ({
+    name,
+    field,
+    text: null as string | null | undefined,
+    value: undefined as unknown,
+  }));
+  return (item, index) => {
+    if (item.kind !== "object") return decodeWhole(item, index);
+    const decoded: Record<string, unknown> = {};
+    for (const last of fields) {
+      const member = item.members().get(last.name);
+      if (member?.text !== last.text) {
+        const result = last.field.safeParse(member && decodeMember(last.name, member, kept));
+        // Which names every problem of the item.
+        if (!result.success) return decodeWhole(item, index);
+        [last.text, last.value] = [member?.text, result.data];
+      }
+      decoded[last.name] = last.value;
+    }
+    return decoded;
+  };
 }
 
 function decodedValuesIn(item: RawJson, kept: readonly string[]): number {

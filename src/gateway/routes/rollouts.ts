@@ -2,6 +2,7 @@ import { z } from "zod";
 import { lenientInt } from "../../rollout/fields.js";
 import type { RawJson } from "../../rollout/raw-json.js";
 import {
+  configJson,
   newRolloutSchema,
   type Rollout,
   rolloutSchema,
@@ -26,11 +27,13 @@ export function rolloutRoutes(store: Store, inputForAgents = (input: RawJson): R
       raw: ["input", "metadata"],
       status: 201,
       answer: z.array(rolloutSchema),
-      handle: async ({ body }) =>
-        listAnswer(
-          await store.database.writeMany(() => body.map((item) => store.rollouts.create(item))),
+      async handle({ body }) {
+        const rollouts = await store.database.writeMany(() => store.rollouts.createAll(body));
+        return listAnswer(
+          rollouts.map((rollout) => ({ ...rollout, config: configJson(rollout.config) })),
           201,
-        ),
+        );
+      },
     }),
     route({
       method: "GET",
