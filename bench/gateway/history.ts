@@ -42,7 +42,8 @@ async function storeHistory(scope: Scope, count: number): Promise<string> {
   while (stored < count) {
     await store.write(() => {
       for (const end = stored + 50_000; stored < end; stored++) {
-        const standing = store.rollouts.standing(store.rollouts.create(item).rollout_id);
+        const [rollout] = store.rollouts.create([item]);
+        const standing = rollout && store.rollouts.standing(rollout.rollout_id);
         if (standing) store.endings.end(standing, reportOf(stored));
       }
     });

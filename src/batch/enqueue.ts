@@ -63,7 +63,7 @@ function enqueue({ store, settings }: RunContext, task: RawJson, placement: Plac
   const config =
     timeout_seconds === CONFIG_DEFAULT.timeout_seconds ? null : { ...CONFIG_DEFAULT, timeout_seconds };
   const is_train = settings.model?.isTraining ?? false;
-  const { rollout_id } = store.rollouts.create({ input, config, is_train }, placement);
+  const { rollout_id } = store.rollouts.createInRun({ input, config, is_train }, placement);
   if (input !== task) keepWholeTask(store, rollout_id, task);
   return rollout_id;
 }

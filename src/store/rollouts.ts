@@ -44,7 +44,7 @@ export class Rollouts {
   ) {}
 
   /** Queues rollouts for the gateway's controllers. For an id that exists, it returns that one. */
-  createAll(items: readonly NewRollout[]): Rollout[] {
+  create(items: readonly NewRollout[]): Rollout[] {
     const now = this.now();
     const created = new Map<string, Rollout>();
     const rollouts = items.map((item) => {
@@ -69,10 +69,7 @@ export class Rollouts {
     return rollouts;
   }
 
-  /** Queues a rollout in a run, or else as `createAll` does. */
-  create(item: NewRollout, placement?: Placement): Rollout {
-    if (!placement) return this.createAll([item])[0] as Rollout;
-    const { run, taskIndex, sample, try: tryNumber } = placement;
+  createInRun(item: NewRollout, { run, taskIndex, sample, try: tryNumber }: Placement): Rollout {
     const now = this.now();
     const rollout = queuedRollout(item, now);
     this.database.run(

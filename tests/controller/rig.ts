@@ -83,7 +83,7 @@ export function rig() {
     launches,
     startController,
     enqueue: (id, script) =>
-      server.write(() => server.rollouts.create({ rollout_id: id, input: RawJson.of(script) })),
+      server.write(() => server.rollouts.create([{ rollout_id: id, input: RawJson.of(script) }])),
     stateOf: (id) => server.rollouts.standing(id)?.state,
     reportOf: (id) => server.endings.reportOf(id),
   };

@@ -16,7 +16,7 @@ export function fill(store, rollouts) {
       durationMs = null,
       ...report
     } of rollouts) {
-      store.rollouts.create({ rollout_id: id, input: RawJson.of(input) });
+      store.rollouts.create([{ rollout_id: id, input: RawJson.of(input) }]);
       if (state !== "queuing") store.claims.claim(id, "token");
       if (state === "queuing" || state === "running") continue;
       const outcome = outcomeToJson({ ...unmeasuredOutcome(cause, clean), durationMs });

@@ -14,7 +14,7 @@ function withQueued(steps) {
   const clock = { ms: 1e6, now: () => clock.ms };
   const store = openStore(scratchFolder(), clock);
   return store.write(() => {
-    store.rollouts.create({ rollout_id: "a", input });
+    store.rollouts.create([{ rollout_id: "a", input }]);
     steps(store, clock);
   });
 }
@@ -77,7 +77,7 @@ test("cancelling ends a queued rollout at once, and a claimed one through its co
       "gone",
     ]);
     expect(endings.reportOf("a").outcome).toMatchObject({ cause: "cancelled", clean: true });
-    rollouts.create({ rollout_id: "b", input });
+    rollouts.create([{ rollout_id: "b", input }]);
     claims.claim("b", "x");
     expect(rollouts.cancel("b")).toBe("requested");
     expect(claims.revoked([{ rollout_id: "b", token: "x" }])[0].reason).toBe("cancelled");
@@ -95,7 +95,7 @@ test("a reward from the controller reaches the trainer as an event", () =>
 test("a run's rollouts are in no other queue, and a later try replaces an earlier", () =>
   withQueued(({ rollouts, database }) => {
     for (const attempt of [1, 2]) {
-      rollouts.create(
+      rollouts.createInRun(
         { rollout_id: `try${attempt}`, input },
         { run: 1, taskIndex: 0, sample: 0, try: attempt },
       );
@@ -107,7 +107,7 @@ test("a run's rollouts are in no other queue, and a later try replaces an earlie
 
 test("the tallies equal a recount after any history", async () => {
   const actions = [
-    ({ rollouts }, id) => rollouts.create({ rollout_id: id, input }),
+    ({ rollouts }, id) => rollouts.create([{ rollout_id: id, input }]),
     ({ claims }, id) => claims.claim(id, "x"),
     ({ claims }, id) => claims.finish(id, "x", { ...succeeded, reward: 2 }),
     ({ claims }, id) => claims.finish(id, "x", interruptedReport("slow", "timeout", false)),

@@ -60,7 +60,7 @@ function itemDecoder(schema: z.ZodType, kept: readonly string[]): (item: RawJson
       const member = item.members().get(last.name);
       if (member?.text !== last.text) {
         const result = last.field.safeParse(member && decodeMember(last.name, member, kept));
-        // Which names every problem of the item.
+        // The refusal names every problem of the item, not only this one.
         if (!result.success) return decodeWhole(item, index);
         [last.text, last.value] = [member?.text, result.data];
       }

@@ -28,7 +28,7 @@ export function rolloutRoutes(store: Store, inputForAgents = (input: RawJson): R
       status: 201,
       answer: z.array(rolloutSchema),
       async handle({ body }) {
-        const rollouts = await store.database.writeMany(() => store.rollouts.createAll(body));
+        const rollouts = await store.database.writeMany(() => store.rollouts.create(body));
         return listAnswer(
           rollouts.map((rollout) => ({ ...rollout, config: configJson(rollout.config) })),
           201,
