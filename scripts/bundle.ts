@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { chmodSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, copyFileSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { type BuildOptions, build, type Plugin } from "esbuild";
 
 const FOR_NODE: BuildOptions = { bundle: true, platform: "node", target: "node20" };
@@ -50,6 +50,7 @@ export async function bundleCommand(): Promise<void> {
   writeFileSync("dist/cli/package.json", '{ "type": "commonjs" }\n');
   chmodSync("dist/cli/main.js", 0o755);
 
+  const { dependencies, peerDependencies } = JSON.parse(readFileSync("package.json", "utf8"));
   const others = readdirSync("src/cli/commands").filter((file) => file !== `${INLINE_COMMAND}.ts`);
   await build({
     ...FOR_NODE,
@@ -57,8 +58,10 @@ export async function bundleCommand(): Promise<void> {
     outdir: "dist/commands",
     format: "esm",
     splitting: true,
-    packages: "external",
+    // Nearly every command needs zod, which is a hundred files.
+    external: Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => name !== "zod"),
   });
+  copyFileSync("node_modules/zod/LICENSE", "dist/commands/zod.LICENSE");
 }
 
 export async function bundleDashboard(): Promise<void> {

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 
 // The SDK checks no response, and drops updates that it does not know. These check what Reins and a typical
 // host read. The value that is passed on is the agent's own, with whatever else it holds.

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { z } from "zod";
+import * as z from "zod";
 import { BadInputError } from "../rollout/bad-input.js";
 
 /** One of Agent Lightning's `key=value` settings, and the ordinary flag for the same thing. */

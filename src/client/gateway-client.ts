@@ -1,4 +1,4 @@
-import type { z } from "zod";
+import type * as z from "zod";
 import type { CancelResult, ControllerStatus } from "../rollout/claim.js";
 import type { RolloutEvent } from "../rollout/event.js";
 import { decodeKeeping } from "../rollout/fields.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { Answer } from "../gateway/http/answers.js";
 import { HttpError, validated } from "../gateway/http/errors.js";
 import { type Route, route } from "../gateway/http/route.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { idSchema, rolloutSchema } from "./rollout.js";
 
 export const LEASE_MS_DEFAULT = 60_000;

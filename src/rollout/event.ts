@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { rawObject } from "./fields.js";
 import { RawJson } from "./raw-json.js";
 

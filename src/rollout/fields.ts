@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { RawJson } from "./raw-json.js";
 
 const TRUE_WORDS = ["1", "t", "true", "y", "yes", "on"];

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { OutcomeJson } from "../tree/outcome.js";
 import { CAUSES } from "../tree/outcome.js";
 import type { CancelResult, ControllerStatus } from "./claim.js";

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { z } from "zod";
+import * as z from "zod";
 import { lenient, lenientInt } from "./fields.js";
 
 export const modelSchema = z.object({

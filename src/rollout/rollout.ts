@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { z } from "zod";
+import * as z from "zod";
 import { lenientBoolean, lenientInt, rawObject, rawValue } from "./fields.js";
 import { RawJson } from "./raw-json.js";
 import { STATES } from "./states.js";

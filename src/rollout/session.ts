@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { outcomeSchema } from "./report.js";
 
 const SESSION_STATES = [

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { lenient } from "../../rollout/fields.js";
 import { JOB_DEFAULTS } from "../../runners/kubernetes/defaults.js";
 import { DURATION_HINT, millisecondsIn } from "../quantities.js";

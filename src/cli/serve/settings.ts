@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { ProxySettings } from "../../gateway/proxy/proxy.js";
 import { lenient, lenientBoolean } from "../../rollout/fields.js";
 import type { SettingValues } from "../settings.js";

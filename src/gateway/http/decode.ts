@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { decodeKeeping, decodeMember } from "../../rollout/fields.js";
 import type { RawJson } from "../../rollout/raw-json.js";
 import { HttpError, validated } from "./errors.js";

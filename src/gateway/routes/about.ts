@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { manifest } from "../../tree/package-files.js";
 import { openApiDocument } from "../http/openapi.js";
 import { type Route, route } from "../http/route.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { activitySchema, eventSchema, newEventSchema } from "../../rollout/event.js";
 import { asTriplets } from "../../rollout/triplets.js";
 import type { Store } from "../../store/store.js";

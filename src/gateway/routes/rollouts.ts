@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { lenientInt } from "../../rollout/fields.js";
 import type { RawJson } from "../../rollout/raw-json.js";
 import {

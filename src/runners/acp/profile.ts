@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { isAbsolute } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { BadInputError } from "../../rollout/bad-input.js";
 import { RawJson } from "../../rollout/raw-json.js";
 import claude from "./profiles/claude.json" with { type: "json" };

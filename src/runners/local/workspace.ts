@@ -4,6 +4,7 @@ import {
   mkdirSync,
   readdirSync,
   renameSync,
+  rmSync,
   statfsSync,
   unlinkSync,
   writeFileSync,
@@ -29,6 +30,17 @@ const ROOM_MIN = 64;
  * that trims as it frees, removing a folder takes longer than all the rest of a short rollout.
  */
 const spares = new Map<string, NodeJS.Timeout>();
+
+// So that a run need not wait for its spares to expire.
+process.once("exit", () => {
+  for (const root of spares.keys()) {
+    try {
+      rmSync(root, { recursive: true });
+    } catch {
+      // An empty folder is not worth a wrong exit status.
+    }
+  }
+});
 
 /** What one stage is given: its task, and a place for its reward. */
 export interface StageFiles {
@@ -113,7 +125,7 @@ export class Workspace {
       spares.delete(root);
       remove().catch(() => {});
     };
-    spares.set(root, setTimeout(expire, SPARE_MS));
+    spares.set(root, setTimeout(expire, SPARE_MS).unref());
   }
 
   #removeAllBut(stays: (name: string) => boolean): void {
