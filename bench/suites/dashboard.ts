@@ -105,7 +105,8 @@ async function besideOpenDashboard(): Promise<Figure> {
     await setTimeout(1500);
     return timeRun();
   };
-  const ms = await sideBySide(5, { closed: timeWith("about:blank"), open: timeWith(url) });
+  // Two runs differ by about as much as the target allows, so it takes many.
+  const ms = await sideBySide(21, { closed: timeWith("about:blank"), open: timeWith(url) });
   return {
     name,
     value: ms.open / ms.closed,
