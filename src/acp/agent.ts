@@ -55,6 +55,7 @@ export class Agent implements Stoppable {
   #lastTurn: Promise<unknown> | undefined;
   #courtesy: Promise<unknown> | undefined;
   #outcome: Outcome | undefined;
+  #failure: Promise<AgentError> | undefined;
 
   constructor(
     readonly tree: OwnedTree,
@@ -128,15 +129,9 @@ export class Agent implements Stoppable {
   }
 
   /** Why the agent is gone, once its tree is. */
-  async failure(): Promise<AgentError> {
-    const outcome = this.#withFirstCause(await this.tree.done);
-    // The last of its stderr has been read, and reaches its listeners within a turn.
-    await nextTurn();
-    const { lastJunk } = this.#wire;
-    const what = this.#ending?.fault ?? endingInWords(outcome);
-    const isViolation = this.#ending?.fault !== undefined && outcome.cause === "cancelled";
-    const hint = lastJunk && !what.includes(lastJunk) ? ` It had printed ${lastJunk}, which is not ACP.` : "";
-    return new AgentError(`The agent ${what}.${hint}`, outcome, this.#stderr.read().text, isViolation);
+  failure(): Promise<AgentError> {
+    this.#failure ??= this.#explainEnding();
+    return this.#failure;
   }
 
   async stop({ force, cause = "cancelled" }: StopOptions = {}): Promise<void> {
@@ -152,6 +147,19 @@ export class Agent implements Stoppable {
       });
       throw error;
     }
+    // Whoever sees the agent gone must also see why, or a crash would pass for an ordinary close.
+    await this.#failure;
+  }
+
+  async #explainEnding(): Promise<AgentError> {
+    const outcome = this.#withFirstCause(await this.tree.done);
+    // The last of its stderr has been read, and reaches its listeners within a turn.
+    await nextTurn();
+    const { lastJunk } = this.#wire;
+    const what = this.#ending?.fault ?? endingInWords(outcome);
+    const isViolation = this.#ending?.fault !== undefined && outcome.cause === "cancelled";
+    const hint = lastJunk && !what.includes(lastJunk) ? ` It had printed ${lastJunk}, which is not ACP.` : "";
+    return new AgentError(`The agent ${what}.${hint}`, outcome, this.#stderr.read().text, isViolation);
   }
 
   async #askToLeave(): Promise<void> {

@@ -128,6 +128,17 @@ test.each([
   },
 );
 
+test.each([
+  ["exits", "process.exit(3)", "The agent exited with code 3."],
+  ["is killed", 'process.kill(process.pid, "SIGKILL")', "The agent was killed by SIGKILL."],
+  ["hangs", "", "The agent did not answer session/prompt within 1000 ms."],
+])("a session whose agent %s says why from the moment that it is closed", async (_, crash, reason) => {
+  const session = await openSession();
+  session.prompt(`async ({ never }) => { ${crash}; await never(); }`, { timeoutMs: crash ? 0 : 1000 });
+  await session.closed;
+  expect(session.error?.reason).toBe(reason);
+});
+
 test("an answer that the agent sends just before it exits is not lost", async () => {
   const session = await openSession();
   const turn = session.prompt(script(() => void setImmediate(() => process.exit(0))));
