@@ -1,6 +1,7 @@
 import { readSync } from "node:fs";
 import { Socket } from "node:net";
 import { Readable } from "node:stream";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { systemClock } from "../scope/clock.js";
 import { closePipe, type PipeEnd } from "./stdio.js";
 
@@ -36,12 +37,10 @@ export class Output extends Readable {
   /** Moves what the pipe still holds into memory, so that its descriptor is freed even if nobody reads. */
   async drain(): Promise<void> {
     const pipe = this.#pipe;
-    if (typeof pipe === "number") return this.#drainDescriptor(pipe);
-    if (!pipe || pipe.destroyed) return;
-    this.#drainedBytes = 0;
-    const cancel = systemClock.after(DRAIN_MS_MAX, () => pipe.destroy());
-    await new Promise((resolve) => pipe.resume().once("close", resolve));
-    cancel();
+    if (typeof pipe === "number") this.#drainDescriptor(pipe);
+    else if (pipe && !pipe.destroyed) await this.#drainSocket(pipe);
+    // A quick tree can end before its spawn has resolved, and a listener added then needs a turn to hear it.
+    if (this.readableLength > 0) await nextTurn();
   }
 
   #follow(pipe: Socket): Socket {
@@ -59,6 +58,13 @@ export class Output extends Readable {
       })
       .on("error", () => {})
       .on("close", () => this.push(null));
+  }
+
+  async #drainSocket(pipe: Socket): Promise<void> {
+    this.#drainedBytes = 0;
+    const cancel = systemClock.after(DRAIN_MS_MAX, () => pipe.destroy());
+    await new Promise((resolve) => pipe.resume().once("close", resolve));
+    cancel();
   }
 
   #drainDescriptor(fd: number): void {
