@@ -15,7 +15,9 @@ export interface Keeper {
 
 export interface ForkServer {
   readonly address: string;
-  /** Later trees get a new server. This one ends with the last of its own. */
+  /** Later trees get a new server. */
+  forget(): void;
+  /** Forgets it, and lets it end with the last of its own trees. */
   retire(): void;
 }
 
@@ -93,6 +95,7 @@ function forkServer(child: ChildProcess, name: string, forget: () => void): Fork
   control.unref().on("close", forget);
   return {
     address: `\0${name}`,
+    forget,
     retire() {
       forget();
       control.destroy();

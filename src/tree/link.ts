@@ -22,7 +22,10 @@ interface Connection {
   readonly isReusable: boolean;
   /** The owner's end of each pipe that Node made for it. */
   readonly pipes: readonly (Socket | undefined)[];
-  /** Ends the tree without the keeper's help, as far as the system allows. The channel stays readable. */
+  /**
+   * Ends the tree without the keeper's help, as far as the system allows. The channel stays readable.
+   * A stopped keeper is woken only once it can see the hang-up, or it would still carry out a waiting start.
+   */
   abandon(): void;
   /** The last resort, when even that brought no answer. */
   kill(): void;
@@ -59,8 +62,8 @@ async function forkKeeper(server: ForkServer): Promise<Connection> {
     isReusable: true,
     pipes: [],
     abandon() {
-      control.end();
-      server.retire();
+      server.forget();
+      control.end(() => server.retire());
     },
     kill() {},
   };
@@ -83,8 +86,7 @@ async function spawnKeeper(path: string, stdio: readonly Stdio[]): Promise<Conne
     abandon() {
       // A job ends with its keeper. Other trees do not, so their keepers get a last chance.
       if (process.platform === "win32") return kill();
-      control.end();
-      child.kill("SIGCONT");
+      control.end(() => child.kill("SIGCONT"));
     },
     kill,
   };

@@ -22,3 +22,9 @@ export async function readyShell(script, options) {
   await once(tree.stdout, "data");
   return tree;
 }
+
+/** Blocks every turn of the event loop until the work settles, so that other processes always get ahead. */
+export function whileBusy(work) {
+  const busy = setInterval(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 200), 0);
+  return work.finally(() => clearInterval(busy));
+}

@@ -1,11 +1,11 @@
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Scope, spawn } from "../../src/index.js";
 import { parentOf, useKeeper } from "../support/keepers.js";
 import { scratchFolder } from "../support/scratch.js";
 import { newMark, survivors } from "../support/survivors.js";
-import { own, shell } from "../support/trees.js";
+import { own, shell, whileBusy } from "../support/trees.js";
 
 async function treeWithDaemon(options) {
   const mark = newMark();
@@ -81,16 +81,19 @@ test("with keeper and server both stopped, the deadline still ends the tree", as
   expect(survivors(mark)).toEqual([]);
 });
 
-test("a start that a stopped server makes late is given up, and never runs afterwards", async () => {
+test.for([
+  ["a start", {}],
+  ["a start too large for the socket", { ...Array(10).fill("x".repeat(100_000)) }],
+])("%s that a stopped server makes late is given up, and never runs afterwards", async ([, env]) => {
   const { server } = await treeWithDaemon();
-  const mark = newMark();
+  const trace = join(scratchFolder(), "trace");
   process.kill(server, "SIGSTOP");
-  await expect(spawn("sleep", [mark], { stdio: "ignore" })).rejects.toMatchObject({
+  await expect(whileBusy(spawn("touch", [trace], { stdio: "ignore", env }))).rejects.toMatchObject({
     message: expect.stringContaining("late with the start"),
     outcome: { cause: "lost" },
   });
   expect((await (await own("true")).done).exitCode).toBe(0);
-  expect(survivors(mark)).toEqual([]);
+  expect(existsSync(trace)).toBe(false);
 });
 
 test.for([
