@@ -70,6 +70,8 @@ test("with keeper and server both killed, cleanup is not called clean", async ()
   for (const pid of [server, keeper]) process.kill(pid, "SIGKILL");
   expect(await tree.done).toMatchObject({ cause: "lost", clean: false });
   await expect(tree.stop()).rejects.toMatchObject({ name: "CleanupError", retryable: false });
+  // A dying server still accepts connections, and the next test must not be one of them.
+  await expect.poll(() => existsSync(`/proc/${server}`)).toBe(false);
 });
 
 test("with keeper and server both stopped, the deadline still ends the tree", async () => {
