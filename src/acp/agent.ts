@@ -1,5 +1,4 @@
 import type { Readable, Writable } from "node:stream";
-import { setImmediate as nextTurn } from "node:timers/promises";
 import {
   type AgentRequestMethod,
   type AgentRequestParamsByMethod,
@@ -55,7 +54,6 @@ export class Agent implements Stoppable {
   #lastTurn: Promise<unknown> | undefined;
   #courtesy: Promise<unknown> | undefined;
   #outcome: Outcome | undefined;
-  #failure: Promise<AgentError> | undefined;
 
   constructor(
     readonly tree: OwnedTree,
@@ -128,10 +126,14 @@ export class Agent implements Stoppable {
     if (this.#decide(cause, fault)) this.owner.onFailure();
   }
 
-  /** Why the agent is gone, once its tree is. */
-  failure(): Promise<AgentError> {
-    this.#failure ??= this.#explainEnding();
-    return this.#failure;
+  /** Why the agent is gone. It waits for its tree and nothing more, so it is known before a stop is over. */
+  async failure(): Promise<AgentError> {
+    const outcome = this.#withFirstCause(await this.tree.done);
+    const { lastJunk } = this.#wire;
+    const what = this.#ending?.fault ?? endingInWords(outcome);
+    const isViolation = this.#ending?.fault !== undefined && outcome.cause === "cancelled";
+    const hint = lastJunk && !what.includes(lastJunk) ? ` It had printed ${lastJunk}, which is not ACP.` : "";
+    return new AgentError(`The agent ${what}.${hint}`, outcome, this.#stderr.read().text, isViolation);
   }
 
   async stop({ force, cause = "cancelled" }: StopOptions = {}): Promise<void> {
@@ -147,19 +149,6 @@ export class Agent implements Stoppable {
       });
       throw error;
     }
-    // Whoever sees the agent gone must also see why, or a crash would pass for an ordinary close.
-    await this.#failure;
-  }
-
-  async #explainEnding(): Promise<AgentError> {
-    const outcome = this.#withFirstCause(await this.tree.done);
-    // The last of its stderr has been read, and reaches its listeners within a turn.
-    await nextTurn();
-    const { lastJunk } = this.#wire;
-    const what = this.#ending?.fault ?? endingInWords(outcome);
-    const isViolation = this.#ending?.fault !== undefined && outcome.cause === "cancelled";
-    const hint = lastJunk && !what.includes(lastJunk) ? ` It had printed ${lastJunk}, which is not ACP.` : "";
-    return new AgentError(`The agent ${what}.${hint}`, outcome, this.#stderr.read().text, isViolation);
   }
 
   async #askToLeave(): Promise<void> {
