@@ -4,15 +4,22 @@ import { dirname, join, relative, resolve, sep } from "node:path";
 /** Highest first. A layer imports only itself and those after it. */
 const LAYERS = [
   "cli",
-  "inspect",
-  "batch",
+  "app",
   "gateway",
+  "results",
+  "runs",
+  "tasks",
+  "proxy",
+  "http",
   "runners",
+  "sandbox",
   "controller",
   "acp",
   "store",
   "client",
+  "trajectory",
   "rollout",
+  "json",
   "index.ts",
   "tree",
   "scope",
@@ -22,26 +29,46 @@ const DEPENDENCY_FREE = new Set(["index.ts", "tree", "scope"]);
 const IMPORT = /\b(?:from|import)\s*\(?\s*"([^"\s]+)"\s*[;)]/g;
 
 const source = resolve(process.argv[2] ?? "src");
-const layerOf = (path: string): string => relative(source, path).split(sep)[0] ?? "";
+const layerOf = (name: string): string => name.split(sep)[0] ?? "";
+const texts = new Map(
+  readdirSync(source, { recursive: true, encoding: "utf8" })
+    .filter((name) => name.endsWith(".ts"))
+    .map((name) => [name, readFileSync(join(source, name), "utf8")]),
+);
 
-function* violationsIn(file: string): Generator<string> {
-  const layer = layerOf(file);
-  const text = readFileSync(file, "utf8");
+const specifiersIn = (name: string): string[] =>
+  Array.from(texts.get(name)?.matchAll(IMPORT) ?? [], ([, specifier = ""]) => specifier);
+
+const filesImportedBy = (name: string): string[] =>
+  specifiersIn(name)
+    .filter((specifier) => specifier.startsWith("."))
+    .map((specifier) => relative(source, resolve(source, dirname(name), specifier)).replace(/\.js$/, ".ts"));
+
+function* violationsIn(name: string): Generator<string> {
+  const layer = layerOf(name);
   if (!LAYERS.includes(layer)) yield "is in no layer";
-  if (layer !== "tree" && text.includes("process.kill(")) yield "sends a signal outside src/tree";
-  for (const [, specifier = ""] of text.matchAll(IMPORT)) {
-    if (specifier.startsWith(".")) {
-      const target = layerOf(resolve(dirname(file), specifier));
-      if (LAYERS.indexOf(target) < LAYERS.indexOf(layer)) yield `imports upward: ${specifier}`;
-    } else if (DEPENDENCY_FREE.has(layer) && !specifier.startsWith("node:")) {
-      yield `imports the third-party module ${specifier}`;
-    }
+  if (layer !== "tree" && texts.get(name)?.includes("process.kill(")) yield "sends a signal outside src/tree";
+  for (const target of filesImportedBy(name)) {
+    if (LAYERS.indexOf(layerOf(target)) < LAYERS.indexOf(layer)) yield `imports upward: ${target}`;
+  }
+  for (const specifier of DEPENDENCY_FREE.has(layer) ? specifiersIn(name) : []) {
+    if (!/^(\.|node:)/.test(specifier)) yield `imports the third-party module ${specifier}`;
   }
 }
 
-for (const name of readdirSync(source, { recursive: true, encoding: "utf8" })) {
-  if (!name.endsWith(".ts")) continue;
-  for (const violation of violationsIn(join(source, name))) {
+const walked = new Set<string>();
+
+/** Imports of types count too: a reader has to follow them. */
+function* cyclesFrom(name: string, path: readonly string[]): Generator<string> {
+  if (path.includes(name)) yield [...path.slice(path.indexOf(name)), name].join(" -> ");
+  if (walked.has(name)) return;
+  walked.add(name);
+  for (const target of new Set(filesImportedBy(name))) yield* cyclesFrom(target, [...path, name]);
+}
+
+for (const name of texts.keys()) {
+  const cycles = Array.from(cyclesFrom(name, []), (cycle) => `leads to a cycle: ${cycle}`);
+  for (const violation of [...violationsIn(name), ...cycles]) {
     console.error(`${name} ${violation}`);
     process.exitCode = 1;
   }

@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Scope } from "../../src/index.js";
-import { RawJson } from "../../src/rollout/raw-json.js";
+import { RawJson } from "../../src/json/raw-json.js";
 import { bareReport, type Report } from "../../src/rollout/report.js";
 import { Store } from "../../src/store/store.js";
 import { outcomeToJson, unmeasuredOutcome } from "../../src/tree/outcome.js";
@@ -43,8 +43,8 @@ async function storeHistory(scope: Scope, count: number): Promise<string> {
     await store.write(() => {
       for (const end = stored + 50_000; stored < end; stored++) {
         const [rollout] = store.rollouts.create([item]);
-        const standing = rollout && store.rollouts.standing(rollout.rollout_id);
-        if (standing) store.endings.end(standing, reportOf(stored));
+        const head = rollout && store.rollouts.head(rollout.rollout_id);
+        if (head) store.endings.end(head, reportOf(stored));
       }
     });
   }

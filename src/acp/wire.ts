@@ -1,8 +1,8 @@
 import type { Readable, Writable } from "node:stream";
 import { ReadableStream, WritableStream } from "node:stream/web";
 import type { AnyMessage, SessionNotification, Stream } from "@agentclientprotocol/sdk";
-import { linesOf } from "../rollout/lines.js";
-import { JsonError, RawJson } from "../rollout/raw-json.js";
+import { linesOf } from "../json/lines.js";
+import { JsonError, RawJson } from "../json/raw-json.js";
 import { ProtocolViolation, quoted } from "./errors.js";
 import { envelopeSchema, isUpdateNotification } from "./messages.js";
 import type { AgentOptions } from "./options.js";

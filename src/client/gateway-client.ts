@@ -1,9 +1,9 @@
 import type * as z from "zod";
+import type { RawJson } from "../json/raw-json.js";
 import type { CancelResult, ControllerStatus } from "../rollout/claim.js";
 import type { RolloutEvent } from "../rollout/event.js";
 import { decodeKeeping } from "../rollout/fields.js";
 import type { Model, modelSchema, Pause, ProxyState } from "../rollout/model.js";
-import type { RawJson } from "../rollout/raw-json.js";
 import {
   ATTEMPT_ID_DEFAULT,
   type Rollout,

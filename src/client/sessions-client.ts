@@ -1,4 +1,4 @@
-import { linesOf } from "../rollout/lines.js";
+import { linesOf } from "../json/lines.js";
 import type { NewSession, SessionDetail, SessionSummary, TurnLine } from "../rollout/session.js";
 import { type Connection, GatewayError } from "./connection.js";
 import { path } from "./urls.js";

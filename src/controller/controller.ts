@@ -5,9 +5,9 @@ import { pause } from "../scope/deadline.js";
 import { deferred } from "../scope/deferred.js";
 import { Scope } from "../scope/scope.js";
 import type { StopOptions, Stoppable } from "../scope/stoppable.js";
-import { Life, type Observer, type Surroundings } from "./life.js";
-import { persist } from "./persist.js";
-import type { Ledger, Queue, Runner, Work } from "./ports.js";
+import { type Dependencies, Launch } from "./launch.js";
+import type { Ledger, Observer, Queue, Runner, Work } from "./ports.js";
+import { retry } from "./retry.js";
 
 /** Keeps a queue whose offers are all stale from being asked in a tight loop. */
 const STALE_OFFER_PAUSE_MS = 20;
@@ -29,8 +29,8 @@ export interface ControllerOptions {
  */
 export class Controller implements Stoppable {
   readonly #options: ControllerOptions;
-  readonly #around: Surroundings;
-  readonly #lives = new Set<Promise<void>>();
+  readonly #dependencies: Dependencies;
+  readonly #launches = new Set<Promise<void>>();
   readonly #halted = deferred<unknown>();
   readonly #stopping = new AbortController();
   readonly #closed = new AbortController();
@@ -41,7 +41,7 @@ export class Controller implements Stoppable {
     const { queue, ledger, runner, observer = {}, clock = systemClock } = options;
     setMaxListeners(0, this.#stopping.signal, this.#closed.signal);
     this.#options = options;
-    this.#around = {
+    this.#dependencies = {
       queue,
       ledger,
       runner,
@@ -52,7 +52,7 @@ export class Controller implements Stoppable {
       closed: this.#closed.signal,
       halt: (error) => this.#halt(error),
     };
-    this.#claiming = this.#claimUntilStopped().catch(this.#around.halt);
+    this.#claiming = this.#claimUntilStopped().catch(this.#dependencies.halt);
   }
 
   /** Resolves with the error that made it stop claiming, such as a full disk. Its owner should then stop it. */
@@ -62,19 +62,19 @@ export class Controller implements Stoppable {
 
   /** Rollouts that it holds: being claimed, running, or not yet acknowledged and cleaned up. */
   get size(): number {
-    return this.#lives.size;
+    return this.#launches.size;
   }
 
   /** Stops claiming, and stops what is running. What had already ended keeps its cause. */
   stop(options?: StopOptions): Promise<unknown> {
     this.#stopClaiming();
-    return this.#around.works.stop(options);
+    return this.#dependencies.works.stop(options);
   }
 
   /** After `stop`: resolves once every report has been acknowledged. */
   async settled(): Promise<void> {
     await this.#claiming;
-    await Promise.all(this.#lives);
+    await Promise.all(this.#launches);
   }
 
   /** Gives up retrying. What is unsettled stays in the ledger for the next controller. */
@@ -85,8 +85,9 @@ export class Controller implements Stoppable {
 
   async #claimUntilStopped(): Promise<void> {
     const { queue, runner, slots, newToken = randomUUID } = this.#options;
-    const { ledger, stopping, clock } = this.#around;
-    for (const entry of await ledger.recover()) this.#track(new Life(this.#around, entry).resume(entry));
+    const { ledger, stopping, clock } = this.#dependencies;
+    for (const entry of await ledger.recover())
+      this.#track(new Launch(this.#dependencies, entry).resume(entry));
 
     while (!stopping.aborted) {
       if (this.size >= slots) {
@@ -98,22 +99,24 @@ export class Controller implements Stoppable {
       if (stopping.aborted) return;
       const wanted = Math.min(room, slots - this.size);
       const ask = (): Promise<string[]> => queue.offers(wanted, stopping);
-      const ids = await persist("ask for work", ask, stopping, this.#around);
+      const ids = await retry("ask for work", ask, stopping, this.#dependencies);
       if (stopping.aborted) return;
-      const lives = ids.slice(0, wanted).map((id) => new Life(this.#around, { id, token: newToken() }));
-      for (const life of lives) this.#track(life.begin());
+      const launches = ids
+        .slice(0, wanted)
+        .map((id) => new Launch(this.#dependencies, { id, token: newToken() }));
+      for (const launch of launches) this.#track(launch.begin());
       // Until these claims are answered, the queue would offer them again, and the runner not count them.
-      const wins = await Promise.all(lives.map((life) => life.isWon));
+      const wins = await Promise.all(launches.map((launch) => launch.isWon));
       if (wins.length > 0 && !wins.includes(true)) await pause(STALE_OFFER_PAUSE_MS, stopping, clock);
     }
   }
 
-  #track(life: Promise<void>): void {
-    const tracked = life.catch(this.#around.halt).finally(() => {
-      this.#lives.delete(tracked);
+  #track(launch: Promise<void>): void {
+    const tracked = launch.catch(this.#dependencies.halt).finally(() => {
+      this.#launches.delete(tracked);
       this.#wake.resolve();
     });
-    this.#lives.add(tracked);
+    this.#launches.add(tracked);
   }
 
   #halt(error: unknown): void {

@@ -87,3 +87,10 @@ export interface Runner {
   /** Adopts what an earlier launch left, or reports it lost. Without a claim, only cleanup is wanted. */
   recover(ticket: Ticket, claim: Claim | undefined, past: PastLaunch): Work;
 }
+
+export interface Observer {
+  /** The report has been acknowledged. */
+  onReported?(id: string, report: Report): void;
+  /** Something failed and is being retried. */
+  onTrouble?(message: string, rolloutId?: string): void;
+}

@@ -1,11 +1,12 @@
 import { type Logger, pino } from "pino";
-import type { RawJson } from "../rollout/raw-json.js";
+import { Access, isLoopbackName } from "../http/access.js";
+import type { Route } from "../http/route.js";
+import { serveRoutes } from "../http/server.js";
+import type { RawJson } from "../json/raw-json.js";
+import { ModelProxy } from "../proxy/proxy.js";
+import type { ProxySettings } from "../proxy/settings.js";
 import type { Stoppable } from "../scope/stoppable.js";
 import type { Store } from "../store/store.js";
-import { Access, isLoopbackName } from "./http/access.js";
-import type { Route } from "./http/route.js";
-import { serveRoutes } from "./http/server.js";
-import { ModelProxy, type ProxySettings } from "./proxy/proxy.js";
 import { withAboutRoutes } from "./routes/about.js";
 import { claimRoutes } from "./routes/claims.js";
 import { eventRoutes } from "./routes/events.js";

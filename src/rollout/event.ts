@@ -1,6 +1,6 @@
 import * as z from "zod";
+import { RawJson } from "../json/raw-json.js";
 import { rawObject } from "./fields.js";
-import { RawJson } from "./raw-json.js";
 
 export const MODEL_REQUEST = "model_request";
 export const REWARD = "reward";

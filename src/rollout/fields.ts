@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { RawJson } from "./raw-json.js";
+import { RawJson } from "../json/raw-json.js";
 
 const TRUE_WORDS = ["1", "t", "true", "y", "yes", "on"];
 const FALSE_WORDS = ["0", "f", "false", "n", "no", "off"];

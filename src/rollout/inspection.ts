@@ -2,7 +2,6 @@ import * as z from "zod";
 import type { OutcomeJson } from "../tree/outcome.js";
 import { CAUSES } from "../tree/outcome.js";
 import type { CancelResult, ControllerStatus } from "./claim.js";
-import type { Step } from "./conversation.js";
 import type { Activity } from "./event.js";
 import { lenient, lenientBoolean } from "./fields.js";
 import type { Fault } from "./report.js";
@@ -165,11 +164,6 @@ export interface LogChunk {
   is_tail: boolean;
   /** Nothing more will follow, unless its run is resumed. */
   is_complete: boolean;
-}
-
-export interface StepPage {
-  steps: Step[];
-  next_offset: number;
 }
 
 export interface Pruned {

@@ -28,3 +28,32 @@ export function pinnedEndpoint<Endpoint>(
   const hash = createHash("sha256").update(rolloutId).digest().readBigUInt64BE();
   return sorted[Number(hash % BigInt(sorted.length))];
 }
+
+/** A model, and how to reach it. */
+export interface ModelAccess {
+  name: string;
+  /** Absent: the servers that a trainer has registered under that name. */
+  url?: string;
+  /** Sent to that model's servers, and to no one else. */
+  key?: string;
+}
+
+/** How the proxy treats the calls of one run's rollouts. */
+export interface CallRules {
+  model: ModelAccess;
+  /** A second model, for a check or a simulated user. Its calls are never the agent's. */
+  judge?: ModelAccess;
+  /** `chat`: the server speaks only chat completions, so other APIs are translated. Default `native`. */
+  api?: "native" | "chat";
+  /** Asks for token ids, and in mode `train` for log probabilities. */
+  training?: { includeLogProbs: boolean; temperature?: Record<"train" | "val", number> };
+  /** Set in each request. `maxOutputTokens` only lowers what a request asks for. */
+  sampling?: { temperature?: number; topP?: number; seed?: number; maxOutputTokens?: number };
+  /** Of the run's calls, at the server at once. */
+  concurrency?: number;
+  /** Over the whole run. Once it is spent, calls get 402. */
+  tokenBudget?: number;
+  /** For each rollout. */
+  callsMax?: number;
+  tokensMax?: number;
+}

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import * as z from "zod";
+import { RawJson } from "../json/raw-json.js";
 import { lenientBoolean, lenientInt, rawObject, rawValue } from "./fields.js";
-import { RawJson } from "./raw-json.js";
 import { STATES } from "./states.js";
 
 export const ID_LENGTH_MAX = 512;

@@ -1,6 +1,6 @@
 import { win32 } from "node:path";
 import { BadInputError } from "../rollout/bad-input.js";
-import { isOnePlaceholder, placeholdersIn } from "./placeholders.js";
+import { isOnePlaceholder, placeholdersIn } from "../rollout/placeholders.js";
 
 interface Interpreter {
   name: RegExp;

@@ -1,13 +1,13 @@
+import { RawJson } from "../json/raw-json.js";
 import type { ClaimResult, Held, Lease, ReportResult, Revocation } from "../rollout/claim.js";
 import { REWARD } from "../rollout/event.js";
-import { RawJson } from "../rollout/raw-json.js";
 import { interruptedReport, type Report } from "../rollout/report.js";
 import { ATTEMPT_ID_DEFAULT } from "../rollout/rollout.js";
 import { isTerminal } from "../rollout/states.js";
 import type { Database } from "./database.js";
 import type { Endings } from "./endings.js";
 import type { Events } from "./events.js";
-import { GATEWAY_RUN, type Seconds, STANDING, type Standing, standingOf } from "./rows.js";
+import { GATEWAY_RUN, HEAD_COLUMNS, headOf, type RolloutHead, type Seconds } from "./rows.js";
 
 /** What a controller does to rollouts. A token stands for one claim, and every call is safe to repeat. */
 export class Claims {
@@ -20,31 +20,31 @@ export class Claims {
 
   /** Without a lease it is held for good: a run proves that it is alive by its lock instead. */
   claim(id: string, token: string, lease?: Lease): ClaimResult {
-    const standing = standingOf(this.database, id);
-    if (!standing) return "gone";
-    if (isTerminal(standing.state)) return "finished";
-    const isAdoption = lease?.on_expiry === "hand-over" && this.#awaitsHandOver(standing);
-    if (standing.state === "queuing" || isAdoption) {
+    const head = headOf(this.database, id);
+    if (!head) return "gone";
+    if (isTerminal(head.state)) return "finished";
+    const isAdoption = lease?.on_expiry === "hand-over" && this.#awaitsHandOver(head);
+    if (head.state === "queuing" || isAdoption) {
       this.database.run(
         `UPDATE rollouts SET state = 'running', claim_token = @token, controller = @controller,
            last_attempt_id = ifnull(last_attempt_id, @attempt), version = version + 1, updated_at = @now,
            started_at = ifnull(started_at, @now), is_adopted = state = 'running'
          WHERE seq = @seq`,
         {
-          seq: standing.seq,
+          seq: head.seq,
           token,
           controller: lease?.controller ?? null,
           attempt: ATTEMPT_ID_DEFAULT,
           now: this.now(),
         },
       );
-    } else if (standing.claim_token !== token) {
+    } else if (head.claim_token !== token) {
       return "taken";
     }
     if (lease) {
       this.database.run(
         "INSERT OR REPLACE INTO leases VALUES (?, ?, ?, ?)",
-        standing.seq,
+        head.seq,
         lease.lease_ms,
         lease.on_expiry,
         this.now() + lease.lease_ms / 1000,
@@ -61,24 +61,24 @@ export class Claims {
 
   /** After the rollout has ended, a report can still add its logs and confirm its cleanup. */
   finish(id: string, token: string, report: Report): ReportResult {
-    const standing = standingOf(this.database, id);
-    if (!standing) return "gone";
-    const isHolder = standing.claim_token === token;
-    if (isTerminal(standing.state)) {
-      if (isHolder) this.endings.supplement(standing, report);
+    const head = headOf(this.database, id);
+    if (!head) return "gone";
+    const isHolder = head.claim_token === token;
+    if (isTerminal(head.state)) {
+      if (isHolder) this.endings.supplement(head, report);
       return "finished";
     }
     if (!isHolder) return "taken";
     // A trainer learns of a reward only from events.
     if (
-      standing.run === GATEWAY_RUN &&
+      head.run === GATEWAY_RUN &&
       report.reward !== null &&
       report.reward !== this.events.activity(id).reward
     ) {
       const data = RawJson.of({ value: report.reward, source: "controller" });
-      this.events.append(id, standing.last_attempt_id || ATTEMPT_ID_DEFAULT, REWARD, data);
+      this.events.append(id, head.last_attempt_id || ATTEMPT_ID_DEFAULT, REWARD, data);
     }
-    this.endings.end(standing, report);
+    this.endings.end(head, report);
     return "accepted";
   }
 
@@ -97,7 +97,7 @@ export class Claims {
   /** Those of a controller's rollouts that it must stop. */
   revoked(held: readonly Held[]): Revocation[] {
     return held.flatMap(({ rollout_id, token }) => {
-      const reason = revocationOf(standingOf(this.database, rollout_id), token);
+      const reason = revocationOf(headOf(this.database, rollout_id), token);
       return reason ? [{ rollout_id, reason }] : [];
     });
   }
@@ -133,12 +133,12 @@ export class Claims {
       "UPDATE leases SET expires_at = NULL WHERE expires_at <= ? AND on_expiry = 'hand-over'",
       now,
     );
-    const lost = this.database.all<Standing>(
-      `SELECT ${STANDING} FROM leases JOIN rollouts ON seq = rollout WHERE expires_at <= ?`,
+    const lost = this.database.all<RolloutHead>(
+      `SELECT ${HEAD_COLUMNS} FROM leases JOIN rollouts ON seq = rollout WHERE expires_at <= ?`,
       now,
     );
-    for (const standing of lost) {
-      this.endings.end(standing, interruptedReport("lost: its controller's lease ran out", "lost", false));
+    for (const head of lost) {
+      this.endings.end(head, interruptedReport("lost: its controller's lease ran out", "lost", false));
     }
     return lost.map(({ id }) => id);
   }
@@ -153,17 +153,17 @@ export class Claims {
       .map(({ id }) => id);
   }
 
-  #awaitsHandOver({ seq }: Standing): boolean {
+  #awaitsHandOver({ seq }: RolloutHead): boolean {
     return (
       this.database.get("SELECT 1 FROM leases WHERE rollout = ? AND expires_at IS NULL", seq) !== undefined
     );
   }
 }
 
-function revocationOf(standing: Standing | undefined, token: string): Revocation["reason"] | undefined {
+function revocationOf(head: RolloutHead | undefined, token: string): Revocation["reason"] | undefined {
   // A queued one under a held id was deleted and created again.
-  if (!standing || standing.state === "queuing") return "gone";
-  if (isTerminal(standing.state)) return "finished";
-  if (standing.claim_token !== token) return "taken";
-  return standing.is_cancelling ? "cancelled" : undefined;
+  if (!head || head.state === "queuing") return "gone";
+  if (isTerminal(head.state)) return "finished";
+  if (head.claim_token !== token) return "taken";
+  return head.is_cancelling ? "cancelled" : undefined;
 }

@@ -9,6 +9,9 @@ export class StoreError extends Error {
   override readonly name = "StoreError";
 }
 
+/** SQL, or code for what SQL cannot convert. */
+export type Migration = string | ((sqlite: Sqlite.Database) => void);
+
 interface PendingWrite {
   work(): unknown;
   resolve(value: unknown): void;
@@ -32,7 +35,7 @@ export class Database {
   /** `migrations[n]` takes the schema from version n to n + 1. A newer file is refused untouched. */
   constructor(
     readonly path: string,
-    migrations: readonly string[],
+    migrations: readonly Migration[],
   ) {
     this.#sqlite = new Sqlite(path, { timeout: BUSY_TIMEOUT_MS });
     try {
@@ -162,7 +165,7 @@ export class Database {
     }, FOREIGN_WRITE_POLL_MS).unref();
   }
 
-  #migrate(migrations: readonly string[]): void {
+  #migrate(migrations: readonly Migration[]): void {
     const checkedVersion = (): number => {
       const version = this.#sqlite.pragma("user_version", { simple: true }) as number;
       if (version <= migrations.length) return version;
@@ -176,7 +179,10 @@ export class Database {
     if (isCurrent) return;
     this.#atomically.immediate(() => {
       // Read again under the write lock: another process may have just done this.
-      for (const migration of migrations.slice(checkedVersion())) this.#sqlite.exec(migration);
+      for (const migration of migrations.slice(checkedVersion())) {
+        if (typeof migration === "string") this.#sqlite.exec(migration);
+        else migration(this.#sqlite);
+      }
       this.#sqlite.pragma(`user_version = ${migrations.length}`);
     });
   }

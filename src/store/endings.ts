@@ -1,9 +1,9 @@
-import { RawJson } from "../rollout/raw-json.js";
+import { RawJson } from "../json/raw-json.js";
 import { type Report, reasonOf } from "../rollout/report.js";
 import type { TerminalPage } from "../rollout/rollout.js";
 import type { State } from "../rollout/states.js";
 import type { Database } from "./database.js";
-import { GATEWAY_RUN, type Seconds, type Standing } from "./rows.js";
+import { GATEWAY_RUN, type RolloutHead, type Seconds } from "./rows.js";
 
 /** What Python's `or` passes over. */
 const FALSY = ["null", "false", "0", '""', "[]", "{}"];
@@ -24,7 +24,7 @@ export class Endings {
     return row && { ...JSON.parse(row.report), reward: row.reward };
   }
 
-  end({ seq, run }: Standing, report: Report): void {
+  end({ seq, run }: RolloutHead, report: Report): void {
     const position =
       run === GATEWAY_RUN
         ? this.database.get<{ finished: number }>(
@@ -60,7 +60,7 @@ export class Endings {
    * Takes what a late report observed: the logs, the exit and the cleanup. The state, the error, the fault,
    * the reward and the first cause stand, and so does a confirmed cleanup.
    */
-  supplement({ seq, id }: Standing, late: Report): void {
+  supplement({ seq, id }: RolloutHead, late: Report): void {
     const first = this.reportOf(id);
     if (first === undefined || first.outcome?.clean || late.outcome === null) return;
     const { state, error, fault, reward } = first;

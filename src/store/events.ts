@@ -1,8 +1,8 @@
+import { RawJson } from "../json/raw-json.js";
 import { type Activity, MODEL_REQUEST, REWARD, type RolloutEvent, rewardOf } from "../rollout/event.js";
-import { RawJson } from "../rollout/raw-json.js";
 import { ATTEMPT_ID_DEFAULT } from "../rollout/rollout.js";
 import type { Database } from "./database.js";
-import { GATEWAY_RUN, type Seconds, type Standing, standingOf } from "./rows.js";
+import { GATEWAY_RUN, headOf, type RolloutHead, type Seconds } from "./rows.js";
 
 /** What is counted of one model call. */
 export interface CallFigures {
@@ -31,18 +31,18 @@ export class Events {
 
   /** Undefined if there is no such rollout. One that has ended still takes events. */
   append(id: string, attemptId: string, type: string, data: RawJson): RolloutEvent | undefined {
-    const standing = standingOf(this.database, id);
-    if (!standing) return undefined;
-    if (type === REWARD && attemptId === currentAttempt(standing)) this.#keepReward(standing, rewardOf(data));
-    const timestamp = this.#insert(standing, attemptId, type, data.text);
+    const head = headOf(this.database, id);
+    if (!head) return undefined;
+    if (type === REWARD && attemptId === currentAttempt(head)) this.#keepReward(head, rewardOf(data));
+    const timestamp = this.#insert(head, attemptId, type, data.text);
     return { event_type: type, rollout_id: id, attempt_id: attemptId, timestamp, data };
   }
 
   /** `data` is JSON in UTF-8. */
   appendCall(id: string, attemptId: string, data: Buffer, figures: CallFigures): void {
-    const standing = standingOf(this.database, id);
-    if (!standing) return;
-    this.#insert(standing, attemptId, MODEL_REQUEST, data);
+    const head = headOf(this.database, id);
+    if (!head) return;
+    this.#insert(head, attemptId, MODEL_REQUEST, data);
     const { httpStatus, latencyMs, promptTokens, completionTokens, lacksTokenIds } = figures;
     const sums = `calls = calls + 1, prompt_tokens = prompt_tokens + excluded.prompt_tokens,
       completion_tokens = completion_tokens + excluded.completion_tokens`;
@@ -50,7 +50,7 @@ export class Events {
       `INSERT INTO activity VALUES (?, NULL, 1, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET ${sums},
          last_status = excluded.last_status,
          calls_without_token_ids = calls_without_token_ids + excluded.calls_without_token_ids`,
-      standing.seq,
+      head.seq,
       promptTokens,
       completionTokens,
       httpStatus,
@@ -60,7 +60,7 @@ export class Events {
       `INSERT INTO model_tallies VALUES (?, 1, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET ${sums},
          failed_calls = failed_calls + excluded.failed_calls,
          latency_ms_sum = latency_ms_sum + excluded.latency_ms_sum`,
-      standing.run,
+      head.run,
       Number(httpStatus >= 400),
       promptTokens,
       completionTokens,
@@ -70,15 +70,15 @@ export class Events {
 
   /** The events of the rollout's last attempt, read one at a time so that a long trajectory is never held whole. */
   *of(id: string, type?: string, skip = 0): Generator<RolloutEvent> {
-    const standing = standingOf(this.database, id);
-    if (!standing) return;
-    const attempt_id = currentAttempt(standing);
+    const head = headOf(this.database, id);
+    if (!head) return;
+    const attempt_id = currentAttempt(head);
     for (let after = 0; ; ) {
       const row = this.database.get<{ seq: number; event_type: string; timestamp: number; data: string }>(
         `SELECT seq, event_type, timestamp, data FROM events
          WHERE rollout = ? AND attempt_id = ? AND seq > ? AND event_type = ifnull(?, event_type)
          ORDER BY seq LIMIT 1 OFFSET +?`,
-        standing.seq,
+        head.seq,
         attempt_id,
         after,
         type ?? null,
@@ -120,7 +120,7 @@ export class Events {
     return tally ?? { ...NO_CALLS, failed_calls: 0, latency_ms_sum: 0 };
   }
 
-  #insert({ seq }: Standing, attemptId: string, type: string, data: string | Buffer): number {
+  #insert({ seq }: RolloutHead, attemptId: string, type: string, data: string | Buffer): number {
     const timestamp = this.now();
     this.database.run(
       "INSERT INTO events (rollout, attempt_id, event_type, timestamp, data) VALUES (?, ?, ?, ?, CAST(? AS TEXT))",
@@ -133,7 +133,7 @@ export class Events {
     return timestamp;
   }
 
-  #keepReward({ seq, run }: Standing, reward: number | null): void {
+  #keepReward({ seq, run }: RolloutHead, reward: number | null): void {
     this.database.run(
       "INSERT INTO activity (rollout, reward) VALUES (?, ?) ON CONFLICT DO UPDATE SET reward = excluded.reward",
       seq,
@@ -149,4 +149,4 @@ export class Events {
   }
 }
 
-const currentAttempt = (standing: Standing): string => standing.last_attempt_id || ATTEMPT_ID_DEFAULT;
+const currentAttempt = (head: RolloutHead): string => head.last_attempt_id || ATTEMPT_ID_DEFAULT;

@@ -1,5 +1,5 @@
+import { stringify } from "../json/raw-json.js";
 import type { CancelResult } from "../rollout/claim.js";
-import { stringify } from "../rollout/raw-json.js";
 import { bareReport, interruptedReport } from "../rollout/report.js";
 import {
   CONFIG_DEFAULT,
@@ -15,13 +15,13 @@ import type { Database } from "./database.js";
 import type { Endings } from "./endings.js";
 import {
   GATEWAY_RUN,
+  HEAD_COLUMNS,
+  headOf,
+  type RolloutHead,
   type RolloutRow,
   rolloutFrom,
   SELECT_ROLLOUT,
   type Seconds,
-  STANDING,
-  type Standing,
-  standingOf,
 } from "./rows.js";
 
 /** Where a rollout stands in a run. A later try replaces the earlier ones of its task and sample. */
@@ -100,8 +100,8 @@ export class Rollouts {
   }
 
   /** Its state and run, without reading its input. */
-  standing(id: string): Standing | undefined {
-    return standingOf(this.database, id);
+  head(id: string): RolloutHead | undefined {
+    return headOf(this.database, id);
   }
 
   /** The oldest of one run's rollouts in these states. */
@@ -129,10 +129,10 @@ export class Rollouts {
   /** Agent Lightning's way to claim and finish. Throws `TransitionError`; undefined if there is no such id. */
   patch(id: string, patch: StatusPatch): Rollout | undefined {
     const rollout = this.get(id);
-    const standing = this.standing(id);
-    if (!rollout || !standing || Object.keys(patch).length === 0) return rollout;
-    if (patch.state && !canTransition(standing.state, patch.state)) {
-      throw new TransitionError(`Rollout ${id}: cannot transition ${standing.state} -> ${patch.state}`);
+    const head = this.head(id);
+    if (!rollout || !head || Object.keys(patch).length === 0) return rollout;
+    if (patch.state && !canTransition(head.state, patch.state)) {
+      throw new TransitionError(`Rollout ${id}: cannot transition ${head.state} -> ${patch.state}`);
     }
     const { k8s_job_name, last_attempt_id, error_message } = { ...rollout.status, ...patch };
     this.database.run(
@@ -140,16 +140,16 @@ export class Rollouts {
       k8s_job_name,
       last_attempt_id,
       error_message,
-      standing.seq,
+      head.seq,
     );
     if (patch.state === "succeeded" || patch.state === "failed") {
-      this.endings.end(standing, bareReport(patch.state, error_message));
+      this.endings.end(head, bareReport(patch.state, error_message));
     } else {
       this.database.run(
         `UPDATE rollouts SET state = @state, version = version + 1, updated_at = @now,
            started_at = iif(@state = 'running', ifnull(started_at, @now), started_at)
          WHERE seq = @seq`,
-        { seq: standing.seq, state: patch.state ?? standing.state, now: this.now() },
+        { seq: head.seq, state: patch.state ?? head.state, now: this.now() },
       );
     }
     return this.get(id);
@@ -157,24 +157,24 @@ export class Rollouts {
 
   /** A claimed rollout stays running until its controller has stopped it and says how that went. */
   cancel(id: string): CancelResult {
-    const standing = this.standing(id);
-    if (!standing) return "gone";
-    if (isTerminal(standing.state)) return "finished";
-    if (standing.claim_token === null) {
-      this.#endUnobserved(standing, "cancelled");
+    const head = this.head(id);
+    if (!head) return "gone";
+    if (isTerminal(head.state)) return "finished";
+    if (head.claim_token === null) {
+      this.#endUnobserved(head, "cancelled");
       return "cancelled";
     }
-    this.database.run("UPDATE rollouts SET is_cancelling = 1 WHERE seq = ?", standing.seq);
+    this.database.run("UPDATE rollouts SET is_cancelling = 1 WHERE seq = ?", head.seq);
     return "requested";
   }
 
   /** Fails all of a run's unfinished rollouts at once, and returns their number. */
   abandonAll(error: string, run = GATEWAY_RUN): number {
-    const unfinished = this.database.all<Standing>(
-      `SELECT ${STANDING} FROM rollouts WHERE run = ? AND state IN ('queuing', 'running')`,
+    const unfinished = this.database.all<RolloutHead>(
+      `SELECT ${HEAD_COLUMNS} FROM rollouts WHERE run = ? AND state IN ('queuing', 'running')`,
       run,
     );
-    for (const standing of unfinished) this.#endUnobserved(standing, error);
+    for (const head of unfinished) this.#endUnobserved(head, error);
     return unfinished.length;
   }
 
@@ -204,8 +204,8 @@ export class Rollouts {
     );
   }
 
-  #endUnobserved(standing: Standing, error: string): void {
-    const wasNeverStarted = standing.state === "queuing";
-    this.endings.end(standing, interruptedReport(error, "cancelled", wasNeverStarted));
+  #endUnobserved(head: RolloutHead, error: string): void {
+    const wasNeverStarted = head.state === "queuing";
+    this.endings.end(head, interruptedReport(error, "cancelled", wasNeverStarted));
   }
 }

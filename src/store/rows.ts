@@ -1,4 +1,4 @@
-import { RawJson } from "../rollout/raw-json.js";
+import { RawJson } from "../json/raw-json.js";
 import { CONFIG_DEFAULT, METADATA_DEFAULT, type Rollout } from "../rollout/rollout.js";
 import type { State } from "../rollout/states.js";
 import type { Database } from "./database.js";
@@ -7,7 +7,7 @@ import type { Database } from "./database.js";
 export const GATEWAY_RUN = 0;
 
 /** What a change needs to know about a rollout. */
-export interface Standing {
+export interface RolloutHead {
   seq: number;
   id: string;
   run: number;
@@ -17,10 +17,10 @@ export interface Standing {
   is_cancelling: 0 | 1;
 }
 
-export const STANDING = "seq, id, run, state, last_attempt_id, claim_token, is_cancelling";
+export const HEAD_COLUMNS = "seq, id, run, state, last_attempt_id, claim_token, is_cancelling";
 
-export function standingOf(database: Database, id: string): Standing | undefined {
-  return database.get(`SELECT ${STANDING} FROM rollouts WHERE id = ?`, id);
+export function headOf(database: Database, id: string): RolloutHead | undefined {
+  return database.get(`SELECT ${HEAD_COLUMNS} FROM rollouts WHERE id = ?`, id);
 }
 
 export type RolloutRow = Rollout["status"] & {

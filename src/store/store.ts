@@ -8,11 +8,11 @@ import { Controllers } from "./controllers.js";
 import { Database } from "./database.js";
 import { Endings } from "./endings.js";
 import { Events } from "./events.js";
+import { MIGRATIONS } from "./formats/index.js";
 import { Locks } from "./locks.js";
 import { Models } from "./models.js";
 import { Rollouts } from "./rollouts.js";
 import { Runs } from "./runs.js";
-import { MIGRATIONS } from "./schema.js";
 
 export const DATABASE_FILE = "reins.db";
 

@@ -2,7 +2,7 @@ import { onTestFinished } from "vitest";
 import { Controller } from "../../src/controller/controller.js";
 import { StoreLedger } from "../../src/controller/ledger.js";
 import { QueueUnavailableError } from "../../src/controller/ports.js";
-import { RawJson } from "../../src/rollout/raw-json.js";
+import { RawJson } from "../../src/json/raw-json.js";
 import { commandAgent } from "../../src/runners/local/command-agent.js";
 import { inheritedEnvironment } from "../../src/runners/local/environment.js";
 import { localRunner } from "../../src/runners/local/runner.js";
@@ -84,7 +84,7 @@ export function rig() {
     startController,
     enqueue: (id, script) =>
       server.write(() => server.rollouts.create([{ rollout_id: id, input: RawJson.of(script) }])),
-    stateOf: (id) => server.rollouts.standing(id)?.state,
+    stateOf: (id) => server.rollouts.head(id)?.state,
     reportOf: (id) => server.endings.reportOf(id),
   };
 }

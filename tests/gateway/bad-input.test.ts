@@ -1,8 +1,8 @@
 import { connect } from "node:net";
 import { Readable } from "node:stream";
 import { expect, test } from "vitest";
-import { BODY_BYTES_MAX, readBytes } from "../../src/gateway/http/body.js";
-import { BATCH_LENGTH_MAX } from "../../src/gateway/http/decode.js";
+import { BODY_BYTES_MAX, readBytes } from "../../src/http/body.js";
+import { BATCH_LENGTH_MAX } from "../../src/http/decode.js";
 import { KEY, startTestGateway } from "../support/gateway.js";
 
 test("a bad item in a batch's metadata is 422, and nothing is stored", async () => {

@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { startProxy, TRAINING } from "../proxy/rig.js";
 import { agent } from "../support/acp.js";
 import { startServe } from "../support/gateway.js";
 import { sse, startModelServer } from "../support/model-server.js";
 import { chatEvents, messageEvents, responseEvents } from "../support/model-streams.js";
-import { startProxy, TRAINING } from "./proxy/rig.js";
 
 const SCALE = Number(process.env.REINS_FUZZ_SCALE ?? 1);
 const seed = Number(process.env.REINS_SEED ?? 1);

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { RawJson } from "../../src/client/index.js";
-import { listAnswer } from "../../src/gateway/http/answers.js";
+import { listAnswer } from "../../src/http/answers.js";
 import { startTestGateway } from "../support/gateway.js";
 
 test("users' JSON comes back as it was sent, but for NaN", async () => {

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { RawJson } from "../../src/rollout/raw-json.js";
+import { RawJson } from "../../src/json/raw-json.js";
 import { bareReport, interruptedReport } from "../../src/rollout/report.js";
 import { scratchFolder } from "../support/scratch.js";
 import { openStore } from "../support/store.js";
@@ -113,7 +113,7 @@ test("the tallies equal a recount after any history", async () => {
     ({ claims }, id) => claims.finish(id, "x", interruptedReport("slow", "timeout", false)),
     ({ events }, id) => events.append(id, "0", "reward", new RawJson('{"value":0.25}')),
     ({ rollouts }, id) => rollouts.cancel(id),
-    ({ rollouts }, id) => rollouts.standing(id)?.state === "running" && rollouts.delete(id),
+    ({ rollouts }, id) => rollouts.head(id)?.state === "running" && rollouts.delete(id),
   ];
   const steps = fc.sample(fc.tuple(fc.constantFrom(...actions), fc.nat(200)), { seed: 1, numRuns: 3000 });
   await withQueued((store) => {

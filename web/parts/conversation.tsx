@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
-import type { Message, Step } from "../../src/rollout/conversation.js";
 import { counted } from "../../src/rollout/wording.js";
+import type { Message, Step } from "../../src/trajectory/conversation.js";
 import { duration, number } from "./basics.js";
 
 const FOLDED_FROM_LENGTH = 1200;

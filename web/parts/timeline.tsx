@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
-import type { Step } from "../../src/rollout/conversation.js";
 import type { RolloutDetail } from "../../src/rollout/inspection.js";
+import type { Step } from "../../src/trajectory/conversation.js";
 import { clockTime, duration } from "./basics.js";
 
 interface Moment {

@@ -1,7 +1,8 @@
 import type { VNode } from "preact";
-import type { RolloutDetail, StepPage } from "../../src/rollout/inspection.js";
+import type { RolloutDetail } from "../../src/rollout/inspection.js";
 import { isTerminal } from "../../src/rollout/states.js";
 import { formatBytes, formatReward, inPlainWords } from "../../src/rollout/wording.js";
+import type { StepPage } from "../../src/trajectory/conversation.js";
 import { get, post, rolloutPath } from "../api.js";
 import { useLive } from "../live.js";
 import { linkTo } from "../location.js";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { whenStopped } from "../../inspect/following.js";
+import { whenStopped } from "../../results/following.js";
 import type { Inspection } from "../../rollout/inspection.js";
 import { inPlainWords, shortId } from "../../rollout/wording.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";

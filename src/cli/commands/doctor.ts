@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { diagnose } from "../../inspect/doctor/checks.js";
+import { diagnose } from "../../app/doctor/checks.js";
 
 export function define(command: Command): void {
   command

@@ -1,6 +1,6 @@
 import { StringDecoder } from "node:string_decoder";
 import { type Command, Option } from "commander";
-import { logParts } from "../../inspect/following.js";
+import { logParts } from "../../results/following.js";
 import { type Inspection, LOG_NAMES, type LogName } from "../../rollout/inspection.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { print } from "../output.js";

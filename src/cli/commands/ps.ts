@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { firstRollouts } from "../../inspect/following.js";
+import { firstRollouts } from "../../results/following.js";
 import { type Inspection, type ListQuery, SORTS } from "../../rollout/inspection.js";
 import { STATES, type State } from "../../rollout/states.js";
 import { counted } from "../../rollout/wording.js";

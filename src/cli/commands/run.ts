@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import { Batch } from "../../batch/batch.js";
-import { requireWritable } from "../../batch/results-file.js";
+import { Batch } from "../../app/batch.js";
+import { requireWritable } from "../../results/results-file.js";
 import { counted } from "../../rollout/wording.js";
 import { attend } from "../run/attend.js";
 import { addRunFlags, type RunFlags, settingsFrom } from "../run/flags.js";

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
+import { RawJson, stringify } from "../../json/raw-json.js";
 import type { Inspection, RolloutDetail } from "../../rollout/inspection.js";
-import { RawJson, stringify } from "../../rollout/raw-json.js";
 import { counted, formatBytes, formatDuration, formatReward, inPlainWords } from "../../rollout/wording.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { print } from "../output.js";

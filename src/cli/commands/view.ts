@@ -1,11 +1,11 @@
 import type { Command } from "commander";
-import { Access, isLoopbackName } from "../../gateway/http/access.js";
-import { serveRoutes } from "../../gateway/http/server.js";
 import { cancelRoute } from "../../gateway/routes/claims.js";
-import { dashboardRoutes } from "../../inspect/dashboard.js";
-import { Inspector } from "../../inspect/inspector.js";
-import { metricsRoute } from "../../inspect/metrics.js";
-import { viewingRoutes } from "../../inspect/routes.js";
+import { dashboardRoutes } from "../../gateway/routes/dashboard.js";
+import { viewingRoutes } from "../../gateway/routes/inspection.js";
+import { metricsRoute } from "../../gateway/routes/metrics.js";
+import { Access, isLoopbackName } from "../../http/access.js";
+import { serveRoutes } from "../../http/server.js";
+import { Inspector } from "../../results/inspector.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import { keyOption } from "../gateway-flags.js";
 import { openExistingStore } from "../inspect/source.js";

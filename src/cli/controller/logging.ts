@@ -1,5 +1,5 @@
 import type { Logger } from "pino";
-import type { Observer } from "../../controller/life.js";
+import type { Observer } from "../../controller/ports.js";
 import type { RemoteObserver } from "../../controller/remote/queue.js";
 
 const STDERR_LINES_MAX = 10;

@@ -2,7 +2,7 @@ import type { Claim, Runner } from "../../controller/ports.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import { loadProfile } from "../../runners/acp/profile.js";
 import { aglVariables } from "../../runners/gateway-variables.js";
-import type { JobPlan } from "../../runners/kubernetes/runner.js";
+import type { JobPlan } from "../../runners/kubernetes/cluster.js";
 import type { Agent } from "../../runners/local/agent.js";
 import { commandAgent } from "../../runners/local/command-agent.js";
 import { inheritedEnvironment } from "../../runners/local/environment.js";

@@ -34,7 +34,7 @@ export async function withInspection(
     const connection = new Connection({ url, key });
     return work(inspectionThrough(connection)).finally(() => connection.close());
   }
-  const { Inspector } = await import("../../inspect/inspector.js");
+  const { Inspector } = await import("../../results/inspector.js");
   const store = openExistingStore(state);
   return work(new Inspector(store)).finally(() => store.close());
 }

@@ -1,7 +1,7 @@
-import type { Batch } from "../../batch/batch.js";
-import { streamResults, writeResults } from "../../batch/results-file.js";
-import type { RunEnding } from "../../batch/run-queue.js";
-import { summarize } from "../../batch/summary.js";
+import type { Batch } from "../../app/batch.js";
+import type { RunEnding } from "../../app/run-queue.js";
+import { streamResults, writeResults } from "../../results/results-file.js";
+import { summarize } from "../../results/summary.js";
 import { counted, formatDuration } from "../../rollout/wording.js";
 import { watchInterruption } from "../interruption.js";
 import { printableLine } from "../printable.js";

@@ -1,10 +1,10 @@
 import { availableParallelism } from "node:os";
 import { type Command, InvalidArgumentError, Option } from "commander";
-import type { RunSettings } from "../../batch/settings.js";
-import { TASK_FORMATS, type TaskFormat } from "../../batch/tasks/read.js";
+import type { RunSettings } from "../../app/settings.js";
+import { isOnePlaceholder } from "../../rollout/placeholders.js";
 import { TIMEOUT_SECONDS_DEFAULT } from "../../rollout/rollout.js";
-import { KEEP_CHOICES } from "../../runners/local/runner.js";
-import { isOnePlaceholder } from "../../runners/placeholders.js";
+import { KEEP_CHOICES } from "../../runners/local/options.js";
+import { TASK_FORMATS, type TaskFormat } from "../../tasks/read.js";
 import { addLimitFlags, type LimitFlags, limitsFrom } from "../limit-flags.js";
 import { addLogFlags, type LogFlags, logCapsFrom } from "../log-flags.js";
 import { parseCount } from "../quantities.js";

@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
-import { jobSubject } from "../../batch/job-subject.js";
-import type { Subject } from "../../batch/settings.js";
+import { jobSubject } from "../../app/job-subject.js";
+import type { Subject } from "../../app/settings.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import { JOB_DEFAULTS } from "../../runners/kubernetes/defaults.js";
 import { parseCount, parseDuration, parseUrl } from "../quantities.js";

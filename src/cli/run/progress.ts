@@ -1,4 +1,4 @@
-import type { Progress } from "../../batch/batch.js";
+import type { Progress } from "../../app/batch.js";
 import { formatDuration } from "../../rollout/wording.js";
 
 const BAR_INTERVAL_MS = 200;

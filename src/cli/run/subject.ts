@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import { acpSubject } from "../../batch/acp-subject.js";
-import type { ModelSettings, Subject } from "../../batch/settings.js";
-import { classSubject, commandSubject } from "../../batch/subjects.js";
+import { acpSubject } from "../../app/acp-subject.js";
+import type { ModelSettings, Subject } from "../../app/settings.js";
+import { classSubject, commandSubject } from "../../app/subjects.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import { loadProfile } from "../../runners/acp/profile.js";
 import { PYTHON_DEFAULT } from "../../runners/local/python-agent.js";

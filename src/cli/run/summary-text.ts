@@ -1,6 +1,6 @@
-import type { Estimate } from "../../batch/estimate.js";
-import type { Result, ResultRow } from "../../batch/results.js";
-import type { Summary } from "../../batch/summary.js";
+import type { Estimate } from "../../results/estimate.js";
+import type { Result, ResultRow } from "../../results/results.js";
+import type { Summary } from "../../results/summary.js";
 import { counted, shortId } from "../../rollout/wording.js";
 import type { ModelTally } from "../../store/events.js";
 import { lastLines, printableLine } from "../printable.js";

@@ -1,12 +1,12 @@
 import type { Command } from "commander";
 import { type Gateway, startGateway } from "../../gateway/gateway.js";
-import { isLoopbackName } from "../../gateway/http/access.js";
 import { type Recovery, takeQueue } from "../../gateway/queue.js";
+import { dashboardRoutes } from "../../gateway/routes/dashboard.js";
+import { pruneRoute, viewingRoutes } from "../../gateway/routes/inspection.js";
+import { metricsRoute } from "../../gateway/routes/metrics.js";
 import { sessionRoutes } from "../../gateway/routes/sessions.js";
-import { dashboardRoutes } from "../../inspect/dashboard.js";
-import { Inspector } from "../../inspect/inspector.js";
-import { metricsRoute } from "../../inspect/metrics.js";
-import { pruneRoute, viewingRoutes } from "../../inspect/routes.js";
+import { isLoopbackName } from "../../http/access.js";
+import { Inspector } from "../../results/inspector.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import { counted } from "../../rollout/wording.js";
 import { Scope } from "../../scope/scope.js";

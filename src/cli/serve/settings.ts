@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { ProxySettings } from "../../gateway/proxy/proxy.js";
+import type { ProxySettings } from "../../proxy/settings.js";
 import { lenient, lenientBoolean } from "../../rollout/fields.js";
 import type { SettingValues } from "../settings.js";
 

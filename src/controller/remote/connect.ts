@@ -2,8 +2,8 @@ import { ClaimsClient } from "../../client/claims-client.js";
 import { GatewayError } from "../../client/connection.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import { systemClock } from "../../scope/clock.js";
-import type { Observer } from "../life.js";
-import { persist } from "../persist.js";
+import type { Observer } from "../ports.js";
+import { retry } from "../retry.js";
 import { PollingQueue, type PollingQueueOptions } from "./polling-queue.js";
 import { PushingQueue, type PushingQueueOptions } from "./pushing-queue.js";
 import { type RemoteQueue, retryable } from "./queue.js";
@@ -29,7 +29,7 @@ export async function connectQueue(
       );
     }
   }
-  const around = { clock: systemClock, observer };
-  const isPushed = await persist("reach the server", () => retryable(probe()), signal, around);
+  const dependencies = { clock: systemClock, observer };
+  const isPushed = await retry("reach the server", () => retryable(probe()), signal, dependencies);
   return { queue: isPushed ? new PushingQueue(options) : new PollingQueue(options), isPushed };
 }

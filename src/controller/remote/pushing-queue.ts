@@ -5,8 +5,8 @@ import type { Lease, SyncRequest } from "../../rollout/claim.js";
 import type { Report } from "../../rollout/report.js";
 import { systemClock } from "../../scope/clock.js";
 import { pause } from "../../scope/deadline.js";
-import { retryDelayMs } from "../persist.js";
 import type { Annotation, Claim, Revocation, Ticket } from "../ports.js";
+import { retryDelayMs } from "../retry.js";
 import { type RemoteObserver, type RemoteQueue, retryable } from "./queue.js";
 
 const WAIT_MS_MAX = 20_000;
@@ -62,9 +62,9 @@ export class PushingQueue implements RemoteQueue {
   }
 
   async held(ticket: Ticket): Promise<Claim | Revocation> {
-    const standing = await retryable(this.#client.claimOf(ticket.id));
-    if (standing?.state !== "running") return "ended";
-    if (standing.token !== ticket.token) return "handed-over";
+    const head = await retryable(this.#client.claimOf(ticket.id));
+    if (head?.state !== "running") return "ended";
+    if (head.token !== ticket.token) return "handed-over";
     return (await this.claim(ticket)) ?? this.held(ticket);
   }
 

@@ -1,7 +1,7 @@
 import * as z from "zod";
+import { openApiDocument } from "../../http/openapi.js";
+import { type Route, route } from "../../http/route.js";
 import { manifest } from "../../tree/package-files.js";
-import { openApiDocument } from "../http/openapi.js";
-import { type Route, route } from "../http/route.js";
 
 const { version } = manifest();
 

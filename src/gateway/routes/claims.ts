@@ -1,4 +1,8 @@
 import * as z from "zod";
+import type { Access } from "../../http/access.js";
+import { disconnection } from "../../http/disconnection.js";
+import { rolloutNotFound } from "../../http/errors.js";
+import { type Route, route } from "../../http/route.js";
 import {
   type ClaimAnswer,
   cancelResultSchema,
@@ -15,10 +19,6 @@ import { reportSchema } from "../../rollout/report.js";
 import { STATES } from "../../rollout/states.js";
 import type { Store } from "../../store/store.js";
 import { Dispatch } from "../dispatch.js";
-import type { Access } from "../http/access.js";
-import { disconnection } from "../http/disconnection.js";
-import { rolloutNotFound } from "../http/errors.js";
-import { type Route, route } from "../http/route.js";
 
 export function claimRoutes(store: Store, access: Access): Route[] {
   const dispatch = new Dispatch(store);
@@ -62,7 +62,7 @@ export function claimRoutes(store: Store, access: Access): Route[] {
       summary: "Read back which token holds a rollout",
       answer: z.object({ state: z.enum(STATES), token: z.string().nullable() }),
       handle({ params: { id } }) {
-        const { state, claim_token } = store.rollouts.standing(id) ?? rolloutNotFound(id);
+        const { state, claim_token } = store.rollouts.head(id) ?? rolloutNotFound(id);
         return { state, token: claim_token };
       },
     }),

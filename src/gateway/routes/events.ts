@@ -1,10 +1,10 @@
 import * as z from "zod";
+import { listAnswer } from "../../http/answers.js";
+import { rolloutNotFound } from "../../http/errors.js";
+import { type Route, route } from "../../http/route.js";
 import { activitySchema, eventSchema, newEventSchema } from "../../rollout/event.js";
-import { asTriplets } from "../../rollout/triplets.js";
 import type { Store } from "../../store/store.js";
-import { listAnswer } from "../http/answers.js";
-import { rolloutNotFound } from "../http/errors.js";
-import { type Route, route } from "../http/route.js";
+import { asTriplets } from "../../trajectory/triplets.js";
 
 export function eventRoutes(store: Store): Route[] {
   return [
@@ -31,7 +31,7 @@ export function eventRoutes(store: Store): Route[] {
       }),
       answer: z.array(eventSchema),
       handle({ params: { id }, query }) {
-        if (!store.rollouts.standing(id)) rolloutNotFound(id);
+        if (!store.rollouts.head(id)) rolloutNotFound(id);
         const events = store.events.of(id, query.event_type);
         return listAnswer(query.format === "triplet" ? asTriplets(events) : events);
       },

@@ -1,4 +1,6 @@
 import * as z from "zod";
+import { type Route, route } from "../../http/route.js";
+import type { Gate } from "../../proxy/gate.js";
 import {
   modelSchema,
   type Pause,
@@ -7,8 +9,6 @@ import {
   proxyStateSchema,
 } from "../../rollout/model.js";
 import type { Store } from "../../store/store.js";
-import { type Route, route } from "../http/route.js";
-import type { Gate } from "../proxy/gate.js";
 
 export function modelRoutes(store: Store, gate: Gate): Route[] {
   /** Saved, so that a restart in the middle of a weight update lets no call through. */

@@ -1,11 +1,11 @@
 import type { IncomingMessage } from "node:http";
-import type { RawJson } from "../../rollout/raw-json.js";
+import { readJson } from "../../http/body.js";
+import { HttpError, rolloutNotFound } from "../../http/errors.js";
+import { ANSWERED, type Route, route } from "../../http/route.js";
+import type { RawJson } from "../../json/raw-json.js";
+import { DIALECTS } from "../../proxy/dialects/index.js";
+import type { ModelProxy } from "../../proxy/proxy.js";
 import type { Store } from "../../store/store.js";
-import { readJson } from "../http/body.js";
-import { HttpError, rolloutNotFound } from "../http/errors.js";
-import { ANSWERED, type Route, route } from "../http/route.js";
-import { DIALECTS } from "../proxy/dialects/index.js";
-import type { ModelProxy } from "../proxy/proxy.js";
 
 const BASE = "/proxy/rollout/:id/attempt/:attempt/mode/:mode";
 
@@ -18,7 +18,7 @@ export function proxyRoutes(store: Store, proxy: ModelProxy): Route[] {
       audience: "agent",
       async handle({ params: { id, attempt, mode }, incoming, outgoing }) {
         if (mode !== "train" && mode !== "val") throw new HttpError(404, `Unsupported proxy mode: ${mode}`);
-        if (!store.rollouts.standing(id)) rolloutNotFound(id);
+        if (!store.rollouts.head(id)) rolloutNotFound(id);
         // In a callback, so that this function does not hold the text while the model thinks.
         const prepared = await readRequest(incoming).then((asked) => proxy.prepare(asked, dialect, mode));
         await proxy.forward({ rolloutId: id, attemptId: attempt, dialect, prepared, incoming, outgoing });

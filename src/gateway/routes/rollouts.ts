@@ -1,6 +1,9 @@
 import * as z from "zod";
+import { listAnswer } from "../../http/answers.js";
+import { HttpError, rolloutNotFound } from "../../http/errors.js";
+import { type Route, route } from "../../http/route.js";
+import type { RawJson } from "../../json/raw-json.js";
 import { lenientInt } from "../../rollout/fields.js";
-import type { RawJson } from "../../rollout/raw-json.js";
 import {
   configJson,
   newRolloutSchema,
@@ -12,9 +15,6 @@ import {
 import { STATES, type State } from "../../rollout/states.js";
 import { TransitionError } from "../../store/rollouts.js";
 import type { Store } from "../../store/store.js";
-import { listAnswer } from "../http/answers.js";
-import { HttpError, rolloutNotFound } from "../http/errors.js";
-import { type Route, route } from "../http/route.js";
 
 /** `inputForAgents` keeps what is hidden from an agent that reads its own rollout. */
 export function rolloutRoutes(store: Store, inputForAgents = (input: RawJson): RawJson => input): Route[] {

@@ -1,5 +1,7 @@
 import * as z from "zod";
 import { SessionStateError } from "../../acp/errors.js";
+import { HttpError } from "../../http/errors.js";
+import { ANSWERED, type Route, route } from "../../http/route.js";
 import {
   newSessionSchema,
   sessionDetailSchema,
@@ -7,8 +9,6 @@ import {
   turnLineSchema,
 } from "../../rollout/session.js";
 import { messageOf } from "../../scope/message.js";
-import { HttpError } from "../http/errors.js";
-import { ANSWERED, type Route, route } from "../http/route.js";
 import type { SessionRegistry } from "../sessions/registry.js";
 import { detailOf, summaryOf } from "../sessions/views.js";
 

@@ -1,11 +1,11 @@
 import type { ServerResponse } from "node:http";
 import type { RequestPermissionRequest } from "@agentclientprotocol/sdk";
 import { AgentError, type PermissionPolicy, type Session } from "../../acp/index.js";
+import { disconnection } from "../../http/disconnection.js";
 import { newId } from "../../rollout/rollout.js";
 import type { TurnLine } from "../../rollout/session.js";
 import { messageOf } from "../../scope/message.js";
 import { outcomeToJson } from "../../tree/outcome.js";
-import { disconnection } from "../http/disconnection.js";
 
 const FORGOTTEN =
   "The session had been evicted and its agent could not restore it, so earlier turns are forgotten.";

@@ -1,9 +1,9 @@
 import type { Logger } from "pino";
 import type { Hold, SessionHost, SessionOptions } from "../../acp/index.js";
+import { HttpError } from "../../http/errors.js";
 import type { NewSession } from "../../rollout/session.js";
 import { messageOf } from "../../scope/message.js";
 import { SpawnError } from "../../tree/errors.js";
-import { HttpError } from "../http/errors.js";
 import { Conversation } from "./conversation.js";
 import type { Listing } from "./views.js";
 

@@ -8,11 +8,11 @@ import {
   SessionHost,
 } from "../../acp/index.js";
 import { answerTimeoutWithin } from "../../acp/options.js";
-import { RawJson, stringify } from "../../rollout/raw-json.js";
+import { RawJson, stringify } from "../../json/raw-json.js";
+import { fillPlaceholders } from "../../rollout/placeholders.js";
 import { unmeasuredOutcome } from "../../tree/outcome.js";
 import type { Agent, AgentEnding } from "../local/agent.js";
 import type { CappedLog } from "../local/capped-log.js";
-import { fillPlaceholders } from "../placeholders.js";
 import { applyProfile } from "./apply-profile.js";
 import type { Profile } from "./profile.js";
 

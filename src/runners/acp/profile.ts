@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import * as z from "zod";
+import { RawJson } from "../../json/raw-json.js";
 import { BadInputError } from "../../rollout/bad-input.js";
-import { RawJson } from "../../rollout/raw-json.js";
 import claude from "./profiles/claude.json" with { type: "json" };
 import codex from "./profiles/codex.json" with { type: "json" };
 import opencode from "./profiles/opencode.json" with { type: "json" };

@@ -1,4 +1,4 @@
-import { retryDelayMs } from "../../controller/persist.js";
+import { retryDelayMs } from "../../controller/retry.js";
 import { pause } from "../../scope/deadline.js";
 import type { Admission } from "./admission.js";
 import { type Api, ApiError, REQUEST_MS_MAX } from "./api.js";

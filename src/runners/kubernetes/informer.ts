@@ -1,5 +1,5 @@
-import { retryDelayMs } from "../../controller/persist.js";
-import { linesOf } from "../../rollout/lines.js";
+import { retryDelayMs } from "../../controller/retry.js";
+import { linesOf } from "../../json/lines.js";
 import { pause } from "../../scope/deadline.js";
 import { type Api, ApiError, type ApiRequest, type Resource, statusOf } from "./api.js";
 import type { Metadata } from "./objects.js";

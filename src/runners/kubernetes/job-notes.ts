@@ -1,5 +1,5 @@
-import { retryDelayMs } from "../../controller/persist.js";
 import type { Annotation, Claim } from "../../controller/ports.js";
+import { retryDelayMs } from "../../controller/retry.js";
 import { pause } from "../../scope/deadline.js";
 
 const PREFIX = "Waiting: ";

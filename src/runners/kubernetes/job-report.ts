@@ -1,7 +1,7 @@
 import { bareReport, type Report } from "../../rollout/report.js";
 import { outcomeToJson, unmeasuredOutcome } from "../../tree/outcome.js";
 import type { Api } from "./api.js";
-import { decidingContainer, type Ending, hasStarted } from "./endings.js";
+import { decidingContainer, type Ending, hasStarted } from "./job-ending.js";
 import type { JobView } from "./job-view.js";
 import type { Pod } from "./objects.js";
 

@@ -1,4 +1,4 @@
-import { retryDelayMs } from "../../controller/persist.js";
+import { retryDelayMs } from "../../controller/retry.js";
 import { pause } from "../../scope/deadline.js";
 import { deferred } from "../../scope/deferred.js";
 import { type Api, statusOf } from "./api.js";
@@ -81,7 +81,7 @@ export class JobView implements Follower {
   }
 
   onGap(): void {
-    if (this.job) void this.persist(() => this.read());
+    if (this.job) void this.retry(() => this.read());
   }
 
   /** Asks the server what there is now. */
@@ -127,7 +127,7 @@ export class JobView implements Follower {
   }
 
   /** Repeats a call until it works, and says whether it did before a signal aborted. */
-  async persist(call: () => Promise<void>, until: AbortSignal = this.signal): Promise<boolean> {
+  async retry(call: () => Promise<void>, until: AbortSignal = this.signal): Promise<boolean> {
     for (let failures = 1; ; failures++) {
       try {
         await call();

@@ -5,14 +5,14 @@ import { within } from "../../scope/deadline.js";
 import { deferred } from "../../scope/deferred.js";
 import type { StopCause, StopOptions } from "../../scope/stoppable.js";
 import type { Cause } from "../../tree/outcome.js";
+import type { Cluster } from "./cluster.js";
 import { createJob } from "./creation.js";
-import { DISAPPEARED, type Ending, endingOf, hasStarted, isDecided, waitingReason } from "./endings.js";
+import { DISAPPEARED, type Ending, endingOf, hasStarted, isDecided, waitingReason } from "./job-ending.js";
 import { JobNotes } from "./job-notes.js";
 import { readLogTail, reportOf } from "./job-report.js";
 import { JobView } from "./job-view.js";
 import { jobNameOf, rolloutLabelOf } from "./manifest.js";
 import { conditionOf, hasEnded } from "./objects.js";
-import type { Cluster } from "./runner.js";
 
 const POD_GRACE_SECONDS_DEFAULT = 30;
 /** How long past a pod's grace period its node may take to say that it has stopped. */
@@ -147,7 +147,7 @@ export class JobWork implements Work {
   }
 
   async #look(until: AbortSignal): Promise<boolean> {
-    const isRead = await this.#view.persist(() => this.#view.read(), until);
+    const isRead = await this.#view.retry(() => this.#view.read(), until);
     if (isRead) this.#isInDoubt = false;
     return isRead;
   }
@@ -164,7 +164,7 @@ export class JobWork implements Work {
       if (view.pod ? !view.pod.metadata.deletionTimestamp : view.refusal) this.#note(waitingReason(view));
     }
     // The watch of pods may be behind that of Jobs.
-    if (!view.pod || !hasEnded(view.pod)) await view.persist(() => view.readPods(), signal);
+    if (!view.pod || !hasEnded(view.pod)) await view.retry(() => view.readPods(), signal);
     return endingOf(view, this.#notes.waiting, hasRun || hasStarted(view.pod));
   }
 
@@ -190,10 +190,10 @@ export class JobWork implements Work {
       if (this.#isInDoubt) await this.#look(signal);
       if (!view.job && !view.hasLivePods) return;
       do {
-        await view.persist(() => view.delete(this.#isForced), signal);
+        await view.retry(() => view.delete(this.#isForced), signal);
         while (!isGone() && !signal.aborted) await view.changed;
         // A pod may have been made that the watch has yet to tell of.
-        await view.persist(() => view.readPods(), signal);
+        await view.retry(() => view.readPods(), signal);
       } while (!isGone() && !signal.aborted);
     });
   }

@@ -1,38 +1,13 @@
-import type { Claim, Runner, Ticket } from "../../controller/ports.js";
+import type { Runner } from "../../controller/ports.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import { Admission } from "./admission.js";
 import { Api, statusOf } from "./api.js";
+import type { Cluster, KubernetesRunnerOptions } from "./cluster.js";
 import { loadCredentials } from "./credentials.js";
 import { JobWork } from "./job-work.js";
-import { type JobSettings, jobFrom, jobNameOf } from "./manifest.js";
-import type { Job } from "./objects.js";
+import { jobFrom, jobNameOf } from "./manifest.js";
 import { Renderer } from "./template/renderer.js";
 import { Watches } from "./watches.js";
-
-export interface JobPlan {
-  template: string;
-  /** For every container. */
-  env: Record<string, string>;
-}
-
-export interface KubernetesRunnerOptions extends JobSettings {
-  jobsPerMinute: number;
-  /** A shutdown leaves Jobs running, for the next controller to adopt. Otherwise it deletes them. */
-  leavesJobs: boolean;
-  /** Also read the log of a pod that succeeded. */
-  keepsEveryLog: boolean;
-  /** If it throws, that rollout fails with the message. */
-  plan(claim: Claim): JobPlan;
-  onTrouble(message: string, rolloutId?: string): void;
-}
-
-/** What the Jobs of one runner share. */
-export interface Cluster extends KubernetesRunnerOptions {
-  api: Api;
-  watches: Watches;
-  admission: Admission;
-  jobOf(ticket: Ticket, claim: Claim): Promise<Job>;
-}
 
 export interface KubernetesRunner extends Runner {
   /** Once its work has been stopped. */

@@ -1,5 +1,5 @@
+import type { RawJson } from "../../json/raw-json.js";
 import type { LogName } from "../../rollout/inspection.js";
-import type { RawJson } from "../../rollout/raw-json.js";
 import type { Scope } from "../../scope/scope.js";
 import type { Stoppable } from "../../scope/stoppable.js";
 import type { Limits } from "../../tree/limits.js";

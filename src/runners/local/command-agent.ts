@@ -1,4 +1,4 @@
-import { fillPlaceholders } from "../placeholders.js";
+import { fillPlaceholders } from "../../rollout/placeholders.js";
 import type { Agent } from "./agent.js";
 import { requirePassable } from "./environment.js";
 import { outcomeOfRoot } from "./lingering.js";

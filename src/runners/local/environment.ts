@@ -1,6 +1,6 @@
-import { pythonDumps } from "../../rollout/python-json.js";
-import type { RawJson } from "../../rollout/raw-json.js";
-import { fieldOf } from "../placeholders.js";
+import { pythonDumps } from "../../json/python-json.js";
+import type { RawJson } from "../../json/raw-json.js";
+import { fieldOf } from "../../rollout/placeholders.js";
 
 export type Environment = Record<string, string>;
 

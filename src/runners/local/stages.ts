@@ -1,12 +1,12 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
+import type { RawJson } from "../../json/raw-json.js";
 import type { LogName } from "../../rollout/inspection.js";
-import type { RawJson } from "../../rollout/raw-json.js";
+import { fillPlaceholders } from "../../rollout/placeholders.js";
 import type { Scope } from "../../scope/scope.js";
 import type { Stoppable } from "../../scope/stoppable.js";
 import type { Logs } from "../../store/logs.js";
 import type { Limits } from "../../tree/limits.js";
 import type { Cause, Outcome } from "../../tree/outcome.js";
-import { fillPlaceholders } from "../placeholders.js";
 import type { Agent, AgentEnding, LingeringAgent } from "./agent.js";
 import { CappedLog } from "./capped-log.js";
 import { type Environment, requirePassable } from "./environment.js";

@@ -12,7 +12,7 @@ import {
 import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import type { RawJson } from "../../rollout/raw-json.js";
+import type { RawJson } from "../../json/raw-json.js";
 import { pause } from "../../scope/deadline.js";
 import { hasMarkers, isMarker, newMarkerIn } from "../../tree/markers.js";
 import { STUCK_AFTER_MS } from "../../tree/protocol.js";

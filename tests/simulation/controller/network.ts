@@ -1,5 +1,5 @@
 import { Connection, GatewayError } from "../../../src/client/connection.js";
-import { RawJson } from "../../../src/rollout/raw-json.js";
+import { RawJson } from "../../../src/json/raw-json.js";
 import { never } from "./world.js";
 
 const TIMEOUT_MS = 30_000;

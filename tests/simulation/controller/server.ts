@@ -1,4 +1,4 @@
-import { stringify } from "../../../src/rollout/raw-json.js";
+import { stringify } from "../../../src/json/raw-json.js";
 
 const NOT_FOUND = [404];
 

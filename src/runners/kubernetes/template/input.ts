@@ -1,5 +1,5 @@
-import { pythonDumps } from "../../../rollout/python-json.js";
-import { RawJson } from "../../../rollout/raw-json.js";
+import { pythonDumps } from "../../../json/python-json.js";
+import { RawJson } from "../../../json/raw-json.js";
 import { pythonStr } from "./python-repr.js";
 
 /** Gives the code for a text, which reaches the template beside it and so needs no quoting. */

@@ -1,6 +1,6 @@
 import { Environment } from "minijinja-js";
-import { pythonDumps } from "../../../rollout/python-json.js";
-import { RawJson } from "../../../rollout/raw-json.js";
+import { pythonDumps } from "../../../json/python-json.js";
+import { RawJson } from "../../../json/raw-json.js";
 import { messageOf } from "../../../scope/message.js";
 import { inInputOrder, literalOf, orderTablesOf } from "./input.js";
 import { percentFormat } from "./python-format.js";

@@ -1,4 +1,4 @@
-import type { RawJson } from "../../../rollout/raw-json.js";
+import type { RawJson } from "../../../json/raw-json.js";
 import { pythonRepr, pythonStr } from "./python-repr.js";
 
 const PERCENT_FIELD = /%(?:\((\w*)\))?([-+0]*)(\d*)(\.\d+)?(.?)/gsu;

@@ -1,4 +1,4 @@
-import { RawJson } from "../../../rollout/raw-json.js";
+import { RawJson } from "../../../json/raw-json.js";
 import { braceFormat, fixed, percentFormat } from "./python-format.js";
 import { pythonStr } from "./python-repr.js";
 

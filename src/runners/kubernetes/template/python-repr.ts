@@ -1,5 +1,5 @@
-import { pythonDumps } from "../../../rollout/python-json.js";
-import type { RawJson } from "../../../rollout/raw-json.js";
+import { pythonDumps } from "../../../json/python-json.js";
+import type { RawJson } from "../../../json/raw-json.js";
 
 const WORDS: Record<string, string> = {
   null: "None",

@@ -1,5 +1,5 @@
 import { parseAllDocuments, type ScalarTag, type Tags } from "yaml";
-import { RawJson } from "../../../rollout/raw-json.js";
+import { RawJson } from "../../../json/raw-json.js";
 import { renderJinja } from "./jinja.js";
 import { TaskTexts } from "./task-texts.js";
 

@@ -1,0 +1,211 @@
+import { interruptedReport, type Report } from "../rollout/report.js";
+import type { Clock } from "../scope/clock.js";
+import { pause } from "../scope/deadline.js";
+import { deferred } from "../scope/deferred.js";
+import { messageOf } from "../scope/message.js";
+import type { Scope } from "../scope/scope.js";
+import type {
+  Claim,
+  Ledger,
+  LedgerEntry,
+  Observer,
+  PastLaunch,
+  Queue,
+  Runner,
+  Ticket,
+  Work,
+} from "./ports.js";
+import { CLEANUP_MESSAGE, infrastructureFault, SHUTDOWN_MESSAGE } from "./reports.js";
+import { retry, retryDelayMs } from "./retry.js";
+
+/** Most rollouts have their whole report by then, which spares a write. */
+const CAUSE_SAVE_MS = 10;
+const REUSED_ID_MESSAGE =
+  "this rollout id was launched before, then deleted and created again; give each rollout a new id";
+
+/** What every launch of one controller shares. */
+export interface Dependencies {
+  readonly queue: Queue;
+  readonly ledger: Ledger;
+  readonly runner: Runner;
+  readonly observer: Observer;
+  readonly clock: Clock;
+  readonly works: Scope<Work>;
+  /** Nothing new may be claimed or launched. */
+  readonly stopping: AbortSignal;
+  /** Nothing more may be retried. */
+  readonly closed: AbortSignal;
+  halt(error: unknown): void;
+}
+
+/**
+ * One ticket, from intent to history. Each step is in the ledger before its effect, so a crash or a
+ * rejection at any point leaves an entry from which `resume` carries on.
+ */
+export class Launch {
+  readonly #dependencies: Dependencies;
+  readonly #ticket: Ticket;
+  readonly #isWon = deferred<boolean>();
+
+  constructor(dependencies: Dependencies, { id, token }: Ticket) {
+    this.#dependencies = dependencies;
+    this.#ticket = { id, token };
+  }
+
+  /** Resolves once the claim of `begin` has been answered or given up. */
+  get isWon(): Promise<boolean> {
+    return this.#isWon.promise;
+  }
+
+  async begin(): Promise<void> {
+    try {
+      await this.#dependencies.ledger.intend(this.#ticket);
+      await this.#claim();
+    } finally {
+      this.#isWon.resolve(false);
+    }
+  }
+
+  resume(entry: LedgerEntry): Promise<void> {
+    switch (entry.phase) {
+      case "intended":
+        return this.#claim();
+      case "launched":
+        return this.#recover(entry);
+      case "ended":
+        return this.#reportAgain(entry.report);
+    }
+  }
+
+  async #claim(): Promise<void> {
+    const { queue, ledger, runner, clock, stopping } = this.#dependencies;
+    const ticket = this.#ticket;
+    stopping.throwIfAborted();
+    const claim = await this.#retry("claim", () => queue.claim(ticket), stopping);
+    if (!claim) return ledger.settle(ticket);
+
+    const launchedAtMs = claim.inheritedAtMs ?? clock.now();
+    const isFirstLaunch = await ledger.markLaunch(ticket, launchedAtMs);
+    this.#isWon.resolve(true);
+    if (claim.inheritedAtMs !== undefined) return this.#adopt(claim, { launchedAtMs, cause: null });
+    // The claim was won, so the offer was not stale: the id really is queued a second time.
+    if (!isFirstLaunch) return this.#refuse(infrastructureFault(REUSED_ID_MESSAGE));
+    if (stopping.aborted) return this.#refuse(interruptedReport(SHUTDOWN_MESSAGE, "shutdown", true));
+    return this.#follow(runner.launch(ticket, claim));
+  }
+
+  async #recover(past: PastLaunch): Promise<void> {
+    const { queue, ledger, stopping } = this.#dependencies;
+    const held = await this.#retry("read", () => queue.held(this.#ticket), stopping);
+    if (held === "handed-over") return ledger.settle(this.#ticket);
+    return this.#adopt(held === "ended" ? undefined : held, past);
+  }
+
+  #adopt(claim: Claim | undefined, past: PastLaunch): Promise<void> {
+    this.#dependencies.stopping.throwIfAborted();
+    return this.#follow(this.#dependencies.runner.recover(this.#ticket, claim, past));
+  }
+
+  async #follow(work: Work): Promise<void> {
+    const { queue, ledger, works, clock, halt } = this.#dependencies;
+    const ticket = this.#ticket;
+    let phase: "running" | "handed-over" | "ended" = "running" as const;
+    works.add(work);
+    const endWatch = queue.watch(ticket, (reason) => {
+      if (reason === "handed-over" && work.letGo) {
+        phase = reason;
+        work.letGo();
+      } else {
+        // A stop that fails shows in the report, and is retried below.
+        works.release(work, { cause: "cancelled" }).catch(() => {});
+      }
+    });
+    let cancelSave = (): void => {};
+    void work.decided.then((cause) => {
+      if (phase === "running")
+        cancelSave = clock.after(CAUSE_SAVE_MS, () => ledger.saveCause(ticket, cause).catch(halt));
+    });
+
+    const report = await work.finished;
+    const isLeftForRestart = report === undefined && phase === "running";
+    phase = "ended";
+    cancelSave();
+    endWatch();
+    const [, isConfirmed] = await Promise.all([report && this.#saveAndReport(report), this.#cleanUp(work)]);
+    if (isConfirmed && report?.outcome && report.error?.endsWith(CLEANUP_MESSAGE)) {
+      // The rollout has ended, so of this the queue takes only that nothing is left after all.
+      const confirmation = { ...report, outcome: { ...report.outcome, clean: true } };
+      await this.#retry(
+        "confirm the cleanup of",
+        () => queue.report(ticket, confirmation),
+        this.#dependencies.closed,
+      );
+    }
+    if (!isLeftForRestart) await ledger.settle(ticket);
+  }
+
+  async #refuse(report: Report): Promise<void> {
+    await this.#saveAndReport(report);
+    await this.#dependencies.ledger.settle(this.#ticket);
+  }
+
+  async #reportAgain(report: Report): Promise<void> {
+    const { runner, works, ledger, stopping } = this.#dependencies;
+    await this.#report(report);
+    if (report.outcome?.clean === false) {
+      stopping.throwIfAborted();
+      const remains = runner.recover(this.#ticket, undefined, {
+        launchedAtMs: 0,
+        cause: report.outcome.cause,
+      });
+      works.add(remains);
+      await remains.finished;
+      await this.#cleanUp(remains);
+    }
+    await ledger.settle(this.#ticket);
+  }
+
+  async #saveAndReport(report: Report): Promise<void> {
+    // Saved before it is sent: a restart must repeat this outcome, not call the rollout lost. If the disk
+    // refuses, sending it is the one way left to keep it.
+    await this.#dependencies.ledger.saveReport(this.#ticket, report).catch(this.#dependencies.halt);
+    await this.#report(report);
+  }
+
+  async #report(report: Report): Promise<void> {
+    const { queue, observer, closed } = this.#dependencies;
+    await this.#retry("report", () => queue.report(this.#ticket, report), closed);
+    observer.onReported?.(this.#ticket.id, report);
+  }
+
+  /** Holds the slot until nothing is left of the work. False if that can never be confirmed. */
+  async #cleanUp(work: Work): Promise<boolean> {
+    const { works, observer, closed, clock } = this.#dependencies;
+    for (let failures = 1; ; failures++) {
+      try {
+        await works.release(work, { force: failures > 1 });
+        return true;
+      } catch (error) {
+        const reason = messageOf(error);
+        if (failures === 1)
+          observer.onTrouble?.(
+            `Cleanup of rollout ${this.#ticket.id} is not confirmed: ${reason}`,
+            this.#ticket.id,
+          );
+        // It stays owned, so shutdown still fails for it, but no retry can ever free the slot.
+        if (isBeyondRetry(error)) return false;
+      }
+      await pause(retryDelayMs(failures), closed, clock);
+      closed.throwIfAborted();
+    }
+  }
+
+  #retry<T>(verb: string, call: () => Promise<T>, until: AbortSignal): Promise<T> {
+    return retry(`${verb} rollout ${this.#ticket.id}`, call, until, this.#dependencies, this.#ticket.id);
+  }
+}
+
+function isBeyondRetry(error: unknown): boolean {
+  if (error instanceof AggregateError) return error.errors.every(isBeyondRetry);
+  return error instanceof Error && "retryable" in error && error.retryable === false;
+}

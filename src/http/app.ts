@@ -1,0 +1,48 @@
+import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
+import type { Logger } from "pino";
+import { StoreError } from "../store/database.js";
+import type { Access } from "./access.js";
+import { Answer, jsonAnswer } from "./answers.js";
+import { readJson } from "./body.js";
+import { decodeBody, decodeQuery } from "./decode.js";
+import { HttpError, validated } from "./errors.js";
+import { ANSWERED, type Route } from "./route.js";
+import { router } from "./router.js";
+import { endOfTurn } from "./turn.js";
+
+export function requestListener(routes: readonly Route[], access: Access, log: Logger): RequestListener {
+  const find = router(routes);
+
+  async function serve(incoming: IncomingMessage, outgoing: ServerResponse): Promise<void> {
+    await endOfTurn();
+    const [path, search] = splitUrl(incoming);
+    const { route, params } = find(incoming.method ?? "", path);
+    const caller = access.admit(incoming.headers, route.audience ?? "operator", params.id);
+    const query = route.query && validated(route.query, decodeQuery(route.query, search), "query");
+    const body = route.body && decodeBody(route.body, await readJson(incoming), route.raw ?? []);
+    const answer = await route.handle({ params, query, body, caller, incoming, outgoing });
+    if (answer === undefined) outgoing.writeHead(204).end();
+    else if (answer instanceof Answer) await answer.send(outgoing);
+    else if (answer !== ANSWERED) await jsonAnswer(answer, route.status).send(outgoing);
+  }
+
+  return (incoming, outgoing) =>
+    serve(incoming, outgoing).catch((err: unknown) => {
+      if (!(err instanceof HttpError))
+        log.error({ err, method: incoming.method, path: splitUrl(incoming)[0] }, "A request failed");
+      if (outgoing.headersSent) outgoing.destroy();
+      else void refusalOf(err).send(outgoing);
+    });
+}
+
+function splitUrl({ url = "" }: IncomingMessage): [path: string, search: string] {
+  const mark = url.indexOf("?");
+  return mark < 0 ? [url, ""] : [url.slice(0, mark), url.slice(mark)];
+}
+
+function refusalOf(error: unknown): Answer {
+  if (error instanceof HttpError) return jsonAnswer({ detail: error.detail }, error.status, error.headers);
+  // A full disk can pass, and clients retry a 503.
+  if (error instanceof StoreError) return jsonAnswer({ detail: error.message }, 503);
+  return jsonAnswer({ detail: "Internal Server Error" }, 500);
+}

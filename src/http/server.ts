@@ -1,0 +1,53 @@
+import { once } from "node:events";
+import { createServer, type Server } from "node:http";
+import { type AddressInfo, isIPv6 } from "node:net";
+import type { Logger } from "pino";
+import { BadInputError } from "../rollout/bad-input.js";
+import type { Stoppable } from "../scope/stoppable.js";
+import type { Access } from "./access.js";
+import { requestListener } from "./app.js";
+import type { Route } from "./route.js";
+
+/** Longer than clients keep an idle connection, so that they are the side that closes it. */
+const KEEP_ALIVE_MS = 120_000;
+/** Thousands of agents may connect in the same instant. The system lowers this to its own limit. */
+const BACKLOG = 65_535;
+
+export interface ServerOptions {
+  access: Access;
+  host: string;
+  port: number;
+  log: Logger;
+}
+
+/** `url` is where this machine reaches it. Stopping cuts every connection. */
+export async function serveRoutes(
+  routes: readonly Route[],
+  { access, host, port, log }: ServerOptions,
+): Promise<Stoppable & { url: string }> {
+  const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, requestListener(routes, access, log));
+  const url = await listen(server, host, port);
+  // Such as running out of descriptors, which passes as connections close.
+  server.on("error", (err) => log.error({ err }, "Cannot accept a connection"));
+  return {
+    url,
+    stop() {
+      const closed = new Promise((resolve) => server.close(resolve));
+      server.closeAllConnections();
+      return closed;
+    },
+  };
+}
+
+async function listen(server: Server, host: string, port: number): Promise<string> {
+  try {
+    await once(server.listen({ host, port, backlog: BACKLOG }), "listening");
+  } catch (cause) {
+    const { code, message } = cause as NodeJS.ErrnoException;
+    const reason = code === "EADDRINUSE" ? "it is in use. Choose another port" : message;
+    throw new BadInputError(`Cannot listen on ${host} port ${port}: ${reason}.`, { cause });
+  }
+  const bound = server.address() as AddressInfo;
+  const address = ["0.0.0.0", "::"].includes(bound.address) ? "127.0.0.1" : bound.address;
+  return `http://${isIPv6(address) ? `[${address}]` : address}:${bound.port}`;
+}

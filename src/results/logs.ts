@@ -1,0 +1,60 @@
+import { closeSync, existsSync, fstatSync, openSync, readSync } from "node:fs";
+import { LOG_NAMES, type LogChunk, type LogName } from "../rollout/inspection.js";
+import type { Report } from "../rollout/report.js";
+import { isTerminal } from "../rollout/states.js";
+import { logPath } from "../store/logs.js";
+import type { Store } from "../store/store.js";
+import { isAbandoned } from "./rollout-status.js";
+
+const CHUNK_BYTES_MAX = 256 * 1024;
+
+function tailOf(report: Report | undefined, name: LogName): string {
+  const tail =
+    name === "stdout" || name === "stderr" ? report?.[`${name}_tail`] : report?.details[`${name}_tail`];
+  return typeof tail === "string" ? tail : "";
+}
+
+/** A log's path is derived from the id. One that a controller reported is never opened: it could name any file. */
+export function logsOf(store: Store, id: string): LogName[] {
+  const report = store.endings.reportOf(id);
+  return LOG_NAMES.filter(
+    (name) => existsSync(logPath(store.folder, id, name)) || tailOf(report, name) !== "",
+  );
+}
+
+export function readLog(store: Store, id: string, name: LogName, offset: number): LogChunk {
+  // Asked before the read, or the last lines could be written between the two and be missed.
+  const head = store.rollouts.head(id);
+  const hasEnded = !head || isTerminal(head.state) || isAbandoned(store, head.run);
+  const chunk = (size: number, read: (start: number, end: number) => Buffer, is_tail: boolean): LogChunk => {
+    const start = Math.min(offset < 0 ? Math.max(0, size + offset) : offset, size);
+    const bytes = read(start, Math.min(size, start + CHUNK_BYTES_MAX));
+    const next_offset = start + bytes.length;
+    return {
+      id,
+      base64: bytes.toString("base64"),
+      offset: start,
+      next_offset,
+      is_tail,
+      is_complete: hasEnded && next_offset === size,
+    };
+  };
+
+  let file: number;
+  try {
+    file = openSync(logPath(store.folder, id, name), "r");
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "ENOENT") throw error;
+    const tail = Buffer.from(tailOf(store.endings.reportOf(id), name));
+    return chunk(tail.length, (start, end) => tail.subarray(start, end), tail.length > 0);
+  }
+  try {
+    const read = (start: number, end: number): Buffer => {
+      const bytes = Buffer.alloc(end - start);
+      return bytes.subarray(0, readSync(file, bytes, 0, bytes.length, start));
+    };
+    return chunk(fstatSync(file).size, read, false);
+  } finally {
+    closeSync(file);
+  }
+}

@@ -1,0 +1,69 @@
+import * as z from "zod";
+
+/** The server refused the request for what it held, so the agent could have done otherwise. */
+export const REQUEST_FAULTS = ["context_overflow", "request_filtered", "request_invalid"] as const;
+
+/** A call ended without a whole answer, and no other request would have fared better. */
+export const MODEL_FAULTS = [
+  "model_unreachable",
+  "model_not_found",
+  "model_key_refused",
+  "model_no_credit",
+  "model_rate_limited",
+  "model_redirected",
+  "model_error",
+  "model_cut_short",
+  "model_stalled",
+  "model_held",
+  "model_paused",
+  "token_budget",
+  "call_not_recorded",
+] as const;
+
+/** `abandoned`: the agent went away, or was stopped, while the server was at work on it. */
+export const CALL_ENDINGS = ["whole", "abandoned", ...REQUEST_FAULTS, ...MODEL_FAULTS] as const;
+
+export type ModelFault = (typeof MODEL_FAULTS)[number];
+export type CallEnding = (typeof CALL_ENDINGS)[number];
+
+export const isModelFault = (ending: CallEnding): ending is ModelFault =>
+  (MODEL_FAULTS as readonly string[]).includes(ending);
+
+const lastCallSchema = z.object({
+  ending: z.enum(CALL_ENDINGS),
+  http_status: z.int(),
+  message: z.string().describe("The start of the server's own words, for people"),
+  silent_ms: z.number().describe("How long the server had sent nothing when the call ended"),
+});
+
+/** What a rollout has done through the gateway so far. */
+export const callEvidenceSchema = z.object({
+  reward: z.number().nullable().describe("The value of its last reward event"),
+  calls: z.int(),
+  prompt_tokens: z.int(),
+  completion_tokens: z.int(),
+  calls_without_token_ids: z.int().describe("Whole answers whose token ids were asked for and not given"),
+  truncated_calls: z.int().describe("Answers that stopped at their limit of tokens"),
+  refused_calls: z.int().describe("Answers in which the model, or a filter, declined"),
+  held_ms: z.number().describe("Time for which Reins held its calls back, while none was at the server"),
+  cap: z.enum(["max_calls", "max_tokens"]).nullable().describe("The cap for which a call was refused"),
+  main: lastCallSchema.nullable().describe("The last call of the conversation with the most tokens"),
+  judge: lastCallSchema.nullable().describe("The last call to the second model"),
+});
+
+export type LastCall = z.output<typeof lastCallSchema>;
+export type CallEvidence = z.output<typeof callEvidenceSchema>;
+
+export const NO_CALLS: CallEvidence = {
+  reward: null,
+  calls: 0,
+  prompt_tokens: 0,
+  completion_tokens: 0,
+  calls_without_token_ids: 0,
+  truncated_calls: 0,
+  refused_calls: 0,
+  held_ms: 0,
+  cap: null,
+  main: null,
+  judge: null,
+};

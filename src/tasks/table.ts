@@ -1,0 +1,145 @@
+import { pipeline, Readable } from "node:stream";
+import { CsvError, type Info, type Options, parse } from "csv-parse";
+import { stringify } from "../json/raw-json.js";
+import { counted } from "../rollout/wording.js";
+import { TASK_BYTES_MAX, TaskFileError, type TaskText, taskTooLong } from "./task-text.js";
+
+const SEPARATORS = [",", "\t", ";", "|"];
+/** Excel reads and writes this line to name the separator. */
+const SEPARATOR_LINE = /^"?sep=(.)"?\s*[\r\n]/i;
+const COLUMNS_MAX = 100_000;
+/** Every task repeats the names. */
+const NAME_LENGTH_MAX = 1000;
+const LINES_COMPARED_MAX = 8;
+const TITLE_HINT = "If that line is a title, remove it: the first line must name the columns";
+
+/** The separator that the first line uses most. If it uses none, it may be a title, and the next lines tell. */
+export function separatorIn(head: string): string | undefined {
+  const declared = SEPARATOR_LINE.exec(head)?.[1];
+  if (declared) return declared;
+  const [first = "", ...others] = head
+    .replace(/"[^"]*"/g, "_")
+    .trim()
+    .split(/[\r\n]+/, LINES_COMPARED_MAX);
+  const uses = (line: string, separator: string): number => line.split(separator).length - 1;
+  const [mostUsed] = SEPARATORS.filter((it) => uses(first, it)).sort(
+    (a, b) => uses(first, b) - uses(first, a),
+  );
+  const rows = others.slice(-3);
+  const isInEveryRow = (it: string): boolean =>
+    rows.length > 1 && rows.every((row) => uses(row, it) > 0 && uses(row, it) === uses(rows[0] ?? "", it));
+  return mostUsed ?? SEPARATORS.find(isInEveryRow);
+}
+
+/** Turns each row under the header into an object of strings. */
+export async function* splitTable(
+  chunks: AsyncIterable<string>,
+  head: string,
+  usualSeparator: "," | "\t",
+): AsyncGenerator<TaskText> {
+  const isUsual = usualSeparator === "\t" && /^[^\r\n]*\t/.test(head);
+  const delimiter = isUsual ? usualSeparator : (separatorIn(head) ?? usualSeparator);
+  let header: Header | undefined;
+  for await (const row of rowsOf(chunks, delimiter, head)) {
+    if (row.cells.length > COLUMNS_MAX)
+      throw new TaskFileError(`line ${row.line} has more than ${COLUMNS_MAX} cells`);
+    if (header) yield { json: rowAsJson(header, row), line: row.line };
+    else header = headerFrom(row);
+  }
+}
+
+interface Row {
+  cells: string[];
+  /** Where it starts. */
+  line: number;
+}
+
+/** A header typed as `a, b, c` shows that such spaces are no part of a cell. */
+function isPadded(head: string, delimiter: string): boolean {
+  const [header = ""] = head.trimStart().split(/[\r\n]/, 1);
+  const [, ...laterNames] = header.split(delimiter);
+  return laterNames.length > 0 && laterNames.every((name) => name.startsWith(" "));
+}
+
+/** The rows that are not blank. */
+async function* rowsOf(chunks: AsyncIterable<string>, delimiter: string, head: string): AsyncGenerator<Row> {
+  const firstLine = SEPARATOR_LINE.test(head) ? 2 : 1;
+  // Kept as the parser goes, because it runs ahead of its reader and drops what it holds when it fails.
+  let last = { lines: firstLine - 1, empty_lines: 0 };
+  const lineOfNextRow = (now: Info): number => last.lines + 1 + now.empty_lines - last.empty_lines;
+  const options: Options<Row, string[]> = {
+    delimiter,
+    record_delimiter: ["\r\n", "\n", "\r"],
+    from_line: firstLine,
+    relax_column_count: true,
+    skip_empty_lines: true,
+    ltrim: delimiter !== "\t" && isPadded(head, delimiter),
+    // Most programs write tab-separated text without quoting, so there a stray quote is a character.
+    relax_quotes: delimiter === "\t",
+    max_record_size: TASK_BYTES_MAX,
+    // Empty cells count nothing towards that size. Further separators become text, which does.
+    ignore_last_delimiters: COLUMNS_MAX + 1,
+    on_record(cells, info) {
+      const line = lineOfNextRow(info);
+      last = info;
+      return cells.some((cell) => cell.trim() !== "") ? { cells, line } : null;
+    },
+  };
+  // Its declarations let `on_record` change a row's type only together with `columns`.
+  const parser = parse(options as unknown as Options);
+  try {
+    yield* pipeline(Readable.from(chunks), parser, () => {});
+  } catch (error) {
+    if (!(error instanceof CsvError)) throw error;
+    const line = lineOfNextRow(parser.info);
+    if (error.code === "CSV_MAX_RECORD_SIZE") throw taskTooLong(line);
+    throw new TaskFileError(
+      error.code === "CSV_QUOTE_NOT_CLOSED"
+        ? `line ${line} starts a row with a quote that is never closed`
+        : `line ${parser.info.lines} has a quote inside a cell. Quote the whole cell, and double the quotes in it`,
+    );
+  }
+}
+
+interface Header {
+  names: string[];
+  /** Up to the last column that has a name. */
+  cellsMin: number;
+  line: number;
+}
+
+function headerFrom({ cells, line }: Row): Header {
+  const names = cells.map((cell) => cell.trim());
+  const seen = new Set<string>();
+  for (const name of names) {
+    if (name.length > NAME_LENGTH_MAX) {
+      throw new TaskFileError(
+        `line ${line} has a cell of more than ${NAME_LENGTH_MAX} characters, but the first line must name the columns`,
+      );
+    }
+    if (name !== "" && seen.has(name))
+      throw new TaskFileError(`line ${line} names the column "${name}" twice`);
+    seen.add(name);
+  }
+  return { names, cellsMin: names.findLastIndex(Boolean) + 1, line };
+}
+
+function rowAsJson({ names, cellsMin, line: headerLine }: Header, { cells, line }: Row): string {
+  if (cells.length < cellsMin || cells.slice(names.length).some(Boolean)) {
+    throw new TaskFileError(
+      `line ${line} has ${counted(cells.length, "cell")}, but the header on line ${headerLine} has ${names.length}. ${TITLE_HINT}`,
+    );
+  }
+  const task = new Map<string, string>();
+  for (const [column, cell] of cells.entries()) {
+    const name = names[column];
+    if (name) task.set(name, cell);
+    // A first column without a name is the row number that pandas and R write.
+    else if (column > 0 && cell !== "") {
+      throw new TaskFileError(
+        `line ${line} has a value in column ${column + 1}, which line ${headerLine} does not name. ${TITLE_HINT}`,
+      );
+    }
+  }
+  return stringify(task);
+}

@@ -1,0 +1,134 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { gzipSync } from "node:zlib";
+import fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import { splitJsonArray } from "../../src/tasks/json-array.js";
+import { splitJsonLines } from "../../src/tasks/json-lines.js";
+import { readTasks } from "../../src/tasks/read.js";
+import { scratchFolder } from "../support/scratch.js";
+
+async function read(name, content, folder = scratchFolder()) {
+  const path = join(folder, name);
+  writeFileSync(path, content);
+  const texts = [];
+  for await (const task of readTasks({ path })) texts.push(task.text);
+  return texts;
+}
+
+const ROWS = ['{"q":"é, \\"x\\"","a":"1"}', '{"q":"two","a":"2"}'];
+
+describe("the same tasks, saved in different ways", () => {
+  test.each([
+    ["t.jsonl", `${ROWS.join("\n")}\n`],
+    ["t.jsonl", `\ufeff${ROWS.join("\r\n\r\n")}`],
+    ["t.jsonl", ROWS.join("\r")],
+    ["t.json", ROWS.join("\n")],
+    ["t.jsonl", `[${ROWS.join(",")}]\n`],
+    ["t.json", `\ufeff[\r\n  ${ROWS.join(",\r\n  ")}\r\n]`],
+    ["t.jsonl.gz", gzipSync(ROWS.join("\n"))],
+    ["misnamed", gzipSync(`[${ROWS.join(",")}]`)],
+    ["t.csv", 'q,a\n"é, ""x""",1\ntwo,2\n'],
+    ["T.CSV.GZ", gzipSync('\ufeffq , a\r\n\r\n"é, ""x""",1\r\n,\r\ntwo,2')],
+    ["t.csv", 'q, a\n"é, ""x""", "1"\ntwo, 2\n'],
+    ["t.csv", 'q;a\n"é, ""x""";1\ntwo;2\n'],
+    ["t.csv", 'sep=;\nq;a\n"é, ""x""";1\ntwo;2\n'],
+    ["t.csv", ',q,a,\n0,"é, ""x""",1,\n1,two,2,\n'],
+    ["t.tsv", 'q\ta\né, "x"\t1\ntwo\t2\n'],
+    ["t.txt", 'q\ta\n"é, ""x"""\t1\ntwo\t2\n'],
+  ])("%# %s", async (name, content) => {
+    expect(await read(name, content)).toEqual(ROWS);
+  });
+});
+
+test("numbers and key order stay as they were written", async () => {
+  const task = '{"id": 107505301260286111, "2": 1.0, "1": NaN}';
+  expect(await read("t.jsonl", task)).toEqual([task]);
+  expect(await read("t.json", `[${task}]`)).toEqual([task]);
+});
+
+test("a cell keeps its leading spaces, unless the header has them too", async () => {
+  expect(await read("t.csv", "a,b\n1,  x")).toEqual(['{"a":"1","b":"  x"}']);
+});
+
+test("lines that are arrays or bare values are tasks too", async () => {
+  expect(await read("t.jsonl", "[1, 2]\n[3]\n")).toEqual(["[1, 2]", "[3]"]);
+  expect(await read("numbers", '1\n"a, b"\n')).toEqual(["1", '"a, b"']);
+});
+
+test("a task that was printed over several lines becomes one line", async () => {
+  expect(await read("t.json", JSON.stringify([{ a: [1, "x\n y"] }], null, 2))).toEqual([
+    '{"a": [1,"x\\n y"]}',
+  ]);
+});
+
+describe("a bad file gets one message that names the place", () => {
+  test.each([
+    [
+      "t.jsonl",
+      '{"a":1}\n\n{"a":"x\n',
+      /t\.jsonl line 3 is not valid JSON \(it ends inside a string\)\. Nothing/,
+    ],
+    ["t.json", '{\n "a": 1\n}\n', /line 1 .* Put each task on a line of its own/],
+    ["t.json", '[\n{"a":1},\n{"a":\n?}]', /line 4 is not valid JSON/],
+    ["t.json", '[{"a":1},\n]', /line 2 .*a comma has no task beside it/],
+    ["t.json", '[{"a":1},\n{"a":2}', /without the \]/],
+    ["t.json", "[\n1]\n2", /line 3 has text after the array/],
+    ["t.jsonl", Buffer.from('"a"\n"caf\xe9"\n', "latin1"), /line 2 is not UTF-8/],
+    ["t.csv", Buffer.from("\ufeffa,b\n1,2", "utf16le"), /line 1 is not UTF-8/],
+    ["t.csv", Buffer.from("a,b\n1,2", "utf16le"), /is not UTF-8/],
+    ["t.jsonl.gz", gzipSync('"a"\n'.repeat(99)).subarray(0, 20), /not a whole gzip file/],
+    ["t.jsonl", "\n \n", /holds no tasks/],
+    ["t.csv", "a,b\n", /holds no tasks/],
+    ["t.csv", "a,b\n1,2\n3\n", /line 3 has 1 cell/],
+    ["t.csv", "My tasks\na,b\n1,2\n", /line 2 has 2 cells.*is a title/],
+    ["t.csv", "My tasks\n\na;b\n1;2\n", /line 3 has 2 cells.*is a title/],
+    ["t.csv", "My tasks,\na,b\n1,2\n", /line 2 has a value in column 2.*is a title/],
+    ["t.csv", "a,a\n1,2\n", /line 1 names the column "a" twice/],
+    ["t.csv", 'a,b\n1,2\n"3,4\n5,6\n', /line 3 .*never closed/],
+    ["t.csv", 'a,b\n\n\n"1\n",2\n\n,\n\n3\n', /line 9 has 1 cell/],
+    ["t.csv", 'sep=,\na,b\n\n\n"3,4\n', /line 5 .*never closed/],
+    ["t.csv", `a,${"b".repeat(1001)}\n1,2\n`, /line 1 has a cell of more than 1000 characters/],
+    ["t.csv", `a\n${"\x01".repeat(6 * 1024 * 1024)}`, /line 2 starts a task of more than 32 MiB/],
+    ["t.jsonl", `${"[".repeat(101)}${"]".repeat(101)}\n1`, /line 1 .*deeper than 100/],
+    ["t.jsonl", `1\n"${"x".repeat(33 * 1024 * 1024)}"`, /line 2 starts a task of more than 32 MiB/],
+  ])("%# %s", async (name, content, message) => {
+    await expect(read(name, content)).rejects.toMatchObject({
+      code: "REINS_BAD_INPUT",
+      message: expect.stringMatching(message),
+    });
+  });
+});
+
+test("where the chunks of a file happen to end makes no difference", async () => {
+  async function splitAll(split, text, size) {
+    async function* chunks() {
+      for (let at = 0; at < text.length; at += size) yield text.slice(at, at + size);
+    }
+    const tasks = [];
+    for await (const { json, line } of split(chunks())) tasks.push([JSON.stringify(JSON.parse(json)), line]);
+    return tasks;
+  }
+  const property = fc.asyncProperty(
+    fc.array(fc.json()),
+    fc.integer({ min: 1, max: 9 }),
+    async (texts, size) => {
+      const expected = texts.map((text, index) => [text, index + 1]);
+      expect(await splitAll(splitJsonLines, texts.join("\r\n"), size)).toEqual(expected);
+      expect(await splitAll(splitJsonArray, `[${texts.join(" ,\r\n")}]`, size)).toEqual(expected);
+    },
+  );
+  await fc.assert(property, { seed: 1, numRuns: 150 });
+});
+
+test("any text at all gives whole tasks or a bad-input error", async () => {
+  const folder = scratchFolder();
+  const text = fc.string({ unit: fc.constantFrom(...'[]{}",;:\\\t\r\n a1é'), maxLength: 30 });
+  const property = fc.asyncProperty(fc.constantFrom("t.json", "t.csv", "t.tsv", "t"), text, (name, content) =>
+    read(name, content, folder).then(
+      (tasks) => void tasks.map((task) => JSON.parse(task)),
+      (error) => void expect(error.code).toBe("REINS_BAD_INPUT"),
+    ),
+  );
+  await fc.assert(property, { seed: 1, numRuns: 500 });
+});
