@@ -1,6 +1,6 @@
 import type { Command } from "commander";
+import { parseCount, parseDuration, parseSize } from "../app/quantities.js";
 import type { Limits } from "../tree/limits.js";
-import { parseCount, parseDuration, parseSize } from "./quantities.js";
 
 export interface LimitFlags {
   timeout?: number;

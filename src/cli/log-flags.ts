@@ -1,6 +1,6 @@
 import type { Command } from "commander";
+import { parseSize } from "../app/quantities.js";
 import { LOG_BYTES_MAX_DEFAULT, LOGS_BYTES_MAX_DEFAULT } from "../store/logs.js";
-import { parseSize } from "./quantities.js";
 
 export interface LogFlags {
   maxLog?: number;

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
+import { parseDuration } from "../app/quantities.js";
 import type { Script, ScriptName } from "../runners/local/stages.js";
 import { refuseSplicedCode } from "../runners/script-arguments.js";
-import { parseDuration } from "./quantities.js";
 
 const SCRIPT_TIMEOUT_MS_DEFAULT = 10 * 60_000;
 

@@ -1,6 +1,7 @@
 import { type Command, Option } from "commander";
 import * as z from "zod";
 import { BadInputError } from "../rollout/bad-input.js";
+import { nearest } from "../rollout/nearest.js";
 
 /** One of Agent Lightning's `key=value` settings, and the ordinary flag for the same thing. */
 export interface Setting {
@@ -58,18 +59,4 @@ function assignmentsIn(args: readonly string[], names: readonly string[]): Map<s
     given.set(name, text === "null" ? undefined : text.replace(/^(["'])(.*)\1$/s, "$2"));
   }
   return given;
-}
-
-/** The name that shares the largest part of its pairs of letters, which also finds one whose prefix was left out. */
-function nearest(typed: string, names: readonly string[]): string | undefined {
-  const pairsOf = (text: string): Set<string> => {
-    const padded = `.${text.toLowerCase()}.`;
-    return new Set(Array.from({ length: padded.length - 1 }, (_, at) => padded.slice(at, at + 2)));
-  };
-  const wanted = pairsOf(typed);
-  const likeness = (name: string): number => {
-    const pairs = [...pairsOf(name)];
-    return pairs.filter((pair) => wanted.has(pair)).length / (pairs.length + wanted.size);
-  };
-  return names.toSorted((a, b) => likeness(b) - likeness(a))[0];
 }

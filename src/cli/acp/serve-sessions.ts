@@ -3,12 +3,12 @@ import type { Command } from "commander";
 import type { Logger } from "pino";
 import { fromCallersFolder } from "../../acp/command.js";
 import { SessionHost } from "../../acp/index.js";
+import { type NamedCommands, parseNamedCommand } from "../../app/named-commands.js";
+import { parseDuration, parseSize } from "../../app/quantities.js";
 import { SessionRegistry } from "../../gateway/sessions/registry.js";
 import { inheritedEnvironment } from "../../runners/local/environment.js";
 import { requireKeeper } from "../../tree/keeper.js";
 import { addLimitFlags, type LimitFlags, limitsFrom } from "../limit-flags.js";
-import { type NamedCommands, parseNamedCommand } from "../named-commands.js";
-import { parseDuration, parseSize } from "../quantities.js";
 
 const IDLE_MS_DEFAULT = 20 * 60_000;
 const AVAILABLE_SHARE_MIN = 0.05;

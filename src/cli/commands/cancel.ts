@@ -1,11 +1,11 @@
 import type { Command } from "commander";
+import { parseDuration } from "../../app/quantities.js";
 import { whenStopped } from "../../results/following.js";
 import type { Inspection } from "../../rollout/inspection.js";
 import { inPlainWords, shortId } from "../../rollout/wording.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { print } from "../output.js";
 import { printableLine } from "../printable.js";
-import { parseDuration } from "../quantities.js";
 
 export function define(command: Command): void {
   command

@@ -1,10 +1,10 @@
 import type { Command } from "commander";
+import { parseDuration } from "../../app/quantities.js";
 import { QUEUE_NAME } from "../../rollout/inspection.js";
 import { counted, formatBytes, formatDuration } from "../../rollout/wording.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { print, printJson } from "../output.js";
 import { printableLine } from "../printable.js";
-import { parseDuration } from "../quantities.js";
 
 interface PruneFlags {
   run?: string;

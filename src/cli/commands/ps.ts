@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import { parseCount } from "../../app/quantities.js";
 import { firstRollouts } from "../../results/following.js";
 import { type Inspection, type ListQuery, SORTS } from "../../rollout/inspection.js";
 import { STATES, type State } from "../../rollout/states.js";
@@ -8,7 +9,6 @@ import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { rolloutsTable, runsTable } from "../inspect/tables.js";
 import { print, printJson } from "../output.js";
 import { printableLine } from "../printable.js";
-import { parseCount } from "../quantities.js";
 import { painted } from "../table.js";
 
 interface PsFlags extends Pick<ListQuery, "run" | "cause" | "search" | "sort" | "unconfirmed"> {

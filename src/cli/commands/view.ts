@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { parseCount } from "../../app/quantities.js";
 import { cancelRoute } from "../../gateway/routes/claims.js";
 import { dashboardRoutes } from "../../gateway/routes/dashboard.js";
 import { viewingRoutes } from "../../gateway/routes/inspection.js";
@@ -11,7 +12,6 @@ import { keyOption } from "../gateway-flags.js";
 import { openExistingStore } from "../inspect/source.js";
 import { watchInterruption } from "../interruption.js";
 import { createLog } from "../log.js";
-import { parseCount } from "../quantities.js";
 import { stateOption } from "../state-flag.js";
 
 interface ViewFlags {

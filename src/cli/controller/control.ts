@@ -1,5 +1,7 @@
 import { hostname } from "node:os";
 import type { Command } from "commander";
+import { parseNamedCommand } from "../../app/named-commands.js";
+import { parseDuration } from "../../app/quantities.js";
 import { Connection } from "../../client/connection.js";
 import { Controller } from "../../controller/controller.js";
 import { StoreLedger } from "../../controller/ledger.js";
@@ -15,8 +17,6 @@ import { watchInterruption } from "../interruption.js";
 import { addLimitFlags } from "../limit-flags.js";
 import { createLog } from "../log.js";
 import { addLogFlags } from "../log-flags.js";
-import { parseNamedCommand } from "../named-commands.js";
-import { parseDuration } from "../quantities.js";
 import { addScriptFlags } from "../script-flags.js";
 import { addSettings, readSettings } from "../settings.js";
 import { stateOption } from "../state-flag.js";

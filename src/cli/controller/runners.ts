@@ -1,3 +1,4 @@
+import type { NamedCommands } from "../../app/named-commands.js";
 import type { Claim, Runner } from "../../controller/ports.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import { loadProfile } from "../../runners/acp/profile.js";
@@ -16,7 +17,6 @@ import { requireKeeper } from "../../tree/keeper.js";
 import type { AcpFlags } from "../acp/rollout-flags.js";
 import { type LimitFlags, limitsFrom } from "../limit-flags.js";
 import { type LogFlags, logCapsFrom } from "../log-flags.js";
-import type { NamedCommands } from "../named-commands.js";
 import { type ScriptFlags, scriptsFrom } from "../script-flags.js";
 import type { ControllerSettings } from "./settings.js";
 

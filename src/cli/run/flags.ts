@@ -1,5 +1,6 @@
 import { availableParallelism } from "node:os";
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { parseCount } from "../../app/quantities.js";
 import type { RunSettings } from "../../app/settings.js";
 import { isOnePlaceholder } from "../../rollout/placeholders.js";
 import { TIMEOUT_SECONDS_DEFAULT } from "../../rollout/rollout.js";
@@ -7,7 +8,6 @@ import { KEEP_CHOICES } from "../../runners/local/options.js";
 import { TASK_FORMATS, type TaskFormat } from "../../tasks/read.js";
 import { addLimitFlags, type LimitFlags, limitsFrom } from "../limit-flags.js";
 import { addLogFlags, type LogFlags, logCapsFrom } from "../log-flags.js";
-import { parseCount } from "../quantities.js";
 import { addScriptFlags, type ScriptFlags, scriptsFrom } from "../script-flags.js";
 import { stateOption } from "../state-flag.js";
 import { addSubjectFlags, modelFrom, type SubjectFlags, subjectFrom } from "./subject.js";

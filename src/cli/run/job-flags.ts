@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
 import { jobSubject } from "../../app/job-subject.js";
+import { parseCount, parseDuration, parseUrl } from "../../app/quantities.js";
 import type { Subject } from "../../app/settings.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import { JOB_DEFAULTS } from "../../runners/kubernetes/defaults.js";
-import { parseCount, parseDuration, parseUrl } from "../quantities.js";
 
 /** A Job's template says these things for itself. */
 const LOCAL_ONLY = [

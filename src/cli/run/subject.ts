@@ -1,12 +1,12 @@
 import type { Command } from "commander";
 import { acpSubject } from "../../app/acp-subject.js";
+import { parseCount, parseUrl } from "../../app/quantities.js";
 import type { ModelSettings, Subject } from "../../app/settings.js";
 import { classSubject, commandSubject } from "../../app/subjects.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import { loadProfile } from "../../runners/acp/profile.js";
 import { PYTHON_DEFAULT } from "../../runners/local/python-agent.js";
 import { type AcpFlags, addAcpFlags } from "../acp/rollout-flags.js";
-import { parseCount, parseUrl } from "../quantities.js";
 import { addJobFlags, type JobFlags, jobSubjectFrom } from "./job-flags.js";
 
 /** What is being evaluated: the agent, and its model. */
