@@ -5,6 +5,9 @@ import { keeperFile } from "../src/tree/keeper-path.js";
 import { bundleCommand, bundleDashboard } from "./bundle.js";
 import { buildKeeper, hasVariant } from "./keeper-build.js";
 import { isCurrent, stamp } from "./keeper-stamp.js";
+import { provideSqlite } from "./sqlite-for-node-20.js";
+
+provideSqlite();
 
 const output = resolve(keeperFile(process.platform, process.arch));
 // Without a keeper, the commands that launch nothing still work.

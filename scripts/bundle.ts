@@ -50,7 +50,9 @@ export async function bundleCommand(): Promise<void> {
   writeFileSync("dist/cli/package.json", '{ "type": "commonjs" }\n');
   chmodSync("dist/cli/main.js", 0o755);
 
-  const { dependencies, peerDependencies } = JSON.parse(readFileSync("package.json", "utf8"));
+  const { dependencies, optionalDependencies, peerDependencies } = JSON.parse(
+    readFileSync("package.json", "utf8"),
+  );
   const others = readdirSync("src/cli/commands").filter((file) => file !== `${INLINE_COMMAND}.ts`);
   await build({
     ...FOR_NODE,
@@ -59,7 +61,9 @@ export async function bundleCommand(): Promise<void> {
     format: "esm",
     splitting: true,
     // Nearly every command needs zod, which is a hundred files.
-    external: Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => name !== "zod"),
+    external: Object.keys({ ...dependencies, ...optionalDependencies, ...peerDependencies }).filter(
+      (name) => name !== "zod",
+    ),
   });
   copyFileSync("node_modules/zod/LICENSE", "dist/commands/zod.LICENSE");
 }

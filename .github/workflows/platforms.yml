@@ -29,9 +29,7 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: ${{ matrix.node }}
-      # The lockfile holds the SQLite that Node 20 needs, which would have to be compiled.
-      - run: npm install --no-save --no-audit --no-fund better-sqlite3@13
-      - run: npm run build
+      - run: npm ci --no-audit --no-fund
       - run: node dist/cli/main.js doctor
       - run: npx vitest run ${{ matrix.suites }}
       - run: npx tsx scripts/start.ts

@@ -2,13 +2,9 @@
 // The client finds the recording proxy by itself, in OPENAI_BASE_URL and OPENAI_API_KEY.
 import { readFileSync } from "node:fs";
 import OpenAI from "openai";
+import { answerIn } from "./answer.js";
 
 const INSTRUCTIONS = 'Solve the problem step by step. End with "#### " and the number alone.';
-
-function lastNumberIn(text) {
-  const last = text.match(/-?\d[\d,]*(?:\.\d+)?/g)?.at(-1);
-  return Number(last?.replaceAll(",", ""));
-}
 
 const { question, answer } = JSON.parse(readFileSync(0, "utf8"));
 
@@ -28,7 +24,7 @@ const response = await fetch(process.env.AGL_EVENT_URL, {
   headers: { authorization: `Bearer ${process.env.AGL_KEY}`, "content-type": "application/json" },
   body: JSON.stringify({
     event_type: "reward",
-    data: { value: Number(lastNumberIn(solution) === lastNumberIn(answer)) },
+    data: { value: Number(answerIn(solution) === answerIn(answer)) },
   }),
 });
 if (!response.ok) throw new Error(`Posting the reward failed with ${response.status}`);

@@ -16,16 +16,23 @@ export class AgentError extends Error {
   }
 }
 
+const AUTH_REQUIRED = -32_000;
+
 /** The agent answered a request with an error. It is still running. */
 export class RefusalError extends Error {
   override readonly name = "RefusalError";
 
   constructor(
     message: string,
-    /** JSON-RPC's: -32000 asks for a login. */
+    /** JSON-RPC's. */
     readonly code: number,
   ) {
     super(message);
+  }
+
+  /** It may say so when the session is made, or only at the first prompt. */
+  get needsLogin(): boolean {
+    return this.code === AUTH_REQUIRED;
   }
 }
 

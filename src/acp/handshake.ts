@@ -4,8 +4,6 @@ import { RefusalError } from "./errors.js";
 import type { SessionOptions } from "./options.js";
 import { CLIENT_CAPABILITIES } from "./services.js";
 
-const AUTH_REQUIRED = -32_000;
-
 /** What a handshake settles. */
 export interface Established {
   agentInfo: InitializeResponse;
@@ -39,7 +37,7 @@ export async function handshake(
       await setConfigOption(agent, established, configId, value);
     return established;
   } catch (error) {
-    if (!(error instanceof RefusalError) || error.code !== AUTH_REQUIRED) throw error;
+    if (!(error instanceof RefusalError) || !error.needsLogin) throw error;
     const methods = agentInfo.authMethods?.map(({ id }) => id).join(", ") || "none";
     throw new RefusalError(`${error.message} (its login methods: ${methods.slice(0, 500)})`, error.code);
   }

@@ -116,8 +116,12 @@ export class HostedSession implements Session, Stoppable {
     return protectionsOf(this.instance, this.samples, { hasTurn: this.#turn !== undefined, holds });
   }
 
-  prompt(prompt: string | readonly ContentBlock[], { timeoutMs = 0, signal }: PromptOptions = {}): Turn {
+  prompt(
+    prompt: string | readonly ContentBlock[],
+    { timeoutMs = 0, settleMs = 0, signal }: PromptOptions = {},
+  ): Turn {
     checkedAmount("timeoutMs", timeoutMs);
+    checkedAmount("settleMs", settleMs);
     this.#refuseIfClosing();
     if (this.#turn)
       throw new SessionStateError("The session is in the middle of a turn. Await it, or cancel it.");
@@ -128,7 +132,7 @@ export class HostedSession implements Session, Stoppable {
       if (signal?.aborted) cancel();
       signal?.addEventListener("abort", cancel);
       try {
-        return await (await this.#awake()).prompt(blocks, turn, timeoutMs);
+        return await (await this.#awake()).prompt(blocks, turn, timeoutMs, settleMs);
       } finally {
         signal?.removeEventListener("abort", cancel);
         this.#turn = undefined;

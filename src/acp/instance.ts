@@ -1,5 +1,6 @@
 import { setMaxListeners } from "node:events";
 import type { ContentBlock, PromptResponse, SessionNotification } from "@agentclientprotocol/sdk";
+import { pause } from "../scope/deadline.js";
 import { messageOf } from "../scope/message.js";
 import { Scope } from "../scope/scope.js";
 import type { StopOptions, Stoppable } from "../scope/stoppable.js";
@@ -17,6 +18,8 @@ import { DISPOSAL_MS, Terminals } from "./terminals.js";
 import type { BufferedTurn } from "./turn.js";
 
 export const CANCEL_MS = 10_000;
+/** An agent that never falls quiet has still ended its turn. */
+const SETTLE_ROUNDS_MAX = 20;
 
 type InstanceState = { phase: "starting" | "open" | "stopping" | "ended" } | { phase: "stuck"; error: Error };
 
@@ -57,7 +60,12 @@ export class Instance implements Stoppable {
     return [...this.#agentScope.members().map(({ tree }) => tree), ...this.terminals.liveTrees()];
   }
 
-  async prompt(prompt: ContentBlock[], turn: BufferedTurn, timeoutMs = 0): Promise<PromptResponse> {
+  async prompt(
+    prompt: ContentBlock[],
+    turn: BufferedTurn,
+    timeoutMs = 0,
+    settleMs = 0,
+  ): Promise<PromptResponse> {
     const {
       agent,
       established: { sessionId },
@@ -74,6 +82,15 @@ export class Instance implements Stoppable {
     try {
       const response = await agent.request("session/prompt", { sessionId, prompt }, timeoutMs);
       if (response.stopReason === "cancelled") this.work.noteCancelledTurn();
+      turn.cancellation.removeEventListener("abort", cancel);
+      for (
+        let round = 0, seen = -1;
+        settleMs > 0 && seen !== turn.updates && round < SETTLE_ROUNDS_MAX;
+        round++
+      ) {
+        seen = turn.updates;
+        await pause(settleMs, turn.cancellation, this.runtime.clock);
+      }
       return response;
     } finally {
       this.#turn = undefined;

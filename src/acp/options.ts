@@ -3,6 +3,8 @@ import type { Limits } from "../tree/limits.js";
 import type { PermissionHandler, PermissionPolicy } from "./permissions.js";
 
 export const ANSWER_TIMEOUT_MS_DEFAULT = 60_000;
+/** For an agent's only turn, after which late text would have nowhere to go. */
+export const LAST_TURN_SETTLE_MS = 250;
 
 /** The limits hold for the agent's tree. Those on memory and processes also hold for each terminal's. */
 export interface AgentOptions extends Limits {

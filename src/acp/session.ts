@@ -14,6 +14,8 @@ import type { Turn } from "./turn.js";
 export interface PromptOptions {
   /** If the turn takes longer, the session is closed and the turn rejects with the cause `timeout`. */
   timeoutMs?: number;
+  /** Some agents send text after their answer. The turn then lasts until they have been quiet for this long. */
+  settleMs?: number;
   /** Cancels the turn. */
   signal?: AbortSignal;
 }

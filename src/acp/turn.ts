@@ -19,6 +19,7 @@ export interface Turn extends AsyncIterable<SessionUpdate> {
 export class BufferedTurn implements Turn {
   readonly result: Promise<PromptResponse>;
   droppedUpdates = 0;
+  updates = 0;
   readonly #cancellation = new AbortController();
   readonly #backlog: { update: SessionUpdate; size: number }[] = [];
   #backlogSize = 0;
@@ -49,6 +50,7 @@ export class BufferedTurn implements Turn {
 
   /** Returns a promise if the agent should wait for the reader. */
   push(update: SessionUpdate, textLength: number): Promise<void> | undefined {
+    this.updates++;
     if (this.#reader === "gone") return;
     const size = textLength + UPDATE_OVERHEAD;
     while (this.#backlogSize > BACKLOG_MAX && this.#shift()) this.droppedUpdates++;

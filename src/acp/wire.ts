@@ -11,6 +11,10 @@ const MESSAGE_BYTES_MAX = 32 * 1024 * 1024;
 const UNREAD_BYTES_MAX = 4 * MESSAGE_BYTES_MAX;
 const JUNK_IN_A_ROW_MAX = 1000;
 const OPEN_REQUESTS_MAX = 1000;
+/** What a shell or a wrapper sends to a terminal with no line break after it: a title, a colour, a bell. */
+const TERMINAL_NOISE =
+  // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it is for
+  /^(?:\x1b[\]P_^][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b\[[0-?]*[ -/]*[@-~]|\x1b[ -/]*[0-Z\\`-~]|[\0-\x1a\s]){0,1000}/;
 
 export interface WireListener extends Pick<AgentOptions, "onWire"> {
   /** Nothing more is read until a returned promise settles. `size` is the length of the message's text. */
@@ -55,7 +59,7 @@ export class Wire {
     for await (const lines of linesOf(this.stdout, { bytesMax: MESSAGE_BYTES_MAX, error: tooLong })) {
       for (const line of lines.map((text) => text.trim()).filter(Boolean)) {
         this.listener.onWire?.("agent", line);
-        const message = this.#parse(line);
+        const message = this.#parse(line.replace(TERMINAL_NOISE, ""));
         if (message === undefined) continue;
         if ("id" in message || message.method !== "session/update") {
           yield this.#counted(message);

@@ -44,7 +44,7 @@ export async function* splitJsonArray(chunks: AsyncIterable<string>): AsyncGener
     }
     if (!element) continue;
     element.json += chunk.slice(start);
-    if (element.json.length > TASK_BYTES_MAX) throw taskTooLong(element.line);
+    if (element.json.length > TASK_BYTES_MAX) throw taskTooLong(`line ${element.line}`);
   }
   // An element that was cut short has the better explanation.
   if (element) yield element;

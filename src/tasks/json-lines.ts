@@ -10,7 +10,7 @@ export async function* splitJsonLines(chunks: AsyncIterable<string>): AsyncGener
     endedWithReturn = chunk.endsWith("\r");
     for (const [index, piece] of pieces.entries()) {
       pending += piece;
-      if (pending.length > TASK_BYTES_MAX) throw taskTooLong(line);
+      if (pending.length > TASK_BYTES_MAX) throw taskTooLong(`line ${line}`);
       if (index === pieces.length - 1) break;
       if (pending.trim() !== "") yield { json: pending, line };
       pending = "";

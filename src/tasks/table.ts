@@ -2,6 +2,7 @@ import { pipeline, Readable } from "node:stream";
 import { CsvError, type Info, type Options, parse } from "csv-parse";
 import { stringify } from "../json/raw-json.js";
 import { counted } from "../rollout/wording.js";
+import { couldBeRows, usesQuoting } from "./tab-quoting.js";
 import { TASK_BYTES_MAX, TaskFileError, type TaskText, taskTooLong } from "./task-text.js";
 
 const SEPARATORS = [",", "\t", ";", "|"];
@@ -11,7 +12,9 @@ const COLUMNS_MAX = 100_000;
 /** Every task repeats the names. */
 const NAME_LENGTH_MAX = 1000;
 const LINES_COMPARED_MAX = 8;
-const TITLE_HINT = "If that line is a title, remove it: the first line must name the columns";
+const HEADER_HINT =
+  "The first line must name the columns, unless --columns does. If it is a title, remove it";
+const QUOTE_HINT = "Add --format tsv to take quotes as text, or --format csv to take them as quoting";
 
 /** The separator that the first line uses most. If it uses none, it may be a title, and the next lines tell. */
 export function separatorIn(head: string): string | undefined {
@@ -31,20 +34,30 @@ export function separatorIn(head: string): string | undefined {
   return mostUsed ?? SEPARATORS.find(isInEveryRow);
 }
 
+export interface Table {
+  /** The start of the text, or all of it. */
+  head: string;
+  isWhole: boolean;
+  format: "csv" | "tsv";
+  /** What the user said that it is. */
+  statedFormat?: string;
+  columns?: readonly string[];
+}
+
 /** Turns each row under the header into an object of strings. */
-export async function* splitTable(
-  chunks: AsyncIterable<string>,
-  head: string,
-  usualSeparator: "," | "\t",
-): AsyncGenerator<TaskText> {
-  const isUsual = usualSeparator === "\t" && /^[^\r\n]*\t/.test(head);
-  const delimiter = isUsual ? usualSeparator : (separatorIn(head) ?? usualSeparator);
-  let header: Header | undefined;
-  for await (const row of rowsOf(chunks, delimiter, head)) {
+export async function* splitTable(chunks: AsyncIterable<string>, table: Table): AsyncGenerator<TaskText> {
+  const { head, format, columns } = table;
+  const isTabbed = format === "tsv" && /^[^\r\n]*\t/.test(head);
+  const delimiter = isTabbed ? "\t" : (separatorIn(head) ?? (format === "tsv" ? "\t" : ","));
+  let header = columns && headerFrom(columns, "--columns");
+  let isFirst = true;
+  for await (const row of rowsOf(chunks, delimiter, table)) {
     if (row.cells.length > COLUMNS_MAX)
       throw new TaskFileError(`line ${row.line} has more than ${COLUMNS_MAX} cells`);
-    if (header) yield { json: rowAsJson(header, row), line: row.line };
-    else header = headerFrom(row);
+    if (!header) header = headerFrom(requireNames(row), `line ${row.line}`);
+    else if (!isFirst || row.cells.some((cell, at) => cell.trim() !== header?.names[at]))
+      yield { json: rowAsJson(header, row), line: row.line };
+    isFirst = false;
   }
 }
 
@@ -62,7 +75,10 @@ function isPadded(head: string, delimiter: string): boolean {
 }
 
 /** The rows that are not blank. */
-async function* rowsOf(chunks: AsyncIterable<string>, delimiter: string, head: string): AsyncGenerator<Row> {
+async function* rowsOf(chunks: AsyncIterable<string>, delimiter: string, table: Table): AsyncGenerator<Row> {
+  const { head, statedFormat } = table;
+  const isGuessed = delimiter === "\t" && statedFormat !== "csv";
+  const isQuoted = !isGuessed || (statedFormat !== "tsv" && usesQuoting(head, table.isWhole));
   const firstLine = SEPARATOR_LINE.test(head) ? 2 : 1;
   // Kept as the parser goes, because it runs ahead of its reader and drops what it holds when it fails.
   let last = { lines: firstLine - 1, empty_lines: 0 };
@@ -74,14 +90,17 @@ async function* rowsOf(chunks: AsyncIterable<string>, delimiter: string, head: s
     relax_column_count: true,
     skip_empty_lines: true,
     ltrim: delimiter !== "\t" && isPadded(head, delimiter),
-    // Most programs write tab-separated text without quoting, so there a stray quote is a character.
-    relax_quotes: delimiter === "\t",
+    quote: isQuoted,
     max_record_size: TASK_BYTES_MAX,
     // Empty cells count nothing towards that size. Further separators become text, which does.
     ignore_last_delimiters: COLUMNS_MAX + 1,
     on_record(cells, info) {
       const line = lineOfNextRow(info);
       last = info;
+      if (isGuessed && info.lines > line && couldBeRows(cells.join("\t"), cells.length))
+        throw new TaskFileError(
+          `line ${line} has a quote that seems to take in the rows below it. ${QUOTE_HINT}`,
+        );
       return cells.some((cell) => cell.trim() !== "") ? { cells, line } : null;
     },
   };
@@ -92,7 +111,9 @@ async function* rowsOf(chunks: AsyncIterable<string>, delimiter: string, head: s
   } catch (error) {
     if (!(error instanceof CsvError)) throw error;
     const line = lineOfNextRow(parser.info);
-    if (error.code === "CSV_MAX_RECORD_SIZE") throw taskTooLong(line);
+    if (error.code === "CSV_MAX_RECORD_SIZE") throw taskTooLong(`line ${line}`);
+    if (isGuessed)
+      throw new TaskFileError(`line ${line} has a stray quote, unlike the rows above. ${QUOTE_HINT}`);
     throw new TaskFileError(
       error.code === "CSV_QUOTE_NOT_CLOSED"
         ? `line ${line} starts a row with a quote that is never closed`
@@ -105,29 +126,42 @@ interface Header {
   names: string[];
   /** Up to the last column that has a name. */
   cellsMin: number;
-  line: number;
+  /** Where the names come from. */
+  place: string;
 }
 
-function headerFrom({ cells, line }: Row): Header {
+/** A number, a question or a sentence names no column. pandas numbers columns that have no names. */
+function requireNames({ cells, line }: Row): string[] {
+  const value = cells.find((cell) =>
+    /^-?[\d.,]*\d$|\s.*[?.!]$|^(\S+\s+){8}/s.test(cell.trim().slice(-NAME_LENGTH_MAX)),
+  );
+  const isNumbered = cells.filter(Boolean).every((cell, at) => cell === String(at));
+  if (value === undefined || isNumbered) return cells;
+  throw new TaskFileError(
+    `line ${line} does not seem to be a header, since it holds ${JSON.stringify(value.slice(0, 60))}. If it is a title, remove it. Otherwise name the columns with --columns A,B,…; a first row of just those names is passed over`,
+  );
+}
+
+function headerFrom(cells: readonly string[], place: string): Header {
   const names = cells.map((cell) => cell.trim());
   const seen = new Set<string>();
   for (const name of names) {
     if (name.length > NAME_LENGTH_MAX) {
       throw new TaskFileError(
-        `line ${line} has a cell of more than ${NAME_LENGTH_MAX} characters, but the first line must name the columns`,
+        `${place} has a cell of more than ${NAME_LENGTH_MAX} characters, but the first line must name the columns`,
       );
     }
     if (name !== "" && seen.has(name))
-      throw new TaskFileError(`line ${line} names the column "${name}" twice`);
+      throw new TaskFileError(`${place} names the column "${name}" twice. ${HEADER_HINT}`);
     seen.add(name);
   }
-  return { names, cellsMin: names.findLastIndex(Boolean) + 1, line };
+  return { names, cellsMin: names.findLastIndex(Boolean) + 1, place };
 }
 
-function rowAsJson({ names, cellsMin, line: headerLine }: Header, { cells, line }: Row): string {
+function rowAsJson({ names, cellsMin, place }: Header, { cells, line }: Row): string {
   if (cells.length < cellsMin || cells.slice(names.length).some(Boolean)) {
     throw new TaskFileError(
-      `line ${line} has ${counted(cells.length, "cell")}, but the header on line ${headerLine} has ${names.length}. ${TITLE_HINT}`,
+      `line ${line} has ${counted(cells.length, "cell")}, but ${place} names ${names.length}. ${HEADER_HINT}`,
     );
   }
   const task = new Map<string, string>();
@@ -137,7 +171,7 @@ function rowAsJson({ names, cellsMin, line: headerLine }: Header, { cells, line 
     // A first column without a name is the row number that pandas and R write.
     else if (column > 0 && cell !== "") {
       throw new TaskFileError(
-        `line ${line} has a value in column ${column + 1}, which line ${headerLine} does not name. ${TITLE_HINT}`,
+        `line ${line} has a value in column ${column + 1}, which ${place} does not name. ${HEADER_HINT}`,
       );
     }
   }

@@ -5,40 +5,41 @@ import { createGunzip } from "node:zlib";
 /** A fault in a task file. The message continues a sentence that begins with the file's name. */
 export class TaskFileError extends Error {}
 
-/** One task as it was written, and where. */
+/** One task as it was written, and where: on a line, or else by its number among the tasks. */
 export interface TaskText {
   json: string;
-  line: number;
+  line?: number;
 }
 
 /** As JSON. A splitter gives up at this many characters, which are never more than the bytes. */
 export const TASK_BYTES_MAX = 32 * 1024 * 1024;
 
-export const taskTooLong = (line: number): TaskFileError =>
-  new TaskFileError(`line ${line} starts a task of more than 32 MiB, the most that one may have`);
+export const taskTooLong = (place: string): TaskFileError =>
+  new TaskFileError(`${place} starts a task of more than 32 MiB, the most that one may have`);
 
-/** The text of a file, or of standard input for `-`, unzipped if need be and without its BOM. */
-export async function* readText(path: string): AsyncGenerator<string> {
+/** The bytes of a file, or of standard input for `-`, unzipped if need be. */
+export async function readBytes(path: string): Promise<AsyncIterable<Buffer>> {
   const [head, chunks] = await peek<Buffer>(path === "-" ? process.stdin : createReadStream(path), 2);
   const isGzip = Buffer.concat(head).subarray(0, 2).equals(Buffer.of(0x1f, 0x8b));
-  const decoder = new TextDecoder("utf-8", { fatal: true });
-  let line = 1;
-  const decode = (bytes?: Buffer): string => {
-    try {
-      const text = decoder.decode(bytes, { stream: bytes !== undefined });
-      line += countLineBreaks(text);
-      return text;
-    } catch {
-      const sound = /^\ufffd{0,3}[^\ufffd]*/.exec(bytes?.toString() ?? "")?.[0] ?? "";
-      const at = line === 1 && sound.startsWith("\ufffd") ? 1 : line + countLineBreaks(sound);
-      throw new TaskFileError(`line ${at} is not UTF-8 text. Save the file as UTF-8`);
-    }
-  };
   // The pipeline's error arrives through the stream that is read.
-  for await (const bytes of isGzip ? pipeline(Readable.from(chunks), createGunzip(), () => {}) : chunks) {
-    yield decode(bytes);
+  return isGzip ? pipeline(Readable.from(chunks), createGunzip(), () => {}) : chunks;
+}
+
+export async function* decode(chunks: AsyncIterable<Buffer>): AsyncGenerator<string> {
+  const decoder = new TextDecoder("utf-8", { fatal: true });
+  for await (const bytes of chunks) yield decoder.decode(bytes, { stream: true });
+  yield decoder.decode();
+}
+
+/** For a format that can only be read whole. */
+export async function wholeText(chunks: AsyncIterable<string>, mebibytesMax: number): Promise<string> {
+  let text = "";
+  for await (const chunk of chunks) {
+    text += chunk;
+    if (text.length > mebibytesMax * 2 ** 20)
+      throw new TaskFileError(`is one document of more than ${mebibytesMax} MiB. Save it as JSON Lines`);
   }
-  yield decode();
+  return text;
 }
 
 /** Returns the first chunks, up to a total length, and then all of the chunks, those included. */
@@ -63,10 +64,4 @@ export async function peek<Chunk extends { length: number }>(
     }
   }
   return [head, all()];
-}
-
-export function countLineBreaks(text: string): number {
-  let count = 0;
-  for (let at = text.indexOf("\n"); at >= 0; at = text.indexOf("\n", at + 1)) count++;
-  return count;
 }

@@ -93,3 +93,22 @@ test("a reader that goes away ends the turn quietly", async () => {
   child.stdout.destroy();
   expect(await result).toMatchObject({ status: 1, stderr: "" });
 });
+
+test("text that follows the turn's answer is kept", async () => {
+  const late = 'async ({ say }) => { say("early "); setTimeout(() => say("late"), 20); }';
+  expect(await reins(["prompt", late, "--", ...agent()])).toMatchObject({
+    status: 0,
+    stdout: "early late\n",
+  });
+});
+
+test.for(["\\x1b]0;my agent {1}\\x07", "\\x1b]2;title\\x1b\\\\\\x1b[?25l\\x1b(B\\r"])(
+  "terminal noise before the first message is passed over: %s",
+  async (noise) => {
+    const noisy = [...agent(), "--first", `({ write }) => write("${noise}")`];
+    expect(await reins(["prompt", "hi", "--", ...noisy])).toMatchObject({
+      status: 0,
+      stdout: "You said: hi\n",
+    });
+  },
+);

@@ -1,13 +1,15 @@
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { describe, expect, test } from "vitest";
+import { freePort } from "../../bench/gateway/free-port.js";
 import { deferred } from "../../src/scope/deferred.js";
 import { start, startReins } from "../support/cli.js";
 import { KEY, startServe } from "../support/gateway.js";
 import { completion, startModelServer } from "../support/model-server.js";
+import { lacks } from "../support/requires.js";
 import { scratchFolder } from "../support/scratch.js";
 
-/** The `bin` folder of a Python environment that has Agent Lightning, which no registry of ours provides. */
+/** The `bin` folder of a Python environment that has Agent Lightning. */
 const PEER = process.env.REINS_AGL_BIN;
 const HERE = fileURLToPath(new URL(".", import.meta.url));
 const env = { PYTHONPATH: HERE, PYTHONDONTWRITEBYTECODE: "1", PYTHONUNBUFFERED: "1" };
@@ -31,13 +33,26 @@ async function expectEveryTriplet(trainer) {
   );
 }
 
-describe.skipIf(!PEER).each(["synchronous", "asynchronous"])(
-  "Agent Lightning's %s rollout manager (REINS_AGL_BIN)",
+describe.skipIf(lacks("Agent Lightning (REINS_AGL_BIN)", PEER)).each(["synchronous", "asynchronous"])(
+  "Agent Lightning's %s rollout manager",
   (form) => {
     test("gets its triplets and rewards, with its own controller on our gateway", async () => {
       const [model, { url }] = await Promise.all([startModelServer(), startServe({ command: "agl-server" })]);
       const settings = [...controllerSettings(url), "local_runner.poll_interval=0.1"];
       start(join(PEER, "agl-controller"), settings, { env, cwd: scratchFolder() });
+      await expectEveryTriplet(startTrainer(form, url, model, "0.1"));
+    });
+
+    test("gets them with our controller on its own server", async () => {
+      const [model, port] = await Promise.all([startModelServer(), freePort()]);
+      const url = `http://127.0.0.1:${port}`;
+      start(join(PEER, "agl-server"), ["host=127.0.0.1", `port=${port}`, `key=${KEY}`], {
+        env,
+        cwd: scratchFolder(),
+      });
+      await expect.poll(() => fetch(`${url}/healthz`).then(({ ok }) => ok)).toBe(true);
+      const settings = [...controllerSettings(url), "local_runner.poll_interval=0.1"];
+      startReins(["agl-controller", ...settings], { env, cwd: scratchFolder() });
       await expectEveryTriplet(startTrainer(form, url, model, "0.1"));
     });
 

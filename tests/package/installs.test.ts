@@ -14,10 +14,13 @@ const installs = process.env.REINS_TEST_INSTALLS ?? "";
 describe.skipIf(lacks("installed copies (REINS_TEST_INSTALLS)", installs))(
   "installed outside the checkout",
   () => {
-    test.for(["tarball", "git"])("from the %s, it runs a batch", async (source) => {
+    const sources = ["tarball", "clone"].flatMap((kind) =>
+      ["node22-npm11", "node22-npm12", "node24-npm11", "node24-npm12"].map((tools) => `${kind}-${tools}`),
+    );
+    test.for([...sources, "tarball-node20-npm11", "git-node22-npm12"])("%s runs a batch", async (source) => {
       const cwd = join(installs, source);
       const args = [
-        "node_modules/.bin/reins",
+        source.startsWith("clone") ? "dist/cli/main.js" : "node_modules/.bin/reins",
         "run",
         "-",
         "--state",
@@ -29,10 +32,14 @@ describe.skipIf(lacks("installed copies (REINS_TEST_INSTALLS)", installs))(
       const { status, stdout } = await start(join(cwd, "node"), args, { cwd, input: '{"word":"hello"}\n' })
         .result;
       expect([status, JSON.parse(stdout).output]).toEqual([0, "hello\n"]);
+      // Only the installing project can allow the script that SQLite needs on Node 20.
+      if (source.includes("node20")) return;
+      expect(readFileSync(`${cwd}.log`, "utf8")).not.toMatch(/warn.*(scripts|EBADENGINE)/i);
+      expect(existsSync(join(cwd, "node_modules/better-sqlite3/build"))).toBe(false);
     });
 
     test("the tarball carries all six keepers, and the Linux ones are static", () => {
-      const folder = join(installs, "tarball/node_modules/reins/native/bin");
+      const folder = join(installs, "tarball-node22-npm11/node_modules/reins/native/bin");
       const targets = ["darwin", "linux", "win32"].flatMap((system) => [`${system}-arm64`, `${system}-x64`]);
       expect(readdirSync(folder)).toEqual(targets);
       for (const target of ["linux-x64", "linux-arm64"]) {
@@ -45,7 +52,7 @@ describe.skipIf(lacks("installed copies (REINS_TEST_INSTALLS)", installs))(
 
     test("a TypeScript consumer gets types for every export", () => {
       const folder = scratchFolder();
-      symlinkSync(join(installs, "tarball/node_modules"), join(folder, "node_modules"));
+      symlinkSync(join(installs, "tarball-node22-npm11/node_modules"), join(folder, "node_modules"));
       const { exports } = JSON.parse(readFileSync("package.json", "utf8"));
       const entries = Object.keys(exports).filter((entry) => !entry.endsWith(".json"));
       const source = `${entries.map((entry, index) => `export * as entry${index} from "reins${entry.slice(1)}";`).join("\n")}

@@ -8,11 +8,11 @@ import { splitJsonLines } from "../../src/tasks/json-lines.js";
 import { readTasks } from "../../src/tasks/read.js";
 import { scratchFolder } from "../support/scratch.js";
 
-async function read(name, content, folder = scratchFolder()) {
+async function read(name, content, folder = scratchFolder(), options = {}) {
   const path = join(folder, name);
   writeFileSync(path, content);
   const texts = [];
-  for await (const task of readTasks({ path })) texts.push(task.text);
+  for await (const task of readTasks({ path, ...options })) texts.push(task.text);
   return texts;
 }
 
@@ -35,6 +35,8 @@ describe("the same tasks, saved in different ways", () => {
     ["t.csv", 'sep=;\nq;a\n"é, ""x""";1\ntwo;2\n'],
     ["t.csv", ',q,a,\n0,"é, ""x""",1,\n1,two,2,\n'],
     ["t.tsv", 'q\ta\né, "x"\t1\ntwo\t2\n'],
+    ["t.yml", '\ufeff- q: é, "x"\r\n  a: "1"\r\n- {q: two, a: "2"}\r\n'],
+    ["t.YAML", '---\nq: é, "x"\na: "1"\n---\nq: two\na: "2"\n---\n'],
     ["t.txt", 'q\ta\n"é, ""x"""\t1\ntwo\t2\n'],
   ])("%# %s", async (name, content) => {
     expect(await read(name, content)).toEqual(ROWS);
@@ -69,13 +71,13 @@ describe("a bad file gets one message that names the place", () => {
       '{"a":1}\n\n{"a":"x\n',
       /t\.jsonl line 3 is not valid JSON \(it ends inside a string\)\. Nothing/,
     ],
-    ["t.json", '{\n "a": 1\n}\n', /line 1 .* Put each task on a line of its own/],
+    ["t.json", '{\n "a": 1\n}\n{\n "a": 2\n}', /line 4 .* Put each task on a line of its own/],
     ["t.json", '[\n{"a":1},\n{"a":\n?}]', /line 4 is not valid JSON/],
     ["t.json", '[{"a":1},\n]', /line 2 .*a comma has no task beside it/],
     ["t.json", '[{"a":1},\n{"a":2}', /without the \]/],
     ["t.json", "[\n1]\n2", /line 3 has text after the array/],
-    ["t.jsonl", Buffer.from('"a"\n"caf\xe9"\n', "latin1"), /line 2 is not UTF-8/],
-    ["t.csv", Buffer.from("\ufeffa,b\n1,2", "utf16le"), /line 1 is not UTF-8/],
+    ["t.jsonl", Buffer.from('"a"\n"caf\xe9"\n', "latin1"), /is not UTF-8/],
+    ["t.csv", Buffer.from("\ufeffa,b\n1,2", "utf16le"), /is not UTF-8/],
     ["t.csv", Buffer.from("a,b\n1,2", "utf16le"), /is not UTF-8/],
     ["t.jsonl.gz", gzipSync('"a"\n'.repeat(99)).subarray(0, 20), /not a whole gzip file/],
     ["t.jsonl", "\n \n", /holds no tasks/],
@@ -124,11 +126,87 @@ test("where the chunks of a file happen to end makes no difference", async () =>
 test("any text at all gives whole tasks or a bad-input error", async () => {
   const folder = scratchFolder();
   const text = fc.string({ unit: fc.constantFrom(...'[]{}",;:\\\t\r\n a1é'), maxLength: 30 });
-  const property = fc.asyncProperty(fc.constantFrom("t.json", "t.csv", "t.tsv", "t"), text, (name, content) =>
-    read(name, content, folder).then(
-      (tasks) => void tasks.map((task) => JSON.parse(task)),
-      (error) => void expect(error.code).toBe("REINS_BAD_INPUT"),
-    ),
+  const property = fc.asyncProperty(
+    fc.constantFrom("t.json", "t.csv", "t.tsv", "t.yaml", "t"),
+    text,
+    (name, content) =>
+      read(name, content, folder).then(
+        (tasks) => void tasks.map((task) => JSON.parse(task)),
+        (error) => void expect(error.code).toBe("REINS_BAD_INPUT"),
+      ),
   );
   await fc.assert(property, { seed: 1, numRuns: 500 });
+});
+
+const values = async (name, content, options) =>
+  (await read(name, content, undefined, options)).map((text) => JSON.parse(text));
+
+describe("quotes in tab-separated text", () => {
+  test.each([
+    [['"Hello', "plain", 'the end"']],
+    [['"Hello," she said', "plain", 'a "b" c']],
+    [['"never closed', "plain"]],
+    [['"whole"', '5" nails']],
+  ])("are text where the file does not quote: %j", async (cells) => {
+    for (const rowOf of [(q) => ({ q, a: "1" }), (q) => ({ a: "1", q })]) {
+      const rows = cells.map(rowOf);
+      const text = [Object.keys(rows[0]), ...rows.map(Object.values)].map((row) => row.join("\t")).join("\n");
+      expect(await values("t.tsv", text)).toEqual(rows);
+    }
+  });
+
+  test("hold line breaks and tabs where it does", async () => {
+    expect(await values("t.tsv", 'n\tq\n1\t"def f():\n\treturn ""x"""\n')).toEqual([
+      { n: "1", q: 'def f():\n\treturn "x"' },
+    ]);
+  });
+
+  test("swallow no rows far down a file either", async () => {
+    const text = `q\ta\n${`${"x".repeat(999)}\t1\n`.repeat(1200)}"open\t1\nplain\t2\nclosed"\t3\n`;
+    await expect(read("t.tsv", text)).rejects.toThrow(/line 1202 has a quote .*--format tsv/);
+    expect(await values("t.tsv", text, { format: "tsv" })).toHaveLength(1203);
+  });
+});
+
+describe("tasks inside an object", () => {
+  const examples = [{ input: "a" }, { input: "b" }];
+  test.each([
+    ["t.json", JSON.stringify({ canary: "x", examples }), "examples"],
+    ["t.json", JSON.stringify({ data: { test: examples } }, null, 2), "data.test"],
+    ["t.yaml", "examples:\n- input: a\n- input: b\n", "examples"],
+  ])("%# are refused until their key is named", async (name, content, tasksAt) => {
+    await expect(read(name, content)).rejects.toThrow(`add --tasks-at ${tasksAt}.`);
+    await expect(values(name, content, { tasksAt: "nope" })).rejects.toThrow(`Try --tasks-at ${tasksAt}.`);
+    expect(await values(name, content, { tasksAt })).toEqual(examples);
+  });
+
+  test("a lone task is still a task", async () => {
+    const chat = { messages: [{ role: "user" }] };
+    expect(await values("t.json", JSON.stringify(chat, null, 2))).toEqual([chat]);
+    expect(await values("t.jsonl", JSON.stringify({ examples }))).toEqual([{ examples }]);
+  });
+});
+
+test("a table with no header loses no task", async () => {
+  const columns = ["q", "a"];
+  for (const first of ["What is it?,B", "sum,4"]) {
+    await expect(read("t.csv", `${first}\nx,y\n`)).rejects.toThrow(
+      /line 1 does not seem to be a header.*--columns/,
+    );
+    expect(await values("t.csv", `${first}\nx,y\n`, { columns })).toHaveLength(2);
+  }
+  expect(await values("t.csv", "q,2024\nx,y\n", { columns: ["q", "2024"] })).toEqual([{ q: "x", 2024: "y" }]);
+  await expect(values("t.csv", "1,2,3\n", { columns })).rejects.toThrow("3 cells, but --columns names 2");
+});
+
+test("YAML keeps words and digits as they were written", async () => {
+  const text =
+    "%YAML 1.1\n---\n- &a {id: 107505301260286111, a: no, v: 1.10, zip: 007, d: 2024-01-02, t: true}\n- {<<: *a, a: ~}";
+  const first = '{"id":107505301260286111,"a":"no","v":1.10,"zip":"007","d":"2024-01-02","t":true}';
+  expect(await read("t.yaml", text)).toEqual([first, first.replace('"no"', "null")]);
+});
+
+test("YAML whose anchors multiply is refused", async () => {
+  const levels = Array.from({ length: 9 }, (_, n) => `- &a${n + 1} [${Array(9).fill(`*a${n}`)}]`);
+  await expect(read("t.yaml", ["- &a0 [x]", ...levels].join("\n"))).rejects.toThrow("is not valid YAML");
 });

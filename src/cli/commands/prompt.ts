@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { fromCallersFolder } from "../../acp/command.js";
 import { AgentError, RefusalError, SessionHost } from "../../acp/index.js";
-import { answerTimeoutWithin } from "../../acp/options.js";
+import { answerTimeoutWithin, LAST_TURN_SETTLE_MS } from "../../acp/options.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import type { PermissionMode } from "../../rollout/session.js";
 import { SpawnError } from "../../tree/errors.js";
@@ -83,7 +83,11 @@ async function takeTurn(
       answerTimeoutMs: answerTimeoutWithin(timeoutMs),
       onPermission: (request, withdrawn) => output.decide(flags.permissions, request, withdrawn),
     });
-    const turn = session.prompt(text, { timeoutMs, signal: output.readerGone });
+    const turn = session.prompt(text, {
+      timeoutMs,
+      settleMs: LAST_TURN_SETTLE_MS,
+      signal: output.readerGone,
+    });
     for await (const update of turn) await output.show(update);
     return output.conclude((await turn.result).stopReason);
   } catch (error) {

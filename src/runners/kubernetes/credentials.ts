@@ -1,12 +1,15 @@
+import { readFileSync } from "node:fs";
 import { Agent as HttpAgent } from "node:http";
 import type { RequestOptions } from "node:https";
 import type { KubeConfig } from "@kubernetes/client-node";
 import { BadInputError } from "../../rollout/bad-input.js";
+import { askPlugin } from "./credential-plugin.js";
+import { type Context, currentContext } from "./kubeconfig.js";
 
 /** Tokens expire, and the files that hold them are replaced. */
 const REFRESH_MS = 60_000;
-/** What the official client falls back to when it finds no configuration. A gateway is likelier to be there. */
-const NO_CLUSTER = "http://localhost:8080";
+/** So that a credential does not expire on its way. */
+const EXPIRY_MARGIN_MS = 5000;
 
 /** Where the API server is, and how to be let in. */
 export interface Credentials {
@@ -16,29 +19,71 @@ export interface Credentials {
 
 /** Finds the cluster as kubectl does, or from inside a pod. */
 export async function loadCredentials(): Promise<Credentials> {
-  const config = await loadConfig();
-  const server = config.getCurrentCluster()?.server;
-  if (server === undefined || server === NO_CLUSTER) {
+  const config = await emptyConfig();
+  const context = currentContext();
+  if (!context && !process.env.KUBERNETES_SERVICE_HOST) {
     throw new BadInputError(
       "No Kubernetes cluster was found in KUBECONFIG, ~/.kube/config or a pod's service account. " +
         "To run rollouts on this machine, give a controller runner_type=local, or a run its command.",
     );
   }
-  let cached: { options: Promise<RequestOptions>; until: number } | undefined;
+  if (!context) config.loadFromCluster();
+  let options: Promise<RequestOptions>;
+  let until = 0;
+  const refresh = async (): Promise<RequestOptions> => {
+    until = Infinity;
+    let expiry = 0;
+    try {
+      const knownExpiry = context && (await signIn(config, context));
+      const fresh = await optionsFrom(config);
+      expiry = knownExpiry || Date.now() + REFRESH_MS;
+      return fresh;
+    } finally {
+      until = expiry;
+    }
+  };
   return {
-    server: server.replace(/\/$/, ""),
+    server: (context?.cluster.server ?? config.getCurrentCluster()?.server ?? "").replace(/\/$/, ""),
     requestOptions() {
-      if (cached && Date.now() < cached.until) return cached.options;
-      cached = { options: optionsFrom(config), until: Date.now() + REFRESH_MS };
-      cached.options.catch(() => {
-        cached = undefined;
-      });
-      return cached.options;
+      if (Date.now() >= until) options = refresh();
+      return options;
     },
   };
 }
 
-async function loadConfig(): Promise<KubeConfig> {
+/** Gives the client a user whose secrets are at hand. Returns when they expire, or 0 if that is not known. */
+async function signIn(
+  config: KubeConfig,
+  { cluster, user: { exec, tokenFile, ...user } }: Context,
+): Promise<number> {
+  const granted = exec && !user.token && !tokenFile ? await askPlugin(exec, cluster) : {};
+  if (granted.clientCertificateData && granted.clientKeyData) {
+    user["client-certificate-data"] = btoa(granted.clientCertificateData);
+    user["client-key-data"] = btoa(granted.clientKeyData);
+  }
+  const token = tokenFile ? readFileSync(tokenFile, "utf8").trim() : (granted.token ?? user.token);
+  const name = "current";
+  config.loadFromString(
+    JSON.stringify({
+      "current-context": name,
+      contexts: [{ name, context: { cluster: name, user: name } }],
+      // The client wants this said of a plain address too, such as that of `kubectl proxy`.
+      clusters: [
+        {
+          name,
+          cluster: {
+            ...(cluster.server?.startsWith("http:") && { "insecure-skip-tls-verify": true }),
+            ...cluster,
+          },
+        },
+      ],
+      users: [{ name, user: { ...user, token } }],
+    }),
+  );
+  return Date.parse(granted.expirationTimestamp ?? "") - EXPIRY_MARGIN_MS || 0;
+}
+
+async function emptyConfig(): Promise<KubeConfig> {
   const client = await import("@kubernetes/client-node").catch((cause: NodeJS.ErrnoException) => {
     if (cause.code !== "ERR_MODULE_NOT_FOUND") throw cause;
     throw new BadInputError(
@@ -47,15 +92,7 @@ async function loadConfig(): Promise<KubeConfig> {
       { cause },
     );
   });
-  const config = new client.KubeConfig();
-  try {
-    config.loadFromDefault();
-  } catch (cause) {
-    // A parser's message goes on to quote the file, which holds keys.
-    const [reason] = (cause as Error).message.split("\n");
-    throw new BadInputError(`Cannot read the Kubernetes configuration: ${reason}`, { cause });
-  }
-  return config;
+  return new client.KubeConfig();
 }
 
 async function optionsFrom(config: KubeConfig): Promise<RequestOptions> {
