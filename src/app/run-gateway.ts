@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import type { Gateway } from "../gateway/gateway.js";
-import type { Activity } from "../rollout/event.js";
+import type { CallEvidence } from "../rollout/calls.js";
 import type { Report } from "../rollout/report.js";
 import type { RunContext, RunSettings } from "./settings.js";
 
@@ -8,7 +8,7 @@ import type { RunContext, RunSettings } from "./settings.js";
 const TRAINING = { includeLogProbs: true, temperature: { train: 1, val: 0.7 } };
 
 /** The gateway that a run's agents call, if they need one. Nobody is given its master key. */
-export async function startRunGateway({ settings, store, run }: RunContext): Promise<Gateway | undefined> {
+export async function startRunGateway({ settings, store }: RunContext): Promise<Gateway | undefined> {
   const { model, subject } = settings;
   if (!model && !subject.gateway) return undefined;
   // Loaded only now, because most of a short run's start would go on it.
@@ -18,13 +18,12 @@ export async function startRunGateway({ settings, store, run }: RunContext): Pro
     ...subject.gateway,
     key: randomBytes(32).toString("hex"),
     proxy: {
-      modelName: model?.name ?? "(none: this run has no --model)",
-      endpoint: model?.url,
-      modelKey: process.env.REINS_MODEL_KEY,
-      concurrency: model?.concurrency,
-      tokenBudget: model?.tokenBudget,
-      training: model?.isTraining ? TRAINING : undefined,
-      run: run.id,
+      defaultRules: model && {
+        model: { name: model.name, url: model.url, key: process.env.REINS_MODEL_KEY },
+        concurrency: model.concurrency,
+        tokenBudget: model.tokenBudget,
+        training: model.isTraining ? TRAINING : undefined,
+      },
     },
   });
 }
@@ -38,8 +37,13 @@ const HINTS: Record<number, string> = {
 };
 
 /** Completes a report with what the rollout did through the gateway. */
-export function withActivity(report: Report, activity: Activity, { model, scripts }: RunSettings): Report {
-  const { calls, prompt_tokens, completion_tokens, last_status, calls_without_token_ids } = activity;
+export function withActivity(
+  report: Report,
+  activity: CallEvidence,
+  { model, scripts }: RunSettings,
+): Report {
+  const { calls, prompt_tokens, completion_tokens, calls_without_token_ids } = activity;
+  const last_status = activity.main?.http_status ?? null;
   const isScored = report.fault !== "infrastructure";
   const reward = isScored && !scripts?.check ? (report.reward ?? activity.reward) : report.reward;
   if (!model) return { ...report, reward };

@@ -1,5 +1,6 @@
 import type { Annotation, Claim, Queue, Revocation, Ticket } from "../controller/ports.js";
 import { BadInputError } from "../rollout/bad-input.js";
+import { isBudgetSpent } from "../rollout/model.js";
 import type { Report } from "../rollout/report.js";
 import type { State } from "../rollout/states.js";
 import { deferred } from "../scope/deferred.js";
@@ -59,9 +60,11 @@ export class RunQueue implements Queue {
   }
 
   async offers(count: number, signal: AbortSignal): Promise<string[]> {
-    const { store, run, gateway } = this.#context;
+    const { store, run, settings } = this.#context;
     const ids =
-      this.#isOpen && !gateway?.proxy.isBudgetSpent ? store.rollouts.ids(["queuing"], count, run.id) : [];
+      this.#isOpen && !isBudgetSpent(store.events.modelTally(run.id), settings.model ?? {})
+        ? store.rollouts.ids(["queuing"], count, run.id)
+        : [];
     if (ids.length > 0 || signal.aborted) return ids;
     const changed = deferred();
     const wake = (): void => changed.resolve();
@@ -94,7 +97,7 @@ export class RunQueue implements Queue {
   async report({ id, token }: Ticket, observed: Report): Promise<void> {
     const { store, settings, gateway } = this.#context;
     if (gateway) await gateway.proxy.settle(id);
-    const report = gateway ? withActivity(observed, store.events.activity(id), settings) : observed;
+    const report = gateway ? withActivity(observed, gateway.proxy.evidence(id), settings) : observed;
     const isOwn = this.#ownTokens.delete(token);
     const isNews = await store.write(() => {
       const wasCancelled = store.rollouts.head(id)?.is_cancelling === 1;
@@ -155,11 +158,11 @@ export class RunQueue implements Queue {
   }
 
   #endIfIdle(): void {
-    const { store, run, gateway } = this.#context;
+    const { store, run, settings } = this.#context;
     const hasAny = (state: State): boolean => store.rollouts.ids([state], 1, run.id).length > 0;
     if (this.#watched.size > 0 || hasAny("running")) return;
     if (!hasAny("queuing")) this.end({ kind: "complete" });
-    else if (gateway?.proxy.isBudgetSpent)
+    else if (isBudgetSpent(store.events.modelTally(run.id), settings.model ?? {}))
       this.end({ kind: "given-up", reason: "its token budget is spent" });
   }
 }

@@ -21,6 +21,9 @@ export type SettingValues<Table extends Settings> = {
 /** Hydra's marks for adding or overriding a key make no difference here. */
 const ASSIGNMENT = /^\+{0,2}([^=]+)=(.*)$/s;
 
+/** `${oc.env:NAME}`, or `${oc.env:NAME,DEFAULT}`. */
+const VARIABLE = /\$\{\s*oc\.env:\s*(\w+)\s*(?:,\s*([^}]*?)\s*)?\}/g;
+
 export function addSettings(command: Command, table: Settings): Command {
   for (const [name, { flag, help, schema, env }] of Object.entries(table)) {
     const fallback = schema.safeParse(undefined).data;
@@ -56,7 +59,23 @@ function assignmentsIn(args: readonly string[], names: readonly string[]): Map<s
     if (!names.includes(name)) {
       throw new BadInputError(`There is no setting "${name}". Did you mean "${nearest(name, names)}"?`);
     }
-    given.set(name, text === "null" ? undefined : text.replace(/^(["'])(.*)\1$/s, "$2"));
+    given.set(name, text === "null" ? undefined : withVariables(name, unquoted(text)));
   }
   return given;
+}
+
+const unquoted = (text: string): string => text.replace(/^(["'])(.*)\1$/s, "$2");
+
+/** Fills in each variable as OmegaConf does, which keeps a key off the command line. */
+function withVariables(name: string, text: string): string | undefined {
+  let isNull = false;
+  const filled = text.replace(VARIABLE, (whole: string, variable: string, fallback: string | undefined) => {
+    const value = process.env[variable];
+    if (value !== undefined) return value;
+    if (fallback === undefined)
+      throw new BadInputError(`Cannot use ${name}=${whole}: ${variable} is not set.`);
+    isNull = fallback === "null" && whole === text;
+    return unquoted(fallback);
+  });
+  return isNull ? undefined : filled;
 }

@@ -1,4 +1,5 @@
 import type * as z from "zod";
+import type { CallEvidence } from "../rollout/calls.js";
 import type {
   ClaimAnswer,
   claimRequestSchema,
@@ -6,7 +7,6 @@ import type {
   SyncAnswer,
   syncRequestSchema,
 } from "../rollout/claim.js";
-import type { Activity } from "../rollout/event.js";
 import { decodeKeeping } from "../rollout/fields.js";
 import type { Report } from "../rollout/report.js";
 import type { State } from "../rollout/states.js";
@@ -48,7 +48,7 @@ export class ClaimsClient {
     await this.connection.raw("POST", path`/api/reins/rollouts/${id}/note`, { body: { token, note } });
   }
 
-  activity(id: string): Promise<Activity> {
+  activity(id: string): Promise<CallEvidence> {
     return this.connection.json("GET", path`/api/reins/rollouts/${id}/activity`);
   }
 }

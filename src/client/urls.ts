@@ -7,16 +7,23 @@ export interface RolloutUrls {
   openai: string;
   /** Anthropic's clients add the `/v1`. */
   anthropic: string;
+  /** Google's clients add the `/v1beta`. */
+  gemini: string;
+  /** The same, for calls to the run's second model. */
+  judge: { openai: string; anthropic: string };
 }
 
 export function rolloutUrls(gatewayUrl: string, rolloutId: string, isTrain: boolean): RolloutUrls {
   const base = withoutTrailingSlash(gatewayUrl);
   const attempt = `${encodeURIComponent(rolloutId)}/attempt/${ATTEMPT_ID_DEFAULT}`;
-  const proxy = `${base}/proxy/rollout/${attempt}/mode/${isTrain ? "train" : "val"}`;
+  const modes = `${base}/proxy/rollout/${attempt}/mode`;
+  const proxy = `${modes}/${isTrain ? "train" : "val"}`;
   return {
     events: `${base}/api/rollouts/${attempt}/events`,
     openai: `${proxy}/openai/v1`,
     anthropic: `${proxy}/anthropic`,
+    gemini: `${proxy}/gemini`,
+    judge: { openai: `${modes}/judge/openai/v1`, anthropic: `${modes}/judge/anthropic` },
   };
 }
 

@@ -5,6 +5,7 @@ import { serveRoutes } from "../http/server.js";
 import type { RawJson } from "../json/raw-json.js";
 import { ModelProxy } from "../proxy/proxy.js";
 import type { ProxySettings } from "../proxy/settings.js";
+import { isTerminal } from "../rollout/states.js";
 import type { Stoppable } from "../scope/stoppable.js";
 import type { Store } from "../store/store.js";
 import { withAboutRoutes } from "./routes/about.js";
@@ -39,12 +40,17 @@ export interface Gateway extends Stoppable {
 /** Serves a store over HTTP. The caller closes the store, after stopping this. */
 export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   const { store, host = "127.0.0.1", port = 0, key, log = pino({ enabled: false }) } = options;
-  const access = new Access({ key, secret: store.secret(), isLoopback: isLoopbackName(host) });
+  const access = new Access({
+    key,
+    secret: store.secret(),
+    isLoopback: isLoopbackName(host),
+    hasEnded: (id) => isTerminal(store.rollouts.head(id)?.state ?? "queuing"),
+  });
   const proxy = new ModelProxy(store, options.proxy, log);
   const routes = withAboutRoutes([
     ...proxyRoutes(store, proxy),
     ...rolloutRoutes(store, options.inputForAgents),
-    ...eventRoutes(store),
+    ...eventRoutes(store, proxy),
     ...modelRoutes(store, proxy.gate),
     ...claimRoutes(store, access),
     ...(options.moreRoutes ?? []),

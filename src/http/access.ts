@@ -12,7 +12,12 @@ export interface AccessOptions {
   secret: string;
   /** Without a key, whether only this machine can connect. */
   isLoopback: boolean;
+  /** A rollout's key ends with it. */
+  hasEnded?(rolloutId: string): boolean;
 }
+
+/** Where the clients of Anthropic, Azure and Gemini put a key. */
+const KEY_HEADERS = ["x-api-key", "api-key", "x-goog-api-key"];
 
 export const isLoopbackName = (host: string): boolean =>
   /^(localhost|127(\.\d+){3}|::1|\[::1\])$/i.test(host);
@@ -38,17 +43,22 @@ export class Access {
 
   /** Says which of the audiences the caller is, or throws. */
   admit(headers: IncomingHttpHeaders, audience: Audience, rolloutId = ""): Audience {
-    if (!this.options.key) {
-      this.#refuseWebPages(headers);
-      return "operator";
+    const { key, hasEnded } = this.options;
+    if (!key) this.#refuseWebPages(headers);
+    const offered = [
+      /^bearer +(.+)$/i.exec(headers.authorization ?? "")?.[1],
+      ...KEY_HEADERS.map((name) => headers[name]),
+    ]
+      .filter((text) => typeof text === "string")
+      .map((text) => Buffer.from(text));
+    const includes = (expected: Buffer): boolean => offered.some((one) => isSame(one, expected));
+    if (key && includes(this.#masterKey)) return "operator";
+    if (audience === "agent" && includes(Buffer.from(this.agentKey(rolloutId)))) {
+      if (hasEnded?.(rolloutId)) throw new HttpError(401, "This key's rollout has ended");
+      return audience;
     }
-    const offered = [/^bearer +(.+)$/i.exec(headers.authorization ?? "")?.[1], headers["x-api-key"]]
-      .filter((key) => typeof key === "string")
-      .map((key) => Buffer.from(key));
-    const includes = (expected: Buffer): boolean => offered.some((key) => isSame(key, expected));
-    if (includes(this.#masterKey)) return "operator";
+    if (!key) return "operator";
     if (audience === "anyone") return audience;
-    if (audience === "agent" && includes(Buffer.from(this.agentKey(rolloutId)))) return audience;
     throw new HttpError(401, "Invalid or missing API key");
   }
 

@@ -25,6 +25,8 @@ export interface Route<Path extends string = string, Query = unknown, Body = unk
   method: "GET" | "POST" | "PATCH" | "DELETE";
   /** With `:name` for a segment. An agent's key is checked against `:id`. */
   path: Path;
+  /** Its last `:name` may hold slashes, as a model's name does. */
+  isOpenEnded?: boolean;
   summary: string;
   /** Default `operator`. */
   audience?: Audience;

@@ -14,7 +14,7 @@ export function router(routes: readonly Route[]): (method: string, path: string)
     const given = path.includes("%") ? path.split("/").map((part) => decodeSegment(part)) : path.split("/");
     let allow: string | undefined;
     for (const { route, parts } of patterns) {
-      if (parts.length !== given.length) continue;
+      if (route.isOpenEnded ? parts.length > given.length : parts.length !== given.length) continue;
       if (!parts.every((part, i) => (part[0] === ":" ? given[i] : part === given[i]))) continue;
       if (route.method === (method === "HEAD" ? "GET" : method))
         return { route, params: paramsOf(parts, given) };
@@ -28,7 +28,8 @@ export function router(routes: readonly Route[]): (method: string, path: string)
 function paramsOf(parts: readonly string[], given: readonly string[]): Record<string, string> {
   const params: Record<string, string> = {};
   parts.forEach((part, i) => {
-    if (part[0] === ":") params[part.slice(1)] = given[i] ?? "";
+    if (part[0] === ":")
+      params[part.slice(1)] = i === parts.length - 1 ? given.slice(i).join("/") : (given[i] ?? "");
   });
   return params;
 }

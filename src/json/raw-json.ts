@@ -2,6 +2,7 @@ import {
   JSON_DEPTH_MAX,
   JSON_VALUES_MAX,
   JSON_WIDTH_MAX,
+  JsonError,
   type JsonLimits,
   JsonScanner,
   type Landmarks,
@@ -150,6 +151,15 @@ export class RawJson {
     this.#nonFinite = scanner.nonFinite;
     this.#children = children;
     return children;
+  }
+}
+
+export function parseOrUndefined(text: string): RawJson | undefined {
+  try {
+    return RawJson.parse(text);
+  } catch (error) {
+    if (error instanceof JsonError) return undefined;
+    throw error;
   }
 }
 

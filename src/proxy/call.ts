@@ -1,224 +1,289 @@
-import type { IncomingMessage, ServerResponse } from "node:http";
+import type { IncomingMessage } from "node:http";
 import type { Logger } from "pino";
-import type { Dispatcher } from "undici";
-import { readBytes } from "../http/body.js";
-import type { RawJson } from "../json/raw-json.js";
-import type { Model } from "../rollout/model.js";
+import { type CallEnding, isModelFault, type ModelFault } from "../rollout/calls.js";
+import {
+  type CallRules,
+  isBudgetSpent,
+  type Model,
+  type ModelAccess,
+  pinnedEndpoint,
+} from "../rollout/model.js";
 import { StoreError } from "../store/database.js";
 import type { Store } from "../store/store.js";
-import type { Dialect } from "./dialects/dialect.js";
-import { type Gate, PausedError } from "./gate.js";
-import { errorResponse, hasError, parseOrUndefined, recordOf } from "./record.js";
-import { relay } from "./relay.js";
-import { Reply } from "./reply.js";
-import type { PreparedRequest } from "./request.js";
+import type { Delivery } from "./delivery.js";
+import { Exchange, type TryResult } from "./exchange.js";
+import { type Gate, PausedError, type Waiter } from "./gate.js";
+import type { Outbound } from "./outbound.js";
+import { type Ended, errorResponse, factsOf, recordOf } from "./record.js";
+import type { Reply } from "./reply.js";
+import { type PreparedRequest, withoutUsage } from "./request.js";
+import type { RolloutCalls } from "./rollout-calls.js";
 import type { ProxySettings } from "./settings.js";
 import {
   BACKOFF_DEFAULT,
   backoffMs,
-  isRetryable,
+  keyHeaders,
   pickHeaders,
-  retryAfterMs,
+  SILENCE_MS_MAX,
   TRIES_MAX,
   type UpstreamResponse,
   upstreamTarget,
 } from "./upstream.js";
 
 const KEEP_ALIVE_MS_DEFAULT = 30_000;
-/** By the convention of nginx: the caller went away before the answer. */
-const CANCELLED = 499;
-const REQUEST_HEADERS = ["anthropic-version", "anthropic-beta", "openai-beta"];
-const RESPONSE_HEADERS = ["content-type", "content-encoding", "retry-after", "x-request-id", "request-id"];
-
-export interface AgentRequest {
-  rolloutId: string;
-  attemptId: string;
-  dialect: Dialect;
-  prepared: PreparedRequest;
-  incoming: IncomingMessage;
-  outgoing: ServerResponse;
-}
+const REQUEST_HEADERS = [
+  "anthropic-version",
+  "anthropic-beta",
+  "anthropic-workspace-id",
+  "openai-beta",
+  "openai-organization",
+  "openai-project",
+];
+const CHAT_HINT = "If the server speaks only chat completions, pass --model-api chat";
 
 export interface CallContext {
   store: Store;
   settings: ProxySettings;
   gate: Gate;
-  dispatcher: Dispatcher;
+  outbound: Outbound;
   log: Logger;
-  isBudgetSpent(): boolean;
+  /** The gateway is stopping, so it is not the agent that cuts its calls off. */
+  isClosing: boolean;
 }
 
-/** How a call ended: what goes on record, and what the agent is then told. */
-interface Ending {
-  status: number;
-  response: RawJson;
-  tell(): void;
-  /** Part of the answer has gone to the agent, so it cannot be tried again. */
-  isFinal?: boolean;
+export interface CallOrder {
+  run: number;
+  attemptId: string;
+  rollout: RolloutCalls;
+  rules: CallRules;
+  model: ModelAccess;
+  isJudge: boolean;
+  prepared: PreparedRequest;
+  /** Below the server's base URL. */
+  path: string;
+  /** Its headers and its query are passed on, unless it is translated. */
+  passedOn?: Pick<IncomingMessage, "headers" | "url">;
+  reply: Reply;
+  delivery: Delivery;
+  signal: AbortSignal;
 }
 
 /** One model call, from the agent's request to its record. */
 export class Call {
-  readonly #reply: Reply;
-  readonly #prepared: PreparedRequest;
+  readonly #waiter: Waiter;
   readonly #startedAt = performance.now();
+  #prepared: PreparedRequest;
+  #server: Model;
+  #policyVersion = 0;
   #retries = 0;
-  /** An agent that gives up while the proxy holds its call back was failed by the model, not by itself. */
-  #statusIfCancelled = 429;
+  #silentMs = 0;
+  #wasUnanswered = true;
+  /** What the agent has met if it gives up while the call is held back. */
+  #heldBy: Pick<TryResult, "ending" | "status" | "message"> = {
+    ending: "model_held",
+    status: 429,
+    message: "It was waiting for its turn at the model",
+  };
+  #pinger: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly context: CallContext,
-    private readonly request: AgentRequest,
-    private readonly server: Model,
-    private readonly signal: AbortSignal,
+    private readonly order: CallOrder,
   ) {
-    this.#reply = new Reply(request.outgoing);
-    this.#prepared = request.prepared;
+    const { model, signal, prepared } = order;
+    this.#prepared = prepared;
+    this.#waiter = { signal, isPausable: model.url === undefined };
+    this.#server = { model: model.name, endpoint: model.url ?? "", version: 0 };
   }
 
   async run(): Promise<void> {
-    const keepAliveMs = this.context.settings.keepAliveMs ?? KEEP_ALIVE_MS_DEFAULT;
-    const pinger = this.#prepared.isRestreamed
-      ? setInterval(() => this.#reply.keepAlive(), keepAliveMs)
-      : undefined;
+    const { rollout, signal, reply } = this.order;
+    if (this.#prepared.isRestreamed) this.#keepAlive();
     try {
-      // The record is made inside the gate, so that a drained proxy has recorded everything.
-      await this.context.gate.pass(this.signal, async () => this.#conclude(await this.#exchange()));
+      await rollout
+        .holding(() => this.#passGate())
+        .catch((error) => {
+          if (error instanceof PausedError) return this.#turnAway(error);
+          if (error !== signal.reason) throw error;
+          return this.#conclude({
+            ...this.#heldBy,
+            response: errorResponse("The agent went away"),
+            tell: () => reply.breakOff(),
+          });
+        });
     } catch (error) {
-      if (error instanceof PausedError) this.#turnAway(error);
-      else if (error === this.signal.reason) await this.#conclude(this.#cancelled());
-      else this.#giveUp(error);
+      await this.#giveUp(error);
     } finally {
-      clearInterval(pinger);
+      clearInterval(this.#pinger);
     }
   }
 
-  async #exchange(): Promise<Ending> {
-    const { gate, settings, log } = this.context;
-    for (let delayMs = 0; ; this.#retries++) {
-      await gate.clearance(this.server.endpoint, delayMs, this.signal);
-      if (this.context.isBudgetSpent()) return this.#refusal(402, "The run's token budget is spent");
-      this.#statusIfCancelled = CANCELLED;
-      const ending = await this.#try();
-      if (ending.isFinal || !isRetryable(ending.status) || this.#retries + 1 === TRIES_MAX) return ending;
-      this.#statusIfCancelled = ending.status;
-      delayMs = backoffMs(settings.backoff ?? BACKOFF_DEFAULT, this.#retries);
-      log.warn({ rollout_id: this.request.rolloutId, status: ending.status }, "Trying a model call again");
+  async #passGate(): Promise<void> {
+    const { gate, settings } = this.context;
+    const { run, rules, isJudge, reply, signal } = this.order;
+    const lane =
+      isJudge || rules.concurrency === undefined
+        ? undefined
+        : { name: String(run), width: rules.concurrency };
+    // Agent Lightning says that it has no server even while it is paused.
+    if (!settings.holdsCalls && !this.#chooseServer()) return this.#lackServers();
+    for (;;) {
+      try {
+        // The record is made inside the gate, so that a drained proxy has recorded everything.
+        return await gate.pass(this.#waiter, lane, () => this.#tryUntilFinal());
+      } catch (error) {
+        // Once a stream has begun, no client would try again after a refusal.
+        if (!(error instanceof PausedError && (settings.holdsCalls || reply.hasBegun))) throw error;
+      }
+      this.#heldBy = { ending: "model_paused", status: 429, message: "The proxy was paused" };
+      if (this.#prepared.isStream) this.#keepAlive();
+      await gate.resumed(signal, settings.silenceMsMax ?? SILENCE_MS_MAX);
     }
   }
 
-  async #try(): Promise<Ending> {
-    try {
-      const response = await this.#send();
-      const isStream = String(response.headers["content-type"]).startsWith("text/event-stream");
-      if (isStream && response.statusCode < 300) return { ...(await this.#relay(response)), isFinal: true };
-      return await this.#readWhole(response);
-    } catch (error) {
-      if (this.signal.aborted) return this.#cancelled();
-      const { code = "", message } = error as NodeJS.ErrnoException;
-      if (/TIME_?D?OUT/.test(code)) return this.#refusal(504, "Upstream model server timed out");
-      return this.#refusal(502, `Upstream model server request failed: ${message || code}`);
+  async #tryUntilFinal(): Promise<void> {
+    const { gate, settings, store, log } = this.context;
+    const { rules, run, isJudge, rollout } = this.order;
+    for (let delayMs = 0; ; ) {
+      if (!this.#chooseServer()) return this.#lackServers();
+      const server = `${this.#server.model} ${this.#server.endpoint}`;
+      await gate.clearance(this.#waiter, server, delayMs);
+      if (!isJudge && rules.tokenBudget !== undefined && isBudgetSpent(store.events.modelTally(run), rules)) {
+        return this.refuse("token_budget", 402, "The run's token budget is spent");
+      }
+      const result = await rollout.atServer(async () => {
+        const result = await this.#try();
+        const isFinal = result.retryAfterMs === undefined || this.#retries + 1 >= TRIES_MAX;
+        gate.holdBack(server, result.retryAfterMs ?? 0);
+        if (isFinal) await this.#conclude(result);
+        return isFinal ? undefined : result;
+      });
+      if (!result) return;
+      const { ending, status, message } = result;
+      this.#heldBy = { ending, status, message };
+      delayMs = backoffMs(settings.backoff ?? BACKOFF_DEFAULT, this.#retries++);
+      log.warn({ rollout_id: rollout.id, status }, "Trying a model call again");
     }
+  }
+
+  async #try(): Promise<TryResult> {
+    const { reply, delivery, signal, model } = this.order;
+    const prepared = this.#prepared;
+    if (model.url === undefined) this.#policyVersion = this.context.store.models.policyVersion(this.#server);
+    const exchange = new Exchange({ prepared, reply, delivery, signal, key: model.key });
+    const result = await exchange.run(() => this.#send());
+    this.#wasUnanswered =
+      !exchange.hasRelayed && (result.ending === "abandoned" || isModelFault(result.ending));
+    this.#silentMs = (this.#wasUnanswered ? this.#silentMs : 0) + performance.now() - exchange.heardAt;
+    if (
+      !(
+        prepared.addsUsage &&
+        [400, 422].includes(result.status) &&
+        result.response.text.includes("stream_options")
+      )
+    )
+      return result;
+    this.#prepared = withoutUsage(prepared);
+    return exchange.hasRelayed ? result : this.#try();
   }
 
   #send(): Promise<UpstreamResponse> {
-    const { dialect, incoming } = this.request;
-    const { modelKey } = this.context.settings;
-    const { origin, path } = upstreamTarget(this.server.endpoint, dialect.path, incoming.url);
-    return this.context.dispatcher.request({
+    const { passedOn, model, signal } = this.order;
+    const { dialect, body } = this.#prepared;
+    const { origin, path } = upstreamTarget(this.#server.endpoint, this.order.path, passedOn?.url);
+    return this.context.outbound.to(origin).request({
       origin,
       path,
-      method: "POST",
+      method: dialect.method ?? "POST",
       headers: {
         "content-type": "application/json",
-        ...pickHeaders(incoming.headers, REQUEST_HEADERS),
-        ...(modelKey && { authorization: `Bearer ${modelKey}` }),
-        ...(modelKey && dialect.vendor === "anthropic" && { "x-api-key": modelKey }),
+        ...pickHeaders(passedOn?.headers ?? {}, REQUEST_HEADERS),
+        ...keyHeaders(dialect.vendor, model.key),
       },
-      body: this.#prepared.body,
-      signal: this.signal,
+      body: dialect.path.includes(":name") ? undefined : body,
+      signal,
     });
   }
 
-  async #readWhole({ statusCode: status, headers, body }: UpstreamResponse): Promise<Ending> {
-    const { modelKey } = this.context.settings;
-    let bytes = await readBytes(body).finally(() => body.destroy());
-    if (status >= 400) {
-      this.context.gate.holdBack(this.server.endpoint, isRetryable(status) ? retryAfterMs(headers) : 0);
-      // A server that refuses a key may quote it.
-      if (modelKey && bytes.includes(modelKey))
-        bytes = Buffer.from(String(bytes).replaceAll(modelKey, "[key]"));
+  /** Again for each try, since a trainer may have registered others, or new versions, meanwhile. */
+  #chooseServer(): boolean {
+    const { model, rollout } = this.order;
+    if (model.url !== undefined) return true;
+    const server = pinnedEndpoint(rollout.id, this.context.store.models.serving(model.name));
+    this.#server = server ?? this.#server;
+    return server !== undefined;
+  }
+
+  #keepAlive(): void {
+    const { keepAliveMs = KEEP_ALIVE_MS_DEFAULT } = this.context.settings;
+    this.#pinger ??= setInterval(() => this.order.reply.keepAlive(), keepAliveMs);
+  }
+
+  /** Records a call that Reins itself would not send. */
+  refuse(ending: CallEnding, status: number, message: string): Promise<void> {
+    const tell = (): void => this.order.reply.fail({ status, message }, { "x-should-retry": "false" });
+    return this.#conclude({ ending, status, message, response: errorResponse(message), tell });
+  }
+
+  async #conclude(result: TryResult): Promise<void> {
+    const { rollout, attemptId, isJudge } = this.order;
+    const prepared = this.#prepared;
+    if (prepared.dialect.purpose !== "lookup") {
+      const ended = { ...result, ...this.#ended(this.#explained(result)) };
+      const latencyMs = performance.now() - this.#startedAt;
+      const data = recordOf(prepared.body, ended, this.#server, this.#retries, latencyMs);
+      const facts = factsOf(prepared, isJudge, ended);
+      await rollout.record({ attemptId, data, facts, latencyMs, policyVersion: this.#policyVersion });
     }
-    const text = bytes.toString();
-    const parsed = parseOrUndefined(text);
-    const chunks =
-      this.#prepared.isRestreamed && status < 300 && parsed?.get("choices")
-        ? this.request.dialect.asChunks?.(parsed, this.#prepared.wantsUsage)
-        : undefined;
-    const tell = (): void =>
-      chunks
-        ? this.#reply.chunks(chunks)
-        : this.#reply.whole(status, pickHeaders(headers, RESPONSE_HEADERS), bytes);
-    return { status, response: parsed ?? errorResponse(text), tell };
+    result.tell();
   }
 
-  /** What arrived stays on record even if the stream breaks. */
-  async #relay({ statusCode, body }: UpstreamResponse): Promise<Ending> {
-    const assembler = this.request.dialect.assembler();
-    const isWithheld = (event: RawJson): boolean =>
-      this.#prepared.addsUsage && event.get("usage")?.kind === "object" && !event.get("choices", 0);
-    try {
-      const last = await relay(body, assembler, this.#reply, isWithheld);
-      const response = assembler.result();
-      const tell = (): void => {
-        if (last) this.#reply.event(last);
-        this.#reply.end();
-      };
-      return { status: hasError(response) ? 502 : statusCode, response, tell };
-    } catch (error) {
-      const message = this.signal.aborted ? "The agent went away" : `Upstream model server failed: ${error}`;
-      const response = assembler.result().with({ error: { message } });
-      return { status: this.signal.aborted ? CANCELLED : 502, response, tell: () => this.#reply.breakOff() };
-    }
+  #explained(result: TryResult): Pick<TryResult, "ending" | "status" | "message"> {
+    const { ending, status, message } = result;
+    if (ending === "abandoned" && this.context.isClosing)
+      return { ending: "model_cut_short", status, message: "The gateway stopped" };
+    const mayLackApi =
+      [404, 405].includes(status) &&
+      !this.#prepared.dialect.asChunks &&
+      this.#prepared.dialect.purpose === "generation";
+    return mayLackApi ? { ending, status, message: `${message}. ${CHAT_HINT}` } : result;
   }
 
-  async #conclude({ status, response, tell }: Ending): Promise<void> {
-    const { store, settings } = this.context;
-    const { rolloutId, attemptId, dialect } = this.request;
-    if (dialect.isRecorded) {
-      const { data, figures } = recordOf({
-        dialect,
-        server: this.server,
-        request: this.#prepared.body,
-        response,
-        status,
-        retries: this.#retries,
-        latencyMs: performance.now() - this.#startedAt,
-        wantsTokenIds: settings.training !== undefined,
-      });
-      await store.write(() => store.events.appendCall(rolloutId, attemptId, data, figures));
-    }
-    tell();
+  #ended({ ending, status, message }: Pick<TryResult, "ending" | "status" | "message">): Ended {
+    const silent_ms = ending === "abandoned" || isModelFault(ending) ? Math.round(this.#silentMs) : 0;
+    const wasUnanswered = this.#wasUnanswered && (ending === "abandoned" || isModelFault(ending));
+    return { last: { ending, http_status: status, message, silent_ms }, wasUnanswered };
   }
 
-  #refusal(status: number, detail: string): Ending {
-    const tell = (): void => this.#reply.json(status, { detail, error: { message: detail } });
-    return { status, response: errorResponse(detail), tell };
+  /** For a call that leaves no event, as in Agent Lightning, but still tells why the agent got no answer. */
+  async #note(ending: ModelFault, status: number, message: string): Promise<void> {
+    if (this.#prepared.dialect.purpose === "lookup") return;
+    const { rollout, isJudge } = this.order;
+    await rollout.note(factsOf(this.#prepared, isJudge, this.#ended({ ending, status, message })));
   }
 
-  #cancelled(): Ending {
-    const response = errorResponse("The agent went away");
-    return { status: this.#statusIfCancelled, response, tell: () => this.#reply.breakOff() };
+  async #lackServers(): Promise<void> {
+    const { reply, model } = this.order;
+    const detail = `No servers available for model '${model.name}'`;
+    await this.#note("model_unreachable", 503, detail);
+    if (reply.hasBegun) reply.fail({ status: 503, message: detail });
+    else reply.json(503, JSON.stringify({ detail }));
+  }
+
+  async #turnAway({ message, pause }: PausedError): Promise<void> {
+    const { reply } = this.order;
+    await this.#note("model_paused", 429, "The proxy was paused");
+    const headers = { "retry-after": String(pause.retry_after_seconds), "x-agl-paused": "true" };
+    if (reply.hasBegun) reply.fail({ status: 429, message });
+    else reply.json(429, JSON.stringify({ error: message, reason: pause.reason }), headers);
   }
 
   /** As on a full disk. An answer that is not on record is not given, and a stream may have begun. */
-  #giveUp(err: unknown): void {
-    this.context.log.error({ err, rollout_id: this.request.rolloutId }, "A model call could not be recorded");
-    this.#refusal(err instanceof StoreError ? 503 : 500, "The call could not be recorded").tell();
-  }
-
-  #turnAway({ message, pause }: PausedError): void {
-    const headers = { "retry-after": String(pause.retry_after_seconds), "x-agl-paused": "true" };
-    this.#reply.json(429, { error: message, reason: pause.reason }, headers);
+  async #giveUp(err: unknown): Promise<void> {
+    const { rollout, reply } = this.order;
+    const [status, message] = [err instanceof StoreError ? 503 : 500, "The call could not be recorded"];
+    this.context.log.error({ err, rollout_id: rollout.id }, "A model call could not be recorded");
+    await this.#note("call_not_recorded", status, message);
+    reply.fail({ status, message });
   }
 }

@@ -1,96 +1,202 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Logger } from "pino";
+import { readJson } from "../http/body.js";
 import { disconnection } from "../http/disconnection.js";
 import { HttpError } from "../http/errors.js";
-import type { RawJson } from "../json/raw-json.js";
-import { type Model, pinnedEndpoint } from "../rollout/model.js";
+import { RawJson } from "../json/raw-json.js";
+import { evidenceOf } from "../rollout/activity.js";
+import type { CallEvidence } from "../rollout/calls.js";
+import type { CallRules, ModelAccess } from "../rollout/model.js";
+import type { RolloutHead } from "../store/rows.js";
 import type { Store } from "../store/store.js";
-import { type AgentRequest, Call, type CallContext } from "./call.js";
+import { textOf } from "../trajectory/answer.js";
+import { Call, type CallContext, type CallOrder } from "./call.js";
+import { nativeDelivery } from "./delivery.js";
 import type { Dialect } from "./dialects/dialect.js";
 import { Gate } from "./gate.js";
-import { type Mode, type PreparedRequest, prepareRequest } from "./request.js";
+import { Outbound } from "./outbound.js";
+import { factsOfUnread } from "./record.js";
+import { Reply } from "./reply.js";
+import { type Mode, prepareRequest } from "./request.js";
+import { RolloutCalls } from "./rollout-calls.js";
 import type { ProxySettings } from "./settings.js";
-import { upstreamDispatcher } from "./upstream.js";
+import { SILENCE_MS_MAX } from "./upstream.js";
 
-interface LiveCall {
-  rolloutId: string;
-  cancellation: AbortController;
-  recorded: Promise<void>;
+/** No server has it, so a call to it fails as the model's fault and says why. */
+const NO_MODEL: ModelAccess = { name: "(none: this run has no --model)" };
+const NO_JUDGE: ModelAccess = { name: "(none: this run has no --judge)" };
+
+export interface AgentRequest {
+  head: RolloutHead;
+  attemptId: string;
+  mode: Mode;
+  dialect: Dialect;
+  /** What its path names: a stored response or, for Gemini, the model. */
+  name?: string;
+  incoming: IncomingMessage;
+  outgoing: ServerResponse;
 }
 
 /** Forwards agents' model calls, and records each as an event of its rollout. */
 export class ModelProxy {
-  readonly gate: Gate;
+  readonly gate = new Gate();
   readonly #context: CallContext;
-  readonly #calls = new Set<LiveCall>();
+  readonly #rollouts = new Map<string, RolloutCalls>();
+  readonly #capListeners = new Set<(rolloutId: string) => void>();
 
   constructor(
     private readonly store: Store,
     private readonly settings: ProxySettings,
     log: Logger,
   ) {
-    this.gate = new Gate(settings.concurrency);
-    // A run that shares the folder with a gateway has a model of its own, which no trainer pauses.
-    if (settings.endpoint === undefined) this.gate.setPause(store.models.pause());
-    const isBudgetSpent = (): boolean => this.isBudgetSpent;
-    this.#context = {
-      store,
-      settings,
-      gate: this.gate,
-      dispatcher: upstreamDispatcher(settings.silenceMsMax),
-      log,
-      isBudgetSpent,
-    };
+    this.gate.setPause(store.models.pause());
+    const outbound = new Outbound(settings.silenceMsMax ?? SILENCE_MS_MAX);
+    this.#context = { store, settings, gate: this.gate, outbound, log, isClosing: false };
   }
 
-  get modelName(): string {
-    return this.settings.modelName;
+  /** The names that a call of this rollout can give. */
+  modelNames(head: RolloutHead, mode: Mode): string[] {
+    const { model, judge } = this.#rulesFor(head);
+    return [...new Set(mode === "judge" ? [judge?.name] : [model.name, judge?.name])].filter(
+      (name) => name !== undefined,
+    );
   }
 
-  get isBudgetSpent(): boolean {
-    const { tokenBudget, run } = this.settings;
-    if (tokenBudget === undefined) return false;
-    const { prompt_tokens, completion_tokens } = this.store.events.modelTally(run);
-    return prompt_tokens + completion_tokens >= tokenBudget;
+  /** The store's, with what only the proxy knows: time held so far, and calls that it could not record. */
+  evidence(rolloutId: string): CallEvidence {
+    const stored = this.store.events.evidence(rolloutId);
+    const live = this.#rollouts.get(rolloutId);
+    return live ? evidenceOf(live.activity(), stored.reward) : stored;
   }
 
-  prepare(asked: RawJson, dialect: Dialect, mode: Mode): PreparedRequest {
-    return prepareRequest(asked, dialect, mode, this.settings);
+  /** Calls back whenever a call is refused for a cap, until the returned function is called. */
+  onCapped(listener: (rolloutId: string) => void): () => void {
+    this.#capListeners.add(listener);
+    return () => void this.#capListeners.delete(listener);
   }
 
   async forward(request: AgentRequest): Promise<void> {
-    const { rolloutId, incoming } = request;
-    const server = this.#serverFor(rolloutId);
-    const cancellation = disconnection(incoming);
-    const recorded = new Call(this.#context, request, server, cancellation.signal).run();
-    const call = { rolloutId, cancellation, recorded };
-    this.#calls.add(call);
+    const { id } = request.head;
+    const rollout = this.#rollouts.get(id) ?? new RolloutCalls(this.store, id);
+    this.#rollouts.set(id, rollout);
+    const cancellation = disconnection(request.incoming);
+    // In a callback, so that nothing holds the request's text while the model thinks.
+    const done = readRequest(request, rollout, cancellation.signal)
+      .then((asked) => this.#orderFor(request, asked, rollout, cancellation.signal))
+      .then((order) => this.#callWithinCaps(order, request.mode));
+    rollout.inFlight.set(done, cancellation);
     try {
-      await recorded;
+      await done;
     } finally {
-      this.#calls.delete(call);
+      rollout.inFlight.delete(done);
+      if (rollout.isIdle) this.#rollouts.delete(id);
     }
   }
 
   /** Cancels what a rollout still has in flight. Resolves once all its calls are on record. */
-  settle(rolloutId: string): Promise<void> {
-    return cancel([...this.#calls].filter((call) => call.rolloutId === rolloutId));
+  async settle(rolloutId: string): Promise<void> {
+    const calls = [...(this.#rollouts.get(rolloutId)?.inFlight ?? [])];
+    for (const [, cancellation] of calls) cancellation.abort();
+    await Promise.allSettled(calls.map(([done]) => done));
   }
 
   async close(): Promise<void> {
-    await cancel([...this.#calls]);
-    await this.#context.dispatcher.destroy();
+    this.#context.isClosing = true;
+    await Promise.all([...this.#rollouts.keys()].map((id) => this.settle(id)));
+    await this.#context.outbound.close();
   }
 
-  #serverFor(rolloutId: string): Model {
-    const { modelName: model, endpoint } = this.settings;
-    if (endpoint !== undefined) return { model, endpoint, version: 0 };
-    const server = pinnedEndpoint(rolloutId, this.store.models.serving(model));
-    if (!server) throw new HttpError(503, `No servers available for model '${model}'`);
-    return server;
+  #rulesFor(head: RolloutHead): CallRules {
+    const { rulesFor, defaultRules } = this.settings;
+    return rulesFor?.(head) ?? defaultRules ?? { model: NO_MODEL };
+  }
+
+  #orderFor(request: AgentRequest, asked: RawJson, rollout: RolloutCalls, signal: AbortSignal): CallOrder {
+    const { head, attemptId, dialect, name = "", incoming, outgoing } = request;
+    const rules = this.#rulesFor(head);
+    const named = dialect.vendor === "gemini" ? name : textOf(asked.get("model"));
+    const isJudge = request.mode === "judge" || (named === rules.judge?.name && named !== rules.model.name);
+    const model = this.#withKey(isJudge ? (rules.judge ?? NO_JUDGE) : rules.model);
+    const prepared = prepareRequest(asked, dialect, isJudge ? "judge" : request.mode, model, rules);
+    const path = dialect.path.replace(/:name|\{model\}/, (part) =>
+      part === ":name" ? name : encodeURI(model.name),
+    );
+    const reply = new Reply(outgoing, dialect);
+    const delivery = nativeDelivery(reply, prepared);
+    return {
+      run: head.run,
+      attemptId,
+      rollout,
+      rules,
+      model,
+      isJudge,
+      prepared,
+      path,
+      passedOn: incoming,
+      reply,
+      delivery,
+      signal,
+    };
+  }
+
+  /** The gateway's own key is for the servers that are registered with it, and for no address that a run gives. */
+  #withKey(model: ModelAccess): ModelAccess {
+    const own = this.settings.defaultRules?.model;
+    return model.url === undefined && own?.url === undefined
+      ? { ...model, key: model.key ?? own?.key }
+      : model;
+  }
+
+  async #callWithinCaps(order: CallOrder, mode: Mode): Promise<void> {
+    const { rollout, isJudge, prepared, reply } = order;
+    const call = new Call(this.#context, order);
+    if (mode === "judge" || prepared.dialect.purpose === "lookup") return call.run();
+    const cap = capReached(order);
+    if (cap) {
+      await rollout.amend((activity) => ({ ...activity, cap: activity.cap ?? cap }));
+      const message = `This rollout has reached its cap, --${cap.replace("_", "-")}`;
+      reply.fail({ status: 402, message }, { "x-should-retry": "false" });
+      for (const listener of this.#capListeners) listener(rollout.id);
+      return;
+    }
+    const counter = isJudge ? "judgeCalls" : "calls";
+    rollout.charged[counter]++;
+    await call.run().finally(() => rollout.charged[counter]--);
   }
 }
 
-async function cancel(calls: readonly LiveCall[]): Promise<void> {
-  for (const { cancellation } of calls) cancellation.abort();
-  await Promise.allSettled(calls.map(({ recorded }) => recorded));
+/** An agent may call the judge as often as its own model, so that no loop is without a bound. */
+function capReached({ rollout, rules, isJudge }: CallOrder): CallEvidence["cap"] {
+  const { callsMax = Infinity, tokensMax = Infinity } = rules;
+  if (callsMax === Infinity && tokensMax === Infinity) return null;
+  const { charged } = rollout.activity();
+  const counter = isJudge ? "judgeCalls" : "calls";
+  if (charged[counter] + rollout.charged[counter] >= callsMax) return "max_calls";
+  return !isJudge && charged.tokens >= tokensMax ? "max_tokens" : null;
+}
+
+async function readRequest(
+  { dialect, incoming, outgoing }: AgentRequest,
+  rollout: RolloutCalls,
+  signal: AbortSignal,
+): Promise<RawJson> {
+  if (dialect.path.includes(":name")) return new RawJson("{}");
+  // A body that is still on its way must not hold up `settle`.
+  const stop = (): void => void incoming.destroy();
+  signal.addEventListener("abort", stop);
+  try {
+    const body = await readJson(
+      incoming,
+      outgoing,
+      (wait) => void rollout.holding(() => wait).catch(() => {}),
+    );
+    if (body.kind === "object") return body;
+  } catch (error) {
+    if (!(error instanceof HttpError)) throw error;
+    if (error.status === 503) await rollout.note(factsOfUnread(error.message, rollout.activity()));
+    if (error.status !== 422) throw error;
+  } finally {
+    signal.removeEventListener("abort", stop);
+  }
+  throw new HttpError(400, "Invalid JSON in request body");
 }

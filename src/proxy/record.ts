@@ -1,73 +1,109 @@
-import { JsonError, RawJson, stringify } from "../json/raw-json.js";
+import { RawJson, stringify } from "../json/raw-json.js";
+import type { Activity, CallFacts } from "../rollout/activity.js";
+import { isModelFault, type LastCall } from "../rollout/calls.js";
 import type { Model } from "../rollout/model.js";
-import type { CallFigures } from "../store/events.js";
-import type { Dialect } from "./dialects/dialect.js";
+import { finishReasonsOf, isPresent, textOf, tokenIdsOf, usageOf } from "../trajectory/answer.js";
+import { isRefused, isTruncated } from "./endings.js";
+import { markOfResponse } from "./marks.js";
+import type { PreparedRequest } from "./request.js";
 
 const ERROR_TEXT_LENGTH_MAX = 64 * 1024;
+const BYTES_A_TOKEN = 4;
+const NO_ANSWER = new RawJson("{}");
 
-export interface FinishedCall {
-  dialect: Dialect;
-  server: Model;
-  request: Buffer;
-  response: RawJson;
-  status: number;
-  retries: number;
-  latencyMs: number;
-  wantsTokenIds: boolean;
+/** How a call ended. Without a response, it never reached the model and leaves no event. */
+export interface Ended {
+  last: LastCall;
+  wasUnanswered: boolean;
+  response?: RawJson;
+  routedExperts?: RawJson;
 }
-
-export function parseOrUndefined(text: string): RawJson | undefined {
-  try {
-    return RawJson.parse(text);
-  } catch (error) {
-    if (error instanceof JsonError) return undefined;
-    throw error;
-  }
-}
-
-export const hasError = (response: RawJson): boolean => (response.get("error")?.kind ?? "null") !== "null";
 
 /** What stands on record for an answer that was not JSON, or for no answer. */
 export const errorResponse = (message: string): RawJson =>
   RawJson.of({ error: { message: message.slice(0, ERROR_TEXT_LENGTH_MAX) } });
 
-/** The data of a `model_request` event, as Agent Lightning's trainer reads it, and what is counted of it. */
-export function recordOf(call: FinishedCall): { data: Buffer; figures: CallFigures } {
-  const { dialect, server, request, response, status, latencyMs } = call;
-  const usage = [response.get("usage")].find((raw) => raw?.kind === "object");
-  const finishReason = [dialect.finishReason(response)].find((raw) => raw?.kind === "string");
-  const isOk = status < 400;
+export const guessTokens = (bytes: number): number => Math.ceil(bytes / BYTES_A_TOKEN);
+
+/** The data of a `model_request` event, as Agent Lightning's trainer reads it. */
+export function recordOf(
+  request: Buffer,
+  { last, response, routedExperts }: Ended,
+  server: Model,
+  retries: number,
+  latencyMs: number,
+): Buffer {
   const before = stringify({ model: server.model, model_version: server.version });
   const after = stringify({
     response,
     server,
     latency_ms: latencyMs,
-    http_status: status,
-    status: isOk ? "ok" : "error",
-    retry_count: call.retries,
-    usage: usage ?? null,
-    finish_reason: finishReason ?? null,
+    http_status: last.http_status,
+    status: last.ending === "whole" ? "ok" : "error",
+    retry_count: retries,
+    routed_experts: routedExperts,
+    usage: [response?.get("usage")].find((raw) => raw?.kind === "object") ?? null,
+    finish_reason: finishReasonsOf(response)[0] || null,
   });
-  const data = Buffer.concat([
+  return Buffer.concat([
     Buffer.from(`${before.slice(0, -1)},"request":`),
     request,
     Buffer.from(`,${after.slice(1)}`),
   ]);
-  const count = (...names: string[]): number =>
-    names.reduce((sum, name) => sum + tokensIn(usage?.get(name)), 0);
-  const figures = {
-    httpStatus: status,
-    latencyMs,
-    // Anthropic counts cached input apart. OpenAI includes it.
-    promptTokens:
-      count("prompt_tokens") ||
-      count("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
-    completionTokens: count("completion_tokens") || count("output_tokens"),
-    lacksTokenIds: isOk && call.wantsTokenIds && response.get("choices", 0, "token_ids")?.kind !== "array",
-  };
-  return { data, figures };
 }
 
-function tokensIn(raw: RawJson | undefined): number {
-  return /^\d{1,9}$/.test(raw?.text ?? "") ? Number(raw?.text) : 0;
+export function factsOf(
+  prepared: PreparedRequest,
+  isJudge: boolean,
+  { last, wasUnanswered, response = NO_ANSWER }: Ended,
+): CallFacts {
+  const isWhole = last.ending === "whole";
+  const usage = usageOf(response);
+  const { prompt_tokens: promptTokens = 0, completion_tokens: completionTokens = 0 } = usage ?? {};
+  const requestTokens = guessTokens(prepared.body.length);
+  // An agent must not get past a cap by hanging up before the usage comes.
+  const isUnreported = isWhole
+    ? !usage
+    : last.ending === "abandoned" || (isModelFault(last.ending) && !wasUnanswered);
+  const guessed = isUnreported ? requestTokens + guessTokens(response.text.length) : 0;
+  const id = response.get("object")?.text === '"response"' ? textOf(response.get("id")) : "";
+  return {
+    isJudge,
+    marks: id ? [...prepared.marks, markOfResponse(id)] : prepared.marks,
+    last,
+    wasUnanswered,
+    promptTokens,
+    completionTokens,
+    unreportedTokens: Math.max(0, guessed - promptTokens - completionTokens),
+    weight:
+      prepared.dialect.purpose === "embedding" ? 0 : Math.max(promptTokens, requestTokens) + completionTokens,
+    lacksTokenIds:
+      isWhole && prepared.wantsTokenIds && !(tokenIdsOf(response).prompt && tokenIdsOf(response).response),
+    isTruncated: isWhole && isTruncated(response),
+    isRefused: isWhole && isRefused(response),
+  };
+}
+
+/** For a request that there was no room to read. Only a main conversation's grow so large. */
+export const factsOfUnread = (message: string, { conversations }: Activity): CallFacts => ({
+  isJudge: false,
+  marks: conversations[0]?.marks ?? [],
+  last: { ending: "model_held", http_status: 503, message, silent_ms: 0 },
+  wasUnanswered: true,
+  promptTokens: 0,
+  completionTokens: 0,
+  unreportedTokens: 0,
+  weight: 0,
+  lacksTokenIds: false,
+  isTruncated: false,
+  isRefused: false,
+});
+
+/** Takes the first choice's routing out of an answer, as Agent Lightning does: it is large, and the trainer's alone. */
+export function splitExperts(response: RawJson): { response: RawJson; routedExperts?: RawJson } {
+  const choices = response.get("choices")?.elements() ?? [];
+  const routedExperts = choices.map((choice) => choice.get("routed_experts")).find(isPresent);
+  if (!routedExperts) return { response };
+  const rest = choices.map((choice) => choice.with({ routed_experts: undefined }));
+  return { response: response.with({ choices: rest }), routedExperts };
 }

@@ -1,13 +1,17 @@
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import { BODY_BYTES_MAX } from "../http/body.js";
-import type { RawJson } from "../json/raw-json.js";
+import { parseOrUndefined, RawJson } from "../json/raw-json.js";
 import type { Assembler } from "./dialects/dialect.js";
-import { parseOrUndefined } from "./record.js";
-import type { Reply } from "./reply.js";
 import type { UpstreamResponse } from "./upstream.js";
 
 /** After its last event a stream gets this long to close, which lets its connection be used again. */
 const CLOSE_WAIT_MS = 5000;
+
+export interface RelayListener {
+  onEvent(message: EventSourceMessage, event: RawJson | undefined): void;
+  /** A sign of life that is no part of the answer. */
+  onPing(): void;
+}
 
 /**
  * Passes events on as they come, and feeds them to the assembler. The last one is returned instead, to be
@@ -16,18 +20,24 @@ const CLOSE_WAIT_MS = 5000;
 export async function relay(
   body: UpstreamResponse["body"],
   assembler: Assembler,
-  reply: Reply,
-  isWithheld: (event: RawJson) => boolean,
-): Promise<EventSourceMessage | undefined> {
-  let last: EventSourceMessage | undefined;
+  { onEvent, onPing }: RelayListener,
+): Promise<EventSourceMessage[]> {
+  const last: EventSourceMessage[] = [];
+  const take = (message: EventSourceMessage): void => {
+    if (last.length > 0) return;
+    const isDone = message.data === "[DONE]";
+    const event = isDone ? undefined : parseOrUndefined(message.data);
+    if (event) assembler.add(event);
+    if (isDone) assembler.done?.();
+    if (isDone || assembler.progress === "ended") last.push(message);
+    else onEvent(message, event);
+  };
   const parser = createParser({
-    onComment: () => reply.keepAlive(),
-    onEvent(message) {
-      if (last) return;
-      const event = parseOrUndefined(message.data);
-      if (event) assembler.add(event);
-      if (message.data === "[DONE]" || assembler.progress === "ended") last = message;
-      else if (!(event && isWithheld(event))) reply.event(message);
+    onComment: onPing,
+    onEvent: (message) => (message.event === "ping" ? onPing() : take(message)),
+    // Older llama.cpp sends a failure in a field of its own, which clients pass over.
+    onError({ field, value = "" }) {
+      if (field === "error") take({ data: RawJson.of({ error: parseOrUndefined(value) ?? value }).text });
     },
   });
   const decoder = new TextDecoder();
@@ -37,13 +47,13 @@ export async function relay(
       bytes += chunk.length;
       if (bytes > BODY_BYTES_MAX) throw new Error(`its answer is longer than ${BODY_BYTES_MAX} bytes`);
       parser.feed(decoder.decode(chunk, { stream: true }));
-      if (last) return last;
+      if (last.length > 0) break;
     }
   } finally {
     body.dump({ limit: 1024, signal: AbortSignal.timeout(CLOSE_WAIT_MS) }).catch(() => {});
   }
   // Some servers leave out the blank line that ends the last event, or the last event itself.
   parser.feed("\n\n");
-  if (last === undefined && assembler.progress === "open") throw new Error("its stream ended early");
+  if (assembler.progress === "open") throw new Error("its stream ended early");
   return last;
 }

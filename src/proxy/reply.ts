@@ -1,45 +1,51 @@
 import type { ServerResponse } from "node:http";
 import type { EventSourceMessage } from "eventsource-parser";
-import type { RawJson } from "../json/raw-json.js";
+import type { Dialect } from "./dialects/dialect.js";
+import { errorBody, errorEvent, type Failure } from "./dialects/errors.js";
 
 /** The agent's side of a call. Writes never wait: a stalled agent must not hold up the model or a drain. */
 export class Reply {
-  constructor(private readonly outgoing: ServerResponse) {}
+  constructor(
+    private readonly outgoing: ServerResponse,
+    private readonly dialect: Dialect,
+  ) {}
 
-  /** Once a stream has begun, the status is spent, and a failure can only be an event in it. */
+  /** A stream has begun, so the status is spent. */
+  get hasBegun(): boolean {
+    return this.outgoing.headersSent;
+  }
+
   whole(status: number, headers: Record<string, string>, body: Buffer | string): void {
-    if (this.outgoing.headersSent) {
-      this.event({
-        event: "error",
-        data: JSON.stringify({ error: { message: String(body), code: status } }),
-      });
-      this.outgoing.end();
-    } else {
-      this.outgoing.writeHead(status, { "content-length": Buffer.byteLength(body), ...headers }).end(body);
-    }
+    this.outgoing.writeHead(status, { "content-length": Buffer.byteLength(body), ...headers }).end(body);
   }
 
-  json(status: number, value: unknown, headers: Record<string, string> = {}): void {
-    this.whole(status, { "content-type": "application/json", ...headers }, JSON.stringify(value));
+  json(status: number, text: string, headers: Record<string, string> = {}): void {
+    this.whole(status, { ...headers, "content-type": "application/json" }, text);
   }
 
-  /** A whole answer in the form of a stream of completion chunks. */
-  chunks(chunks: readonly RawJson[]): void {
-    for (const chunk of chunks) this.event({ data: chunk.finite().oneLine().text });
-    this.event({ data: "[DONE]" });
-    this.end();
+  /** In the shape of the agent's API. `detail` is what Agent Lightning's clients read. */
+  fail(failure: Failure, headers?: Record<string, string>): void {
+    if (this.hasBegun) this.end(errorEvent(this.dialect, failure));
+    else
+      this.json(
+        failure.status,
+        JSON.stringify({ ...errorBody(this.dialect.vendor, failure), detail: failure.message }),
+        headers,
+      );
   }
 
   event({ event, data }: EventSourceMessage): void {
-    this.#write(`${event ? `event: ${event}\n` : ""}data: ${data.replaceAll("\n", "\ndata: ")}\n\n`);
+    this.#write(textOf({ event, data }));
   }
 
   /** Keeps the agent's client, and anything between, from giving up on a silent stream. */
   keepAlive(): void {
-    this.#write(":\n\n");
+    // Older clients of Gemini's take a comment for a broken event.
+    this.#write(this.dialect.vendor === "gemini" ? "\n" : ":\n\n");
   }
 
-  end(): void {
+  end(...last: EventSourceMessage[]): void {
+    this.#write(last.map(textOf).join(""));
     this.outgoing.end();
   }
 
@@ -49,9 +55,12 @@ export class Reply {
   }
 
   #write(text: string): void {
-    if (!this.outgoing.headersSent) {
+    if (!this.hasBegun) {
       this.outgoing.writeHead(200, { "content-type": "text/event-stream", "cache-control": "no-cache" });
     }
     this.outgoing.write(text);
   }
 }
+
+const textOf = ({ event, data }: EventSourceMessage): string =>
+  `${event ? `event: ${event}\n` : ""}data: ${data.replaceAll("\n", "\ndata: ")}\n\n`;

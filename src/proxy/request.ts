@@ -1,62 +1,130 @@
-import type { RawJson } from "../json/raw-json.js";
-import type { Dialect } from "./dialects/dialect.js";
+import { RawJson } from "../json/raw-json.js";
+import type { CallRules, ModelAccess } from "../rollout/model.js";
+import type { Dialect, SamplingFields } from "./dialects/dialect.js";
+import type { Asked } from "./endings.js";
+import { marksOf } from "./marks.js";
 
-export type Mode = "train" | "val";
+export type Mode = "train" | "val" | "judge";
 
-/** Asks the model server for token ids. A temperature that is absent stays the agent's. */
-export interface Training {
-  temperature?: Record<Mode, number>;
-  includeLogProbs: boolean;
-}
+/** Each makes the model sample from something other than its own distribution, which a trainer assumes. */
+const OFF_POLICY = [
+  "top_p",
+  "top_k",
+  "min_p",
+  "typical_p",
+  "frequency_penalty",
+  "presence_penalty",
+  "repetition_penalty",
+  "logit_bias",
+  "use_beam_search",
+  "best_of",
+];
+/** Their newer models refuse `max_tokens`, and some other servers ignore its successor. */
+const OPENAI_HOSTS = /^https:\/\/[^/]*\b(openai|azure)\.com\//;
 
-export interface Rewriting {
-  modelName: string;
-  /** Absent, a request passes with only its model set, which is all that a hosted API accepts. */
-  training?: Training;
-  /** A stream reports its tokens only when asked, so a budget makes the proxy ask. */
-  tokenBudget?: number;
-}
-
-export interface PreparedRequest {
+export interface PreparedRequest extends Asked {
+  /** The API that the server is spoken to in. */
+  dialect: Dialect;
   /** JSON. As text, thousands of long prompts that wait for the model would fill the heap. */
   body: Buffer;
-  /** The agent asked for a stream, and the model server is asked for a whole answer. */
+  marks: readonly string[];
+  choices: number;
+  /** The agent asked for a stream. */
+  isStream: boolean;
+  /** And the model server is asked for a whole answer. */
   isRestreamed: boolean;
   /** The agent asked for a stream's closing chunk of usage. */
   wantsUsage: boolean;
   /** That chunk was asked for by the proxy alone. */
   addsUsage: boolean;
+  wantsTokenIds: boolean;
+  /** They are for the record, and not for the agent. */
+  addsExperts: boolean;
 }
 
+/** Sets the model, and what the rules ask for. All else passes as it was written. */
 export function prepareRequest(
   asked: RawJson,
   dialect: Dialect,
   mode: Mode,
-  { modelName: model, training, tokenBudget }: Rewriting,
+  model: ModelAccess,
+  rules: CallRules,
 ): PreparedRequest {
-  const isStream = asked.get("stream")?.text === "true";
+  const isStream = dialect.isStream ?? asked.get("stream")?.text === "true";
   const wantsUsage = asked.get("stream_options", "include_usage")?.text === "true";
-  const withChanges = (changes: Record<string, unknown>, isRestreamed = false): PreparedRequest => ({
+  const isAgents = mode !== "judge" && dialect.purpose === "generation";
+  const training = isAgents ? rules.training : undefined;
+  const changes: Record<string, unknown> = {};
+  if (dialect.vendor !== "gemini" && dialect.purpose !== "embedding") changes.model = model.name;
+  if (training && dialect.asChunks) Object.assign(changes, forTraining(training, mode, isStream));
+  // A stream reports its tokens only when asked.
+  const addsUsage = isStream && !wantsUsage && !training && dialect.asChunks !== undefined;
+  if (addsUsage)
+    changes.stream_options = (asked.get("stream_options") ?? RawJson.of({})).with({ include_usage: true });
+  const { sampling: fields } = dialect;
+  const sampling =
+    isAgents && fields && rules.sampling ? forSampling(asked, fields, rules.sampling, model) : {};
+  const imposed = Object.entries({ ...changes, ...sampling }).flatMap(([name, value]) =>
+    value === undefined || ["model", "stream"].includes(name) ? [] : name,
+  );
+  if (!fields?.within) Object.assign(changes, sampling);
+  else if (imposed.length > 0)
+    changes[fields.within] = (asked.get(fields.within) ?? RawJson.of({})).with(sampling);
+  return {
+    dialect,
     body: Buffer.from(asked.with(changes).text),
-    isRestreamed,
+    imposed,
+    answerFields: dialect.answerFields,
+    marks: dialect.purpose === "generation" ? marksOf(asked) : [dialect.purpose],
+    choices: Number(asked.get("n")?.text) || 1,
+    isStream,
+    isRestreamed: isStream && changes.stream === false,
     wantsUsage,
-    addsUsage: changes.stream_options !== undefined,
-  });
-  if (!dialect.asChunks) return withChanges({ model });
-  if (training) {
-    const changes = {
-      model,
-      ...(training.temperature && { temperature: training.temperature[mode] }),
-      return_token_ids: true,
-      ...(training.includeLogProbs && mode === "train" && { logprobs: true }),
-      // Streams lose ids: vLLM's drop some in tool calls, and SGLang's chat streams carry none.
-      ...(isStream && { stream: false, stream_options: undefined }),
-    };
-    return withChanges(changes, isStream);
-  }
-  if (!isStream || wantsUsage || tokenBudget === undefined) return withChanges({ model });
-  const stream_options = asked.get("stream_options")?.with({ include_usage: true }) ?? {
-    include_usage: true,
+    addsUsage,
+    wantsTokenIds: training !== undefined,
+    addsExperts: changes.return_routed_experts === true,
   };
-  return withChanges({ model, stream_options });
+}
+
+/** For a server that knows no `stream_options`. Its tokens then go unreported. */
+export function withoutUsage(prepared: PreparedRequest): PreparedRequest {
+  const body = Buffer.from(new RawJson(prepared.body.toString()).with({ stream_options: undefined }).text);
+  return { ...prepared, body, addsUsage: false };
+}
+
+function forTraining(training: NonNullable<CallRules["training"]>, mode: Mode, isStream: boolean): object {
+  const isTrain = mode === "train";
+  return {
+    ...(isTrain && Object.fromEntries(OFF_POLICY.map((name) => [name, undefined]))),
+    ...(training.temperature && { temperature: training.temperature[isTrain ? "train" : "val"] }),
+    return_token_ids: true,
+    ...(isTrain && training.includeLogProbs && { logprobs: true }),
+    ...(isTrain && training.includeRoutedExperts && { return_routed_experts: true }),
+    // Streams lose ids: vLLM's drop some in tool calls, and SGLang's chat streams carry none.
+    ...(isStream && { stream: false, stream_options: undefined }),
+  };
+}
+
+function forSampling(
+  asked: RawJson,
+  fields: SamplingFields,
+  sampling: NonNullable<CallRules["sampling"]>,
+  { url = "" }: ModelAccess,
+): Record<string, number> {
+  const changes: Record<string, number> = {};
+  for (const setting of ["temperature", "topP", "seed"] as const) {
+    const [name, value] = [fields[setting], sampling[setting]];
+    if (name !== undefined && value !== undefined) changes[name] = value;
+  }
+  const { maxOutputTokens: most } = sampling;
+  if (most === undefined) return changes;
+  const settings = fields.within ? asked.get(fields.within) : asked;
+  const given = fields.maxOutputTokens.filter((name) => settings?.get(name)?.kind === "number");
+  const usual = fields.maxOutputTokens.slice(OPENAI_HOSTS.test(url) ? -1 : 0).slice(0, 1);
+  for (const name of given.length > 0 ? given : usual) {
+    // Below 1 means no limit to llama.cpp.
+    const limit = Number(settings?.get(name)?.text);
+    if (!(limit >= 1 && limit <= most)) changes[name] = most;
+  }
+  return changes;
 }

@@ -1,18 +1,17 @@
-import type { Rewriting } from "./request.js";
+import type { CallRules } from "../rollout/model.js";
+import type { RolloutHead } from "../store/rows.js";
 import type { Backoff } from "./upstream.js";
 
-export interface ProxySettings extends Rewriting {
-  /** The one model server of a run. Without it, calls go to those that a trainer registers. */
-  endpoint?: string;
-  /** Sent to the model server, and to no one else. */
-  modelKey?: string;
-  /** Calls at the model server at once. Default: no limit. */
-  concurrency?: number;
-  /** The run whose tokens count against `tokenBudget`. Once it is spent, calls get 402. */
-  run?: number;
+export interface ProxySettings {
+  /** For a rollout that has no rules of its own, as Agent Lightning's have none. */
+  defaultRules?: CallRules;
+  /** Asked at every call. */
+  rulesFor?(head: RolloutHead): CallRules | undefined;
+  /** A pause holds calls until the resume, and does not turn them away. */
+  holdsCalls?: boolean;
   backoff?: Backoff;
   /** The gap between signs of life on a stream that waits for a whole answer. */
   keepAliveMs?: number;
-  /** How long a model server may send nothing. */
+  /** How long a model server may send nothing, and how long a pause may hold a call. */
   silenceMsMax?: number;
 }

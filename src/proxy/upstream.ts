@@ -1,8 +1,9 @@
 import type { IncomingHttpHeaders } from "node:http";
-import { type Dispatcher, EnvHttpProxyAgent } from "undici";
+import type { Dispatcher } from "undici";
+import type { Vendor } from "./dialects/dialect.js";
 
 /** Far above any generation. It only keeps a dead server from holding a call for ever. */
-const SILENCE_MS_MAX = 3_600_000;
+export const SILENCE_MS_MAX = 3_600_000;
 const RETRY_AFTER_MS_MAX = 600_000;
 
 export const TRIES_MAX = 6;
@@ -16,14 +17,6 @@ export const BACKOFF_DEFAULT: Backoff = { firstMs: 500, longestMs: 8000 };
 
 export type UpstreamResponse = Dispatcher.ResponseData;
 
-/** Has no limit on connections: a cap here would be a hidden cap on calls in flight. */
-export function upstreamDispatcher(silenceMsMax = SILENCE_MS_MAX): Dispatcher {
-  const { no_proxy, NO_PROXY } = process.env;
-  const listed = no_proxy ?? NO_PROXY ?? "";
-  const noProxy = listed === "*" ? listed : `${listed},localhost,127.0.0.1,[::1]`;
-  return new EnvHttpProxyAgent({ noProxy, headersTimeout: silenceMsMax, bodyTimeout: silenceMsMax });
-}
-
 /** Joins the endpoint's path and query with those of the agent's request. */
 export function upstreamTarget(
   endpoint: string,
@@ -31,8 +24,20 @@ export function upstreamTarget(
   requestUrl = "",
 ): { origin: string; path: string } {
   const { origin, pathname, search } = new URL(endpoint);
-  const query = [search.slice(1), requestUrl.split("?")[1]].filter(Boolean).join("&");
+  const own = new URLSearchParams(search);
+  // What the endpoint says stands, and Gemini's clients may put the rollout's key here.
+  const asked = (requestUrl.split("?")[1] ?? "")
+    .split("&")
+    .filter((pair) => !/^key=/.test(pair) && !own.has(pair.split("=")[0] ?? ""));
+  const query = [search.slice(1), ...asked].filter(Boolean).join("&");
   return { origin, path: `${pathname.replace(/\/$/, "")}/${path}${query && `?${query}`}` };
+}
+
+/** Azure reads `api-key`. Google takes a bearer for an OAuth token. */
+export function keyHeaders(vendor: Vendor, key: string | undefined): Record<string, string> {
+  if (!key) return {};
+  if (vendor === "gemini") return { "x-goog-api-key": key };
+  return { authorization: `Bearer ${key}`, [vendor === "anthropic" ? "x-api-key" : "api-key"]: key };
 }
 
 export const isRetryable = (status: number): boolean => [408, 409, 429].includes(status) || status >= 500;

@@ -45,7 +45,7 @@ function* tripletLines(
   { rollout_id, index, sample, reward, fault }: ResultRow,
 ): Generator<string> {
   if (fault === "infrastructure") return;
-  for (const { data } of asTriplets(store.events.of(rollout_id, MODEL_REQUEST))) {
+  for (const { data } of asTriplets(() => store.events.of(rollout_id, MODEL_REQUEST))) {
     if (!data.get("prompt_token_ids", 0) || !data.get("response_token_ids", 0)) continue;
     const line = {
       ...{ rollout_id, index, sample, reward: reward ?? (fault === "agent" ? 0 : null) },
@@ -61,7 +61,7 @@ function* tripletLines(
 /** A run puts these in its reports. A controller cannot know them. */
 function withUsage(store: Store, row: ResultRow): ResultRow {
   if ("calls" in row) return row;
-  const { calls, prompt_tokens, completion_tokens } = store.events.activity(row.rollout_id);
+  const { calls, prompt_tokens, completion_tokens } = store.events.evidence(row.rollout_id);
   return calls > 0 ? { ...row, calls, prompt_tokens, completion_tokens } : row;
 }
 

@@ -51,7 +51,7 @@ export class Inspector implements Wire.Inspection {
       outcome: report?.outcome ?? null,
       stopped: report?.leftovers ?? [],
       details: report?.details ?? {},
-      activity: store.events.activity(id),
+      activity: store.events.evidence(id),
       logs: logsOf(store, id),
     };
   }

@@ -1,8 +1,10 @@
 import * as z from "zod";
 import { RawJson } from "../json/raw-json.js";
+import type { CallEnding } from "./calls.js";
 import { rawObject } from "./fields.js";
 
 export const MODEL_REQUEST = "model_request";
+export const JUDGE_REQUEST = "judge_request";
 export const REWARD = "reward";
 
 export const newEventSchema = z.object({
@@ -20,6 +22,14 @@ export const eventSchema = z.object({
 
 export type RolloutEvent = z.output<typeof eventSchema>;
 
+/** Who wrote an event. Only what the proxy wrote is known to be what a model said. */
+export type Origin =
+  { by: "proxy"; ending?: CallEnding; policyVersion?: number } | { by: "operator" | "agent" };
+
+export interface StoredEvent extends RolloutEvent {
+  origin: Origin;
+}
+
 /** The number in a reward event, read as Python's `float()` reads it. Null if there is no finite one. */
 export function rewardOf(data: RawJson): number | null {
   const raw = data.get("value");
@@ -27,15 +37,3 @@ export function rewardOf(data: RawJson): number | null {
   const reward = Number(raw?.asText().trim() || Number.NaN);
   return Number.isFinite(reward) ? reward : null;
 }
-
-/** What a rollout has done through the gateway so far. */
-export const activitySchema = z.object({
-  reward: z.number().nullable().describe("The value of its last reward event"),
-  calls: z.int(),
-  prompt_tokens: z.int(),
-  completion_tokens: z.int(),
-  last_status: z.int().nullable().describe("The HTTP status of its last model call"),
-  calls_without_token_ids: z.int().describe("Successful calls whose token ids were asked for and not given"),
-});
-
-export type Activity = z.output<typeof activitySchema>;

@@ -1,8 +1,8 @@
 import * as z from "zod";
 import type { OutcomeJson } from "../tree/outcome.js";
 import { CAUSES } from "../tree/outcome.js";
+import type { CallEvidence } from "./calls.js";
 import type { CancelResult, ControllerStatus } from "./claim.js";
-import type { Activity } from "./event.js";
 import { lenient, lenientBoolean } from "./fields.js";
 import type { Fault } from "./report.js";
 import { STATES, type State } from "./states.js";
@@ -151,7 +151,7 @@ export interface RolloutDetail extends RolloutSummary {
   outcome: OutcomeJson | null;
   stopped: { pid: number; name: string }[];
   details: Record<string, unknown>;
-  activity: Activity;
+  activity: CallEvidence;
   logs: LogName[];
 }
 

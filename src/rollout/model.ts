@@ -46,7 +46,11 @@ export interface CallRules {
   /** `chat`: the server speaks only chat completions, so other APIs are translated. Default `native`. */
   api?: "native" | "chat";
   /** Asks for token ids, and in mode `train` for log probabilities. */
-  training?: { includeLogProbs: boolean; temperature?: Record<"train" | "val", number> };
+  training?: {
+    includeLogProbs: boolean;
+    includeRoutedExperts?: boolean;
+    temperature?: Record<"train" | "val", number>;
+  };
   /** Set in each request. `maxOutputTokens` only lowers what a request asks for. */
   sampling?: { temperature?: number; topP?: number; seed?: number; maxOutputTokens?: number };
   /** Of the run's calls, at the server at once. */
@@ -57,3 +61,14 @@ export interface CallRules {
   callsMax?: number;
   tokensMax?: number;
 }
+
+/** What a run has used. The tokens that a server did not report are a guess. */
+export interface TokensUsed {
+  prompt_tokens: number;
+  completion_tokens: number;
+  unreported_tokens: number;
+}
+
+export const isBudgetSpent = (used: TokensUsed, { tokenBudget }: Pick<CallRules, "tokenBudget">): boolean =>
+  tokenBudget !== undefined &&
+  used.prompt_tokens + used.completion_tokens + used.unreported_tokens >= tokenBudget;

@@ -1,5 +1,8 @@
-import { rolloutUrls } from "../client/urls.js";
+import { type RolloutUrls, rolloutUrls } from "../client/urls.js";
 import type { Rollout } from "../rollout/rollout.js";
+
+/** The official SDKs refuse to start with an empty key, though a gateway may need none. */
+const NO_KEY = "none";
 
 /** How one rollout's agent reaches the gateway. */
 export interface GatewayAccess {
@@ -21,9 +24,24 @@ export function modelVariables(
   { rollout_id, is_train }: Rollout,
   { url, key }: GatewayAccess,
 ): Record<string, string> {
-  const { openai, anthropic } = rolloutUrls(url, rollout_id, is_train);
-  // The official SDKs refuse to start with an empty key, though a gateway may need none.
-  const apiKey = key || "none";
+  const urls = rolloutUrls(url, rollout_id, is_train);
+  return {
+    ...clientVariables(urls, key),
+    GOOGLE_GEMINI_BASE_URL: urls.gemini,
+    GEMINI_API_KEY: key || NO_KEY,
+  };
+}
+
+/** Points a script's model clients at the run's second model, through the proxy. */
+export function judgeVariables(
+  { rollout_id, is_train }: Rollout,
+  { url, key }: GatewayAccess,
+): Record<string, string> {
+  return clientVariables(rolloutUrls(url, rollout_id, is_train).judge, key);
+}
+
+function clientVariables({ openai, anthropic }: RolloutUrls["judge"], key: string): Record<string, string> {
+  const apiKey = key || NO_KEY;
   return {
     OPENAI_BASE_URL: openai,
     OPENAI_API_BASE: openai,

@@ -73,7 +73,7 @@ export class Claims {
     if (
       head.run === GATEWAY_RUN &&
       report.reward !== null &&
-      report.reward !== this.events.activity(id).reward
+      report.reward !== this.events.evidence(id).reward
     ) {
       const data = RawJson.of({ value: report.reward, source: "controller" });
       this.events.append(id, head.last_attempt_id || ATTEMPT_ID_DEFAULT, REWARD, data);

@@ -1,81 +1,126 @@
 import { RawJson } from "../json/raw-json.js";
-import { type Activity, MODEL_REQUEST, REWARD, type RolloutEvent, rewardOf } from "../rollout/event.js";
+import {
+  type Activity,
+  type CallFacts,
+  conversationOf,
+  evidenceOf,
+  NO_ACTIVITY,
+  withCall,
+} from "../rollout/activity.js";
+import { type CallEvidence, NO_CALLS } from "../rollout/calls.js";
+import {
+  JUDGE_REQUEST,
+  MODEL_REQUEST,
+  type Origin,
+  REWARD,
+  type RolloutEvent,
+  rewardOf,
+  type StoredEvent,
+} from "../rollout/event.js";
+import type { TokensUsed } from "../rollout/model.js";
 import { ATTEMPT_ID_DEFAULT } from "../rollout/rollout.js";
+import { CallRecords, type StoredData } from "./call-records.js";
 import type { Database } from "./database.js";
 import { GATEWAY_RUN, headOf, type RolloutHead, type Seconds } from "./rows.js";
 
-/** What is counted of one model call. */
-export interface CallFigures {
-  httpStatus: number;
+const WRITER_CACHE_BYTES = 64 * 1024 * 1024;
+const READER_CACHE_BYTES = 16 * 1024 * 1024;
+
+export interface RecordedCall {
+  attemptId: string;
+  /** JSON in UTF-8. */
+  data: Buffer;
+  facts: CallFacts;
   latencyMs: number;
-  promptTokens: number;
-  completionTokens: number;
-  lacksTokenIds: boolean;
+  policyVersion: number;
 }
 
-export interface ModelTally {
+/** The judge's calls are in none of the other sums. */
+export interface ModelTally extends TokensUsed {
   calls: number;
   failed_calls: number;
-  prompt_tokens: number;
-  completion_tokens: number;
   latency_ms_sum: number;
+  judge_calls: number;
+  judge_prompt_tokens: number;
+  judge_completion_tokens: number;
 }
 
-const NO_CALLS = { calls: 0, prompt_tokens: 0, completion_tokens: 0 };
+const NO_TALLY: ModelTally = {
+  calls: 0,
+  failed_calls: 0,
+  prompt_tokens: 0,
+  completion_tokens: 0,
+  unreported_tokens: 0,
+  latency_ms_sum: 0,
+  judge_calls: 0,
+  judge_prompt_tokens: 0,
+  judge_completion_tokens: 0,
+};
+const TALLY_COLUMNS = Object.keys(NO_TALLY);
+const ADD_TO_TALLY = `INSERT INTO model_tallies (run, ${TALLY_COLUMNS}) VALUES (?${", ?".repeat(TALLY_COLUMNS.length)})
+  ON CONFLICT DO UPDATE SET ${TALLY_COLUMNS.map((name) => `${name} = ${name} + excluded.${name}`)}`;
+
+type EventRow = StoredData & { seq: number; event_type: string; timestamp: number; origin: string | null };
 
 export class Events {
+  readonly #records: CallRecords;
+
   constructor(
     private readonly database: Database,
     private readonly now: Seconds,
-  ) {}
+  ) {
+    this.#records = new CallRecords(database, WRITER_CACHE_BYTES);
+  }
 
   /** Undefined if there is no such rollout. One that has ended still takes events. */
-  append(id: string, attemptId: string, type: string, data: RawJson): RolloutEvent | undefined {
+  append(
+    id: string,
+    attemptId: string,
+    type: string,
+    data: RawJson,
+    by: "operator" | "agent" = "operator",
+  ): RolloutEvent | undefined {
     const head = headOf(this.database, id);
     if (!head) return undefined;
     if (type === REWARD && attemptId === currentAttempt(head)) this.#keepReward(head, rewardOf(data));
-    const timestamp = this.#insert(head, attemptId, type, data.text);
-    return { event_type: type, rollout_id: id, attempt_id: attemptId, timestamp, data };
+    const event = { event_type: type, rollout_id: id, attempt_id: attemptId, timestamp: this.now(), data };
+    this.#insert(head, event, { by }, { data: data.text, base: null, delta: null });
+    return event;
   }
 
-  /** `data` is JSON in UTF-8. */
-  appendCall(id: string, attemptId: string, data: Buffer, figures: CallFigures): void {
+  /** `amend` brings in what the proxy has learnt since its last write. */
+  appendCall(id: string, call: RecordedCall, amend = (activity: Activity): Activity => activity): void {
     const head = headOf(this.database, id);
     if (!head) return;
-    this.#insert(head, attemptId, MODEL_REQUEST, data);
-    const { httpStatus, latencyMs, promptTokens, completionTokens, lacksTokenIds } = figures;
-    const sums = `calls = calls + 1, prompt_tokens = prompt_tokens + excluded.prompt_tokens,
-      completion_tokens = completion_tokens + excluded.completion_tokens`;
-    this.database.run(
-      `INSERT INTO activity VALUES (?, NULL, 1, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET ${sums},
-         last_status = excluded.last_status,
-         calls_without_token_ids = calls_without_token_ids + excluded.calls_without_token_ids`,
-      head.seq,
-      promptTokens,
-      completionTokens,
-      httpStatus,
-      Number(lacksTokenIds),
+    const { data, facts, policyVersion } = call;
+    const activity = amend(this.activity(id));
+    const event = {
+      event_type: facts.isJudge ? JUDGE_REQUEST : MODEL_REQUEST,
+      attempt_id: call.attemptId,
+      timestamp: this.now(),
+    };
+    const seq = this.#records.write(data, likestRecord(activity, call), (stored) =>
+      this.#insert(head, event, { by: "proxy", ending: facts.last.ending, policyVersion }, stored),
     );
-    this.database.run(
-      `INSERT INTO model_tallies VALUES (?, 1, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET ${sums},
-         failed_calls = failed_calls + excluded.failed_calls,
-         latency_ms_sum = latency_ms_sum + excluded.latency_ms_sum`,
-      head.run,
-      Number(httpStatus >= 400),
-      promptTokens,
-      completionTokens,
-      latencyMs,
-    );
+    this.#keepActivity(head, withCall(activity, facts, { seq, bytes: data.length }));
+    this.database.run(ADD_TO_TALLY, head.run, ...Object.values({ ...NO_TALLY, ...tallyOf(call) }));
+  }
+
+  /** For what leaves no event, such as a call that was turned away. */
+  amendActivity(id: string, amend: (activity: Activity) => Activity): void {
+    const head = headOf(this.database, id);
+    if (head) this.#keepActivity(head, amend(this.activity(id)));
   }
 
   /** The events of the rollout's last attempt, read one at a time so that a long trajectory is never held whole. */
-  *of(id: string, type?: string, skip = 0): Generator<RolloutEvent> {
+  *of(id: string, type?: string, skip = 0): Generator<StoredEvent> {
     const head = headOf(this.database, id);
     if (!head) return;
     const attempt_id = currentAttempt(head);
+    const records = new CallRecords(this.database, READER_CACHE_BYTES);
     for (let after = 0; ; ) {
-      const row = this.database.get<{ seq: number; event_type: string; timestamp: number; data: string }>(
-        `SELECT seq, event_type, timestamp, data FROM events
+      const row = this.database.get<EventRow>(
+        `SELECT seq, event_type, timestamp, data, origin, base, delta FROM events
          WHERE rollout = ? AND attempt_id = ? AND seq > ? AND event_type = ifnull(?, event_type)
          ORDER BY seq LIMIT 1 OFFSET +?`,
         head.seq,
@@ -84,10 +129,13 @@ export class Events {
         type ?? null,
         after === 0 ? skip : 0,
       );
-      if (!row) return;
+      const text = row && records.read(row.seq, row);
+      if (!row || text === undefined) return;
       after = row.seq;
       const { event_type, timestamp } = row;
-      yield { event_type, rollout_id: id, attempt_id, timestamp, data: new RawJson(row.data) };
+      const data = new RawJson(text);
+      const origin = row.origin === null ? originInFormat1(data) : JSON.parse(row.origin);
+      yield { event_type, rollout_id: id, attempt_id, timestamp, data, origin };
     }
   }
 
@@ -103,34 +151,50 @@ export class Events {
   }
 
   activity(id: string): Activity {
-    const activity = this.database.get<Activity>(
-      `SELECT reward, calls, prompt_tokens, completion_tokens, last_status, calls_without_token_ids
-       FROM activity WHERE rollout = (SELECT seq FROM rollouts WHERE id = ?)`,
-      id,
-    );
-    return activity ?? { reward: null, ...NO_CALLS, last_status: null, calls_without_token_ids: 0 };
+    return activityFrom(this.#activityRow(id)?.of_calls);
+  }
+
+  evidence(id: string): CallEvidence {
+    const row = this.#activityRow(id);
+    return row ? evidenceOf(activityFrom(row.of_calls), row.reward) : NO_CALLS;
+  }
+
+  /** Whether the infrastructure, or a cancellation, has left the rollout without a score. */
+  isSpoiled(id: string): boolean {
+    const sql = "SELECT 1 FROM rollouts WHERE id = ? AND (fault = 'infrastructure' OR cause = 'cancelled')";
+    return this.database.get(sql, id) !== undefined;
   }
 
   modelTally(run = GATEWAY_RUN): ModelTally {
-    const tally = this.database.get<ModelTally>(
-      `SELECT calls, failed_calls, prompt_tokens, completion_tokens, latency_ms_sum
-       FROM model_tallies WHERE run = ?`,
-      run,
-    );
-    return tally ?? { ...NO_CALLS, failed_calls: 0, latency_ms_sum: 0 };
+    return this.database.get(`SELECT ${TALLY_COLUMNS} FROM model_tallies WHERE run = ?`, run) ?? NO_TALLY;
   }
 
-  #insert({ seq }: RolloutHead, attemptId: string, type: string, data: string | Buffer): number {
-    const timestamp = this.now();
+  #activityRow(id: string): { reward: number | null; of_calls: string | null } | undefined {
+    const sql =
+      "SELECT reward, of_calls FROM activity WHERE rollout = (SELECT seq FROM rollouts WHERE id = ?)";
+    return this.database.get(sql, id);
+  }
+
+  #keepActivity({ seq }: RolloutHead, activity: Activity): void {
     this.database.run(
-      "INSERT INTO events (rollout, attempt_id, event_type, timestamp, data) VALUES (?, ?, ?, ?, CAST(? AS TEXT))",
+      "INSERT INTO activity (rollout, of_calls) VALUES (?, ?) ON CONFLICT DO UPDATE SET of_calls = excluded.of_calls",
       seq,
-      attemptId,
-      type,
-      timestamp,
-      data,
+      JSON.stringify(activity),
     );
-    return timestamp;
+  }
+
+  #insert(
+    { seq }: RolloutHead,
+    { attempt_id, event_type, timestamp }: Omit<RolloutEvent, "rollout_id" | "data">,
+    origin: Origin,
+    { data, base, delta }: StoredData,
+  ): number {
+    const { lastInsertRowid } = this.database.run(
+      `INSERT INTO events (rollout, attempt_id, event_type, timestamp, data, origin, base, delta)
+       VALUES (?, ?, ?, ?, CAST(? AS TEXT), ?, ?, ?)`,
+      ...[seq, attempt_id, event_type, timestamp, data, JSON.stringify(origin), base, delta],
+    );
+    return Number(lastInsertRowid);
   }
 
   #keepReward({ seq, run }: RolloutHead, reward: number | null): void {
@@ -150,3 +214,35 @@ export class Events {
 }
 
 const currentAttempt = (head: RolloutHead): string => head.last_attempt_id || ATTEMPT_ID_DEFAULT;
+
+const activityFrom = (json: string | null | undefined): Activity =>
+  json ? { ...NO_ACTIVITY, ...JSON.parse(json) } : NO_ACTIVITY;
+
+/** That format did not say who wrote an event, but its proxy always wrote these. */
+const originInFormat1 = (data: RawJson): Origin => ({
+  by: data.get("retry_count") && data.get("latency_ms") ? "proxy" : "operator",
+});
+
+/** The last of the call's own conversation, or else the one nearest in size, which may share its tools. */
+function likestRecord(activity: Activity, { facts, data }: RecordedCall): number | undefined {
+  const own = conversationOf(activity, facts.marks)?.record;
+  if (own) return own.seq;
+  const distance = ({ bytes }: { bytes: number }): number => Math.abs(bytes - data.length);
+  return activity.conversations
+    .flatMap(({ record }) => record ?? [])
+    .sort((a, b) => distance(a) - distance(b))[0]?.seq;
+}
+
+function tallyOf({ facts, latencyMs }: RecordedCall): Partial<ModelTally> {
+  const { promptTokens, completionTokens } = facts;
+  if (facts.isJudge)
+    return { judge_calls: 1, judge_prompt_tokens: promptTokens, judge_completion_tokens: completionTokens };
+  return {
+    calls: 1,
+    failed_calls: Number(facts.last.ending !== "whole"),
+    prompt_tokens: promptTokens,
+    completion_tokens: completionTokens,
+    unreported_tokens: facts.unreportedTokens,
+    latency_ms_sum: latencyMs,
+  };
+}

@@ -11,6 +11,7 @@ export class Models {
   register({ model, endpoint, version }: Model): void {
     this.#serving.clear();
     this.database.run("INSERT OR REPLACE INTO models VALUES (?, ?, ?)", model, endpoint, version);
+    if (version !== 0) this.database.run("UPDATE gateway SET has_versions = 1");
   }
 
   /** Sorted by endpoint. */
@@ -37,6 +38,16 @@ export class Models {
   }
 
   setPause(pause: Pause | null): void {
-    this.database.run("UPDATE gateway SET pause = ?", pause && JSON.stringify(pause));
+    this.database.run(
+      "UPDATE gateway SET resumes = resumes + (pause IS NOT NULL AND @pause IS NULL), pause = @pause",
+      { pause: pause && JSON.stringify(pause) },
+    );
+  }
+
+  /** Agent Lightning's trainer leaves every version at 0, but it pauses the proxy for each update. */
+  policyVersion({ version }: Model): number {
+    if (version !== 0) return version;
+    const sql = "SELECT iif(has_versions, 0, resumes) AS version FROM gateway";
+    return this.database.get<{ version: number }>(sql)?.version ?? 0;
   }
 }

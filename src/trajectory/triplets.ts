@@ -1,85 +1,88 @@
+import { hash } from "node:crypto";
 import { RawJson } from "../json/raw-json.js";
-import { MODEL_REQUEST, REWARD, type RolloutEvent } from "../rollout/event.js";
+import { MODEL_REQUEST, REWARD, type RolloutEvent, type StoredEvent } from "../rollout/event.js";
+import { isFilledList, logProbsOf, tokenIdsOf } from "./answer.js";
 
 const EMPTY_LIST = new RawJson("[]");
 
-/** One model call, cut down to what a trainer needs. */
+/** One sample, cut down to what a trainer needs. */
 export interface Triplet {
   prompt_token_ids: RawJson;
   response_token_ids: RawJson;
   response_log_probs: RawJson[] | null;
 }
 
-/** Trims model calls and rewards for training. Of calls with the same prompt, only the last is kept. */
-export function asTriplets(events: Iterable<RolloutEvent>): RolloutEvent[] {
-  const kept = new Map<string | symbol, RolloutEvent>();
-  for (const event of events) {
-    const { data, prompt = Symbol() } = trim(event);
-    kept.delete(prompt);
-    kept.set(prompt, { ...event, data });
-  }
-  return [...kept.values()];
+/** An answer that the proxy saw the agent's model give in full. */
+export function isSampled({ event_type, origin, data }: StoredEvent): boolean {
+  if (event_type !== MODEL_REQUEST || origin.by !== "proxy") return false;
+  return origin.ending ? origin.ending === "whole" : data.get("status")?.text === '"ok"';
 }
 
-function trim({ event_type, data }: RolloutEvent): { data: RawJson; prompt?: string } {
+/**
+ * Trims model calls and rewards as Agent Lightning does: of calls with the same prompt, only the last is kept,
+ * and only its first choice. The events are read twice, so that they need not be held.
+ */
+export function* asTriplets(read: () => Iterable<StoredEvent>): Generator<RolloutEvent> {
+  const superseded = new Set<number>();
+  const lastWithPrompt = new Map<string, number>();
+  let count = 0;
+  for (const event of read()) {
+    const position = count++;
+    if (event.event_type !== MODEL_REQUEST || event.origin.by === "agent") continue;
+    const prompt = promptOf(event.data.get("response")).text.replace(/\s+/g, "");
+    if (!/^\[[\d,-]+\]$/.test(prompt)) continue;
+    const digest = hash("sha256", prompt);
+    superseded.add(lastWithPrompt.get(digest) ?? -1);
+    lastWithPrompt.set(digest, position);
+  }
+  let position = 0;
+  for (const { origin, ...event } of read()) {
+    if (position === count) return;
+    const isMadeUp = event.event_type === MODEL_REQUEST && origin.by === "agent";
+    if (!superseded.has(position++) && !isMadeUp) yield { ...event, data: trim(event) };
+  }
+}
+
+function trim({ event_type, data }: RolloutEvent): RawJson {
   if (event_type === REWARD) {
-    const reward = {
+    return RawJson.of({
       value: data.get("value") ?? null,
       source: data.get("source"),
       reason: data.get("reason"),
-    };
-    return { data: RawJson.of(reward) };
+    });
   }
-  if (event_type !== MODEL_REQUEST) return { data };
-  const triplet = tripletOf(data.get("response"));
-  const call = {
-    ...triplet,
-    server: { model: data.get("server", "model") ?? null, version: data.get("server", "version") ?? null },
+  if (event_type !== MODEL_REQUEST) return data;
+  return RawJson.of({
+    ...tripletOf(data.get("response")),
+    server: serverOf(data),
+    routed_experts: [data.get("routed_experts")].find((experts) => experts?.kind !== "null"),
     http_status: data.get("http_status"),
     status: data.get("status"),
     error: data.get("response", "error"),
-  };
-  const prompt = triplet.prompt_token_ids.text.replace(/\s+/g, "");
-  const isIntegerList = /^\[[\d,-]+\]$/.test(prompt);
-  return { data: RawJson.of(call), prompt: isIntegerList ? prompt : undefined };
+  });
 }
 
-/** Reads the first choice of a response, or of a list of stream chunks. */
-function tripletOf(response: RawJson | undefined): Triplet {
-  if (response?.kind === "array") {
-    const chunks = response.elements();
-    return {
-      prompt_token_ids: chunks.map((chunk) => chunk.get("prompt_token_ids")).find(isFilled) ?? EMPTY_LIST,
-      response_token_ids: RawJson.of(
-        chunks.flatMap((chunk) => chunk.get("choices", 0, "token_ids")?.elements() ?? []),
-      ),
-      response_log_probs: null,
-    };
-  }
-  const choice = response?.get("choices", 0);
+export const serverOf = (data: RawJson): { model: RawJson | null; version: RawJson | null } => ({
+  model: data.get("server", "model") ?? null,
+  version: data.get("server", "version") ?? null,
+});
+
+function promptOf(response: RawJson | undefined, choice = 0): RawJson {
+  if (response?.kind !== "array") return tokenIdsOf(response, choice).prompt ?? EMPTY_LIST;
+  return (
+    response
+      .elements()
+      .map((chunk) => chunk.get("prompt_token_ids"))
+      .find(isFilledList) ?? EMPTY_LIST
+  );
+}
+
+/** Reads one choice of a response, or the first of a list of stream chunks. */
+export function tripletOf(response: RawJson | undefined, choice = 0): Triplet {
+  const streamed = response?.elements().flatMap((chunk) => tokenIdsOf(chunk).response?.elements() ?? []);
   return {
-    prompt_token_ids:
-      [response?.get("prompt_token_ids"), choice?.get("prompt_token_ids")].find(isFilled) ?? EMPTY_LIST,
-    response_token_ids: [choice?.get("token_ids")].find(isFilled) ?? EMPTY_LIST,
-    response_log_probs: logProbsOf(choice?.get("logprobs")),
+    prompt_token_ids: promptOf(response, choice),
+    response_token_ids: tokenIdsOf(response, choice).response ?? RawJson.of(streamed ?? []),
+    response_log_probs: logProbsOf(response?.get("choices", choice)),
   };
-}
-
-function isFilled(list: RawJson | undefined): boolean {
-  return list?.kind === "array" && !/^\[\s*\]$/.test(list.text);
-}
-
-/** One unusable value spoils the whole list, since a trainer pairs it with the token ids. */
-function logProbsOf(logprobs: RawJson | undefined): RawJson[] | null {
-  const [chat, completion] = [logprobs?.get("content"), logprobs?.get("token_logprobs")];
-  if (chat?.kind !== "array" && completion?.kind !== "array") return null;
-  const values =
-    chat?.kind === "array"
-      ? chat.elements().map((token) => token.get("logprob"))
-      : (completion?.elements() ?? []);
-  return values.every(isFiniteNumber) ? values : null;
-}
-
-function isFiniteNumber(value: RawJson | undefined): value is RawJson {
-  return Number.isFinite(Number(value?.text));
 }

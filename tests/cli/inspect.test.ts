@@ -4,6 +4,7 @@ import { parse } from "csv-parse/sync";
 import { describe, expect, test } from "vitest";
 import { RawJson } from "../../src/json/raw-json.js";
 import { fill } from "../results/filled.js";
+import { recordCall } from "../support/calls.js";
 import { CLI, reins, start, startReins } from "../support/cli.js";
 import { KEY, startServe } from "../support/gateway.js";
 import { completion } from "../support/model-server.js";
@@ -61,17 +62,8 @@ describe.each(["a state folder", "a gateway"])("on %s", (source) => {
       { id: "@spoiled", state: "failed", fault: "infrastructure" },
       { id: "waiting" },
     ]);
-    const call = RawJson.of({ response: completion(), server: { model: "m", version: 3 } });
-    const figures = {
-      httpStatus: 200,
-      latencyMs: 1,
-      promptTokens: 2,
-      completionTokens: 1,
-      lacksTokenIds: false,
-    };
-    await store.write(() =>
-      ["good", "@spoiled"].map((id) => store.events.appendCall(id, "0", Buffer.from(call.text), figures)),
-    );
+    for (const id of ["good", "@spoiled"])
+      await recordCall(store, id, { response: completion(), server: { model: "m", version: 3 } });
 
     const lines = (await ask("export")).stdout.trimEnd().split("\n");
     expect(lines).toEqual([

@@ -8,7 +8,10 @@ import { startModelServer } from "../support/model-server.js";
 describe("an agent's key", () => {
   async function withTwoRollouts(options) {
     const model = await startModelServer();
-    const rig = await startTestGateway({ proxy: { endpoint: model.url }, ...options });
+    const rig = await startTestGateway({
+      proxy: { defaultRules: { model: { name: "scripted", url: model.url } } },
+      ...options,
+    });
     await rig.client.createRollouts(
       ["mine", "other"].map((id) => ({ rollout_id: id, input: { answer: 4 } })),
     );

@@ -15,7 +15,7 @@ const never = () => new Promise(() => {});
 const SLOW = { backoff: { firstMs: 3_600_000, longestMs: 3_600_000 } };
 
 test("without training a request passes with only its model set, and the model's key in place of the agent's", async () => {
-  const { chat, model } = await startProxy(undefined, { modelKey: "paid" });
+  const { chat, model } = await startProxy(undefined, { key: "paid" });
   await chat('{"seed":107505301260286111,"model":"any","temperature":1.0,"logit_bias":{"9":1,"2":1}}');
   expect(model.calls[0].raw).toBe(
     '{"seed":107505301260286111,"model":"scripted","temperature":1.0,"logit_bias":{"9":1,"2":1}}',
@@ -25,7 +25,7 @@ test("without training a request passes with only its model set, and the model's
 
 test("a model server that quotes its key does not pass it to the agent or the record", async () => {
   const { chat, records } = await startProxy(() => ({ status: 401, body: { error: "bad key paid-key" } }), {
-    modelKey: "paid-key",
+    key: "paid-key",
   });
   expect((await chat()).json()).toEqual({ error: "bad key [key]" });
   expect(JSON.stringify(await records())).not.toContain("paid-key");
@@ -39,7 +39,7 @@ test("300 calls at once all reach the model", async () => {
     return ok;
   });
   await Promise.all(Array.from({ length: 300 }, () => chat()));
-  expect(store.events.activity("a")).toMatchObject({
+  expect(store.events.evidence("a")).toMatchObject({
     calls: 300,
     prompt_tokens: 600,
     completion_tokens: 900,
@@ -84,7 +84,7 @@ test("a model server that hangs up gives 502, and that is the rollout's last sta
   const { chat, store, model } = await startProxy((_, response) => void response.destroy());
   expect((await chat()).status).toBe(502);
   expect(model.calls).toHaveLength(6);
-  expect(store.events.activity("a").last_status).toBe(502);
+  expect(store.events.evidence("a").main.http_status).toBe(502);
 });
 
 test("NaN log probabilities are passed on and recorded, with no retry", async () => {
@@ -101,7 +101,7 @@ test("training calls that get no token ids are counted", async () => {
   });
   await chat();
   await chat();
-  expect(store.events.activity("a")).toMatchObject({ calls: 2, calls_without_token_ids: 1 });
+  expect(store.events.evidence("a")).toMatchObject({ calls: 2, calls_without_token_ids: 1 });
 });
 
 test("a rollout is pinned by the hash of its id, as Agent Lightning pins it", async () => {
@@ -135,7 +135,7 @@ test("an agent that is stopped while the model is rate-limiting it has that as i
   const call = chat().catch(() => {});
   await expect.poll(() => warnings).toEqual(["Trying a model call again"]);
   await gateway.proxy.settle("a");
-  expect(store.events.activity("a").last_status).toBe(429);
+  expect(store.events.evidence("a").main.http_status).toBe(429);
   await call;
 });
 
@@ -143,7 +143,7 @@ test("a pause lets a generation finish, and turns away a call that waits to retr
   const generation = deferred();
   const { chat, model, client, records } = await startProxy(
     ({ body }) => (body.long ? generation.promise : { status: 500, body: {} }),
-    SLOW,
+    { ...SLOW, isRegistered: true },
   );
   const [long, retrying] = [chat({ long: true }), chat()];
   await expect.poll(() => model.calls).toHaveLength(2);
@@ -187,10 +187,10 @@ test("calls past the limit on those in flight wait their turn", async () => {
 });
 
 test("once the token budget is spent, calls get 402 and do not reach the model", async () => {
-  const { chat, model, gateway, store } = await startProxy(undefined, { tokenBudget: 8 });
+  const { chat, model, store } = await startProxy(undefined, { tokenBudget: 8 });
   expect([(await chat()).status, (await chat()).status, (await chat()).status]).toEqual([200, 200, 402]);
   expect(model.calls).toHaveLength(2);
-  expect([gateway.proxy.isBudgetSpent, store.events.activity("a").last_status]).toEqual([true, 402]);
+  expect(store.events.evidence("a").main).toMatchObject({ ending: "token_budget", http_status: 402 });
 });
 
 test("a remote model server is reached through HTTP_PROXY, and one on this machine directly", async () => {
@@ -206,7 +206,7 @@ test("a remote model server is reached through HTTP_PROXY, and one on this machi
   vi.stubEnv("http_proxy", `http://127.0.0.1:${tunneller.address().port}`).stubEnv("no_proxy", "");
   onTestFinished(() => void vi.unstubAllEnvs());
 
-  for (const settings of [{ endpoint: "http://model.invalid:8000/v1" }, {}]) {
+  for (const settings of [{ url: "http://model.invalid:8000/v1" }, {}]) {
     expect((await (await startProxy(undefined, settings)).chat()).status).toBe(200);
   }
   expect([tunnels, remote.calls.length]).toEqual([["model.invalid:8000"], 1]);

@@ -96,11 +96,11 @@ describe("otherwise", () => {
     ]);
   });
 
-  test("a budget asks for a stream's usage, and keeps that chunk from an agent that did not", async () => {
-    const rig = await startProxy(() => ({ events: chatEvents({ text: "hello" }) }), { tokenBudget: 5 });
+  test("a stream's usage is asked for, and that chunk kept from an agent that did not", async () => {
+    const rig = await startProxy(() => ({ events: chatEvents({ text: "hello" }) }));
     expect((await rig.chat({ stream: true })).text).not.toContain("usage");
     expect(rig.model.calls[0].body.stream_options).toEqual({ include_usage: true });
-    expect(rig.gateway.proxy.isBudgetSpent).toBe(true);
+    expect(rig.evidence()).toMatchObject({ prompt_tokens: 2, completion_tokens: 3 });
   });
 
   test("a stream that stops short fails for the agent, and what came is recorded as an error", async () => {
@@ -134,13 +134,13 @@ describe("otherwise", () => {
     expect(await rig.records()).toMatchObject([
       { response: { output: [{ name: "add" }] }, finish_reason: "completed" },
     ]);
-    expect(rig.store.events.activity("a")).toMatchObject({ prompt_tokens: 2, completion_tokens: 3 });
+    expect(rig.store.events.evidence("a")).toMatchObject({ prompt_tokens: 2, completion_tokens: 3 });
   });
 
   test.each([{ tool }, { text: "你好, world" }])(
     "Messages are recorded as Anthropic's own client assembles them (%#)",
     async (answer) => {
-      const rig = await startProxy(() => ({ events: messageEvents(answer) }), { modelKey: "paid" });
+      const rig = await startProxy(() => ({ events: messageEvents(answer) }), { key: "paid" });
       const stream = anthropic(rig).beta.messages.stream(
         { ...ask, max_tokens: 9, betas: ["tools"] },
         { query: { beta: true } },
@@ -152,7 +152,7 @@ describe("otherwise", () => {
         path: "/v1/messages?beta=true",
         headers: { "x-api-key": "paid", "anthropic-beta": "tools", "anthropic-version": expect.any(String) },
       });
-      expect(rig.store.events.activity("a")).toMatchObject({ prompt_tokens: 12, completion_tokens: 3 });
+      expect(rig.store.events.evidence("a")).toMatchObject({ prompt_tokens: 12, completion_tokens: 3 });
     },
   );
 
@@ -164,7 +164,7 @@ describe("otherwise", () => {
         .messages.stream({ ...ask, max_tokens: 9 })
         .finalMessage(),
     ).rejects.toThrow("Overloaded");
-    expect(rig.store.events.activity("a").last_status).toBe(502);
+    expect(rig.store.events.evidence("a").main.http_status).toBe(502);
   });
 
   test("a count of tokens is passed on and not recorded", async () => {

@@ -36,7 +36,11 @@ export function clientsOf(url, key = KEY) {
 /** A gateway in this process, with quick retries. */
 export async function startTestGateway({ proxy, ...options } = {}) {
   const store = openStore();
-  const settings = { modelName: "scripted", backoff: { firstMs: 1, longestMs: 1 }, ...proxy };
+  const settings = {
+    defaultRules: { model: { name: "scripted" } },
+    backoff: { firstMs: 1, longestMs: 1 },
+    ...proxy,
+  };
   const gateway = await startGateway({ store, key: KEY, proxy: settings, ...options });
   onTestFinished(() => gateway.stop());
   return { store, gateway, ...clientsOf(gateway.url) };

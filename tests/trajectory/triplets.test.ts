@@ -3,12 +3,16 @@ import { RawJson } from "../../src/json/raw-json.js";
 import { asTriplets } from "../../src/trajectory/triplets.js";
 
 const tripletsOf = (...responses) =>
-  asTriplets(
-    responses.map((response) => ({
-      event_type: "model_request",
-      data: RawJson.parse(`{"response":${response}}`),
-    })),
-  ).map(({ data }) => data.value());
+  Array.from(
+    asTriplets(() =>
+      responses.map((response) => ({
+        event_type: "model_request",
+        origin: { by: "proxy" },
+        data: RawJson.parse(`{"response":${response}}`),
+      })),
+    ),
+    ({ data }) => data.value(),
+  );
 
 test("only the last call of a prompt is kept, however its ids were spaced", () => {
   const call = (prompt, id) =>

@@ -32,6 +32,11 @@ export const SETTINGS = {
     help: "ask for log probabilities when training",
     schema: lenientBoolean.default(true),
   },
+  "default_proxy.include_routed_experts": {
+    flag: "--include-routed-experts <boolean>",
+    help: "ask which experts each token was routed to when training",
+    schema: lenientBoolean.default(false),
+  },
   "default_proxy.train.temperature": {
     flag: "--train-temperature <number>",
     help: "for training rollouts",
@@ -46,13 +51,15 @@ export const SETTINGS = {
 
 export function proxyFrom(settings: SettingValues<typeof SETTINGS>): ProxySettings {
   return {
-    modelName: settings["default_proxy.model_name"],
-    modelKey: process.env.REINS_MODEL_KEY,
-    training: {
-      includeLogProbs: settings["default_proxy.include_log_probs"],
-      temperature: {
-        train: settings["default_proxy.train.temperature"],
-        val: settings["default_proxy.val.temperature"],
+    defaultRules: {
+      model: { name: settings["default_proxy.model_name"], key: process.env.REINS_MODEL_KEY },
+      training: {
+        includeLogProbs: settings["default_proxy.include_log_probs"],
+        includeRoutedExperts: settings["default_proxy.include_routed_experts"],
+        temperature: {
+          train: settings["default_proxy.train.temperature"],
+          val: settings["default_proxy.val.temperature"],
+        },
       },
     },
   };

@@ -84,7 +84,7 @@ export function claimRoutes(store: Store, access: Access): Route[] {
         store.write(
           (): ReportAnswer => ({
             result: store.claims.finish(id, body.token, body.report),
-            has_reward: store.events.activity(id).reward !== null,
+            has_reward: store.events.evidence(id).reward !== null,
           }),
         ),
     }),

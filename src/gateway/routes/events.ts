@@ -2,11 +2,20 @@ import * as z from "zod";
 import { listAnswer } from "../../http/answers.js";
 import { rolloutNotFound } from "../../http/errors.js";
 import { type Route, route } from "../../http/route.js";
-import { activitySchema, eventSchema, newEventSchema } from "../../rollout/event.js";
+import type { ModelProxy } from "../../proxy/proxy.js";
+import { callEvidenceSchema } from "../../rollout/calls.js";
+import {
+  eventSchema,
+  MODEL_REQUEST,
+  newEventSchema,
+  type RolloutEvent,
+  type StoredEvent,
+} from "../../rollout/event.js";
+import { lenientBoolean } from "../../rollout/fields.js";
 import type { Store } from "../../store/store.js";
 import { asTriplets } from "../../trajectory/triplets.js";
 
-export function eventRoutes(store: Store): Route[] {
+export function eventRoutes(store: Store, proxy: ModelProxy): Route[] {
   return [
     route({
       method: "POST",
@@ -16,9 +25,16 @@ export function eventRoutes(store: Store): Route[] {
       body: newEventSchema,
       raw: ["data"],
       answer: eventSchema,
-      handle: async ({ params: { id, attempt }, body }) =>
-        (await store.write(() => store.events.append(id, attempt, body.event_type, body.data))) ??
-        rolloutNotFound(id),
+      handle: async ({ params: { id, attempt }, body, caller }) =>
+        (await store.write(() =>
+          store.events.append(
+            id,
+            attempt,
+            body.event_type,
+            body.data,
+            caller === "agent" ? caller : "operator",
+          ),
+        )) ?? rolloutNotFound(id),
     }),
     route({
       method: "GET",
@@ -28,20 +44,39 @@ export function eventRoutes(store: Store): Route[] {
       query: z.object({
         event_type: z.string().optional(),
         format: z.string().optional().describe("`triplet` trims them to token ids and rewards"),
+        include_routed_experts: lenientBoolean.default(true),
       }),
       answer: z.array(eventSchema),
       handle({ params: { id }, query }) {
         if (!store.rollouts.head(id)) rolloutNotFound(id);
-        const events = store.events.of(id, query.event_type);
-        return listAnswer(query.format === "triplet" ? asTriplets(events) : events);
+        const read = (): Iterable<StoredEvent> => store.events.of(id, query.event_type);
+        const isTriplets = query.format === "triplet";
+        // The trainer takes a missing reward for 0, but it skips a rollout that has no triplets.
+        const hasCalls = !(isTriplets && store.events.isSpoiled(id));
+        return listAnswer(
+          listed(isTriplets ? asTriplets(read) : read(), hasCalls, query.include_routed_experts),
+        );
       },
     }),
     route({
       method: "GET",
       path: "/api/reins/rollouts/:id/activity",
-      summary: "Read a rollout's last reward, and the sums of its model calls",
-      answer: activitySchema,
-      handle: ({ params }) => store.events.activity(params.id),
+      summary: "Read a rollout's last reward, and how its model calls went",
+      answer: callEvidenceSchema,
+      handle: ({ params }) => proxy.evidence(params.id),
     }),
   ];
+}
+
+function* listed(
+  events: Iterable<RolloutEvent>,
+  hasCalls: boolean,
+  hasExperts: boolean,
+): Generator<RolloutEvent> {
+  for (const { event_type, rollout_id, attempt_id, timestamp, data } of events) {
+    const event = { event_type, rollout_id, attempt_id, timestamp, data };
+    if (event_type !== MODEL_REQUEST) yield event;
+    else if (hasCalls)
+      yield hasExperts ? event : { ...event, data: data.with({ routed_experts: undefined }) };
+  }
 }

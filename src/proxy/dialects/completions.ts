@@ -1,17 +1,18 @@
 import { RawJson } from "../../json/raw-json.js";
-import { hasError } from "../record.js";
+import { errorOf, textOf } from "../../trajectory/answer.js";
 import type { Assembler, Dialect } from "./dialect.js";
 import { Draft } from "./draft.js";
 
-const finishReason = (response: RawJson): RawJson | undefined => response.get("choices", 0, "finish_reason");
+const SAMPLING = { temperature: "temperature", topP: "top_p", seed: "seed" };
 
 export const chatCompletions: Dialect = {
   vendor: "openai",
   path: "chat/completions",
   summary: "Forward and record a chat completion",
-  isRecorded: true,
-  assembler: () => new ChunkAssembler("chat.completion"),
-  finishReason,
+  purpose: "generation",
+  answerFields: ["choices.0"],
+  sampling: { ...SAMPLING, maxOutputTokens: ["max_tokens", "max_completion_tokens"] },
+  assembler: (choices) => new ChunkAssembler("chat.completion", choices),
   asChunks(response, wantsUsage) {
     const choices = choicesOf(response).flatMap((choice) => {
       const message = choice.get("message");
@@ -31,10 +32,20 @@ export const completions: Dialect = {
   vendor: "openai",
   path: "completions",
   summary: "Forward and record a text completion",
-  isRecorded: true,
-  assembler: () => new ChunkAssembler("text_completion"),
-  finishReason,
+  purpose: "generation",
+  answerFields: ["choices.0"],
+  sampling: { ...SAMPLING, maxOutputTokens: ["max_tokens"] },
+  assembler: (choices) => new ChunkAssembler("text_completion", choices),
   asChunks: (response, wantsUsage) => chunksOf(response, choicesOf(response), wantsUsage),
+};
+
+export const embeddings: Dialect = {
+  vendor: "openai",
+  path: "embeddings",
+  summary: "Forward and record a request for embeddings",
+  purpose: "embedding",
+  answerFields: ["data"],
+  assembler: completions.assembler,
 };
 
 function choicesOf(response: RawJson): RawJson[] {
@@ -52,44 +63,85 @@ function chunksOf(response: RawJson, choices: readonly unknown[], wantsUsage: bo
 class ChunkAssembler implements Assembler {
   progress: Assembler["progress"] = "open";
   readonly #response = new Draft();
+  readonly #choices = new Map<Draft, { isFinished: boolean; toolCalls: ToolCalls }>();
 
-  constructor(private readonly object: string) {}
+  constructor(
+    private readonly object: string,
+    private readonly choicesAsked: number,
+  ) {}
 
   add(chunk: RawJson): void {
     for (const [name, value] of chunk.members()) {
       if (name !== "choices") this.#response.set(name, value);
       else for (const choice of value.elements()) this.#addChoice(choice);
     }
-    if (hasError(chunk)) this.progress = "ended";
+    const error = errorOf(chunk);
+    if (error) this.#response.set("error", error);
+    if (error) this.progress = "ended";
+    else
+      this.progress =
+        this.#finished() >= Math.max(this.choicesAsked, this.#choices.size) ? "complete" : "open";
+  }
+
+  /** A server may give fewer choices than were asked for, or never say why one ended, and still mean this. */
+  done(): void {
+    if (this.#choices.size > 0 && [0, this.#choices.size].includes(this.#finished())) this.progress = "ended";
   }
 
   result(): RawJson {
     return this.#response.toRaw().with({ object: this.object });
   }
 
+  #finished(): number {
+    return [...this.#choices.values()].filter(({ isFinished }) => isFinished).length;
+  }
+
   #addChoice(piece: RawJson): void {
     const choice = this.#response.item("choices", piece.get("index"));
+    const state = this.#choices.get(choice) ?? { isFinished: false, toolCalls: new ToolCalls() };
+    this.#choices.set(choice, state);
     for (const [name, value] of piece.members()) {
-      if (name === "delta") addDelta(choice.child("message"), value);
+      if (name === "delta") addDelta(choice.child("message"), value, state.toolCalls);
       else if (name === "logprobs" && value.kind === "object") addDelta(choice.child(name), value);
       else if (name === "text" || name === "token_ids") choice.append(name, value);
       else choice.set(name, value);
     }
-    if (piece.get("finish_reason")?.kind === "string") this.progress = "complete";
+    if (textOf(piece.get("finish_reason"))) state.isFinished = true;
+  }
+}
+
+/** Tells a choice's tool calls apart. Gemini and Groq give several the same index, or none. */
+class ToolCalls {
+  readonly #calls: { index: string; id: string }[] = [];
+
+  /** Where the call that this piece belongs to stands among them. */
+  positionOf(piece: RawJson): number {
+    const [index, id] = [textOf(piece.get("index")), textOf(piece.get("id"))];
+    const isNamed = textOf(piece.get("function", "name")) !== "";
+    const byId = id
+      ? this.#calls.findLastIndex((call) => call.id === id && (!index || call.index === index))
+      : -1;
+    if (byId >= 0) return byId;
+    const byIndex = this.#calls.findLastIndex((call) => call.index === index);
+    const open = this.#calls[byIndex];
+    // Some servers give every piece of one call a new id, but only the first a name.
+    const isAnother = isNamed && (id ? Boolean(open?.id) : !index);
+    if (open && !isAnother) {
+      open.id ||= id;
+      return byIndex;
+    }
+    return this.#calls.push({ index, id }) - 1;
   }
 }
 
 /** Some servers repeat these in every piece. All other text is joined. */
 const SENT_WHOLE = new Set(["role", "id", "type", "name"]);
 
-function addDelta(draft: Draft, delta: RawJson): void {
+function addDelta(draft: Draft, delta: RawJson, toolCalls?: ToolCalls): void {
   for (const [name, value] of delta.members()) {
-    if (name === "tool_calls") {
-      for (const [position, call] of value.elements().entries()) {
-        addDelta(
-          draft.item(name, call.get("index") ?? RawJson.of(position)),
-          call.with({ index: undefined }),
-        );
+    if (name === "tool_calls" && toolCalls) {
+      for (const call of value.elements()) {
+        addDelta(draft.item(name, RawJson.of(toolCalls.positionOf(call))), call.with({ index: undefined }));
       }
     } else if (value.kind === "object") {
       addDelta(draft.child(name), value);

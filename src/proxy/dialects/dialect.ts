@@ -5,19 +5,41 @@ export interface Assembler {
   add(event: RawJson): void;
   /** `complete`: the answer is whole, though more may follow. `ended`: that was the last event. */
   readonly progress: "open" | "complete" | "ended";
+  /** The server has sent `[DONE]`. */
+  done?(): void;
   result(): RawJson;
 }
 
-/** One API that agents speak to models. */
+export type Vendor = "openai" | "anthropic" | "gemini";
+
+/** What a request calls each setting. One that the API lacks is left out. */
+export interface SamplingFields {
+  /** The member that holds them, if they are not at the top. */
+  within?: string;
+  temperature: string;
+  topP: string;
+  seed?: string;
+  /** The first is the one to set if a request has none. */
+  maxOutputTokens: readonly [string, ...string[]];
+}
+
+/** One operation of an API that agents speak to models. */
 export interface Dialect {
-  vendor: "openai" | "anthropic";
-  /** Below the endpoint's base URL. */
+  vendor: Vendor;
+  /** Default POST. */
+  method?: "GET" | "DELETE";
+  /** Below the endpoint's base URL. `:name` is the id of a stored response, and `{model}` the model's name. */
   path: string;
   summary: string;
-  /** False for a call that generates nothing. */
-  isRecorded: boolean;
-  assembler(): Assembler;
-  finishReason(response: RawJson): RawJson | undefined;
+  /** A lookup uses no tokens, and is not recorded. An embedding names its own model. */
+  purpose: "generation" | "embedding" | "lookup";
+  /** A whole answer has something at one of these paths. */
+  answerFields: readonly string[];
+  sampling?: SamplingFields;
+  /** Its path, and not its body, asks for a stream. */
+  isStream?: boolean;
+  /** `choices` is how many the request asked for. */
+  assembler(choices: number): Assembler;
   /** A whole answer as a stream's events. Only the APIs that can return token ids have this. */
   asChunks?(response: RawJson, wantsUsage: boolean): RawJson[];
 }

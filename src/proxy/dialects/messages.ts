@@ -1,5 +1,4 @@
-import { RawJson } from "../../json/raw-json.js";
-import { parseOrUndefined } from "../record.js";
+import { parseOrUndefined, RawJson } from "../../json/raw-json.js";
 import type { Assembler, Dialect } from "./dialect.js";
 import { Draft } from "./draft.js";
 
@@ -7,16 +6,19 @@ export const messages: Dialect = {
   vendor: "anthropic",
   path: "messages",
   summary: "Forward and record a call to Anthropic's Messages API",
-  isRecorded: true,
+  purpose: "generation",
+  answerFields: ["content", "stop_reason"],
+  sampling: { temperature: "temperature", topP: "top_p", maxOutputTokens: ["max_tokens"] },
   assembler: () => new MessageAssembler(),
-  finishReason: (response) => response.get("stop_reason"),
 };
 
 export const countTokens: Dialect = {
   ...messages,
   path: "messages/count_tokens",
   summary: "Forward a count of a message's tokens",
-  isRecorded: false,
+  purpose: "lookup",
+  answerFields: [],
+  sampling: undefined,
 };
 
 class MessageAssembler implements Assembler {

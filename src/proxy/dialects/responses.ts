@@ -7,10 +7,32 @@ export const responses: Dialect = {
   vendor: "openai",
   path: "responses",
   summary: "Forward and record a call to OpenAI's Responses API",
-  isRecorded: true,
+  purpose: "generation",
+  answerFields: ["output"],
+  sampling: { temperature: "temperature", topP: "top_p", maxOutputTokens: ["max_output_tokens"] },
   assembler: () => new ResponseAssembler(),
-  finishReason: (response) => response.get("incomplete_details", "reason") ?? response.get("status"),
 };
+
+const lookup: Dialect = { ...responses, purpose: "lookup", answerFields: [], sampling: undefined };
+
+export const responsesOthers: readonly Dialect[] = [
+  {
+    ...responses,
+    path: "responses/compact",
+    summary: "Forward and record a compaction",
+    sampling: undefined,
+  },
+  { ...lookup, path: "responses/input_tokens", summary: "Forward a count of a response's input tokens" },
+  { ...lookup, method: "GET", path: "responses/:name", summary: "Read a stored response" },
+  {
+    ...lookup,
+    method: "GET",
+    path: "responses/:name/input_items",
+    summary: "Read a stored response's input",
+  },
+  { ...lookup, method: "DELETE", path: "responses/:name", summary: "Delete a stored response" },
+  { ...lookup, path: "responses/:name/cancel", summary: "Cancel a response in the background" },
+];
 
 /** The last event carries the whole response. Items are gathered too, for a stream that breaks or omits them. */
 class ResponseAssembler implements Assembler {

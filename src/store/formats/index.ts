@@ -1,5 +1,6 @@
 import type { Migration } from "../database.js";
 import { FORMAT_1 } from "./1.js";
+import { FORMAT_2 } from "./2.js";
 
 /** Each entry takes a state folder to the next format, in one transaction. A released entry is never edited. */
-export const MIGRATIONS: readonly Migration[] = [FORMAT_1];
+export const MIGRATIONS: readonly Migration[] = [FORMAT_1, FORMAT_2];

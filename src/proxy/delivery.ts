@@ -1,0 +1,54 @@
+import type { EventSourceMessage } from "eventsource-parser";
+import type { RawJson } from "../json/raw-json.js";
+import { errorOf } from "../trajectory/answer.js";
+import { type Judged, statusInside } from "./endings.js";
+import type { Reply } from "./reply.js";
+import type { PreparedRequest } from "./request.js";
+
+/** An answer that the server gave in one piece. */
+export interface WholeAnswer extends Judged {
+  status: number;
+  headers: Record<string, string>;
+  bytes: Buffer;
+  response: RawJson;
+}
+
+/** A stream that came to its end, with the events that were kept back until it was on record. */
+export interface StreamedAnswer extends Judged {
+  response: RawJson;
+  last: EventSourceMessage[];
+}
+
+/** Gives the agent what the server said. */
+export interface Delivery {
+  /** `event` is its data, if that is JSON. */
+  relay(message: EventSourceMessage, event: RawJson | undefined): void;
+  streamed(answer: StreamedAnswer): void;
+  whole(answer: WholeAnswer): void;
+}
+
+/** For an agent that speaks the server's own API. */
+export function nativeDelivery(reply: Reply, prepared: PreparedRequest): Delivery {
+  const { dialect, isRestreamed, wantsUsage, addsUsage } = prepared;
+  const isWithheld = (data: RawJson | undefined): boolean =>
+    addsUsage && data?.get("usage")?.kind === "object" && !data.get("choices", 0);
+  return {
+    relay(message, event) {
+      if (!isWithheld(event)) reply.event(message);
+    },
+    streamed: ({ last }) => reply.end(...last),
+    whole({ status, headers, bytes, response, ending, message }) {
+      const isAnswer = status < 300 && !errorOf(response) && response.get("choices");
+      if (isRestreamed && isAnswer && dialect.asChunks) {
+        const chunks = dialect
+          .asChunks(response, wantsUsage)
+          .map((chunk) => ({ data: chunk.finite().oneLine().text }));
+        reply.end(...chunks, { data: "[DONE]" });
+      } else if (reply.hasBegun || (isRestreamed && status < 300)) {
+        reply.fail({ status: status < 300 ? statusInside(response) : status, message, ending });
+      } else {
+        reply.whole(status, headers, bytes);
+      }
+    },
+  };
+}

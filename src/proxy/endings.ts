@@ -1,0 +1,142 @@
+import type { RawJson } from "../json/raw-json.js";
+import type { CallEnding } from "../rollout/calls.js";
+import { errorOf, errorText, finishReasonsOf, textOf } from "../trajectory/answer.js";
+
+/**
+ * How servers word their errors, for those whose status misleads or is missing. The first match wins.
+ * Each pattern is tried on an error's type, code and message.
+ */
+const WORDINGS: readonly [CallEnding, RegExp[]][] = [
+  [
+    "model_no_credit",
+    [
+      /insufficient_quota|billing_(hard_limit|not_active|error)/, // OpenAI's is a 429
+      /credit balance is too low|reached your specified .{0,20}usage limits/, // Anthropic's are 400s
+      /insufficient (balance|credits)|requires more credits/, // DeepSeek, OpenRouter
+      /budget has been exceeded|budget_exceeded/, // LiteLLM's is a 400
+    ],
+  ],
+  // Before the next, since a limit on tokens a minute also speaks of too many tokens.
+  ["model_rate_limited", [/rate[ _-]?limit|throttl|too many requests|resource_exhausted/]],
+  [
+    "context_overflow",
+    [
+      /context_length_exceeded|exceeds the context window|tokens exceed the configured limit/, // OpenAI
+      /maximum (context|model|prompt) length|max_model_len|max_tokens must be at least 1, got -/, // vLLM, xAI
+      /longer than the (model's context|maximum)|exceeds the (model's context|maximum allowed (input )?length)/, // SGLang
+      /exceed_context_size|exceeds the available context|context size has been exceeded/, // llama.cpp, even in a 500
+      /larger than the max context size|context shift is disabled|input.{0,30} is too large to process/, // llama.cpp
+      /(prompt|input) (is )?too long|exceed context limit|request_too_large/, // Anthropic, Bedrock, Ollama
+      /exceeds the maximum number of tokens/, // Gemini
+      /reduce the length of the messages/, // Groq
+      /`inputs` (tokens \+ `max_new_tokens` must be|must have less than)/, // TGI
+      /(greater than|exceeds?) the context length|context window exceed/, // LM Studio, Ollama, MiniMax
+    ],
+  ],
+  [
+    "request_filtered",
+    [/content[ _](filter|policy|management policy)|invalid_prompt|usage polic|safety system/],
+  ],
+  [
+    "model_key_refused",
+    [/api[ _]key (not valid|expired)|(invalid|incorrect)[ _]api[ _]key|authentication_error/],
+  ],
+  [
+    "model_not_found",
+    [/model_not_found|deploymentnotfound|invalid model|not a valid model|unknown model|model not exist/],
+  ],
+  // The server was started without what any such agent needs.
+  [
+    "model_error",
+    [/enable-auto-tool-choice|requires --jinja|must provide a chat template|does not support tools/],
+  ],
+  // The model wrote a call that cannot be parsed, which llama.cpp gives as a 500.
+  ["request_invalid", [/failed to parse tool call arguments/]],
+];
+
+/** For an error inside a 200, which may have a type and no status. */
+const STATUS_BY_TYPE: Record<string, number> = {
+  invalid_request_error: 400,
+  BadRequestError: 400,
+  permission_error: 403,
+  not_found_error: 404,
+  rate_limit_error: 429,
+  overloaded_error: 529,
+};
+
+const BROKEN_OFF = new Set(["abort", "cancelled", "insufficient_system_resource"]);
+const FAILED = new Set(["error", "failed"]);
+const TRUNCATED = new Set(["length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"]);
+const REFUSED = new Set(["content_filter", "refusal", "safety", "prohibited_content", "blocklist", "spii"]);
+const MESSAGE_LENGTH_MAX = 300;
+/** A server may quote the whole request after its own words. */
+const SEARCHED_LENGTH_MAX = 1000;
+
+export interface Judged {
+  ending: CallEnding;
+  message: string;
+}
+
+/** What is known of the request, to judge its answer by. */
+export interface Asked {
+  /** Fields that Reins put there. The agent is not at fault if one is refused. */
+  imposed: readonly string[];
+  /** A whole answer has one of these. Empty if any JSON will do. */
+  answerFields: readonly string[];
+}
+
+/** How a call ended, by the server's status and what it sent. */
+export function judgeAnswer(status: number, response: RawJson, { imposed, answerFields }: Asked): Judged {
+  const error = errorOf(response);
+  if (status >= 300 || error) {
+    const message = errorText(response).slice(0, SEARCHED_LENGTH_MAX);
+    const words = [
+      ...["type", "code", "status", "param"].map((name) => textOf(error?.get(name))),
+      message,
+    ].join(" ");
+    const ending = failureOf(status >= 300 ? status : statusInside(response), words.toLowerCase());
+    const isOurs =
+      ending === "request_invalid" && imposed.some((field) => new RegExp(`\\b${field}\\b`).test(words));
+    return { ending: isOurs ? "model_error" : ending, message: message.slice(0, MESSAGE_LENGTH_MAX) };
+  }
+  for (const reason of finishReasonsOf(response)) {
+    const ending = BROKEN_OFF.has(reason) ? "model_cut_short" : FAILED.has(reason) && "model_error";
+    if (ending) return { ending, message: `The server ended its answer with "${reason}"` };
+  }
+  const isAnswer =
+    answerFields.length === 0 || answerFields.some((field) => response.get(...field.split(".")));
+  if (isAnswer) return { ending: "whole", message: "" };
+  return { ending: "model_error", message: `Not an answer: ${response.text.slice(0, MESSAGE_LENGTH_MAX)}` };
+}
+
+function failureOf(status: number, words: string): CallEnding {
+  if (status < 400) return "model_redirected";
+  if (status === 401) return "model_key_refused";
+  if (status === 402) return "model_no_credit";
+  const worded = WORDINGS.find(([, patterns]) => patterns.some((pattern) => pattern.test(words)))?.[0];
+  if (status === 429) return worded === "model_no_credit" ? worded : "model_rate_limited";
+  if (worded) return worded;
+  if (status === 403 || status === 407) return "model_key_refused";
+  if (status === 404 || status === 405 || status === 410) return "model_not_found";
+  if (status === 408 || status === 504) return "model_stalled";
+  if (status === 413) return "context_overflow";
+  return status === 400 || status === 422 ? "request_invalid" : "model_error";
+}
+
+/** The status that an error inside a 200 stands for. */
+export function statusInside(response: RawJson): number {
+  const error = errorOf(response);
+  const code = [error?.get("code"), error?.get("status_code")]
+    .map(textOf)
+    .find((text) => /^[45]\d\d$/.test(text));
+  const type = textOf(error?.get("type"));
+  return Number(code ?? (Object.hasOwn(STATUS_BY_TYPE, type) ? STATUS_BY_TYPE[type] : 502));
+}
+
+export const isTruncated = (response: RawJson): boolean =>
+  finishReasonsOf(response).some((reason) => TRUNCATED.has(reason.toLowerCase()));
+
+export const isRefused = (response: RawJson): boolean =>
+  finishReasonsOf(response).some((reason) => REFUSED.has(reason.toLowerCase())) ||
+  textOf(response.get("choices", 0, "message", "refusal")) !== "" ||
+  (response.get("output")?.elements() ?? []).some((item) => item.get("content", 0, "refusal"));

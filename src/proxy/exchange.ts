@@ -1,0 +1,191 @@
+import type { IncomingHttpHeaders } from "node:http";
+import { readBytes } from "../http/body.js";
+import { parseOrUndefined, type RawJson } from "../json/raw-json.js";
+import { type CallEnding, isModelFault } from "../rollout/calls.js";
+import { errorOf } from "../trajectory/answer.js";
+import type { Delivery } from "./delivery.js";
+import { type Judged, judgeAnswer, statusInside } from "./endings.js";
+import { errorResponse, splitExperts } from "./record.js";
+import { relay } from "./relay.js";
+import type { Reply } from "./reply.js";
+import type { PreparedRequest } from "./request.js";
+import { isRetryable, pickHeaders, retryAfterMs, type UpstreamResponse } from "./upstream.js";
+
+/** By the convention of nginx: the caller went away before the answer. */
+const CANCELLED = 499;
+/** A shorter key, such as `x` or `EMPTY`, is a placeholder, and would be found inside other words. */
+const SECRET_LENGTH_MIN = 6;
+const RESPONSE_HEADERS = [
+  "content-type",
+  "content-encoding",
+  "retry-after",
+  "x-should-retry",
+  "x-request-id",
+  "request-id",
+];
+
+/** How one try ended: what goes on record, and what the agent is then told. */
+export interface TryResult extends Judged {
+  status: number;
+  response: RawJson;
+  routedExperts?: RawJson;
+  /** Present if another try may fare better: how long the server asks all its callers to wait. */
+  retryAfterMs?: number;
+  tell(): void;
+}
+
+export interface ExchangeOptions {
+  prepared: PreparedRequest;
+  reply: Reply;
+  delivery: Delivery;
+  signal: AbortSignal;
+  key: string | undefined;
+}
+
+/** One try at the model server. */
+export class Exchange {
+  /** When the server was asked, or last sent a part of its answer. */
+  heardAt = performance.now();
+  /** Part of the answer has gone to the agent, so it cannot be tried again. */
+  hasRelayed = false;
+
+  constructor(private readonly options: ExchangeOptions) {}
+
+  async run(send: () => Promise<UpstreamResponse>): Promise<TryResult> {
+    let response: UpstreamResponse | undefined;
+    try {
+      response = await send();
+      const isStream = String(response.headers["content-type"]).startsWith("text/event-stream");
+      if (isStream && response.statusCode < 300) return await this.#relay(response);
+      const { statusCode, headers, body } = response;
+      return this.#whole(statusCode, headers, await readBytes(body).finally(() => body.destroy()));
+    } catch (error) {
+      return this.#broken(error, response ? "model_cut_short" : "model_unreachable");
+    }
+  }
+
+  #whole(status: number, headers: IncomingHttpHeaders, received: Buffer): TryResult {
+    const { prepared, delivery, reply } = this.options;
+    if (status >= 300 && status < 400) {
+      const message = `The model server answered ${status}, a redirect to ${headers.location}. Reins follows none, since the key would go too`;
+      return {
+        status,
+        response: errorResponse(message),
+        ending: "model_redirected",
+        message,
+        tell: () => reply.fail({ status: 502, message }, { "x-should-retry": "false" }),
+      };
+    }
+    let bytes = received;
+    let response = read(bytes);
+    if (status >= 400 || errorOf(response)) {
+      bytes = this.#withoutKey(bytes);
+      if (bytes !== received) response = read(bytes);
+    }
+    const split = prepared.addsExperts ? splitExperts(response) : { response };
+    if (split.response !== response) bytes = Buffer.from(split.response.text);
+    const judged = judgeAnswer(status, response, prepared);
+    const answer = {
+      ...judged,
+      status,
+      headers: pickHeaders(headers, RESPONSE_HEADERS),
+      bytes,
+      response: split.response,
+    };
+    const advice = headers["x-should-retry"];
+    const mayPass = isRetryable(status) && isModelFault(judged.ending) && judged.ending !== "model_no_credit";
+    const isWorthRetrying = status >= 400 && (advice === undefined ? mayPass : advice === "true");
+    return {
+      ...judged,
+      ...split,
+      status,
+      retryAfterMs: isWorthRetrying ? retryAfterMs(headers) : undefined,
+      tell: () => delivery.whole(answer),
+    };
+  }
+
+  /** What arrived stays on record even if the stream breaks. */
+  async #relay({ statusCode, headers, body }: UpstreamResponse): Promise<TryResult> {
+    const { prepared, delivery, reply } = this.options;
+    const assembler = prepared.dialect.assembler(prepared.choices);
+    try {
+      const events = await relay(body, assembler, {
+        onPing: () => reply.keepAlive(),
+        onEvent: (message, event) => {
+          [this.heardAt, this.hasRelayed] = [performance.now(), true];
+          delivery.relay(message, event);
+        },
+      });
+      const assembled = assembler.result();
+      if (!errorOf(assembled)) {
+        const answer = { ...judgeAnswer(statusCode, assembled, prepared), response: assembled, last: events };
+        return { ...answer, status: statusCode, tell: () => delivery.streamed(answer) };
+      }
+      const status = statusInside(assembled);
+      // An error that opens a stream is as good as a refusal, and can be tried again.
+      if (!this.hasRelayed)
+        return this.#whole(
+          status,
+          { ...headers, "content-type": "application/json" },
+          Buffer.from(events[0]?.data ?? ""),
+        );
+      const response = read(this.#withoutKey(Buffer.from(assembled.text)));
+      const last = events.map((event) => ({
+        ...event,
+        data: String(this.#withoutKey(Buffer.from(event.data))),
+      }));
+      const answer = { ...judgeAnswer(statusCode, response, prepared), response, last };
+      return {
+        ...answer,
+        status: isModelFault(answer.ending) ? 502 : 400,
+        tell: () => delivery.streamed(answer),
+      };
+    } catch (error) {
+      const broken = this.#broken(error, "model_cut_short");
+      if (!this.hasRelayed) return broken;
+      const response = assembler.result().with({ error: { message: broken.message } });
+      return { ...broken, response, retryAfterMs: undefined, tell: () => reply.breakOff() };
+    }
+  }
+
+  #broken(error: unknown, usual: CallEnding): TryResult {
+    const { reply, signal } = this.options;
+    if (signal.aborted) {
+      const message = "The agent went away";
+      return {
+        ending: "abandoned",
+        message,
+        status: CANCELLED,
+        response: errorResponse(message),
+        tell: () => reply.breakOff(),
+      };
+    }
+    const { code = "", message: reason } = error as NodeJS.ErrnoException;
+    const isTimeout = /TIME_?D?OUT/.test(code);
+    const status = isTimeout ? 504 : 502;
+    const message = isTimeout
+      ? "Upstream model server timed out"
+      : `Upstream model server request failed: ${reason || code}`;
+    const ending = /(HEADERS|BODY)_TIMEOUT/.test(code) ? "model_stalled" : usual;
+    return {
+      ending,
+      message,
+      status,
+      response: errorResponse(message),
+      retryAfterMs: 0,
+      tell: () => reply.fail({ status, message }),
+    };
+  }
+
+  /** A server that refuses a key may quote it. */
+  #withoutKey(bytes: Buffer): Buffer {
+    const { key } = this.options;
+    const isQuoted = key !== undefined && key.length >= SECRET_LENGTH_MIN && bytes.includes(key);
+    return isQuoted ? Buffer.from(String(bytes).replaceAll(key, "[key]")) : bytes;
+  }
+}
+
+function read(bytes: Buffer): RawJson {
+  const text = bytes.toString();
+  return parseOrUndefined(text) ?? errorResponse(text);
+}

@@ -1,0 +1,96 @@
+import { type Activity, type CallFacts, withEnding } from "../rollout/activity.js";
+import type { RecordedCall } from "../store/events.js";
+import type { Store } from "../store/store.js";
+
+const UNWRITTEN_MAX = 16;
+
+/** What only the proxy knows of one rollout: its calls in flight, and what could not be written yet. */
+export class RolloutCalls {
+  /** What stops each, and what resolves once it is on record. */
+  readonly inFlight = new Map<Promise<void>, AbortController>();
+  /** Those that will count against a cap, and are not yet on record. */
+  readonly charged = { calls: 0, judgeCalls: 0 };
+  #waiting = 0;
+  #atServer = 0;
+  #since = 0;
+  #heldMs = 0;
+  #unwritten: CallFacts[] = [];
+
+  constructor(
+    private readonly store: Store,
+    readonly id: string,
+  ) {}
+
+  get isIdle(): boolean {
+    return this.inFlight.size + this.#waiting + this.#unwritten.length === 0;
+  }
+
+  /** Runs `work` as a part of a call's life. Whatever of it is not spent `atServer` is held time. */
+  async holding<Result>(work: () => Promise<Result>): Promise<Result> {
+    this.#count(1, 0);
+    try {
+      return await work();
+    } finally {
+      this.#count(-1, 0);
+    }
+  }
+
+  async atServer<Result>(work: () => Promise<Result>): Promise<Result> {
+    this.#count(0, 1);
+    try {
+      return await work();
+    } finally {
+      this.#count(0, -1);
+    }
+  }
+
+  /** The store's, brought up to now. */
+  activity(): Activity {
+    this.#count(0, 0);
+    return amended(this.store.events.activity(this.id), this.#heldMs, this.#unwritten);
+  }
+
+  record(call: RecordedCall): Promise<void> {
+    return this.#write((amend) => this.store.events.appendCall(this.id, call, amend));
+  }
+
+  /** For a call that leaves no event. If this cannot be written either, it is remembered. */
+  note(facts: CallFacts): Promise<void> {
+    this.#unwritten = [...this.#unwritten, facts].slice(-UNWRITTEN_MAX);
+    return this.amend((activity) => activity).catch(() => {});
+  }
+
+  amend(change: (activity: Activity) => Activity): Promise<void> {
+    return this.#write((amend) =>
+      this.store.events.amendActivity(this.id, (activity) => change(amend(activity))),
+    );
+  }
+
+  async #write(work: (amend: (activity: Activity) => Activity) => void): Promise<void> {
+    let [heldMs, unwritten]: [number, CallFacts[]] = [0, []];
+    try {
+      await this.store.write(() => {
+        this.#count(0, 0);
+        [heldMs, unwritten, this.#heldMs, this.#unwritten] = [this.#heldMs, this.#unwritten, 0, []];
+        work((activity) => amended(activity, heldMs, unwritten));
+      });
+    } catch (error) {
+      this.#heldMs += heldMs;
+      this.#unwritten.unshift(...unwritten);
+      throw error;
+    }
+  }
+
+  #count(waiting: number, atServer: number): void {
+    const now = performance.now();
+    if (this.#waiting > 0 && this.#atServer === 0) this.#heldMs += now - this.#since;
+    this.#since = now;
+    this.#waiting += waiting;
+    this.#atServer += atServer;
+  }
+}
+
+function amended(activity: Activity, heldMs: number, unwritten: readonly CallFacts[]): Activity {
+  const held = { ...activity, held_ms: activity.held_ms + Math.floor(heldMs) };
+  return unwritten.reduce((sum, facts) => withEnding(sum, facts), held);
+}

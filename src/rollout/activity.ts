@@ -1,0 +1,97 @@
+import { type CallEvidence, isModelFault, type LastCall, NO_CALLS } from "./calls.js";
+
+/** The smallest is forgotten first, and that is never the main one. */
+const CONVERSATIONS_MAX = 8;
+
+/** What is counted of one model call. */
+export interface CallFacts {
+  isJudge: boolean;
+  /** Calls that share any of these belong to one conversation. */
+  marks: readonly string[];
+  last: LastCall;
+  /** The server sent no part of an answer. */
+  wasUnanswered: boolean;
+  promptTokens: number;
+  completionTokens: number;
+  /** A guess at what the server used and did not report. It counts only against caps and budgets. */
+  unreportedTokens: number;
+  /** In tokens. Guessed for a call that failed, since that may be the main conversation's only one. */
+  weight: number;
+  lacksTokenIds: boolean;
+  isTruncated: boolean;
+  isRefused: boolean;
+}
+
+export interface Conversation {
+  marks: readonly string[];
+  weight: number;
+  last: LastCall;
+  /** Its latest record, of which the next is stored as a change. */
+  record?: { seq: number; bytes: number };
+}
+
+/** All that is kept up to date about a rollout's calls. Its size does not grow with their number. */
+export interface Activity extends Omit<CallEvidence, "reward" | "main"> {
+  /** What counts against the caps. A call that the model failed does not. */
+  charged: { calls: number; tokens: number; judgeCalls: number };
+  /** The heaviest first. */
+  conversations: readonly Conversation[];
+}
+
+const { reward: _reward, main: _main, ...NO_SUMS } = NO_CALLS;
+
+export const NO_ACTIVITY: Activity = {
+  ...NO_SUMS,
+  charged: { calls: 0, tokens: 0, judgeCalls: 0 },
+  conversations: [],
+};
+
+export function evidenceOf(activity: Activity, reward: number | null): CallEvidence {
+  const { charged: _, conversations, ...sums } = activity;
+  return { reward, ...sums, main: conversations[0]?.last ?? null };
+}
+
+export const conversationOf = (activity: Activity, marks: readonly string[]): Conversation | undefined =>
+  activity.conversations.find((conversation) => conversation.marks.some((mark) => marks.includes(mark)));
+
+/** Notes how a call ended. By itself, this is for a call that left no record. */
+export function withEnding(activity: Activity, call: CallFacts, record?: Conversation["record"]): Activity {
+  if (call.isJudge) return { ...activity, judge: afterSilence(activity.judge, call) };
+  const earlier = conversationOf(activity, call.marks);
+  // A request that is sent again and again must not outweigh the conversation that it stands beside.
+  const isRepeat = earlier !== undefined && earlier.last.ending !== "whole";
+  const conversation: Conversation = {
+    marks: call.marks,
+    weight: isRepeat ? Math.max(earlier.weight, call.weight) : (earlier?.weight ?? 0) + call.weight,
+    last: afterSilence(earlier?.last, call),
+    record: record ?? earlier?.record,
+  };
+  const others = activity.conversations.filter((other) => other !== earlier).slice(0, CONVERSATIONS_MAX - 1);
+  return { ...activity, conversations: [conversation, ...others].sort((a, b) => b.weight - a.weight) };
+}
+
+export function withCall(before: Activity, call: CallFacts, record: Conversation["record"]): Activity {
+  const activity = withEnding(before, call, record);
+  const { charged } = activity;
+  const charge = Number(!isModelFault(call.last.ending));
+  if (call.isJudge) return { ...activity, charged: { ...charged, judgeCalls: charged.judgeCalls + charge } };
+  return {
+    ...activity,
+    calls: activity.calls + 1,
+    prompt_tokens: activity.prompt_tokens + call.promptTokens,
+    completion_tokens: activity.completion_tokens + call.completionTokens,
+    calls_without_token_ids: activity.calls_without_token_ids + Number(call.lacksTokenIds),
+    truncated_calls: activity.truncated_calls + Number(call.isTruncated),
+    refused_calls: activity.refused_calls + Number(call.isRefused),
+    charged: {
+      ...charged,
+      calls: charged.calls + charge,
+      tokens: charged.tokens + call.promptTokens + call.completionTokens + call.unreportedTokens,
+    },
+  };
+}
+
+/** A client that gives up on a silent server and asks again has met one long silence. */
+function afterSilence(previous: LastCall | null | undefined, { last, wasUnanswered }: CallFacts): LastCall {
+  return previous && wasUnanswered ? { ...last, silent_ms: previous.silent_ms + last.silent_ms } : last;
+}

@@ -1,0 +1,3 @@
+import { CALLS } from "./2-calls.js";
+
+export const FORMAT_2 = [CALLS].join("");

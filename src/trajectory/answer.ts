@@ -1,0 +1,102 @@
+import type { RawJson } from "../json/raw-json.js";
+
+// What a model's answer says of itself, in whichever API: chat and text completions, Responses, Messages, Gemini.
+
+/** Cached tokens are among the prompt's, and reasoning is among the completion's. */
+export interface Usage {
+  prompt_tokens: number;
+  completion_tokens: number;
+  cached_tokens: number;
+}
+
+export const isPresent = (raw: RawJson | undefined): raw is RawJson =>
+  raw !== undefined && raw.kind !== "null";
+
+export const textOf = (raw: RawJson | undefined): string => (isPresent(raw) ? raw.asText() : "");
+
+/** Undefined if the server reported none. */
+export function usageOf(response: RawJson | undefined): Usage | undefined {
+  const usage = response?.get("usage") ?? response?.get("usageMetadata");
+  if (usage?.kind !== "object") return undefined;
+  // Anthropic's totals leave out the steps that compact the context, which only this list has.
+  const iterations = usage.get("iterations")?.elements() ?? [];
+  const steps = iterations.length > 0 ? iterations : [usage];
+  const count = (...paths: string[]): number => {
+    let sum = 0;
+    for (const step of steps) for (const path of paths) sum += tokensIn(step.get(...path.split(".")));
+    return sum;
+  };
+  return {
+    prompt_tokens:
+      count("prompt_tokens") ||
+      // Anthropic counts cached input apart. The others include it.
+      count("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens") ||
+      count("promptTokenCount", "toolUsePromptTokenCount"),
+    completion_tokens:
+      count("completion_tokens") ||
+      count("output_tokens") ||
+      count("candidatesTokenCount", "thoughtsTokenCount"),
+    cached_tokens:
+      count("prompt_tokens_details.cached_tokens") ||
+      count("input_tokens_details.cached_tokens", "cache_read_input_tokens", "cachedContentTokenCount"),
+  };
+}
+
+const tokensIn = (raw: RawJson | undefined): number =>
+  raw && /^\d{1,9}$/.test(raw.text) ? Number(raw.text) : 0;
+
+/** Why each choice ended, in the server's own word. */
+export function finishReasonsOf(response: RawJson | undefined): string[] {
+  const choices = (response?.get("choices") ?? response?.get("candidates"))?.elements();
+  const reasons = choices?.map((choice) => choice.get("finish_reason") ?? choice.get("finishReason")) ?? [
+    response?.get("stop_reason") ??
+      response?.get("incomplete_details", "reason") ??
+      response?.get("promptFeedback", "blockReason") ??
+      response?.get("status"),
+  ];
+  return reasons.map((reason) => (reason?.kind === "string" ? reason.asText() : ""));
+}
+
+/** The error that an answer holds, whatever its status was. */
+export function errorOf(response: RawJson | undefined): RawJson | undefined {
+  // Gemini's compatible endpoint wraps it in a list, and older vLLM and SGLang send it bare.
+  const body = response?.kind === "array" ? response.get(0) : response;
+  if (body?.get("object")?.text === '"error"') return body;
+  return [body?.get("error"), body?.get("choices", 0, "error")].find(
+    (error) => isPresent(error) && !['""', "{}", "false"].includes(error.text),
+  );
+}
+
+/** The server's own words for a failure. */
+export function errorText(response: RawJson): string {
+  const error = errorOf(response) ?? response;
+  return textOf([error.get("message"), error.get("detail"), error].find(isPresent));
+}
+
+/** The token ids of one choice, as JSON lists. vLLM and SGLang each have their own places for them. */
+export function tokenIdsOf(
+  response: RawJson | undefined,
+  index = 0,
+): { prompt?: RawJson; response?: RawJson } {
+  const choice = response?.get("choices", index);
+  return {
+    prompt: [response?.get("prompt_token_ids"), choice?.get("prompt_token_ids")].find(isFilledList),
+    response: [choice?.get("token_ids"), choice?.get("response_token_ids")].find(isFilledList),
+  };
+}
+
+export const isFilledList = (list: RawJson | undefined): list is RawJson =>
+  list?.kind === "array" && !/^\[\s*\]$/.test(list.text);
+
+/** One unusable value spoils the whole list, since a trainer pairs it with the token ids. */
+export function logProbsOf(choice: RawJson | undefined): RawJson[] | null {
+  const [chat, completion] = [choice?.get("logprobs", "content"), choice?.get("logprobs", "token_logprobs")];
+  if (chat?.kind !== "array" && completion?.kind !== "array") return null;
+  const values =
+    chat?.kind === "array"
+      ? chat.elements().map((token) => token.get("logprob"))
+      : (completion?.elements() ?? []);
+  return values.every(isFiniteNumber) ? values : null;
+}
+
+const isFiniteNumber = (value: RawJson | undefined): value is RawJson => Number.isFinite(Number(value?.text));
