@@ -37,6 +37,7 @@ describe("an agent's key", () => {
     }
     expect(opened.other).toEqual([]);
     expect([...new Set(opened.mine)].sort()).toEqual([
+      "delete /proxy/rollout",
       "get /api/rollouts/{id}",
       "get /api/rollouts/{id}/events",
       "get /proxy/rollout",
