@@ -67,12 +67,17 @@ static void note_root_end(bool is_empty) {
   if (tree.terminate_at != NEVER) tree.terminate_at = now_ms();
 }
 
+static void set_deadline(int64_t left_ms) {
+  if (!tree.has_cause) tree.timeout_at = left_ms ? now_ms() + left_ms : NEVER;
+}
+
 static void answer_requests(void) {
   if (channel_is_closed()) return;
   Request request;
   while (channel_receive(&request) == CHANNEL_REQUEST) {
     if (request.kind == REQUEST_STOP) stop(request.cause, (int)request.signal, request.grace_ms);
     if (request.kind == REQUEST_INSPECT) report_sample();
+    if (request.kind == REQUEST_DEADLINE) set_deadline(request.limits.timeout_ms);
     request_free(&request);
   }
   if (channel_is_closed()) stop("lost", SIGNAL_TERMINATE, 0);
@@ -171,7 +176,7 @@ static bool launch(const Request *start) {
   tree.limits = start->limits;
   tree.grace_ms = start->grace_ms;
   tree.keeps_descendants = start->keep_descendants;
-  tree.timeout_at = tree.limits.timeout_ms ? now_ms() + tree.limits.timeout_ms : NEVER;
+  set_deadline(tree.limits.timeout_ms);
   tree.sample_at = tree.limits.memory_bytes_max || tree.limits.processes_max ? tree.started_at : NEVER;
   tree.terminate_at = tree.kill_at = tree.stuck_at = NEVER;
   return true;

@@ -6,7 +6,7 @@
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 const char *const STREAM_NAMES[3] = {"stdin", "stdout", "stderr"};
-static const char *const REQUEST_NAMES[] = {"start", "attached", "stop", "inspect"};
+static const char *const REQUEST_NAMES[] = {"start", "attached", "stop", "inspect", "deadline"};
 static const char *const STDIO_KINDS[] = {"ignore:", "inherit:", "pipe:", "file:", "append:"};
 
 static char *after(char *text, const char *prefix) {

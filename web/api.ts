@@ -11,12 +11,20 @@ export class ApiError extends Error {
   }
 }
 
-/** Kept for this tab alone, and sent as a header: never in a URL, and never as a cookie that another site could use. */
+/** Kept for this tab alone, and sent as a header: never in a request's URL, and never as a cookie that another site could use. */
 export const storedKey = (): string | null => sessionStorage.getItem(KEY_ITEM);
 
 export function storeKey(key: string | null): void {
   if (key === null) sessionStorage.removeItem(KEY_ITEM);
   else sessionStorage.setItem(KEY_ITEM, key);
+}
+
+/** `reins view` prints a link with its key in the fragment, which no request carries. It is taken out at once. */
+export function signInFromLink(): void {
+  const key = /^#key=([\w-]+)$/.exec(location.hash)?.[1];
+  if (key === undefined) return;
+  storeKey(key);
+  history.replaceState(null, "", location.pathname);
 }
 
 export type Query = Record<string, string | number | null | undefined>;

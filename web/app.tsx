@@ -2,7 +2,7 @@ import { render, type VNode } from "preact";
 import { useEffect } from "preact/hooks";
 import type { Overview } from "../src/rollout/inspection.js";
 import type { SessionSummary } from "../src/rollout/session.js";
-import { get } from "./api.js";
+import { get, signInFromLink } from "./api.js";
 import { useLive } from "./live.js";
 import { type Place, usePlace } from "./location.js";
 import { CleanupAlarm } from "./parts/alarms.js";
@@ -84,5 +84,7 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
   search.focus();
 });
+addEventListener("hashchange", signInFromLink);
+signInFromLink();
 applyTheme();
 render(<App />, document.body);

@@ -3,7 +3,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Scope } from "../../src/index.js";
 import { RawJson } from "../../src/json/raw-json.js";
-import { bareReport, type Report } from "../../src/rollout/report.js";
+import { NO_CALLS } from "../../src/rollout/calls.js";
+import { noEvidence } from "../../src/rollout/evidence.js";
+import { type Report, reportOf } from "../../src/rollout/report.js";
 import { Store } from "../../src/store/store.js";
 import { outcomeToJson, unmeasuredOutcome } from "../../src/tree/outcome.js";
 import { type Server, startServer } from "./servers.js";
@@ -13,16 +15,17 @@ export const input = { data_id: "d", question: "What is the sum of the first hun
 const MS_APART = 50;
 
 /** One in twenty times out. */
-function reportOf(index: number): Report {
+export function reportAt(index: number): Report {
   const isTimeout = index % 20 === 0;
   const outcome = {
     ...unmeasuredOutcome(isTimeout ? "timeout" : "exit", true),
+    exitCode: isTimeout ? null : 0,
     durationMs: (index * 7919) % 60_000,
   };
-  const report = isTimeout
-    ? bareReport("failed", "local subprocess timed out")
-    : bareReport("succeeded", null);
-  return { ...report, reward: index % 2, outcome: outcomeToJson(outcome) };
+  return reportOf(
+    { ...noEvidence(), written: { reward: index % 2 }, outcome: outcomeToJson(outcome) },
+    NO_CALLS,
+  );
 }
 
 /** Gateways on 100,000 and 1,000,000 finished rollouts. They start together: one that has idled is smaller. */
@@ -44,7 +47,7 @@ async function storeHistory(scope: Scope, count: number): Promise<string> {
       for (const end = stored + 50_000; stored < end; stored++) {
         const [rollout] = store.rollouts.create([item]);
         const head = rollout && store.rollouts.head(rollout.rollout_id);
-        if (head) store.endings.end(head, reportOf(stored));
+        if (head) store.endings.end(head, reportAt(stored));
       }
     });
   }

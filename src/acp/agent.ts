@@ -52,6 +52,7 @@ export class Agent implements Stoppable {
   readonly #impatience = new AbortController();
   #ending: { cause: Cause; fault?: string } | undefined;
   #lastTurn: Promise<unknown> | undefined;
+  #moveTurnDeadline: ((leftMs: number) => void) | undefined;
   #courtesy: Promise<unknown> | undefined;
   #outcome: Outcome | undefined;
 
@@ -99,7 +100,17 @@ export class Agent implements Stoppable {
     timeoutMs = this.options.answerTimeoutMs ?? ANSWER_TIMEOUT_MS_DEFAULT,
   ): Promise<AgentRequestResponsesByMethod[Method]> {
     const giveUp = (): void => this.fail(`did not answer ${method} within ${timeoutMs} ms`, "timeout");
-    const cancelDeadline = timeoutMs > 0 ? this.clock.after(timeoutMs, giveUp) : undefined;
+    const isTimedTurn = method === "session/prompt" && timeoutMs > 0;
+    let cancelDeadline: (() => void) | undefined;
+    const setDeadline = (leftMs: number): void => {
+      cancelDeadline?.();
+      cancelDeadline = leftMs > 0 ? this.clock.after(leftMs, giveUp) : undefined;
+      // The timer only lets the agent be asked politely first. The keeper ends the turn even if Node is blocked.
+      // It has one deadline, which a timeout on the whole session may have taken.
+      if (isTimedTurn && !this.options.timeoutMs) this.tree.setDeadline(leftMs && leftMs + COURTESY_MS);
+    };
+    setDeadline(timeoutMs);
+    if (isTimedTurn) this.#moveTurnDeadline = setDeadline;
     try {
       const answer = this.#connection.agent.request(method, params);
       if (method === "session/prompt") this.#lastTurn = answer.catch(() => {});
@@ -111,9 +122,15 @@ export class Agent implements Stoppable {
     } catch (error) {
       if (error instanceof RequestError && this.#ending?.fault === undefined) throw refusal(method, error);
     } finally {
-      cancelDeadline?.();
+      setDeadline(0);
+      if (isTimedTurn) this.#moveTurnDeadline = undefined;
     }
     throw await this.failure();
+  }
+
+  /** From now, for the turn in flight, if that has a deadline. */
+  moveTurnDeadline(leftMs: number): void {
+    this.#moveTurnDeadline?.(leftMs);
   }
 
   cancelTurn(sessionId: string): void {

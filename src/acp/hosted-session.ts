@@ -142,6 +142,11 @@ export class HostedSession implements Session, Stoppable {
     return this.#turn;
   }
 
+  /** @internal */
+  moveTurnDeadline(leftMs: number): void {
+    this.instance.agent?.moveTurnDeadline(leftMs);
+  }
+
   cancel(): void {
     this.#turn?.cancel();
   }

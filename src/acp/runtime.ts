@@ -4,7 +4,17 @@ import type { Tree } from "../tree/tree.js";
 
 export type OwnedTree = Pick<
   Tree,
-  "pid" | "stdin" | "stdout" | "stderr" | "exited" | "decided" | "done" | "leftovers" | "stop" | "inspect"
+  | "pid"
+  | "stdin"
+  | "stdout"
+  | "stderr"
+  | "exited"
+  | "decided"
+  | "done"
+  | "leftovers"
+  | "stop"
+  | "inspect"
+  | "setDeadline"
 >;
 
 /** What sessions need from the system, passed in so that a simulation can stand in for it. */

@@ -1,138 +1,214 @@
-import { Controller } from "../controller/controller.js";
-import type { Runner } from "../controller/ports.js";
-import { shutDownController } from "../controller/shut-down.js";
-import { type Result, resultsOf } from "../results/results.js";
-import type { Report } from "../rollout/report.js";
-import { Scope } from "../scope/scope.js";
-import type { ModelTally } from "../store/events.js";
-import type { Run } from "../store/runs.js";
-import { Store } from "../store/store.js";
-import { enqueueTasks } from "./enqueue.js";
-import { openRun } from "./open-run.js";
-import { startRunGateway } from "./run-gateway.js";
-import { RunLedger } from "./run-ledger.js";
-import { type RunEnding, RunQueue } from "./run-queue.js";
-import type { RunContext, RunnerFactory, RunSettings } from "./settings.js";
-import { spoolTasks } from "./task-spool.js";
+import { BadInputError } from "../rollout/bad-input.js";
+import type { Description } from "../rollout/recipe.js";
+import type { RunRequest, Started } from "../rollout/run.js";
+import type { RunStatus } from "../rollout/summary.js";
+import { counted } from "../rollout/wording.js";
+import { messageOf } from "../scope/message.js";
+import { localVenue } from "./local-venue.js";
+import { RECIPE_OPTIONS } from "./options/recipe.js";
+import { LOG_OPTIONS, type Options, rulesFrom } from "./options/run.js";
+import { overriding, readRecipeFile } from "./recipes/file.js";
+import { type LoadedRecipe, loadRecipe } from "./recipes/load.js";
+import { spoolTasks, type TaskInput, type TaskSpool } from "./task-spool.js";
+import { gatewayVenue, type Venue, type Worker } from "./venue.js";
 
-export interface Progress {
-  total: number;
-  running: number;
-  succeeded: number;
-  failed: number;
+const SLOW_TO_QUEUE_MIN = 20_000;
+const WAIT_SECONDS = 50;
+/** A controller that has died cannot answer a stop. Its lease settles its rollouts later. */
+const REMOTE_STOP_MS = 40_000;
+
+/** Everything that `reins run` is asked. */
+export interface BatchRequest {
+  tasks: TaskInput;
+  options: Options;
+  /** A file here, or a name on a gateway. */
+  recipe?: string;
+  url?: string;
+  key?: string;
 }
 
-export interface BatchWatcher {
-  /** Stops the run when it resolves. */
-  interrupted: Promise<unknown>;
+export interface Preparation {
+  /** Something that the user should know, which stops nothing. */
+  onNotice(message: string): void;
+  /** Called before anything is stored, with the recipe file's options merged in. It may throw. */
+  onChecked?(options: Options, recipe: LoadedRecipe | undefined): void;
+}
+
+export interface Watcher {
+  /** Stops the run, and leaves the rest of it for a resume. */
+  interrupted: AbortSignal;
   /** Skips the grace period of that stop. */
-  hurried: AbortSignal;
-  onFailure(taskIndex: number, report: Report): void;
-  onTrouble(message: string): void;
-  onEnding(ending: RunEnding): void;
+  hurried?: AbortSignal;
+  onStatus?(status: RunStatus): void;
 }
 
-/** One run that this process holds, from its checked tasks to its results. */
+/** One run, from its checked tasks to its results, here or on a gateway. */
 export class Batch {
   private constructor(
-    private readonly context: RunContext,
-    private readonly createRunner: RunnerFactory,
-    readonly isResumed: boolean,
+    readonly venue: Venue,
+    readonly started: Started,
+    readonly options: Options,
   ) {}
 
-  /** Checks everything, then creates or resumes the run and queues its work. It launches nothing. */
-  static async open(settings: RunSettings, onQueuing: (run: Run) => void): Promise<Batch> {
-    const spool = await spoolTasks(settings);
-    let store: Store | undefined;
+  /** Checks everything, then creates or resumes the run and queues its work. */
+  static open(request: BatchRequest, preparation: Preparation): Promise<Batch> {
+    return request.url === undefined
+      ? Batch.#openHere(request, preparation)
+      : Batch.#openThere(request, request.url, preparation);
+  }
+
+  static async #openHere(
+    { tasks, options: flags, recipe: file }: BatchRequest,
+    { onNotice, onChecked }: Preparation,
+  ): Promise<Batch> {
+    const options = file === undefined ? flags : overriding(await readRecipeFile(file), flags);
+    const rules = rulesFrom(options, { needsUrl: true });
+    if (options.profile !== undefined && options.acp && !rules.model)
+      throw new BadInputError(
+        "A profile points the agent at the recording proxy, so it needs --model and --model-url.",
+      );
+    const loaded = await loadRecipe(options, file);
+    onChecked?.(options, loaded);
+    const spool = await spoolTasks(tasks, loaded.recipe, options);
+    const venue = localVenue(loaded, options, onNotice);
+    return Batch.queue(venue, spool, { ...rules, recipe: "local" }, options, onNotice);
+  }
+
+  static async #openThere(
+    { tasks, options, recipe, key }: BatchRequest,
+    url: string,
+    { onNotice, onChecked }: Preparation,
+  ): Promise<Batch> {
+    const misplaced = Object.keys({ ...RECIPE_OPTIONS, ...LOG_OPTIONS, jobs: 0 }).find(
+      (name) => name in options,
+    );
+    if (recipe === undefined || misplaced) {
+      const what = misplaced === "command" ? "the command" : `--${misplaced?.replaceAll("_", "-")}`;
+      const why = misplaced ? `the controllers decide ${what}` : "a run needs --recipe NAME";
+      throw new BadInputError(
+        `With --url, ${why}. Each loads its recipes with: reins controller --recipe NAME=FILE`,
+      );
+    }
+    const venue = await gatewayVenue(url, key, onNotice);
     try {
-      const createRunner = await settings.subject.prepare();
-      store = new Store(settings.stateFolder);
-      const { run, isResumed } = await openRun(store, settings, spool);
-      const context = { settings, store, run };
-      onQueuing(run);
-      await enqueueTasks(context, spool);
-      return new Batch(context, createRunner, isResumed);
+      const offered = (await venue.runs.recipes()).find(({ name }) => name === recipe);
+      const { model, judge, samples } = offered?.defaults ?? {};
+      const needsName = (
+        [
+          "temperature",
+          "top_p",
+          "seed",
+          "max_output_tokens",
+          "model_url",
+          "model_api",
+          "model_concurrency",
+        ] as const
+      ).some((name) => name in options);
+      const rules = rulesFrom(
+        { model: needsName ? model?.name : undefined, judge: options.judge_url && judge?.name, ...options },
+        { needsUrl: false },
+      );
+      onChecked?.(options, undefined);
+      const needs: Description["settings"] = offered?.description.settings ?? {};
+      const spool = await spoolTasks(tasks, needs, { samples, ...options });
+      return await Batch.queue(Promise.resolve(venue), spool, { ...rules, recipe }, options, onNotice);
     } catch (error) {
-      store?.close();
+      await venue.close();
+      throw error;
+    }
+  }
+
+  /** Takes over the venue and the spool. */
+  static async queue(
+    opening: Promise<Venue>,
+    spool: TaskSpool,
+    request: RunRequest,
+    options: Options,
+    onNotice: Preparation["onNotice"],
+  ): Promise<Batch> {
+    let venue: Venue | undefined;
+    try {
+      venue = await opening;
+      const { source } = spool;
+      let started = await venue.runs.start(
+        { ...request, name: options.name, resume: options.resume ?? false, source },
+        [],
+      );
+      const { is_resumed, total } = started;
+      if (total >= SLOW_TO_QUEUE_MIN && started.tasks < source.count)
+        onNotice(`Queuing ${counted(total, "rollout")}…`);
+      while (started.tasks < source.count)
+        started = await venue.runs.add(started.name, started.tasks, spool.partFrom(started.tasks));
+      return new Batch(venue, { ...started, is_resumed }, options);
+    } catch (error) {
+      await venue?.close();
       throw error;
     } finally {
       spool.close();
     }
   }
 
-  get run(): Run {
-    return this.context.run;
-  }
-
-  /** Counts each task and sample once, by its last try. */
-  get progress(): Progress {
-    const rows = this.context.store.database.all<{ state: string; count: number }>(
-      "SELECT state, sum(count - deleted) AS count FROM tallies WHERE run = ? AND NOT is_retried GROUP BY state",
-      this.run.id,
-    );
-    const countOf = (wanted: string): number => rows.find(({ state }) => state === wanted)?.count ?? 0;
-    return {
-      total: this.run.total,
-      running: countOf("running"),
-      succeeded: countOf("succeeded"),
-      failed: countOf("failed"),
-    };
-  }
-
-  /** Runs what is queued. When it resolves, nothing is left running, unless the ending says otherwise. */
-  async work(watcher: BatchWatcher): Promise<RunEnding> {
-    const shared = new Scope();
+  /** Follows the run until it is done or interrupted. By then nothing that this process started is left running. */
+  async work({ interrupted, hurried, onStatus }: Watcher): Promise<RunStatus> {
+    const { runs } = this.venue;
+    const { name } = this.started;
+    const worker = interrupted.aborted ? undefined : await this.venue.work?.(name);
+    const halt = new AbortController();
+    void worker?.halted.then((error) => halt.abort(error));
     try {
-      const gateway = await startRunGateway(this.context);
-      if (gateway) shared.add(gateway);
-      const context = { ...this.context, gateway };
-      return await this.#control(context, this.createRunner(context, shared, watcher.onTrouble), watcher);
-    } finally {
-      await shared.stop();
-    }
-  }
-
-  /** Over every try, and undefined if the run has no model. */
-  get modelUsage(): ModelTally | undefined {
-    const { settings, store, run } = this.context;
-    return settings.model && store.events.modelTally(run.id);
-  }
-
-  async #control(context: RunContext, runner: Runner, watcher: BatchWatcher): Promise<RunEnding> {
-    const { store, settings, run } = context;
-    const queue = new RunQueue(context, (id, report) => watcher.onFailure(this.#taskIndexOf(id), report));
-    const controller = new Controller({
-      queue,
-      ledger: new RunLedger(store, `run ${run.id}`),
-      runner,
-      slots: settings.slots,
-      observer: { onTrouble: watcher.onTrouble },
-    });
-    void watcher.interrupted.then(() => queue.end({ kind: "interrupted" }));
-    void controller.halted.then((error) => queue.end({ kind: "broken", error }));
-
-    const ending = await queue.ending;
-    watcher.onEnding(ending);
-    try {
-      await shutDownController(controller, watcher.hurried);
-      return ending;
+      await this.#follow(AbortSignal.any([interrupted, halt.signal]), onStatus);
     } catch (error) {
-      return ending.kind === "broken" ? ending : { kind: "broken", error };
-    } finally {
-      queue.close();
+      if (error === interrupted.reason) await this.#interrupt(worker, hurried);
+      else await this.#abandon(worker, error, hurried);
+      return runs.status(name);
+    }
+    await worker?.stop(hurried);
+    const status = await runs.status(name);
+    const { stop } = status.summary;
+    if (stop?.reason === "cannot_start")
+      throw new BadInputError(stop.message.replace(/^local subprocess spawn failed: /, ""));
+    return status;
+  }
+
+  close(): Promise<void> {
+    return this.venue.close();
+  }
+
+  async #follow(signal: AbortSignal, onStatus?: Watcher["onStatus"]): Promise<void> {
+    for (let after: number | undefined; ; ) {
+      const status = await this.venue.runs.status(
+        this.started.name,
+        { after, wait: after === undefined ? 0 : WAIT_SECONDS },
+        signal,
+      );
+      if (status.done) return;
+      onStatus?.(status);
+      after = status.version;
     }
   }
 
-  results(): Iterable<Result> {
-    return resultsOf(this.context.store, this.run.id);
+  async #interrupt(worker: Worker | undefined, hurried: AbortSignal | undefined): Promise<void> {
+    const recorded = this.venue.runs.interrupt(this.started.name);
+    // The agents are stopped at once, even if the store keeps that write waiting.
+    await Promise.all([recorded, worker?.stop(hurried)]);
+    if (this.venue.work) return;
+    const patience = AbortSignal.any([AbortSignal.timeout(REMOTE_STOP_MS), ...(hurried ? [hurried] : [])]);
+    await this.#follow(patience).catch((error: unknown) => {
+      if (!patience.aborted) throw error;
+    });
   }
 
-  close(): void {
-    this.context.store.close();
-  }
-
-  #taskIndexOf(id: string): number {
-    const sql = "SELECT task_index FROM rollouts WHERE id = ?";
-    return this.context.store.database.get<{ task_index: number }>(sql, id)?.task_index ?? -1;
+  async #abandon(
+    worker: Worker | undefined,
+    error: unknown,
+    hurried: AbortSignal | undefined,
+  ): Promise<never> {
+    // The store may be what has failed, and the first error is the one to tell of.
+    if (worker)
+      await Promise.allSettled([
+        this.venue.runs.interrupt(this.started.name, messageOf(error)),
+        worker.stop(hurried),
+      ]);
+    throw error;
   }
 }

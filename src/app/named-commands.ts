@@ -15,7 +15,7 @@ export function parseNamedCommand(text: string, earlier: NamedCommands = new Map
 }
 
 /** Plain words run as they are, so that the outcome is the program's own and placeholders are safe. */
-function commandOf(line: string): string[] {
+export function commandOf(line: string): string[] {
   const syntax = line.replace(QUOTED, (_, doubleQuoted = "") => doubleQuoted.replace(/[^$`\\]/g, ""));
   if (SHELL_SYNTAX.test(syntax))
     return process.platform === "win32" ? ["cmd", "/d", "/c", line] : ["sh", "-c", line];

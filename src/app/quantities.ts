@@ -52,3 +52,13 @@ export function parseUrl(text: string): string {
   if (/^https?:\/\//i.test(text) && URL.canParse(text)) return text;
   throw new InvalidArgumentError("Use a URL that starts with http:// or https://.");
 }
+
+export function parseNumber(least = -Infinity, most = Infinity): (text: string) => number {
+  const range =
+    most < Infinity ? ` from ${least} to ${most}` : least > -Infinity ? ` of at least ${least}` : "";
+  return (text) => {
+    const number = Number(text.trim() || Number.NaN);
+    if (Number.isFinite(number) && number >= least && number <= most) return number;
+    throw new InvalidArgumentError(`Use a number${range}, such as 0.5.`);
+  };
+}

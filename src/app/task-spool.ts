@@ -1,94 +1,100 @@
 import { createHash } from "node:crypto";
-import Sqlite from "better-sqlite3";
+import { resolve } from "node:path";
 import { RawJson } from "../json/raw-json.js";
 import { BadInputError } from "../rollout/bad-input.js";
-import { fieldOf, placeholdersIn } from "../rollout/placeholders.js";
-import { counted } from "../rollout/wording.js";
-import { mappedField } from "../runners/local/environment.js";
-import { withoutFields } from "../runs/hidden-fields.js";
+import { fieldOf } from "../rollout/placeholders.js";
+import type { TaskNeeds } from "../rollout/recipe.js";
+import type { RunRequest } from "../rollout/run.js";
+import { meets, objectionOf } from "../rollout/task-fields.js";
+import { requireRoom } from "../runs/tasks.js";
+import { Spool } from "../store/spool.js";
 import { readTasks } from "../tasks/read.js";
-import type { RunSettings } from "./settings.js";
+import type { Options } from "./options/run.js";
 
-/** Tasks times samples. All are queued before the first runs, and each takes a row on disk. */
-const ROLLOUTS_MAX = 2_000_000;
-const FIELDS_SHOWN_MAX = 12;
+/** Bounds on what is held in memory, and sent in one request. */
+const PART_TASKS_MAX = 5000;
+const PART_LENGTH_MAX = 4 * 1024 * 1024;
+
+/** A path, `-` for standard input, or the tasks themselves. */
+export type TaskInput = string | Iterable<unknown> | AsyncIterable<unknown>;
 
 /** The tasks as they were when checked: a pipe cannot be read twice, and a file can change. */
 export interface TaskSpool {
-  count: number;
-  /** The same for the same tasks, however the file was packed. */
-  digest: string;
-  tasks(): Iterable<RawJson>;
+  /** Its digest is the same for the same tasks, however the file was packed. */
+  source: NonNullable<RunRequest["source"]>;
+  partFrom(index: number): RawJson[];
   close(): void;
 }
 
-/** Checks every task against what the run needs of it, and copies them to a temporary file. */
-export async function spoolTasks(settings: RunSettings): Promise<TaskSpool> {
-  // SQLite deletes a database without a name, even if this process is killed.
-  const file = new Sqlite("");
+/** Chooses the tasks, checks each against what the recipe needs of it, and copies them to a temporary file. */
+export async function spoolTasks(input: TaskInput, needs: TaskNeeds, options: Options): Promise<TaskSpool> {
+  const { where = [], limit = Infinity, samples = 1 } = options;
+  const spool = new Spool();
   const hash = createHash("sha256");
-  const neverSeen = new Set(settings.hiddenFields);
-  let count = 0;
+  const read = (task: RawJson, field: string): RawJson | undefined =>
+    fieldOf(task, field) ?? fieldOf(task, field.replace(/^input\./, ""));
+  const isChosen = (task: RawJson): boolean => meets(where, (field) => read(task, field));
+  const objection = objectionOf(needs);
+  const neverSeen = new Map([
+    ...where.map(([field]) => [field, "--where"] as const),
+    ...(needs.hide ?? []).map((field) => [field, "--hide"] as const),
+  ]);
   try {
-    file.exec("PRAGMA cache_size = -512; PRAGMA journal_mode = OFF; CREATE TABLE tasks (json TEXT); BEGIN");
-    const insert = file.prepare("INSERT INTO tasks VALUES (?)");
-    const source = { path: settings.tasks, format: settings.format, objection: objectionTo(settings) };
-    for await (const task of readTasks(source)) {
-      if (++count * settings.samples > ROLLOUTS_MAX) {
-        throw new BadInputError(
-          `A run may have ${counted(ROLLOUTS_MAX, "rollout")}, tasks times samples. Split the tasks among several runs. Nothing was run.`,
-        );
-      }
-      for (const field of neverSeen) if (fieldOf(task, field)) neverSeen.delete(field);
+    for await (const task of tasksOf(input, options, (each) =>
+      isChosen(each) ? objection(each) : undefined,
+    )) {
+      for (const [field, flag] of neverSeen)
+        if (flag === "--hide" ? fieldOf(task, field) : read(task, field)) neverSeen.delete(field);
+      if (!isChosen(task)) continue;
+      requireRoom((spool.count + 1) * samples);
       hash.update(`${task.text}\n`);
-      insert.run(task.text);
+      spool.add(task.text);
+      if (spool.count === limit) break;
     }
     // A slip of the pen would show the agent the answers.
-    for (const field of neverSeen)
-      throw new BadInputError(`No task has the field "${field}" that --hide names.`);
+    for (const [field, flag] of neverSeen)
+      throw new BadInputError(`No task has the field "${field}" that ${flag} names.`);
+    if (spool.count === 0)
+      throw new BadInputError(where.length > 0 ? "No task matches --where." : "There are no tasks.");
   } catch (error) {
-    file.close();
-    if (!(error instanceof Sqlite.SqliteError)) throw error;
-    throw new Error(`Cannot copy the tasks to the temporary folder: ${error.message}.`, { cause: error });
+    spool.close();
+    throw error;
   }
+  const digest = hash.digest("hex");
+  const file = typeof input !== "string" ? `tasks.${digest}` : input === "-" ? input : resolve(input);
   return {
-    count,
-    digest: hash.digest("hex"),
-    *tasks() {
-      const read = file.prepare("SELECT json FROM tasks WHERE rowid = ?").pluck();
-      for (let row = 1; row <= count; row++) yield new RawJson(read.get(row) as string);
+    source: { file, digest, count: spool.count },
+    partFrom(index) {
+      const part: RawJson[] = [];
+      for (
+        let length = 0;
+        index + part.length < spool.count && part.length < PART_TASKS_MAX && length < PART_LENGTH_MAX;
+      ) {
+        const text = spool.at(index + part.length);
+        part.push(new RawJson(text));
+        length += text.length;
+      }
+      return part;
     },
-    close: () => void file.close(),
+    close: () => spool.close(),
   };
 }
 
-function objectionTo({
-  subject,
-  scripts,
-  envMap,
-  hiddenFields,
-}: RunSettings): (task: RawJson) => string | undefined {
-  const forAgent = subject.templates.flatMap(placeholdersIn);
-  const forScripts = Object.values(scripts ?? {}).flatMap(({ text }) => placeholdersIn(text));
-  const users = new Map([...forAgent, ...forScripts].map((field) => [field, `{{${field}}}`]));
-  for (const [name, source] of Object.entries(envMap)) {
-    const field = mappedField(source);
-    if (field !== undefined) users.set(field, `--env ${name}`);
+async function* tasksOf(
+  input: TaskInput,
+  options: Options,
+  objection: (task: RawJson) => string | undefined,
+): AsyncGenerator<RawJson> {
+  if (typeof input === "string") {
+    const { format, tasks_at: tasksAt, columns } = options;
+    return yield* readTasks({ path: input, format, tasksAt, columns, objection });
   }
-  return (task) => {
-    for (const [field, user] of users) {
-      if (!fieldOf(task, field)) return `has no field "${field}", which ${user} needs${fieldsOf(task)}`;
-    }
-    if (hiddenFields.length === 0 || forAgent.length === 0) return undefined;
-    const visible = withoutFields(task, hiddenFields);
-    const shown = forAgent.find((field) => !fieldOf(visible, field));
-    return shown && `would show the agent "${shown}" through {{${shown}}}, although --hide hides it`;
-  };
-}
-
-function fieldsOf(task: RawJson): string {
-  const names = [...task.members().keys()];
-  if (names.length === 0) return "";
-  const shown = names.slice(0, FIELDS_SHOWN_MAX).map((name) => JSON.stringify(name.slice(0, 60)));
-  return ` (it has ${shown.join(", ")}${names.length > shown.length ? " and more" : ""})`;
+  let index = 0;
+  for await (const value of input) {
+    const task = RawJson.of(value).oneLine();
+    const problem = objection(task);
+    if (problem !== undefined) throw new BadInputError(`Task ${index} ${problem}. Nothing was run.`);
+    index++;
+    yield task;
+  }
 }

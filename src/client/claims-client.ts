@@ -3,12 +3,14 @@ import type { CallEvidence } from "../rollout/calls.js";
 import type {
   ClaimAnswer,
   claimRequestSchema,
+  LogPart,
   ReportAnswer,
   SyncAnswer,
   syncRequestSchema,
 } from "../rollout/claim.js";
+import type { Testimony } from "../rollout/evidence.js";
 import { decodeKeeping } from "../rollout/fields.js";
-import type { Report } from "../rollout/report.js";
+import type { OfferedRecipe } from "../rollout/run.js";
 import type { State } from "../rollout/states.js";
 import { type Connection, unlessMissing } from "./connection.js";
 import { rolloutFrom } from "./gateway-client.js";
@@ -40,12 +42,28 @@ export class ClaimsClient {
     return unlessMissing(this.connection.json("GET", path`/api/reins/rollouts/${id}/claim`));
   }
 
-  report(id: string, token: string, report: Report): Promise<ReportAnswer> {
-    return this.connection.json("POST", path`/api/reins/rollouts/${id}/report`, { body: { token, report } });
+  report(id: string, token: string, report: Testimony, logs?: readonly LogPart[]): Promise<ReportAnswer> {
+    return this.connection.json("POST", path`/api/reins/rollouts/${id}/report`, {
+      body: { token, report, logs },
+    });
   }
 
-  async note(id: string, token: string, note: string | null): Promise<void> {
-    await this.connection.raw("POST", path`/api/reins/rollouts/${id}/note`, { body: { token, note } });
+  async note(
+    id: string,
+    token: string,
+    annotation: { note: string | null } | { stage: string },
+  ): Promise<void> {
+    await this.connection.raw("POST", path`/api/reins/rollouts/${id}/note`, {
+      body: { token, ...annotation },
+    });
+  }
+
+  async appendLogs(id: string, token: string, logs: readonly LogPart[]): Promise<void> {
+    await this.connection.raw("POST", path`/api/reins/rollouts/${id}/logs`, { body: { token, logs } });
+  }
+
+  async offerRecipes(recipes: readonly OfferedRecipe[]): Promise<void> {
+    await this.connection.raw("POST", "/api/reins/recipes", { body: recipes });
   }
 
   activity(id: string): Promise<CallEvidence> {

@@ -11,8 +11,9 @@ export function inspectionThrough(connection: Connection): Wire.Inspection {
   return {
     overview: (query) => get("/api/reins/overview", query),
     list: (query) => get("/api/reins/rollouts", query),
-    detail: (id) => get(path`/api/reins/rollouts/${id}`),
-    log: (id, name, offset) => get(path`/api/reins/rollouts/${id}/logs/${name}`, { offset }),
+    detail: (id, lookup) => get(path`/api/reins/rollouts/${id}`, lookup),
+    log: (id, name, offset, lookup) =>
+      get(path`/api/reins/rollouts/${id}/logs/${name}`, { ...lookup, offset }),
     cancel: (id) => new GatewayClient(connection).cancelRollout(id),
     export: (query) =>
       connection.stream("GET", "/api/reins/export", { query, waitMs: Infinity }).catch(blameUser),
@@ -22,7 +23,7 @@ export function inspectionThrough(connection: Connection): Wire.Inspection {
 }
 
 /** An unknown id or run, or a wrong key, is the user's to mend, as it is on a state folder. */
-function blameUser(error: unknown): never {
-  const isRefusal = error instanceof GatewayError && [401, 404, 409].includes(error.status ?? 0);
+export function blameUser(error: unknown): never {
+  const isRefusal = error instanceof GatewayError && [401, 404, 409, 422].includes(error.status ?? 0);
   throw isRefusal ? new BadInputError(error.message, { cause: error }) : error;
 }

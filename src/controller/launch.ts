@@ -1,4 +1,5 @@
-import { interruptedReport, type Report } from "../rollout/report.js";
+import { type Testimony, unobserved } from "../rollout/evidence.js";
+import { SHUTDOWN_MESSAGE } from "../rollout/report.js";
 import type { Clock } from "../scope/clock.js";
 import { pause } from "../scope/deadline.js";
 import { deferred } from "../scope/deferred.js";
@@ -15,7 +16,6 @@ import type {
   Ticket,
   Work,
 } from "./ports.js";
-import { CLEANUP_MESSAGE, infrastructureFault, SHUTDOWN_MESSAGE } from "./reports.js";
 import { retry, retryDelayMs } from "./retry.js";
 
 /** Most rollouts have their whole report by then, which spares a write. */
@@ -89,8 +89,8 @@ export class Launch {
     this.#isWon.resolve(true);
     if (claim.inheritedAtMs !== undefined) return this.#adopt(claim, { launchedAtMs, cause: null });
     // The claim was won, so the offer was not stale: the id really is queued a second time.
-    if (!isFirstLaunch) return this.#refuse(infrastructureFault(REUSED_ID_MESSAGE));
-    if (stopping.aborted) return this.#refuse(interruptedReport(SHUTDOWN_MESSAGE, "shutdown", true));
+    if (!isFirstLaunch) return this.#refuse(unobserved("id_reused", REUSED_ID_MESSAGE));
+    if (stopping.aborted) return this.#refuse(unobserved("shutdown", SHUTDOWN_MESSAGE, "shutdown"));
     return this.#follow(runner.launch(ticket, claim));
   }
 
@@ -98,7 +98,7 @@ export class Launch {
     const { queue, ledger, stopping } = this.#dependencies;
     const held = await this.#retry("read", () => queue.held(this.#ticket), stopping);
     if (held === "handed-over") return ledger.settle(this.#ticket);
-    return this.#adopt(held === "ended" ? undefined : held, past);
+    return this.#adopt(typeof held === "string" ? undefined : held, past);
   }
 
   #adopt(claim: Claim | undefined, past: PastLaunch): Promise<void> {
@@ -112,12 +112,16 @@ export class Launch {
     let phase: "running" | "handed-over" | "ended" = "running" as const;
     works.add(work);
     const endWatch = queue.watch(ticket, (reason) => {
-      if (reason === "handed-over" && work.letGo) {
+      if (reason === "capped") {
+        work.cap?.();
+      } else if (reason === "handed-over" && work.letGo) {
         phase = reason;
         work.letGo();
       } else {
+        // Work that can outlive its controller would take a shutdown as leave to run on.
+        const cause = reason === "stopped" && !work.letGo ? "shutdown" : "cancelled";
         // A stop that fails shows in the report, and is retried below.
-        works.release(work, { cause: "cancelled" }).catch(() => {});
+        works.release(work, { cause }).catch(() => {});
       }
     });
     let cancelSave = (): void => {};
@@ -132,7 +136,7 @@ export class Launch {
     cancelSave();
     endWatch();
     const [, isConfirmed] = await Promise.all([report && this.#saveAndReport(report), this.#cleanUp(work)]);
-    if (isConfirmed && report?.outcome && report.error?.endsWith(CLEANUP_MESSAGE)) {
+    if (isConfirmed && report?.outcome && !report.is_clean) {
       // The rollout has ended, so of this the queue takes only that nothing is left after all.
       const confirmation = { ...report, outcome: { ...report.outcome, clean: true } };
       await this.#retry(
@@ -144,12 +148,12 @@ export class Launch {
     if (!isLeftForRestart) await ledger.settle(ticket);
   }
 
-  async #refuse(report: Report): Promise<void> {
+  async #refuse(report: Testimony): Promise<void> {
     await this.#saveAndReport(report);
     await this.#dependencies.ledger.settle(this.#ticket);
   }
 
-  async #reportAgain(report: Report): Promise<void> {
+  async #reportAgain(report: Testimony): Promise<void> {
     const { runner, works, ledger, stopping } = this.#dependencies;
     await this.#report(report);
     if (report.outcome?.clean === false) {
@@ -165,17 +169,17 @@ export class Launch {
     await ledger.settle(this.#ticket);
   }
 
-  async #saveAndReport(report: Report): Promise<void> {
+  async #saveAndReport(report: Testimony): Promise<void> {
     // Saved before it is sent: a restart must repeat this outcome, not call the rollout lost. If the disk
     // refuses, sending it is the one way left to keep it.
     await this.#dependencies.ledger.saveReport(this.#ticket, report).catch(this.#dependencies.halt);
     await this.#report(report);
   }
 
-  async #report(report: Report): Promise<void> {
+  async #report(report: Testimony): Promise<void> {
     const { queue, observer, closed } = this.#dependencies;
-    await this.#retry("report", () => queue.report(this.#ticket, report), closed);
-    observer.onReported?.(this.#ticket.id, report);
+    const verdict = await this.#retry("report", () => queue.report(this.#ticket, report), closed);
+    observer.onReported?.(this.#ticket.id, report, verdict);
   }
 
   /** Holds the slot until nothing is left of the work. False if that can never be confirmed. */

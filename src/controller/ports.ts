@@ -1,5 +1,8 @@
-import type { Report } from "../rollout/report.js";
+import type { CallEvidence } from "../rollout/calls.js";
+import type { ReportAnswer } from "../rollout/claim.js";
+import type { Evidence, Testimony } from "../rollout/evidence.js";
 import type { Rollout } from "../rollout/rollout.js";
+import type { Assignment } from "../rollout/run.js";
 import type { Stoppable } from "../scope/stoppable.js";
 import type { Cause } from "../tree/outcome.js";
 
@@ -12,6 +15,10 @@ export interface Ticket {
 /** What a ticket won. */
 export interface Claim {
   readonly rollout: Rollout;
+  /** Present if it belongs to a run. */
+  readonly assignment?: Assignment;
+  /** Its model calls so far, if the queue can tell. */
+  calls?(): Promise<CallEvidence>;
   /** The key that the agent is given, if there is a gateway. */
   readonly agentKey?: string;
   /** Set when another controller claimed it first, at this time, and then fell silent. */
@@ -20,8 +27,8 @@ export interface Claim {
   annotate?(annotation: Annotation): Promise<void>;
 }
 
-/** Why a rollout is waiting, with null once it no longer is; or that its Job exists, for whoever adopts it. */
-export type Annotation = { note: string | null } | { jobName: string };
+/** Why a rollout is waiting, with null once it no longer is; that its Job exists, for whoever adopts it; or its stage. */
+export type Annotation = { note: string | null } | { jobName: string } | { stage: string };
 
 /** A queue throws this when asking again may help. Any other error halts the controller. */
 export class QueueUnavailableError extends Error {
@@ -36,14 +43,20 @@ export interface Queue {
   claim(ticket: Ticket): Promise<Claim | undefined>;
   /** The claim that the ticket still holds, without making one, or why it holds none. */
   held(ticket: Ticket): Promise<Claim | Revocation>;
-  /** Calls back once the ticket is seen to hold no claim, however long ago. Returns what ends the watch. */
+  /** Calls back once the ticket is seen to hold no claim, however long ago, and once for a cap. Returns what ends the watch. */
   watch(ticket: Ticket, onRevoked: (reason: Revocation) => void): () => void;
   /** Resolves once the report is accepted, or the rollout proves to be gone or finished. */
-  report(ticket: Ticket, report: Report): Promise<void>;
+  report(ticket: Ticket, report: Testimony): Promise<ReportAnswer["verdict"]>;
 }
 
-/** `ended` is cancelled, deleted or finished. One that was `handed-over` runs on under another controller. */
-export type Revocation = "ended" | "handed-over";
+/**
+ * `ended` is cancelled, deleted or finished, and `stopped` is its whole run. One that was `handed-over` runs on
+ * under another controller. For `capped` only the agent is stopped.
+ */
+export type Revocation = "ended" | "stopped" | "handed-over" | "capped";
+
+export const revocationFor = (reason: string): Revocation =>
+  reason === "stopped" || reason === "capped" ? reason : reason === "taken" ? "handed-over" : "ended";
 
 /** A launch that a controller made and did not live to see through. */
 export interface PastLaunch {
@@ -54,7 +67,7 @@ export interface PastLaunch {
 
 /** A ticket that is not yet settled. */
 export type LedgerEntry = Ticket &
-  ({ phase: "intended" } | ({ phase: "launched" } & PastLaunch) | { phase: "ended"; report: Report });
+  ({ phase: "intended" } | ({ phase: "launched" } & PastLaunch) | { phase: "ended"; report: Testimony });
 
 /** A controller's own durable record. Each write has survived a crash by the time it resolves. */
 export interface Ledger {
@@ -64,7 +77,7 @@ export interface Ledger {
   /** False if this id was ever launched before. */
   markLaunch(ticket: Ticket, atMs: number): Promise<boolean>;
   saveCause(ticket: Ticket, cause: Cause): Promise<void>;
-  saveReport(ticket: Ticket, report: Report): Promise<void>;
+  saveReport(ticket: Ticket, report: Testimony): Promise<void>;
   /** Drops the entry. The id's launch stays in the history. */
   settle(ticket: Ticket): Promise<void>;
 }
@@ -74,7 +87,9 @@ export interface Work extends Stoppable {
   /** The first cause, as soon as it is fixed. It may never be. */
   readonly decided: Promise<Cause>;
   /** Never rejects. Undefined means that it was let go, and runs on for a later controller to recover. */
-  readonly finished: Promise<Report | undefined>;
+  readonly finished: Promise<Evidence | undefined>;
+  /** Stops the agent alone, which has reached a cap. */
+  cap?(): void;
   /** Stops following work that can outlive its controller. Other work has no such method. */
   letGo?(): void;
 }
@@ -90,7 +105,7 @@ export interface Runner {
 
 export interface Observer {
   /** The report has been acknowledged. */
-  onReported?(id: string, report: Report): void;
+  onReported?(id: string, report: Testimony, verdict: ReportAnswer["verdict"]): void;
   /** Something failed and is being retried. */
   onTrouble?(message: string, rolloutId?: string): void;
 }

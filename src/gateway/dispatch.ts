@@ -1,5 +1,8 @@
 import type { SyncAnswer, SyncRequest } from "../rollout/claim.js";
+import { canServe, launchable } from "../runs/offers.js";
+import { howItDiffers } from "../runs/recipes.js";
 import { pause } from "../scope/deadline.js";
+import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 
 /** How long an offer is kept from other controllers, which would only lose the race to claim it. */
@@ -13,6 +16,9 @@ const LOOK_GAP_MS_EACH = 0.2;
 export class Dispatch {
   /** Oldest first. */
   readonly #offers = new Map<string, { controller: string; until: number }>();
+  /** Each run that a controller has been told it cannot serve. */
+  readonly #told = new Set<string>();
+  #turn = 0;
 
   constructor(private readonly store: Store) {}
 
@@ -24,17 +30,28 @@ export class Dispatch {
       store.controllers.heardFrom({ running: request.held.length, ...request.controller });
     });
     const watched = request.held.filter(({ is_stopping }) => !is_stopping);
+    if (
+      request.wanted > 0 &&
+      !request.controller.recipes.every((recipe) => store.controllers.hasRecipe(recipe))
+    )
+      return { offers: [], revoked: [], wants_recipes: true };
     while (!signal.aborted) {
-      const answer = { offers: this.#offer(request), revoked: store.claims.revoked(watched) };
+      const runs = request.wanted > 0 ? store.runs.waiting() : [];
+      const notices = this.#noticesFor(request, runs);
+      const answer = { offers: this.#offer(request, runs), revoked: store.claims.revoked(watched) };
+      if (notices.length > 0) return { ...answer, notices };
       const leftMs = deadline - performance.now();
       if (answer.offers.length > 0 || answer.revoked.length > 0 || leftMs <= 0) return answer;
       const gapMs = Math.min(leftMs, LOOK_GAP_MS + LOOK_GAP_MS_EACH * watched.length);
-      await Promise.all([this.#nextChange(Math.min(leftMs, OFFER_MS), signal), pause(gapMs, signal)]);
+      await Promise.all([store.nextChange(Math.min(leftMs, OFFER_MS), signal), pause(gapMs, signal)]);
     }
     return { offers: [], revoked: [] };
   }
 
-  #offer({ controller: { id: controller }, wanted, adopts, held }: SyncRequest): string[] {
+  #offer(
+    { controller: { id: controller, recipes }, wanted, adopts, held }: SyncRequest,
+    runs: readonly Run[],
+  ): string[] {
     if (wanted === 0) return [];
     const now = performance.now();
     const passedOver = new Set(held.map(({ rollout_id }) => rollout_id));
@@ -43,29 +60,42 @@ export class Dispatch {
       else if (offer.controller !== controller) passedOver.add(id);
     }
     const limit = Math.min(wanted + passedOver.size, Number.MAX_SAFE_INTEGER);
-    const offers = [
-      ...(adopts ? this.store.claims.orphans(limit) : []),
-      ...this.store.rollouts.ids(["queuing"], limit),
-    ]
-      .filter((id) => !passedOver.has(id))
-      .slice(0, wanted);
+    const { store } = this;
+    const isFree = (id: string): boolean => !passedOver.has(id);
+    const orphans = adopts
+      ? store.claims.orphans(limit).filter(({ run }) => canServe(recipes, store.runs.get(run)))
+      : [];
+    const queued = runs
+      .filter((run) => canServe(recipes, run))
+      .map((run) => launchable(store, run, limit).filter(isFree));
+    const offers = [...orphans.map(({ id }) => id).filter(isFree), ...inTurns(queued, this.#turn)].slice(
+      0,
+      wanted,
+    );
+    this.#turn += offers.length;
     // An offer is not extended by being repeated, so one that is never taken up goes to another.
     for (const id of offers)
       if (!this.#offers.has(id)) this.#offers.set(id, { controller, until: now + OFFER_MS });
     return offers;
   }
 
-  #nextChange(timeoutMs: number, signal: AbortSignal): Promise<void> {
-    return new Promise((resolve) => {
-      const finish = (): void => {
-        unwatch();
-        clearTimeout(timer);
-        signal.removeEventListener("abort", finish);
-        resolve();
-      };
-      const unwatch = this.store.watch(finish);
-      const timer = setTimeout(finish, timeoutMs);
-      signal.addEventListener("abort", finish);
+  #noticesFor({ controller: { id, recipes } }: SyncRequest, runs: readonly Run[]): string[] {
+    return runs.flatMap((run) => {
+      const namesake = recipes.find(({ name }) => name === run.recipe.name);
+      const key = `${run.id} ${id}`;
+      if (!namesake || canServe(recipes, run) || this.#told.has(key)) return [];
+      this.#told.add(key);
+      const own = this.store.controllers.recipe(namesake);
+      const how = own ? howItDiffers(run, own) : "its digest is another";
+      return `Taking none of the run "${run.name}": this controller's recipe "${namesake.name}" differs from the run's: ${how}`;
     });
   }
+}
+
+/** One from each list in turn, so that a large run does not keep a small one waiting. */
+function inTurns(lists: readonly string[][], turn: number): string[] {
+  const first = turn % Math.max(lists.length, 1);
+  const rotated = [...lists.slice(first), ...lists.slice(0, first)];
+  const longest = Math.max(0, ...lists.map(({ length }) => length));
+  return Array.from({ length: longest }, (_, at) => rotated.flatMap((list) => list[at] ?? [])).flat();
 }

@@ -2,11 +2,16 @@ import { type Logger, pino } from "pino";
 import { Access, isLoopbackName } from "../http/access.js";
 import type { Route } from "../http/route.js";
 import { serveRoutes } from "../http/server.js";
-import type { RawJson } from "../json/raw-json.js";
 import { ModelProxy } from "../proxy/proxy.js";
 import type { ProxySettings } from "../proxy/settings.js";
+import { StoreRuns } from "../results/store-runs.js";
+import type { CallRules } from "../rollout/model.js";
 import { isTerminal } from "../rollout/states.js";
+import { callRulesOf } from "../runs/call-rules.js";
+import { ModelKeys } from "../runs/model-keys.js";
 import type { Stoppable } from "../scope/stoppable.js";
+import { Logs } from "../store/logs.js";
+import { GATEWAY_RUN, type RolloutHead } from "../store/rows.js";
 import type { Store } from "../store/store.js";
 import { withAboutRoutes } from "./routes/about.js";
 import { claimRoutes } from "./routes/claims.js";
@@ -14,6 +19,7 @@ import { eventRoutes } from "./routes/events.js";
 import { modelRoutes } from "./routes/models.js";
 import { proxyRoutes } from "./routes/proxy.js";
 import { rolloutRoutes } from "./routes/rollouts.js";
+import { runRoutes } from "./routes/runs.js";
 
 export interface GatewayOptions {
   store: Store;
@@ -24,8 +30,8 @@ export interface GatewayOptions {
   /** The master key. Empty for none. */
   key: string;
   proxy: ProxySettings;
-  /** What an agent sees of the input when it reads its own rollout. */
-  inputForAgents?: (input: RawJson) => RawJson;
+  /** The cap on all logs in the state folder, to which controllers send those of runs. */
+  logsBytesMax?: number;
   moreRoutes?: readonly Route[];
   log?: Logger;
 }
@@ -46,13 +52,21 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     isLoopback: isLoopbackName(host),
     hasEnded: (id) => isTerminal(store.rollouts.head(id)?.state ?? "queuing"),
   });
-  const proxy = new ModelProxy(store, options.proxy, log);
+  const keys = new ModelKeys(store, key);
+  const { defaultRules } = options.proxy;
+  function rulesFor({ run: id }: RolloutHead): CallRules | undefined {
+    const run = id === GATEWAY_RUN ? undefined : store.runs.get(id);
+    return run && callRulesOf(run, keys.of(run), defaultRules);
+  }
+  const proxy = new ModelProxy(store, { rulesFor, ...options.proxy }, log);
+  const logs = new Logs(store, options.logsBytesMax);
   const routes = withAboutRoutes([
     ...proxyRoutes(store, proxy),
-    ...rolloutRoutes(store, options.inputForAgents),
+    ...rolloutRoutes(store),
     ...eventRoutes(store, proxy),
     ...modelRoutes(store, proxy.gate),
-    ...claimRoutes(store, access),
+    ...claimRoutes({ store, access, proxy, logs, defaultModel: defaultRules?.model }),
+    ...runRoutes(new StoreRuns(store, keys)),
     ...(options.moreRoutes ?? []),
   ]);
   const server = await serveRoutes(routes, { access, host, port, log });

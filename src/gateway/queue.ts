@@ -1,5 +1,6 @@
 import type { Logger } from "pino";
 import { BadInputError } from "../rollout/bad-input.js";
+import { expireLeases } from "../runs/reports.js";
 import { GATEWAY_RUN } from "../store/rows.js";
 import type { Store } from "../store/store.js";
 
@@ -65,7 +66,7 @@ function sweepLeases(store: Store, log: Logger): NodeJS.Timeout {
     if (wasAway) {
       await store.write(() => store.claims.renewAll());
     } else if (store.claims.hasExpired()) {
-      const lost = await store.write(() => store.claims.expire());
+      const lost = await store.write(() => expireLeases(store));
       for (const id of lost) log.warn({ rollout_id: id }, "Lost: its controller's lease ran out");
     }
     sweptAt = Date.now();

@@ -19,7 +19,12 @@ export function requestListener(routes: readonly Route[], access: Access, log: L
     const { route, params } = find(incoming.method ?? "", path);
     const caller = access.admit(incoming.headers, route.audience ?? "operator", params.id);
     const query = route.query && validated(route.query, decodeQuery(route.query, search), "query");
-    const body = route.body && decodeBody(route.body, await readJson(incoming, outgoing), route.raw ?? []);
+    const { "content-length": length = "0", "transfer-encoding": encoding } = incoming.headers;
+    const isLeftOut = length === "0" && !encoding && route.body?.safeParse(undefined).success;
+    const body =
+      route.body && !isLeftOut
+        ? decodeBody(route.body, await readJson(incoming, outgoing), route.raw ?? [])
+        : undefined;
     const answer = await route.handle({ params, query, body, caller, incoming, outgoing });
     if (answer === undefined) outgoing.writeHead(204).end();
     else if (answer instanceof Answer) await answer.send(outgoing);

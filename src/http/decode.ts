@@ -6,7 +6,7 @@ import { HttpError, validated } from "./errors.js";
 export const BATCH_LENGTH_MAX = 100_000;
 
 /** The user's own, which are stored as text. Every other value becomes objects, which cost far more. */
-const OPAQUE_MEMBERS = ["input", "data"];
+const OPAQUE_MEMBERS = ["input", "data", "tasks"];
 const DECODED_VALUES_MAX = { item: 250_000, body: 2_500_000 };
 
 /** A repeated parameter is a list where the schema wants one. Elsewhere its last value wins. */

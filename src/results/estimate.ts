@@ -1,12 +1,5 @@
-export interface Estimate {
-  mean: number;
-  /** Null with fewer than two tasks. */
-  standardError: number | null;
-  /** The denominator. */
-  count: number;
-  /** Each over the tasks that have at least k scored samples. Empty unless tasks were sampled. */
-  passAt: { k: number; chance: number; tasks: number }[];
-}
+import type { Score } from "../rollout/summary.js";
+import type { TaskGroup } from "../rollout/task-scores.js";
 
 const USUAL_KS = [1, 2, 5, 10, 20, 50, 100];
 
@@ -18,49 +11,51 @@ export function passAtK(samples: number, passes: number, k: number): number {
   return 1 - chanceOfNone;
 }
 
-/** A mean over rollouts, kept in running sums. Samples of a task are not independent, so its error is by task. */
-export class Estimator {
-  readonly #passAt: { k: number; sum: number; tasks: number }[];
-  /** Of each task's sum `s` and number of scores `n`. */
-  readonly #sums = { tasks: 0, s: 0, n: 0, ss: 0, sn: 0, nn: 0 };
-
-  constructor(samples: number) {
-    const ks = samples > 1 ? [...USUAL_KS.filter((k) => k < samples), samples] : [];
-    this.#passAt = ks.map((k) => ({ k, sum: 0, tasks: 0 }));
-  }
-
-  /** A score of 1 or more is a pass. */
-  addTask(scores: readonly number[]): void {
-    const n = scores.length;
-    if (n === 0) return;
-    const s = scores.reduce((sum, score) => sum + score, 0);
-    const sums = this.#sums;
-    sums.tasks++;
-    sums.s += s;
-    sums.n += n;
-    sums.ss += s * s;
-    sums.sn += s * n;
-    sums.nn += n * n;
-    const passes = scores.filter((score) => score >= 1).length;
-    for (const entry of this.#passAt.filter(({ k }) => k <= n)) {
-      entry.sum += passAtK(n, passes, entry.k);
-      entry.tasks++;
-    }
-  }
-
-  /** Undefined if nothing was scored. */
-  get estimate(): Estimate | undefined {
-    const { tasks, s, n, ss, sn, nn } = this.#sums;
-    if (n === 0) return undefined;
-    const mean = s / n;
-    const spread = Math.max(0, ss - 2 * mean * sn + mean * mean * nn);
-    return {
-      mean,
-      standardError: tasks > 1 ? Math.sqrt((spread * tasks) / (tasks - 1)) / n : null,
-      count: n,
-      passAt: this.#passAt
-        .filter((at) => at.tasks > 0)
-        .map(({ k, sum, tasks }) => ({ k, chance: sum / tasks, tasks })),
-    };
-  }
+export interface Scored {
+  groups: readonly TaskGroup[];
+  /** Whether any rollout has a reward. If none has, success is what is measured. */
+  hasRewards: boolean;
+  leftOut: number;
+  samples: number;
 }
+
+/** A mean over rollouts. Samples of a task are not independent, so its error is by task. */
+export function estimate({ groups: given, hasRewards, leftOut, samples }: Scored): Score {
+  const groups = hasRewards ? given : given.map(bySuccess);
+  const total = (part: (group: TaskGroup) => number): number =>
+    groups.reduce((sum, group) => sum + part(group), 0);
+  const tasks = total((group) => group.tasks);
+  const scored = total((group) => group.tasks * group.scored);
+  const sum = total((group) => group.reward_sum);
+  const mean = sum / scored;
+  const squares = total((group) => group.reward_square_sum);
+  const spread =
+    squares -
+    total((group) => mean * group.scored * (2 * group.reward_sum - mean * group.scored * group.tasks));
+  const ks = samples > 1 && tasks > 0 ? [...USUAL_KS.filter((k) => k < samples), samples] : [];
+  return {
+    measure: hasRewards ? "reward" : "success",
+    mean: scored > 0 ? mean : null,
+    // What is left of equal scores is rounding.
+    standard_error:
+      tasks < 2 ? null : spread < 1e-13 * squares ? 0 : Math.sqrt((spread * tasks) / (tasks - 1)) / scored,
+    scored,
+    tasks,
+    left_out: leftOut,
+    mean_with_left_out_as_zero: scored + leftOut > 0 ? sum / (scored + leftOut) : null,
+    // A task that lost samples stays, with those that it has: without it, each k would be over other tasks.
+    pass_at: ks.map((k) => ({
+      k,
+      chance:
+        total((group) => group.tasks * passAtK(group.scored, group.passes, Math.min(k, group.scored))) /
+        tasks,
+    })),
+  };
+}
+
+const bySuccess = (group: TaskGroup): TaskGroup => ({
+  ...group,
+  passes: group.successes,
+  reward_sum: group.tasks * group.successes,
+  reward_square_sum: group.tasks * group.successes ** 2,
+});

@@ -1,5 +1,7 @@
 // What takes more than one request of an `Inspection`, on a state folder or through a gateway alike.
-import type { Inspection, ListQuery, LogName, RolloutDetail, RolloutSummary } from "../rollout/inspection.js";
+
+import type { Inspection, ListQuery, RolloutDetail, RolloutSummary } from "../rollout/inspection.js";
+import type { LogName } from "../rollout/logs.js";
 import type { State } from "../rollout/states.js";
 import { pause } from "../scope/deadline.js";
 
@@ -32,7 +34,7 @@ export async function* logParts(
   follows: boolean,
 ): AsyncGenerator<{ bytes: Buffer; isTail: boolean }> {
   for (let offset = 0; ; ) {
-    const chunk = await inspection.log(id, name, offset);
+    const chunk = await inspection.log(id, name, offset, { exact: true });
     const isEmpty = chunk.next_offset === chunk.offset;
     if (!isEmpty) yield { bytes: Buffer.from(chunk.base64, "base64"), isTail: chunk.is_tail };
     offset = chunk.next_offset;
@@ -48,11 +50,10 @@ export async function whenStopped(
   waitMs: number,
 ): Promise<RolloutDetail | undefined> {
   for (const deadline = performance.now() + waitMs; ; await pause(ASK_EVERY_MS)) {
-    const rollout = await inspection.detail(id).catch((error: { code?: string }) => {
+    const rollout = await inspection.detail(id, { exact: true }).catch((error: { code?: string }) => {
       if (error.code !== "REINS_BAD_INPUT") throw error;
     });
-    // Once it is deleted, its id may be the start of another's.
-    if (rollout?.id !== id) return undefined;
+    if (!rollout) return undefined;
     if (rollout.status !== "stopping" || performance.now() >= deadline) return rollout;
   }
 }

@@ -1,15 +1,19 @@
+import { NotFoundError } from "../rollout/bad-input.js";
 import type { CancelResult } from "../rollout/claim.js";
 import type * as Wire from "../rollout/inspection.js";
-import { wholeTaskOf } from "../runs/hidden-fields.js";
-import { Listing } from "../store/listing.js";
+import type { LogName } from "../rollout/logs.js";
+import { isResumable } from "../rollout/summary.js";
+import { runNamed } from "../runs/names.js";
 import { Pruning } from "../store/pruning.js";
+import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 import { type Step, type StepPage, stepsOf } from "../trajectory/conversation.js";
 import { exportRun } from "./export.js";
 import { logsOf, readLog } from "./logs.js";
-import { chosenRun, NotFoundError, rolloutStartingWith, runNamed } from "./names.js";
+import { chosenRun, rolloutMeant } from "./names.js";
 import { overviewOf } from "./overview.js";
 import { rolloutSummary } from "./rollout-status.js";
+import { summaryOf } from "./summary.js";
 
 const INPUT_LENGTH_MAX = 256 * 1024;
 const STEPS_AT_ONCE = 20;
@@ -18,30 +22,26 @@ const HISTORIES_MAX = 3;
 
 /** Looks at a state folder, and steers what runs on it. */
 export class Inspector implements Wire.Inspection {
-  readonly #listing: Listing;
-
   /** Only the gateway's own process knows how many model calls are in flight. */
   constructor(
     readonly store: Store,
     readonly inflight: () => number | null = () => null,
-  ) {
-    this.#listing = new Listing(store.database);
-  }
+  ) {}
 
   async overview(query: Wire.OverviewQuery): Promise<Wire.Overview> {
     return overviewOf(this.store, query, this.inflight());
   }
 
   async list(query: Wire.ListQuery): Promise<Wire.RolloutPage> {
-    const { ids, cursor } = this.#listing.page(chosenRun(this.store, query.run), query);
+    const { ids, cursor } = this.store.listing.page(chosenRun(this.store, query.run).id, query);
     return { items: ids.flatMap((id) => this.#summary(id) ?? []), cursor };
   }
 
-  async detail(prefix: string): Promise<Wire.RolloutDetail> {
+  async detail(reference: string, lookup?: Wire.Lookup): Promise<Wire.RolloutDetail> {
     const { store } = this;
-    const id = rolloutStartingWith(store, prefix);
+    const id = rolloutMeant(store, reference, lookup);
     const summary = this.#summary(id);
-    const input = wholeTaskOf(store, id) ?? store.rollouts.get(id)?.input;
+    const input = store.rollouts.get(id)?.input;
     if (!summary || !input) throw new NotFoundError(`Rollout ${id} has just been deleted.`);
     const report = store.endings.reportOf(id);
     return {
@@ -51,14 +51,17 @@ export class Inspector implements Wire.Inspection {
       outcome: report?.outcome ?? null,
       stopped: report?.leftovers ?? [],
       details: report?.details ?? {},
+      rewards: report?.rewards ?? null,
+      failure: report?.failure ?? null,
+      tries: store.tries.inPlaceOf(id, store.rollouts.head(id)?.run ?? 0).map((each) => each.id),
       activity: store.events.evidence(id),
       logs: logsOf(store, id),
     };
   }
 
-  async steps(prefix: string, offset: number): Promise<StepPage> {
+  async steps(reference: string, offset: number, lookup?: Wire.Lookup): Promise<StepPage> {
     const first = Math.max(0, offset - HISTORIES_MAX);
-    const events = this.store.events.of(rolloutStartingWith(this.store, prefix), undefined, first);
+    const events = this.store.events.of(rolloutMeant(this.store, reference, lookup), undefined, first);
     const steps: Step[] = [];
     let index = first;
     for (const step of stepsOf(events, HISTORIES_MAX)) {
@@ -67,9 +70,10 @@ export class Inspector implements Wire.Inspection {
     return { steps, next_offset: offset + steps.length };
   }
 
-  async log(prefix: string, name: Wire.LogName, offset: number): Promise<Wire.LogChunk> {
+  async log(reference: string, name: LogName, offset: number, lookup?: Wire.Lookup): Promise<Wire.LogChunk> {
     // The logs of a rollout that its trainer has deleted are still found by its whole id.
-    const id = logsOf(this.store, prefix).length > 0 ? prefix : rolloutStartingWith(this.store, prefix);
+    const id =
+      logsOf(this.store, reference).length > 0 ? reference : rolloutMeant(this.store, reference, lookup);
     return readLog(this.store, id, name, offset);
   }
 
@@ -77,17 +81,28 @@ export class Inspector implements Wire.Inspection {
     return this.store.write(() => this.store.rollouts.cancel(id));
   }
 
-  async export({ run, format }: Wire.ExportQuery): Promise<AsyncIterable<string>> {
-    return exportRun(this.store, chosenRun(this.store, run), format);
+  async export(query: Wire.ExportQuery): Promise<AsyncIterable<string>> {
+    return exportRun(this.store, chosenRun(this.store, query.run).name, query);
   }
 
   async prune(request: Wire.PruneRequest): Promise<Wire.Pruned> {
-    const only = request.run === undefined ? undefined : runNamed(this.store, request.run);
-    return new Pruning(this.store, request).prune(only);
+    const only = request.run === undefined ? undefined : runNamed(this.store, request.run).id;
+    return new Pruning(this.store, request, (run) => this.#reasonToKeep(run, request)).prune(only);
+  }
+
+  #reasonToKeep(run: Run, { unfinished, unconfirmed }: Wire.PruneRequest): string | undefined {
+    const { store } = this;
+    const summary = summaryOf(store, run);
+    if (summary.is_live || (run.is_served ? summary.running > 0 : store.runs.isLive(run)))
+      return "it is going on";
+    if (isResumable(summary) && !unfinished) return "it is unfinished";
+    return !unconfirmed && store.sums.unconfirmedIn(run.id) > 0
+      ? "a cleanup in it is unconfirmed"
+      : undefined;
   }
 
   #summary(id: string): Wire.RolloutSummary | undefined {
-    const stored = this.#listing.summary(id);
+    const stored = this.store.listing.summary(id);
     return stored && rolloutSummary(this.store, stored);
   }
 }

@@ -1,8 +1,8 @@
-import { closeSync, existsSync, fstatSync, openSync, readSync } from "node:fs";
-import { LOG_NAMES, type LogChunk, type LogName } from "../rollout/inspection.js";
+import type { LogChunk } from "../rollout/inspection.js";
+import { LOG_NAMES, type LogName } from "../rollout/logs.js";
 import type { Report } from "../rollout/report.js";
 import { isTerminal } from "../rollout/states.js";
-import { logPath } from "../store/logs.js";
+import { logSize, readLogBytes } from "../store/logs.js";
 import type { Store } from "../store/store.js";
 import { isAbandoned } from "./rollout-status.js";
 
@@ -18,7 +18,7 @@ function tailOf(report: Report | undefined, name: LogName): string {
 export function logsOf(store: Store, id: string): LogName[] {
   const report = store.endings.reportOf(id);
   return LOG_NAMES.filter(
-    (name) => existsSync(logPath(store.folder, id, name)) || tailOf(report, name) !== "",
+    (name) => logSize(store.folder, id, name) !== undefined || tailOf(report, name) !== "",
   );
 }
 
@@ -40,21 +40,9 @@ export function readLog(store: Store, id: string, name: LogName, offset: number)
     };
   };
 
-  let file: number;
-  try {
-    file = openSync(logPath(store.folder, id, name), "r");
-  } catch (error) {
-    if ((error as NodeJS.ErrnoException).code !== "ENOENT") throw error;
-    const tail = Buffer.from(tailOf(store.endings.reportOf(id), name));
-    return chunk(tail.length, (start, end) => tail.subarray(start, end), tail.length > 0);
-  }
-  try {
-    const read = (start: number, end: number): Buffer => {
-      const bytes = Buffer.alloc(end - start);
-      return bytes.subarray(0, readSync(file, bytes, 0, bytes.length, start));
-    };
-    return chunk(fstatSync(file).size, read, false);
-  } finally {
-    closeSync(file);
-  }
+  const size = logSize(store.folder, id, name);
+  if (size !== undefined)
+    return chunk(size, (start, end) => readLogBytes(store.folder, id, name, start, end - start), false);
+  const tail = Buffer.from(tailOf(store.endings.reportOf(id), name));
+  return chunk(tail.length, (start, end) => tail.subarray(start, end), tail.length > 0);
 }

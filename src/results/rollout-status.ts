@@ -1,12 +1,13 @@
 import type { RolloutSummary } from "../rollout/inspection.js";
+import { nameOfRun } from "../runs/names.js";
 import type { StoredSummary } from "../store/listing.js";
-import { GATEWAY_RUN } from "../store/rows.js";
 import type { Store } from "../store/store.js";
-import { nameOfRun } from "./names.js";
 
-/** Nothing in such a run changes until it is resumed. The gateway's rollouts carry on without it. */
-export const isAbandoned = (store: Store, run: number): boolean =>
-  run !== GATEWAY_RUN && !store.runs.isLive(run);
+/** Nothing in such a run changes until it is resumed. A gateway's rollouts carry on without it. */
+export function isAbandoned(store: Store, id: number): boolean {
+  const run = store.runs.get(id);
+  return !run || (!run.is_served && !store.runs.isLive(run));
+}
 
 /** Adds what the stored row alone cannot tell. */
 export function rolloutSummary(store: Store, stored: StoredSummary): RolloutSummary {
@@ -20,5 +21,6 @@ export function rolloutSummary(store: Store, stored: StoredSummary): RolloutSumm
 function statusOf(store: Store, stored: StoredSummary): RolloutSummary["status"] {
   if (stored.is_unconfirmed) return "unconfirmed";
   if (stored.state === "running" && isAbandoned(store, stored.run)) return "interrupted";
+  if (stored.is_replaced) return "replaced";
   return stored.is_cancelling ? "stopping" : stored.state;
 }

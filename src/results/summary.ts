@@ -1,110 +1,144 @@
-import { reasonOf } from "../rollout/report.js";
-import { type Estimate, Estimator } from "./estimate.js";
-import type { Result } from "./results.js";
+// The one place where a run's figures are computed. It reads only sums, so its cost does not grow with the run.
+import { lastLineOf, tellingTail } from "../rollout/last-line.js";
+import { CHECK_FAILURES, isAmong } from "../rollout/reasons.js";
+import { agentOf } from "../rollout/recipe.js";
+import { isTerminal, type State } from "../rollout/states.js";
+import type { FullSummary, Group, RunSummary, Usage } from "../rollout/summary.js";
+import { whyWaiting } from "../runs/recipes.js";
+import { stopOf } from "../runs/stopping.js";
+import { GATEWAY_RUN } from "../store/rows.js";
+import type { Run } from "../store/runs.js";
+import type { Remark } from "../store/scores.js";
+import type { Store } from "../store/store.js";
+import type { Tally } from "../store/sums.js";
+import { estimate } from "./estimate.js";
+import { paceOf } from "./pace.js";
+import { costOf } from "./rows.js";
 
-const FAILURES_SHOWN_MAX = 3;
-const WARNING_KINDS_MAX = 5;
+const GROUPS_MAX = 10;
+const NAMED_REWARDS_MAX = 100;
 
-export interface Summary {
-  total: number;
-  succeeded: number;
-  agentFaults: number;
-  infrastructureFaults: number;
-  unfinished: number;
-  /** Rollouts that took more than one try. */
-  retried: number;
-  /** `not started` stands for those that failed before their agent was tried. */
-  causes: Map<string, number>;
-  /** Undefined if no rollout has a reward. */
-  reward: Estimate | undefined;
-  success: Estimate | undefined;
-  /** Succeeded, with no reward. */
-  unrewarded: number;
-  leftovers: number;
-  /** Rollouts whose cleanup was not confirmed. */
-  unclean: number;
-  /** How many rollouts gave each. */
-  warnings: Map<string, number>;
-  /** The first few, each for another reason. */
-  failures: Result[];
-  /** If nothing scored above or below 0, the first whose check printed anything: a broken check looks like that. */
-  suspectCheck: Result | undefined;
+const countOf = (tallies: readonly Tally[], isWanted: (tally: Tally) => unknown): number =>
+  tallies.reduce((sum, tally) => sum + (isWanted(tally) ? tally.count : 0), 0);
+
+export function summaryOf(store: Store, run: Run, everyTry = store.sums.tallies(run.id)): RunSummary {
+  const tallies = everyTry.filter(({ is_retried }) => !is_retried);
+  const count = (isWanted: (tally: Tally) => unknown): number => countOf(tallies, isWanted);
+  const inState = (wanted: State): number => count(({ state }) => state === wanted);
+  const states = {
+    queuing: inState("queuing"),
+    running: inState("running"),
+    succeeded: inState("succeeded"),
+    failed: inState("failed"),
+  };
+  const isQueue = run.id === GATEWAY_RUN;
+  const total = Math.max(
+    run.total,
+    count(() => true),
+  );
+  const left = states.queuing + states.running + run.total - run.queued;
+  const stop = stopOf(store, run);
+  // A finished run is not asked about: each probe opens a lock file, and old runs pile up.
+  const is_live = (isQueue || states.running > 0 || (left > 0 && !stop)) && store.runs.isLive(run);
+  const cutShort = count(({ reason }) => reason === "shutdown" || reason === "controller_lost");
+  // Resuming a run repeats what was cut short. Nothing repeats the queue's.
+  const hasWorkLeft = left > 0 || (!isQueue && cutShort > 0);
+  const score = estimate({
+    groups: store.scores.groups(run.id),
+    hasRewards: tallies.some(({ rewards }) => rewards > 0),
+    leftOut: count(({ fault }) => fault === "infrastructure"),
+    samples: run.samples,
+  });
+  const successes = tallies.filter(({ state, fault }) => state === "succeeded" && !fault);
+  return {
+    name: run.name,
+    status: is_live ? (left > 0 ? "running" : "idle") : hasWorkLeft ? "interrupted" : "finished",
+    is_live,
+    created_at: isQueue ? null : run.created_at,
+    agent: agentOf(run.recipe) ?? run.recipe.name,
+    model: run.rules.model?.name ?? null,
+    stop,
+    waiting: is_live && run.is_served && states.queuing > 0 && !stop ? whyWaiting(store, run) : null,
+    total,
+    ...states,
+    ...score,
+    mean_reward: score.measure === "reward" ? score.mean : null,
+    agent_faults: count(({ state, fault }) => state === "failed" && fault !== "infrastructure"),
+    infrastructure_faults: score.left_out,
+    interrupted: cutShort + (is_live || run.is_served ? 0 : states.running),
+    check_faults: count(({ fault, reason }) => fault === "agent" && isAmong(CHECK_FAILURES, reason)),
+    unrewarded:
+      score.measure === "reward" ? successes.reduce((sum, each) => sum + each.count - each.rewards, 0) : 0,
+    replaced: countOf(everyTry, ({ is_retried }) => is_retried),
+    leftovers: tallies.reduce((sum, { leftovers }) => sum + leftovers, 0),
+    ...(is_live ? paceOf(store, run, tallies, left) : { per_second: null, seconds_left: null }),
+  };
 }
 
-/** Takes results in task order, and holds one task's at a time. */
-export function summarize(results: Iterable<Result>, samples: number): Summary {
-  const summary: Summary = {
-    total: 0,
-    succeeded: 0,
-    agentFaults: 0,
-    infrastructureFaults: 0,
-    unfinished: 0,
-    retried: 0,
-    causes: new Map(),
-    reward: undefined,
-    success: undefined,
-    unrewarded: 0,
-    leftovers: 0,
-    unclean: 0,
-    warnings: new Map(),
-    failures: [],
-    suspectCheck: undefined,
-  };
-  const [reward, success] = [new Estimator(samples), new Estimator(samples)];
-  let hasRewards = false;
-  let areAllZero = true;
-  let suspectCheck: Result | undefined;
-  let task = { index: 0, rewards: [] as number[], successes: [] as number[] };
-  const closeTask = (): void => {
-    reward.addTask(task.rewards);
-    success.addTask(task.successes);
-  };
-
-  for (const result of results) {
-    const { index, state, fault, reward: earned } = result.row;
-    count(summary, result);
-    if (index !== task.index) {
-      closeTask();
-      task = { index, rewards: [], successes: [] };
-    }
-    if (state !== "succeeded" && fault !== "agent") continue;
-    hasRewards ||= earned !== null;
-    areAllZero &&= !earned;
-    if (state === "succeeded" && result.row.check_tail) suspectCheck ??= result;
-    task.successes.push(Number(state === "succeeded"));
-    if (earned !== null || fault === "agent") task.rewards.push(earned ?? 0);
-  }
-  closeTask();
+export function fullSummaryOf(store: Store, run: Run): FullSummary {
+  const everyTry = store.sums.tallies(run.id);
+  const ended = everyTry.filter(({ is_retried, state }) => !is_retried && isTerminal(state));
+  const summary = summaryOf(store, run, everyTry);
+  const remarks = store.scores.remarks.bind(store.scores, run.id);
+  const answers = (kind: string): number =>
+    remarks("answers", 2).find(({ text }) => text === kind)?.count ?? 0;
+  const named = remarks("reward", NAMED_REWARDS_MAX).sort((a, b) => (a.text < b.text ? -1 : 1));
   return {
     ...summary,
-    reward: hasRewards ? reward.estimate : undefined,
-    success: success.estimate,
-    suspectCheck: areAllZero ? suspectCheck : undefined,
+    causes: mergedBy(ended, ({ cause }) => ({ cause })),
+    reasons: mergedBy(
+      ended.filter(({ reason }) => reason),
+      ({ reason, fault }) => ({ reason, fault }),
+    ),
+    last_lines: remarks("line", GROUPS_MAX).map((remark) => groupOf(store, run, remark)),
+    warnings: remarks("warning", GROUPS_MAX).map(({ text, count }) => ({ warning: text, count })),
+    rewards: Object.fromEntries(
+      named.map(({ text, sum, count }) => [text, { mean: sum / summary.scored, count }]),
+    ),
+    truncated: answers("truncated"),
+    refused: answers("refused"),
+    unconfirmed: store.sums.unconfirmedIn(run.id),
+    usage: usageOf(store, run),
   };
 }
 
-function count(summary: Summary, result: Result): void {
-  const { state, fault, outcome, error, tries, reward, warnings } = result.row;
-  summary.total++;
-  if (state === "succeeded") summary.succeeded++;
-  else if (state !== "failed") return void summary.unfinished++;
-  else if (fault === "agent") summary.agentFaults++;
-  else summary.infrastructureFaults++;
-
-  increment(summary.causes, outcome?.cause ?? "not started");
-  summary.retried += Number(tries > 1);
-  summary.unrewarded += Number(state === "succeeded" && reward === null);
-  summary.leftovers += outcome?.leftovers ?? 0;
-  summary.unclean += Number(outcome?.clean === false);
-  for (const warning of Array.isArray(warnings) ? warnings : []) {
-    const isListed = summary.warnings.has(warning) || summary.warnings.size < WARNING_KINDS_MAX;
-    increment(summary.warnings, isListed ? warning : "another warning, which is in its result");
+/** The largest first. */
+function mergedBy<Key extends object>(
+  tallies: readonly Tally[],
+  keyOf: (tally: Tally) => Key,
+): (Key & { count: number })[] {
+  const merged = new Map<string, Key & { count: number }>();
+  for (const tally of tallies) {
+    const key = keyOf(tally);
+    const text = JSON.stringify(key);
+    merged.set(text, { ...key, count: (merged.get(text)?.count ?? 0) + tally.count });
   }
-  const { failures } = summary;
-  if (state !== "failed" || failures.length >= FAILURES_SHOWN_MAX) return;
-  if (failures.every(({ row }) => reasonOf(row.error) !== reasonOf(error))) failures.push(result);
+  return [...merged.values()].sort((a, b) => b.count - a.count);
 }
 
-function increment(counts: Map<string, number>, key: string): void {
-  counts.set(key, (counts.get(key) ?? 0) + 1);
+function groupOf(store: Store, run: Run, remark: Remark): Group {
+  const first = store.scores.exampleOf(run.id, remark);
+  const report = first && store.endings.reportOf(first.id);
+  const example = report && {
+    ...first,
+    error: report.error,
+    line: lastLineOf(report) ?? "",
+    tail: tellingTail(report),
+  };
+  return {
+    reason: remark.reason || null,
+    pattern: remark.text,
+    count: remark.count,
+    example: example ?? null,
+  };
+}
+
+function usageOf(store: Store, run: Run): Usage {
+  const { calls, failed_calls, prompt_tokens, completion_tokens, latency_ms_sum, judge_calls } =
+    store.events.modelTally(run.id);
+  return {
+    ...{ calls, failed_calls, prompt_tokens, completion_tokens, judge_calls },
+    mean_latency_ms: calls > 0 ? latency_ms_sum / calls : null,
+    cost: costOf(run, prompt_tokens, completion_tokens) ?? null,
+  };
 }

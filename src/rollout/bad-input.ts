@@ -3,3 +3,6 @@ export class BadInputError extends Error {
   override readonly name = "BadInputError";
   readonly code = "REINS_BAD_INPUT";
 }
+
+/** What was named does not exist. */
+export class NotFoundError extends BadInputError {}

@@ -1,5 +1,8 @@
 import * as z from "zod";
+import { LOG_NAMES } from "./logs.js";
+import { recipeReferenceSchema } from "./recipe.js";
 import { idSchema, rolloutSchema } from "./rollout.js";
+import { assignmentSchema } from "./run.js";
 
 export const LEASE_MS_DEFAULT = 60_000;
 
@@ -22,10 +25,10 @@ const claimResultSchema = z.enum(["claimed", "taken", "finished", "gone"]);
 /** `finished`: it had ended already, by this report or otherwise. No answer calls for a repeat. */
 const reportResultSchema = z.enum(["accepted", "taken", "finished", "gone"]);
 
-/** Why a controller must stop a rollout that it holds. */
+/** Why a controller must stop a rollout that it holds. `stopped` is its run; `capped` stops its agent alone. */
 const revocationSchema = z.object({
   rollout_id: z.string(),
-  reason: z.enum(["cancelled", "taken", "finished", "gone"]),
+  reason: z.enum(["cancelled", "stopped", "capped", "taken", "finished", "gone"]),
 });
 
 /** `requested`: its controller is told, and will report the outcome. */
@@ -37,6 +40,7 @@ export const controllerSchema = z.object({
   runner: z.string().max(64),
   slots: z.int().min(0),
   running: z.int().min(0),
+  recipes: z.array(recipeReferenceSchema).max(1000).default([]),
   last_contact: z.number().describe("Seconds since the epoch"),
 });
 
@@ -47,32 +51,55 @@ export const claimAnswerSchema = z.union([
     result: claimResultSchema.extract(["claimed"]),
     rollout: rolloutSchema,
     agent_key: z.string().describe("Good only for this rollout"),
+    assignment: assignmentSchema.nullable().describe("Null unless it belongs to a run"),
     inherited_claimed_at: z.number().nullable().describe("If it was handed over, when it was first claimed"),
   }),
   z.object({ result: claimResultSchema.exclude(["claimed"]) }),
 ]);
 
-export const reportAnswerSchema = z.object({ result: reportResultSchema, has_reward: z.boolean() });
+export const reportAnswerSchema = z.object({
+  result: reportResultSchema,
+  has_reward: z.boolean(),
+  verdict: z.object({ state: z.string(), error: z.string().nullable() }).optional(),
+});
+
+export const logPartsSchema = z
+  .array(z.object({ name: z.enum(LOG_NAMES), offset: z.int().min(0), base64: z.string() }))
+  .max(LOG_NAMES.length);
 
 export const syncRequestSchema = z.object({
   controller: controllerSchema.omit({ last_contact: true }).partial({ running: true }),
   wanted: z.int().min(0).describe("How many more rollouts it could start"),
   adopts: z.boolean().default(false).describe("Also offer rollouts that wait to be handed over"),
   held: z
-    .array(heldSchema.extend({ is_stopping: z.boolean().default(false).describe("Do not revoke it again") }))
+    .array(
+      heldSchema.extend({
+        is_stopping: z.boolean().default(false).describe("Do not revoke it again"),
+        is_capped: z.boolean().default(false).describe("Its cap is known"),
+      }),
+    )
     .max(50_000)
     .describe("Its claims, whose leases this renews"),
   wait_ms: z.int().min(0).max(60_000).default(0).describe("How long to wait for something to say"),
 });
 
-export const syncAnswerSchema = z.object({ offers: z.array(z.string()), revoked: z.array(revocationSchema) });
+export const syncAnswerSchema = z.object({
+  offers: z.array(z.string()),
+  revoked: z.array(revocationSchema),
+  notices: z
+    .array(z.string())
+    .optional()
+    .describe("For its log, such as why it gets none of a run's rollouts"),
+  wants_recipes: z.boolean().optional().describe("The gateway lacks the description of one of its recipes"),
+});
 
 export type ClaimAnswer = z.output<typeof claimAnswerSchema>;
 export type ReportAnswer = z.output<typeof reportAnswerSchema>;
 export type SyncRequest = z.output<typeof syncRequestSchema>;
 export type SyncAnswer = z.output<typeof syncAnswerSchema>;
+export type LogPart = z.output<typeof logPartsSchema>[number];
 export type Lease = z.output<typeof leaseSchema>;
-export type Held = z.output<typeof heldSchema>;
+export type Held = z.output<typeof heldSchema> & { is_capped?: boolean };
 export type ClaimResult = z.output<typeof claimResultSchema>;
 export type ReportResult = z.output<typeof reportResultSchema>;
 export type Revocation = z.output<typeof revocationSchema>;

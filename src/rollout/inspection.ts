@@ -3,16 +3,16 @@ import type { OutcomeJson } from "../tree/outcome.js";
 import { CAUSES } from "../tree/outcome.js";
 import type { CallEvidence } from "./calls.js";
 import type { CancelResult, ControllerStatus } from "./claim.js";
+import type { Evidence, Fault } from "./evidence.js";
 import { lenient, lenientBoolean } from "./fields.js";
-import type { Fault } from "./report.js";
+import type { LogName } from "./logs.js";
+import type { Reason } from "./reasons.js";
 import { STATES, type State } from "./states.js";
+import type { FullSummary, RunStatus, RunSummary } from "./summary.js";
+import { conditionIn } from "./task-fields.js";
 
-/** What people call the gateway's own rollouts, which belong to no run. */
-export const QUEUE_NAME = "queue";
 export const SORTS = ["newest", "oldest", "longest", "lowest-reward", "highest-reward"] as const;
 export const EXPORT_FORMATS = ["jsonl", "csv", "triplets"] as const;
-export const LOG_NAMES = ["stdout", "stderr", "setup", "check", "teardown", "transcript"] as const;
-export type LogName = (typeof LOG_NAMES)[number];
 
 const count = lenient(z.int().min(0));
 const run = z
@@ -29,8 +29,17 @@ export const listQuerySchema = z.object({
   state: z.enum(STATES).optional(),
   cause: z.enum(CAUSES).optional(),
   reason: z.string().optional(),
+  pattern: z.string().optional().describe("Only those of one group in the summary's last_lines"),
+  task: count.optional().describe("Only those of the task with this index"),
+  replaced: lenientBoolean
+    .optional()
+    .describe("The tries that a later one replaced, in place of the last tries"),
   unconfirmed: lenientBoolean.optional().describe("Only those whose cleanup was not confirmed"),
-  search: z.string().max(1000).optional().describe("The start of an id, or text in the input or the error"),
+  search: z
+    .string()
+    .max(1000)
+    .optional()
+    .describe("The start of an id, or text in the input, the error or the end of a log"),
   sort: z.enum(SORTS).optional(),
   limit: lenient(z.int().min(1).max(1000)).optional(),
   cursor: z
@@ -38,36 +47,33 @@ export const listQuerySchema = z.object({
     .regex(/^-?[\d.]+(e[-+]?\d+)?:\d+$/)
     .optional(),
 });
-export const offsetQuerySchema = z.object({ offset: lenient(z.int()).default(0) });
-export const exportQuerySchema = z.object({ run, format: z.enum(EXPORT_FORMATS).default("jsonl") });
+export const lookupQuerySchema = z.object({
+  run: run.describe("The run in which a task's number is looked up"),
+  exact: lenientBoolean.optional().describe("Only a whole id will do"),
+});
+export const offsetQuerySchema = lookupQuerySchema.extend({ offset: lenient(z.int()).default(0) });
+export const exportQuerySchema = z.object({
+  run,
+  format: z.enum(EXPORT_FORMATS).default("jsonl"),
+  where: z
+    .array(z.string().refine(conditionIn, "Use FIELD=VALUE"))
+    .optional()
+    .describe("Each is FIELD=VALUE"),
+  unfinished: lenientBoolean.optional().describe("Also the rows of rollouts that have not ended"),
+});
 export const pruneRequestSchema = z.object({
   run,
   older_than_seconds: z.number().min(0),
   unconfirmed: z.boolean().default(false).describe("Also those whose cleanup was never confirmed"),
+  unfinished: z.boolean().optional().describe("Also runs that could be resumed"),
   dry_run: z.boolean().default(false),
 });
 
 export type OverviewQuery = z.output<typeof overviewQuerySchema>;
 export type ListQuery = z.output<typeof listQuerySchema>;
+export type Lookup = z.output<typeof lookupQuerySchema>;
 export type ExportQuery = z.output<typeof exportQuerySchema>;
 export type PruneRequest = z.output<typeof pruneRequestSchema>;
-
-/** Times are seconds since the epoch. A rollout that was tried again counts once, as its last try. */
-export interface RunSummary extends Record<State, number> {
-  name: string;
-  /** `idle` is a gateway with nothing to do. `interrupted` is anything that stopped with work left. */
-  status: "running" | "idle" | "finished" | "interrupted";
-  /** A process is working on it, or serving it. */
-  is_live: boolean;
-  created_at: number | null;
-  total: number;
-  infrastructure_faults: number;
-  mean_reward: number | null;
-  leftovers: number;
-  /** Over the last minute. Null unless it is live. */
-  per_second: number | null;
-  seconds_left: number | null;
-}
 
 export interface TimelinePoint {
   start: number;
@@ -84,20 +90,10 @@ export interface Failure {
   finished_at: number;
 }
 
-export interface RunDetail {
-  name: string;
+export interface RunDetail extends FullSummary, Pick<RunStatus, "recipe" | "rules"> {
   step_seconds: number;
   timeline: TimelinePoint[];
-  causes: { cause: string; count: number }[];
-  reasons: { reason: string; count: number }[];
   failures: Failure[];
-  model: {
-    calls: number;
-    failed_calls: number;
-    prompt_tokens: number;
-    completion_tokens: number;
-    mean_latency_ms: number | null;
-  };
 }
 
 export interface Overview {
@@ -119,11 +115,16 @@ export interface RolloutSummary {
   try: number | null;
   state: State;
   /** The state, for people. `interrupted` is `running` in a run whose process has died. */
-  status: State | "stopping" | "interrupted" | "unconfirmed";
+  status: State | "stopping" | "interrupted" | "unconfirmed" | "replaced";
+  /** While it runs, if its recipe has scripts. */
+  stage: string | null;
+  /** A later try stands in its place, so it is in none of its run's figures. */
+  is_replaced: boolean;
   is_cancelling: boolean;
   is_unconfirmed: boolean;
   cause: string | null;
   fault: Fault | null;
+  reason: Reason | null;
   error: string | null;
   reward: number | null;
   duration_ms: number | null;
@@ -151,6 +152,11 @@ export interface RolloutDetail extends RolloutSummary {
   outcome: OutcomeJson | null;
   stopped: { pid: number; name: string }[];
   details: Record<string, unknown>;
+  rewards: Record<string, number> | null;
+  /** The agent's own failure, where its outcome does not tell it. */
+  failure: Evidence["failure"];
+  /** Every try of its task and sample, in order. */
+  tries: string[];
   activity: CallEvidence;
   logs: LogName[];
 }
@@ -174,13 +180,13 @@ export interface Pruned {
   kept: { run: string; reason: string }[];
 }
 
-/** Looking and steering, on a state folder or through a gateway. An id may be a unique prefix. */
+/** Looking and steering, on a state folder or through a gateway. A rollout is named by its id, a unique start of that, or its task's number. */
 export interface Inspection {
   overview(query: OverviewQuery): Promise<Overview>;
   list(query: ListQuery): Promise<RolloutPage>;
-  detail(id: string): Promise<RolloutDetail>;
+  detail(id: string, lookup?: Lookup): Promise<RolloutDetail>;
   /** A negative offset counts from the end. */
-  log(id: string, name: LogName, offset: number): Promise<LogChunk>;
+  log(id: string, name: LogName, offset: number, lookup?: Lookup): Promise<LogChunk>;
   /** Takes a whole id. */
   cancel(id: string): Promise<CancelResult>;
   export(query: ExportQuery): Promise<AsyncIterable<string | Uint8Array>>;

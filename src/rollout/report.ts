@@ -1,70 +1,90 @@
-import * as z from "zod";
-import {
-  CAUSES,
-  type Cause,
-  type OutcomeJson,
-  OWNERSHIPS,
-  outcomeToJson,
-  unmeasuredOutcome,
-} from "../tree/outcome.js";
+import type { Cause, OutcomeJson } from "../tree/outcome.js";
+import { signalNumber } from "../tree/protocol.js";
+import { type CallEvidence, type LastCall, MODEL_FAULTS, REQUEST_FAULTS } from "./calls.js";
+import { type Evidence, isDeclared, type Observations, type Testimony } from "./evidence.js";
+import { CHECK_FAILURES, isAmong, REASON_WORDS, type Reason } from "./reasons.js";
+import { type Verdict, verdict } from "./verdict.js";
 
-export const outcomeSchema = z.object({
-  cause: z.enum(CAUSES),
-  exit_code: z.int().nullable(),
-  signal: z.string().nullable(),
-  leftovers: z.int().nullable(),
-  clean: z.boolean(),
-  duration_ms: z.number().nullable(),
-  cpu_ms: z.number().nullable(),
-  peak_memory_bytes: z.number().nullable(),
-  ownership: z.enum(OWNERSHIPS).nullable().default(null),
-}) satisfies z.ZodType<OutcomeJson>;
+/** How a rollout ended, as it is stored: what was observed, the verdict, and that in words. */
+export interface Report extends Observations, Verdict {
+  error: string | null;
+  /** From the evidence, so that another check can be judged on it. */
+  failure?: Evidence["failure"];
+}
 
-/** How a rollout ended, as its controller tells it. */
-export const reportSchema = z.object({
-  state: z.enum(["succeeded", "failed"]),
-  error: z.string().nullable(),
-  fault: z.enum(["agent", "infrastructure"]).nullable(),
-  reward: z.number().nullable(),
-  outcome: outcomeSchema.nullable(),
-  leftovers: z.array(z.object({ pid: z.int(), name: z.string() })),
-  stdout_tail: z.string(),
-  stderr_tail: z.string(),
-  stdout_file: z.string().nullable(),
-  stderr_file: z.string().nullable(),
-  details: z.record(z.string(), z.unknown()).describe("What only some runners know, such as stop_reason"),
-});
+export const SHUTDOWN_MESSAGE = "local controller shutdown";
 
-export type Report = z.output<typeof reportSchema>;
-export type Fault = NonNullable<Report["fault"]>;
+/** Agent Lightning's words, where it has any: its users match on them. */
+export const CAUSE_MESSAGES: Record<Exclude<Cause, "exit" | "signal" | "completed" | "capped">, string> = {
+  timeout: "local subprocess timed out",
+  memory: "local subprocess exceeded its memory limit",
+  processes: "local subprocess exceeded its process limit",
+  cancelled: "cancelled",
+  shutdown: SHUTDOWN_MESSAGE,
+  lost: "local subprocess is not running",
+  "spawn-failed": "local subprocess spawn failed",
+};
 
-/** A report that knows nothing but the state. */
-export function bareReport(state: Report["state"], error: string | null): Report {
+const HINTS: Partial<Record<Reason, string>> = {
+  model_key_refused: "; its key comes from REINS_MODEL_KEY",
+  model_unreachable: "; is a model server at --model-url?",
+};
+
+export function reportOf(testimony: Testimony, calls: CallEvidence): Report {
+  const { outcome, leftovers, stdout_tail, stderr_tail, stdout_file, stderr_file, details } = testimony;
+  const decided = verdict(testimony, calls);
+  const own = isDeclared(testimony) ? [testimony.error] : runnersWords(testimony, decided.reason);
+  const words = [...own, callsWords(decided.reason, calls)].filter((part) => part !== null);
   return {
-    state,
-    error,
-    fault: null,
-    reward: null,
-    outcome: null,
-    leftovers: [],
-    stdout_tail: "",
-    stderr_tail: "",
-    stdout_file: null,
-    stderr_file: null,
-    details: {},
+    ...{ outcome, leftovers, stdout_tail, stderr_tail, stdout_file, stderr_file, details },
+    ...decided,
+    error: words.length > 0 ? words.join("; ") : null,
+    ...(!isDeclared(testimony) && testimony.failure && { failure: testimony.failure }),
   };
 }
 
-/** For a rollout that was ended from outside, with no process observed. */
-export function interruptedReport(error: string, cause: Cause, clean: boolean): Report {
-  const outcome = outcomeToJson(unmeasuredOutcome(cause, clean));
-  return { ...bareReport("failed", error), fault: "infrastructure", outcome };
+function runnersWords(
+  { mishap, failure, outcome, check, is_clean }: Evidence,
+  reason: Reason | null,
+): (string | null)[] {
+  const cleanup = is_clean ? null : REASON_WORDS.cleanup_unconfirmed;
+  if (mishap) return [mishap.message, cleanup];
+  const agent = failure?.message ?? (outcome && agentsWords(outcome));
+  if (!check || !(reason === "check_broken" || isAmong(CHECK_FAILURES, reason))) return [agent, cleanup];
+  const problem = check.written && "problem" in check.written ? check.written.problem : undefined;
+  const what =
+    reason === "check_broken"
+      ? (problem ?? `it ${scriptEnding(check.outcome)}, and wrote no reward`)
+      : reason === "check_not_runnable"
+        ? `it could not run (exit code ${check.outcome.exit_code})`
+        : `it ${scriptEnding(check.outcome)}`;
+  return [agent, `check failed: ${what}`];
 }
 
-const REASON_LENGTH_MAX = 100;
+function agentsWords({ cause, exit_code, signal }: OutcomeJson): string | null {
+  if (cause === "completed" || cause === "capped" || (cause === "exit" && exit_code === 0)) return null;
+  if (cause !== "exit" && cause !== "signal") return CAUSE_MESSAGES[cause];
+  const code = signal === null ? exit_code : -signalNumber(signal);
+  return code === null ? CAUSE_MESSAGES.lost : `subprocess exited with code ${code}`;
+}
 
-/** An error without what is particular to one rollout, so that failures group under few reasons. */
-export function reasonOf(error: string | null): string {
-  const [line = ""] = (error ?? "").slice(0, 4 * REASON_LENGTH_MAX).split("\n", 1);
-  return line.replace(/\b(?:[\da-f-]{16,}|\d{4,})\b/g, "…").slice(0, REASON_LENGTH_MAX);
+function callsWords(reason: Reason | null, { main, judge }: CallEvidence): string | null {
+  if (reason === "max_calls" || reason === "max_tokens") return REASON_WORDS[reason];
+  if (reason === "judge_failed") return REASON_WORDS[reason] + answerOf(judge);
+  if (!isAmong(MODEL_FAULTS, reason) && !isAmong(REQUEST_FAULTS, reason)) return null;
+  return REASON_WORDS[reason] + (main?.ending === reason ? answerOf(main) : "") + (HINTS[reason] ?? "");
+}
+
+function answerOf(call: LastCall | null): string {
+  const status = call && call.http_status >= 300 && `its last model call failed with ${call.http_status}`;
+  const answer = [status, call?.message].filter(Boolean).join(": ");
+  return answer && ` (${answer})`;
+}
+
+/** How a script ended, as the rest of a sentence that begins with its name. */
+export function scriptEnding({ cause, exit_code, signal }: OutcomeJson): string {
+  if (cause === "exit") return `exited with code ${exit_code}`;
+  if (cause === "signal") return `was killed by ${signal}`;
+  if (cause === "memory") return "went over its memory limit";
+  return cause === "timeout" ? "timed out" : `did not finish (${cause})`;
 }

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { outcomeSchema } from "./report.js";
+import { outcomeSchema } from "./evidence.js";
 
 const SESSION_STATES = [
   "starting",

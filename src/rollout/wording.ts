@@ -1,5 +1,7 @@
 // How figures and outcomes are put into words, by the commands and the dashboard alike.
 import type { RolloutDetail } from "./inspection.js";
+import { REASON_WORDS } from "./reasons.js";
+import type { Score } from "./summary.js";
 
 /** A controller syncs at least three times a lease, which is a minute by default. */
 export const SILENT_AFTER_SECONDS = 60;
@@ -23,8 +25,29 @@ export function formatBytes(bytes: number): string {
   return `${amount.toFixed(power > 0 && amount < 10 ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
-export const formatReward = (reward: number | null): string | null =>
-  reward === null ? null : String(Number(reward.toPrecision(4)));
+/** Four decimals, or four digits of a smaller number. Whole digits are never dropped, and only 1 reads as 1. */
+export function formatReward(reward: number | null): string | null {
+  if (reward === null) return null;
+  const rounded = Number(Math.abs(reward) < 0.1 ? reward.toPrecision(4) : reward.toFixed(4));
+  return String(rounded === 1 && 1 - reward > 1e-12 ? 0.9999 : rounded);
+}
+
+export function formatScore(value: number, measure: Score["measure"]): string {
+  if (measure === "success") return `${(100 * value).toFixed(1)}%`;
+  return value !== 0 && Math.abs(value) < 0.0001 ? value.toExponential(2) : value.toFixed(4);
+}
+
+/** With its standard error, if it has one. */
+export function meanInWords({ mean, standard_error, measure }: Score): string {
+  if (mean === null) return "none";
+  return (
+    formatScore(mean, measure) + (standard_error === null ? "" : ` ± ${formatScore(standard_error, measure)}`)
+  );
+}
+
+/** In the unit that the price was given in. */
+export const formatCost = (cost: number): string =>
+  cost >= 1 ? cost.toFixed(2) : String(Number(cost.toPrecision(3)));
 
 /** A generated id is told apart by its start. One that a user chose is shown whole. */
 export const shortId = (id: string): string => (/^[\da-f]{32}$/.test(id) ? id.slice(0, 8) : id);
@@ -37,24 +60,42 @@ const CAUSE_WORDS: Record<string, string> = {
   shutdown: "It was stopped because Reins shut down",
   "spawn-failed": "It could not be started",
   lost: "Whatever was watching it died",
+  capped: "It was stopped at its cap on model calls or tokens",
   completed: "It finished its turn and was closed",
 };
 
+const sentence = (words: string): string => `${words.charAt(0).toUpperCase()}${words.slice(1)}.`;
+
 /** What became of a rollout, in sentences. */
 export function inPlainWords(rollout: RolloutDetail): string {
-  const { state, status, outcome, fault } = rollout;
+  const { state, status, outcome, fault, reason, stage } = rollout;
   if (state === "queuing") return "It is waiting for a free slot.";
   if (status === "interrupted") return "Its run was killed while it was under way. --resume settles it.";
   if (status === "stopping") return "It was cancelled, and is being stopped.";
-  if (state === "running") return "It is running.";
+  if (state === "running") return stage && stage !== "agent" ? `Its ${stage} is running.` : "It is running.";
   const blame =
     fault === "infrastructure" ? ["This is not held against the agent, so it has no reward."] : [];
-  if (!outcome) return [`It ${state}, and no process's ending was reported.`, ...blame].join(" ");
+  // What decided it comes first, since the agent's own ending may have been a good one.
+  const isAgents =
+    !reason ||
+    outcome?.cause === reason ||
+    /^agent_(exit|signal|timeout|memory|processes|lost|failed)$/.test(reason);
+  const lead = isAgents
+    ? []
+    : [
+        reason === "cancelled" || reason === "shutdown"
+          ? `${CAUSE_WORDS[reason]}.`
+          : sentence(REASON_WORDS[reason]),
+      ];
+  if (!outcome) return [lead[0] ?? `It ${state}, and no process's ending was reported.`, ...blame].join(" ");
 
   const { cause, exit_code, signal, leftovers, clean, ownership } = outcome;
   const end = signal ? `was ended by ${signal}` : exit_code === null ? "" : `exited with code ${exit_code}`;
   const first = CAUSE_WORDS[cause];
-  const sentences = [first ? `${first}${end && `, and then ${end}`}.` : `It ${end || "ended"}.`];
+  const own = first
+    ? `${first}${end && `, and then ${end}`}.`
+    : `${isAgents ? "It" : "The agent"} ${end || "ended"}.`;
+  const sentences = [...lead, own];
   if (leftovers)
     sentences.push(`Reins stopped ${counted(leftovers, "leftover process", "leftover processes")}.`);
   if (!clean) sentences.push("Cleanup was not confirmed: some of its processes may still be running.");

@@ -42,14 +42,20 @@ export function refuseSplicedCode(script: string): void {
   );
 }
 
+function interpreterCalled(word: string): Interpreter | undefined {
+  const program = win32
+    .basename(word)
+    .toLowerCase()
+    .replace(/\.exe$/, "");
+  return INTERPRETERS.find(({ name }) => name.test(program));
+}
+
+export const isInterpreter = (word: string): boolean => interpreterCalled(word) !== undefined;
+
 /** The code that a command hands to interpreters, also behind a wrapper such as `env` or `docker run`. */
 export function scriptsIn(command: readonly string[]): string[] {
   return command.flatMap((word, at) => {
-    const program = win32
-      .basename(word)
-      .toLowerCase()
-      .replace(/\.exe$/, "");
-    const interpreter = INTERPRETERS.find(({ name }) => name.test(program));
+    const interpreter = interpreterCalled(word);
     return interpreter ? scriptsOf(interpreter, command.slice(at + 1)) : [];
   });
 }

@@ -1,4 +1,4 @@
-export const STOP_CAUSES = ["cancelled", "shutdown", "completed"] as const;
+export const STOP_CAUSES = ["cancelled", "shutdown", "completed", "capped"] as const;
 /** Why an owner stops something. It becomes the outcome's cause unless an earlier one stands. */
 export type StopCause = (typeof STOP_CAUSES)[number];
 

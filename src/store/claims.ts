@@ -1,7 +1,9 @@
 import { RawJson } from "../json/raw-json.js";
+import { NO_CALLS } from "../rollout/calls.js";
 import type { ClaimResult, Held, Lease, ReportResult, Revocation } from "../rollout/claim.js";
 import { REWARD } from "../rollout/event.js";
-import { interruptedReport, type Report } from "../rollout/report.js";
+import { unobserved } from "../rollout/evidence.js";
+import { type Report, reportOf } from "../rollout/report.js";
 import { ATTEMPT_ID_DEFAULT } from "../rollout/rollout.js";
 import { isTerminal } from "../rollout/states.js";
 import type { Database } from "./database.js";
@@ -94,10 +96,22 @@ export class Claims {
     );
   }
 
+  /** Says which of its stages a running rollout is in. */
+  noteStage(id: string, token: string, stage: string): void {
+    const sql = "UPDATE rollouts SET stage = ? WHERE id = ? AND claim_token = ? AND state = 'running'";
+    this.database.run(sql, stage, id, token);
+  }
+
   /** Those of a controller's rollouts that it must stop. */
   revoked(held: readonly Held[]): Revocation[] {
-    return held.flatMap(({ rollout_id, token }) => {
-      const reason = revocationOf(headOf(this.database, rollout_id), token);
+    return held.flatMap(({ rollout_id, token, is_capped }) => {
+      const claim = this.database.get<ClaimState>(
+        `SELECT state, claim_token, is_cancelling, (SELECT stop IS NOT NULL FROM runs WHERE id = run) AS is_stopped,
+           (SELECT of_calls ->> 'cap' IS NOT NULL FROM activity WHERE rollout = seq) AS has_cap
+         FROM rollouts WHERE id = ?`,
+        rollout_id,
+      );
+      const reason = revocationOf(claim, token) ?? (claim?.has_cap && !is_capped ? "capped" : undefined);
       return reason ? [{ rollout_id, reason }] : [];
     });
   }
@@ -126,8 +140,8 @@ export class Claims {
     return this.database.get("SELECT 1 FROM leases WHERE expires_at <= ?", this.now()) !== undefined;
   }
 
-  /** Fails each rollout whose lease has run out, or offers it to other controllers. Returns the failed ids. */
-  expire(): string[] {
+  /** Fails each rollout whose lease has run out, or offers it to other controllers. Returns the failed ones. */
+  expire(): { head: RolloutHead; report: Report }[] {
     const now = this.now();
     this.database.run(
       "UPDATE leases SET expires_at = NULL WHERE expires_at <= ? AND on_expiry = 'hand-over'",
@@ -137,20 +151,16 @@ export class Claims {
       `SELECT ${HEAD_COLUMNS} FROM leases JOIN rollouts ON seq = rollout WHERE expires_at <= ?`,
       now,
     );
-    for (const head of lost) {
-      this.endings.end(head, interruptedReport("lost: its controller's lease ran out", "lost", false));
-    }
-    return lost.map(({ id }) => id);
+    const evidence = unobserved("controller_lost", "lost: its controller's lease ran out", "lost", false);
+    const report = reportOf(evidence, NO_CALLS);
+    for (const head of lost) this.endings.end(head, report);
+    return lost.map((head) => ({ head, report }));
   }
 
   /** Running rollouts that a claim with `on_expiry: "hand-over"` can adopt. */
-  orphans(limit: number): string[] {
-    return this.database
-      .all<{ id: string }>(
-        "SELECT id FROM leases JOIN rollouts ON seq = rollout WHERE expires_at IS NULL LIMIT +?",
-        limit,
-      )
-      .map(({ id }) => id);
+  orphans(limit: number): RolloutHead[] {
+    const sql = `SELECT ${HEAD_COLUMNS} FROM leases JOIN rollouts ON seq = rollout WHERE expires_at IS NULL LIMIT +?`;
+    return this.database.all(sql, limit);
   }
 
   #awaitsHandOver({ seq }: RolloutHead): boolean {
@@ -160,10 +170,14 @@ export class Claims {
   }
 }
 
-function revocationOf(head: RolloutHead | undefined, token: string): Revocation["reason"] | undefined {
+type ClaimState = Pick<RolloutHead, "state" | "claim_token" | "is_cancelling"> &
+  Record<"is_stopped" | "has_cap", number>;
+
+function revocationOf(head: ClaimState | undefined, token: string): Revocation["reason"] | undefined {
   // A queued one under a held id was deleted and created again.
   if (!head || head.state === "queuing") return "gone";
   if (isTerminal(head.state)) return "finished";
   if (head.claim_token !== token) return "taken";
-  return head.is_cancelling ? "cancelled" : undefined;
+  if (head.is_cancelling) return "cancelled";
+  return head.is_stopped ? "stopped" : undefined;
 }

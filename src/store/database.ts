@@ -3,6 +3,11 @@ import { checkpointInBackground } from "./checkpoints.js";
 import { type Prepared, prepare, rowOf } from "./statement.js";
 
 const BUSY_TIMEOUT_MS = 15_000;
+/** Another process's commit takes a moment. A longer wait for it is spent in the event loop, not blocking it. */
+const BLOCKING_WAIT_MS = 20;
+const BUSY_RETRY_MS = 20;
+/** The process that holds the lock may be suspended, and its user needs time to notice. */
+const WRITE_WAIT_MS_MAX = 120_000;
 const FOREIGN_WRITE_POLL_MS = 100;
 
 export class StoreError extends Error {
@@ -31,6 +36,8 @@ export class Database {
   readonly #watchers = new Set<() => void>();
   #pending: PendingWrite[] = [];
   #poll: NodeJS.Timeout | undefined;
+  #blockedSince: number | undefined;
+  #blockedMs = 0;
 
   /** `migrations[n]` takes the schema from version n to n + 1. A newer file is refused untouched. */
   constructor(
@@ -41,6 +48,7 @@ export class Database {
     try {
       this.#atomically = this.#sqlite.transaction((work: () => unknown) => work());
       this.#migrate(migrations);
+      this.#sqlite.pragma(`busy_timeout = ${BLOCKING_WAIT_MS}`);
       this.#checkpointIfDue = checkpointInBackground(this.#sqlite);
     } catch (error) {
       this.#sqlite.close();
@@ -59,6 +67,37 @@ export class Database {
     return (statement.all(...parameters) as unknown[][]).map((values) => rowOf<Row>(columns, values));
   }
 
+  /** The first rows, up to and with the one for which `isEnough` holds. */
+  until<Row>(isEnough: (row: Row) => boolean, sql: string, ...parameters: unknown[]): Row[] {
+    const { statement, columns } = this.#prepared(sql);
+    const rows: Row[] = [];
+    for (const values of statement.iterate(...parameters)) {
+      const row = rowOf<Row>(columns, values as unknown[]);
+      rows.push(row);
+      if (isEnough(row)) break;
+    }
+    return rows;
+  }
+
+  /** Lets this connection's SQL call a function. */
+  define(name: string, implementation: (...values: never[]) => unknown): void {
+    this.#sqlite.function(
+      name,
+      { varargs: true, deterministic: true },
+      implementation as (...values: unknown[]) => unknown,
+    );
+  }
+
+  /** From now on, reads see nothing that is committed later. */
+  freeze(): void {
+    this.#sqlite.exec("BEGIN; SELECT 1 FROM sqlite_schema");
+  }
+
+  /** How long, in all, writes have waited for another process. */
+  get blockedMs(): number {
+    return this.#blockedMs + (this.#blockedSince === undefined ? 0 : performance.now() - this.#blockedSince);
+  }
+
   run(sql: string, ...parameters: unknown[]): Sqlite.RunResult {
     return this.#prepared(sql).statement.run(...parameters);
   }
@@ -70,7 +109,7 @@ export class Database {
 
   /** As `write`, and quicker for thousands of rows, because it comes first in its commit. */
   writeMany<Result>(work: () => Result): Promise<Result> {
-    this.#flush();
+    this.#commit();
     return this.write(work);
   }
 
@@ -90,12 +129,10 @@ export class Database {
   close(): void {
     clearInterval(this.#poll);
     this.#watchers.clear();
-    this.#flush();
+    if (this.#pending.length > 0 && this.#sqlite.open)
+      this.#sqlite.pragma(`busy_timeout = ${BUSY_TIMEOUT_MS}`);
+    while (this.#pending.length > 0) this.#commit(0);
     this.#sqlite.close();
-  }
-
-  #flush(): void {
-    while (this.#pending.length > 0) this.#commit();
   }
 
   #prepared(sql: string): Prepared {
@@ -110,7 +147,7 @@ export class Database {
     return prepared;
   }
 
-  #commit(): void {
+  #commit(waitMsMax = WRITE_WAIT_MS_MAX): void {
     const [first, ...others] = this.#pending;
     if (!first) return;
     this.#pending = [];
@@ -123,15 +160,32 @@ export class Database {
         for (const write of others) settlements.push(this.#attempt(write));
       });
     } catch (error) {
+      if (isBusy(error) && this.#awaitLock([first, ...others], waitMsMax)) return;
+      this.#noteUnblocked();
       const areOthersUntried = settlements.length === 0 && !isBusy(error);
       for (const { reject } of areOthersUntried ? [first] : [first, ...others])
         reject(this.#explained(error));
       if (areOthersUntried) this.#enqueue(others);
       return;
     }
+    this.#noteUnblocked();
     for (const settle of settlements) settle();
     this.#checkpointIfDue();
     this.#notify();
+  }
+
+  /** False once the writes have waited too long. */
+  #awaitLock(writes: PendingWrite[], waitMsMax: number): boolean {
+    this.#blockedSince ??= performance.now();
+    if (performance.now() - this.#blockedSince >= waitMsMax) return false;
+    this.#pending = writes;
+    setTimeout(() => this.#commit(), BUSY_RETRY_MS);
+    return true;
+  }
+
+  #noteUnblocked(): void {
+    this.#blockedMs = this.blockedMs;
+    this.#blockedSince = undefined;
   }
 
   #enqueue(writes: readonly PendingWrite[]): void {

@@ -1,9 +1,10 @@
 import { RawJson } from "../json/raw-json.js";
-import { type Report, reasonOf } from "../rollout/report.js";
+import type { Report } from "../rollout/report.js";
 import type { TerminalPage } from "../rollout/rollout.js";
 import type { State } from "../rollout/states.js";
 import type { Database } from "./database.js";
 import { GATEWAY_RUN, type RolloutHead, type Seconds } from "./rows.js";
+import { patternOfReport, type Scores } from "./scores.js";
 
 /** What Python's `or` passes over. */
 const FALSY = ["null", "false", "0", '""', "[]", "{}"];
@@ -12,60 +13,89 @@ const FALSY = ["null", "false", "0", '""', "[]", "{}"];
 export class Endings {
   constructor(
     private readonly database: Database,
+    private readonly scores: Scores,
     private readonly now: Seconds,
   ) {}
 
-  /** Undefined until the rollout has ended. Its reward is the latest, which an event may have changed. */
+  /** Undefined until the rollout has ended. */
   reportOf(id: string): Report | undefined {
-    const row = this.database.get<{ report: string; reward: number | null }>(
-      "SELECT report, reward FROM rollouts JOIN reports ON rollout = seq WHERE id = ?",
+    const row = this.database.get<Parameters<typeof reportFrom>[0]>(
+      `SELECT report, nullif(reason, '') AS reason, reward FROM rollouts JOIN reports ON rollout = seq WHERE id = ?`,
       id,
     );
-    return row && { ...JSON.parse(row.report), reward: row.reward };
+    return row && reportFrom(row);
   }
 
-  end({ seq, run }: RolloutHead, report: Report): void {
-    const position =
-      run === GATEWAY_RUN
-        ? this.database.get<{ finished: number }>(
-            "UPDATE gateway SET finished = finished + 1 RETURNING finished",
-          )
-        : undefined;
+  end(head: RolloutHead, report: Report): void {
+    const { seq, run } = head;
+    const { state, error, reason, outcome } = report;
+    // The queue's last position may have been deleted with its rollout.
+    if (run === GATEWAY_RUN) this.database.run("UPDATE gateway SET finished = finished + 1");
     this.database.run(
       `UPDATE rollouts SET state = @state, error_message = @error, version = version + 1, updated_at = @now,
          finished_at = @now, finish_position = @position, cause = @cause, fault = @fault, reason = @reason,
-         reward = iif(@fault = 'infrastructure', NULL, ifnull(@reward, reward)),
+         reward = @reward, pattern = @pattern, stage = NULL,
          duration_ms = iif(@cause = '', (@now - started_at) * 1000, @duration_ms),
          leftovers = @leftovers, is_unclean = @is_unclean
        WHERE seq = @seq`,
       {
         seq,
         now: this.now(),
-        position: position?.finished ?? null,
-        state: report.state,
-        error: report.error,
-        cause: report.outcome?.cause ?? "",
+        position: this.lastPosition(run) + Number(run !== GATEWAY_RUN),
+        state,
+        error,
+        // One that was stopped during its check is listed as stopped, though its agent had exited.
+        cause: reason === "cancelled" || reason === "shutdown" ? reason : (outcome?.cause ?? ""),
         fault: report.fault ?? "",
-        reason: report.state === "failed" ? reasonOf(report.error) : "",
+        reason: reason ?? "",
         reward: report.reward,
-        duration_ms: report.outcome?.duration_ms ?? null,
+        pattern: patternOfReport(report),
+        duration_ms: outcome?.duration_ms ?? null,
         ...cleanupOf(report),
       },
     );
     this.database.run("INSERT INTO reports VALUES (?, ?)", seq, JSON.stringify(report));
     this.database.run("DELETE FROM leases WHERE rollout = ?", seq);
+    this.scores.count(head, report, 1);
   }
 
-  /**
-   * Takes what a late report observed: the logs, the exit and the cleanup. The state, the error, the fault,
-   * the reward and the first cause stand, and so does a confirmed cleanup.
-   */
+  /** How many of a run's rollouts have ended. */
+  lastPosition(run: number): number {
+    const sql =
+      run === GATEWAY_RUN
+        ? "SELECT finished AS last FROM gateway WHERE ? IS NOT NULL"
+        : "SELECT max(finish_position) AS last FROM rollouts WHERE run = ? AND finish_position IS NOT NULL";
+    return this.database.get<{ last: number | null }>(sql, run)?.last ?? 0;
+  }
+
+  /** Takes a try out of its run's figures, because a later one stands in its place. */
+  replace(head: RolloutHead): void {
+    const report = this.reportOf(head.id);
+    if (report) this.scores.count(head, report, -1);
+    this.database.run("UPDATE rollouts SET is_retried = 1 WHERE seq = ?", head.seq);
+  }
+
+  /** A trainer may score a rollout after it has ended. One that has no score is never given one. */
+  rewardLate(head: RolloutHead, reward: number | null): void {
+    const report = this.reportOf(head.id);
+    if (!report || report.fault === "infrastructure") return;
+    const rewarded = { ...report, reward };
+    this.scores.count(head, report, -1);
+    this.scores.count(head, rewarded, 1);
+    const sql = "UPDATE rollouts SET reward = ?, pattern = ? WHERE seq = ?";
+    this.database.run(sql, reward, patternOfReport(rewarded), head.seq);
+  }
+
+  /** Takes the logs, the exit and the cleanup that a late report observed. The verdict and the first cause stand. */
   supplement({ seq, id }: RolloutHead, late: Report): void {
     const first = this.reportOf(id);
     if (first === undefined || first.outcome?.clean || late.outcome === null) return;
-    const { state, error, fault, reward } = first;
+    const { state, error, fault, reason, reward, rewards } = first;
     const outcome = { ...late.outcome, cause: first.outcome?.cause ?? late.outcome.cause };
-    const report: Report = { ...late, state, error, fault, reward, outcome };
+    // These were counted as they first stood.
+    const { warnings, truncated_calls, refused_calls } = first.details;
+    const details = { ...late.details, warnings, truncated_calls, refused_calls };
+    const report: Report = { ...late, state, error, fault, reason, reward, rewards, outcome, details };
     this.database.run("UPDATE reports SET report = ? WHERE rollout = ?", JSON.stringify(report), seq);
     this.database.run(
       "UPDATE rollouts SET cause = @cause, leftovers = @leftovers, is_unclean = @is_unclean WHERE seq = @seq",
@@ -81,7 +111,7 @@ export class Endings {
     const end = Math.max(after, Math.min(after + limit, total));
     const positions = this.database.all<{ seq: number; id: string; state: State; is_train: number }>(
       `SELECT seq, id, state, is_train FROM rollouts
-       WHERE finish_position > ? AND finish_position <= ? ORDER BY finish_position`,
+       WHERE run = ${GATEWAY_RUN} AND finish_position > ? AND finish_position <= ? ORDER BY finish_position`,
       base + after,
       base + end,
     );
@@ -108,6 +138,15 @@ export class Endings {
         ?.asText() ?? ""
     );
   }
+}
+
+/** The columns are the latest: an event may have changed the reward, and format 1 had no reason. */
+export function reportFrom({
+  report,
+  reason,
+  reward,
+}: Pick<Report, "reason" | "reward"> & { report: string }): Report {
+  return Object.assign({ rewards: null }, JSON.parse(report), { reason, reward });
 }
 
 function cleanupOf({ outcome }: Report): { leftovers: number; is_unclean: number } {

@@ -21,6 +21,7 @@ import type { TokensUsed } from "../rollout/model.js";
 import { ATTEMPT_ID_DEFAULT } from "../rollout/rollout.js";
 import { CallRecords, type StoredData } from "./call-records.js";
 import type { Database } from "./database.js";
+import type { Endings } from "./endings.js";
 import { GATEWAY_RUN, headOf, type RolloutHead, type Seconds } from "./rows.js";
 
 const WRITER_CACHE_BYTES = 64 * 1024 * 1024;
@@ -67,6 +68,7 @@ export class Events {
 
   constructor(
     private readonly database: Database,
+    private readonly endings: Endings,
     private readonly now: Seconds,
   ) {
     this.#records = new CallRecords(database, WRITER_CACHE_BYTES);
@@ -197,19 +199,15 @@ export class Events {
     return Number(lastInsertRowid);
   }
 
-  #keepReward({ seq, run }: RolloutHead, reward: number | null): void {
+  #keepReward(head: RolloutHead, reward: number | null): void {
+    const { seq, run } = head;
     this.database.run(
       "INSERT INTO activity (rollout, reward) VALUES (?, ?) ON CONFLICT DO UPDATE SET reward = excluded.reward",
       seq,
       reward,
     );
-    // A run scores by its own rules, and a failure of the infrastructure is never given a reward.
-    if (run !== GATEWAY_RUN) return;
-    this.database.run(
-      "UPDATE rollouts SET reward = ? WHERE seq = ? AND fault != 'infrastructure'",
-      reward,
-      seq,
-    );
+    // A run's verdict is final.
+    if (run === GATEWAY_RUN) this.endings.rewardLate(head, reward);
   }
 }
 

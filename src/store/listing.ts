@@ -24,14 +24,47 @@ const ORDERS = {
   "highest-reward": { isAscending: false, column: "reward", index: "rollouts_by_reward" },
 };
 
-const MATCHES = `run = @run AND state = ifnull(@state, state) AND cause = ifnull(@cause, cause)
-  AND (@reason IS NULL OR (state = 'failed' AND reason = @reason)) AND is_unclean >= @unconfirmed
-  AND (@like IS NULL OR error_message LIKE @like ESCAPE '\\' OR id LIKE substr(@like, 2) ESCAPE '\\'
-    OR (SELECT input LIKE @like ESCAPE '\\' FROM payloads WHERE rollout = seq))`;
+const FILTERS = `run = @run AND state = ifnull(@state, state) AND cause = ifnull(@cause, cause)
+  AND (@reason IS NULL OR reason = @reason) AND (@pattern IS NULL OR pattern = @pattern)
+  AND (@task IS NULL OR task_index = @task) AND iif(@unconfirmed, is_unclean, is_retried = @replaced)`;
+
+const MATCHES = `${FILTERS} AND (@search IS NULL OR substr(id, 1, length(@search)) = @search
+  OR mentions(@folded, error_message, (SELECT input FROM payloads WHERE rollout = seq), (
+    SELECT json_extract(report, '$.stderr_tail', '$.stdout_tail', '$.details.setup_tail', '$.details.check_tail')
+    FROM reports WHERE rollout = seq)))`;
+
+const fold = (text: string): string => text.normalize().toLowerCase();
+
+/** JSON may spell any character as an escape, and Python's does so for all but ASCII. */
+const unescaped = (json: string): string =>
+  json.replace(/\\(?:u[\da-fA-F]{4}|["\\/bfnrt])/g, (sequence) => JSON.parse(`"${sequence}"`));
+
+const mentions = (folded: string, error: string | null, ...documents: (string | null)[]): number =>
+  Number(
+    [error, ...documents.map((json) => json && unescaped(json))].some(
+      (text) => text && fold(text).includes(folded),
+    ),
+  );
+
+function filtersOf(run: number, query: ListQuery): Record<string, unknown> {
+  const { state = null, cause = null, reason = null, pattern = null, task = null } = query;
+  return {
+    run,
+    state,
+    cause,
+    reason,
+    pattern,
+    task,
+    unconfirmed: Number(query.unconfirmed === true),
+    replaced: Number(query.replaced === true),
+  };
+}
 
 /** Finds rollouts for people: by the start of an id, or filtered and sorted a page at a time. */
 export class Listing {
-  constructor(private readonly database: Database) {}
+  constructor(private readonly database: Database) {
+    database.define("mentions", mentions);
+  }
 
   idsStartingWith(prefix: string, limit: number): string[] {
     const sql =
@@ -43,6 +76,7 @@ export class Listing {
     const row = this.database.get<StoredSummary>(
       `SELECT id, run, task_index AS "index", sample, try, state, is_cancelling AND state = 'running' AS is_cancelling,
          is_unclean AS is_unconfirmed, nullif(cause, '') AS cause, nullif(fault, '') AS fault,
+         nullif(reason, '') AS reason, stage, is_retried AS is_replaced,
          substr(error_message, 1, 2000) AS error, reward, duration_ms, leftovers, controller, created_at,
          started_at, finished_at, substr(input, 1, 200) AS input_preview
        FROM rollouts JOIN payloads ON rollout = seq WHERE id = ?`,
@@ -52,6 +86,7 @@ export class Listing {
       row && {
         ...row,
         is_cancelling: Boolean(row.is_cancelling),
+        is_replaced: Boolean(row.is_replaced),
         is_unconfirmed: Boolean(row.is_unconfirmed),
       }
     );
@@ -61,13 +96,22 @@ export class Listing {
     const { search = "", limit = PAGE_LENGTH_DEFAULT, cursor } = query;
     const byId =
       search.length >= ID_PREFIX_LENGTH_MIN && !cursor ? this.idsStartingWith(search, limit + 1) : [];
-    if (byId.length > 0 && byId.length <= limit) return { ids: byId, cursor: null };
+    const isListed = (id: string): unknown =>
+      this.database.get(`SELECT 1 FROM rollouts WHERE id = @id AND ${FILTERS}`, {
+        id,
+        ...filtersOf(run, query),
+      });
+    if (byId.length <= limit && byId.some(isListed)) return { ids: byId.filter(isListed), cursor: null };
 
     const ids: string[] = [];
+    let reached = cursor ?? null;
     const deadline = performance.now() + SEARCH_MS_MAX;
     for (const { id, key, seq } of this.#walk(run, query)) {
+      // A full page has a cursor only once there is something to go on to.
+      if (id !== null && ids.length === limit) return { ids, cursor: reached };
       if (id !== null) ids.push(id);
-      if (ids.length === limit || performance.now() > deadline) return { ids, cursor: `${key}:${seq}` };
+      reached = `${key}:${seq}`;
+      if (performance.now() > deadline) return { ids, cursor: reached };
     }
     return { ids, cursor: null };
   }
@@ -80,13 +124,10 @@ export class Listing {
     const source = column ? `INDEXED BY ${order.index} WHERE run = @run` : narrowestInOrder(query);
     const { least, most } = this.#bounds(run);
     const filters = {
-      run,
+      ...filtersOf(run, query),
       end: isAscending ? most : least,
-      state: query.state ?? null,
-      cause: query.cause ?? null,
-      reason: query.reason ?? null,
-      unconfirmed: Number(query.unconfirmed === true),
-      like: query.search ? `%${query.search.replace(/[\\%_]/g, "\\$&")}%` : null,
+      search: query.search || null,
+      folded: fold(query.search ?? ""),
     };
     const read = (position: Position, range: string, sort: string): (Position & { id: string | null })[] =>
       this.database.all(
@@ -121,9 +162,10 @@ export class Listing {
   }
 }
 
-function narrowestInOrder({ unconfirmed, reason, state }: ListQuery): string {
+function narrowestInOrder({ unconfirmed, reason, state, task }: ListQuery): string {
   if (unconfirmed) return "INDEXED BY rollouts_unclean WHERE run = @run AND is_unclean";
-  if (reason !== undefined)
+  if (task !== undefined) return "INDEXED BY rollouts_by_task WHERE run = @run AND task_index = @task";
+  if (reason)
     return "INDEXED BY rollouts_by_reason WHERE run = @run AND state = 'failed' AND reason = @reason";
   if (state) return "INDEXED BY rollouts_by_state WHERE run = @run AND state = @state";
   return "NOT INDEXED WHERE true";

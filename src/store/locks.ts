@@ -23,7 +23,7 @@ export class Locks {
 
   /** Undefined if it is held already, by this process or another. */
   hold(name: string): Lock | undefined {
-    mkdirSync(this.folder, { recursive: true });
+    mkdirSync(this.folder, { recursive: true, mode: 0o700 });
     const file = new Sqlite(this.#pathOf(name), { timeout: HOLD_WAIT_MS });
     try {
       file.exec("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE");

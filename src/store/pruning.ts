@@ -1,16 +1,28 @@
 import { statSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
-import { LOG_NAMES, type Pruned, type PruneRequest } from "../rollout/inspection.js";
+import type { Pruned, PruneRequest } from "../rollout/inspection.js";
+import { LOG_NAMES } from "../rollout/logs.js";
+import { STATES } from "../rollout/states.js";
 import { logPath, removeLogs } from "./logs.js";
 import { GATEWAY_RUN } from "./rows.js";
 import type { Run } from "./runs.js";
 import type { Store } from "./store.js";
-import { Sums } from "./sums.js";
 
 /** Few enough that a run or a gateway on the same folder is not kept waiting. */
 const ROWS_AT_ONCE = 500;
 /** A controller still has something to do about these. */
 const UNSETTLED = "id IN (SELECT id FROM ledger)";
+
+/** The tallies go last, because they are how a half-removed run is found again. */
+const RUN_TABLES = [
+  "timeline",
+  "model_tallies",
+  "failures",
+  "task_scores",
+  "score_groups",
+  "remarks",
+  "tallies",
+];
 
 /** Removes what has finished. Launch history stays, so a pruned id can never be launched again. */
 export class Pruning {
@@ -20,17 +32,20 @@ export class Pruning {
   constructor(
     private readonly store: Store,
     private readonly request: PruneRequest,
+    private readonly reasonToKeep: (run: Run) => string | undefined,
   ) {
     this.#before = Date.now() / 1000 - request.older_than_seconds;
   }
 
   /** Of one run, or of all. */
   async prune(only: number | undefined): Promise<Pruned> {
-    const ids = only === undefined ? new Sums(this.store.database).byRun().map(({ run }) => run) : [only];
+    const ids = only === undefined ? this.store.sums.runs() : [only];
     for (const id of ids.filter((run) => run !== GATEWAY_RUN)) await this.#pruneRun(id);
     if ((only ?? GATEWAY_RUN) === GATEWAY_RUN) {
       await this.#removeRollouts(GATEWAY_RUN, this.#before);
       await this.#removeStrayLogs();
+      // Lines that only one rollout printed would otherwise pile up for ever.
+      await this.#change("DELETE FROM remarks WHERE run = ? AND kind = 'line' AND count <= 1", GATEWAY_RUN);
     }
     return this.#pruned;
   }
@@ -40,40 +55,30 @@ export class Pruning {
     const { store } = this;
     // Without its row, it is what an interrupted prune left.
     const run = store.runs.get(id);
-    if (run && (new Sums(store.database).span(id)?.last ?? run.created_at) > this.#before) return;
+    if (run && (store.sums.span(id)?.last ?? run.created_at) > this.#before) return;
     const isDue = await store.write(() => {
-      const reason = run && this.#reasonToKeep(run);
+      const reason = run && this.reasonToKeep(run);
       if (run && reason) this.#pruned.kept.push({ run: run.name, reason });
-      if (!reason && !this.request.dry_run) store.database.run("DELETE FROM runs WHERE id = ?", id);
+      if (run && !reason && !this.request.dry_run) {
+        store.database.run("DELETE FROM runs WHERE id = ?", id);
+        store.database.run("INSERT OR IGNORE INTO pruned_names VALUES (?)", run.name);
+      }
       return !reason;
     });
     if (!isDue) return;
     if (run) this.#pruned.runs.push(run.name);
     await this.#removeRollouts(id, Infinity);
-    for (const table of ["timeline", "model_tallies", "failures", "tallies"]) {
+    for (const table of RUN_TABLES) {
       await this.#change(`DELETE FROM ${table} WHERE run = ?`, id);
     }
   }
 
-  #reasonToKeep({ id, total }: Run): string | undefined {
-    const { database, runs } = this.store;
-    const has = (sql: string, ...values: unknown[]): boolean => database.get(sql, ...values) !== undefined;
-    if (runs.isLive(id)) return "it is going on";
-    const finished = `SELECT 1 FROM tallies WHERE run = ? AND NOT is_retried AND state IN ('succeeded', 'failed')
-      AND cause NOT IN ('shutdown', 'lost') GROUP BY run HAVING sum(count) >= ?`;
-    if (!has(finished, id, total)) return "it is unfinished";
-    if (this.request.unconfirmed) return undefined;
-    return has("SELECT 1 FROM rollouts WHERE run = ? AND is_unclean", id)
-      ? "a cleanup in it is unconfirmed"
-      : undefined;
-  }
-
   async #removeRollouts(run: number, before: number): Promise<void> {
     const uncleanMax = before === Infinity || this.request.unconfirmed ? 1 : 0;
-    for (const state of ["succeeded", "failed"]) {
+    for (const state of run === GATEWAY_RUN ? ["succeeded", "failed"] : STATES) {
       for (let after = 0; ; await setImmediate()) {
         const rows = this.store.database.all<{ seq: number; id: string; isDue: number }>(
-          `SELECT seq, id, finished_at <= ? AND is_unclean <= ? AND NOT (run = ${GATEWAY_RUN} AND ${UNSETTLED}) AS isDue
+          `SELECT seq, id, ifnull(finished_at, 0) <= ? AND is_unclean <= ? AND NOT (run = ${GATEWAY_RUN} AND ${UNSETTLED}) AS isDue
            FROM rollouts WHERE run = ? AND state = ? AND seq > ? ORDER BY seq LIMIT ${ROWS_AT_ONCE}`,
           ...[before, uncleanMax, run, state, after],
         );

@@ -1,6 +1,8 @@
 import { stringify } from "../json/raw-json.js";
+import { NO_CALLS } from "../rollout/calls.js";
 import type { CancelResult } from "../rollout/claim.js";
-import { bareReport, interruptedReport } from "../rollout/report.js";
+import { declared, unobserved } from "../rollout/evidence.js";
+import { type Report, reportOf } from "../rollout/report.js";
 import {
   CONFIG_DEFAULT,
   configJson,
@@ -13,6 +15,7 @@ import {
 import { canTransition, isTerminal, type State } from "../rollout/states.js";
 import type { Database } from "./database.js";
 import type { Endings } from "./endings.js";
+import type { Events } from "./events.js";
 import {
   GATEWAY_RUN,
   HEAD_COLUMNS,
@@ -24,14 +27,6 @@ import {
   type Seconds,
 } from "./rows.js";
 
-/** Where a rollout stands in a run. A later try replaces the earlier ones of its task and sample. */
-export interface Placement {
-  run: number;
-  taskIndex: number;
-  sample: number;
-  try: number;
-}
-
 export class TransitionError extends Error {
   override readonly name = "TransitionError";
 }
@@ -40,6 +35,7 @@ export class Rollouts {
   constructor(
     private readonly database: Database,
     private readonly endings: Endings,
+    private readonly events: Events,
     private readonly now: Seconds,
   ) {}
 
@@ -67,31 +63,6 @@ export class Rollouts {
     let seq = Number(lastInsertRowid) - created.size;
     for (const rollout of created.values()) this.#insertPayload(++seq, rollout);
     return rollouts;
-  }
-
-  createInRun(item: NewRollout, { run, taskIndex, sample, try: tryNumber }: Placement): Rollout {
-    const now = this.now();
-    const rollout = queuedRollout(item, now);
-    this.database.run(
-      "UPDATE rollouts SET is_retried = 1 WHERE run = ? AND task_index = ? AND sample = ? AND NOT is_retried",
-      run,
-      taskIndex,
-      sample,
-    );
-    const { lastInsertRowid } = this.database.run(
-      `INSERT INTO rollouts (id, run, task_index, sample, try, is_train, created_at, updated_at)
-       VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
-      rollout.rollout_id,
-      run,
-      taskIndex,
-      sample,
-      tryNumber,
-      Number(rollout.is_train),
-      now,
-      now,
-    );
-    this.#insertPayload(Number(lastInsertRowid), rollout);
-    return rollout;
   }
 
   get(id: string): Rollout | undefined {
@@ -143,7 +114,7 @@ export class Rollouts {
       head.seq,
     );
     if (patch.state === "succeeded" || patch.state === "failed") {
-      this.endings.end(head, bareReport(patch.state, error_message));
+      this.endings.end(head, this.#reportOfPatch(head, patch.state, error_message));
     } else {
       this.database.run(
         `UPDATE rollouts SET state = @state, version = version + 1, updated_at = @now,
@@ -206,6 +177,13 @@ export class Rollouts {
 
   #endUnobserved(head: RolloutHead, error: string): void {
     const wasNeverStarted = head.state === "queuing";
-    this.endings.end(head, interruptedReport(error, "cancelled", wasNeverStarted));
+    this.endings.end(head, reportOf(unobserved("cancelled", error, "cancelled", wasNeverStarted), NO_CALLS));
+  }
+
+  /** Only the controller that claimed it by a patch can know that its agent failed. Anyone else is cancelling it. */
+  #reportOfPatch(head: RolloutHead, state: Report["state"], error: string | null): Report {
+    const isCancellation = state === "failed" && (head.state === "queuing" || head.claim_token !== null);
+    if (isCancellation) return { ...reportOf(unobserved("cancelled", ""), NO_CALLS), error };
+    return reportOf(declared(state, error), this.events.evidence(head.id));
   }
 }

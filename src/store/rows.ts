@@ -11,13 +11,14 @@ export interface RolloutHead {
   seq: number;
   id: string;
   run: number;
+  task_index: number | null;
   state: State;
   last_attempt_id: string | null;
   claim_token: string | null;
   is_cancelling: 0 | 1;
 }
 
-export const HEAD_COLUMNS = "seq, id, run, state, last_attempt_id, claim_token, is_cancelling";
+export const HEAD_COLUMNS = "seq, id, run, task_index, state, last_attempt_id, claim_token, is_cancelling";
 
 export function headOf(database: Database, id: string): RolloutHead | undefined {
   return database.get(`SELECT ${HEAD_COLUMNS} FROM rollouts WHERE id = ?`, id);

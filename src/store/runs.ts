@@ -1,18 +1,45 @@
+import type { Description } from "../rollout/recipe.js";
+import type { Rules, Stop } from "../rollout/run.js";
 import type { Database } from "./database.js";
 import type { Lock, Locks } from "./locks.js";
-import type { Seconds } from "./rows.js";
+import { GATEWAY_RUN, type Seconds } from "./rows.js";
 
-export interface Run {
-  id: number;
-  name: string;
-  /** Tasks times samples. */
-  total: number;
-  /** JSON that describes the run. The store does not read it. */
-  spec: string;
-  created_at: number;
+export interface RunSpec {
+  /** The digest is null until it is known, as when no controller has loaded the recipe yet. */
+  recipe: Description & { name: string | null; digest: string | null };
+  /** Without any key. */
+  rules: Rules;
+  source: { file: string; digest: string } | null;
+  /** The run whose saved outputs stand in for the agent. */
+  regrades: number | null;
 }
 
+export interface Run extends RunSpec {
+  id: number;
+  name: string;
+  samples: number;
+  /** Tasks times samples, and how many of those have been queued. */
+  total: number;
+  queued: number;
+  /** By a gateway, to its controllers. Any other run is worked on by the process that holds it. */
+  is_served: boolean;
+  created_at: number;
+  resumed_at: number | null;
+  stop: Stop | null;
+  fault_streak: number;
+  sealed_keys: string | null;
+}
+
+type Row = Omit<Run, keyof RunSpec | "stop" | "is_served"> & {
+  spec: string;
+  stop: string | null;
+  is_served: number;
+};
+
 export class Runs {
+  /** Each claim and each report reads its run, whose spec seldom changes. */
+  readonly #specs = new Map<number, { text: string; spec: RunSpec }>();
+
   constructor(
     private readonly database: Database,
     private readonly locks: Locks,
@@ -20,29 +47,76 @@ export class Runs {
   ) {}
 
   /** The name must be new. */
-  create({ name, total, spec }: Pick<Run, "name" | "total" | "spec">): Run {
-    const created_at = this.now();
-    const { lastInsertRowid } = this.database.run(
-      "INSERT INTO runs (name, total, spec, created_at) VALUES (?, ?, ?, ?)",
-      name,
-      total,
-      spec,
-      created_at,
+  create(name: string, spec: RunSpec, total: number, isServed: boolean): Run {
+    const row = this.database.get<Row>(
+      "INSERT INTO runs (name, spec, samples, total, is_served, created_at) VALUES (?, ?, ?, ?, ?, ?) RETURNING *",
+      ...[name, JSON.stringify(spec), spec.rules.samples ?? 1, total, Number(isServed), this.now()],
     );
-    return { id: Number(lastInsertRowid), name, total, spec, created_at };
+    return this.#from(row as Row);
   }
 
   get(id: number): Run | undefined {
-    return this.database.get("SELECT * FROM runs WHERE id = ?", id);
+    const row = this.database.get<Row>("SELECT * FROM runs WHERE id = ?", id);
+    return row && this.#from(row);
   }
 
   named(name: string): Run | undefined {
-    return this.database.get("SELECT * FROM runs WHERE name = ?", name);
+    const row = this.database.get<Row>("SELECT * FROM runs WHERE name = ?", name);
+    return row && this.#from(row);
   }
 
-  /** Newest first. */
+  wasPruned(name: string): boolean {
+    return this.database.get("SELECT 1 FROM pruned_names WHERE name = ?", name) !== undefined;
+  }
+
+  /** Newest first, and the queue last. */
   all(): Run[] {
-    return this.database.all("SELECT * FROM runs ORDER BY id DESC");
+    return this.database.all<Row>("SELECT * FROM runs ORDER BY id DESC").map((row) => this.#from(row));
+  }
+
+  /** The gateway's runs that have rollouts waiting and were not stopped, oldest first. */
+  waiting(): Run[] {
+    const sql = `SELECT * FROM runs WHERE is_served AND stop IS NULL
+      AND EXISTS (SELECT 1 FROM rollouts WHERE run = runs.id AND state = 'queuing') ORDER BY id`;
+    return this.database.all<Row>(sql).map((row) => this.#from(row));
+  }
+
+  setSpec(id: number, { recipe, rules, source, regrades }: RunSpec): void {
+    this.database.run(
+      "UPDATE runs SET spec = ? WHERE id = ?",
+      JSON.stringify({ recipe, rules, source, regrades }),
+      id,
+    );
+  }
+
+  setSealedKeys(id: number, sealed: string): void {
+    this.database.run("UPDATE runs SET sealed_keys = ? WHERE id = ?", sealed, id);
+  }
+
+  setQueued(id: number, queued: number): void {
+    this.database.run("UPDATE runs SET queued = ? WHERE id = ?", queued, id);
+  }
+
+  /** It never falls. */
+  setTotal(id: number, total: number): void {
+    this.database.run("UPDATE runs SET total = max(total, ?) WHERE id = ?", total, id);
+  }
+
+  setFaultStreak(id: number, streak: number): void {
+    this.database.run("UPDATE runs SET fault_streak = ? WHERE id = ?", streak, id);
+  }
+
+  /** The first reason stands. */
+  stop(id: number, stop: Stop): void {
+    this.database.run("UPDATE runs SET stop = ifnull(stop, ?) WHERE id = ?", JSON.stringify(stop), id);
+  }
+
+  reopen(id: number): void {
+    this.database.run(
+      "UPDATE runs SET stop = NULL, fault_streak = 0, resumed_at = ? WHERE id = ?",
+      this.now(),
+      id,
+    );
   }
 
   /** Marks this process as the one that works on the run, or serves `GATEWAY_RUN`. Undefined if another does. */
@@ -50,7 +124,19 @@ export class Runs {
     return this.locks.hold(`run ${id}`);
   }
 
-  isLive(id: number): boolean {
-    return this.locks.isHeld(`run ${id}`);
+  isLive({ id, is_served }: Pick<Run, "id" | "is_served">): boolean {
+    return this.locks.isHeld(`run ${is_served ? GATEWAY_RUN : id}`);
+  }
+
+  #from({ spec: text, stop, is_served, ...columns }: Row): Run {
+    let cached = this.#specs.get(columns.id);
+    if (cached?.text !== text) {
+      cached = { text, spec: JSON.parse(text) };
+      this.#specs.set(columns.id, cached);
+    }
+    return Object.assign(columns, cached.spec, {
+      stop: stop && JSON.parse(stop),
+      is_served: is_served === 1,
+    });
   }
 }

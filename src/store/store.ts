@@ -1,4 +1,4 @@
-import { mkdirSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, statSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { BadInputError } from "../rollout/bad-input.js";
 import { type Clock, systemClock } from "../scope/clock.js";
@@ -9,10 +9,16 @@ import { Database } from "./database.js";
 import { Endings } from "./endings.js";
 import { Events } from "./events.js";
 import { MIGRATIONS } from "./formats/index.js";
+import { LedgerRows } from "./ledger.js";
+import { Listing } from "./listing.js";
 import { Locks } from "./locks.js";
 import { Models } from "./models.js";
+import { Results } from "./results.js";
 import { Rollouts } from "./rollouts.js";
 import { Runs } from "./runs.js";
+import { Scores } from "./scores.js";
+import { Sums } from "./sums.js";
+import { Tries } from "./tries.js";
 
 export const DATABASE_FILE = "reins.db";
 
@@ -27,7 +33,13 @@ export class Store {
   readonly locks: Locks;
   readonly runs: Runs;
   readonly rollouts: Rollouts;
+  readonly tries: Tries;
   readonly claims: Claims;
+  readonly ledger: LedgerRows;
+  readonly scores: Scores;
+  readonly sums: Sums;
+  readonly results: Results;
+  readonly listing: Listing;
   readonly endings: Endings;
   readonly events: Events;
   readonly models: Models;
@@ -41,9 +53,15 @@ export class Store {
     this.database = new Database(join(this.folder, DATABASE_FILE), MIGRATIONS);
     this.locks = new Locks(join(this.folder, "locks"));
     this.runs = new Runs(this.database, this.locks, now);
-    this.endings = new Endings(this.database, now);
-    this.events = new Events(this.database, now);
-    this.rollouts = new Rollouts(this.database, this.endings, now);
+    this.scores = new Scores(this.database);
+    this.sums = new Sums(this.database);
+    this.results = new Results(this.database);
+    this.listing = new Listing(this.database);
+    this.ledger = new LedgerRows(this.database);
+    this.endings = new Endings(this.database, this.scores, now);
+    this.tries = new Tries(this.database, this.endings, now);
+    this.events = new Events(this.database, this.endings, now);
+    this.rollouts = new Rollouts(this.database, this.endings, this.events, now);
     this.claims = new Claims(this.database, this.endings, this.events, now);
     this.models = new Models(this.database);
     this.controllers = new Controllers(this.database, now);
@@ -62,6 +80,28 @@ export class Store {
     return this.database.watch(onChange);
   }
 
+  /** Resolves at the next commit by any process, after the time is up, or once the signal aborts. */
+  nextChange(timeoutMs: number, signal?: AbortSignal): Promise<void> {
+    return new Promise((resolve) => {
+      const finish = (): void => {
+        unwatch();
+        clearTimeout(timer);
+        signal?.removeEventListener("abort", finish);
+        resolve();
+      };
+      const unwatch = this.watch(finish);
+      const timer = setTimeout(finish, timeoutMs);
+      signal?.addEventListener("abort", finish);
+    });
+  }
+
+  /** The folder as it is now, whatever is written or pruned while it is read. Close it soon. */
+  snapshot(): Store {
+    const copy = new Store(this.folder);
+    copy.database.freeze();
+    return copy;
+  }
+
   close(): void {
     this.database.close();
     this.locks.releaseAll();
@@ -71,10 +111,21 @@ export class Store {
 function makeStateFolder(folder: string): void {
   try {
     mkdirSync(folder, { recursive: true, mode: 0o700 });
+    keepPrivate(join(folder, DATABASE_FILE));
   } catch (cause) {
     throw new BadInputError(
       `Cannot keep state in ${folder} (${messageOf(cause)}). Choose another folder with --state.`,
       { cause },
     );
+  }
+}
+
+/** The folder itself may be one that others can read. SQLite gives its other files the database's own mode. */
+function keepPrivate(database: string): void {
+  // Only if it is missing: closing any descriptor of a database drops this process's locks on it.
+  if (!existsSync(database)) writeFileSync(database, "", { flag: "a", mode: 0o600 });
+  for (const path of [database, `${database}-wal`, `${database}-shm`]) {
+    const stats = statSync(path, { throwIfNoEntry: false });
+    if (stats && stats.uid === process.geteuid?.() && stats.mode & 0o007) chmodSync(path, 0o600);
   }
 }

@@ -9,14 +9,19 @@ const ROLLOUTS_A_POINT = 15;
 const STEPS_SECONDS = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 86_400];
 /** The widths that the timeline is kept at. */
 const WIDTHS_SECONDS = [3600, 60, 1];
-const GROUPS_MAX = 20;
 
-export interface RunTally extends Record<State, number> {
-  run: number;
-  infrastructure_faults: number;
-  /** Failed because their controller stopped or died. */
-  cut_short: number;
-  mean_reward: number | null;
+/** The rollouts of a run that are alike in these ways. Empty text means none. */
+export interface Tally {
+  state: State;
+  cause: string;
+  fault: string;
+  reason: string;
+  is_retried: number;
+  count: number;
+  /** How many have a reward. */
+  rewards: number;
+  durations: number;
+  duration_ms_sum: number;
   leftovers: number;
 }
 
@@ -31,18 +36,13 @@ export interface StoredFailure {
 export class Sums {
   constructor(private readonly database: Database) {}
 
-  /** An agent's failure without a reward counts as 0, as in a run's summary. */
-  byRun(): RunTally[] {
-    return this.database.all(`
-      SELECT run, total(count) FILTER (WHERE state = 'queuing') AS queuing,
-        total(count) FILTER (WHERE state = 'running') AS running,
-        total(count) FILTER (WHERE state = 'succeeded') AS succeeded,
-        total(count) FILTER (WHERE state = 'failed') AS failed,
-        total(count) FILTER (WHERE fault = 'infrastructure') AS infrastructure_faults,
-        total(count) FILTER (WHERE cause IN ('shutdown', 'lost')) AS cut_short,
-        iif(sum(rewards) > 0, sum(reward_sum) / sum(iif(fault = 'agent', count, rewards)), NULL) AS mean_reward,
-        total(leftovers) AS leftovers
-      FROM tallies WHERE NOT is_retried GROUP BY run`);
+  tallies(run: number): Tally[] {
+    return this.database.all("SELECT * FROM tallies WHERE run = ? AND count > 0", run);
+  }
+
+  /** Also those that a prune has left half removed. */
+  runs(): number[] {
+    return this.database.all<{ run: number }>("SELECT DISTINCT run FROM tallies").map(({ run }) => run);
   }
 
   /** Over every run. No label that it groups by has more than a few values. */
@@ -60,26 +60,18 @@ export class Sums {
       FROM tallies GROUP BY state, cause, fault`);
   }
 
-  causes(run: number): { cause: string; count: number }[] {
-    return this.database.all(
-      `SELECT cause, sum(count) AS count FROM tallies WHERE run = ? AND state IN ('succeeded', 'failed')
-       GROUP BY cause HAVING sum(count) > 0 ORDER BY 2 DESC`,
-      run,
-    );
-  }
-
-  reasons(run: number): { reason: string; count: number }[] {
-    return this.database.all(
-      `SELECT reason, sum(count) AS count FROM tallies WHERE run = ? AND state = 'failed'
-       GROUP BY reason HAVING sum(count) > 0 ORDER BY 2 DESC LIMIT ${GROUPS_MAX}`,
-      run,
-    );
-  }
-
+  /** Of last tries. */
   latestFailures(run: number, limit: number): StoredFailure[] {
-    const sql =
-      "SELECT id, run, error, finished_at FROM failures WHERE run = ? ORDER BY finished_at DESC LIMIT ?";
+    const sql = `SELECT id, run, error, finished_at FROM failures WHERE run = ?
+      AND NOT EXISTS (SELECT 1 FROM rollouts WHERE id = failures.id AND is_retried)
+      ORDER BY finished_at DESC LIMIT ?`;
     return this.database.all(sql, run, limit);
+  }
+
+  unconfirmedIn(run: number): number {
+    const sql =
+      "SELECT count(*) AS count FROM failures INDEXED BY failures_unclean WHERE is_unclean AND run = ?";
+    return this.database.get<{ count: number }>(sql, run)?.count ?? 0;
   }
 
   unconfirmed(limit: number): { count: number; latest: StoredFailure[] } {
@@ -101,10 +93,11 @@ export class Sums {
     return span?.first == null ? undefined : { first: span.first, last: span.last };
   }
 
-  finishedSince(run: number, second: number): number {
-    const sql =
-      "SELECT total(succeeded + failed) AS count FROM timeline WHERE run = ? AND width_seconds = 1 AND start >= ?";
-    return this.database.get<{ count: number }>(sql, run, second)?.count ?? 0;
+  /** The last seconds in which rollouts ended, the latest first. */
+  latestSeconds(run: number, since: number, limit: number): { start: number; count: number }[] {
+    const sql = `SELECT start, succeeded + failed AS count FROM timeline
+      WHERE run = ? AND width_seconds = 1 AND start >= ? AND count > 0 ORDER BY start DESC LIMIT +?`;
+    return this.database.all(sql, run, since, limit);
   }
 
   /** Evenly spaced, with the empty steps filled in. */
@@ -119,7 +112,7 @@ export class Sums {
     const first = Math.floor(from / step) * step;
     const points = this.database.all<TimelinePoint>(
       `SELECT start - start % CAST(@step AS INTEGER) AS start, sum(succeeded) AS succeeded, sum(failed) AS failed,
-         sum(reward_sum) / sum(rewards) AS mean_reward, sum(duration_ms_sum) / sum(durations) AS mean_duration_ms
+         sum(reward_sum) / sum(scored) AS mean_reward, sum(duration_ms_sum) / sum(durations) AS mean_duration_ms
        FROM timeline WHERE run = @run AND width_seconds = @width AND timeline.start >= @first GROUP BY 1`,
       { run, step, first, width: WIDTHS_SECONDS.find((width) => width <= step) },
     );

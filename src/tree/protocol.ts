@@ -33,7 +33,7 @@ const SIGNAL_NAMES = new Map(
 
 /** Each field is `name=value`, and holds no NUL. */
 export function encodeRequest(
-  kind: "start" | "attached" | "stop" | "inspect",
+  kind: "start" | "attached" | "stop" | "inspect" | "deadline",
   fields: string[] = [],
 ): Buffer {
   const request = Buffer.from(`\0\0\0\0${[kind, ...fields].join("\0")}\0`);

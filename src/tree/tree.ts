@@ -60,7 +60,7 @@ export class Tree {
   readonly #exited = deferred<Exit>();
   readonly #decided = deferred<Cause>();
   readonly #done = deferred<Outcome>();
-  readonly #cancelTimeout: (() => void) | undefined;
+  #cancelTimeout: (() => void) | undefined;
   #state: State = { phase: "running" };
   #cause: Cause | undefined;
   #rootEnd: (KeeperEvent & { type: "exited" }) | undefined;
@@ -107,6 +107,14 @@ export class Tree {
     const fields = [`cause=${cause}`, `grace_ms=${graceMs}`, `signal=${signal ? signalNumber(signal) : 0}`];
     this.#channel.send(encodeRequest("stop", fields));
     return this.#awaitEmpty(graceMs);
+  }
+
+  /** @internal Replaces its timeout with one that counts from now, or with none for 0. */
+  setDeadline(leftMs: number): void {
+    if (this.#cause || this.#state.phase === "over") return;
+    this.#cancelTimeout?.();
+    this.#cancelTimeout = leftMs > 0 ? this.#channel.expect("the timeout", leftMs) : undefined;
+    this.#channel.send(encodeRequest("deadline", [`timeout_ms=${checkedAmount("leftMs", leftMs)}`]));
   }
 
   /** Lists the tree's live processes. Concurrent calls share one answer. */

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { violationIn } from "../../chaos/judge.js";
 import { runChaos } from "../../chaos/run.js";
-import { bareReport } from "../../src/rollout/report.js";
+import { bareReport } from "../support/reports.js";
 import { scratchFolder } from "../support/scratch.js";
 
 test("a short chaos run breaks no promise", { timeout: 300_000 }, async () => {

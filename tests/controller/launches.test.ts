@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { interruptedReport } from "../../src/rollout/report.js";
+import { unobserved } from "../../src/rollout/evidence.js";
 import { rig } from "./rig.js";
 
 const isCollected = ({ work }) => {
@@ -33,7 +33,11 @@ test("unconfirmed cleanup is reported, and keeps the record and the slot until a
   const stubborn = { stops: 0, dies: false };
   const launch = () => ({
     decided: Promise.resolve("timeout"),
-    finished: Promise.resolve(interruptedReport("cleanup not confirmed", "timeout", false)),
+    finished: Promise.resolve({
+      ...unobserved("cancelled", "", "timeout", false),
+      mishap: null,
+      is_clean: false,
+    }),
     async stop() {
       stubborn.stops++;
       if (!stubborn.dies) throw new Error("it will not die");

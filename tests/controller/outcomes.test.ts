@@ -20,7 +20,8 @@ describe.each([
     await enqueue("a", script);
     startController({ limits });
     await expect.poll(() => reportOf("a")).toMatchObject(expected);
-    expect(sent).toEqual(Array(failures + 1).fill(reportOf("a")));
+    expect(sent).toEqual(Array(failures + 1).fill(sent[0]));
+    expect(sent[0].outcome).toEqual(reportOf("a").outcome);
   });
 
   test("through a shutdown while its report is failing, and a restart", async () => {

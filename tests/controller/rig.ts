@@ -3,9 +3,11 @@ import { Controller } from "../../src/controller/controller.js";
 import { StoreLedger } from "../../src/controller/ledger.js";
 import { QueueUnavailableError } from "../../src/controller/ports.js";
 import { RawJson } from "../../src/json/raw-json.js";
+import { NO_CALLS } from "../../src/rollout/calls.js";
 import { commandAgent } from "../../src/runners/local/command-agent.js";
 import { inheritedEnvironment } from "../../src/runners/local/environment.js";
 import { localRunner } from "../../src/runners/local/runner.js";
+import { takeReport } from "../../src/runs/reports.js";
 import { pause } from "../../src/scope/deadline.js";
 import { Logs } from "../../src/store/logs.js";
 import { Store } from "../../src/store/store.js";
@@ -37,7 +39,7 @@ export function rig() {
     async report({ id, token }, report) {
       sent.push(report);
       if (faults.reportsToFail-- > 0) throw new QueueUnavailableError("down");
-      await server.write(() => server.claims.finish(id, token, report));
+      await server.write(() => takeReport(server, id, token, report, NO_CALLS));
     },
   };
 

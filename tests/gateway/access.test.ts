@@ -1,6 +1,5 @@
 import { connect } from "node:net";
 import { describe, expect, test } from "vitest";
-import { RawJson } from "../../src/client/index.js";
 import { rolloutUrls } from "../../src/client/urls.js";
 import { startTestGateway } from "../support/gateway.js";
 import { startModelServer } from "../support/model-server.js";
@@ -57,7 +56,20 @@ describe("an agent's key", () => {
   });
 
   test("does not read a hidden field", async () => {
-    const { send, client, headers } = await withTwoRollouts({ inputForAgents: () => new RawJson("{}") });
+    const { send, client, claims, headers } = await withTwoRollouts();
+    const recipe = {
+      name: "only",
+      digest: "1",
+      description: { settings: { hide: ["answer"] }, files: {} },
+      defaults: {},
+    };
+    await claims.offerRecipes([recipe]);
+    await claims.sync({
+      controller: { id: "c", host: "h", runner: "local", slots: 1, recipes: [recipe] },
+      wanted: 0,
+      held: [],
+    });
+    await claims.claim("mine", { controller: "c", token: "t" });
     expect((await send("GET", "/api/rollouts/mine", { headers })).json().rollout.input).toEqual({});
     expect((await client.getRollout("mine")).input.value()).toEqual({ answer: 4 });
   });

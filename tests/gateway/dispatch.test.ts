@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { bareReport } from "../../src/rollout/report.js";
 import { startTestGateway } from "../support/gateway.js";
+import { bareReport } from "../support/reports.js";
 
 const syncOf = (id, fields) => ({
   controller: { id, host: "h", runner: "local", slots: 4 },
@@ -75,7 +75,7 @@ test("a report says whether the rollout has a reward", async () => {
     ["b", false],
   ]) {
     await claims.claim(id, { controller: "c", token: "t" });
-    expect(await claims.report(id, "t", bareReport("succeeded", null))).toEqual({
+    expect(await claims.report(id, "t", bareReport("succeeded", null))).toMatchObject({
       result: "accepted",
       has_reward,
     });

@@ -1,10 +1,18 @@
 import { expect, test } from "vitest";
-import { Estimator, passAtK } from "../../src/results/estimate.js";
+import { estimate, passAtK } from "../../src/results/estimate.js";
+import { addScore, NO_SCORES } from "../../src/rollout/task-scores.js";
 
 function estimateOf(samples, tasks) {
-  const estimator = new Estimator(samples);
-  for (const scores of tasks) estimator.addTask(scores);
-  return estimator.estimate;
+  const groups = tasks
+    .filter((scores) => scores.length > 0)
+    .map((scores) => scores.reduce((task, score) => addScore(task, score, true), NO_SCORES))
+    .map((task) => ({ ...task, tasks: 1, reward_square_sum: task.reward_sum ** 2 }));
+  return estimate({
+    groups,
+    hasRewards: true,
+    samples,
+    leftOut: tasks.length * samples - tasks.flat().length,
+  });
 }
 
 test("pass@k is the chance that a draw of k holds a pass", () => {
@@ -15,23 +23,32 @@ test("pass@k is the chance that a draw of k holds a pass", () => {
 });
 
 test("with one sample, the standard error is the usual one", () => {
-  expect(estimateOf(1, [[1], [0], [1], [0]])).toEqual({
+  expect(estimateOf(1, [[1], [0], [1], [0]])).toMatchObject({
     mean: 0.5,
-    standardError: expect.closeTo(Math.sqrt(1 / 3) / 2),
-    count: 4,
-    passAt: [],
+    standard_error: expect.closeTo(Math.sqrt(1 / 3) / 2),
+    scored: 4,
+    pass_at: [],
   });
 });
 
 test("samples that only repeat each other do not shrink the error", () => {
   const once = estimateOf(1, [[1], [0], [1]]);
   const repeated = estimateOf(4, [Array(4).fill(1), Array(4).fill(0), Array(4).fill(1)]);
-  expect(repeated.standardError).toBeCloseTo(once.standardError);
+  expect(repeated.standard_error).toBeCloseTo(once.standard_error);
 });
 
-test("a task with too few scored samples is left out of that pass@k", () => {
-  expect(estimateOf(2, [[1, 0], [0], []]).passAt).toEqual([
-    { k: 1, chance: 0.25, tasks: 2 },
-    { k: 2, chance: 1, tasks: 1 },
-  ]);
+test("a task that lost a sample stays in every pass@k", () => {
+  expect(estimateOf(2, [[1, 0], [0], []])).toMatchObject({
+    tasks: 2,
+    pass_at: [
+      { k: 1, chance: 0.25 },
+      { k: 2, chance: 0.5 },
+    ],
+    mean: 1 / 3,
+    mean_with_left_out_as_zero: 1 / 6,
+  });
+});
+
+test("equal scores have no error, whatever rounding leaves", () => {
+  expect(estimateOf(1, Array(7).fill([0.1])).standard_error).toBe(0);
 });

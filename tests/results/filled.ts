@@ -1,7 +1,7 @@
 import { RawJson } from "../../src/json/raw-json.js";
 import { Inspector } from "../../src/results/inspector.js";
-import { bareReport } from "../../src/rollout/report.js";
 import { outcomeToJson, unmeasuredOutcome } from "../../src/tree/outcome.js";
+import { bareReport } from "../support/reports.js";
 import { openStore } from "../support/store.js";
 
 /** Queues rollouts for the gateway. One with a `state` is claimed, and ended that way if it is an ending. */
@@ -20,7 +20,7 @@ export function fill(store, rollouts) {
       if (state !== "queuing") store.claims.claim(id, "token");
       if (state === "queuing" || state === "running") continue;
       const outcome = outcomeToJson({ ...unmeasuredOutcome(cause, clean), durationMs });
-      store.claims.finish(id, "token", { ...bareReport(state, null), outcome, ...report });
+      store.claims.finish(id, "token", bareReport(state, null, { outcome, ...report }));
     }
   });
 }

@@ -33,7 +33,7 @@ test("paging through any filter and order gives exactly what sorting them all wo
   const filters = {
     state: fc.constantFrom("failed", "running"),
     cause: fc.constant("timeout"),
-    reason: fc.constant("reason 1"),
+    reason: fc.constant("agent_failed"),
   };
   const queries = fc.record(
     {
@@ -50,7 +50,7 @@ test("paging through any filter and order gives exactly what sorting them all wo
     const expected = ROLLOUTS.filter(
       (rollout) =>
         ["state", "cause"].every((name) => !query[name] || rollout[name] === query[name]) &&
-        (!query.reason || rollout.error === query.reason) &&
+        (!query.reason || (rollout.state === "failed" && rollout.cause === "exit")) &&
         (!query.unconfirmed || rollout.clean === false) &&
         (!query.search || rollout.input.word === "Needle") &&
         (!key || key in rollout),

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { bareReport } from "../../src/rollout/report.js";
 import { outcomeToJson, unmeasuredOutcome } from "../../src/tree/outcome.js";
+import { bareReport } from "../support/reports.js";
 import { fill, inspectorOf } from "./filled.js";
 
 test("the mean counts an agent's failure as 0, and leaves the infrastructure's out", async () => {

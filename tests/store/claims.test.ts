@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { RawJson } from "../../src/json/raw-json.js";
-import { bareReport, interruptedReport } from "../../src/rollout/report.js";
+import { bareReport, interruptedReport } from "../support/reports.js";
 import { scratchFolder } from "../support/scratch.js";
 import { openStore } from "../support/store.js";
 
@@ -38,7 +38,7 @@ test("a lease that is not renewed loses the rollout, and a late report only conf
     claims.renew([{ rollout_id: "a", token: "stranger" }]);
     expect(claims.expire()).toEqual([]);
     clock.ms += 200;
-    expect(claims.expire()).toEqual(["a"]);
+    expect(claims.expire()).toMatchObject([{ head: { id: "a" } }]);
     expect(claims.revoked([{ rollout_id: "a", token: "x" }])).toEqual([
       { rollout_id: "a", reason: "finished" },
     ]);
@@ -63,7 +63,7 @@ test("an expired hand-over lease lets one like controller adopt the rollout", ()
     expect(claims.claim("a", "y", handOver)).toBe("taken");
     clock.ms += 2000;
     expect(claims.expire()).toEqual([]);
-    expect(claims.orphans(9)).toEqual(["a"]);
+    expect(claims.orphans(9)).toMatchObject([{ id: "a" }]);
     expect(claims.claim("a", "local", lease)).toBe("taken");
     expect(["y", "z"].map((token) => claims.claim("a", token, handOver))).toEqual(["claimed", "taken"]);
     expect(claims.revoked([{ rollout_id: "a", token: "x" }])[0].reason).toBe("taken");
@@ -90,19 +90,6 @@ test("a reward from the controller reaches the trainer as an event", () =>
     expect([...events.of("a")].map(({ data }) => data.value())).toEqual([
       { value: 0.5, source: "controller" },
     ]);
-  }));
-
-test("a run's rollouts are in no other queue, and a later try replaces an earlier", () =>
-  withQueued(({ rollouts, database }) => {
-    for (const attempt of [1, 2]) {
-      rollouts.createInRun(
-        { rollout_id: `try${attempt}`, input },
-        { run: 1, taskIndex: 0, sample: 0, try: attempt },
-      );
-    }
-    expect(rollouts.ids(["queuing"], 9)).toEqual(["a"]);
-    expect(rollouts.ids(["queuing"], 9, 1)).toEqual(["try1", "try2"]);
-    expect(database.all("SELECT id FROM rollouts WHERE is_retried")).toEqual([{ id: "try1" }]);
   }));
 
 test("the tallies equal a recount after any history", async () => {

@@ -80,31 +80,34 @@ test("a watcher notices another connection's write", async () => {
 
 test("processes that create one folder together all get in", async () => {
   const folder = join(scratchFolder(), "state");
-  const script =
-    "await store.write(() => store.runs.create({ name: String(process.pid), total: 1, spec: '' }))";
+  const script = "await store.write(() => store.runs.create(String(process.pid), { rules: {} }, 1, false))";
   const results = await Promise.all(Array.from({ length: 4 }, () => inAnotherProcess(folder, script).result));
   expect(results.map(({ stderr }) => stderr)).toEqual(["", "", "", ""]);
-  expect(openStore(folder).runs.all()).toHaveLength(4);
+  expect(
+    openStore(folder)
+      .runs.all()
+      .filter(({ total }) => total),
+  ).toHaveLength(4);
 });
 
 test("when a process is killed, its acknowledged write stays and its lock goes", async () => {
   const store = openStore();
   const { child, output, result } = inAnotherProcess(
     store.folder,
-    `const { id } = await store.write(() => store.runs.create({ name: "a", total: 1, spec: "" }));
+    `const { id } = await store.write(() => store.runs.create("a", { rules: {} }, 1, false));
      store.runs.hold(id); console.log("held"); setInterval(() => store, 1000);`,
   );
   await expect.poll(() => output.stdout).toBe("held\n");
   const { id } = store.runs.named("a");
-  expect(store.runs.isLive(id)).toBe(true);
+  expect(store.runs.isLive({ id })).toBe(true);
   expect(store.runs.hold(id)).toBeUndefined();
   child.kill("SIGKILL");
   await result;
-  expect(store.runs.isLive(id)).toBe(false);
+  expect(store.runs.isLive({ id })).toBe(false);
   const lock = store.runs.hold(id);
-  expect(store.runs.isLive(id)).toBe(true);
+  expect(store.runs.isLive({ id })).toBe(true);
   lock.release();
-  expect(store.runs.isLive(id)).toBe(false);
+  expect(store.runs.isLive({ id })).toBe(false);
 });
 
 test("a long log is moved into the database while writes go on, and then starts afresh", async () => {

@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import type { LogChunk, LogName } from "../../src/rollout/inspection.js";
+import type { LogChunk } from "../../src/rollout/inspection.js";
+import type { LogName } from "../../src/rollout/logs.js";
 import { get, rolloutPath } from "../api.js";
 import { useLive } from "../live.js";
 import { linkTo } from "../location.js";

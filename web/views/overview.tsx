@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
-import type { Overview, RunSummary } from "../../src/rollout/inspection.js";
+import type { Overview } from "../../src/rollout/inspection.js";
+import type { RunSummary } from "../../src/rollout/summary.js";
 import { formatReward, SILENT_AFTER_SECONDS } from "../../src/rollout/wording.js";
 import { linkTo, type Place } from "../location.js";
 import { Progress } from "../parts/bars.js";

@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
-import type { Overview, RunDetail, RunSummary } from "../../src/rollout/inspection.js";
+import type { Overview, RunDetail } from "../../src/rollout/inspection.js";
+import type { RunSummary } from "../../src/rollout/summary.js";
 import { formatReward } from "../../src/rollout/wording.js";
 import { linkTo } from "../location.js";
 import { Progress, Shares } from "../parts/bars.js";
@@ -155,14 +156,14 @@ export function Run({
               />
             )}
           </Card>
-          <Model model={detail.model} proxy={overview.proxy} />
+          <Model usage={detail.usage} proxy={overview.proxy} />
         </div>
       </div>
     </>
   );
 }
 
-const Model = ({ model, proxy }: Pick<RunDetail, "model"> & Pick<Overview, "proxy">): VNode => (
+const Model = ({ usage: model, proxy }: Pick<RunDetail, "usage"> & Pick<Overview, "proxy">): VNode => (
   <Card
     title="Model"
     aside={proxy.paused && [<span key="why">{proxy.reason}</span>, <Badge key="paused" state="paused" />]}

@@ -1,6 +1,9 @@
 import { type Command, Option } from "commander";
+import { whereOption } from "../../app/options/run.js";
 import { EXPORT_FORMATS, type ExportQuery } from "../../rollout/inspection.js";
+import type { Condition } from "../../rollout/task-fields.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
+import { addOptions } from "../option-flags.js";
 import { print } from "../output.js";
 
 export function define(command: Command): void {
@@ -8,12 +11,19 @@ export function define(command: Command): void {
     .description("print a run's finished rollouts, or their token-level triplets for training")
     .option("--run <name>", "which run (default: the current one)")
     .addOption(new Option("--format <format>", "what to print").choices(EXPORT_FORMATS).default("jsonl"));
+  addOptions(command, {
+    where: whereOption("only rollouts whose row or task has this value, such as reward=1"),
+  });
   addSourceOptions(command)
     .addHelpText("after", "\nExample:\n  reins export --run gsm8k-1 --format csv > results.csv")
-    .action(({ run, format }: ExportQuery) =>
+    .action(({ run, format, where }: Pick<ExportQuery, "run" | "format"> & { where?: Condition[] }) =>
       withInspection(command, async (inspection) => {
         let isEmpty = true;
-        for await (const chunk of await inspection.export({ run, format })) {
+        for await (const chunk of await inspection.export({
+          run,
+          format,
+          where: where?.map((each) => each.join("=")),
+        })) {
           isEmpty = false;
           await print(chunk);
         }
@@ -21,7 +31,8 @@ export function define(command: Command): void {
           format === "triplets"
             ? "No finished rollout has a call with token ids, which `run --train` asks for."
             : "No rollout has finished.";
-        if (isEmpty) await print(`reins: ${why}\n`, process.stderr);
+        if (isEmpty)
+          await print(`reins: ${where ? "No finished rollout matches --where." : why}\n`, process.stderr);
       }),
     );
 }

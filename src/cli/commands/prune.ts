@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { parseDuration } from "../../app/quantities.js";
-import { QUEUE_NAME } from "../../rollout/inspection.js";
+import { QUEUE_NAME } from "../../rollout/run.js";
 import { counted, formatBytes, formatDuration } from "../../rollout/wording.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { print, printJson } from "../output.js";
@@ -10,6 +10,7 @@ interface PruneFlags {
   run?: string;
   olderThan?: number;
   unconfirmed?: boolean;
+  unfinished?: boolean;
   dryRun?: boolean;
   json?: boolean;
 }
@@ -18,17 +19,16 @@ const WEEK_MS = 7 * 86_400_000;
 
 export function define(command: Command): void {
   command
-    .description(
-      "remove finished runs and rollouts, with their logs; never unfinished work or launch history",
-    )
+    .description("remove finished runs and rollouts, with their logs; never running work or launch history")
     .option("--run <name>", "this run alone, whatever its age; `queue` for the gateway's rollouts")
     .option("--older-than <duration>", "only what ended longer ago (default: 7d)", parseDuration)
     .option("--unconfirmed", "also rollouts whose cleanup was never confirmed")
+    .option("--unfinished", "also runs that --resume would continue")
     .option("--dry-run", "say what would go, and remove nothing")
     .option("--json", "print JSON");
   addSourceOptions(command)
     .addHelpText("after", "\nExample:\n  reins prune --older-than 3d --dry-run")
-    .action(({ run, olderThan, unconfirmed = false, dryRun = false, json }: PruneFlags) =>
+    .action(({ run, olderThan, unconfirmed = false, unfinished, dryRun = false, json }: PruneFlags) =>
       withInspection(command, async (inspection) => {
         // A trainer may not have read the queue's latest results yet, so naming it waives no age.
         const ageMs = olderThan ?? (run === undefined || run === QUEUE_NAME ? WEEK_MS : 0);
@@ -36,6 +36,7 @@ export function define(command: Command): void {
           run,
           older_than_seconds: ageMs / 1000,
           unconfirmed,
+          unfinished,
           dry_run: dryRun,
         });
         if (json) return printJson(pruned);

@@ -1,29 +1,76 @@
 import type { Command } from "commander";
 import { Batch } from "../../app/batch.js";
-import { requireWritable } from "../../results/results-file.js";
-import { counted } from "../../rollout/wording.js";
-import { attend } from "../run/attend.js";
-import { addRunFlags, type RunFlags, settingsFrom } from "../run/flags.js";
+import { LIMIT_OPTIONS } from "../../app/options/limits.js";
+import {
+  AGENT_OPTIONS,
+  FIELD_OPTIONS,
+  JOB_OPTIONS,
+  SCRIPT_OPTIONS,
+  WORK_OPTIONS,
+} from "../../app/options/recipe.js";
+import {
+  BUDGET_OPTIONS,
+  FILE_OPTIONS,
+  FLOW_OPTIONS,
+  MODEL_OPTIONS,
+  OPTIONS,
+  TASK_OPTIONS,
+} from "../../app/options/run.js";
+import { type GatewayFlags, keyOption } from "../gateway-flags.js";
+import { addOptions, optionsGiven } from "../option-flags.js";
+import { runToEnd } from "../run/follow.js";
 
-const SLOW_TO_QUEUE_MIN = 20_000;
+const MOST_NEEDED = [
+  "check",
+  "hide",
+  "model",
+  "model_url",
+  "jobs",
+  "timeout",
+  "samples",
+  "limit",
+  "out",
+  "resume",
+];
+const GROUPS = {
+  "Tasks:": { ...TASK_OPTIONS, ...FIELD_OPTIONS },
+  "The run:": FLOW_OPTIONS,
+  "The agent's limits (--timeout is 1h by default):": LIMIT_OPTIONS,
+  "Scripts and scoring:": SCRIPT_OPTIONS,
+  "The model:": MODEL_OPTIONS,
+  "Budgets:": BUDGET_OPTIONS,
+  "Other kinds of agent:": AGENT_OPTIONS,
+  "Files:": { ...FILE_OPTIONS, ...WORK_OPTIONS },
+  "On Kubernetes:": JOB_OPTIONS,
+};
 const OWN_OPTIONS_HINT = "If that is the agent's own, put -- before the agent's command.\n";
 const HELP = `
 The agent gets its task as one line of JSON on stdin, and {{field}} in an argument becomes that field.
-Exit status: 0 if every rollout succeeded, 1 if any failed, 2 for bad input, 125 if Reins failed.
+Exit status: 0 if every rollout succeeded, 1 if any failed, 2 for bad input, 3 below --min-reward, 125 if Reins failed.
 
 Examples:
   reins run tasks.jsonl -j 8 --timeout 5m --out results.jsonl -- python agent.py
-  reins run questions.csv --hide answer --check 'python grade.py' -- ./ask '{{question}}'`;
+  reins run questions.csv --hide answer --check 'python grade.py' -- ./ask '{{question}}'
+  reins run tasks.jsonl --url http://gateway:8080 --recipe coder`;
 
 export function define(command: Command): void {
   command
-    .description("run an agent once for each task, and report how each ended")
+    .description("run an agent on each task, and score it")
     .usage("TASKS [options] -- COMMAND [ARG...]")
-    .argument("<tasks>", "JSON Lines, a JSON array, CSV or TSV, gzipped or not; - for stdin")
+    .argument("<tasks>", "JSON Lines, JSON, CSV, TSV, YAML or Parquet; - for stdin")
     .argument("[command...]", "the agent, after --")
     .addHelpText("after", HELP)
     .action(run);
-  addRunFlags(command);
+  addOptions(command.optionsGroup("What most runs need:"), OPTIONS, MOST_NEEDED)
+    .optionsGroup("Recipes, and many machines:")
+    .option(
+      "--recipe <file>",
+      "take options from this YAML file; with --url, the name of the controllers' recipe",
+    )
+    .option("--url <url>", "run on the controllers of this gateway")
+    .addOption(keyOption());
+  for (const [title, table] of Object.entries(GROUPS)) addOptions(command.optionsGroup(title), table);
+  command.helpOption("-h, --help", "show this");
   const { outputError } = command.configureOutput();
   command.configureOutput({
     outputError: (text, write) =>
@@ -31,17 +78,11 @@ export function define(command: Command): void {
   });
 }
 
-async function run(tasks: string, command: string[], flags: RunFlags): Promise<void> {
-  const settings = settingsFrom(tasks, command, flags);
-  if (flags.out !== undefined && flags.out !== "-") requireWritable(flags.out, tasks);
-  // A terminal or pipe that goes away must not take the run's cleanup with it.
-  process.stderr.on("error", () => {});
-  const batch = await Batch.open(settings, ({ total }) => {
-    if (total >= SLOW_TO_QUEUE_MIN) process.stderr.write(`Queuing ${counted(total, "rollout")}…\n`);
-  });
-  try {
-    process.exitCode = await attend(batch, flags);
-  } finally {
-    batch.close();
-  }
+function run(tasks: string, words: string[], flags: GatewayFlags & { recipe?: string }): Promise<void> {
+  const options = { ...optionsGiven(flags, OPTIONS), ...(words.length > 0 && { command: words }) };
+  const { recipe, url, key } = flags;
+  return runToEnd(
+    (preparation) => Batch.open({ tasks, options, recipe, url, key }, preparation),
+    [tasks, recipe],
+  );
 }

@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import type { Command } from "commander";
 import { parseCount } from "../../app/quantities.js";
 import { cancelRoute } from "../../gateway/routes/claims.js";
@@ -27,18 +28,19 @@ export function define(command: Command): void {
     .addOption(stateOption())
     .option("--port <port>", "0 takes any free one", parseCount(0, 65_535), 7575)
     .option("--host <address>", "where to listen; beyond loopback it needs a key", "127.0.0.1")
-    .addOption(keyOption("the key that the dashboard asks for"))
+    .addOption(keyOption("the key that it asks for, in place of a fresh one in its link"))
     .addHelpText("after", "\nExample:\n  reins view --state .reins")
     .action(view);
 }
 
-async function view({ state, host, port, key = "" }: ViewFlags): Promise<void> {
+async function view({ state, host, port, key: given }: ViewFlags): Promise<void> {
   const isLoopback = isLoopbackName(host);
-  if (!key && !isLoopback) {
+  if (!given && !isLoopback)
     throw new BadInputError(
-      `Without a key, anyone who can reach ${host} could read your tasks. Set REINS_KEY.`,
+      `Without a key of your own, the dashboard listens only on loopback, not on ${host}. Set REINS_KEY.`,
     );
-  }
+  // Every user of a machine can reach its loopback.
+  const key = given || randomBytes(24).toString("base64url");
   const interruption = watchInterruption();
   const store = openExistingStore(state);
   try {
@@ -51,7 +53,7 @@ async function view({ state, host, port, key = "" }: ViewFlags): Promise<void> {
     ];
     const access = new Access({ key, secret: store.secret(), isLoopback });
     const server = await serveRoutes(routes, { access, host, port, log: createLog() });
-    process.stdout.write(`${server.url}/\n`);
+    process.stdout.write(`${server.url}/${given ? "" : `#key=${key}`}\n`);
     process.stderr.write(`Serving the dashboard for ${store.folder}. Ctrl-C ends it.\n`);
     await interruption.first;
     await server.stop();

@@ -1,36 +1,53 @@
-import { hostname } from "node:os";
 import type { Command } from "commander";
+import { type ControllerSettings, startController } from "../../app/controller.js";
 import { parseNamedCommand } from "../../app/named-commands.js";
+import { LIMIT_OPTIONS } from "../../app/options/limits.js";
+import {
+  ACP_OPTIONS,
+  FIELD_OPTIONS,
+  PYTHON_OPTIONS,
+  SCRIPT_OPTIONS,
+  WORK_OPTIONS,
+} from "../../app/options/recipe.js";
+import { LOG_OPTIONS } from "../../app/options/run.js";
 import { parseDuration } from "../../app/quantities.js";
-import { Connection } from "../../client/connection.js";
-import { Controller } from "../../controller/controller.js";
-import { StoreLedger } from "../../controller/ledger.js";
-import { connectQueue } from "../../controller/remote/connect.js";
-import { shutDownController } from "../../controller/shut-down.js";
+import { refuseSplicedScripts } from "../../app/recipes/load.js";
+import { affordableSlots } from "../../app/slots.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import { LEASE_MS_DEFAULT, leaseSchema } from "../../rollout/claim.js";
-import { PYTHON_DEFAULT } from "../../runners/local/python-agent.js";
-import { Scope } from "../../scope/scope.js";
-import { Store } from "../../store/store.js";
-import { addAcpFlags } from "../acp/rollout-flags.js";
+import { requireKeeper } from "../../tree/keeper.js";
 import { watchInterruption } from "../interruption.js";
-import { addLimitFlags } from "../limit-flags.js";
 import { createLog } from "../log.js";
-import { addLogFlags } from "../log-flags.js";
-import { addScriptFlags } from "../script-flags.js";
+import { addOptions, optionsGiven } from "../option-flags.js";
 import { addSettings, readSettings } from "../settings.js";
 import { stateOption } from "../state-flag.js";
 import { loggingObserver } from "./logging.js";
-import { chooseRunner, type RunnerFlags } from "./runners.js";
+import { loadRecipes, parseNamedRecipe, type RecipeFlags } from "./recipes.js";
 import { SETTINGS } from "./settings.js";
 
-interface ControllerFlags extends RunnerFlags {
+interface ControllerFlags extends RecipeFlags {
   state: string;
   lease?: number;
+  sharedKey?: boolean;
   dieWithParent?: boolean;
 }
 
+/** These hold for every rollout on this machine, and override a recipe's file. */
+const LOCAL_OPTIONS = {
+  ...PYTHON_OPTIONS,
+  ...LIMIT_OPTIONS,
+  ...FIELD_OPTIONS,
+  ...SCRIPT_OPTIONS,
+  ...WORK_OPTIONS,
+  ...ACP_OPTIONS,
+};
+
 export function defineController(command: Command): Command {
+  command.option(
+    "--recipe <NAME=FILE>",
+    "serve the runs and rollouts that name this recipe",
+    parseNamedRecipe,
+  );
   addSettings(command, SETTINGS)
     .option("--shared-key", "give agents the master key, not one that is good for their own rollout only")
     .option(
@@ -41,58 +58,87 @@ export function defineController(command: Command): Command {
     .addOption(stateOption())
     .option("--die-with-parent", "stop when the process that started reins ends")
     .action((_settings: string[], flags: ControllerFlags) => control(command, flags));
-  addLogFlags(command)
-    .optionsGroup("Local agents (--timeout is a ceiling on each rollout's own):")
+  addOptions(command, LOG_OPTIONS)
+    .optionsGroup("Agents without a recipe file (--prompt is {{prompt}} by default):")
     .option("--agent <NAME=COMMAND>", "run this for rollouts whose agent_class is NAME", parseNamedCommand)
-    .option("--python <path>", "the interpreter for every other agent_class", PYTHON_DEFAULT);
-  addLimitFlags(command)
-    .optionsGroup("ACP coding agents (--prompt is {{prompt}} by default):")
     .option("--acp-agent <NAME=COMMAND>", "as --agent, for one turn of a fresh session", parseNamedCommand);
-  return addScriptFlags(addAcpFlags(command));
+  addOptions(command, ACP_OPTIONS).optionsGroup(
+    "For every agent on this machine (--timeout is a ceiling on a trainer's own):",
+  );
+  return addOptions(command, LOCAL_OPTIONS);
 }
 
 /** Runs a gateway's rollouts until a signal comes. */
 async function control(command: Command, flags: ControllerFlags): Promise<void> {
-  const settings = readSettings(command, SETTINGS);
-  const { lease: lease_ms = LEASE_MS_DEFAULT } = flags;
-  if (!leaseSchema.shape.lease_ms.safeParse(lease_ms).success)
-    throw new BadInputError("--lease must be from 100ms to 24h.");
   const log = createLog();
   const observer = loggingObserver(log);
-  const choice = await chooseRunner(settings, flags);
-  const { type, slots, pollMs } = choice;
+  const settings = await settingsFrom(command, flags, observer.onTrouble);
   const interruption = watchInterruption(flags);
   const interrupted = new AbortController();
   void interruption.first.then(() => interrupted.abort());
-
-  const shared = new Scope();
   try {
-    const store = new Store(flags.state);
-    shared.defer(() => store.close());
-    const key = settings["agl_server.key"];
-    const connection = new Connection({ url: settings["agl_server.url"], key });
-    shared.defer(() => connection.close());
-    const identity = { id: `${hostname()}-${process.pid}`, host: hostname(), runner: type, slots };
-    const lease = { lease_ms, on_expiry: type === "k8s" ? "hand-over" : "lose" } as const;
-    const options = { connection, key, pollMs, controller: identity, lease, observer };
-    const { queue, isPushed } = await connectQueue(options, interrupted.signal);
-    shared.defer(() => queue.close());
-
-    const ledger = new StoreLedger(store, `${type} ${connection.url}`);
-    const runner = choice.create(store, shared, observer.onTrouble);
-    const controller = new Controller({ queue, ledger, runner, slots, observer });
-    const manner = isPushed ? "which pushes it" : `polling every ${pollMs / 1000} s`;
-    log.info({ runner: type, slots, state: store.folder }, `Taking work from ${connection.url}, ${manner}`);
+    const controller = await startController(settings, observer, interrupted.signal);
+    const { url, slots, pollMs, recipes, jobs } = settings;
+    const manner = controller.isPushed ? "which pushes it" : `polling every ${pollMs / 1000} s`;
+    const digests = Object.fromEntries(Array.from(recipes, ([name, { digest }]) => [name, digest]));
+    log.info(
+      { runner: jobs ? "k8s" : "local", slots, state: controller.stateFolder, recipes: digests },
+      `Taking work from ${url}, ${manner}`,
+    );
     try {
       const halt = controller.halted.then((error) => Promise.reject(error));
       log.info(`Stopping on ${await Promise.race([interruption.first, halt])}`);
     } finally {
-      await shutDownController(controller, interruption.second);
+      await controller.stop(interruption.second);
     }
   } catch (error) {
     if (error !== interrupted.signal.reason) throw error;
-  } finally {
-    await shared.stop();
   }
   process.exitCode = interruption.exitStatus();
+}
+
+async function settingsFrom(
+  command: Command,
+  flags: ControllerFlags,
+  onNotice: (message: string) => void,
+): Promise<ControllerSettings> {
+  const settings = readSettings(command, SETTINGS);
+  const { lease: leaseMs = LEASE_MS_DEFAULT } = flags;
+  if (!leaseSchema.shape.lease_ms.safeParse(leaseMs).success)
+    throw new BadInputError("--lease must be from 100ms to 24h.");
+  const fallback = optionsGiven(flags, LOCAL_OPTIONS);
+  refuseSplicedScripts(fallback);
+  const recipes = await loadRecipes(flags, fallback);
+  const kinds = new Set(Array.from(recipes.values(), ({ agent }) => (agent ? "local" : "k8s")));
+  const isLocal = (settings.runner_type ?? [...kinds][0]) === "local";
+  if (isLocal && kinds.has("k8s"))
+    throw new BadInputError(
+      "A recipe with a job_template needs a controller of its own, with runner_type=k8s.",
+    );
+  if (!isLocal && (kinds.has("local") || Object.keys(fallback).some((key) => key !== "python")))
+    throw new BadInputError(
+      "Named agents, limits and scripts are for this machine, so they need runner_type=local.",
+    );
+  if (isLocal) await requireKeeper();
+  const jobs = {
+    namespace: settings["k8s_runner.namespace"],
+    ttlSeconds: settings["k8s_runner.ttl_after_finished"],
+    jobsPerMinute: settings["k8s_runner.max_jobs_per_minute"],
+  };
+  return {
+    url: settings["agl_server.url"],
+    agentUrl: (!isLocal && settings["agl_server.agent_url"]) || settings["agl_server.url"],
+    key: settings["agl_server.key"],
+    sharesKey: flags.sharedKey === true,
+    state: flags.state,
+    leaseMs,
+    slots: isLocal
+      ? affordableSlots(settings["local_runner.maximum_size"], onNotice)
+      : settings["k8s_runner.maximum_size"],
+    pollMs: 1000 * settings[isLocal ? "local_runner.poll_interval" : "k8s_runner.poll_interval"],
+    recipes,
+    fallback,
+    jobs: isLocal ? undefined : jobs,
+    ...optionsGiven(flags, LOG_OPTIONS),
+  };
 }

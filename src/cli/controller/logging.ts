@@ -1,15 +1,18 @@
 import type { Logger } from "pino";
-import type { Observer } from "../../controller/ports.js";
 import type { RemoteObserver } from "../../controller/remote/queue.js";
+import { NO_CALLS } from "../../rollout/calls.js";
+import { reportOf } from "../../rollout/report.js";
 
 const STDERR_LINES_MAX = 10;
 
 /** A trainer deletes each rollout at once, so this log is where a failure can still be read. */
-export function loggingObserver(log: Logger): Required<Observer> & RemoteObserver {
+export function loggingObserver(log: Logger): Required<RemoteObserver> {
   let unrewarded = 0;
   return {
     onTrouble: (message, rollout_id) => log.warn({ rollout_id }, message),
-    onReported(rollout_id, { state, error, outcome, stderr_tail, stderr_file, details }) {
+    onReported(rollout_id, report, verdict) {
+      const { outcome, stderr_tail, stderr_file, details } = report;
+      const { state, error } = verdict ?? reportOf(report, NO_CALLS);
       const facts = {
         rollout_id,
         duration_ms: outcome?.duration_ms,

@@ -1,4 +1,5 @@
-import type { RolloutSummary, RunSummary } from "../../rollout/inspection.js";
+import type { RolloutSummary } from "../../rollout/inspection.js";
+import type { RunSummary } from "../../rollout/summary.js";
 import { formatDuration, formatReward, shortId } from "../../rollout/wording.js";
 import { type Colour, table } from "../table.js";
 

@@ -1,29 +1,54 @@
-import type { Progress } from "../../app/batch.js";
-import { formatDuration } from "../../rollout/wording.js";
+import type { FullSummary } from "../../rollout/summary.js";
+import { formatDuration, formatReward } from "../../rollout/wording.js";
+import { printableLine } from "../printable.js";
+import { groupInWords } from "./summary-text.js";
 
-const BAR_INTERVAL_MS = 200;
 const LINE_INTERVAL_MS = 10_000;
 const BAR_WIDTH = 24;
 const CLEAR_LINE = "\r\x1b[K";
+const GROUP_LINES_MAX = 20;
+/** A group is told of when it first appears, and again each time that it has grown this many times over. */
+const GROUP_GROWTH = 5;
 
 /** A bar that redraws itself on a terminal, and an occasional plain line elsewhere. */
 export class ProgressDisplay {
-  readonly #read: () => Progress;
   readonly #isTerminal = process.stderr.isTTY && process.env.TERM !== "dumb";
-  readonly #startedAt = performance.now();
-  readonly #doneAtStart: number;
+  /** How large each group of failures or zeros was when it was last told of. */
+  readonly #told = new Map<string, number>();
+  #groupLines = 0;
+  #summary: FullSummary | undefined;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(read: () => Progress) {
-    this.#read = read;
-    const { succeeded, failed } = read();
-    this.#doneAtStart = succeeded + failed;
-    this.#timer = setInterval(() => this.#show(), this.#isTerminal ? BAR_INTERVAL_MS : LINE_INTERVAL_MS);
+  get hasSeenResults(): boolean {
+    return (this.#summary?.succeeded ?? 0) > 0;
+  }
+
+  start(summary: FullSummary): void {
+    for (const { reason, pattern, count } of summary.last_lines)
+      this.#told.set(`${reason} ${pattern}`, count);
+    this.#timer = setInterval(() => this.#show(), LINE_INTERVAL_MS);
+    this.update(summary);
+  }
+
+  update(summary: FullSummary): void {
+    const wasWaiting = this.#summary?.waiting;
+    this.#summary = summary;
+    if (summary.waiting && summary.waiting !== wasWaiting)
+      this.say(`Waiting: ${printableLine(summary.waiting, 1000)}`);
+    for (const group of summary.last_lines) {
+      const key = `${group.reason} ${group.pattern}`;
+      // A zero that printed nothing is a wrong answer, which is no news.
+      if (!group.example?.line || group.count < GROUP_GROWTH * (this.#told.get(key) ?? 0)) continue;
+      this.#told.set(key, group.count);
+      if (++this.#groupLines <= GROUP_LINES_MAX) this.say(groupInWords(group));
+      if (this.#groupLines === GROUP_LINES_MAX) this.say("Further failures are only counted.");
+    }
+    if (this.#isTerminal && this.#timer) this.#show();
   }
 
   /** Prints a line that stays, above the bar. */
   say(line: string): void {
-    process.stderr.write(`${this.#isTerminal ? CLEAR_LINE : ""}${line}\n`);
+    process.stderr.write(`${this.#isTerminal && this.#timer ? CLEAR_LINE : ""}${line}\n`);
     if (this.#isTerminal && this.#timer) this.#show();
   }
 
@@ -34,14 +59,14 @@ export class ProgressDisplay {
   }
 
   #show(): void {
-    const { total, running, succeeded, failed } = this.#read();
+    if (!this.#summary) return;
+    const { total, running, succeeded, failed, mean_reward, per_second, seconds_left } = this.#summary;
     const done = succeeded + failed;
-    const perSecond = ((done - this.#doneAtStart) * 1000) / (performance.now() - this.#startedAt);
     const parts = [`${done}/${total}`, `${running} running`, `${failed} failed`];
-    if (perSecond > 0) {
-      const rate = perSecond >= 1 ? `${perSecond.toFixed(1)}/s` : `${(perSecond * 60).toFixed(1)}/min`;
-      parts.push(rate, `${formatDuration(((total - done) * 1000) / perSecond)} left`);
-    }
+    if (mean_reward !== null) parts.push(`mean ${formatReward(mean_reward)}`);
+    if (per_second)
+      parts.push(per_second >= 1 ? `${per_second.toFixed(1)}/s` : `${(per_second * 60).toFixed(1)}/min`);
+    if (seconds_left !== null) parts.push(`${formatDuration(seconds_left * 1000)} left`);
     if (!this.#isTerminal) return void process.stderr.write(`${parts.join(", ")}\n`);
     const filled = Math.floor((BAR_WIDTH * done) / total);
     const line = `${"█".repeat(filled)}${"░".repeat(BAR_WIDTH - filled)} ${parts.join("  ")}`;

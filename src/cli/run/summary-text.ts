@@ -1,92 +1,155 @@
-import type { Estimate } from "../../results/estimate.js";
-import type { Result, ResultRow } from "../../results/results.js";
-import type { Summary } from "../../results/summary.js";
-import { counted, shortId } from "../../rollout/wording.js";
-import type { ModelTally } from "../../store/events.js";
+import { reasonInWords } from "../../rollout/reasons.js";
+import type { FullSummary, Group, Usage } from "../../rollout/summary.js";
+import { counted, formatCost, formatScore, meanInWords, shortId } from "../../rollout/wording.js";
 import { lastLines, printableLine } from "../printable.js";
 
 const TAIL_LINES_MAX = 8;
+const GROUPS_SHOWN_MAX = 5;
 const LABEL_WIDTH = 14;
 
-type Row = readonly [label: string, text: string];
+type Row = readonly [label: string, text: string | false];
 
-export function summaryText(summary: Summary, usage: ModelTally | undefined): string {
+export function summaryText(summary: FullSummary): string {
+  const { causes, usage, replaced, leftovers, truncated, refused } = summary;
+  const reasons = (fault: string): string =>
+    listed(
+      summary.reasons
+        .filter((each) => each.fault === fault)
+        .map(({ reason, count }) => [`(${reasonInWords(reason)})`, count]),
+    );
   const rows: Row[] = [
     ["Rollouts", tally(summary)],
-    ["Endings", listed([...summary.causes].sort(([, a], [, b]) => b - a))],
+    ["Endings", listed(causes.map(({ cause, count }) => [cause || "not started", count]))],
     ...scoreRows(summary),
-    ["Model", usage ? usageText(usage) : ""],
-    ["Retried", summary.retried > 0 ? `${counted(summary.retried, "rollout")} took more than one try` : ""],
-    ["Leftovers", `${counted(summary.leftovers, "process", "processes")} stopped`],
+    ["Left out", reasons("infrastructure")],
+    ["Model", usage.calls + usage.judge_calls > 0 || summary.model !== null ? usageText(usage) : ""],
+    [
+      "Answers",
+      listed([
+        ["had one cut off at its limit of tokens", truncated],
+        ["had one refused by the model", refused],
+      ]),
+    ],
+    [
+      "Retried",
+      replaced > 0 &&
+        `${counted(replaced, "earlier try", "earlier tries")}, in no other figure but the model's`,
+    ],
+    ["Leftovers", `${counted(leftovers, "process", "processes")} stopped`],
     ...warnings(summary).map((warning): Row => ["WARNING", warning]),
   ];
   const table = rows
     .filter(([, text]) => text)
-    .map(([label, text]) => `  ${label.padEnd(LABEL_WIDTH)}${text}`);
-  return [...table, ...summary.failures.flatMap(failureLines), ...suspectLines(summary)].join("\n");
+    .map(([label, text]) => `  ${`${label} `.padEnd(LABEL_WIDTH)}${text}`);
+  const groups = summary.last_lines.filter(({ example }) => example?.line).slice(0, GROUPS_SHOWN_MAX);
+  return [...table, ...groups.flatMap(excerpt)].join("\n");
 }
 
 const listed = (counts: readonly (readonly [string, number])[]): string =>
   counts
     .filter(([, count]) => count > 0)
-    .map(([name, count]) => counted(count, name, name))
+    .map(([name, count]) => counted(count, printableLine(name), printableLine(name)))
     .join(", ");
 
-function tally({ total, succeeded, agentFaults, infrastructureFaults, unfinished }: Summary): string {
+function tally({ total, succeeded, failed, running, agent_faults, is_live }: FullSummary): string {
   const parts = listed([
     ["succeeded", succeeded],
-    ["failed by the agent", agentFaults],
-    ["failed by the infrastructure", infrastructureFaults],
-    ["not run", unfinished],
+    ["failed by the agent", agent_faults],
+    ["failed by the infrastructure", failed - agent_faults],
+    ["running", is_live ? running : 0],
+    ["not run", total - succeeded - failed - (is_live ? running : 0)],
   ]);
   return `${total.toLocaleString("en-US")}: ${parts}`;
 }
 
-function usageText({ calls, failed_calls, prompt_tokens, completion_tokens }: ModelTally): string {
+function usageText({
+  calls,
+  failed_calls,
+  prompt_tokens,
+  completion_tokens,
+  judge_calls,
+  cost,
+}: Usage): string {
   const failed = failed_calls > 0 ? ` (${failed_calls} failed)` : "";
   const tokens = `${counted(prompt_tokens, "prompt token")}, ${counted(completion_tokens, "completion token")}`;
-  return `${counted(calls, "call")}${failed}, ${prompt_tokens + completion_tokens > 0 ? tokens : "no tokens reported"}`;
+  return [
+    `${counted(calls, "call")}${failed}, ${prompt_tokens + completion_tokens > 0 ? tokens : "no tokens reported"}`,
+    cost !== null && `cost ${formatCost(cost)}`,
+    judge_calls > 0 && `${counted(judge_calls, "call")} to the judge`,
+  ]
+    .filter(Boolean)
+    .join("; ");
 }
 
-function scoreRows({ reward, success, total }: Summary): Row[] {
-  const estimate = reward ?? success;
-  if (!estimate) return [["Score", `none: 0 of ${counted(total, "rollout")} could be scored`]];
-  const format = (value: number): string => (reward ? value.toFixed(4) : `${(100 * value).toFixed(1)}%`);
-  const { mean, standardError, count } = estimate;
-  const error = standardError === null ? "" : ` ± ${format(standardError)} (standard error)`;
-  const denominator = `over ${count.toLocaleString("en-US")} of ${counted(total, "rollout")}`;
+function scoreRows(summary: FullSummary): Row[] {
+  const {
+    measure,
+    mean,
+    scored,
+    total,
+    tasks,
+    left_out,
+    mean_with_left_out_as_zero: floor,
+    pass_at,
+    rewards,
+  } = summary;
+  if (mean === null) return [["Score", `none: 0 of ${counted(total, "rollout")} could be scored`]];
+  const denominator = `over ${scored.toLocaleString("en-US")} of ${counted(total, "rollout")}`;
+  const error = summary.standard_error === null ? "" : " (standard error)";
   return [
-    [reward ? "Mean reward" : "Success rate", `${format(mean)}${error} ${denominator}`],
-    ...passRows(estimate),
+    [measure === "reward" ? "Mean reward" : "Success rate", `${meanInWords(summary)}${error} ${denominator}`],
+    [
+      "",
+      left_out > 0 &&
+        `${formatScore(floor ?? 0, measure)} with the ${left_out.toLocaleString("en-US")} left out as 0`,
+    ],
+    ...pass_at.map(
+      ({ k, chance }): Row => [`pass@${k}`, `${chance.toFixed(4)} over ${counted(tasks, "task")}`],
+    ),
+    ...Object.entries(rewards).map(
+      ([name, each]): Row => [
+        `  ${printableLine(name, 40)}`,
+        formatScore(each.mean, "reward") +
+          (each.count < scored ? ` (${counted(scored - each.count, "rollout")} without it, as 0)` : ""),
+      ],
+    ),
   ];
 }
 
-const passRows = ({ passAt }: Estimate): Row[] =>
-  passAt.map(({ k, chance, tasks }) => [`pass@${k}`, `${chance.toFixed(4)} over ${counted(tasks, "task")}`]);
-
-function warnings({ unclean, reward, unrewarded, warnings }: Summary): string[] {
+function warnings({ unconfirmed, unrewarded, check_faults, warnings: others }: FullSummary): string[] {
   const counts: [string, number][] = [
-    ["cleanup not confirmed, so processes may still be running", unclean],
-    ["succeeded without a reward, and left out of the mean", reward ? unrewarded : 0],
-    ...warnings,
+    ["cleanup not confirmed, so processes may still be running", unconfirmed],
+    [
+      "scored 0 because the check timed out, was killed or could not run; see that the agent is the cause",
+      check_faults,
+    ],
+    ["succeeded without a reward, and counted as 0", unrewarded],
+    ...others.map(({ warning, count }): [string, number] => [warning, count]),
   ];
   return counts
     .filter(([, count]) => count > 0)
     .map(([warning, count]) => `${counted(count, "rollout")}: ${printableLine(warning)}`);
 }
 
-function failureLines({ row, report }: Result): string[] {
-  const tail = typeof row.failed_script === "string" ? row[`${row.failed_script}_tail`] : report?.stderr_tail;
-  return excerpt(row, printableLine(row.error ?? "", 400), tail);
+/** One line, for while the run goes on. */
+export function groupInWords({ reason, count, example }: Group): string {
+  const who = count > 1 ? `${counted(count, "rollout")} so far` : `Task ${example?.index}`;
+  const what = [...new Set([example?.error, example?.line])].filter(Boolean).join(": ");
+  return `${who} ${reason === null ? "scored 0" : "failed"}: ${printableLine(what, 300)}`;
 }
 
-function suspectLines({ suspectCheck }: Summary): string[] {
-  const row = suspectCheck?.row;
-  return row ? excerpt(row, "scored 0, as all did. Its check printed:", row.check_tail) : [];
+function excerpt({ reason, count, example }: Group): string[] {
+  if (!example) return [];
+  const { id, index, error, tail } = example;
+  const one = index === null ? `rollout ${shortId(id)}` : `task ${index} (rollout ${shortId(id)})`;
+  const how = reason === null ? "scored 0" : "failed";
+  const who =
+    count > 1
+      ? `${counted(count, "rollout")} ${how} like ${one}`
+      : `${one.replace(/^./, (first) => first.toUpperCase())} ${how}`;
+  return [
+    "",
+    `  ${printableLine(who, 600)}: ${error ? printableLine(error, 400) : "it printed"}`,
+    ...lastLines(tail, TAIL_LINES_MAX).map((line) => `    | ${line.slice(0, 200)}`),
+  ];
 }
-
-const excerpt = ({ index, rollout_id }: ResultRow, remark: string, tail: unknown): string[] => [
-  "",
-  `  Task ${index} (rollout ${shortId(rollout_id)}): ${remark}`,
-  ...lastLines(String(tail ?? ""), TAIL_LINES_MAX).map((line) => `    | ${line.slice(0, 200)}`),
-];

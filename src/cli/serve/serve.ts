@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { LOG_OPTIONS } from "../../app/options/run.js";
 import { type Gateway, startGateway } from "../../gateway/gateway.js";
 import { type Recovery, takeQueue } from "../../gateway/queue.js";
 import { dashboardRoutes } from "../../gateway/routes/dashboard.js";
@@ -15,12 +16,14 @@ import { Store } from "../../store/store.js";
 import { addSessionFlags, hostSessions, type SessionFlags } from "../acp/serve-sessions.js";
 import { watchInterruption } from "../interruption.js";
 import { createLog } from "../log.js";
+import { addOptions } from "../option-flags.js";
 import { addSettings, readSettings } from "../settings.js";
 import { stateOption } from "../state-flag.js";
 import { proxyFrom, SETTINGS } from "./settings.js";
 
 export interface ServeFlags extends SessionFlags {
   state: string;
+  maxLogs?: number;
   fresh?: boolean;
   allowOpen?: boolean;
   dieWithParent?: boolean;
@@ -31,7 +34,7 @@ export function addServeOptions(command: Command): Command {
     .addOption(stateOption())
     .option("--allow-open", "listen beyond loopback without a key, for anyone who can reach it")
     .option("--die-with-parent", "stop when the process that started reins ends");
-  return addSessionFlags(command);
+  return addSessionFlags(addOptions(command, LOG_OPTIONS, ["max_logs"]));
 }
 
 /** Serves until a signal comes. */
@@ -62,7 +65,16 @@ export async function serve(command: Command, flags: ServeFlags): Promise<void> 
       ...sessionRoutes(sessions.registry),
     ];
     const gateway: Gateway = scope.add(
-      await startGateway({ store, host, port, key, proxy: proxyFrom(settings), moreRoutes, log }),
+      await startGateway({
+        store,
+        host,
+        port,
+        key,
+        logsBytesMax: flags.maxLogs,
+        proxy: proxyFrom(settings),
+        moreRoutes,
+        log,
+      }),
     );
     // Only now that the port is ours: a start that fails must not have cancelled anything.
     const recovery = await queue.recover({ isFresh: flags.fresh === true });

@@ -1,7 +1,10 @@
 import { type Connection, GatewayError, unlessMissing } from "../../client/connection.js";
 import { GatewayClient } from "../../client/gateway-client.js";
+import { NO_CALLS } from "../../rollout/calls.js";
+import type { ReportAnswer } from "../../rollout/claim.js";
 import { REWARD, rewardOf } from "../../rollout/event.js";
-import type { Report } from "../../rollout/report.js";
+import type { Testimony } from "../../rollout/evidence.js";
+import { reportOf } from "../../rollout/report.js";
 import { ATTEMPT_ID_DEFAULT, type Rollout, type StatusPatch } from "../../rollout/rollout.js";
 import { pause } from "../../scope/deadline.js";
 import type { Annotation, Claim, Revocation, Ticket } from "../ports.js";
@@ -57,13 +60,16 @@ export class PollingQueue implements RemoteQueue {
     return () => void this.#watched.delete(ticket);
   }
 
-  async report(ticket: Ticket, { state, error, reward }: Report): Promise<void> {
+  async report(ticket: Ticket, testimony: Testimony): Promise<ReportAnswer["verdict"]> {
+    // Such a server gives no verdict, and does not say how the calls went.
+    const { state, error, reward } = reportOf(testimony, NO_CALLS);
     // A PATCH cannot be made conditional, and by now the id may belong to another's rollout.
-    if (!(await this.#readIfHeld(ticket))) return;
+    if (!(await this.#readIfHeld(ticket))) return undefined;
     // Before the PATCH, because a trainer reads the events and deletes the rollout as soon as it has ended.
     const hasReward = await retryable(unlessMissing(this.#postReward(ticket, reward)));
     const isAccepted = await this.#patch(ticket, { state, error_message: error });
     if (isAccepted && state === "succeeded" && !hasReward) this.#options.observer.onUnrewarded?.(ticket);
+    return { state, error };
   }
 
   close(): void {
@@ -72,7 +78,7 @@ export class PollingQueue implements RemoteQueue {
 
   #claimOf(ticket: Ticket, rollout: Rollout): Claim {
     const annotate = async (annotation: Annotation): Promise<void> => {
-      if (!(await this.#readIfHeld(ticket))) return;
+      if ("stage" in annotation || !(await this.#readIfHeld(ticket))) return;
       if ("note" in annotation) await this.#patch(ticket, { error_message: annotation.note });
       else await this.#patch(ticket, { k8s_job_name: `${annotation.jobName} ${markOf(ticket)}` });
     };

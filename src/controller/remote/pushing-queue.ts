@@ -1,12 +1,14 @@
 import { ClaimsClient } from "../../client/claims-client.js";
 import type { Connection } from "../../client/connection.js";
 import { GatewayClient } from "../../client/gateway-client.js";
-import type { Lease, SyncRequest } from "../../rollout/claim.js";
-import type { Report } from "../../rollout/report.js";
+import type { Lease, ReportAnswer, SyncRequest } from "../../rollout/claim.js";
+import type { Testimony } from "../../rollout/evidence.js";
+import type { OfferedRecipe } from "../../rollout/run.js";
 import { systemClock } from "../../scope/clock.js";
 import { pause } from "../../scope/deadline.js";
-import type { Annotation, Claim, Revocation, Ticket } from "../ports.js";
+import { type Annotation, type Claim, type Revocation, revocationFor, type Ticket } from "../ports.js";
 import { retryDelayMs } from "../retry.js";
+import { LogShipper } from "./log-shipper.js";
 import { type RemoteObserver, type RemoteQueue, retryable } from "./queue.js";
 
 const WAIT_MS_MAX = 20_000;
@@ -17,7 +19,10 @@ const ANNOUNCE_MS_EACH = 0.5;
 
 export interface PushingQueueOptions {
   connection: Connection;
-  controller: Omit<SyncRequest["controller"], "running">;
+  controller: Omit<SyncRequest["controller"], "running" | "recipes">;
+  recipes?: readonly OfferedRecipe[];
+  /** Where the logs of a run's rollouts are read, to be copied to the gateway. */
+  stateFolder?: string;
   lease: Omit<Lease, "controller">;
   observer: RemoteObserver;
 }
@@ -25,6 +30,7 @@ export interface PushingQueueOptions {
 interface Watch {
   onRevoked(reason: Revocation): void;
   isRevoked: boolean;
+  isCapped: boolean;
 }
 
 /** A Reins gateway. One waiting request brings work; another renews leases and brings cancellations. */
@@ -33,6 +39,9 @@ export class PushingQueue implements RemoteQueue {
   readonly #client: ClaimsClient;
   readonly #watched = new Map<Ticket, Watch>();
   readonly #closed = new AbortController();
+  /** By token, from a claim until its report. */
+  readonly #shippers = new Map<string, LogShipper>();
+  #areRecipesKnown = false;
   #beat = new AbortController();
   #cancelAnnouncement: (() => void) | undefined;
 
@@ -44,21 +53,43 @@ export class PushingQueue implements RemoteQueue {
 
   async offers(wanted: number, signal: AbortSignal): Promise<string[]> {
     const adopts = this.#options.lease.on_expiry === "hand-over";
+    await this.offerRecipes();
     const request = { controller: this.#status(), wanted, adopts, held: [], wait_ms: WAIT_MS_MAX };
-    return (await retryable(this.#client.sync(request, signal))).offers;
+    const { offers, notices = [], wants_recipes } = await retryable(this.#client.sync(request, signal));
+    if (wants_recipes) this.#areRecipesKnown = false;
+    for (const notice of notices) this.#options.observer.onTrouble?.(notice);
+    return offers;
+  }
+
+  /** Describes them to the gateway, unless it knows them. */
+  async offerRecipes(): Promise<void> {
+    const { recipes = [] } = this.#options;
+    if (!this.#areRecipesKnown && recipes.length > 0) await retryable(this.#client.offerRecipes(recipes));
+    this.#areRecipesKnown = true;
   }
 
   async claim({ id, token }: Ticket): Promise<Claim | undefined> {
-    const { connection, controller, lease } = this.#options;
+    const { connection, controller, lease, stateFolder } = this.#options;
     const answer = await retryable(this.#client.claim(id, { token, controller: controller.id, ...lease }));
     if (answer.result !== "claimed") return undefined;
-    const { rollout, agent_key, inherited_claimed_at } = answer;
+    const { rollout, agent_key, inherited_claimed_at, assignment } = answer;
+    if (assignment && stateFolder !== undefined && !this.#shippers.has(token))
+      this.#shippers.set(token, new LogShipper(this.#client, stateFolder, { id, token }));
     const inheritedAtMs = inherited_claimed_at === null ? undefined : inherited_claimed_at * 1000;
     const annotate = async (annotation: Annotation): Promise<void> => {
-      if ("note" in annotation) await this.#client.note(id, token, annotation.note);
-      else await new GatewayClient(connection).patchRollout(id, { k8s_job_name: annotation.jobName });
+      if ("jobName" in annotation)
+        await new GatewayClient(connection).patchRollout(id, { k8s_job_name: annotation.jobName });
+      else await this.#client.note(id, token, annotation);
     };
-    return { rollout, agentKey: agent_key, inheritedAtMs, annotate };
+    const calls: Claim["calls"] = () => this.#client.activity(id);
+    return {
+      rollout,
+      assignment: assignment ?? undefined,
+      agentKey: agent_key,
+      inheritedAtMs,
+      annotate,
+      calls,
+    };
   }
 
   async held(ticket: Ticket): Promise<Claim | Revocation> {
@@ -69,19 +100,26 @@ export class PushingQueue implements RemoteQueue {
   }
 
   watch(ticket: Ticket, onRevoked: (reason: Revocation) => void): () => void {
-    this.#watched.set(ticket, { onRevoked, isRevoked: false });
+    this.#watched.set(ticket, { onRevoked, isRevoked: false, isCapped: false });
     const delayMs = ANNOUNCE_MS + ANNOUNCE_MS_EACH * this.#watched.size;
     this.#cancelAnnouncement ??= systemClock.after(delayMs, () => this.#beat.abort());
     return () => void this.#watched.delete(ticket);
   }
 
-  async report(ticket: Ticket, report: Report): Promise<void> {
-    const { result, has_reward } = await retryable(this.#client.report(ticket.id, ticket.token, report));
-    if (result === "accepted" && report.state === "succeeded" && !has_reward)
+  async report(ticket: Ticket, report: Testimony): Promise<ReportAnswer["verdict"]> {
+    const shipper = this.#shippers.get(ticket.token);
+    const logs = shipper && (await retryable(shipper.finish()));
+    const { result, has_reward, verdict } = await retryable(
+      this.#client.report(ticket.id, ticket.token, report, logs),
+    );
+    this.#stopShipping(ticket);
+    if (result === "accepted" && verdict?.state === "succeeded" && !has_reward && !shipper)
       this.#options.observer.onUnrewarded?.(ticket);
+    return verdict;
   }
 
   close(): void {
+    for (const shipper of this.#shippers.values()) shipper.stop();
     this.#closed.abort();
     this.#beat.abort();
   }
@@ -108,10 +146,11 @@ export class PushingQueue implements RemoteQueue {
 
   async #renewAndListen(wait_ms: number): Promise<void> {
     const watched = [...this.#watched];
-    const held = watched.map(([{ id, token }, { isRevoked }]) => ({
+    const held = watched.map(([{ id, token }, { isRevoked, isCapped }]) => ({
       rollout_id: id,
       token,
       is_stopping: isRevoked,
+      is_capped: isCapped,
     }));
     const request = { controller: this.#status(), wanted: 0, held, wait_ms };
     const { revoked } = await this.#client.sync(request, this.#beat.signal);
@@ -119,12 +158,23 @@ export class PushingQueue implements RemoteQueue {
     for (const [ticket, watch] of watched) {
       const reason = reasons.get(ticket.id);
       if (reason === undefined || watch.isRevoked || !this.#watched.has(ticket)) continue;
-      watch.isRevoked = true;
-      watch.onRevoked(reason === "taken" ? "handed-over" : "ended");
+      watch[reason === "capped" ? "isCapped" : "isRevoked"] = true;
+      if (reason === "taken") this.#stopShipping(ticket);
+      watch.onRevoked(revocationFor(reason));
     }
   }
 
   #status(): SyncRequest["controller"] {
-    return { ...this.#options.controller, running: this.#watched.size };
+    const { controller, recipes = [] } = this.#options;
+    return {
+      ...controller,
+      running: this.#watched.size,
+      recipes: recipes.map(({ name, digest }) => ({ name, digest })),
+    };
+  }
+
+  #stopShipping({ token }: Ticket): void {
+    this.#shippers.get(token)?.stop();
+    this.#shippers.delete(token);
   }
 }

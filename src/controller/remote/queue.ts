@@ -1,5 +1,5 @@
 import { GatewayError } from "../../client/connection.js";
-import { type Queue, QueueUnavailableError, type Ticket } from "../ports.js";
+import { type Observer, type Queue, QueueUnavailableError, type Ticket } from "../ports.js";
 
 /** A queue on another server. */
 export interface RemoteQueue extends Queue {
@@ -7,7 +7,7 @@ export interface RemoteQueue extends Queue {
   close(): void;
 }
 
-export interface RemoteObserver {
+export interface RemoteObserver extends Observer {
   /** The server has taken a success for which no reward was ever posted. */
   onUnrewarded?(ticket: Ticket): void;
 }

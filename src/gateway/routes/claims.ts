@@ -3,25 +3,64 @@ import type { Access } from "../../http/access.js";
 import { disconnection } from "../../http/disconnection.js";
 import { rolloutNotFound } from "../../http/errors.js";
 import { type Route, route } from "../../http/route.js";
+import type { ModelProxy } from "../../proxy/proxy.js";
 import {
   type ClaimAnswer,
   cancelResultSchema,
   claimAnswerSchema,
   claimRequestSchema,
   controllerSchema,
+  type LogPart,
+  logPartsSchema,
   type ReportAnswer,
   reportAnswerSchema,
   syncAnswerSchema,
   syncRequestSchema,
   tokenSchema,
 } from "../../rollout/claim.js";
-import { reportSchema } from "../../rollout/report.js";
+import { testimonySchema } from "../../rollout/evidence.js";
+import type { ModelAccess } from "../../rollout/model.js";
+import { type Assignment, offeredRecipeSchema } from "../../rollout/run.js";
 import { STATES } from "../../rollout/states.js";
+import { assignmentOf, takeRecipe } from "../../runs/offers.js";
+import { takeReport } from "../../runs/reports.js";
+import type { Logs } from "../../store/logs.js";
+import { GATEWAY_RUN } from "../../store/rows.js";
 import type { Store } from "../../store/store.js";
 import { Dispatch } from "../dispatch.js";
+import { withLogsHere } from "../received-logs.js";
 
-export function claimRoutes(store: Store, access: Access): Route[] {
+export interface ClaimDependencies {
+  store: Store;
+  access: Access;
+  proxy: ModelProxy;
+  logs: Logs;
+  /** The gateway's own. */
+  defaultModel: ModelAccess | undefined;
+}
+
+export function claimRoutes({ store, access, proxy, logs, defaultModel }: ClaimDependencies): Route[] {
   const dispatch = new Dispatch(store);
+
+  function assignment(id: string): Assignment | null {
+    const runId = store.rollouts.head(id)?.run ?? GATEWAY_RUN;
+    const run = runId === GATEWAY_RUN ? undefined : store.runs.get(runId);
+    if (!run) return null;
+    const isServed =
+      run.rules.train ||
+      defaultModel?.url ||
+      store.models.all().some(({ model }) => model === defaultModel?.name);
+    return assignmentOf(store, id, run, isServed ? defaultModel?.name : undefined);
+  }
+
+  /** False unless the token has claimed the rollout. */
+  function receive(id: string, token: string, parts: readonly LogPart[]): boolean {
+    if (store.rollouts.head(id)?.claim_token !== token) return false;
+    for (const { name, offset, base64 } of parts)
+      logs.receive(id, name, offset, Buffer.from(base64, "base64"));
+    return true;
+  }
+
   return [
     route({
       method: "POST",
@@ -30,6 +69,17 @@ export function claimRoutes(store: Store, access: Access): Route[] {
       body: syncRequestSchema,
       answer: syncAnswerSchema,
       handle: ({ body, incoming }) => dispatch.sync(body, disconnection(incoming).signal),
+    }),
+    route({
+      method: "POST",
+      path: "/api/reins/recipes",
+      summary: "Describe a controller's recipes. Nothing in a description is ever run",
+      body: z.array(offeredRecipeSchema).max(1000),
+      status: 204,
+      handle: ({ body }) =>
+        store.write(() => {
+          for (const recipe of body) takeRecipe(store, recipe);
+        }),
     }),
     route({
       method: "GET",
@@ -52,6 +102,7 @@ export function claimRoutes(store: Store, access: Access): Route[] {
             result,
             rollout: store.rollouts.get(id) ?? rolloutNotFound(id),
             agent_key: access.agentKey(id),
+            assignment: assignment(id),
             inherited_claimed_at: store.claims.inheritedAt(id),
           };
         }),
@@ -69,24 +120,43 @@ export function claimRoutes(store: Store, access: Access): Route[] {
     route({
       method: "POST",
       path: "/api/reins/rollouts/:id/note",
-      summary: "Say why a claimed rollout is waiting",
-      body: z.object({ token: tokenSchema, note: z.string().nullable() }),
+      summary: "Say why a claimed rollout is waiting, or which stage it is in",
+      body: z.object({
+        token: tokenSchema,
+        note: z.string().nullish(),
+        stage: z.string().max(32).optional(),
+      }),
       status: 204,
-      handle: ({ params, body }) => store.write(() => store.claims.note(params.id, body.token, body.note)),
+      handle: ({ params: { id }, body: { token, note, stage } }) =>
+        store.write(() => {
+          if (note !== undefined) store.claims.note(id, token, note);
+          if (stage !== undefined) store.claims.noteStage(id, token, stage);
+        }),
+    }),
+    route({
+      method: "POST",
+      path: "/api/reins/rollouts/:id/logs",
+      summary: "Add to the logs of a claimed rollout",
+      body: z.object({ token: tokenSchema, logs: logPartsSchema }),
+      status: 204,
+      handle: ({ params, body }) => void receive(params.id, body.token, body.logs),
     }),
     route({
       method: "POST",
       path: "/api/reins/rollouts/:id/report",
-      summary: "Report how a claimed rollout ended",
-      body: z.object({ token: tokenSchema, report: reportSchema }),
+      summary: "Give the evidence of how a claimed rollout ended, with the last of its logs",
+      body: z.object({ token: tokenSchema, report: testimonySchema, logs: logPartsSchema.optional() }),
       answer: reportAnswerSchema,
-      handle: ({ params: { id }, body }) =>
-        store.write(
-          (): ReportAnswer => ({
-            result: store.claims.finish(id, body.token, body.report),
-            has_reward: store.events.evidence(id).reward !== null,
-          }),
-        ),
+      async handle({ params: { id }, body: { token, report, logs: parts } }): Promise<ReportAnswer> {
+        const isHolder = receive(id, token, parts ?? []);
+        if (isHolder) await proxy.settle(id);
+        const hasLogs = isHolder && parts !== undefined;
+        const testimony = hasLogs ? withLogsHere(store.folder, id, report) : report;
+        const answer = await store.write(() => takeReport(store, id, token, testimony, proxy.evidence(id)));
+        // If the store cannot be written, the next report says so.
+        if (hasLogs) logs.keep(id, logs.sizesOf(id), answer.verdict?.state === "failed").catch(() => {});
+        return answer;
+      },
     }),
     cancelRoute(store),
   ];

@@ -1,11 +1,11 @@
 import * as z from "zod";
 import { Answer } from "../../http/answers.js";
-import { HttpError, validated } from "../../http/errors.js";
+import { validated } from "../../http/errors.js";
 import { type Route, route } from "../../http/route.js";
 import type { Inspector } from "../../results/inspector.js";
-import { NotFoundError } from "../../results/names.js";
-import { BadInputError } from "../../rollout/bad-input.js";
 import * as Wire from "../../rollout/inspection.js";
+import { LOG_NAMES } from "../../rollout/logs.js";
+import { refusingBadInput } from "./refusals.js";
 
 /** What the dashboard needs. Nothing here but Cancel changes anything. */
 export function viewingRoutes(inspector: Inspector): Route[] {
@@ -27,15 +27,16 @@ export function viewingRoutes(inspector: Inspector): Route[] {
     route({
       method: "GET",
       path: "/api/reins/rollouts/:id",
-      summary: "Read a rollout with its outcome, by a unique start of its id",
-      handle: ({ params }) => inspector.detail(params.id),
+      summary: "Read a rollout with its outcome, by a unique start of its id or its task's number",
+      query: Wire.lookupQuerySchema,
+      handle: ({ params, query }) => inspector.detail(params.id, query),
     }),
     route({
       method: "GET",
       path: "/api/reins/rollouts/:id/steps",
       summary: "Read a rollout's model calls and events as a conversation",
       query: Wire.offsetQuerySchema,
-      handle: ({ params, query }) => inspector.steps(params.id, Math.max(query.offset, 0)),
+      handle: ({ params, query }) => inspector.steps(params.id, Math.max(query.offset, 0), query),
     }),
     route({
       method: "GET",
@@ -45,8 +46,9 @@ export function viewingRoutes(inspector: Inspector): Route[] {
       handle: ({ params, query }) =>
         inspector.log(
           params.id,
-          validated(z.enum(Wire.LOG_NAMES), params.name, "path", "name"),
+          validated(z.enum(LOG_NAMES), params.name, "path", "name"),
           query.offset,
+          query,
         ),
     }),
     route({
@@ -72,18 +74,4 @@ export function pruneRoute(inspector: Inspector): Route {
       handle: ({ body }) => inspector.prune(body),
     }),
   );
-}
-
-function refusingBadInput(declared: Route): Route {
-  return {
-    ...declared,
-    async handle(request) {
-      try {
-        return await declared.handle(request);
-      } catch (error) {
-        if (!(error instanceof BadInputError)) throw error;
-        throw new HttpError(error instanceof NotFoundError ? 404 : 409, error.message);
-      }
-    },
-  };
 }

@@ -4,7 +4,6 @@ import { type Route, route } from "../../http/route.js";
 import type { Inspector } from "../../results/inspector.js";
 import { isTerminal } from "../../rollout/states.js";
 import { SILENT_AFTER_SECONDS } from "../../rollout/wording.js";
-import { Sums } from "../../store/sums.js";
 
 /** Read from the store at each scrape, so counters outlast a restart. No label holds a user's text. */
 export function metricsRoute(inspector: Inspector, sessionStates: () => string[] = () => []): Route {
@@ -31,7 +30,7 @@ function measure({ store, inflight }: Inspector, sessionStates: string[]): Regis
     new Gauge(about(name, help, labels));
   const counter = (name: string, help: string, ...labels: string[]): Counter =>
     new Counter(about(`${name}_total`, help, labels));
-  const sums = new Sums(store.database);
+  const { sums } = store;
 
   const unfinished = gauge("rollouts", "Rollouts that have not ended.", "state");
   const finished = counter("rollouts_finished", "Rollouts that have ended.", "state", "cause", "fault");
@@ -60,7 +59,7 @@ function measure({ store, inflight }: Inspector, sessionStates: string[]): Regis
   const calls = counter("model_calls", "Recorded model calls.", "result");
   const tokens = counter("model_tokens", "Tokens in recorded calls.", "kind");
   const latency = counter("model_call_seconds", "Time that recorded calls took.");
-  for (const tally of sums.byRun().map(({ run }) => store.events.modelTally(run))) {
+  for (const tally of sums.runs().map((run) => store.events.modelTally(run))) {
     calls.inc({ result: "ok" }, tally.calls - tally.failed_calls);
     calls.inc({ result: "error" }, tally.failed_calls);
     tokens.inc({ kind: "prompt" }, tally.prompt_tokens);

@@ -2,7 +2,6 @@ import * as z from "zod";
 import { listAnswer } from "../../http/answers.js";
 import { HttpError, rolloutNotFound } from "../../http/errors.js";
 import { type Route, route } from "../../http/route.js";
-import type { RawJson } from "../../json/raw-json.js";
 import { lenientInt } from "../../rollout/fields.js";
 import {
   configJson,
@@ -13,11 +12,12 @@ import {
   terminalPageSchema,
 } from "../../rollout/rollout.js";
 import { STATES, type State } from "../../rollout/states.js";
+import { withoutFields } from "../../rollout/task-fields.js";
+import { hiddenFieldsOf } from "../../runs/recipes.js";
 import { TransitionError } from "../../store/rollouts.js";
 import type { Store } from "../../store/store.js";
 
-/** `inputForAgents` keeps what is hidden from an agent that reads its own rollout. */
-export function rolloutRoutes(store: Store, inputForAgents = (input: RawJson): RawJson => input): Route[] {
+export function rolloutRoutes(store: Store): Route[] {
   return [
     route({
       method: "POST",
@@ -59,7 +59,7 @@ export function rolloutRoutes(store: Store, inputForAgents = (input: RawJson): R
       answer: z.object({ rollout: rolloutSchema, attempts: z.array(z.string()) }),
       handle({ params: { id }, caller }) {
         const rollout = store.rollouts.get(id) ?? rolloutNotFound(id);
-        if (caller === "agent") rollout.input = inputForAgents(rollout.input);
+        if (caller === "agent") rollout.input = withoutFields(rollout.input, hiddenFieldsOf(store, id));
         return { rollout, attempts: store.events.attempts(id) };
       },
     }),

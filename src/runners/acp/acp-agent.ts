@@ -7,7 +7,7 @@ import {
   type Session,
   SessionHost,
 } from "../../acp/index.js";
-import { answerTimeoutWithin } from "../../acp/options.js";
+import { answerTimeoutWithin, LAST_TURN_SETTLE_MS } from "../../acp/options.js";
 import { RawJson, stringify } from "../../json/raw-json.js";
 import { fillPlaceholders } from "../../rollout/placeholders.js";
 import { unmeasuredOutcome } from "../../tree/outcome.js";
@@ -20,6 +20,8 @@ const DENIED = "had a request for permission denied; --permissions allow grants 
 
 export interface AcpAgentOptions {
   command: readonly string[];
+  /** Where the command's files are. Default: this process's folder. */
+  folder?: string;
   /** May hold placeholders. */
   prompt: string;
   permissions: PermissionPolicy;
@@ -27,11 +29,11 @@ export interface AcpAgentOptions {
 }
 
 /** What the turn says of the rollout, where the outcome alone does not. */
-type Verdict = Pick<AgentEnding, "error" | "isInfrastructureFault"> & { stopReason?: string };
+type TurnFacts = Pick<AgentEnding, "failure" | "mishap"> & { stopReason?: string };
 
 /** An agent that is one turn of a fresh ACP session, in the rollout's work folder. */
-export function acpAgent({ command, prompt, permissions, profile }: AcpAgentOptions): Agent {
-  const anchored = fromCallersFolder(command);
+export function acpAgent({ command, folder, prompt, permissions, profile }: AcpAgentOptions): Agent {
+  const anchored = fromCallersFolder(command, folder);
   return async (stage) => {
     const text = fillPlaceholders(prompt, stage.task);
     const { timeoutMs, ...limits } = stage.limits;
@@ -54,12 +56,16 @@ export function acpAgent({ command, prompt, permissions, profile }: AcpAgentOpti
     void session.decided.then((cause) => cause !== "spawn-failed" && stage.decide(cause));
 
     const stdout = stage.log("stdout");
-    const { stopReason, ...verdict } = await ready.then(
-      () => takeTurn(session, text, timeoutMs, stdout),
-      (error: unknown) => verdictOn(error, { isInfrastructureFault: true }),
-    );
+    const { stopReason, ...facts } = await ready.then(() => {
+      stage.control({
+        setDeadline: (leftMs) => session.moveTurnDeadline(leftMs),
+        // A failure shows in the outcome.
+        cap: () => void session.close({ cause: "capped" }).catch(() => {}),
+      });
+      return takeTurn(session, text, timeoutMs, stdout);
+    }, factsOfFailedOpening);
     const ending = (): AgentEnding => ({
-      ...verdict,
+      ...facts,
       outcome: session.outcome ?? unmeasuredOutcome("completed", session.state !== "cleanup-failed"),
       leftovers: session.leftovers,
       details: { stop_reason: stopReason ?? null, transcript_file: transcript.path },
@@ -77,29 +83,48 @@ async function takeTurn(
   text: string,
   timeoutMs: number | undefined,
   stdout: CappedLog,
-): Promise<Verdict> {
+): Promise<TurnFacts> {
   const answer = new AnswerText();
   try {
-    const turn = session.prompt(text, { timeoutMs });
+    const turn = session.prompt(text, { timeoutMs, settleMs: LAST_TURN_SETTLE_MS });
     for await (const update of turn) stdout.write(Buffer.from(answer.of(update)));
     const { stopReason } = await turn.result;
     // If Reins was stopping the session, that is what ended the turn.
     const isItsOwnEnd = stopReason !== "end_turn" && session.state === "idle";
-    return { stopReason, error: isItsOwnEnd ? `the agent's turn ended with ${stopReason}` : undefined };
+    const failure = {
+      reason: "agent_stopped_early",
+      message: `the agent's turn ended with ${stopReason}`,
+    } as const;
+    return { stopReason, failure: isItsOwnEnd ? failure : null };
   } catch (error) {
-    return verdictOn(error, {});
+    return factsOfFailedTurn(error);
   } finally {
     stdout.write(Buffer.from(answer.endLine()));
   }
 }
 
-/** `ifRefused` differs because a refusal during the handshake, such as of a login, tells nothing of the agent's skill. */
-function verdictOn(error: unknown, ifRefused: Verdict): Verdict {
-  if (error instanceof RefusalError) return { ...ifRefused, error: error.message };
+/** It was never given its task, so nothing is known of its skill. */
+function factsOfFailedOpening(error: unknown): TurnFacts {
+  const { mishap, failure } = factsOfFailedTurn(error);
+  const cause = error instanceof AgentError ? error.outcome.cause : undefined;
+  const wasStopped = !failure && (cause === "cancelled" || cause === "shutdown");
+  if (mishap || wasStopped) return { mishap };
+  return {
+    mishap: { reason: "session_not_opened", message: failure?.message ?? (error as AgentError).reason },
+  };
+}
+
+function factsOfFailedTurn(error: unknown): TurnFacts {
+  if (error instanceof RefusalError) {
+    const { message, needsLogin } = error;
+    return needsLogin
+      ? { mishap: { reason: "agent_needs_login", message } }
+      : { failure: { reason: "agent_failed", message } };
+  }
   if (!(error instanceof AgentError)) throw error;
-  if (error.isViolation) return { error: error.reason, isInfrastructureFault: false };
   // For a command, exit 0 would be success.
-  return error.outcome.cause === "exit" && error.outcome.exitCode === 0 ? { error: error.reason } : {};
+  const hasLeft = error.outcome.cause === "exit" && error.outcome.exitCode === 0;
+  return error.isViolation || hasLeft ? { failure: { reason: "agent_protocol", message: error.reason } } : {};
 }
 
 /** A message stands exactly as it passed. Anything else that the agent printed is kept as text. */

@@ -1,4 +1,5 @@
 import type { Claim, Ticket } from "../../controller/ports.js";
+import type { Rollout } from "../../rollout/rollout.js";
 import type { Admission } from "./admission.js";
 import type { Api } from "./api.js";
 import type { JobSettings } from "./manifest.js";
@@ -7,6 +8,9 @@ import type { Watches } from "./watches.js";
 
 export interface JobPlan {
   template: string;
+  /** As the template may see it, and with the timeout that it is to have. */
+  rollout: Rollout;
+  graceSeconds?: number;
   /** For every container. */
   env: Record<string, string>;
 }
@@ -15,8 +19,6 @@ export interface KubernetesRunnerOptions extends JobSettings {
   jobsPerMinute: number;
   /** A shutdown leaves Jobs running, for the next controller to adopt. Otherwise it deletes them. */
   leavesJobs: boolean;
-  /** Also read the log of a pod that succeeded. */
-  keepsEveryLog: boolean;
   /** If it throws, that rollout fails with the message. */
   plan(claim: Claim): JobPlan;
   onTrouble(message: string, rolloutId?: string): void;

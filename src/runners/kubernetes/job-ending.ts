@@ -1,4 +1,5 @@
-import type { Fault } from "../../rollout/report.js";
+import type { Evidence } from "../../rollout/evidence.js";
+import type { Mishap } from "../../rollout/reasons.js";
 import type { Cause } from "../../tree/outcome.js";
 import type { JobView } from "./job-view.js";
 import { type ContainerStatus, conditionOf, type Pod, type Termination } from "./objects.js";
@@ -8,18 +9,23 @@ const ORDINARY_WAITS = ["ContainerCreating", "PodInitializing"];
 /** The container's program was never run. */
 const START_ERRORS = ["StartError", "ContainerCannotRun"];
 
-export interface Ending {
+export interface Ending extends Partial<Pick<Evidence, "mishap" | "failure">> {
   cause: Cause;
-  error: string | null;
-  fault: Fault | null;
 }
 
-export const DISAPPEARED: Ending = { cause: "lost", error: "Job disappeared", fault: "infrastructure" };
-
-const failure = (cause: Cause, fault: Fault, reason = "Unknown", message = ""): Ending => ({
+export const spoiled = (cause: Cause, reason: Mishap, message: string): Ending => ({
   cause,
-  fault,
-  error: `Job failed: ${reason}${message && ` — ${message}`}`,
+  mishap: { reason, message },
+});
+
+export const DISAPPEARED = spoiled("lost", "agent_lost", "Job disappeared");
+
+const words = (reason = "Unknown", message = ""): string =>
+  `Job failed: ${reason}${message && ` — ${message}`}`;
+
+const failed = (cause: "exit" | "timeout" | "memory", message: string): Ending => ({
+  cause,
+  failure: { reason: `agent_${cause}`, message },
 });
 
 const statusesOf = (pod: Pod | undefined): ContainerStatus[] => [
@@ -60,38 +66,35 @@ const FINAL_CONDITIONS = ["Complete", "Failed", "FailureTarget"];
 
 /** The real reason. The Job only ever says that its limit of failures was reached; its pod knows why. */
 export function endingOf({ job, pod }: JobView, lastWait: string | undefined, hasRun: boolean): Ending {
-  if (conditionOf(job, "Complete")) return { cause: "exit", error: null, fault: null };
-  const verdict = conditionOf(job, "Failed") ?? conditionOf(job, "FailureTarget");
-  if (!verdict) return DISAPPEARED;
-  if (verdict.reason === "DeadlineExceeded") {
-    if (hasRun) return failure("timeout", "agent", verdict.reason, verdict.message);
-    return failure(
-      "timeout",
-      "infrastructure",
-      verdict.reason,
-      `its pod never ran${lastWait ? `: ${lastWait}` : ""}`,
-    );
+  if (conditionOf(job, "Complete")) return { cause: "exit" };
+  const condition = conditionOf(job, "Failed") ?? conditionOf(job, "FailureTarget");
+  if (!condition) return DISAPPEARED;
+  if (condition.reason === "DeadlineExceeded") {
+    if (hasRun) return failed("timeout", words(condition.reason, condition.message));
+    const why = `its pod never ran${lastWait ? `: ${lastWait}` : ""}`;
+    return spoiled("timeout", "agent_not_started", words(condition.reason, why));
   }
 
   const { name, termination } = decidingContainer(pod) ?? {};
   const { reason, message } = pod?.status?.reason ? pod.status : (conditionOf(pod, "DisruptionTarget") ?? {});
-  if (reason === "DeadlineExceeded") return failure("timeout", "agent", reason, message);
-  if (reason) return failure("lost", "infrastructure", reason, message);
-  if (termination?.reason === "OOMKilled") {
-    return failure("memory", "agent", termination.reason, `container ${name} ran out of memory`);
-  }
-  if (termination && START_ERRORS.includes(termination.reason ?? "")) {
-    return failure("spawn-failed", "infrastructure", termination.reason, termination.message);
-  }
-  if (pod?.metadata.deletionTimestamp || !termination) {
-    return failure("lost", "infrastructure", verdict.reason, "its pod was deleted or lost");
-  }
-  return failure(
-    "exit",
-    "agent",
-    verdict.reason,
-    `container ${name} exited with code ${termination.exitCode}`,
-  );
+  if (reason === "DeadlineExceeded")
+    return hasRun
+      ? failed("timeout", words(reason, message))
+      : spoiled("timeout", "agent_not_started", words(reason, message));
+  if (reason) return spoiled("lost", "agent_lost", words(reason, message));
+  if (termination && START_ERRORS.includes(termination.reason ?? ""))
+    return spoiled("spawn-failed", "agent_not_started", words(termination.reason, termination.message));
+  const isOutOfMemory = termination?.reason === "OOMKilled";
+  if (!termination || (pod?.metadata.deletionTimestamp && !isOutOfMemory))
+    return spoiled("lost", "agent_lost", words(condition.reason, "its pod was deleted or lost"));
+
+  const cause = isOutOfMemory ? "memory" : "exit";
+  const how = isOutOfMemory
+    ? words(termination.reason, `container ${name} ran out of memory`)
+    : words(condition.reason, `container ${name} exited with code ${termination.exitCode}`);
+  // An init container is the Job's setup.
+  const isSetup = pod?.status?.initContainerStatuses?.some((container) => container.name === name);
+  return isSetup ? spoiled(cause, "setup_failed", how) : failed(cause, how);
 }
 
 /** Whether any of the pod's own containers is running or has run. */

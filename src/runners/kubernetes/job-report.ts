@@ -1,11 +1,11 @@
-import { bareReport, type Report } from "../../rollout/report.js";
+import { type Evidence, noEvidence } from "../../rollout/evidence.js";
+import { TAIL_BYTES } from "../../rollout/logs.js";
 import { outcomeToJson, unmeasuredOutcome } from "../../tree/outcome.js";
 import type { Api } from "./api.js";
 import { decidingContainer, type Ending, hasStarted } from "./job-ending.js";
 import type { JobView } from "./job-view.js";
 import type { Pod } from "./objects.js";
 
-const TAIL_LENGTH = 4096;
 const LOG_WAIT_MS = 5000;
 /** The byte limit cuts from the start of these lines, so it is far above the tail's length. */
 const LOG_QUERY = { tailLines: 100, limitBytes: 1024 * 1024 };
@@ -18,29 +18,33 @@ export async function readLogTail(api: Api, pod: Pod | undefined): Promise<strin
   const log = await api
     .text({ resource: "pods", name: `${pod.metadata.name}/log`, query }, LOG_WAIT_MS)
     .catch(() => "");
-  return (log || container?.termination?.message || "").slice(-TAIL_LENGTH).replace(/^\p{Surrogate}/u, "");
+  return (log || container?.termination?.message || "").slice(-TAIL_BYTES).replace(/^\p{Surrogate}/u, "");
 }
 
-export function reportOf(
+export function evidenceOf(
   view: JobView,
-  { cause, error, fault }: Ending,
+  { cause, mishap = null, failure = null }: Ending,
   log: string,
   isClean: boolean,
-): Report {
+): Evidence {
+  const hasFailed = (mishap ?? failure) !== null;
   const { exitCode = null, startedAt = "", finishedAt = "" } = decidingContainer(view.pod)?.termination ?? {};
   const durationMs = Date.parse(finishedAt) - Date.parse(startedAt);
   const outcome = {
     ...unmeasuredOutcome(cause, isClean),
-    exitCode,
+    // A Job that is complete has succeeded, even if its pod has been removed since.
+    exitCode: cause === "exit" && !hasFailed ? 0 : exitCode,
     durationMs: durationMs >= 0 ? durationMs : null,
   };
   return {
-    ...bareReport(error === null ? "succeeded" : "failed", error),
-    fault,
+    ...noEvidence(),
+    mishap,
+    failure,
+    is_clean: isClean,
     outcome: outcomeToJson(outcome),
     // Kubernetes keeps a container's two streams as one log.
     stdout_tail: log,
-    stderr_tail: error === null ? "" : log,
+    stderr_tail: hasFailed ? log : "",
     details: view.job ? { job: view.name, pod: view.pod?.metadata.name ?? null } : {},
   };
 }

@@ -1,15 +1,22 @@
 import type { Claim, PastLaunch, Ticket, Work } from "../../controller/ports.js";
-import { CLEANUP_MESSAGE, SHUTDOWN_MESSAGE } from "../../controller/reports.js";
-import type { Report } from "../../rollout/report.js";
+import type { Evidence } from "../../rollout/evidence.js";
 import { within } from "../../scope/deadline.js";
 import { deferred } from "../../scope/deferred.js";
 import type { StopCause, StopOptions } from "../../scope/stoppable.js";
 import type { Cause } from "../../tree/outcome.js";
 import type { Cluster } from "./cluster.js";
 import { createJob } from "./creation.js";
-import { DISAPPEARED, type Ending, endingOf, hasStarted, isDecided, waitingReason } from "./job-ending.js";
+import {
+  DISAPPEARED,
+  type Ending,
+  endingOf,
+  hasStarted,
+  isDecided,
+  spoiled,
+  waitingReason,
+} from "./job-ending.js";
 import { JobNotes } from "./job-notes.js";
-import { readLogTail, reportOf } from "./job-report.js";
+import { evidenceOf, readLogTail } from "./job-report.js";
 import { JobView } from "./job-view.js";
 import { jobNameOf, rolloutLabelOf } from "./manifest.js";
 import { conditionOf, hasEnded } from "./objects.js";
@@ -18,11 +25,11 @@ const POD_GRACE_SECONDS_DEFAULT = 30;
 /** How long past a pod's grace period its node may take to say that it has stopped. */
 const CONFIRMATION_MS = 10_000;
 
-const unstarted = (error: string): Ending => ({ cause: "spawn-failed", error, fault: "infrastructure" });
+const unstarted = (error: string): Ending => spoiled("spawn-failed", "agent_not_started", error);
 
 /** One rollout as one Job: created or adopted, followed to its end, and deleted if it is cut short. */
 export class JobWork implements Work {
-  readonly finished: Promise<Report | undefined>;
+  readonly finished: Promise<Evidence | undefined>;
   readonly #cluster: Cluster;
   readonly #ticket: Ticket;
   readonly #claim: Claim | undefined;
@@ -58,6 +65,11 @@ export class JobWork implements Work {
     return this.#decided.promise;
   }
 
+  cap(): void {
+    // A failure shows in the report.
+    if (!this.#interrupted.signal.aborted) this.stop({ cause: "capped" }).catch(() => {});
+  }
+
   letGo(): void {
     this.#released.abort();
     this.#interrupt();
@@ -86,23 +98,22 @@ export class JobWork implements Work {
     this.#view.wake();
   }
 
-  async #live(past: PastLaunch | undefined): Promise<Report | undefined> {
+  async #live(past: PastLaunch | undefined): Promise<Evidence | undefined> {
     const view = this.#view;
     const refusal = await this.#cluster.admission.during(() => this.#establish(past));
     const ending = refusal ?? (await this.#follow(past));
     if (this.#released.signal.aborted) return undefined;
     this.#decided.resolve(ending.cause);
 
-    const isLogWanted = ending.error !== null || this.#cluster.keepsEveryLog;
+    // A trainer reads no output, so its successes are spared the request.
+    const isLogWanted = ending.mishap ?? ending.failure ?? this.#claim?.assignment;
     const log = isLogWanted ? await readLogTail(this.#cluster.api, view.pod) : "";
     // A Job that ended by itself is left for its TTL, so that it can be looked at.
     const isOver =
       !view.hasLivePods && (conditionOf(view.job, "Complete") ?? conditionOf(view.job, "Failed"));
     const isClean = Boolean(isOver) || (await this.#awaitEnd()) || (await this.#remove());
     await this.#notes.end();
-    if (isClean) return reportOf(view, ending, log, true);
-    const error = [ending.error, CLEANUP_MESSAGE].filter(Boolean).join("; ");
-    return reportOf(view, { cause: ending.cause, error, fault: "infrastructure" }, log, false);
+    return evidenceOf(view, ending, log, isClean);
   }
 
   /** Finds or creates the Job. Returns an ending if there will be none to follow. */
@@ -216,8 +227,7 @@ export class JobWork implements Work {
   }
 
   #stopped(): Ending {
-    const cause = this.#stopCause;
-    return { cause, error: cause === "shutdown" ? SHUTDOWN_MESSAGE : "cancelled", fault: "infrastructure" };
+    return { cause: this.#stopCause };
   }
 
   #note(reason: string | undefined): void {

@@ -36,14 +36,14 @@ export function kubernetesRunner(api: Api, options: KubernetesRunnerOptions): Ku
     admission,
     watches: new Watches(api, options.onTrouble, closed.signal),
     async jobOf(ticket, claim) {
-      const { template, env } = options.plan(claim);
+      const { template, env, rollout, graceSeconds } = options.plan(claim);
       const request = {
         source: template,
         jobName: jobNameOf(ticket.id),
-        inputJson: claim.rollout.input.text,
+        inputJson: rollout.input.text,
       };
       try {
-        return jobFrom(await renderer.render(request), ticket, claim.rollout, env, options);
+        return jobFrom(await renderer.render(request), ticket, rollout, env, { ...options, graceSeconds });
       } catch (cause) {
         throw new Error(`the template: ${(cause as Error).message}`, { cause });
       }

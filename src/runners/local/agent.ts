@@ -1,5 +1,6 @@
 import type { RawJson } from "../../json/raw-json.js";
-import type { LogName } from "../../rollout/inspection.js";
+import type { Evidence } from "../../rollout/evidence.js";
+import type { LogName } from "../../rollout/logs.js";
 import type { Scope } from "../../scope/scope.js";
 import type { Stoppable } from "../../scope/stoppable.js";
 import type { Limits } from "../../tree/limits.js";
@@ -29,14 +30,22 @@ export interface AgentStage {
   log(name: LogName): CappedLog;
   /** Names the first cause as soon as it is fixed, so that it outlives a crash. */
   decide(cause: Cause): void;
+  /** To be called when its timeout begins to run. */
+  control(controls: AgentControls): void;
+}
+
+export interface AgentControls {
+  /** From now, in place of its timeout. */
+  setDeadline(leftMs: number): void;
+  /** Stops it with the cause `capped`. */
+  cap(): void;
 }
 
 export interface AgentEnding {
   readonly outcome: Outcome;
-  /** Why it failed, where the outcome cannot say. By default the outcome is put into words. */
-  readonly error?: string;
-  /** Whose doing the failure is, where the outcome's cause alone would mislead. */
-  readonly isInfrastructureFault?: boolean;
+  /** Its own failure, or what went wrong around it, where the outcome cannot say. */
+  readonly failure?: Evidence["failure"];
+  readonly mishap?: Evidence["mishap"];
   readonly leftovers?: readonly { pid: number; name: string }[];
   readonly warnings?: readonly string[];
   /** Added to the report's details. */

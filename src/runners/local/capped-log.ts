@@ -1,21 +1,32 @@
-import { closeSync, openSync, writeFileSync } from "node:fs";
+import { closeSync, copyFileSync, openSync, writeFileSync } from "node:fs";
 import type { Readable } from "node:stream";
+import { TAIL_BYTES } from "../../rollout/logs.js";
 
-const TAIL_BYTES = 4096;
+/** An agent that prints more than this for its check has only itself to blame for what is lost. */
+const WHOLE_BYTES_MAX = 1024 ** 3;
+
+export interface LogOptions {
+  /** How many of that many bytes the cap on all logs allows. */
+  take?(bytes: number): number;
+  /** Where to keep all of the text, once the log itself cannot. */
+  wholePath?: string;
+}
 
 /** A log file that keeps the start of its text up to a cap, and then the end. Memory holds only the end. */
 export class CappedLog {
-  readonly path: string;
-  readonly #bytesMax: number;
   readonly #sources: Readable[] = [];
   #file: number | undefined;
+  #wholeFile: number | undefined;
   #received = 0;
+  #kept = 0;
   #tail: Buffer = Buffer.alloc(0);
   #failure: Error | undefined;
 
-  constructor(path: string, bytesMax: number) {
-    this.path = path;
-    this.#bytesMax = bytesMax;
+  constructor(
+    readonly path: string,
+    private readonly bytesMax: number,
+    private readonly options: LogOptions = {},
+  ) {
     this.#file = openSync(path, "w", 0o600);
   }
 
@@ -26,12 +37,22 @@ export class CappedLog {
     return this.#tail.toString("utf8", Math.max(start, 0));
   }
 
+  /** Of its start. */
+  get takenBytes(): number {
+    return this.#kept;
+  }
+
   get bytes(): number {
-    return Math.min(this.#received, this.#bytesMax + TAIL_BYTES);
+    return Math.min(this.#received, this.#kept + TAIL_BYTES);
   }
 
   get isTruncated(): boolean {
-    return this.#received > this.#bytesMax + TAIL_BYTES;
+    return this.#received > this.#kept + TAIL_BYTES;
+  }
+
+  /** The file that has all of the text so far, as nearly as any does. */
+  get wholePath(): string {
+    return (this.#received > this.#kept && this.options.wholePath) || this.path;
   }
 
   /** Why the file is incomplete, such as a full disk. Sources are still read, so that nothing blocks. */
@@ -47,7 +68,12 @@ export class CappedLog {
   }
 
   write(chunk: Buffer): void {
-    this.#append(chunk.subarray(0, Math.max(0, this.#bytesMax - this.#received)));
+    if (this.#file === undefined) return;
+    const wanted = this.#received > this.#kept ? 0 : Math.min(chunk.length, this.bytesMax - this.#kept);
+    const granted = wanted > 0 ? (this.options.take?.(wanted) ?? wanted) : 0;
+    this.#append(this.#file, chunk.subarray(0, granted));
+    if (granted < chunk.length && this.#received < WHOLE_BYTES_MAX) this.#overflow(chunk.subarray(granted));
+    this.#kept += granted;
     this.#received += chunk.length;
     this.#tail = Buffer.concat([this.#tail, chunk.subarray(-TAIL_BYTES)]).subarray(-TAIL_BYTES);
   }
@@ -56,18 +82,33 @@ export class CappedLog {
   close(): void {
     // Each read also emits what it returns.
     for (const source of this.#sources.splice(0)) while (source.read() !== null);
-    if (this.#file === undefined) return;
-    const excess = this.#received - this.#bytesMax;
-    if (this.isTruncated) this.#append(Buffer.from(`\n[reins: ${excess - TAIL_BYTES} bytes left out]\n`));
-    if (excess > 0) this.#append(this.#tail.subarray(-excess));
-    closeSync(this.#file);
+    const file = this.#file;
+    if (file === undefined) return;
     this.#file = undefined;
+    const excess = this.#received - this.#kept;
+    if (this.isTruncated)
+      this.#append(file, Buffer.from(`\n[reins: ${excess - TAIL_BYTES} bytes left out]\n`));
+    if (excess > 0) this.#append(file, this.#tail.subarray(-excess));
+    closeSync(file);
+    if (this.#wholeFile !== undefined) closeSync(this.#wholeFile);
   }
 
-  #append(bytes: Buffer): void {
-    if (bytes.length === 0 || this.#file === undefined || this.#failure) return;
+  #overflow(bytes: Buffer): void {
+    const { wholePath } = this.options;
+    if (wholePath === undefined || this.#failure) return;
     try {
-      writeFileSync(this.#file, bytes);
+      if (this.#wholeFile === undefined) copyFileSync(this.path, wholePath);
+      this.#wholeFile ??= openSync(wholePath, "a");
+      this.#append(this.#wholeFile, bytes);
+    } catch (error) {
+      this.#failure = error as Error;
+    }
+  }
+
+  #append(file: number, bytes: Buffer): void {
+    if (bytes.length === 0 || this.#failure) return;
+    try {
+      writeFileSync(file, bytes);
     } catch (error) {
       this.#failure = error as Error;
     }

@@ -4,7 +4,11 @@ import { requirePassable } from "./environment.js";
 import { outcomeOfRoot } from "./lingering.js";
 
 /** An agent that is one command, whose arguments may hold placeholders. */
-export function commandAgent(command: readonly string[], stdin: "task" | "empty" = "task"): Agent {
+export function commandAgent(
+  command: readonly string[],
+  cwd?: string,
+  stdin: "task" | "empty" = "task",
+): Agent {
   return async (stage) => {
     const [program = "", ...args] = command.map((word) => {
       const filled = fillPlaceholders(word, stage.task);
@@ -14,6 +18,7 @@ export function commandAgent(command: readonly string[], stdin: "task" | "empty"
     const [stdout, stderr] = [stage.log("stdout"), stage.log("stderr")];
     const tree = await stage.scope.start((signal) =>
       stage.spawn(program, args, {
+        cwd,
         env: stage.env,
         signal,
         // A file, so that an agent that never reads its task blocks nobody.
@@ -24,6 +29,11 @@ export function commandAgent(command: readonly string[], stdin: "task" | "empty"
     );
     stdout.take(tree.stdout);
     stderr.take(tree.stderr);
+    stage.control({
+      setDeadline: (leftMs) => tree.setDeadline(leftMs),
+      // A failure shows in the outcome.
+      cap: () => void tree.stop({ cause: "capped" }).catch(() => {}),
+    });
     const ending = tree.done.then((outcome) => ({ outcome, leftovers: tree.leftovers }));
 
     stage.decide(await tree.decided);

@@ -43,14 +43,14 @@ function partsOf(classPath: string): [module: string, name: string] {
 }
 
 /** Constructs an Agent Lightning agent class and calls its `run()`, without Agent Lightning. */
-export function pythonAgent(python: string, classPath: string): Agent {
-  return commandAgent([python, "-c", BOOTSTRAP, ...partsOf(classPath)], "empty");
+export function pythonAgent(python: string, classPath: string, cwd?: string): Agent {
+  return commandAgent([python, "-c", BOOTSTRAP, ...partsOf(classPath)], cwd, "empty");
 }
 
 /** Throws if the interpreter or the class's package is missing, which would fail every rollout alike. */
-export async function requirePythonClass(python: string, classPath: string): Promise<void> {
+export async function requirePythonClass(python: string, classPath: string, cwd?: string): Promise<void> {
   const [module] = partsOf(classPath);
-  const options = { stdio: ["ignore", "ignore", "pipe"], timeoutMs: LOOKUP_TIMEOUT_MS } as const;
+  const options = { cwd, stdio: ["ignore", "ignore", "pipe"], timeoutMs: LOOKUP_TIMEOUT_MS } as const;
   const tree = await spawn(python, ["-c", LOOKUP, module], options).catch((error: unknown) => {
     throw error instanceof SpawnError
       ? new BadInputError(`${error.message} Name the interpreter with --python.`)

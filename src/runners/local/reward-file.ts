@@ -1,19 +1,26 @@
 import { readFileSync, statSync } from "node:fs";
+import * as z from "zod";
+import type { Written } from "../../rollout/evidence.js";
 
-const REWARD_BYTES_MAX = 1024;
+const REWARD_BYTES_MAX = 64 * 1024;
 const DECIMAL = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
+const namedSchema = z.record(z.string(), z.number()).refine((named) => Object.keys(named).length > 0);
 
-/** Null if nothing was written. Throws if what was written is not one finite number. */
-export function readReward(file: string): number | null {
+/** A reward file holds a number, or a JSON object of numbers. */
+export function readReward(file: string): Written {
   const stats = statSync(file, { throwIfNoEntry: false });
   if (!stats) return null;
   // Reading a named pipe would never end.
-  const isReadable = stats.isFile() && stats.size <= REWARD_BYTES_MAX;
-  if (!isReadable) throw new Error("its reward file is not a small file of text");
+  if (!stats.isFile() || stats.size > REWARD_BYTES_MAX)
+    return { problem: "its reward file is not a small file of text" };
   const text = readFileSync(file, "utf8").trim();
-  if (text === "") return null;
-  if (DECIMAL.test(text) && Number.isFinite(Number(text))) return Number(text);
-  throw new Error(
-    `its reward file holds ${JSON.stringify(text.slice(0, 40))}, which is not a number such as 0.5`,
-  );
+  if (DECIMAL.test(text) && Number.isFinite(Number(text))) return { reward: Number(text) };
+  try {
+    return { rewards: namedSchema.parse(JSON.parse(text)) };
+  } catch {
+    const content = text === "" ? "is blank" : `holds ${JSON.stringify(text.slice(0, 40))}`;
+    return {
+      problem: `its reward file ${content}, which is not a number such as 0.5, or a JSON object of numbers`,
+    };
+  }
 }

@@ -1,22 +1,34 @@
 import type { PastLaunch, Ticket, Work } from "../../controller/ports.js";
-import type { Report } from "../../rollout/report.js";
+import { NO_CALLS } from "../../rollout/calls.js";
+import { type Evidence, noEvidence } from "../../rollout/evidence.js";
+import type { Mishap } from "../../rollout/reasons.js";
+import { SCRIPT_NAMES } from "../../rollout/recipe.js";
+import { CAUSE_MESSAGES, scriptEnding } from "../../rollout/report.js";
+import { mishapOf, verdict } from "../../rollout/verdict.js";
+import { formatDuration } from "../../rollout/wording.js";
 import { deferred } from "../../scope/deferred.js";
 import { messageOf } from "../../scope/message.js";
 import { Scope } from "../../scope/scope.js";
-import type { StopCause, StopOptions, Stoppable } from "../../scope/stoppable.js";
+import type { StopOptions, Stoppable } from "../../scope/stoppable.js";
 import { KeeperError, SpawnError } from "../../tree/errors.js";
-import { type Cause, outcomeToJson, unmeasuredOutcome } from "../../tree/outcome.js";
+import { type Cause, type Outcome, outcomeToJson, unmeasuredOutcome } from "../../tree/outcome.js";
 import type { AgentEnding } from "./agent.js";
-import { agentError, scriptEnding } from "./endings.js";
+import type { HostRecord } from "./host-watch.js";
 import type { LocalRunnerOptions } from "./options.js";
+import type { Plan, Script } from "./plan.js";
 import { readReward } from "./reward-file.js";
-import { type Evidence, hadFairTry, rewardOfCheck, score } from "./scoring.js";
-import { type Plan, type ScriptName, Stages } from "./stages.js";
+import { Stages } from "./stages.js";
 import { Workspace } from "./workspace.js";
 
-/** One rollout on this machine: setup, agent, check and teardown, each an owned tree. */
+/** Of a stage's time. A longer stall of Reins could have caused its timeout. */
+const STALL_SHARE_MAX = 0.1;
+
+const isSuccess = ({ cause, exitCode }: Outcome): boolean => cause === "exit" && exitCode === 0;
+const endingOf = (outcome: Outcome): string => `it ${scriptEnding(outcomeToJson(outcome))}`;
+
+/** One rollout on this machine: setup, agent, check and teardown, each an owned tree. It gathers the evidence. */
 export class LocalWork implements Work {
-  readonly finished: Promise<Report>;
+  readonly finished: Promise<Evidence>;
   readonly #id: string;
   readonly #options: LocalRunnerOptions;
   readonly #workspace: Workspace;
@@ -25,12 +37,13 @@ export class LocalWork implements Work {
   /** Apart from the rest, because teardown runs after they were stopped. Only force cuts it short. */
   readonly #teardown = new Scope<Stoppable>();
   readonly #decided = deferred<Cause>();
-  readonly #evidence: Evidence = { reward: null, isClean: true };
-  readonly #details: Record<string, unknown> = {};
+  readonly #evidence = noEvidence();
   readonly #warnings: string[] = [];
-  #interruption: StopCause | undefined;
+  #host: HostRecord | undefined;
+  #interruption: "cancelled" | "shutdown" | undefined;
   #isOver = false;
   #plan: Plan | undefined;
+  #agent: AgentEnding | undefined;
   #lingering: Promise<AgentEnding> | undefined;
 
   /** With `past`, nothing is launched: it reports that launch lost and cleans up after it. */
@@ -52,57 +65,106 @@ export class LocalWork implements Work {
     return this.#decided.promise;
   }
 
+  cap(): void {
+    this.#stages.capAgent();
+  }
+
   async stop(options: StopOptions = {}): Promise<void> {
     if (this.#isOver && this.#trees.size + this.#teardown.size === 0) return;
-    this.#interruption ??= options.cause ?? "cancelled";
+    this.#interruption ??= options.cause === "shutdown" ? "shutdown" : "cancelled";
     const stops = Promise.all([this.#trees.stop(options), options.force && this.#teardown.stop(options)]);
     await Promise.allSettled([stops, this.finished]);
     await stops;
     await this.#teardown.stop(options);
   }
 
-  async #live(plan: (() => Plan) | undefined, past: PastLaunch | undefined): Promise<Report> {
-    if (past) this.#recordLoss(past, await this.#workspace.isVacated());
+  async #live(plan: (() => Plan) | undefined, past: PastLaunch | undefined): Promise<Evidence> {
+    const isVacated = past && (await this.#workspace.isVacated());
+    this.#host = this.#options.host?.begin();
     try {
       this.#plan = plan?.();
       if (this.#plan && !past) await this.#attempt(this.#plan);
     } catch (error) {
       if (!past) this.#recordFailureToStart(error);
     }
+    this.#host?.end();
+    if (past) this.#recordLoss(past, isVacated === true);
     await this.#stopTrees();
     if (this.#plan) await this.#tearDown(this.#plan);
-    const report = await this.#conclude(past !== undefined);
+    this.#plan?.onStage?.();
+    await this.#conclude(past !== undefined);
     this.#isOver = true;
-    return report;
+    return this.#evidence;
   }
 
   async #attempt(plan: Plan): Promise<void> {
-    const { setup, check } = this.#options.scripts ?? {};
+    const { setup, check } = plan.scripts ?? {};
     const evidence = this.#evidence;
+    evidence.reward_key = plan.reward_key ?? null;
     this.#workspace.create();
     if (setup) {
       const { outcome } = await this.#stages.runScript("setup", setup, plan, this.#trees);
-      if (outcome.cause !== "exit" || outcome.exitCode !== 0) {
+      if (!isSuccess(outcome)) {
         if (this.#interruption) throw new Error("interrupted");
-        return this.#blame("setup", `it ${scriptEnding(outcome)}`);
+        evidence.details.failed_script = "setup";
+        return this.#blame("setup_failed", `setup failed: ${endingOf(outcome)}`);
       }
     }
 
-    const { result, rewardFile } = await this.#stages.runAgent(plan, this.#trees, this.#decided.resolve);
-    evidence.agent = "soFar" in result ? result.soFar : result;
+    if (plan.save_work) await this.#stages.rememberWork();
+    const { result, rewardFile, extendedMs } = await this.#stages.runAgent(
+      plan,
+      this.#trees,
+      this.#decided.resolve,
+    );
+    const agent = "soFar" in result ? result.soFar : result;
     if ("soFar" in result) this.#lingering = result.ending;
-    if (!hadFairTry(evidence.agent) || !evidence.agent.outcome.clean) return;
+    evidence.extended_ms = extendedMs;
+    this.#recordAgent(agent);
+    evidence.is_clean &&= agent.outcome.clean;
+    this.#blameStall(agent.outcome, 0);
+    if (mishapOf(evidence)) return;
+    if (plan.save_work) await this.#saveWork();
+    if (check) await this.#check(check, plan, agent.outcome);
+    else this.#readAgentsReward(rewardFile);
+    // On a full disk, neither a failure nor a missing reward says anything of the agent.
+    if (this.#host?.wasFull()) this.#blame("disk_full", `the disk of ${this.#options.host?.folder} is full`);
+  }
+
+  async #check(script: Script, plan: Plan, agent: Outcome): Promise<void> {
+    const evidence = this.#evidence;
+    const stalledMs = this.#host?.stalledMs() ?? 0;
     try {
-      evidence.reward = check
-        ? rewardOfCheck(
-            await this.#stages.runScript("check", check, plan, this.#trees, evidence.agent.outcome),
-          )
-        : readReward(rewardFile);
-      evidence.fault ??= this.#workspace.diskFault();
+      const { outcome, rewardFile } = await this.#stages.runScript("check", script, plan, this.#trees, agent);
+      if (outcome.cause === "cancelled" || outcome.cause === "shutdown") throw new Error(outcome.cause);
+      if (outcome.cause === "lost") return this.#blame("check_lost", `check failed: ${endingOf(outcome)}`);
+      const faults = plan.check_faults ?? "agent";
+      evidence.check = { outcome: outcomeToJson(outcome), written: readReward(rewardFile), faults };
+      this.#blameStall(outcome, stalledMs);
     } catch (error) {
-      if (error instanceof KeeperError && error.outcome?.clean === false) evidence.isClean = false;
-      if (check) this.#blame("check", this.#interruption ? "it was interrupted" : messageOf(error));
-      else this.#warnings.push(`the agent gave no reward: ${messageOf(error)}`);
+      if (error instanceof KeeperError && error.outcome?.clean === false) evidence.is_clean = false;
+      if (this.#interruption) this.#blame(this.#interruption, CAUSE_MESSAGES[this.#interruption]);
+      else this.#blame("check_not_started", `check failed: ${messageOf(error)}`);
+    }
+  }
+
+  #readAgentsReward(file: string): void {
+    try {
+      this.#evidence.written = readReward(file);
+    } catch (error) {
+      this.#evidence.written = { problem: messageOf(error) };
+    }
+    const { written } = this.#evidence;
+    if (written && "problem" in written) this.#warnings.push(`the agent gave no reward: ${written.problem}`);
+  }
+
+  /** A failure is a warning, or an agent could shed a bad score by leaving a file that cannot be read. */
+  async #saveWork(): Promise<void> {
+    try {
+      const log = await this.#stages.saveWork(this.#trees);
+      this.#evidence.details.diff_file = log.path;
+    } catch (error) {
+      this.#warnings.push(`its work could not be saved: ${messageOf(error)}`);
     }
   }
 
@@ -110,104 +172,126 @@ export class LocalWork implements Work {
     // A failure shows in the outcomes, and the scope keeps the tree for `stop` to retry.
     if (this.#trees.size > 0) {
       await this.#trees.stop({ cause: "completed" }).catch(() => {
-        this.#evidence.isClean = false;
+        this.#evidence.is_clean = false;
       });
     }
-    if (this.#lingering) this.#evidence.agent = await this.#lingering;
+    if (this.#lingering) this.#recordAgent(await this.#lingering);
   }
 
   async #tearDown(plan: Plan): Promise<void> {
-    const script = this.#options.scripts?.teardown;
+    const script = plan.scripts?.teardown;
     if (!script) return;
     try {
-      const agent = this.#evidence.agent?.outcome;
-      const { outcome } = await this.#stages.runScript("teardown", script, plan, this.#teardown, agent);
-      if (outcome.cause !== "exit" || outcome.exitCode !== 0) throw new Error(`it ${scriptEnding(outcome)}`);
+      const { outcome } = await this.#stages.runScript(
+        "teardown",
+        script,
+        plan,
+        this.#teardown,
+        this.#agent?.outcome,
+      );
+      if (!isSuccess(outcome)) throw new Error(endingOf(outcome));
     } catch (error) {
       // The reward was fairly earned by then, so it stands.
       this.#warnings.push(`teardown failed: ${messageOf(error)}`);
     }
   }
 
-  async #conclude(isRecovery: boolean): Promise<Report> {
+  async #conclude(isRecovery: boolean): Promise<void> {
     const evidence = this.#evidence;
-    const { logs, scriptOutcomes } = this.#stages;
-    const outcomes = await Promise.all(scriptOutcomes);
-    if (evidence.agent && !isRecovery) outcomes.push(evidence.agent.outcome);
-    if (outcomes.some(({ clean }) => !clean)) evidence.isClean = false;
-    for (const [name, log] of logs) {
-      log.close();
-      if (log.failure) evidence.fault ??= `could not write ${log.path}: ${log.failure.message}`;
-      if (log.isTruncated) this.#warnings.push(`its ${name} log reached the cap, and the middle is left out`);
-      if (name in (this.#options.scripts ?? {}) && log.tail) this.#details[`${name}_tail`] = log.tail;
-    }
+    const outcomes = await Promise.all(this.#stages.scriptOutcomes);
+    if (this.#agent && !isRecovery) outcomes.push(this.#agent.outcome);
+    if (outcomes.some(({ clean }) => !clean)) evidence.is_clean = false;
+    if (evidence.outcome) evidence.outcome.clean &&= evidence.is_clean;
+    const logs = this.#closeLogs();
 
-    const verdict = score(evidence);
-    await this.#leaveWorkspace(verdict.state === "failed" || verdict.reward === 0);
-    const sizes = isRecovery
-      ? this.#options.logs.sizesOf(this.#id)
-      : Array.from(logs.values(), (log) => log.bytes);
+    // Only to choose what to keep. The queue gives the verdict, since only it knows the calls.
+    const { state, reward } = verdict(evidence, NO_CALLS);
+    await this.#leaveWorkspace(state === "failed" || reward === 0);
+    const sizes = isRecovery ? this.#options.logs.sizesOf(this.#id) : logs.sizes;
     // If the store cannot be written, saving the report fails too, and says so.
-    this.#options.logs.keep(this.#id, sizes, verdict.state === "failed").catch(() => {});
-    this.#warnings.push(...(evidence.agent?.warnings ?? []));
-    if (this.#warnings.length > 0) this.#details.warnings = this.#warnings;
-    const { agent } = evidence;
-    return {
-      outcome: agent
-        ? outcomeToJson({ ...agent.outcome, clean: agent.outcome.clean && evidence.isClean })
-        : null,
-      leftovers: [...(agent?.leftovers ?? [])],
-      stdout_tail: logs.get("stdout")?.tail ?? "",
-      stderr_tail: logs.get("stderr")?.tail ?? "",
-      stdout_file: logs.get("stdout")?.path ?? null,
-      stderr_file: logs.get("stderr")?.path ?? null,
-      details: { ...agent?.details, ...this.#details },
-      ...verdict,
-    };
+    this.#options.logs.keep(this.#id, sizes, state === "failed", logs.takenBytes).catch(() => {});
+    this.#warnings.push(...(this.#agent?.warnings ?? []));
+    if (this.#warnings.length > 0) evidence.details.warnings = this.#warnings;
+  }
+
+  #closeLogs(): { sizes: number[]; takenBytes: number } {
+    const evidence = this.#evidence;
+    const totals = { sizes: [] as number[], takenBytes: 0 };
+    for (const [name, log] of this.#stages.logs) {
+      log.close();
+      totals.sizes.push(log.bytes);
+      totals.takenBytes += log.takenBytes;
+      if (log.failure) this.#blame("disk_full", `could not write ${log.path}: ${log.failure.message}`);
+      if (log.isTruncated) {
+        this.#warnings.push(`its ${name} log reached the cap, and the middle is left out`);
+        evidence.details.capped_logs = [
+          ...((evidence.details.capped_logs as string[] | undefined) ?? []),
+          name,
+        ];
+      }
+      if (name === "stdout" || name === "stderr") {
+        evidence[`${name}_tail`] = log.tail;
+        evidence[`${name}_file`] = log.path;
+      } else if (SCRIPT_NAMES.some((script) => script === name) && log.tail) {
+        evidence.details[`${name}_tail`] = log.tail;
+      }
+    }
+    return totals;
   }
 
   async #leaveWorkspace(isFailure: boolean): Promise<void> {
-    const { keep = "none" } = this.#options;
+    const keep = this.#plan?.keep;
     if (keep === "all" || (keep === "failed" && isFailure)) {
-      this.#details.workdir = this.#workspace.workdir;
+      this.#evidence.details.workdir = this.#workspace.workdir;
       return;
     }
     await this.#workspace
-      .remove(this.#evidence.isClean && this.#evidence.agent?.outcome.clean !== false)
+      .remove(this.#evidence.is_clean && this.#agent?.outcome.clean !== false)
       .catch((error) => {
         this.#warnings.push(`its work folder could not be removed: ${messageOf(error)}`);
       });
   }
 
-  #blame(script: ScriptName, reason: string): void {
-    this.#evidence.fault = `${script} failed: ${reason}`;
-    this.#details.failed_script = script;
+  /** The first mishap stands. */
+  #blame(reason: Mishap, message: string): void {
+    this.#evidence.mishap ??= { reason, message };
+  }
+
+  /** A stage that prints, or calls the model, waits for Reins. */
+  #blameStall({ cause, durationMs }: Outcome, stalledBeforeMs: number): void {
+    const stalledMs = cause === "timeout" ? (this.#host?.stalledMs() ?? 0) - stalledBeforeMs : 0;
+    if (stalledMs > STALL_SHARE_MAX * (durationMs ?? 0))
+      this.#blame(
+        "reins_stalled",
+        `it timed out while Reins was suspended or blocked for ${formatDuration(stalledMs)}`,
+      );
+  }
+
+  #recordAgent(agent: AgentEnding): void {
+    const evidence = this.#evidence;
+    this.#agent = agent;
+    evidence.outcome = outcomeToJson(agent.outcome);
+    evidence.leftovers = [...(agent.leftovers ?? [])];
+    evidence.failure = agent.failure ?? null;
+    evidence.mishap ??= agent.mishap ?? null;
+    Object.assign(evidence.details, agent.details);
   }
 
   #recordFailureToStart(error: unknown): void {
-    if (error instanceof KeeperError && error.outcome) {
-      this.#evidence.agent = { outcome: error.outcome, isInfrastructureFault: true };
-      return;
-    }
-    const cause = this.#interruption ?? "spawn-failed";
-    const outcome = unmeasuredOutcome(cause, true);
-    this.#evidence.agent = { outcome, isInfrastructureFault: true };
-    if (this.#interruption) return;
-    const words = `local subprocess spawn failed: ${messageOf(error)}`;
-    this.#evidence.agent = { ...this.#evidence.agent, error: words };
-    if (error instanceof SpawnError && error.step === "command") this.#details.spawn_error = error.code;
+    const lost = error instanceof KeeperError ? error.outcome : undefined;
+    this.#recordAgent({ outcome: lost ?? unmeasuredOutcome(this.#interruption ?? "spawn-failed", true) });
+    if (lost || this.#interruption) return;
+    this.#blame("agent_not_started", `${CAUSE_MESSAGES["spawn-failed"]}: ${messageOf(error)}`);
+    if (error instanceof SpawnError && error.step === "command")
+      this.#evidence.details.spawn_error = error.code;
   }
 
   /** The keepers ended its trees when their owner died, but nobody was there to read an exit. */
   #recordLoss({ cause }: PastLaunch, isClean: boolean): void {
-    const lost = unmeasuredOutcome("lost", isClean);
+    this.#recordAgent({ outcome: unmeasuredOutcome(cause ?? "lost", isClean) });
     const isExplained = cause === "timeout" || cause === "memory" || cause === "processes";
-    const outcome = { ...lost, cause: cause ?? "lost" };
-    this.#evidence.agent = {
-      outcome,
-      error: agentError(isExplained ? outcome : lost) ?? undefined,
-      // A saved timeout needs nothing more to be scored, and must not earn the agent another try.
-      isInfrastructureFault: !isExplained || this.#options.scripts?.check !== undefined,
-    };
+    // A saved timeout needs nothing more to be scored, and must not earn the agent another try.
+    if (!isExplained || this.#plan?.scripts?.check)
+      this.#blame("controller_lost", CAUSE_MESSAGES[isExplained ? cause : "lost"]);
   }
 }

@@ -1,29 +1,20 @@
 import { randomUUID } from "node:crypto";
-import {
-  lstatSync,
-  mkdirSync,
-  readdirSync,
-  renameSync,
-  rmSync,
-  statfsSync,
-  unlinkSync,
-  writeFileSync,
-} from "node:fs";
+import { lstatSync, mkdirSync, readdirSync, renameSync, rmSync, unlinkSync, writeFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import type { RawJson } from "../../json/raw-json.js";
 import { pause } from "../../scope/deadline.js";
 import { hasMarkers, isMarker, newMarkerIn } from "../../tree/markers.js";
 import { STUCK_AFTER_MS } from "../../tree/protocol.js";
 import { spawn, spawnShell } from "../../tree/spawn.js";
 
-const TEMPORARY_FOLDER = tmpdir();
+/** Absolute, because the stages run in other folders than this process. */
+export const TEMPORARY_FOLDER = resolve(tmpdir());
 const WORKDIR_NAME = "work";
+const COPIES_NAME = "copies";
 const SPARE_MS = 100;
 const VACATE_CHECK_MS = 20;
-/** Of blocks, and of files. On a full disk, rollouts that end keep freeing a few. */
-const ROOM_MIN = 64;
 
 /**
  * Empty workspaces, each about to be removed unless the next rollout takes it under its own name. On a disk
@@ -55,6 +46,8 @@ export interface StageFiles {
 export class Workspace {
   readonly workdir: string;
   readonly home: string;
+  /** For copies of the work folder. */
+  readonly copies: string;
   readonly #root: string;
   #workdirMode: number | undefined;
 
@@ -63,6 +56,7 @@ export class Workspace {
     this.#root = join(TEMPORARY_FOLDER, `reins-${token}`);
     this.workdir = join(this.#root, WORKDIR_NAME);
     this.home = join(this.#root, "home");
+    this.copies = join(this.#root, COPIES_NAME);
   }
 
   create(): void {
@@ -85,6 +79,11 @@ export class Workspace {
     return { taskFile: `${stem}.json`, rewardFile: `${stem}.reward` };
   }
 
+  /** A path beside the work folder that no stage can know beforehand. */
+  freshPath(extension: string): string {
+    return join(this.#root, `${randomUUID()}.${extension}`);
+  }
+
   /** Starts trees so that a later controller can tell whether they are gone. */
   readonly spawn: typeof spawn = (command, args, options) =>
     spawn(command, args, { marker: newMarkerIn(this.#root), ...options });
@@ -100,18 +99,9 @@ export class Workspace {
     return true;
   }
 
-  /** On a full disk, neither a failure nor a missing reward says anything of the agent. */
-  diskFault(): string | undefined {
-    const { blocks, bfree, bavail, files, ffree } = statfsSync(TEMPORARY_FOLDER);
-    const freeBlocks = process.geteuid?.() === 0 ? bfree : bavail;
-    // A file system that keeps no count gives a total of 0.
-    const isFull = (blocks > 0 && freeBlocks < ROOM_MIN) || (files > 0 && ffree < ROOM_MIN);
-    return isFull ? `the disk of ${TEMPORARY_FOLDER} is full` : undefined;
-  }
-
   /** Removes the task and reward files. */
   removeStageFiles(): void {
-    this.#removeAllBut((name) => name === WORKDIR_NAME || isMarker(name));
+    this.#removeAllBut((name) => name === WORKDIR_NAME || name === COPIES_NAME || isMarker(name));
   }
 
   /** `isVacant` means that no process of the rollout can be left in it. */

@@ -47,7 +47,7 @@ describe.skipIf(lacksTool("python3"))("a Python agent class", () => {
     await enqueue("raises", 1, { agent_class: "agents:Later" });
     await enqueue("instance", 1, { agent_class: "agents:not_a_class" });
     await enqueue("path", {}, { agent_class: "agents:Plain", env_map: { Q: "input.q" } });
-    await enqueue("nameless", 1, { agent_class: null });
+    await enqueue("nameless", "exit 7", { agent_class: null });
     await enqueue("command", 1, { agent_class: "touch hacked.txt" });
     await enqueue("misspelt", 1, { agent_class: "hs" });
     const { output } = startController();
@@ -56,7 +56,7 @@ describe.skipIf(lacksTool("python3"))("a Python agent class", () => {
       "subprocess exited with code 1",
       "subprocess exited with code 1",
       "local subprocess spawn failed: local.env_map path not found: input.q",
-      "local subprocess spawn failed: invalid rollout config: missing config.local.agent_class",
+      "subprocess exited with code 7",
       expect.stringMatching(/^local subprocess spawn failed: .*not of the form module:Class/),
       'local subprocess spawn failed: no agent is named "hs"; this controller has sh',
     ]);
@@ -75,7 +75,7 @@ test.each([
   const env = { AGL_KEY: key, HEADER: `Bearer ${key}`, REINS_MODEL_KEY: "model-key", OTHER: "model-key" };
   startController([`agl_server.key=${key}`, ...flags], env);
   await ending("a");
-  expect(store.rollouts.standing("a").state).toBe("succeeded");
+  expect(store.rollouts.head("a").state).toBe("succeeded");
   expect(read("env").includes(key)).toBe(hasMasterKey);
   expect(read("env")).not.toContain("model-key");
   expect(read("env")).toContain(`OPENAI_API_KEY=${hasMasterKey ? key : gateway.agentKey("a")}`);

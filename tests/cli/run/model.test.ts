@@ -59,7 +59,7 @@ describe.skipIf(lacksTool("curl"))("a run with a model", () => {
       "-j",
       "1",
       "--timeout",
-      "1s",
+      "300ms",
       ...sh(CALL),
     ]);
     expect(rows).toMatchObject(Array(2).fill({ fault: "infrastructure", outcome: { cause: "timeout" } }));

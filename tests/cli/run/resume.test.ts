@@ -136,22 +136,19 @@ test("a rollout cancelled from another process is stopped, and not retried", asy
   expect(rows()).toMatchObject([{ tries: 1, outcome: { cause: "cancelled", clean: true } }]);
 });
 
-test.each([
-  ["a store that cannot grow", "trap '' XFSZ; ulimit -f 2000", "2", /reins: Cannot use .*reins\.db/],
-  ["too few descriptors", "ulimit -n 200", "100", /too many open files|EMFILE/i],
-])("%s gives a clear error, no leak and no lost result", async (_, limit, jobs, message) => {
+test("a store that cannot grow gives a clear error, no leak and no lost result", async () => {
   const mark = newMark();
   const { folder, run, lines } = project(numbered(120));
-  const args = ["-j", jobs, ...sh(`sleep ${mark} & echo "$1" >> ran`, "{{n}}")];
+  const args = ["-j", "2", ...sh(`sleep ${mark} & echo "$1" >> ran`, "{{n}}")];
   const command = [process.execPath, CLI, "run", "tasks.jsonl", ...args];
   const options = { cwd: folder, input: "", env: { TMPDIR: folder } };
   const { status, stderr } = await startProgram(
     "sh",
-    ["-c", `${limit}; exec "$@"`, "sh", ...command],
+    ["-c", `trap '' XFSZ; ulimit -f 2000; exec "$@"`, "sh", ...command],
     options,
   ).result;
   expect(status).not.toBe(0);
-  expect(stderr).toMatch(message);
+  expect(stderr).toMatch(/reins: Cannot use .*reins\.db/);
   expect(stderr).not.toMatch(/^ +at /m);
   expect(survivors(mark)).toEqual([]);
   const { status: resumedStatus, rows } = await run(["--resume", ...args]);

@@ -22,22 +22,23 @@ test("without a check, the reward is what the agent reported", async () => {
     ["failed", "agent", null],
     ...Array(3).fill(["succeeded", null, null]),
   ]);
-  expect(stderr).toMatch(/Mean reward +0\.2500 ± 0\.1443 \(standard error\) over 3 of 6 rollouts/);
+  expect(stderr).toMatch(/Mean reward +0\.1250 ± 0\.0854 \(standard error\) over 6 of 6 rollouts/);
   expect(stderr).toMatch(/3 rollouts: succeeded without a reward/);
   expect(stderr).toMatch(/holds "1,5", which is not a number/);
 });
 
-test("with a check, the check alone gives the reward, and its breakdown is never a 0", async () => {
+test("with a check, the check alone gives the reward, and the agent cannot shed a 0 by breaking it", async () => {
   const cases = [
     [{ agent: reward(9), check: "true" }, ["succeeded", null, 1]],
     [{ agent: reward(9), check: "false" }, ["succeeded", null, 0]],
     [{ check: `${reward(0.5)}; exit 1` }, ["succeeded", null, 0.5]],
     [{ agent: "exit 1", check: "true" }, ["failed", "agent", 1]],
     [{ agent: "sleep 99", check: '[ "$REINS_AGENT_CAUSE" = timeout ]' }, ["failed", "agent", 1]],
-    [{ check: "no-such-grader" }, ["failed", "infrastructure", null]],
-    [{ check: "exit 126" }, ["failed", "infrastructure", null]],
-    [{ check: "kill -KILL $$" }, ["failed", "infrastructure", null]],
-    [{ check: "sleep 99" }, ["failed", "infrastructure", null]],
+    [{ check: "no-such-grader" }, ["failed", "agent", 0]],
+    [{ check: "exit 126" }, ["failed", "agent", 0]],
+    [{ check: "kill -KILL $$" }, ["failed", "agent", 0]],
+    [{ check: 'sleep 99 > "$REINS_REWARD_FILE"' }, ["failed", "agent", 0]],
+    [{ check: reward("") }, ["failed", "infrastructure", null]],
     [{ check: reward("NaN") }, ["failed", "infrastructure", null]],
     [{ setup: "sleep 99 & kill -KILL $$" }, ["failed", "infrastructure", null]],
     [{ setup: "echo no database; exit 1" }, ["failed", "infrastructure", null]],
@@ -64,8 +65,9 @@ test("with a check, the check alone gives the reward, and its breakdown is never
     error: "setup failed: it exited with code 1",
     setup_tail: "no database\n",
   });
-  expect(stderr).toMatch(/Mean reward +0\.7000 .* over 5 of 12 rollouts/);
-  expect(stderr).toMatch(/3 succeeded, 2 failed by the agent, 7 failed by the infrastructure/);
+  expect(stderr).toMatch(/Mean reward +0\.3889 .* over 9 of 13 rollouts\n +0\.2692 with the 4 left out as 0/);
+  expect(stderr).toMatch(/3 succeeded, 6 failed by the agent, 4 failed by the infrastructure/);
+  expect(stderr).toMatch(/4 rollouts: scored 0 because the check timed out/);
 });
 
 test("the summary gives a success rate and pass@k when there are no rewards, and the end of stderr", async () => {

@@ -12,6 +12,8 @@ test("each task and sample gets a row, in task order, whatever order they end in
   expect([status, stdout]).toEqual([0, ""]);
   expect(rows.map(({ index, sample }) => `${index}.${sample}`)).toEqual(["0.0", "0.1", "1.0", "1.1"]);
   expect(rows[0]).toEqual({
+    reason: null,
+    rewards: null,
     index: 0,
     sample: 0,
     rollout_id: expect.stringMatching(/^[\da-f]{32}$/),
@@ -145,14 +147,6 @@ test("a run is given a name that needs no quoting", async () => {
 test("an agent's option without a -- before it gets a hint", async () => {
   const { stderr } = await project(numbered(1)).run(["python", "-u", "agent.py"]);
   expect(stderr).toMatch(/^reins: unknown option '-u'\n.*put -- before/);
-});
-
-test.each([
-  ["echo no such grader; exit 2", true],
-  ["echo no such grader; grep -q 1", false],
-])("what a check printed is shown only if everything scored 0: %s", async (check, isShown) => {
-  const { stderr } = await project(numbered(2)).run(["--check", check, "--", "true"]);
-  expect(stderr.includes("| no such grader")).toBe(isShown);
 });
 
 test("a command that cannot start fails the run once", async () => {

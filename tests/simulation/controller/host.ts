@@ -2,6 +2,8 @@ import { Controller } from "../../../src/controller/controller.js";
 import { PollingQueue } from "../../../src/controller/remote/polling-queue.js";
 import { PushingQueue } from "../../../src/controller/remote/pushing-queue.js";
 import { shutDownController } from "../../../src/controller/shut-down.js";
+import { NO_CALLS } from "../../../src/rollout/calls.js";
+import { reportOf } from "../../../src/rollout/report.js";
 import { commandAgent } from "../../../src/runners/local/command-agent.js";
 import { localRunner } from "../../../src/runners/local/runner.js";
 import { never } from "./world.js";
@@ -27,6 +29,7 @@ export class Host {
       agent: commandAgent(["agent"]),
       agentView: { task: input, env: { INCARNATION: input.asText() } },
       limits: { timeoutMs: world.chance(0.1) ? 30_000 : 1500, graceMs: 500 },
+      scripts,
     });
     const logs = { prepare: () => "", sizesOf: () => [], keep: async () => {} };
     let tokens = 0;
@@ -36,7 +39,7 @@ export class Host {
       this.controller = new Controller({
         queue: this.queue,
         ledger: this.#ledger(),
-        runner: localRunner({ plan, env: { PROCESS: name }, logs, scripts }),
+        runner: localRunner({ plan, env: { PROCESS: name }, logs }),
         slots,
         newToken: () => `${name}.${tokens++}`,
       });
@@ -96,7 +99,8 @@ export class Host {
         world.record("cause-saved", { token, cause });
       }),
       saveReport: (ticket, report) => {
-        if (this.isAlive) world.record("concluded", { ...ticket, process: this.name, report });
+        if (this.isAlive)
+          world.record("concluded", { ...ticket, process: this.name, report: reportOf(report, NO_CALLS) });
         return write(() => {
           update(ticket.token, { phase: "ended", report });
           world.record("saved", ticket);

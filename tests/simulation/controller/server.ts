@@ -1,4 +1,6 @@
 import { stringify } from "../../../src/json/raw-json.js";
+import { NO_CALLS } from "../../../src/rollout/calls.js";
+import { reportOf } from "../../../src/rollout/report.js";
 
 const NOT_FOUND = [404];
 
@@ -74,7 +76,8 @@ export class Server {
     },
     "POST/report": (rollout, { token, report }) => {
       const isHeld = rollout?.state === "running" && rollout.token === token;
-      if (isHeld) this.#accept(rollout, report.state, report.error);
+      const { state, error } = reportOf(report, NO_CALLS);
+      if (isHeld) this.#accept(rollout, state, error);
       return [200, { result: isHeld ? "accepted" : "finished" }];
     },
   };

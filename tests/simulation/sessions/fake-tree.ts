@@ -65,6 +65,8 @@ export class FakeTree {
     });
   }
 
+  setDeadline() {}
+
   async inspect() {
     if (this.isEmpty || this.#world.fault(0.1)) throw new Error("unavailable");
     await new Promise((resolve) => this.#world.soon(resolve));

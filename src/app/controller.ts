@@ -1,0 +1,81 @@
+import { hostname } from "node:os";
+import { Connection } from "../client/connection.js";
+import { Controller } from "../controller/controller.js";
+import { StoreLedger } from "../controller/ledger.js";
+import type { Claim } from "../controller/ports.js";
+import { connectQueue } from "../controller/remote/connect.js";
+import type { RemoteObserver } from "../controller/remote/queue.js";
+import { shutDownController } from "../controller/shut-down.js";
+import type { OfferedRecipe } from "../rollout/run.js";
+import { Scope } from "../scope/scope.js";
+import { Store } from "../store/store.js";
+import type { LoadedRecipe } from "./recipes/load.js";
+import { prepareRunner, type RunnerSettings } from "./runner.js";
+import type { Worker } from "./venue.js";
+
+export interface ControllerSettings extends Omit<RunnerSettings, "isController"> {
+  recipes: ReadonlyMap<string, LoadedRecipe & OfferedRecipe>;
+  url: string;
+  /** The gateway as agents reach it. */
+  agentUrl: string;
+  key: string;
+  /** Agents get the master key in place of their own. */
+  sharesKey: boolean;
+  state: string;
+  slots: number;
+  leaseMs: number;
+  /** For a server that cannot push work. */
+  pollMs: number;
+}
+
+/** A controller of a gateway in another process. It waits for that to answer, until the signal aborts. */
+export async function startController(
+  settings: ControllerSettings,
+  observer: RemoteObserver & Required<Pick<RemoteObserver, "onTrouble">>,
+  signal: AbortSignal,
+): Promise<Worker & { isPushed: boolean; stateFolder: string }> {
+  const { url, key, slots, pollMs, jobs } = settings;
+  const createRunner = await prepareRunner({ ...settings, isController: true });
+  const shared = new Scope();
+  try {
+    const store = new Store(settings.state);
+    shared.defer(() => store.close());
+    const connection = new Connection({ url, key });
+    shared.defer(() => connection.close());
+    const type = jobs ? "k8s" : "local";
+    const { queue, isPushed } = await connectQueue(
+      {
+        ...{ connection, key, pollMs, observer, stateFolder: store.folder },
+        controller: { id: `${hostname()}-${process.pid}`, host: hostname(), runner: type, slots },
+        lease: { lease_ms: settings.leaseMs, on_expiry: jobs ? "hand-over" : "lose" },
+        recipes: Array.from(settings.recipes.values(), ({ name, digest, description, defaults }) => ({
+          name,
+          digest,
+          description,
+          defaults,
+        })),
+      },
+      signal,
+    );
+    shared.defer(() => queue.close());
+
+    const gateway = {
+      url: settings.agentUrl,
+      keyOf: ({ agentKey = "" }: Claim) => (settings.sharesKey ? key : agentKey),
+    };
+    const runner = createRunner({ store, gateway, masterKey: key, shared, onTrouble: observer.onTrouble });
+    const controller = new Controller({
+      queue,
+      ledger: new StoreLedger(store, `${type} ${connection.url}`),
+      runner,
+      slots,
+      observer,
+    });
+    const stop = (hurried?: AbortSignal): Promise<void> =>
+      shutDownController(controller, hurried).finally(() => shared.stop());
+    return { halted: controller.halted, stop, isPushed, stateFolder: store.folder };
+  } catch (error) {
+    await shared.stop();
+    throw error;
+  }
+}

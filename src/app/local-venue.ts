@@ -1,0 +1,101 @@
+import { randomBytes } from "node:crypto";
+import { availableParallelism } from "node:os";
+import { Controller } from "../controller/controller.js";
+import type { Claim } from "../controller/ports.js";
+import { shutDownController } from "../controller/shut-down.js";
+import type { Gateway } from "../gateway/gateway.js";
+import { Inspector } from "../results/inspector.js";
+import { StoreRuns } from "../results/store-runs.js";
+import { JOB_DEFAULTS } from "../runners/kubernetes/defaults.js";
+import { callRulesOf } from "../runs/call-rules.js";
+import { ModelKeys } from "../runs/model-keys.js";
+import { runNamed } from "../runs/names.js";
+import { Scope } from "../scope/scope.js";
+import type { Run } from "../store/runs.js";
+import { Store } from "../store/store.js";
+import type { Options } from "./options/run.js";
+import type { LoadedRecipe } from "./recipes/load.js";
+import { RunLedger } from "./run-ledger.js";
+import { RunQueue } from "./run-queue.js";
+import { prepareRunner } from "./runner.js";
+import { affordableSlots } from "./slots.js";
+import type { Venue, Worker } from "./venue.js";
+
+export const stateFolderOf = ({ state }: Options): string => state ?? (process.env.REINS_STATE || ".reins");
+
+/** A gateway and a controller in one process. */
+export async function localVenue(
+  loaded: LoadedRecipe,
+  options: Options,
+  onTrouble: (message: string) => void,
+): Promise<Venue> {
+  const { recipe, description, digest } = loaded;
+  const isJob = loaded.jobTemplate !== undefined;
+  const { jobs: wanted = availableParallelism(), max_log, max_logs } = options;
+  const slots = isJob ? wanted : affordableSlots(wanted, onTrouble);
+  const recipes = new Map([["", loaded]]);
+  const createRunner = await prepareRunner({
+    recipes,
+    jobs: isJob ? JOB_DEFAULTS : undefined,
+    isController: false,
+    max_log,
+    max_logs,
+  });
+  const store = new Store(stateFolderOf(options));
+  const keys = new ModelKeys(store);
+  const shared = new Scope();
+  shared.defer(() => store.locks.releaseAll());
+
+  /** For the agents' calls and events. Nobody is given its master key. */
+  async function startOwnGateway(run: Run): Promise<Gateway> {
+    // Loaded only now, because most of a short run's start would go on it.
+    const { startGateway } = await import("../gateway/gateway.js");
+    const rules = callRulesOf(run, keys.of(run), undefined);
+    const address = recipe.agent_url && {
+      host: "0.0.0.0",
+      port: Number(new URL(recipe.agent_url).port || 80),
+    };
+    return shared.add(
+      await startGateway({
+        store,
+        ...address,
+        key: randomBytes(32).toString("hex"),
+        proxy: { rulesFor: () => rules },
+      }),
+    );
+  }
+
+  async function work(name: string): Promise<Worker> {
+    const run = runNamed(store, name);
+    if (isJob && !recipe.agent_url)
+      onTrouble("Without --agent-url, pods on other machines cannot post rewards or call the model.");
+    const own =
+      run.rules.model || run.rules.judge || recipe.agent_class || isJob
+        ? await startOwnGateway(run)
+        : undefined;
+    const gateway = own && { url: own.url, keyOf: ({ rollout }: Claim) => own.agentKey(rollout.rollout_id) };
+    const queue = new RunQueue(store, run, own?.proxy);
+    shared.defer(() => queue.close());
+    const runner = createRunner({ store, gateway, shared, onTrouble });
+    const controller = new Controller({
+      queue,
+      ledger: new RunLedger(store, `run ${run.id}`),
+      runner,
+      slots,
+      observer: { onTrouble },
+    });
+    return {
+      halted: controller.halted,
+      stop: (hurried) => shutDownController(controller, hurried).finally(() => shared.stop()),
+    };
+  }
+
+  const runs = new StoreRuns(store, keys, { name: "local", digest, description, defaults: {} });
+  return {
+    runs,
+    inspection: new Inspector(store),
+    work,
+    slots,
+    close: () => shared.stop().finally(() => store.close()),
+  };
+}

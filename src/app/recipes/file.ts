@@ -1,0 +1,82 @@
+import { readFileSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import { BadInputError } from "../../rollout/bad-input.js";
+import { nearest } from "../../rollout/nearest.js";
+import { messageOf } from "../../scope/message.js";
+import { OPTIONS, type Options } from "../options/run.js";
+
+const FILE_BYTES_MAX = 1024 * 1024;
+const AGENT_KEYS = ["command", "agent_class", "job_template"] as const;
+/** A file must not be able to send a run, or a key, elsewhere. */
+const FLAGS_ONLY = ["url", "key", "recipe"];
+
+/** Checks each key and its value. `place` says where they were written. */
+export function optionsFrom(data: object, place: string, spell = (key: string): string => key): Options {
+  const keys = Object.keys(OPTIONS) as (keyof typeof OPTIONS)[];
+  const entries = Object.entries(data).filter(([, value]) => value !== undefined);
+  return Object.fromEntries(
+    entries.map(([given, value]) => {
+      const key = keys.find((each) => spell(each) === given);
+      if (FLAGS_ONLY.includes(given))
+        throw new BadInputError(`${place}: "${given}" can only be given as the flag --${given}.`);
+      if (!key)
+        throw new BadInputError(
+          `${place}: there is no key "${given}". Did you mean "${nearest(given, keys.map(spell))}"?`,
+        );
+      try {
+        if (value === "" || value === null) throw new Error("It has no value.");
+        return [key, OPTIONS[key].fromData(value)];
+      } catch (error) {
+        throw new BadInputError(`${place}: cannot use "${given}". ${messageOf(error)}`);
+      }
+    }),
+  );
+}
+
+/** A recipe file's options, each of which remembers the folder that it is relative to. */
+export async function readRecipeFile(path: string): Promise<Options> {
+  const { parse } = await import("yaml");
+  let data: unknown;
+  try {
+    const bytes = readFileSync(path);
+    if (bytes.length > FILE_BYTES_MAX) throw new Error("it is over 1 MiB");
+    // Every value stays text, so that `check: true` is a command and `010` keeps its zero.
+    data = parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes), {
+      schema: "failsafe",
+      merge: true,
+      logLevel: "error",
+    });
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    const why =
+      code === "ENOENT"
+        ? "it does not exist"
+        : code === "ERR_ENCODING_INVALID_ENCODED_DATA"
+          ? "it is not UTF-8 text"
+          : messageOf(error);
+    throw new BadInputError(`Cannot read the recipe ${path}: ${why.split("\n")[0]?.replace(/:$/, "")}.`);
+  }
+  if (typeof data !== "object" || data === null || Array.isArray(data))
+    throw new BadInputError(
+      `${path}: a recipe is a mapping of keys to values, such as "command: [python3, agent.py]".`,
+    );
+  const options = optionsFrom(data, path);
+  const folder = dirname(resolve(path));
+  for (const key of ["out", "state"] as const)
+    if (options[key] && options[key] !== "-") options[key] = resolve(folder, options[key]);
+  return { ...options, folders: Object.fromEntries(Object.keys(options).map((key) => [key, folder])) };
+}
+
+/** A flag overrides the file. Variables are merged, and a field that either hides stays hidden. */
+export function overriding(file: Options, flags: Options): Options {
+  const namesAgent = AGENT_KEYS.some((key) => flags[key] !== undefined);
+  const stays = ([key]: [string, unknown]): boolean =>
+    !(key in flags) && !(namesAgent && AGENT_KEYS.some((each) => each === key));
+  return {
+    ...Object.fromEntries(Object.entries(file).filter(stays)),
+    ...flags,
+    ...(file.env && { env: { ...file.env, ...flags.env } }),
+    ...(file.hide && { hide: [...file.hide, ...(flags.hide ?? [])] }),
+    folders: Object.fromEntries(Object.entries(file.folders ?? {}).filter(stays)),
+  };
+}

@@ -1,0 +1,126 @@
+import { readFileSync } from "node:fs";
+import { basename, resolve } from "node:path";
+import { BadInputError } from "../../rollout/bad-input.js";
+import { type Description, folderOf, type Recipe, SCRIPT_NAMES } from "../../rollout/recipe.js";
+import type { AcpAgentOptions } from "../../runners/acp/acp-agent.js";
+import { loadProfile, PROFILE_NAMES, type Profile } from "../../runners/acp/profile.js";
+import type { Agent } from "../../runners/local/agent.js";
+import { commandAgent } from "../../runners/local/command-agent.js";
+import { PYTHON_DEFAULT, pythonAgent, requirePythonClass } from "../../runners/local/python-agent.js";
+import { requireGit } from "../../runners/local/saved-work.js";
+import { refuseSplicedCode, scriptsIn } from "../../runners/script-arguments.js";
+import { requireKeeper } from "../../tree/keeper.js";
+import { JOB_OPTIONS, SCRIPT_OPTIONS, WORK_OPTIONS } from "../options/recipe.js";
+import { describeRecipe, digestOf, scriptsOf } from "./describe.js";
+
+/** A Job's template says these things for itself. */
+export const LOCAL_ONLY = [
+  "acp",
+  "memory",
+  "max_processes",
+  "python",
+  ...Object.keys({ ...SCRIPT_OPTIONS, ...WORK_OPTIONS }),
+];
+
+/** A recipe that has been checked, with its files read. */
+export interface LoadedRecipe {
+  recipe: Recipe;
+  description: Description;
+  digest: string;
+  /** One or the other. */
+  agent?: Agent;
+  jobTemplate?: string;
+}
+
+/** Throws for whatever would fail every rollout alike. `file` is where the recipe came from, if from one. */
+export async function loadRecipe(given: Recipe, file?: string): Promise<LoadedRecipe> {
+  try {
+    refuseContradictions(given);
+    const profile = given.profile === undefined ? undefined : profileOf(given, given.profile);
+    const recipe = { ...given, command: given.command ?? profile?.command };
+    const files = new Map<string, Buffer | string>(scriptsOf(recipe));
+    const jobTemplate =
+      recipe.job_template && readTemplate(resolve(folderOf(recipe, "job_template"), recipe.job_template));
+    if (jobTemplate !== undefined) files.set(basename(recipe.job_template ?? ""), jobTemplate);
+    const description = describeRecipe(recipe, files, profile);
+    const agent = jobTemplate === undefined ? await agentOf(recipe, profile) : undefined;
+    return { recipe, description, digest: digestOf(description), agent, jobTemplate };
+  } catch (error) {
+    if (file === undefined || !(error instanceof BadInputError)) throw error;
+    throw new BadInputError(`${file}: ${error.message}`, { cause: error });
+  }
+}
+
+export function refuseSplicedScripts(recipe: Recipe): void {
+  for (const script of [
+    ...scriptsIn(recipe.command ?? []),
+    ...SCRIPT_NAMES.map((name) => recipe[name] ?? ""),
+  ])
+    refuseSplicedCode(script);
+}
+
+function refuseContradictions(recipe: Recipe): void {
+  const has = (key: string): boolean => (recipe[key as keyof Recipe] ?? false) !== false;
+  const refuse = (message: string): never => {
+    throw new BadInputError(message);
+  };
+  if (recipe.acp) {
+    if (!has("prompt")) refuse("--acp needs a --prompt, such as --prompt '{{question}}'.");
+    if (has("agent_class")) refuse("--acp takes a command, not --agent-class.");
+  } else if (["prompt", "profile", "permissions"].some(has)) {
+    refuse("--prompt, --profile and --permissions are for --acp.");
+  } else if (["command", "agent_class", "job_template"].filter(has).length !== 1) {
+    refuse(
+      "Name one agent: a command after --, --agent-class or --job-template. For example: reins run TASKS -- python agent.py",
+    );
+  }
+  if (has("python") && !has("agent_class") && !has("job_template")) refuse("--python is for --agent-class.");
+  const clash = has("job_template") && LOCAL_ONLY.find(has);
+  if (clash)
+    refuse(
+      `--job-template cannot be used with --${clash.replaceAll("_", "-")}: a Job's template says that for itself.`,
+    );
+  if (!has("job_template") && Object.keys(JOB_OPTIONS).some(has))
+    refuse("The options for Kubernetes need --job-template.");
+  refuseSplicedScripts(recipe);
+}
+
+function profileOf(recipe: Recipe, source: string): Profile {
+  const folder = recipe.folders?.profile;
+  return loadProfile(
+    folder === undefined || PROFILE_NAMES.some((name) => name === source) ? source : resolve(folder, source),
+  );
+}
+
+async function agentOf(recipe: Recipe, profile: Profile | undefined): Promise<Agent> {
+  const { command = [], agent_class, acp, prompt = "", permissions = "deny" } = recipe;
+  await requireKeeper();
+  if (recipe.save_work) await requireGit();
+  if (agent_class !== undefined) {
+    const [python, folder] = [pythonOf(recipe), recipe.folders?.agent_class];
+    await requirePythonClass(python, agent_class, folder);
+    return pythonAgent(python, agent_class, folder);
+  }
+  if (!command[0])
+    throw new BadInputError(
+      acp ? "Name the ACP agent's command after --, or choose a --profile." : "The command is empty.",
+    );
+  const folder = recipe.folders?.command;
+  if (!acp) return commandAgent(command, folder);
+  const options: AcpAgentOptions = { command, folder, prompt, permissions, profile };
+  // Loaded only when it is used, because the protocol's schemas would slow the start of every other run.
+  return (await import("../../runners/acp/acp-agent.js")).acpAgent(options);
+}
+
+export function pythonOf(recipe: Recipe): string {
+  const { python = PYTHON_DEFAULT } = recipe;
+  return basename(python) === python ? python : resolve(folderOf(recipe, "python"), python);
+}
+
+function readTemplate(path: string): string {
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path));
+  } catch (error) {
+    throw new BadInputError(`Cannot read the job_template ${path}: ${(error as Error).message}.`);
+  }
+}

@@ -1,0 +1,108 @@
+// From a recipe and a claim to what a runner needs, for a run's rollouts and a trainer's alike.
+import type { Claim } from "../../controller/ports.js";
+import { fieldOf } from "../../rollout/placeholders.js";
+import { type Recipe, SCRIPT_NAMES, SCRIPT_TIMEOUT_MS_DEFAULT } from "../../rollout/recipe.js";
+import { TIMEOUT_SECONDS_DEFAULT } from "../../rollout/rollout.js";
+import { mappedField, withoutFields } from "../../rollout/task-fields.js";
+import {
+  aglVariables,
+  type GatewayAccess,
+  judgeVariables,
+  modelVariables,
+} from "../../runners/gateway-variables.js";
+import type { JobPlan } from "../../runners/kubernetes/cluster.js";
+import type { Agent } from "../../runners/local/agent.js";
+import { mappedEnvironment } from "../../runners/local/environment.js";
+import type { Plan, View } from "../../runners/local/plan.js";
+import { GRACE_MS_DEFAULT } from "../../tree/limits.js";
+import { limitsOf } from "../options/limits.js";
+
+/** A shorter stage is over before anyone could look, and is not worth a write. */
+const STAGE_ANNOUNCED_AFTER_MS = 300;
+
+export function localPlan(
+  recipe: Recipe,
+  agent: Agent,
+  claim: Claim,
+  access: GatewayAccess | undefined,
+): Plan {
+  const scripts: Plan["scripts"] = {};
+  for (const name of SCRIPT_NAMES) {
+    const text = recipe[name];
+    const timeoutMs = recipe[`${name}_timeout`] ?? SCRIPT_TIMEOUT_MS_DEFAULT;
+    const memoryBytesMax = name === "check" ? recipe.check_memory : undefined;
+    if (text !== undefined)
+      scripts[name] = { text, timeoutMs, memoryBytesMax, folder: recipe.folders?.[name] };
+  }
+  const hasScripts = Object.keys(scripts).length > 0;
+  const { keep, keep_leftovers, save_work, check_faults, reward_key } = recipe;
+  return {
+    ...{ agent, scripts, keep, keep_leftovers, save_work, check_faults, reward_key },
+    ...viewsOf(recipe, claim, access),
+    limits: { ...limitsOf(recipe), timeoutMs: timeoutOf(recipe, claim) },
+    calls: claim.calls,
+    onStage: hasScripts ? stageAnnouncer(claim) : undefined,
+  };
+}
+
+export function jobPlan(
+  recipe: Recipe,
+  template: string,
+  claim: Claim,
+  access: GatewayAccess | undefined,
+): JobPlan {
+  const { task, env } = viewsOf(recipe, claim, access).agentView;
+  const config = { ...claim.rollout.config, timeout_seconds: Math.ceil(timeoutOf(recipe, claim) / 1000) };
+  return {
+    template,
+    rollout: { ...claim.rollout, input: task, config },
+    env: { ...env, REINS_ROLLOUT_ID: claim.rollout.rollout_id },
+    graceSeconds: Math.max(1, Math.ceil((recipe.grace ?? GRACE_MS_DEFAULT) / 1000)),
+  };
+}
+
+/** A trainer gives each rollout its own timeout, on which a recipe's is a ceiling. */
+function timeoutOf({ timeout }: Recipe, { assignment, rollout }: Claim): number {
+  if (assignment) return timeout ?? TIMEOUT_SECONDS_DEFAULT * 1000;
+  const timeouts = [rollout.config.timeout_seconds * 1000, timeout ?? 0].filter((ms) => ms > 0);
+  return timeouts.length > 0 ? Math.min(Number.MAX_SAFE_INTEGER, ...timeouts) : 0;
+}
+
+function viewsOf(
+  recipe: Recipe,
+  { rollout, assignment }: Claim,
+  access: GatewayAccess | undefined,
+): Record<"agentView" | "scriptView", View> {
+  const whole = rollout.input;
+  const task = withoutFields(whole, recipe.hide);
+  const sources = { ...recipe.env, ...rollout.config.local?.env_map };
+  // A variable that reads a hidden field is for the scripts alone.
+  const visible = Object.entries(sources).filter(([, source]) => fieldOf(task, mappedField(source) ?? "."));
+  const { model, judge } = assignment ?? {};
+  // A trainer's class may use the usual variables for a model of its own, such as a judge.
+  const hasProxy = assignment ? model : !recipe.agent_class;
+  const shared = { ...(access && aglVariables(rollout, access)), ...(judge && { REINS_JUDGE: judge }) };
+  const ofAgent = {
+    ...(access && hasProxy && modelVariables(rollout, access)),
+    ...(model && { REINS_MODEL: model }),
+  };
+  // Never the agent's proxy: a check that asks a model must not add to the agent's record.
+  const ofScripts = access && judge ? judgeVariables(rollout, access) : {};
+  return {
+    scriptView: { task: whole, env: { ...shared, ...ofScripts, ...mappedEnvironment(sources, whole) } },
+    agentView: {
+      task,
+      env: { ...shared, ...ofAgent, ...mappedEnvironment(Object.fromEntries(visible), task) },
+    },
+  };
+}
+
+function stageAnnouncer({ annotate }: Claim): Plan["onStage"] {
+  let timer: NodeJS.Timeout | undefined;
+  return (stage) => {
+    clearTimeout(timer);
+    // It is only for people, so a failure to say it is let pass.
+    if (stage)
+      timer = setTimeout(() => annotate?.({ stage }).catch(() => {}), STAGE_ANNOUNCED_AFTER_MS).unref();
+  };
+}

@@ -1,0 +1,131 @@
+// The one place where runners are put together, for `reins run` and for `reins controller`.
+import type { Claim, Runner } from "../controller/ports.js";
+import { BadInputError } from "../rollout/bad-input.js";
+import type { Recipe } from "../rollout/recipe.js";
+import { aglVariables, type GatewayAccess } from "../runners/gateway-variables.js";
+import type { JobPlan, KubernetesRunnerOptions } from "../runners/kubernetes/cluster.js";
+import { bypassingProxy, inheritedEnvironment } from "../runners/local/environment.js";
+import { HostWatch } from "../runners/local/host-watch.js";
+import type { Plan } from "../runners/local/plan.js";
+import { pythonAgent } from "../runners/local/python-agent.js";
+import { localRunner } from "../runners/local/runner.js";
+import { TEMPORARY_FOLDER } from "../runners/local/workspace.js";
+import type { Scope } from "../scope/scope.js";
+import { LOG_BYTES_MAX_DEFAULT, Logs } from "../store/logs.js";
+import type { Store } from "../store/store.js";
+import type { Options } from "./options/run.js";
+import { type LoadedRecipe, pythonOf } from "./recipes/load.js";
+import { jobPlan, localPlan } from "./recipes/plans.js";
+
+type JobSettings = Pick<KubernetesRunnerOptions, "namespace" | "ttlSeconds" | "jobsPerMinute">;
+
+export interface RunnerSettings extends Pick<Options, "max_log" | "max_logs"> {
+  recipes: ReadonlyMap<string, LoadedRecipe>;
+  /** For a trainer's rollouts that name a class or bring a template, and not one of the recipes. */
+  fallback?: Recipe;
+  /** Present if rollouts run as Jobs. A recipe's own settings come first. */
+  jobs?: JobSettings;
+  /** A controller outlasts outages, and its Jobs outlast it. A run on one machine does neither. */
+  isController: boolean;
+}
+
+export interface RunnerContext {
+  store: Store;
+  /** Where agents reach their gateway, and with which key. */
+  gateway?: { url: string; keyOf(claim: Claim): string };
+  /** No child may have it. */
+  masterKey?: string;
+  /** What the runner needs torn down after its rollouts goes in here. */
+  shared: Scope;
+  onTrouble(message: string): void;
+}
+
+/** Checks that rollouts could be launched, before anything is stored. */
+export async function prepareRunner(settings: RunnerSettings): Promise<(context: RunnerContext) => Runner> {
+  if (!settings.jobs) return (context) => hostRunner(settings, context);
+  const { connectCluster, kubernetesRunner } = await import("../runners/kubernetes/runner.js");
+  const jobs = jobSettingsOf(settings.jobs, [...settings.recipes.values()]);
+  const api = await connectCluster(jobs.namespace, { mustAnswer: !settings.isController });
+  return (context) => {
+    function plan(claim: Claim): JobPlan {
+      const { rollout } = claim;
+      const template = rollout.config.k8s?.job_template;
+      const loaded = template && !claim.assignment ? undefined : recipeFor(settings, claim);
+      const access = accessOf(context, claim, loaded?.recipe.agent_url);
+      if (loaded?.jobTemplate !== undefined) return jobPlan(loaded.recipe, loaded.jobTemplate, claim, access);
+      if (!template) throw new Error("invalid rollout config: missing config.k8s.job_template");
+      return { template, rollout, env: access ? aglVariables(rollout, access) : {} };
+    }
+    const runner = kubernetesRunner(api, {
+      ...jobs,
+      leavesJobs: settings.isController,
+      plan,
+      onTrouble: context.onTrouble,
+    });
+    context.shared.defer(() => runner.close());
+    return runner;
+  };
+}
+
+function hostRunner(settings: RunnerSettings, context: RunnerContext): Runner {
+  const { store, gateway, masterKey } = context;
+  const { fallback = {}, recipes } = settings;
+
+  function plan(claim: Claim): Plan {
+    const access = accessOf(context, claim);
+    const loaded = recipeFor(settings, claim);
+    if (loaded?.agent) return localPlan(loaded.recipe, loaded.agent, claim, access);
+    const agent_class = claim.rollout.config.local?.agent_class;
+    const names = recipes.size > 0 ? `; this controller has ${[...recipes.keys()].join(", ")}` : "";
+    if (!agent_class) throw new Error(`invalid rollout config: missing config.local.agent_class${names}`);
+    if (names && !/[:.]/.test(agent_class))
+      throw new Error(`no agent is named ${JSON.stringify(agent_class)}${names}`);
+    return localPlan(
+      { ...fallback, agent_class },
+      pythonAgent(pythonOf(fallback), agent_class),
+      claim,
+      access,
+    );
+  }
+
+  return localRunner({
+    plan,
+    env: bypassingProxy(inheritedEnvironment([masterKey]), gateway?.url),
+    scriptEnv: bypassingProxy(inheritedEnvironment([masterKey], "script"), gateway?.url),
+    logs: new Logs(store, settings.max_logs),
+    logBytesMax: settings.max_log ?? LOG_BYTES_MAX_DEFAULT,
+    // An agent's calls wait for the store.
+    host: new HostWatch(TEMPORARY_FOLDER, () => (gateway ? store.database.blockedMs : 0)),
+  });
+}
+
+/** A rollout that names no agent gets the only recipe, if there is just one. */
+function recipeFor({ recipes }: RunnerSettings, { assignment, rollout }: Claim): LoadedRecipe | undefined {
+  if (!assignment) {
+    const [only] = recipes.size === 1 ? recipes.keys() : [];
+    return recipes.get(rollout.config.local?.agent_class || (only ?? ""));
+  }
+  const loaded = recipes.get(assignment.recipe.name);
+  // After a restart with an edited recipe, what was claimed before must not run under the new one.
+  if (loaded?.digest !== assignment.recipe.digest)
+    throw new Error(`its controller no longer has the run's recipe`);
+  return loaded;
+}
+
+function accessOf({ gateway }: RunnerContext, claim: Claim, url?: string): GatewayAccess | undefined {
+  return gateway && { url: url ?? gateway.url, key: gateway.keyOf(claim) };
+}
+
+function jobSettingsOf(defaults: JobSettings, recipes: readonly LoadedRecipe[]): JobSettings {
+  function agreed<Key extends "namespace" | "job_ttl" | "max_jobs_per_minute">(key: Key): Recipe[Key] {
+    const [value, other] = new Set(recipes.flatMap(({ recipe }) => recipe[key] ?? []));
+    if (other !== undefined) throw new BadInputError(`The recipes of one controller must agree on ${key}.`);
+    return value as Recipe[Key];
+  }
+  const ttlMs = agreed("job_ttl");
+  return {
+    namespace: agreed("namespace") ?? defaults.namespace,
+    ttlSeconds: ttlMs === undefined ? defaults.ttlSeconds : Math.ceil(ttlMs / 1000),
+    jobsPerMinute: agreed("max_jobs_per_minute") ?? defaults.jobsPerMinute,
+  };
+}

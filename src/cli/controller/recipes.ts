@@ -1,0 +1,51 @@
+import { basename } from "node:path";
+import { InvalidArgumentError } from "commander";
+import type { NamedCommands } from "../../app/named-commands.js";
+import { ACP_OPTIONS } from "../../app/options/recipe.js";
+import { type Options, rulesFrom } from "../../app/options/run.js";
+import { overriding, readRecipeFile } from "../../app/recipes/file.js";
+import { type LoadedRecipe, loadRecipe } from "../../app/recipes/load.js";
+import { BadInputError } from "../../rollout/bad-input.js";
+import type { OfferedRecipe } from "../../rollout/run.js";
+import { withoutKeys } from "../../runs/start.js";
+
+export interface RecipeFlags {
+  recipe?: [name: string, file: string][];
+  agent?: NamedCommands;
+  acpAgent?: NamedCommands;
+}
+
+export type ControllersRecipe = LoadedRecipe & OfferedRecipe;
+
+/** Collects a repeated `NAME=FILE`. A file alone is named after itself. */
+export function parseNamedRecipe(text: string, earlier: [string, string][] = []): [string, string][] {
+  const [, name, file] = /^(?:([^\s=/\\]+)=)?(.+)$/s.exec(text) ?? [];
+  if (!file) throw new InvalidArgumentError("Use NAME=FILE, such as coder=coder.yaml.");
+  return [...earlier, [name ?? basename(file).replace(/\.(ya?ml|json)$/i, ""), file]];
+}
+
+/** Its recipe files, and a recipe for each agent that a flag names. `shared` holds for all of them. */
+export async function loadRecipes(
+  flags: RecipeFlags,
+  shared: Options,
+): Promise<Map<string, ControllersRecipe>> {
+  const recipes = new Map<string, ControllersRecipe>();
+  async function add(name: string, own: Options, file?: string): Promise<void> {
+    if (recipes.has(name)) throw new BadInputError(`Two recipes are called "${name}".`);
+    const suits = ([key]: [string, unknown]): unknown =>
+      key in ACP_OPTIONS ? own.acp : key !== "python" || own.agent_class;
+    const options = overriding(own, Object.fromEntries(Object.entries(shared).filter(suits)));
+    const defaults = withoutKeys(rulesFrom(options, { needsUrl: false }));
+    recipes.set(name, { ...(await loadRecipe(options, file)), name, defaults });
+  }
+  for (const [name, file] of flags.recipe ?? []) await add(name, await readRecipeFile(file), file);
+  for (const [name, command] of flags.agent ?? []) await add(name, { command });
+  for (const [name, command] of flags.acpAgent ?? [])
+    await add(name, { command, acp: true, prompt: "{{prompt}}" });
+  if (
+    Object.keys(ACP_OPTIONS).some((key) => key in shared) &&
+    ![...recipes.values()].some(({ recipe }) => recipe.acp)
+  )
+    throw new BadInputError("--prompt, --profile and --permissions are for --acp-agent.");
+  return recipes;
+}

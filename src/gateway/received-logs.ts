@@ -1,0 +1,20 @@
+import type { Testimony } from "../rollout/evidence.js";
+import type { LogName } from "../rollout/logs.js";
+import { logPath, logSize } from "../store/logs.js";
+
+/** A row then names the gateway's copy of each log that it has, and not the controller's. */
+export function withLogsHere(stateFolder: string, id: string, report: Testimony): Testimony {
+  const here = <Path>(name: LogName, reported: Path): Path | string =>
+    reported && logSize(stateFolder, id, name) !== undefined ? logPath(stateFolder, id, name) : reported;
+  const { transcript_file, diff_file } = report.details;
+  return {
+    ...report,
+    stdout_file: here("stdout", report.stdout_file),
+    stderr_file: here("stderr", report.stderr_file),
+    details: {
+      ...report.details,
+      transcript_file: here("transcript", transcript_file),
+      diff_file: here("diff", diff_file),
+    },
+  };
+}

@@ -1,0 +1,71 @@
+import { RawJson } from "../json/raw-json.js";
+import { fieldOf } from "../rollout/placeholders.js";
+import { isAmong } from "../rollout/reasons.js";
+import type { ResultRow } from "../rollout/row.js";
+import { reportFrom } from "../store/endings.js";
+import type { StoredResult, StoredScore } from "../store/results.js";
+import type { Run } from "../store/runs.js";
+import type { Store } from "../store/store.js";
+
+/** Undefined if the run was given no price. */
+export function costOf(
+  { rules: { price } }: Run,
+  promptTokens: number,
+  completionTokens: number,
+): number | undefined {
+  return price && (promptTokens * price[0] + completionTokens * price[1]) / 1e6;
+}
+
+export function rowOf(store: Store, run: Run, stored: StoredResult): ResultRow {
+  const report = stored.report === null ? undefined : reportFrom({ ...stored, report: stored.report });
+  const row: ResultRow = {
+    index: stored.task_index,
+    sample: stored.sample,
+    rollout_id: stored.id,
+    tries: stored.tries,
+    input: new RawJson(stored.input).finite().oneLine(),
+    state: stored.state,
+    error: report?.error ?? null,
+    fault: stored.fault,
+    reason: stored.reason,
+    reward: stored.reward,
+    rewards: report?.rewards ?? null,
+    outcome: report?.outcome ?? null,
+    output: report?.stdout_tail ?? "",
+    stdout_file: report?.stdout_file ?? null,
+    stderr_file: report?.stderr_file ?? null,
+  };
+  for (const [name, value] of Object.entries(report?.details ?? {})) if (!(name in row)) row[name] = value;
+  // A rollout that was lost, or ended by a patch, has none of these in its report.
+  if (report && run.is_served && !("calls" in row)) {
+    const { calls, prompt_tokens, completion_tokens } = store.events.evidence(stored.id);
+    if (calls > 0) Object.assign(row, { calls, prompt_tokens, completion_tokens });
+  }
+  if (report && run.rules.price)
+    row.cost = costOf(run, Number(row.prompt_tokens ?? 0), Number(row.completion_tokens ?? 0));
+  return row;
+}
+
+const STORED_FIELDS = ["sample", "state", "fault", "reason", "reward"] as const;
+
+/**
+ * What `--where` and `--by` name: a part of the verdict, such as `state` or `reward`; or else a field of the task;
+ * or else another member of the row, such as `outcome.cause`. `input.` before a field says that it is the task's.
+ */
+export function fieldOfResult(
+  store: Store,
+  stored: StoredScore,
+  row: () => ResultRow,
+  field: string,
+): RawJson | undefined {
+  const [first = "", ...rest] = field.split(".");
+  if (isAmong(STORED_FIELDS, field)) return RawJson.of(stored[field]);
+  if (field === "index") return RawJson.of(stored.task_index);
+  if (field === "is_train") return RawJson.of(stored.is_train === 1);
+  const task = new RawJson(stored.input);
+  const ofTask =
+    fieldOf(task, field) ?? (first === "input" ? fieldOf(task, rest.join(".") || ".") : undefined);
+  if (ofTask || first === "input") return ofTask;
+  const own = first === "metadata" ? store.rollouts.get(stored.id)?.metadata : row()[first];
+  return own === undefined ? undefined : RawJson.of(own).get(...rest);
+}

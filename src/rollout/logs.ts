@@ -1,0 +1,4 @@
+export const LOG_NAMES = ["stdout", "stderr", "setup", "check", "teardown", "transcript", "diff"] as const;
+/** How much of the end of a log its report keeps. */
+export const TAIL_BYTES = 4096;
+export type LogName = (typeof LOG_NAMES)[number];

@@ -1,0 +1,113 @@
+import { MODEL_FAULTS, REQUEST_FAULTS } from "./calls.js";
+
+/** What went wrong around an agent, as its runner saw it. */
+export const MISHAPS = [
+  "cancelled",
+  "shutdown",
+  "controller_lost",
+  "agent_lost",
+  "agent_not_started",
+  "agent_needs_login",
+  "session_not_opened",
+  "setup_failed",
+  "check_not_started",
+  "check_lost",
+  "disk_full",
+  "reins_stalled",
+  "id_reused",
+  "not_saved",
+] as const;
+
+/** How an agent can fail by itself. */
+export const AGENT_FAILURES = [
+  "agent_exit",
+  "agent_signal",
+  "agent_timeout",
+  "agent_memory",
+  "agent_processes",
+  "agent_stopped_early",
+  "agent_protocol",
+  "agent_failed",
+] as const;
+
+/** A check ended in a way that the agent's work could have caused, and so could a loaded host or a missing tool. */
+export const CHECK_FAILURES = [
+  "check_timeout",
+  "check_killed",
+  "check_memory",
+  "check_not_runnable",
+] as const;
+
+export const REASONS = [
+  ...MISHAPS,
+  ...AGENT_FAILURES,
+  ...CHECK_FAILURES,
+  ...MODEL_FAULTS,
+  ...REQUEST_FAULTS,
+  "max_calls",
+  "max_tokens",
+  "check_broken",
+  "judge_failed",
+  "cleanup_unconfirmed",
+] as const;
+
+/** Why a rollout failed. These are stable: programs match on them. */
+export type Reason = (typeof REASONS)[number];
+export type Mishap = (typeof MISHAPS)[number];
+
+export const isAmong = <Code extends string>(codes: readonly Code[], code: string | null): code is Code =>
+  codes.includes(code as Code);
+
+export const REASON_WORDS: Record<Reason, string> = {
+  cancelled: "cancelled",
+  shutdown: "interrupted",
+  controller_lost: "its controller died",
+  agent_lost: "whatever was watching the agent died",
+  agent_not_started: "the agent could not be started",
+  agent_needs_login: "the agent wants a login",
+  session_not_opened: "the agent's session never opened",
+  setup_failed: "setup failed",
+  check_not_started: "the check could not be started",
+  check_lost: "whatever was watching the check died",
+  disk_full: "a disk was full",
+  reins_stalled: "Reins was held up",
+  id_reused: "its id was launched before",
+  not_saved: "what the check needs was not saved",
+  agent_exit: "the agent exited with an error",
+  agent_signal: "the agent died of a signal",
+  agent_timeout: "the agent timed out",
+  agent_memory: "the agent went over its memory limit",
+  agent_processes: "the agent went over its limit on processes",
+  agent_stopped_early: "the agent stopped before the end of its turn",
+  agent_protocol: "the agent broke the protocol",
+  agent_failed: "the agent failed",
+  check_timeout: "the check timed out",
+  check_killed: "the check was killed",
+  check_memory: "the check went over its memory limit",
+  check_not_runnable: "the check could not run a program",
+  model_unreachable: "the model server could not be reached",
+  model_not_found: "the model server does not know that model or route",
+  model_key_refused: "the model server refused its key",
+  model_no_credit: "the model's account has no credit",
+  model_rate_limited: "the model server limited the rate",
+  model_redirected: "the model server answered with a redirect",
+  model_error: "the model server failed",
+  model_cut_short: "the model's answer was cut short",
+  model_stalled: "the model server fell silent",
+  model_held: "its time went on waiting for a turn at the model",
+  model_paused: "the proxy was paused",
+  token_budget: "the run's token budget was spent",
+  call_not_recorded: "a model call could not be recorded",
+  context_overflow: "its prompt outgrew the model's context",
+  request_filtered: "the model server filtered its request",
+  request_invalid: "the model server found its request invalid",
+  max_calls: "it reached its cap on model calls",
+  max_tokens: "it reached its cap on tokens",
+  check_broken: "the check is broken",
+  judge_failed: "the judge model failed",
+  cleanup_unconfirmed: "cleanup not confirmed",
+};
+
+/** A rollout stored by an earlier release may have a sentence in place of a code. */
+export const reasonInWords = (reason: string): string =>
+  isAmong(REASONS, reason) ? REASON_WORDS[reason] : reason;

@@ -1,0 +1,78 @@
+import { RawJson } from "../json/raw-json.js";
+import { fieldOf, placeholdersIn } from "./placeholders.js";
+import { SCRIPT_NAMES, type TaskNeeds } from "./recipe.js";
+
+const FIELDS_SHOWN_MAX = 12;
+
+/** The field that a mapped variable reads, or undefined if its source is a literal. */
+export function mappedField(source: string): string | undefined {
+  if (source === "input") return ".";
+  return source.startsWith("input.") ? source.slice("input.".length) : undefined;
+}
+
+/** The task as the agent may see it. A field is a name or a path, as in a placeholder. */
+export function withoutFields(task: RawJson, fields: readonly string[] = []): RawJson {
+  return fields.reduce((rest, field) => without(without(rest, [field]), field.split(".")), task);
+}
+
+function without(value: RawJson, [step = "", ...deeper]: readonly string[]): RawJson {
+  const child = value.get(step);
+  if (!child) return value;
+  const rest = deeper.length > 0 ? without(child, deeper) : undefined;
+  if (value.kind === "object") return value.with({ [step]: rest });
+  // The other elements keep their places.
+  return RawJson.of(value.elements().map((element, at) => (String(at) === step ? (rest ?? null) : element)));
+}
+
+/** Says what keeps a recipe from running a task, as the rest of a sentence that begins with the task's place. */
+export function objectionOf(recipe: TaskNeeds): (task: RawJson) => string | undefined {
+  const { command = [], prompt = "", env = {}, hide = [] } = recipe;
+  const forAgent = [prompt, ...command].flatMap(placeholdersIn);
+  const forScripts = SCRIPT_NAMES.flatMap((name) => placeholdersIn(recipe[name] ?? ""));
+  const users = new Map([...forAgent, ...forScripts].map((field) => [field, `{{${field}}}`]));
+  for (const [name, source] of Object.entries(env)) {
+    const field = mappedField(source);
+    if (field !== undefined) users.set(field, `--env ${name}`);
+  }
+  return (task) => {
+    for (const [field, user] of users) {
+      if (!fieldOf(task, field)) return `has no field "${field}", which ${user} needs${fieldsOf(task)}`;
+    }
+    if (hide.length === 0 || forAgent.length === 0) return undefined;
+    const visible = withoutFields(task, hide);
+    const shown = forAgent.find((field) => !fieldOf(visible, field));
+    return shown && `would show the agent "${shown}" through {{${shown}}}, although --hide hides it`;
+  };
+}
+
+export function fieldsOf(task: RawJson): string {
+  const names = [...task.members().keys()];
+  if (names.length === 0) return "";
+  const shown = names.slice(0, FIELDS_SHOWN_MAX).map((name) => JSON.stringify(name.slice(0, 60)));
+  return ` (it has ${shown.join(", ")}${names.length > shown.length ? " and more" : ""})`;
+}
+
+/** A field, and the text that it must have. */
+export type Condition = readonly [field: string, value: string];
+
+/** Undefined unless the text is `FIELD=VALUE`. */
+export function conditionIn(text: string): Condition | undefined {
+  const [, field, value = ""] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
+  return field === undefined ? undefined : [field, value];
+}
+
+/** Every field must match. A field that is named twice may have either value. */
+export function meets(
+  conditions: readonly Condition[],
+  read: (field: string) => RawJson | undefined,
+): boolean {
+  const matches = ([field, wanted]: Condition): boolean => {
+    const value = read(field);
+    if (value?.kind === "boolean") return value.text === wanted.toLowerCase();
+    // `1` finds `1.0`, but a long id is never rounded to find its neighbour.
+    const isSameNumber =
+      value?.kind === "number" && value.text.length < 16 && Number(value.text) === Number(wanted || "x");
+    return isSameNumber || value?.asText() === wanted;
+  };
+  return conditions.every(([field]) => conditions.some((other) => other[0] === field && matches(other)));
+}

@@ -1,0 +1,163 @@
+// Who could have changed the result? If it is the agent, the rollout counts. If not, it has no score.
+import type { Cause, OutcomeJson } from "../tree/outcome.js";
+import { type CallEvidence, isModelFault, type LastCall, REQUEST_FAULTS } from "./calls.js";
+import {
+  type Declaration,
+  type Evidence,
+  type Fault,
+  isDeclared,
+  type Testimony,
+  type Written,
+} from "./evidence.js";
+import { isAmong, type Mishap, type Reason } from "./reasons.js";
+
+export interface Verdict {
+  state: "succeeded" | "failed";
+  fault: Fault | null;
+  reason: Reason | null;
+  reward: number | null;
+  rewards: Record<string, number> | null;
+}
+
+type Rewards = Pick<Verdict, "reward" | "rewards">;
+
+/** What a shell answers for a command that it cannot run or find. The last is `cmd`'s. */
+const COULD_NOT_RUN = [126, 127, 9009];
+/** A shell gives 128 plus the signal that killed its command. */
+const isSignalStatus = (code: number): boolean => code > 128 && code <= 128 + 31;
+/** An agent that gives up on a call sooner has not met a stall, however short its own life. */
+const SILENCE_MS_MIN = 1000;
+/** Of an agent's time. More than this spent in Reins's own queue could have caused its timeout. */
+const HELD_SHARE_MAX = 0.1;
+
+const NOT_ITS_OWN: Partial<Record<Cause, Mishap>> = {
+  cancelled: "cancelled",
+  shutdown: "shutdown",
+  lost: "agent_lost",
+  "spawn-failed": "agent_not_started",
+};
+const FAILURE_BY_CAUSE: Partial<Record<Cause, Reason>> = {
+  signal: "agent_signal",
+  timeout: "agent_timeout",
+  memory: "agent_memory",
+  processes: "agent_processes",
+};
+const NO_REWARD: Rewards = { reward: null, rewards: null };
+
+const noScore = (reason: Reason): Verdict => ({
+  state: "failed",
+  fault: "infrastructure",
+  reason,
+  ...NO_REWARD,
+});
+
+const counted = (reason: Reason | undefined, rewards: Rewards): Verdict =>
+  reason
+    ? { state: "failed", fault: "agent", reason, ...rewards }
+    : { state: "succeeded", fault: null, reason: null, ...rewards };
+
+/** Decides every rollout, under every runner. */
+export function verdict(testimony: Testimony, calls: CallEvidence): Verdict {
+  if (isDeclared(testimony)) return verdictOnDeclared(testimony, calls);
+  const spoiled = mishapOf(testimony) ?? modelFaultOf(testimony, calls);
+  if (spoiled) return noScore(spoiled);
+
+  const { check, written, reward_key } = testimony;
+  const failure = calls.cap ?? failureOf(testimony, calls);
+  if (!check)
+    return counted(failure, rewardsIn(written, reward_key) ?? { ...NO_REWARD, reward: calls.reward });
+
+  // Before what it wrote: `grade > "$REINS_REWARD_FILE"` leaves a blank when the agent makes it hang.
+  const breakdown = breakdownOf(check);
+  if (breakdown)
+    return check.faults === "agent" ? counted(breakdown, { ...NO_REWARD, reward: 0 }) : noScore(breakdown);
+  const rewards = rewardsIn(check.written, reward_key);
+  if (rewards) return counted(failure, rewards);
+  if (check.written || check.faults === "infrastructure") return noScore("check_broken");
+  return counted(failure, { ...NO_REWARD, reward: Number(check.outcome.exit_code === 0) });
+}
+
+/** Why it has no score, as far as its runner can tell. There is then nothing to check. */
+export function mishapOf({ mishap, outcome, failure, is_clean }: Evidence): Reason | undefined {
+  if (mishap) return mishap.reason;
+  if (!outcome) return "agent_not_started";
+  // An agent that is stopped for breaking its protocol has the cause of any other stop.
+  const stop = failure ? undefined : NOT_ITS_OWN[outcome.cause];
+  return stop ?? (is_clean ? undefined : "cleanup_unconfirmed");
+}
+
+/** The state stands, since its sender has been promised that. */
+function verdictOnDeclared({ state, fault, reward, outcome }: Declaration, calls: CallEvidence): Verdict {
+  const spoiled =
+    fault === "infrastructure"
+      ? ((outcome && NOT_ITS_OWN[outcome.cause]) ?? "agent_lost")
+      : modelFaultOf({ outcome, check: null, extended_ms: 0 }, calls);
+  if (spoiled) return { ...noScore(spoiled), state };
+  const failure = (outcome && FAILURE_BY_CAUSE[outcome.cause]) ?? "agent_failed";
+  return counted(state === "failed" ? failure : undefined, { ...NO_REWARD, reward: reward ?? calls.reward });
+}
+
+function modelFaultOf(
+  { outcome, check, extended_ms }: Pick<Evidence, "outcome" | "check" | "extended_ms">,
+  { main, judge, cap, held_ms }: CallEvidence,
+): Reason | undefined {
+  if (!cap) {
+    const fault = faultOfCall(main, outcome);
+    if (fault) return fault;
+    const isShortChanged = held_ms - extended_ms > HELD_SHARE_MAX * (outcome?.duration_ms ?? 0);
+    if (outcome?.cause === "timeout" && isShortChanged) return "model_held";
+  }
+  return faultOfCall(judge, check?.outcome ?? outcome) && "judge_failed";
+}
+
+function faultOfCall(call: LastCall | null, caller: OutcomeJson | null): Reason | undefined {
+  if (!call) return undefined;
+  if (isModelFault(call.ending)) return call.ending;
+  const isLong = call.silent_ms > (caller?.duration_ms ?? Infinity) / 2;
+  const hasWaited = caller?.cause === "timeout" || call.silent_ms >= SILENCE_MS_MIN;
+  return call.ending === "abandoned" && isLong && hasWaited ? "model_stalled" : undefined;
+}
+
+function failureOf({ failure, outcome }: Evidence, { main }: CallEvidence): Reason | undefined {
+  const hasExitedBadly = outcome?.cause === "exit" && outcome.exit_code !== 0;
+  const own = failure?.reason ?? (hasExitedBadly ? "agent_exit" : outcome && FAILURE_BY_CAUSE[outcome.cause]);
+  if (!own) return undefined;
+  const refusal = main?.ending ?? null;
+  return own !== "agent_timeout" && isAmong(REQUEST_FAULTS, refusal) ? refusal : own;
+}
+
+function breakdownOf({
+  outcome: { cause, exit_code },
+  written,
+}: NonNullable<Evidence["check"]>): Reason | undefined {
+  if (cause === "timeout") return "check_timeout";
+  if (cause === "memory") return "check_memory";
+  if (cause !== "exit" || exit_code === null) return "check_killed";
+  if (COULD_NOT_RUN.includes(exit_code)) return "check_not_runnable";
+  return isSignalStatus(exit_code) && !rewardsIn(written, null) ? "check_killed" : undefined;
+}
+
+function rewardsIn(written: Written, key: string | null): Rewards | undefined {
+  if (!written || "problem" in written) return undefined;
+  if ("reward" in written) return { reward: written.reward, rewards: null };
+  const named = new Map(Object.entries(written.rewards));
+  const [only] = named.size === 1 ? named.values() : [];
+  return {
+    reward: named.get(key ?? "reward") ?? named.get("reward") ?? only ?? null,
+    rewards: written.rewards,
+  };
+}
+
+/** What a rollout adds to a mean. Null if it does not count. */
+export function scoreOf({
+  state,
+  fault,
+  reward,
+}: {
+  state: string;
+  fault: string | null;
+  reward: number | null;
+}): number | null {
+  const hasEnded = state === "succeeded" || state === "failed";
+  return hasEnded && fault !== "infrastructure" ? (reward ?? 0) : null;
+}

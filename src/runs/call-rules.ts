@@ -1,0 +1,36 @@
+import type { CallRules, ModelAccess } from "../rollout/model.js";
+import type { Run } from "../store/runs.js";
+import type { Keys } from "./model-keys.js";
+
+const NO_MODEL = "(none: this run has no --model)";
+/** At any other, tokens are not sampled from the policy as it is. */
+const TRAINING_TEMPERATURE = 1;
+
+/** How the proxy treats a run's calls. Without a model of its own, it has its gateway's. */
+export function callRulesOf({ rules }: Run, keys: Keys, gateway: CallRules | undefined): CallRules {
+  const { model = { name: gateway?.model.name ?? NO_MODEL, url: gateway?.model.url }, judge, train } = rules;
+  const access = ({ name, url }: ModelAccess, given: Keys["model"]): ModelAccess => ({
+    name,
+    url,
+    key: url !== undefined && given?.url === url ? given.key : undefined,
+  });
+  const temperature = model.temperature ?? gateway?.training?.temperature?.train ?? TRAINING_TEMPERATURE;
+  return {
+    model: access(model, keys.model),
+    judge: judge && access(judge, keys.judge),
+    api: model.api ?? (model.url === gateway?.model.url ? gateway?.api : undefined),
+    training: train
+      ? { includeLogProbs: true, ...gateway?.training, temperature: { train: temperature, val: temperature } }
+      : undefined,
+    sampling: {
+      temperature: model.temperature,
+      topP: model.top_p,
+      seed: model.seed,
+      maxOutputTokens: model.max_output_tokens,
+    },
+    concurrency: model.concurrency,
+    tokenBudget: rules.token_budget,
+    callsMax: rules.max_calls ?? gateway?.callsMax,
+    tokensMax: rules.max_tokens ?? gateway?.tokensMax,
+  };
+}

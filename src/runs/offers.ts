@@ -1,0 +1,42 @@
+import type { RecipeReference } from "../rollout/recipe.js";
+import type { Assignment, OfferedRecipe } from "../rollout/run.js";
+import { GATEWAY_RUN } from "../store/rows.js";
+import type { Run } from "../store/runs.js";
+import type { Store } from "../store/store.js";
+import { recipeSpecOf, serves } from "./recipes.js";
+import { rulesOver, withoutKeys } from "./start.js";
+import { stopOf } from "./stopping.js";
+
+/** Keeps a controller's recipe, and gives it to the runs that were waiting for its name. Only inside a write. */
+export function takeRecipe(store: Store, recipe: OfferedRecipe): void {
+  store.controllers.keepRecipe({ ...recipe, defaults: withoutKeys(recipe.defaults) });
+  for (const run of store.runs.all()) {
+    const { name, digest, settings } = run.recipe;
+    const isWaitingForIt = name === recipe.name && (digest ?? recipe.digest) === recipe.digest;
+    if (!isWaitingForIt || Object.keys(settings).length > 0) continue;
+    const rules = rulesOver(withoutKeys(recipe.defaults), run.rules);
+    const { samples, train } = run.rules;
+    store.runs.setSpec(run.id, { ...run, recipe: recipeSpecOf(recipe), rules: { ...rules, samples, train } });
+    if ((rules.samples ?? 1) === run.samples && Boolean(rules.train) === Boolean(train)) continue;
+    const message = `it was queued before its recipe, which sets samples or train, was known. Start it again`;
+    store.runs.stop(run.id, { reason: "cannot_start", message });
+  }
+}
+
+export const canServe = (recipes: readonly RecipeReference[], run: Run | undefined): boolean =>
+  run !== undefined && (run.id === GATEWAY_RUN || recipes.some((recipe) => serves(recipe, run)));
+
+/** The oldest rollouts of a run that may be launched now. */
+export const launchable = (store: Store, run: Run, limit: number): string[] =>
+  stopOf(store, run) ? [] : store.rollouts.ids(["queuing"], limit, run.id);
+
+/** `defaultModel` is the one that a run without its own would reach through this gateway, if any. */
+export function assignmentOf(store: Store, id: string, run: Run, defaultModel?: string): Assignment {
+  const { recipe, rules, regrades } = run;
+  return {
+    recipe: { name: recipe.name ?? "", digest: recipe.digest ?? "" },
+    model: rules.model?.name ?? defaultModel ?? null,
+    judge: rules.judge?.name ?? null,
+    regrades: regrades === null ? null : (store.tries.inPlaceOf(id, regrades).at(-1)?.id ?? ""),
+  };
+}
