@@ -63,11 +63,11 @@ export class Batch {
   ): Promise<Batch> {
     const options = file === undefined ? flags : overriding(await readRecipeFile(file), flags);
     const rules = rulesFrom(options, { needsUrl: true });
-    if (options.profile !== undefined && options.acp && !rules.model)
+    const loaded = await loadRecipe(options, file);
+    if (options.profile !== undefined && !rules.model)
       throw new BadInputError(
         "A profile points the agent at the recording proxy, so it needs --model and --model-url.",
       );
-    const loaded = await loadRecipe(options, file);
     onChecked?.(options, loaded);
     const spool = await spoolTasks(tasks, loaded.recipe, options);
     const venue = localVenue(loaded, options, onNotice);

@@ -21,6 +21,7 @@ export interface ControllerSettings extends Omit<RunnerSettings, "isController">
   key: string;
   /** Agents get the master key in place of their own. */
   sharesKey: boolean;
+  takesRunsOnly?: boolean;
   state: string;
   slots: number;
   leaseMs: number;
@@ -45,7 +46,14 @@ export async function startController(
     const type = jobs ? "k8s" : "local";
     const { queue, isPushed } = await connectQueue(
       {
-        ...{ connection, key, pollMs, observer, stateFolder: store.folder },
+        ...{
+          connection,
+          key,
+          pollMs,
+          observer,
+          stateFolder: store.folder,
+          takesRunsOnly: settings.takesRunsOnly,
+        },
         controller: { id: `${hostname()}-${process.pid}`, host: hostname(), runner: type, slots },
         lease: { lease_ms: settings.leaseMs, on_expiry: jobs ? "hand-over" : "lose" },
         recipes: Array.from(settings.recipes.values(), ({ name, digest, description, defaults }) => ({

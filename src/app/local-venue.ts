@@ -23,6 +23,11 @@ import type { Venue, Worker } from "./venue.js";
 
 export const stateFolderOf = ({ state }: Options): string => state ?? (process.env.REINS_STATE || ".reins");
 
+export const slotsFor = (
+  { jobs = availableParallelism() }: Options,
+  onFewer: (message: string) => void,
+): number => affordableSlots(jobs, onFewer);
+
 /** A gateway and a controller in one process. */
 export async function localVenue(
   loaded: LoadedRecipe,
@@ -31,8 +36,8 @@ export async function localVenue(
 ): Promise<Venue> {
   const { recipe, description, digest } = loaded;
   const isJob = loaded.jobTemplate !== undefined;
-  const { jobs: wanted = availableParallelism(), max_log, max_logs } = options;
-  const slots = isJob ? wanted : affordableSlots(wanted, onTrouble);
+  const { max_log, max_logs } = options;
+  const slots = (isJob && options.jobs) || slotsFor(options, onTrouble);
   const recipes = new Map([["", loaded]]);
   const createRunner = await prepareRunner({
     recipes,
@@ -70,7 +75,7 @@ export async function localVenue(
     if (isJob && !recipe.agent_url)
       onTrouble("Without --agent-url, pods on other machines cannot post rewards or call the model.");
     const own =
-      run.rules.model || run.rules.judge || recipe.agent_class || isJob
+      run.rules.model?.url || run.rules.judge || recipe.agent_class || isJob
         ? await startOwnGateway(run)
         : undefined;
     const gateway = own && { url: own.url, keyOf: ({ rollout }: Claim) => own.agentKey(rollout.rollout_id) };

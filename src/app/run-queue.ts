@@ -89,7 +89,7 @@ export class RunQueue implements Queue {
         else store.claims.note(id, token, annotation.note);
       });
     const calls = proxy && (async () => proxy.evidence(id));
-    return rollout && { rollout, assignment: assignmentOf(store, id, this.run), annotate, calls };
+    return rollout && { rollout, assignment: assignmentOf(this.run), annotate, calls };
   }
 
   #checkRevocations(): void {

@@ -6,14 +6,16 @@ import { path } from "./urls.js";
 
 /** Looks at a gateway, and steers what runs on it. */
 export function inspectionThrough(connection: Connection): Wire.Inspection {
-  const get = <Answer>(route: string, query = {}): Promise<Answer> =>
-    connection.json<Answer>("GET", route, { query }).catch(blameUser);
+  const get = <Answer>(route: string, query = {}, waitMs = 0): Promise<Answer> =>
+    connection.json<Answer>("GET", route, { query, waitMs }).catch(blameUser);
   return {
     overview: (query) => get("/api/reins/overview", query),
     list: (query) => get("/api/reins/rollouts", query),
     detail: (id, lookup) => get(path`/api/reins/rollouts/${id}`, lookup),
     log: (id, name, offset, lookup) =>
       get(path`/api/reins/rollouts/${id}/logs/${name}`, { ...lookup, offset }),
+    report: (query) => get("/api/reins/report", query, Infinity),
+    compare: (query) => get("/api/reins/compare", query, Infinity),
     cancel: (id) => new GatewayClient(connection).cancelRollout(id),
     export: (query) =>
       connection.stream("GET", "/api/reins/export", { query, waitMs: Infinity }).catch(blameUser),

@@ -2,6 +2,7 @@ import type { SyncAnswer, SyncRequest } from "../rollout/claim.js";
 import { canServe, launchable } from "../runs/offers.js";
 import { howItDiffers } from "../runs/recipes.js";
 import { pause } from "../scope/deadline.js";
+import { GATEWAY_RUN } from "../store/rows.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 
@@ -36,7 +37,10 @@ export class Dispatch {
     )
       return { offers: [], revoked: [], wants_recipes: true };
     while (!signal.aborted) {
-      const runs = request.wanted > 0 ? store.runs.waiting() : [];
+      const runs =
+        request.wanted > 0
+          ? store.runs.waiting().filter(({ id }) => id !== GATEWAY_RUN || !request.runs_only)
+          : [];
       const notices = this.#noticesFor(request, runs);
       const answer = { offers: this.#offer(request, runs), revoked: store.claims.revoked(watched) };
       if (notices.length > 0) return { ...answer, notices };

@@ -8,7 +8,7 @@ const JSON_TYPE = { "content-type": "application/json" };
 export class Answer {
   constructor(
     /** One in pieces is made only as fast as it is read, so a stalled reader holds no more than a piece. */
-    private readonly body: string | Buffer | Iterable<string> | AsyncIterable<string>,
+    private readonly body: string | Buffer | Iterable<string> | AsyncIterable<string | Uint8Array>,
     private readonly headers: OutgoingHttpHeaders,
     private readonly status = 200,
   ) {}

@@ -1,5 +1,6 @@
 import { NotFoundError } from "../rollout/bad-input.js";
 import type { CancelResult } from "../rollout/claim.js";
+import type * as Evaluation from "../rollout/evaluation.js";
 import type * as Wire from "../rollout/inspection.js";
 import type { LogName } from "../rollout/logs.js";
 import { isResumable } from "../rollout/summary.js";
@@ -8,12 +9,15 @@ import { Pruning } from "../store/pruning.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 import { type Step, type StepPage, stepsOf } from "../trajectory/conversation.js";
+import { breakdownOf } from "./breakdown.js";
+import { compareRuns } from "./compare.js";
 import { exportRun } from "./export.js";
+import { gridOf } from "./grid.js";
 import { logsOf, readLog } from "./logs.js";
 import { chosenRun, rolloutMeant } from "./names.js";
 import { overviewOf } from "./overview.js";
 import { rolloutSummary } from "./rollout-status.js";
-import { summaryOf } from "./summary.js";
+import { fullSummaryOf, summaryOf } from "./summary.js";
 
 const INPUT_LENGTH_MAX = 256 * 1024;
 const STEPS_AT_ONCE = 20;
@@ -53,7 +57,7 @@ export class Inspector implements Wire.Inspection {
       details: report?.details ?? {},
       rewards: report?.rewards ?? null,
       failure: report?.failure ?? null,
-      tries: store.tries.inPlaceOf(id, store.rollouts.head(id)?.run ?? 0).map((each) => each.id),
+      tries: store.tries.allOf(id),
       activity: store.events.evidence(id),
       logs: logsOf(store, id),
     };
@@ -77,17 +81,40 @@ export class Inspector implements Wire.Inspection {
     return readLog(this.store, id, name, offset);
   }
 
+  report({ run: name, by }: Evaluation.ReportQuery): Promise<Evaluation.RunReport> {
+    return this.#onSnapshot(async (store) => {
+      const run = chosenRun(store, name);
+      const summary = fullSummaryOf(store, run);
+      const groups = by === undefined ? undefined : await breakdownOf(store, run, summary, by);
+      return { ...summary, recipe: run.recipe, rules: run.rules, groups };
+    });
+  }
+
+  compare(query: Evaluation.CompareQuery): Promise<Evaluation.Comparison> {
+    return this.#onSnapshot((store) => compareRuns(store, query));
+  }
+
+  grid({ run, first = 0 }: Evaluation.GridQuery): Evaluation.Grid {
+    return gridOf(this.store, chosenRun(this.store, run), first);
+  }
+
   async cancel(id: string): Promise<CancelResult> {
     return this.store.write(() => this.store.rollouts.cancel(id));
   }
 
-  async export(query: Wire.ExportQuery): Promise<AsyncIterable<string>> {
+  async export(query: Wire.ExportQuery): Promise<AsyncIterable<string | Uint8Array>> {
     return exportRun(this.store, chosenRun(this.store, query.run).name, query);
   }
 
   async prune(request: Wire.PruneRequest): Promise<Wire.Pruned> {
     const only = request.run === undefined ? undefined : runNamed(this.store, request.run).id;
     return new Pruning(this.store, request, (run) => this.#reasonToKeep(run, request)).prune(only);
+  }
+
+  /** So that the figures of a run that is going on agree with each other. */
+  async #onSnapshot<Answer>(read: (store: Store) => Promise<Answer>): Promise<Answer> {
+    const snapshot = this.store.snapshot();
+    return read(snapshot).finally(() => snapshot.close());
   }
 
   #reasonToKeep(run: Run, { unfinished, unconfirmed }: Wire.PruneRequest): string | undefined {

@@ -2,6 +2,8 @@ import { RawJson } from "../json/raw-json.js";
 import { fieldOf } from "../rollout/placeholders.js";
 import { isAmong } from "../rollout/reasons.js";
 import type { ResultRow } from "../rollout/row.js";
+import type { Score } from "../rollout/summary.js";
+import { scoreOf } from "../rollout/verdict.js";
 import { reportFrom } from "../store/endings.js";
 import type { StoredResult, StoredScore } from "../store/results.js";
 import type { Run } from "../store/runs.js";
@@ -46,6 +48,12 @@ export function rowOf(store: Store, run: Run, stored: StoredResult): ResultRow {
   return row;
 }
 
+/** What a rollout adds to its run's mean, by that run's measure. Null if it does not count. */
+export function measuredScore(stored: StoredScore, measure: Score["measure"]): number | null {
+  const score = scoreOf(stored);
+  return score === null || measure === "reward" ? score : Number(stored.state === "succeeded");
+}
+
 const STORED_FIELDS = ["sample", "state", "fault", "reason", "reward"] as const;
 
 /**
@@ -54,8 +62,8 @@ const STORED_FIELDS = ["sample", "state", "fault", "reason", "reward"] as const;
  */
 export function fieldOfResult(
   store: Store,
+  run: Run,
   stored: StoredScore,
-  row: () => ResultRow,
   field: string,
 ): RawJson | undefined {
   const [first = "", ...rest] = field.split(".");
@@ -66,6 +74,10 @@ export function fieldOfResult(
   const ofTask =
     fieldOf(task, field) ?? (first === "input" ? fieldOf(task, rest.join(".") || ".") : undefined);
   if (ofTask || first === "input") return ofTask;
-  const own = first === "metadata" ? store.rollouts.get(stored.id)?.metadata : row()[first];
+  const result = store.results.of(stored.id);
+  const own =
+    first === "metadata"
+      ? store.rollouts.get(stored.id)?.metadata
+      : result && rowOf(store, run, result)[first];
   return own === undefined ? undefined : RawJson.of(own).get(...rest);
 }

@@ -1,24 +1,5 @@
 import * as z from "zod";
-
-/** The server refused the request for what it held, so the agent could have done otherwise. */
-export const REQUEST_FAULTS = ["context_overflow", "request_filtered", "request_invalid"] as const;
-
-/** A call ended without a whole answer, and no other request would have fared better. */
-export const MODEL_FAULTS = [
-  "model_unreachable",
-  "model_not_found",
-  "model_key_refused",
-  "model_no_credit",
-  "model_rate_limited",
-  "model_redirected",
-  "model_error",
-  "model_cut_short",
-  "model_stalled",
-  "model_held",
-  "model_paused",
-  "token_budget",
-  "call_not_recorded",
-] as const;
+import { MODEL_FAULTS, REQUEST_FAULTS } from "./reasons.js";
 
 /** `abandoned`: the agent went away, or was stopped, while the server was at work on it. */
 export const CALL_ENDINGS = ["whole", "abandoned", ...REQUEST_FAULTS, ...MODEL_FAULTS] as const;

@@ -70,6 +70,7 @@ export const logPartsSchema = z
 export const syncRequestSchema = z.object({
   controller: controllerSchema.omit({ last_contact: true }).partial({ running: true }),
   wanted: z.int().min(0).describe("How many more rollouts it could start"),
+  runs_only: z.boolean().default(false).describe("Offer it none of the rollouts that belong to no run"),
   adopts: z.boolean().default(false).describe("Also offer rollouts that wait to be handed over"),
   held: z
     .array(

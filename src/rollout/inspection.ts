@@ -3,6 +3,7 @@ import type { OutcomeJson } from "../tree/outcome.js";
 import { CAUSES } from "../tree/outcome.js";
 import type { CallEvidence } from "./calls.js";
 import type { CancelResult, ControllerStatus } from "./claim.js";
+import type { CompareQuery, Comparison, ReportQuery, RunReport } from "./evaluation.js";
 import type { Evidence, Fault } from "./evidence.js";
 import { lenient, lenientBoolean } from "./fields.js";
 import type { LogName } from "./logs.js";
@@ -12,7 +13,7 @@ import type { FullSummary, RunStatus, RunSummary } from "./summary.js";
 import { conditionIn } from "./task-fields.js";
 
 export const SORTS = ["newest", "oldest", "longest", "lowest-reward", "highest-reward"] as const;
-export const EXPORT_FORMATS = ["jsonl", "csv", "triplets"] as const;
+export const EXPORT_FORMATS = ["jsonl", "csv", "parquet", "triplets"] as const;
 
 const count = lenient(z.int().min(0));
 const run = z
@@ -187,6 +188,8 @@ export interface Inspection {
   detail(id: string, lookup?: Lookup): Promise<RolloutDetail>;
   /** A negative offset counts from the end. */
   log(id: string, name: LogName, offset: number, lookup?: Lookup): Promise<LogChunk>;
+  report(query: ReportQuery): Promise<RunReport>;
+  compare(query: CompareQuery): Promise<Comparison>;
   /** Takes a whole id. */
   cancel(id: string): Promise<CancelResult>;
   export(query: ExportQuery): Promise<AsyncIterable<string | Uint8Array>>;

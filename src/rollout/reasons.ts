@@ -1,4 +1,22 @@
-import { MODEL_FAULTS, REQUEST_FAULTS } from "./calls.js";
+/** The server refused the request for what it held, so the agent could have done otherwise. */
+export const REQUEST_FAULTS = ["context_overflow", "request_filtered", "request_invalid"] as const;
+
+/** A call ended without a whole answer, and no other request would have fared better. */
+export const MODEL_FAULTS = [
+  "model_unreachable",
+  "model_not_found",
+  "model_key_refused",
+  "model_no_credit",
+  "model_rate_limited",
+  "model_redirected",
+  "model_error",
+  "model_cut_short",
+  "model_stalled",
+  "model_held",
+  "model_paused",
+  "token_budget",
+  "call_not_recorded",
+] as const;
 
 /** What went wrong around an agent, as its runner saw it. */
 export const MISHAPS = [
@@ -16,6 +34,7 @@ export const MISHAPS = [
   "reins_stalled",
   "id_reused",
   "not_saved",
+  "no_score_before",
 ] as const;
 
 /** How an agent can fail by itself. */
@@ -73,6 +92,7 @@ export const REASON_WORDS: Record<Reason, string> = {
   reins_stalled: "Reins was held up",
   id_reused: "its id was launched before",
   not_saved: "what the check needs was not saved",
+  no_score_before: "it had no score in the run that was regraded",
   agent_exit: "the agent exited with an error",
   agent_signal: "the agent died of a signal",
   agent_timeout: "the agent timed out",

@@ -1,8 +1,15 @@
 import type { Cause, OutcomeJson } from "../tree/outcome.js";
 import { signalNumber } from "../tree/protocol.js";
-import { type CallEvidence, type LastCall, MODEL_FAULTS, REQUEST_FAULTS } from "./calls.js";
+import type { CallEvidence, LastCall } from "./calls.js";
 import { type Evidence, isDeclared, type Observations, type Testimony } from "./evidence.js";
-import { CHECK_FAILURES, isAmong, REASON_WORDS, type Reason } from "./reasons.js";
+import {
+  CHECK_FAILURES,
+  isAmong,
+  MODEL_FAULTS,
+  REASON_WORDS,
+  REQUEST_FAULTS,
+  type Reason,
+} from "./reasons.js";
 import { type Verdict, verdict } from "./verdict.js";
 
 /** How a rollout ended, as it is stored: what was observed, the verdict, and that in words. */

@@ -74,7 +74,7 @@ export const runRequestSchema = rulesSchema.extend({
     .strictObject({ file: z.string().max(4096), digest: z.string().max(64), count: positive })
     .optional()
     .describe("For tasks that are sent in parts: the run is not done until `count` have come"),
-  regrades: z.string().optional().describe("The run whose saved outputs stand in for the agent"),
+  regrades: z.string().optional().describe("The run whose saved outputs its recipe scores again"),
 });
 
 export type RunRequest = z.output<typeof runRequestSchema>;
@@ -112,7 +112,6 @@ export const assignmentSchema = z.object({
   recipe: recipeReferenceSchema,
   model: z.string().nullable().describe("Null if the run has none"),
   judge: z.string().nullable(),
-  regrades: z.string().nullable().describe("The rollout whose saved outputs stand in for the agent"),
 });
 
 export type Assignment = z.output<typeof assignmentSchema>;

@@ -1,6 +1,6 @@
 // Who could have changed the result? If it is the agent, the rollout counts. If not, it has no score.
 import type { Cause, OutcomeJson } from "../tree/outcome.js";
-import { type CallEvidence, isModelFault, type LastCall, REQUEST_FAULTS } from "./calls.js";
+import { type CallEvidence, isModelFault, type LastCall } from "./calls.js";
 import {
   type Declaration,
   type Evidence,
@@ -9,7 +9,7 @@ import {
   type Testimony,
   type Written,
 } from "./evidence.js";
-import { isAmong, type Mishap, type Reason } from "./reasons.js";
+import { isAmong, type Mishap, REQUEST_FAULTS, type Reason } from "./reasons.js";
 
 export interface Verdict {
   state: "succeeded" | "failed";

@@ -1,4 +1,5 @@
 // How figures and outcomes are put into words, by the commands and the dashboard alike.
+import type { Comparison } from "./evaluation.js";
 import type { RolloutDetail } from "./inspection.js";
 import { REASON_WORDS } from "./reasons.js";
 import type { Score } from "./summary.js";
@@ -18,6 +19,9 @@ export function formatDuration(ms: number): string {
   const [amount, large, small] = seconds < 3600 ? [seconds, "m", "s"] : [Math.round(seconds / 60), "h", "m"];
   return `${Math.floor(amount / 60)}${large} ${String(amount % 60).padStart(2, "0")}${small}`;
 }
+
+/** In local time, such as `2026-03-01 14:05:00`. */
+export const formatTime = (seconds: number): string => new Date(seconds * 1000).toLocaleString("sv");
 
 export function formatBytes(bytes: number): string {
   const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), 4);
@@ -104,4 +108,29 @@ export function inPlainWords(rollout: RolloutDetail): string {
       ownership === "process-group" ? "Its process group is empty." : "Nothing is left running.",
     );
   return [...sentences, ...blame].join(" ");
+}
+
+export const signed = (value: number, measure: Score["measure"]): string =>
+  `${value > 0 ? "+" : ""}${formatScore(value, measure)}`;
+
+/** What a comparison comes to, in a sentence or two. */
+export function comparisonInWords({
+  a,
+  b,
+  tasks,
+  better,
+  worse,
+  difference,
+  p_value,
+  could_be_noise,
+}: Comparison): string {
+  if (better + worse === 0) return `Every task scored the same in ${a.name} and ${b.name}.`;
+  if (difference === 0)
+    return `Neither is better: ${counted(better + worse, "task")} changed, and the changes cancel out.`;
+  const lead = `${b.name} scored ${difference > 0 ? "higher" : "lower"} than ${a.name}`;
+  if (p_value === null) return `${lead}, but that could be noise: they have only one task in common.`;
+  const chance = p_value < 0.001 ? "p < 0.001" : `p = ${p_value.toFixed(3)}`;
+  if (!could_be_noise) return `${lead}, by more than chance would explain (${chance}).`;
+  const why = p_value < 0.05 ? `only ${better + worse} of ${counted(tasks, "task")} changed` : chance;
+  return `${lead}, but that could be noise (${why}). More tasks or samples would tell.`;
 }

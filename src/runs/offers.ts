@@ -31,12 +31,10 @@ export const launchable = (store: Store, run: Run, limit: number): string[] =>
   stopOf(store, run) ? [] : store.rollouts.ids(["queuing"], limit, run.id);
 
 /** `defaultModel` is the one that a run without its own would reach through this gateway, if any. */
-export function assignmentOf(store: Store, id: string, run: Run, defaultModel?: string): Assignment {
-  const { recipe, rules, regrades } = run;
+export function assignmentOf({ recipe, rules }: Run, defaultModel?: string): Assignment {
   return {
     recipe: { name: recipe.name ?? "", digest: recipe.digest ?? "" },
     model: rules.model?.name ?? defaultModel ?? null,
     judge: rules.judge?.name ?? null,
-    regrades: regrades === null ? null : (store.tries.inPlaceOf(id, regrades).at(-1)?.id ?? ""),
   };
 }

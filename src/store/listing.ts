@@ -1,6 +1,7 @@
 import type { ListQuery, RolloutSummary } from "../rollout/inspection.js";
 import type { Database } from "./database.js";
 
+export const INPUT_PREVIEW_LENGTH = 200;
 const PAGE_LENGTH_DEFAULT = 50;
 const ROWS_AT_ONCE = 200;
 /** One request searches for this long at most, so that no filter can hold up the gateway. */
@@ -78,7 +79,7 @@ export class Listing {
          is_unclean AS is_unconfirmed, nullif(cause, '') AS cause, nullif(fault, '') AS fault,
          nullif(reason, '') AS reason, stage, is_retried AS is_replaced,
          substr(error_message, 1, 2000) AS error, reward, duration_ms, leftovers, controller, created_at,
-         started_at, finished_at, substr(input, 1, 200) AS input_preview
+         started_at, finished_at, substr(input, 1, ${INPUT_PREVIEW_LENGTH}) AS input_preview
        FROM rollouts JOIN payloads ON rollout = seq WHERE id = ?`,
       id,
     );

@@ -49,6 +49,13 @@ const BY_ENDING = {
 export class Results {
   constructor(private readonly database: Database) {}
 
+  of(id: string): StoredResult | undefined {
+    return this.database.get(
+      `SELECT ${RESULT} FROM rollouts JOIN payloads ON payloads.rollout = seq WHERE id = ?`,
+      id,
+    );
+  }
+
   inTaskOrder(run: number, firstTask = 0): Generator<StoredResult> {
     return this.#walk(RESULT, run === GATEWAY_RUN ? BY_CREATION : BY_TASK, run, { firstTask });
   }

@@ -81,14 +81,11 @@ export class Tries {
     return this.database.all<{ id: string }>(sql, run, index).map(({ id }) => id);
   }
 
-  /** Every try of a rollout's task and sample, in this run or another. */
-  inPlaceOf(id: string, run: number): { id: string; try: number }[] {
-    return this.database.all(
-      `SELECT other.id, other.try FROM rollouts AS own JOIN rollouts AS other USING (task_index, sample)
-       WHERE own.id = ? AND other.run = ? ORDER BY other.try`,
-      id,
-      run,
-    );
+  /** The ids of every try of a rollout's task and sample, in order. */
+  allOf(id: string): string[] {
+    const sql = `SELECT other.id FROM rollouts AS own JOIN rollouts AS other USING (run, task_index, sample)
+      WHERE own.id = ? ORDER BY other.try`;
+    return this.database.all<{ id: string }>(sql, id).map((row) => row.id);
   }
 
   inputOfTask(run: number, index: number): string | undefined {

@@ -78,3 +78,19 @@ export function outcomeToJson(outcome: Outcome): OutcomeJson {
     ownership: outcome.ownership,
   };
 }
+
+export function outcomeFromJson({
+  exit_code,
+  duration_ms,
+  cpu_ms,
+  peak_memory_bytes,
+  ...same
+}: OutcomeJson): Outcome {
+  return {
+    ...same,
+    exitCode: exit_code,
+    durationMs: duration_ms,
+    cpuMs: cpu_ms,
+    peakMemoryBytes: peak_memory_bytes,
+  };
+}

@@ -1,5 +1,6 @@
 import { type Command, Option } from "commander";
 import { whereOption } from "../../app/options/run.js";
+import { BadInputError } from "../../rollout/bad-input.js";
 import { EXPORT_FORMATS, type ExportQuery } from "../../rollout/inspection.js";
 import type { Condition } from "../../rollout/task-fields.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
@@ -18,6 +19,8 @@ export function define(command: Command): void {
     .addHelpText("after", "\nExample:\n  reins export --run gsm8k-1 --format csv > results.csv")
     .action(({ run, format, where }: Pick<ExportQuery, "run" | "format"> & { where?: Condition[] }) =>
       withInspection(command, async (inspection) => {
+        if (format === "parquet" && process.stdout.isTTY)
+          throw new BadInputError("Parquet is not text. Send it to a file: > results.parquet");
         let isEmpty = true;
         for await (const chunk of await inspection.export({
           run,

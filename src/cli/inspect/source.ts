@@ -19,22 +19,36 @@ export function openExistingStore(folder: string): Store {
   );
 }
 
-/** Works on the gateway or the state folder that the flags name. A typed `--state` outranks `REINS_URL`. */
+/** The gateway or the state folder that the flags name. A typed `--state` outranks `REINS_URL`. */
+export function sourceOf(command: Command): GatewayFlags & { state: string } {
+  const { state, url, key } = command.opts<GatewayFlags & { state: string }>();
+  const isTyped = (flag: string): boolean => command.getOptionValueSource(flag) === "cli";
+  if (isTyped("state") && isTyped("url")) throw new BadInputError("Give --state or --url, not both.");
+  return { state, key, url: url && !isTyped("state") ? url : undefined };
+}
+
+export async function openInspection({
+  state,
+  url,
+  key,
+}: ReturnType<typeof sourceOf>): Promise<{ inspection: Inspection; close(): unknown }> {
+  if (url) {
+    const { Connection } = await import("../../client/connection.js");
+    const { inspectionThrough } = await import("../../client/inspection-client.js");
+    const connection = new Connection({ url, key });
+    return { inspection: inspectionThrough(connection), close: () => connection.close() };
+  }
+  const { Inspector } = await import("../../results/inspector.js");
+  const store = openExistingStore(state);
+  return { inspection: new Inspector(store), close: () => store.close() };
+}
+
+/** For a command that owns nothing, and only looks. */
 export async function withInspection(
   command: Command,
   work: (inspection: Inspection) => Promise<void>,
 ): Promise<void> {
-  const { state, url, key } = command.opts<GatewayFlags & { state: string }>();
-  const isTyped = (flag: string): boolean => command.getOptionValueSource(flag) === "cli";
-  if (isTyped("state") && isTyped("url")) throw new BadInputError("Give --state or --url, not both.");
+  const { inspection, close } = await openInspection(sourceOf(command));
   endQuietlyOnClosedPipe();
-  if (url && !isTyped("state")) {
-    const { Connection } = await import("../../client/connection.js");
-    const { inspectionThrough } = await import("../../client/inspection-client.js");
-    const connection = new Connection({ url, key });
-    return work(inspectionThrough(connection)).finally(() => connection.close());
-  }
-  const { Inspector } = await import("../../results/inspector.js");
-  const store = openExistingStore(state);
-  return work(new Inspector(store)).finally(() => store.close());
+  await work(inspection).finally(close);
 }

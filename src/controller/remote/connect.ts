@@ -31,5 +31,15 @@ export async function connectQueue(
   }
   const dependencies = { clock: systemClock, observer };
   const isPushed = await retry("reach the server", () => retryable(probe()), signal, dependencies);
-  return { queue: isPushed ? new PushingQueue(options) : new PollingQueue(options), isPushed };
+  if (!isPushed) return { queue: new PollingQueue(options), isPushed };
+  // Before it says that it is ready, so that a run which is started next finds them.
+  const { recipes = [] } = options;
+  if (recipes.length > 0)
+    await retry(
+      "describe its recipes",
+      () => retryable(new ClaimsClient(connection).offerRecipes(recipes)),
+      signal,
+      dependencies,
+    );
+  return { queue: new PushingQueue(options), isPushed };
 }

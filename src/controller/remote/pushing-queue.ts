@@ -20,6 +20,7 @@ const ANNOUNCE_MS_EACH = 0.5;
 export interface PushingQueueOptions {
   connection: Connection;
   controller: Omit<SyncRequest["controller"], "running" | "recipes">;
+  takesRunsOnly?: boolean;
   recipes?: readonly OfferedRecipe[];
   /** Where the logs of a run's rollouts are read, to be copied to the gateway. */
   stateFolder?: string;
@@ -41,7 +42,6 @@ export class PushingQueue implements RemoteQueue {
   readonly #closed = new AbortController();
   /** By token, from a claim until its report. */
   readonly #shippers = new Map<string, LogShipper>();
-  #areRecipesKnown = false;
   #beat = new AbortController();
   #cancelAnnouncement: (() => void) | undefined;
 
@@ -53,19 +53,18 @@ export class PushingQueue implements RemoteQueue {
 
   async offers(wanted: number, signal: AbortSignal): Promise<string[]> {
     const adopts = this.#options.lease.on_expiry === "hand-over";
-    await this.offerRecipes();
-    const request = { controller: this.#status(), wanted, adopts, held: [], wait_ms: WAIT_MS_MAX };
+    const request = {
+      controller: this.#status(),
+      wanted,
+      adopts,
+      runs_only: this.#options.takesRunsOnly,
+      held: [],
+      wait_ms: WAIT_MS_MAX,
+    };
     const { offers, notices = [], wants_recipes } = await retryable(this.#client.sync(request, signal));
-    if (wants_recipes) this.#areRecipesKnown = false;
+    if (wants_recipes) await retryable(this.#client.offerRecipes(this.#options.recipes ?? []));
     for (const notice of notices) this.#options.observer.onTrouble?.(notice);
     return offers;
-  }
-
-  /** Describes them to the gateway, unless it knows them. */
-  async offerRecipes(): Promise<void> {
-    const { recipes = [] } = this.#options;
-    if (!this.#areRecipesKnown && recipes.length > 0) await retryable(this.#client.offerRecipes(recipes));
-    this.#areRecipesKnown = true;
   }
 
   async claim({ id, token }: Ticket): Promise<Claim | undefined> {

@@ -50,7 +50,7 @@ export function claimRoutes({ store, access, proxy, logs, defaultModel }: ClaimD
       run.rules.train ||
       defaultModel?.url ||
       store.models.all().some(({ model }) => model === defaultModel?.name);
-    return assignmentOf(store, id, run, isServed ? defaultModel?.name : undefined);
+    return assignmentOf(run, isServed ? defaultModel?.name : undefined);
   }
 
   /** False unless the token has claimed the rollout. */

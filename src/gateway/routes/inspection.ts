@@ -3,9 +3,15 @@ import { Answer } from "../../http/answers.js";
 import { validated } from "../../http/errors.js";
 import { type Route, route } from "../../http/route.js";
 import type { Inspector } from "../../results/inspector.js";
+import { compareQuerySchema, gridQuerySchema, reportQuerySchema } from "../../rollout/evaluation.js";
 import * as Wire from "../../rollout/inspection.js";
 import { LOG_NAMES } from "../../rollout/logs.js";
 import { refusingBadInput } from "./refusals.js";
+
+const EXPORT_TYPES: Record<string, string> = {
+  csv: "text/csv; charset=utf-8",
+  parquet: "application/vnd.apache.parquet",
+};
 
 /** What the dashboard needs. Nothing here but Cancel changes anything. */
 export function viewingRoutes(inspector: Inspector): Route[] {
@@ -53,12 +59,33 @@ export function viewingRoutes(inspector: Inspector): Route[] {
     }),
     route({
       method: "GET",
+      path: "/api/reins/report",
+      summary: "Read a run's summary, also for each value of a field",
+      query: reportQuerySchema,
+      handle: ({ query }) => inspector.report(query),
+    }),
+    route({
+      method: "GET",
+      path: "/api/reins/compare",
+      summary: "Compare two runs, paired by task",
+      query: compareQuerySchema,
+      handle: ({ query }) => inspector.compare(query),
+    }),
+    route({
+      method: "GET",
+      path: "/api/reins/grid",
+      summary: "Read a page of a run's tasks, each with the scores of its samples",
+      query: gridQuerySchema,
+      handle: ({ query }) => inspector.grid(query),
+    }),
+    route({
+      method: "GET",
       path: "/api/reins/export",
       summary: "Stream a run's results, or its triplets",
       query: Wire.exportQuerySchema,
       async handle({ query }) {
-        const type = query.format === "csv" ? "text/csv" : "application/jsonl";
-        return new Answer(await inspector.export(query), { "content-type": `${type}; charset=utf-8` });
+        const type = EXPORT_TYPES[query.format] ?? "application/jsonl; charset=utf-8";
+        return new Answer(await inspector.export(query), { "content-type": type });
       },
     }),
   ].map(refusingBadInput);

@@ -229,6 +229,7 @@ export class LocalWork implements Work {
           name,
         ];
       }
+      if (name === "diff") evidence.details.diff_bytes = log.bytes;
       if (name === "stdout" || name === "stderr") {
         evidence[`${name}_tail`] = log.tail;
         evidence[`${name}_file`] = log.path;

@@ -7,7 +7,7 @@ import { simulate } from "./simulate.js";
 // and shutdown. Simulated: time, the network, the server, the ledger's disk, the keeper, and a rollout's files.
 vi.mock("../../../src/scope/clock.js", async () => ({ systemClock: (await import("./world.js")).clock }));
 vi.mock("../../../src/tree/spawn.js", () => import("./keeper.js"));
-vi.mock("../../../src/runners/local/reward-file.js", () => ({ readReward: () => 0.5 }));
+vi.mock("../../../src/runners/local/reward-file.js", () => ({ readReward: () => ({ reward: 0.5 }) }));
 vi.mock("../../../src/runners/local/capped-log.js", () => ({
   CappedLog: class {
     path = "";
@@ -21,6 +21,7 @@ vi.mock("../../../src/runners/local/workspace.js", () => ({
     spawnShell = spawnShell;
     isVacated = async () => false;
     create() {}
+    freshPath() {}
     filesFor = () => ({});
     async remove() {}
   },

@@ -1,0 +1,82 @@
+import { BadInputError } from "../../rollout/bad-input.js";
+import type { RunReport } from "../../rollout/evaluation.js";
+import type { Inspection } from "../../rollout/inspection.js";
+import type { Recipe } from "../../rollout/recipe.js";
+import { mappedField } from "../../rollout/task-fields.js";
+import { requireGit } from "../../runners/local/saved-work.js";
+import { requireKeeper } from "../../tree/keeper.js";
+import { describeRecipe, digestOf, scriptsOf } from "../recipes/describe.js";
+import { type LoadedRecipe, refuseSplicedScripts } from "../recipes/load.js";
+import { replayAgent } from "./replay.js";
+
+/** The settings that the new run has for itself. The rest describe the agent, whose outputs they still are. */
+const SCORING = /^(setup|teardown|check|reward_key)/;
+
+/** The old run's setup and variables around a new check. Throws if that check needs what was not saved. */
+export async function regradingRecipe(
+  earlier: RunReport,
+  given: Recipe,
+  inspection: Inspection,
+  isRemote: boolean,
+): Promise<LoadedRecipe> {
+  const { name, recipe: before } = earlier;
+  const old = before.settings as Omit<Recipe, "timeout" | "grace" | "check_timeout">;
+  const refuse = (why: string): never => {
+    throw new BadInputError(`Cannot regrade "${name}": ${why}. Nothing was scored.`);
+  };
+  if (given.check === undefined) refuse("name the new check with --check SCRIPT");
+  // Only the operator names commands, and a gateway's description of a recipe is no operator's word.
+  const { setup, teardown } = isRemote ? ({} as Recipe) : old;
+  const fields = Object.entries(old.env ?? {}).filter(([, source]) => mappedField(source));
+  const { check_faults, reward_key, check_memory } = old;
+  const recipe = {
+    setup,
+    teardown,
+    check_faults,
+    reward_key,
+    check_memory,
+    ...given,
+    env: { ...Object.fromEntries(fields), ...given.env },
+  };
+  refuseSplicedScripts(recipe);
+
+  const checkText = [
+    recipe.check,
+    ...scriptsOf({ check: recipe.check, folders: recipe.folders }).values(),
+  ].join("\n");
+  const needsWork = checkText.includes("REINS_WORKDIR");
+  if (old.keep_leftovers)
+    refuse("its check ran beside what the agent had left running, which cannot be saved");
+  if (needsWork && !old.save_work)
+    refuse(
+      "the check reads REINS_WORKDIR, and the agent's work was not saved. Run it again with --save-work",
+    );
+  if (old.setup !== undefined && recipe.setup === undefined && old.save_work)
+    refuse(
+      `its work was saved as changes to what its setup made. Give that again: --setup ${JSON.stringify(old.setup)}`,
+    );
+  const unknown = Object.keys(old.env ?? {}).find(
+    (variable) => !(variable in recipe.env) && checkText.includes(variable),
+  );
+  if (unknown)
+    refuse(`the check reads ${unknown}, whose text is never stored. Give it again with --env ${unknown}=…`);
+  await requireKeeper();
+  if (old.save_work) await requireGit();
+
+  const own = describeRecipe(recipe, scriptsOf(recipe));
+  const entries = (settings: object, isScoring: boolean): [string, unknown][] =>
+    Object.entries(settings).filter(([key]) => SCORING.test(key) === isScoring);
+  const agentsFiles = Object.entries(before.files).filter(
+    ([path]) => !(path in own.files) && !old.check?.includes(path),
+  );
+  const description = {
+    settings: Object.fromEntries([...entries(old, false), ...entries(own.settings, true)]),
+    files: { ...Object.fromEntries(agentsFiles), ...own.files },
+  };
+  const needs = {
+    stdout: !needsWork || checkText.includes("REINS_STDOUT_FILE"),
+    stderr: checkText.includes("REINS_STDERR_FILE"),
+    diff: old.save_work === true,
+  };
+  return { recipe, description, digest: digestOf(description), agent: replayAgent(inspection, name, needs) };
+}

@@ -1,0 +1,120 @@
+import { randomUUID } from "node:crypto";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { Readable } from "node:stream";
+import { RawJson } from "../../json/raw-json.js";
+import { BadInputError } from "../../rollout/bad-input.js";
+import { LEASE_MS_DEFAULT } from "../../rollout/claim.js";
+import type { RunReport } from "../../rollout/evaluation.js";
+import type { Inspection } from "../../rollout/inspection.js";
+import type { RunRequest } from "../../rollout/run.js";
+import { Batch, type Preparation } from "../batch.js";
+import { localVenue, slotsFor } from "../local-venue.js";
+import { type Options, rulesFrom } from "../options/run.js";
+import type { LoadedRecipe } from "../recipes/load.js";
+import { spoolTasks } from "../task-spool.js";
+import { gatewayVenue, type Venue } from "../venue.js";
+import { regradingRecipe } from "./recipe.js";
+
+/** What was saved has been under a cap once already. */
+const LOG_BYTES_MAX = 1024 ** 3;
+
+export interface RegradeRequest {
+  run: string;
+  options: Options;
+  /** Where the run is. It must stay open until the new run has ended. */
+  inspection: Inspection;
+  url?: string;
+  key?: string;
+}
+
+/** A new run of an old one's tasks, in which its saved outputs stand in for the agent. The check runs here. */
+export async function openRegrade(
+  { run, options: given, inspection, url, key }: RegradeRequest,
+  { onNotice, onChecked }: Preparation,
+): Promise<Batch> {
+  const earlier = await inspection.report({ run });
+  if (earlier.created_at === null)
+    throw new BadInputError(`"${run}" is no run: its rollouts are a trainer's, and have no tasks in order.`);
+  if (earlier.is_live)
+    throw new BadInputError(
+      `The run "${run}" is still going on. Regrade it once it has finished or stopped.`,
+    );
+  const options = { max_log: LOG_BYTES_MAX, ...given, samples: earlier.rules.samples };
+  const loaded = await regradingRecipe(earlier, options, inspection, url !== undefined);
+  const request = {
+    ...rulesOf(earlier, options, url === undefined),
+    recipe: `regrade-${randomUUID().slice(0, 8)}`,
+    regrades: run,
+  };
+  onChecked?.(options, loaded);
+  const spool = await spoolTasks(tasksOf(inspection, run), loaded.recipe, options);
+  const venue =
+    url === undefined
+      ? localVenue(loaded, options, onNotice)
+      : ownControllerAt(url, key ?? "", request.recipe, loaded, options, onNotice);
+  return Batch.queue(venue, spool, request, options, onNotice);
+}
+
+/** The model's settings are kept only so that the two runs can be compared. It has no address, so it gets no call. */
+function rulesOf({ rules }: RunReport, options: Options, needsUrl: boolean): Omit<RunRequest, "recipe"> {
+  const { samples, max_calls, max_tokens, model } = rules;
+  // What had no score before has none again, however many such rollouts stand in a row.
+  return {
+    ...rulesFrom(options, { needsUrl }),
+    samples,
+    max_calls,
+    max_tokens,
+    max_faults: 0,
+    model: model && { ...model, url: undefined },
+  };
+}
+
+async function* tasksOf(inspection: Inspection, run: string): AsyncGenerator<RawJson | undefined> {
+  const input = Readable.from(
+    await inspection.export({ run, format: "jsonl", where: ["sample=0"], unfinished: true }),
+  );
+  for await (const line of createInterface({ input })) yield new RawJson(line).get("input");
+}
+
+/** No route takes a command, so this process joins the gateway as the one controller that has the new recipe. */
+async function ownControllerAt(
+  url: string,
+  key: string,
+  name: string,
+  loaded: LoadedRecipe,
+  options: Options,
+  onTrouble: (message: string) => void,
+): Promise<Venue> {
+  const [{ startController }, venue] = await Promise.all([
+    import("../controller.js"),
+    gatewayVenue(url, key, onTrouble),
+  ]);
+  const state = mkdtempSync(join(tmpdir(), "reins-regrade-"));
+  const slots = slotsFor(options, onTrouble);
+  const recipes = new Map([[name, { ...loaded, name, defaults: {} }]]);
+  const settings = {
+    url,
+    agentUrl: url,
+    key,
+    sharesKey: false,
+    takesRunsOnly: true,
+    state,
+    slots,
+    leaseMs: LEASE_MS_DEFAULT,
+    pollMs: 0,
+    recipes,
+  };
+  const worker = await startController(
+    { ...settings, max_log: options.max_log },
+    { onTrouble },
+    AbortSignal.timeout(30_000),
+  );
+  async function close(): Promise<void> {
+    await worker.stop().finally(() => venue.close());
+    rmSync(state, { recursive: true, force: true });
+  }
+  return { ...venue, slots, work: async () => worker, close };
+}

@@ -1,0 +1,191 @@
+import { hash } from "node:crypto";
+import { canonicalText } from "../json/canonical.js";
+import { RawJson } from "../json/raw-json.js";
+import { BadInputError } from "../rollout/bad-input.js";
+import type { CompareQuery, Comparison, TaskSide } from "../rollout/evaluation.js";
+import { type Description, differencesBetween } from "../rollout/recipe.js";
+import type { RunSummary } from "../rollout/summary.js";
+import { fieldsOf } from "../rollout/task-fields.js";
+import { runNamed } from "../runs/names.js";
+import { decisiveRules } from "../runs/start.js";
+import { type PairedScore, Pairing, type Side } from "../store/pairing.js";
+import type { Run } from "../store/runs.js";
+import type { Store } from "../store/store.js";
+import { eachInTurn } from "./in-turn.js";
+import { fieldOfResult, measuredScore } from "./rows.js";
+import { summaryOf } from "./summary.js";
+import { SIGNIFICANCE, tTest } from "./t-test.js";
+
+/** Of the tasks that got better, and of those that got worse. */
+const CHANGED_SHOWN_MAX = 50;
+/** If fewer tasks changed, a coin could have sent them all one way more often than one time in twenty. */
+const CHANGED_FOR_SIGNIFICANCE_MIN = 6;
+/** What is left between two means of the same scores, summed in another order. */
+const ROUNDING = 1e-12;
+
+/** One task's scores in one run, so far. */
+interface Gathered {
+  sum: number;
+  scored: number;
+  worst: PairedScore;
+  best: PairedScore;
+}
+
+type Change = Omit<Comparison["changed"][number], "input_preview">;
+
+export async function compareRuns(store: Store, query: CompareQuery): Promise<Comparison> {
+  const [runA, runB] = [runNamed(store, query.a), runNamed(store, query.b)];
+  const [a, b] = [summaryOf(store, runA), summaryOf(store, runB)];
+  const pairing = new Pairing();
+  const tally = new PairTally();
+  try {
+    await addScores(store, runA, a, query.on, pairing, 0);
+    await addScores(store, runB, b, query.on, pairing, 1);
+    await eachInTurn(pairing.sorted(), (score) => tally.add(score));
+  } finally {
+    pairing.close();
+  }
+  const { squares, changes, ...figures } = tally.finish();
+  if (figures.tasks === 0) {
+    const unscored = [a, b].find(({ scored }) => scored === 0);
+    throw new BadInputError(
+      unscored
+        ? `No rollout of "${unscored.name}" has a score, so there is nothing to compare.`
+        : `No task has a score in both "${a.name}" and "${b.name}". If their tasks differ in some fields, pair them by one with --on FIELD.`,
+    );
+  }
+  const test = tTest(figures.tasks, figures.difference, squares);
+  const preview = ({ a: side }: Change): string =>
+    store.listing.summary(side.rollout_id)?.input_preview ?? "";
+  return {
+    ...{ a, b, ...figures, ...test },
+    could_be_noise:
+      (test.p_value ?? 1) >= SIGNIFICANCE || figures.better + figures.worse < CHANGED_FOR_SIGNIFICANCE_MIN,
+    changed: changes.map((change) => ({ input_preview: preview(change), ...change })),
+    differences: differencesBetween(described(runA), described(runB)).map(
+      ({ name, isFile, before, after }) => ({
+        ...{ name, is_file: isFile },
+        ...{ a: before ?? null, b: after ?? null },
+      }),
+    ),
+  };
+}
+
+const described = ({ recipe, rules }: Run): Description => ({
+  settings: { ...recipe.settings, ...decisiveRules(rules), model_url: rules.model?.url },
+  files: recipe.files,
+});
+
+function addScores(
+  store: Store,
+  run: Run,
+  { measure }: RunSummary,
+  on: string | undefined,
+  pairing: Pairing,
+  side: Side,
+): Promise<void> {
+  let last = { input: "", key: "" };
+  return eachInTurn(store.results.scoresInTaskOrder(run.id), (stored) => {
+    const score = measuredScore(stored, measure);
+    if (score === null) return;
+    if (stored.input !== last.input || on !== undefined) {
+      const value = on === undefined ? new RawJson(stored.input) : fieldOfResult(store, run, stored, on);
+      if (!value)
+        throw new BadInputError(
+          `Task ${stored.task_index} of "${run.name}" has no field "${on}"${fieldsOf(new RawJson(stored.input))}.`,
+        );
+      // A table gives every id as text, so 7 and "7" are one task.
+      const text = value.kind === "string" && on !== undefined ? value.asText() : canonicalText(value);
+      last = { input: stored.input, key: hash("sha256", text, "base64").slice(0, 20) };
+    }
+    pairing.add({ key: last.key, side, index: stored.task_index, score, id: stored.id });
+  });
+}
+
+/** Takes scores grouped by task, and holds one task's sums at a time. */
+class PairTally {
+  readonly #figures = {
+    tasks: 0,
+    only_in_a: 0,
+    only_in_b: 0,
+    mean_a: 0,
+    mean_b: 0,
+    difference: 0,
+    better: 0,
+    worse: 0,
+    squares: 0,
+  };
+  readonly #changes: Record<"better" | "worse", Change[]> = { better: [], worse: [] };
+  #key: string | undefined;
+  #sides: (Gathered | undefined)[] = [];
+
+  add(score: PairedScore): void {
+    if (score.key !== this.#key) this.#closeTask();
+    this.#key = score.key;
+    const side = this.#sides[score.side] ?? { sum: 0, scored: 0, worst: score, best: score };
+    this.#sides[score.side] = {
+      sum: side.sum + score.score,
+      scored: side.scored + 1,
+      worst: score.score < side.worst.score ? score : side.worst,
+      best: score.score > side.best.score ? score : side.best,
+    };
+  }
+
+  finish(): Record<
+    "tasks" | "only_in_a" | "only_in_b" | "mean_a" | "mean_b" | "difference" | "better" | "worse" | "squares",
+    number
+  > & { changes: Change[] } {
+    this.#closeTask();
+    const { tasks, mean_a, mean_b, difference } = this.#figures;
+    return {
+      ...this.#figures,
+      ...{
+        mean_a: mean_a / tasks,
+        mean_b: mean_b / tasks,
+        difference: Math.abs(difference) < ROUNDING ? 0 : difference,
+      },
+      changes: [...largest(this.#changes.better), ...largest(this.#changes.worse)],
+    };
+  }
+
+  #closeTask(): void {
+    const [a, b] = this.#sides;
+    const figures = this.#figures;
+    this.#sides = [];
+    if (!a || !b) {
+      figures.only_in_a += Number(a !== undefined);
+      figures.only_in_b += Number(b !== undefined);
+      return;
+    }
+    const [meanA, meanB] = [a.sum / a.scored, b.sum / b.scored];
+    const difference = Math.abs(meanB - meanA) <= ROUNDING * Math.abs(meanA) ? 0 : meanB - meanA;
+    // Welford's method, which stays exact when every difference is the same.
+    const step = difference - figures.difference;
+    figures.difference += step / ++figures.tasks;
+    figures.squares += step * (difference - figures.difference);
+    figures.mean_a += meanA;
+    figures.mean_b += meanB;
+    if (difference === 0) return;
+
+    const kind = difference > 0 ? "better" : "worse";
+    const sideOf = ({ sum, scored }: Gathered, shown: PairedScore): TaskSide => ({
+      index: shown.index,
+      mean: sum / scored,
+      scored,
+      rollout_id: shown.id,
+    });
+    figures[kind]++;
+    const changes = this.#changes[kind];
+    changes.push({
+      difference,
+      a: sideOf(a, difference > 0 ? a.worst : a.best),
+      b: sideOf(b, difference > 0 ? b.best : b.worst),
+    });
+    if (changes.length > 10 * CHANGED_SHOWN_MAX) this.#changes[kind] = largest(changes);
+  }
+}
+
+const largest = (changes: Change[]): Change[] =>
+  changes
+    .sort((x, y) => Math.abs(y.difference) - Math.abs(x.difference) || x.a.index - y.a.index)
+    .slice(0, CHANGED_SHOWN_MAX);
