@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { RawJson } from "../../src/json/raw-json.js";
 import { fillPlaceholders } from "../../src/rollout/placeholders.js";
+import { withoutFields } from "../../src/rollout/task-fields.js";
 import { refuseSplicedCode, scriptsIn } from "../../src/runners/script-arguments.js";
-import { withoutFields } from "../../src/runs/hidden-fields.js";
 
 const task = RawJson.parse(
   '{"id":107505301260286111,"a":{"b":[1.0,"x"]},"Full name":"$& {{id}}","v1.2":"dotted"}',

@@ -1,0 +1,185 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { CALL_ENDINGS, NO_CALLS } from "../../src/rollout/calls.js";
+import { declared, noEvidence } from "../../src/rollout/evidence.js";
+import { AGENT_FAILURES, MISHAPS, MODEL_FAULTS, REASONS, REQUEST_FAULTS } from "../../src/rollout/reasons.js";
+import { reportOf } from "../../src/rollout/report.js";
+import { scoreOf, verdict } from "../../src/rollout/verdict.js";
+import { CAUSES, outcomeToJson, unmeasuredOutcome } from "../../src/tree/outcome.js";
+
+const ended = (cause, exit_code = null) => ({
+  ...outcomeToJson(unmeasuredOutcome(cause, true)),
+  exit_code,
+  duration_ms: 10_000,
+});
+const exit = (code) => ended("exit", code);
+const check = (outcome, written = null, faults = "agent") => ({ check: { outcome, written, faults } });
+const call = (ending, silent_ms = 0) => ({ ending, http_status: 500, message: "", silent_ms });
+const [ONE, BLANK] = [{ reward: 1 }, { problem: "its reward file is blank" }];
+const TIMEOUT = { outcome: ended("timeout") };
+
+const passes = (reward) => ["succeeded", null, null, reward];
+const counts = (reason, reward = null) => ["failed", "agent", reason, reward];
+const noScore = (reason) => ["failed", "infrastructure", reason, null];
+
+/** Each is an agent that exited 0 and made no call, but for what it says. */
+const ENDINGS = [
+  ["nothing else happens", {}, {}, passes(null)],
+  ["it writes a reward", { written: { reward: 0.5 } }, { reward: 9 }, passes(0.5)],
+  ["it posts a reward", {}, { reward: 0.5 }, passes(0.5)],
+  ["it writes nonsense", { written: BLANK }, {}, passes(null)],
+  ["it exits 3", { outcome: exit(3) }, {}, counts("agent_exit")],
+  ["it exits 3 with a reward", { outcome: exit(3), written: ONE }, {}, counts("agent_exit", 1)],
+  ...["signal", "timeout", "memory", "processes"].map((cause) => [
+    cause,
+    { outcome: ended(cause) },
+    {},
+    counts(`agent_${cause}`),
+  ]),
+  ["its turn is complete", { outcome: ended("completed") }, {}, passes(null)],
+  ...AGENT_FAILURES.map((reason) => [
+    reason,
+    { outcome: ended("cancelled"), failure: { reason, message: "" } },
+    {},
+    counts(reason),
+  ]),
+  ...MISHAPS.map((reason) => [
+    reason,
+    { mishap: { reason, message: "" }, ...check(exit(0), ONE) },
+    {},
+    noScore(reason),
+  ]),
+  ["it is cancelled", { outcome: ended("cancelled") }, {}, noScore("cancelled")],
+  ["it is shut down", { outcome: ended("shutdown") }, {}, noScore("shutdown")],
+  ["its keeper dies", { outcome: ended("lost") }, {}, noScore("agent_lost")],
+  ["it cannot start", { outcome: ended("spawn-failed") }, {}, noScore("agent_not_started")],
+  ["something is left", { is_clean: false, written: ONE }, {}, noScore("cleanup_unconfirmed")],
+
+  ["the check exits 0", { written: { reward: 9 }, ...check(exit(0)) }, { reward: 9 }, passes(1)],
+  ["the check exits 1", check(exit(1)), {}, passes(0)],
+  ["the check writes and exits 1", check(exit(1), { reward: 0.5 }), {}, passes(0.5)],
+  ["the check passes a failed agent", { ...TIMEOUT, ...check(exit(0)) }, {}, counts("agent_timeout", 1)],
+  ["the check hangs", check(ended("timeout"), ONE), {}, counts("check_timeout", 0)],
+  ["the check hangs with its file open", check(ended("timeout"), BLANK), {}, counts("check_timeout", 0)],
+  ["the check is killed", check(ended("signal")), {}, counts("check_killed", 0)],
+  ["the check's shell sees a kill", check(exit(137)), {}, counts("check_killed", 0)],
+  ["the check runs out of memory", check(ended("memory")), {}, counts("check_memory", 0)],
+  ...[126, 127].map((code) => [
+    `the check exits ${code}`,
+    check(exit(code)),
+    {},
+    counts("check_not_runnable", 0),
+  ]),
+  ["the check writes a blank", check(exit(0), BLANK), {}, noScore("check_broken")],
+  ["a judge hangs", check(ended("timeout"), null, "infrastructure"), {}, noScore("check_timeout")],
+  ["a judge writes nothing", check(exit(0), null, "infrastructure"), {}, noScore("check_broken")],
+  ["a judge writes 0", check(exit(0), { reward: 0 }, "infrastructure"), {}, passes(0)],
+
+  ["one named reward", check(exit(0), { rewards: { a: 0.5 } }), {}, passes(0.5)],
+  ["one called reward", check(exit(0), { rewards: { a: 0.5, reward: 0.25 } }), {}, passes(0.25)],
+  [
+    "one that is chosen",
+    { reward_key: "a", ...check(exit(0), { rewards: { a: 0.5, reward: 0.25 } }) },
+    {},
+    passes(0.5),
+  ],
+  [
+    "several, and none chosen",
+    { reward_key: "toString", ...check(exit(0), { rewards: { a: 1, b: 1 } }) },
+    {},
+    passes(null),
+  ],
+
+  ...MODEL_FAULTS.map((fault) => [fault, check(exit(0)), { main: call(fault) }, noScore(fault)]),
+  ...REQUEST_FAULTS.map((fault) => [fault, { outcome: exit(1) }, { main: call(fault) }, counts(fault)]),
+  ["it gets past a refused request", check(exit(0)), { main: call("context_overflow") }, passes(1)],
+  ["it times out during a call", TIMEOUT, { main: call("abandoned", 4000) }, counts("agent_timeout")],
+  ["it times out on a silent server", TIMEOUT, { main: call("abandoned", 6000) }, noScore("model_stalled")],
+  [
+    "it gives up on a silent server",
+    { outcome: exit(1) },
+    { main: call("abandoned", 6000) },
+    noScore("model_stalled"),
+  ],
+  [
+    "it leaves at once",
+    { outcome: { ...exit(1), duration_ms: 90 } },
+    { main: call("abandoned", 80) },
+    counts("agent_exit"),
+  ],
+  ["it was held, and not repaid", TIMEOUT, { held_ms: 5000 }, noScore("model_held")],
+  ["it was held, and repaid", { ...TIMEOUT, extended_ms: 5000 }, { held_ms: 5000 }, counts("agent_timeout")],
+  ...["max_calls", "max_tokens"].map((cap) => [
+    cap,
+    { outcome: ended("capped"), ...check(exit(0)) },
+    { cap },
+    counts(cap, 1),
+  ]),
+  ["the judge model is down", check(exit(1)), { judge: call("model_unreachable") }, noScore("judge_failed")],
+  ["the judge model is sent too much", check(exit(1)), { judge: call("context_overflow") }, passes(0)],
+];
+
+const evidenceWith = (facts) => ({ ...noEvidence(), outcome: exit(0), ...facts });
+
+test.each(ENDINGS)("%s", (_, facts, calls, expected) => {
+  const { state, fault, reason, reward, error } = reportOf(evidenceWith(facts), { ...NO_CALLS, ...calls });
+  expect([state, fault, reason, reward]).toEqual(expected);
+  expect(error === null).toBe(state === "succeeded");
+});
+
+test("that table reaches every reason", () => {
+  expect(new Set(ENDINGS.map(([, , , [, , reason]]) => reason))).toEqual(new Set([null, ...REASONS]));
+});
+
+test("a declared success keeps its state through an outage, but has no score", () => {
+  const calls = { ...NO_CALLS, reward: 0, main: call("model_unreachable") };
+  expect(verdict(declared("succeeded", null), calls)).toMatchObject({
+    state: "succeeded",
+    fault: "infrastructure",
+    reward: null,
+  });
+});
+
+test("whether a rollout counts never depends on its reward", () => {
+  const outcome = fc
+    .tuple(fc.constantFrom("exit", "exit", ...CAUSES), fc.constantFrom(0, 1, 127, 139))
+    .map((ending) => ended(...ending));
+  const lastCall = fc.option(
+    fc.tuple(fc.constantFrom(...CALL_ENDINGS), fc.nat(10_000)).map((parts) => call(...parts)),
+    { freq: 2 },
+  );
+  const facts = fc.record({
+    outcome,
+    checkOutcome: fc.option(outcome),
+    faults: fc.constantFrom("agent", "infrastructure"),
+    form: fc.constantFrom("number", "named", "status"),
+    calls: fc.record({
+      main: lastCall,
+      judge: lastCall,
+      held_ms: fc.nat(2000),
+      cap: fc.constantFrom(null, null, "max_calls"),
+    }),
+  });
+  const reward = fc.oneof(fc.constantFrom(0, 1), fc.double({ noNaN: true, noDefaultInfinity: true }));
+  const seen = new Set();
+  const property = fc.property(
+    facts,
+    reward,
+    reward,
+    ({ outcome, checkOutcome, faults, form, calls }, ...rewards) => {
+      const [first, second] = rewards.map((value) => {
+        const written = { number: { reward: value }, named: { rewards: { a: value, b: 1 } }, status: null }[
+          form
+        ];
+        const isPlain = form === "status" && checkOutcome?.exit_code < 2;
+        const ending = isPlain ? { ...checkOutcome, exit_code: Number(value <= 0) } : checkOutcome;
+        const evidence = evidenceWith({ outcome, written, ...(ending && check(ending, written, faults)) });
+        return scoreOf(verdict(evidence, { ...NO_CALLS, ...calls, reward: value })) !== null;
+      });
+      seen.add(first);
+      expect(first).toBe(second);
+    },
+  );
+  fc.assert(property, { seed: 1, numRuns: 3000 });
+  expect(seen.size).toBe(2);
+});
