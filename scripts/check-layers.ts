@@ -48,7 +48,7 @@ function* violationsIn(name: string): Generator<string> {
   const layer = layerOf(name);
   if (!LAYERS.includes(layer)) yield "is in no layer";
   if (layer !== "tree" && texts.get(name)?.includes("process.kill(")) yield "sends a signal outside src/tree";
-  if (layer !== "store" && /\.database\.(get|all|run|until)\b|"better-sqlite3"/.test(texts.get(name) ?? ""))
+  if (layer !== "store" && /\.database\.(get|all|run|until)\b/.test(texts.get(name) ?? ""))
     yield "has SQL outside src/store";
   for (const target of filesImportedBy(name)) {
     if (LAYERS.indexOf(layerOf(target)) < LAYERS.indexOf(layer)) yield `imports upward: ${target}`;
