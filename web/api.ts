@@ -29,9 +29,12 @@ export function signInFromLink(): void {
 
 export type Query = Record<string, string | number | null | undefined>;
 
+/** Zeros have no reason, and may have printed nothing. */
+const MAY_BE_EMPTY = ["reason", "pattern"];
+
 export function withQuery(path: string, query: Query): string {
   const given = Object.entries(query).flatMap(([name, value]) =>
-    value == null || value === "" ? [] : [[name, String(value)]],
+    value == null || (value === "" && !MAY_BE_EMPTY.includes(name)) ? [] : [[name, String(value)]],
   );
   return given.length > 0 ? `${path}?${new URLSearchParams(given)}` : path;
 }
@@ -57,8 +60,8 @@ async function ask<Answer>(path: string, init: RequestInit): Promise<Answer> {
   );
 }
 
-export const get = <Answer>(path: string, query: Query = {}): Promise<Answer> =>
-  ask(withQuery(path, query), { signal: AbortSignal.timeout(ANSWER_MS_MAX) });
+export const get = <Answer>(path: string, query: Query = {}, waitMs = ANSWER_MS_MAX): Promise<Answer> =>
+  ask(withQuery(path, query), { signal: Number.isFinite(waitMs) ? AbortSignal.timeout(waitMs) : null });
 
 export const post = <Answer>(path: string, body: object = {}): Promise<Answer> =>
   ask(path, { method: "POST", body: JSON.stringify(body) });

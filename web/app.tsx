@@ -1,18 +1,21 @@
 import { render, type VNode } from "preact";
-import { useEffect } from "preact/hooks";
+import { useEffect, useRef } from "preact/hooks";
 import type { Overview } from "../src/rollout/inspection.js";
 import type { SessionSummary } from "../src/rollout/session.js";
 import { get, signInFromLink } from "./api.js";
 import { useLive } from "./live.js";
-import { type Place, usePlace } from "./location.js";
+import { linkTo, type Place, usePlace } from "./location.js";
 import { CleanupAlarm } from "./parts/alarms.js";
 import { clockTime, Empty, Pending } from "./parts/basics.js";
 import { applyTheme, TopBar } from "./parts/top-bar.js";
+import { CompareView } from "./views/compare.js";
 import { OverviewView } from "./views/overview.js";
+import { PairView } from "./views/pair.js";
 import { RolloutView } from "./views/rollout.js";
 import { RolloutsView } from "./views/rollouts.js";
 import { SessionsView, SessionView } from "./views/sessions.js";
 import { SignIn } from "./views/sign-in.js";
+import { TasksView } from "./views/tasks.js";
 
 interface Scene {
   overview: Overview;
@@ -29,22 +32,41 @@ async function loadScene(run: string | undefined, window: string | undefined): P
 function View({ place, overview, sessions }: Scene & { place: Place }): VNode {
   const { view, id, query } = place;
   const { now } = overview;
-  if (view === "rollouts")
-    return id ? <RolloutView id={id} log={query.log} /> : <RolloutsView overview={overview} place={place} />;
-  if (view === "sessions")
-    return id ? <SessionView id={id} now={now} /> : <SessionsView sessions={sessions} now={now} />;
-  return view === "" ? (
-    <OverviewView overview={overview} place={place} />
-  ) : (
-    <Empty>There is no such page.</Empty>
-  );
+  switch (view) {
+    case "":
+      return <OverviewView overview={overview} place={place} />;
+    case "rollouts":
+      return id ? <RolloutView id={id} query={query} /> : <RolloutsView overview={overview} place={place} />;
+    case "tasks":
+      return <TasksView overview={overview} query={query} />;
+    case "compare":
+      return <CompareView runs={overview.runs} query={query} />;
+    case "pair":
+      return <PairView query={query} />;
+    case "sessions":
+      return id ? <SessionView id={id} now={now} /> : <SessionsView sessions={sessions} now={now} />;
+    default:
+      return <Empty>There is no such page.</Empty>;
+  }
 }
+
+const Gone = ({ message }: { message: string }): VNode => (
+  <div class="welcome" role="alert">
+    <h1>This run is not here</h1>
+    <p>{message}</p>
+    <a href={linkTo("")}>See the runs that are</a>
+  </div>
+);
 
 function App(): VNode {
   const place = usePlace();
   const { run, window } = place.query;
   const scene = useLive<Scene>(JSON.stringify([run, window]), { load: () => loadScene(run, window) });
-  const { data, error } = scene;
+  const { error } = scene;
+  // Kept while the next one loads, so that the page does not lose the reader's focus and place.
+  const latest = useRef(scene.data);
+  if (scene.data || error) latest.current = scene.data;
+  const data = latest.current;
   const isSignedOut = error?.status === 401;
   const isCutOff = error !== undefined && (error.status ?? 500) >= 500;
   const unconfirmed = data?.overview.unconfirmed.count;
@@ -55,8 +77,18 @@ function App(): VNode {
   return (
     <>
       <TopBar
-        place={place}
-        link={isSignedOut ? "signed out" : isCutOff ? "disconnected" : data || error ? "live" : "connecting"}
+        place={error?.status === 404 ? { ...place, query: {} } : place}
+        link={
+          isSignedOut
+            ? "signed out"
+            : isCutOff
+              ? "disconnected"
+              : error
+                ? "gone"
+                : data
+                  ? "live"
+                  : "connecting"
+        }
       />
       {data && !isSignedOut && <CleanupAlarm {...data} />}
       {data && isCutOff && (
@@ -67,7 +99,9 @@ function App(): VNode {
       )}
       <main class={isCutOff ? "stale" : undefined}>
         {isSignedOut ? (
-          <SignIn onKey={scene.refresh} />
+          <SignIn onAccepted={scene.refresh} />
+        ) : error?.status === 404 ? (
+          <Gone message={error.message} />
         ) : data ? (
           <View place={place} {...data} />
         ) : (
@@ -80,7 +114,7 @@ function App(): VNode {
 
 addEventListener("keydown", (event) => {
   const search = document.querySelector<HTMLInputElement>("input[type=search]");
-  if (event.key !== "/" || !search || event.target === search) return;
+  if (event.key !== "/" || !search || event.target instanceof HTMLInputElement) return;
   event.preventDefault();
   search.focus();
 });

@@ -1,4 +1,4 @@
-import { useCallback, useEffect, useState } from "preact/hooks";
+import { useCallback, useEffect, useRef, useState } from "preact/hooks";
 import type { ApiError } from "./api.js";
 
 const EVERY_MS = 1000;
@@ -15,13 +15,17 @@ export interface Poll<Data> {
   load(previous: Data | undefined): Promise<Data>;
   /** Whether to ask again at once, after the usual pause, or never. */
   next?(data: Data): "now" | "later" | "never";
+  /** Whether to ask again after an error. Default true. */
+  isRetried?: boolean;
 }
 
 /**
  * Asks again a second after each answer, while the tab is in view. Asking, instead of being pushed to, means
  * that a page which stalls costs the server nothing. A new `subject` starts afresh.
  */
-export function useLive<Data>(subject: string, { load, next }: Poll<Data>): Live<Data> {
+export function useLive<Data>(subject: string, given: Poll<Data>): Live<Data> {
+  const latest = useRef(given);
+  latest.current = given;
   const [state, setState] = useState<{ subject: string; data?: Data; error?: ApiError }>({ subject });
   const [round, setRound] = useState(0);
 
@@ -30,6 +34,7 @@ export function useLive<Data>(subject: string, { load, next }: Poll<Data>): Live
     let timer: number | undefined;
     let isCurrent = true;
     const poll = async (): Promise<void> => {
+      const { load, next, isRetried = true } = latest.current;
       let when: string = "later";
       if (!document.hidden || data === undefined) {
         try {
@@ -37,6 +42,7 @@ export function useLive<Data>(subject: string, { load, next }: Poll<Data>): Live
           when = next?.(data) ?? when;
           if (isCurrent) setState({ subject, data });
         } catch (error) {
+          if (!isRetried) when = "never";
           if (isCurrent) setState({ subject, data, error: error as ApiError });
         }
       }

@@ -10,6 +10,7 @@ import { fullSummaryOf, summaryOf } from "./summary.js";
 const FAILURES_SHOWN_MAX = 6;
 
 export function overviewOf(store: Store, query: OverviewQuery, inflight: number | null): Overview {
+  store.requireFolder();
   const now = Date.now() / 1000;
   const isShown = ({ id }: Run): boolean => id !== GATEWAY_RUN || store.sums.tallies(id).length > 0;
   const runs = store.runs

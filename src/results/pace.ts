@@ -1,7 +1,6 @@
 import type { RunSummary } from "../rollout/summary.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
-import type { Tally } from "../store/sums.js";
 
 /** Of seconds in which a rollout ended. */
 const SECONDS_READ_MAX = 60;
@@ -13,17 +12,12 @@ const PAUSE_ROLLOUTS = 3;
 export function paceOf(
   store: Store,
   run: Run,
-  tallies: readonly Tally[],
+  meanDurationMs: number,
   left: number,
 ): Pick<RunSummary, "per_second" | "seconds_left"> {
   const now = Date.now() / 1000;
   const since = run.resumed_at ?? run.created_at;
-  const sum = (part: "durations" | "duration_ms_sum"): number =>
-    tallies.reduce((total, tally) => total + tally[part], 0);
-  const gapMax = Math.max(
-    PAUSE_SECONDS_MIN,
-    (PAUSE_ROLLOUTS * sum("duration_ms_sum")) / 1000 / sum("durations") || 0,
-  );
+  const gapMax = Math.max(PAUSE_SECONDS_MIN, (PAUSE_ROLLOUTS * meanDurationMs) / 1000);
   const seconds = store.sums.latestSeconds(run.id, Math.floor(since), SECONDS_READ_MAX + 1);
   const before = seconds.length > SECONDS_READ_MAX ? (seconds.pop()?.start ?? 0) + 1 : since;
   const ends = [...seconds.map(({ start }) => Math.min(start + 1, now)), before];

@@ -49,6 +49,9 @@ export function summaryOf(store: Store, run: Run, everyTry = store.sums.tallies(
     leftOut: count(({ fault }) => fault === "infrastructure"),
     samples: run.samples,
   });
+  const sum = (part: "durations" | "duration_ms_sum"): number =>
+    tallies.reduce((all, tally) => all + tally[part], 0);
+  const mean_duration_ms = sum("durations") > 0 ? sum("duration_ms_sum") / sum("durations") : null;
   const successes = tallies.filter(({ state, fault }) => state === "succeeded" && !fault);
   return {
     name: run.name,
@@ -70,8 +73,9 @@ export function summaryOf(store: Store, run: Run, everyTry = store.sums.tallies(
     unrewarded:
       score.measure === "reward" ? successes.reduce((sum, each) => sum + each.count - each.rewards, 0) : 0,
     replaced: countOf(everyTry, ({ is_retried }) => is_retried),
+    mean_duration_ms,
     leftovers: tallies.reduce((sum, { leftovers }) => sum + leftovers, 0),
-    ...(is_live ? paceOf(store, run, tallies, left) : { per_second: null, seconds_left: null }),
+    ...(is_live ? paceOf(store, run, mean_duration_ms ?? 0, left) : { per_second: null, seconds_left: null }),
   };
 }
 

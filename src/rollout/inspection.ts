@@ -80,7 +80,9 @@ export interface TimelinePoint {
   start: number;
   succeeded: number;
   failed: number;
+  /** Both over the rollouts that count in the mean. */
   mean_reward: number | null;
+  success_rate: number | null;
   mean_duration_ms: number | null;
 }
 

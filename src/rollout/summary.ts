@@ -46,6 +46,7 @@ export interface RunSummary extends Score, Record<State, number> {
   replaced: number;
   /** The mean, if it is of rewards. */
   mean_reward: number | null;
+  mean_duration_ms: number | null;
   leftovers: number;
   /** Of late, pauses apart. Null unless it is live. */
   per_second: number | null;

@@ -2,7 +2,7 @@
 import type { Comparison } from "./evaluation.js";
 import type { RolloutDetail } from "./inspection.js";
 import { REASON_WORDS } from "./reasons.js";
-import type { Score } from "./summary.js";
+import type { FullSummary, Score } from "./summary.js";
 
 /** A controller syncs at least three times a lease, which is a minute by default. */
 export const SILENT_AFTER_SECONDS = 60;
@@ -134,3 +134,36 @@ export function comparisonInWords({
   const why = p_value < 0.05 ? `only ${better + worse} of ${counted(tasks, "task")} changed` : chance;
   return `${lead}, but that could be noise (${why}). More tasks or samples would tell.`;
 }
+
+/** A rate and a reward can be told apart only as plain numbers. */
+export const measureOf = ({ a, b }: Comparison): Score["measure"] =>
+  a.measure === b.measure ? a.measure : "reward";
+
+/** What a reader of the mean should know besides. */
+export function warningsOf({
+  unconfirmed,
+  unrewarded,
+  check_faults,
+  truncated,
+  refused,
+  warnings,
+}: FullSummary): string[] {
+  const counts: [string, number][] = [
+    ["cleanup not confirmed, so processes may still be running", unconfirmed],
+    [
+      "scored 0 because the check timed out, was killed or could not run; see that the agent is the cause",
+      check_faults,
+    ],
+    ["succeeded without a reward, and counted as 0", unrewarded],
+    ["had an answer truncated at its limit of tokens", truncated],
+    ["had an answer that the model refused to give", refused],
+    ...warnings.map(({ warning, count }): [string, number] => [warning, count]),
+  ];
+  return counts
+    .filter(([, count]) => count > 0)
+    .map(([warning, count]) => `${counted(count, "rollout")}: ${warning}`);
+}
+
+/** As they are typed into a shell. */
+export const resumeFlags = (name: string): string =>
+  `--resume --name ${/^[\p{L}\p{N}_.-]+$/u.test(name) ? name : `'${name.replaceAll("'", "'\\''")}'`}`;

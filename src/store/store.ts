@@ -5,7 +5,7 @@ import { type Clock, systemClock } from "../scope/clock.js";
 import { messageOf } from "../scope/message.js";
 import { Claims } from "./claims.js";
 import { Controllers } from "./controllers.js";
-import { Database } from "./database.js";
+import { Database, StoreError } from "./database.js";
 import { Endings } from "./endings.js";
 import { Events } from "./events.js";
 import { MIGRATIONS } from "./formats/index.js";
@@ -44,6 +44,7 @@ export class Store {
   readonly events: Events;
   readonly models: Models;
   readonly controllers: Controllers;
+  readonly #inode: number;
 
   /** Creates the folder if need be, private to the user: it holds tasks and model traffic. */
   constructor(folder: string, clock: Clock = systemClock) {
@@ -51,6 +52,7 @@ export class Store {
     this.folder = resolve(folder);
     makeStateFolder(this.folder);
     this.database = new Database(join(this.folder, DATABASE_FILE), MIGRATIONS);
+    this.#inode = statSync(this.database.path).ino;
     this.locks = new Locks(join(this.folder, "locks"));
     this.runs = new Runs(this.database, this.locks, now);
     this.scores = new Scores(this.database);
@@ -65,6 +67,14 @@ export class Store {
     this.claims = new Claims(this.database, this.endings, this.events, now);
     this.models = new Models(this.database);
     this.controllers = new Controllers(this.database, now);
+  }
+
+  /** An open database reads on after its file is deleted, and would show what is no longer so. */
+  requireFolder(): void {
+    if (statSync(this.database.path, { throwIfNoEntry: false })?.ino === this.#inode) return;
+    throw new StoreError(
+      `The state folder ${this.folder} was deleted. Start this command again to see a new one.`,
+    );
   }
 
   /** Random, and made once with the folder. */
@@ -97,6 +107,7 @@ export class Store {
 
   /** The folder as it is now, whatever is written or pruned while it is read. Close it soon. */
   snapshot(): Store {
+    this.requireFolder();
     const copy = new Store(this.folder);
     copy.database.freeze();
     return copy;

@@ -112,7 +112,8 @@ export class Sums {
     const first = Math.floor(from / step) * step;
     const points = this.database.all<TimelinePoint>(
       `SELECT start - start % CAST(@step AS INTEGER) AS start, sum(succeeded) AS succeeded, sum(failed) AS failed,
-         sum(reward_sum) / sum(scored) AS mean_reward, sum(duration_ms_sum) / sum(durations) AS mean_duration_ms
+         sum(reward_sum) / sum(scored) AS mean_reward, min(1.0 * sum(succeeded) / sum(scored), 1) AS success_rate,
+         sum(duration_ms_sum) / sum(durations) AS mean_duration_ms
        FROM timeline WHERE run = @run AND width_seconds = @width AND timeline.start >= @first GROUP BY 1`,
       { run, step, first, width: WIDTHS_SECONDS.find((width) => width <= step) },
     );
@@ -120,7 +121,14 @@ export class Sums {
     const timeline = Array.from({ length: Math.floor((to - first) / step) + 1 }, (_, index) => {
       const start = first + index * step;
       return (
-        byStart.get(start) ?? { start, succeeded: 0, failed: 0, mean_reward: null, mean_duration_ms: null }
+        byStart.get(start) ?? {
+          start,
+          succeeded: 0,
+          failed: 0,
+          mean_reward: null,
+          success_rate: null,
+          mean_duration_ms: null,
+        }
       );
     });
     return { step_seconds: step, timeline };

@@ -25,8 +25,8 @@ export function CleanupAlarm({
     <div class="alarm" role="alert">
       <b>Cleanup is unconfirmed for {whose.filter(Boolean).join(" and ")}.</b>
       <span>Processes may still be running.</span>
-      {latest.slice(0, 4).map(({ id }) => (
-        <RolloutLink key={id} id={id} />
+      {latest.slice(0, 4).map(({ id, run }) => (
+        <RolloutLink key={id} id={id} run={run} />
       ))}
       {failed.slice(0, 4).map(({ id }) => (
         <SessionLink key={id} id={id} />

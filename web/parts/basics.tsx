@@ -3,7 +3,7 @@ import { useState } from "preact/hooks";
 import { formatDuration, shortId } from "../../src/rollout/wording.js";
 import { type ApiError, rolloutPath } from "../api.js";
 import type { Live } from "../live.js";
-import { linkTo } from "../location.js";
+import { currentPlace, linkTo } from "../location.js";
 
 const TONES: Record<string, string> = {
   running: "active",
@@ -11,6 +11,8 @@ const TONES: Record<string, string> = {
   busy: "active",
   succeeded: "good",
   finished: "good",
+  better: "good",
+  worse: "bad",
   failed: "bad",
   "cleanup-failed": "bad",
   unconfirmed: "bad",
@@ -36,8 +38,8 @@ export const Badge = ({ state }: { state: string }): VNode => (
   <span class={`badge ${TONES[state] ?? ""}`}>{state.replace("-", " ")}</span>
 );
 
-export const RolloutLink = ({ id }: { id: string }): VNode => (
-  <a class="id" href={linkTo(rolloutPath(id))} title={id}>
+export const RolloutLink = ({ id, run = currentPlace().query.run }: { id: string; run?: string }): VNode => (
+  <a class="id" href={linkTo(rolloutPath(id), { run })} title={id}>
     {shortId(id)}
   </a>
 );

@@ -1,10 +1,10 @@
 import type { VNode } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import type { LogChunk } from "../../src/rollout/inspection.js";
+import type { LogChunk, RolloutDetail } from "../../src/rollout/inspection.js";
 import type { LogName } from "../../src/rollout/logs.js";
 import { get, rolloutPath } from "../api.js";
 import { useLive } from "../live.js";
-import { linkTo } from "../location.js";
+import { currentPlace, linkTo } from "../location.js";
 import { Card, Empty, Pending } from "./basics.js";
 
 const SHOWN_BYTES_MAX = 256 * 1024;
@@ -16,16 +16,26 @@ interface Shown extends Pick<LogChunk, "next_offset" | "is_tail" | "is_complete"
   isBehind: boolean;
 }
 
+export const bytesOf = ({ base64 }: LogChunk): Uint8Array =>
+  Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0));
+
+/** A diff has a card of its own. */
+export const logsToShow = ({ logs }: RolloutDetail): LogName[] =>
+  [...new Set(["stdout", "stderr", ...logs] as const)].filter((name) => name !== "diff");
+
+/** That of the stage that failed, or is running. */
+export const mostTellingLog = ({ logs, reason, stage, state }: RolloutDetail): LogName =>
+  logs.find((name) => name === stage || reason?.startsWith(`${name}_`)) ??
+  (state === "failed" ? "stderr" : "stdout");
+
 async function readMore(id: string, name: string, shown: Shown | undefined): Promise<Shown> {
   // A page that cannot keep up with a flood skips to the end again.
   const isAfresh = !shown || shown.isBehind;
   const chunk = await get<LogChunk>(`${rolloutPath(id)}/logs/${encodeURIComponent(name)}`, {
     offset: isAfresh ? -SHOWN_BYTES_MAX : shown.next_offset,
+    exact: "true",
   });
-  const [before, added] = [
-    isAfresh ? new Uint8Array() : shown.bytes,
-    Uint8Array.from(atob(chunk.base64), (byte) => byte.charCodeAt(0)),
-  ];
+  const [before, added] = [isAfresh ? new Uint8Array() : shown.bytes, bytesOf(chunk)];
   const bytes = new Uint8Array(before.length + added.length);
   bytes.set(before);
   bytes.set(added, before.length);
@@ -36,21 +46,30 @@ async function readMore(id: string, name: string, shown: Shown | undefined): Pro
   };
 }
 
-export function Logs({
-  id,
-  names,
-  chosen,
-}: {
+interface LogsProps {
   id: string;
   names: readonly LogName[];
   chosen: string;
-}): VNode {
+  /** Until the rollout has ended, a resume can bring more to a log that had stopped. */
+  isOver: boolean;
+  onChoose(name: string): void;
+}
+
+export function Logs({ id, names, chosen, isOver, onChoose }: LogsProps): VNode {
   const log = useLive<Shown>(`${id} ${chosen}`, {
     load: (shown) => readMore(id, chosen, shown),
-    next: ({ is_complete }) => (is_complete ? "never" : "later"),
+    next: ({ is_complete }) => (is_complete && isOver ? "never" : "later"),
   });
   const tabs = names.map((name) => (
-    <a key={name} href={linkTo(rolloutPath(id), { log: name })} aria-current={name === chosen || undefined}>
+    <a
+      key={name}
+      href={linkTo(rolloutPath(id), { run: currentPlace().query.run, log: name })}
+      aria-current={name === chosen || undefined}
+      onClick={(event) => {
+        event.preventDefault();
+        onChoose(name);
+      }}
+    >
       {name}
     </a>
   ));
@@ -75,13 +94,7 @@ function Text({ shown }: { shown: Shown }): VNode {
     if (box.current && isFollowing.current) box.current.scrollTop = box.current.scrollHeight;
   });
   if (shown.bytes.length === 0) {
-    return (
-      <Empty>
-        {shown.is_complete
-          ? "Nothing was written here."
-          : "Nothing yet. From another host, a log comes when the rollout ends."}
-      </Empty>
-    );
+    return <Empty>{shown.is_complete ? "Nothing was written here." : "Nothing yet."}</Empty>;
   }
   const noteScroll = ({ currentTarget }: { currentTarget: HTMLElement }): void => {
     isFollowing.current =

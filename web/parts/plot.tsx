@@ -19,9 +19,11 @@ interface PlotProps {
   lines: Line[];
   format(value: number): string;
   empty: string;
+  /** What the header says while no point is pointed at. Default: the latest point. */
+  overall?: string;
 }
 
-export function Plot({ title, times, lines, format, empty }: PlotProps): VNode {
+export function Plot({ title, times, lines, format, empty, overall }: PlotProps): VNode {
   const [pointedAt, setPointedAt] = useState<number | null>(null);
   const latest = lines[0]?.values.findLastIndex((value) => value !== null) ?? -1;
   const at = pointedAt ?? latest;
@@ -38,7 +40,12 @@ export function Plot({ title, times, lines, format, empty }: PlotProps): VNode {
   return (
     <Card
       title={title}
-      aside={latest >= 0 && [...reading, <span key="time">{clockTime(times[at] ?? 0)}</span>]}
+      aside={
+        latest >= 0 &&
+        (pointedAt === null && overall !== undefined
+          ? overall
+          : [...reading, <span key="time">at {clockTime(times[at] ?? 0)}</span>])
+      }
     >
       {latest < 0 ? (
         <Empty>{empty}</Empty>

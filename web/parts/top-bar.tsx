@@ -3,7 +3,13 @@ import { storedKey, storeKey } from "../api.js";
 import { linkTo, type Place } from "../location.js";
 
 const THEME_ITEM = "reins theme";
-const TABS = { "": "Overview", rollouts: "Rollouts", sessions: "Sessions" };
+const TABS = {
+  "": "Overview",
+  tasks: "Tasks",
+  rollouts: "Rollouts",
+  compare: "Compare",
+  sessions: "Sessions",
+};
 
 /** Until the user chooses, the system's theme applies. */
 export function applyTheme(): void {
@@ -29,7 +35,7 @@ export const TopBar = ({
   link,
 }: {
   place: Place;
-  link: "live" | "connecting" | "disconnected" | "signed out";
+  link: "live" | "connecting" | "disconnected" | "signed out" | "gone";
 }): VNode => (
   <header class="top">
     <a class="brand" href={linkTo("")}>

@@ -1,24 +1,20 @@
 import type { VNode } from "preact";
 import type { Overview } from "../../src/rollout/inspection.js";
 import type { RunSummary } from "../../src/rollout/summary.js";
-import { formatReward, SILENT_AFTER_SECONDS } from "../../src/rollout/wording.js";
+import { formatScore, formatTime, SILENT_AFTER_SECONDS } from "../../src/rollout/wording.js";
 import { linkTo, type Place } from "../location.js";
 import { Progress } from "../parts/bars.js";
 import { ago, Badge, Card, Empty, NONE, number } from "../parts/basics.js";
+import { Mean, Scored } from "../parts/figures.js";
 import { Table } from "../parts/table.js";
 import { Run, timeLeft } from "./run.js";
 
 export function OverviewView({ overview, place }: { overview: Overview; place: Place }): VNode {
   const { selected, runs } = overview;
-  const run = runs.find(({ name }) => name === selected?.name);
   return (
     <>
-      {run && selected ? (
-        <Run run={run} detail={selected} overview={overview} window={place.query.window} />
-      ) : (
-        <Welcome />
-      )}
-      {runs.length > 1 && <Runs runs={runs} selected={run} />}
+      {selected ? <Run run={selected} overview={overview} window={place.query.window} /> : <Welcome />}
+      {runs.length > 1 && <Runs runs={runs} selected={selected?.name} />}
       {(overview.controllers.length > 0 || overview.proxy.inflight !== null) && <Controllers {...overview} />}
     </>
   );
@@ -32,28 +28,43 @@ const Welcome = (): VNode => (
   </div>
 );
 
-const Runs = ({ runs, selected }: { runs: RunSummary[]; selected: RunSummary | undefined }): VNode => (
-  <Card title="Runs">
+const Runs = ({ runs, selected }: { runs: RunSummary[]; selected: string | undefined }): VNode => (
+  <Card title="Runs" aside={<a href={linkTo("compare", { run: selected })}>Compare two</a>}>
     <Table
       rows={runs}
       keyOf={({ name }) => name}
-      isSelected={(run) => run === selected}
+      isSelected={({ name }) => name === selected}
       columns={[
         { title: "Run", cell: ({ name }) => <a href={linkTo("", { run: name })}>{name}</a> },
         { title: "Status", cell: (run) => <Badge state={run.status} /> },
-        { title: "Progress", kind: "fill", cell: (run) => <Progress run={run} /> },
         {
-          title: "Finished",
-          kind: "number",
-          cell: (run) => `${number(run.succeeded + run.failed)} of ${number(run.total)}`,
+          title: "Agent and model",
+          kind: "fill",
+          cell: ({ agent, model }) => <span class="muted">{[agent, model].filter(Boolean).join(" · ")}</span>,
         },
+        { title: "Progress", cell: (run) => <Progress run={run} /> },
         { title: "Failed", kind: "number", cell: ({ failed }) => number(failed) },
+        { title: "Scored", kind: "number", cell: (run) => <Scored {...run} /> },
+        { title: "Mean", kind: "number", cell: (run) => <Mean {...run} /> },
         {
-          title: "Mean reward",
+          title: "Best of k",
           kind: "number",
-          cell: ({ mean_reward }) => formatReward(mean_reward) ?? NONE,
+          cell: ({ pass_at }) =>
+            pass_at.slice(-1).map(({ k, chance }) => `pass@${k} ${formatScore(chance, "reward")}`)[0] ?? NONE,
         },
-        { title: "Time left", kind: "number", cell: timeLeft },
+        {
+          title: "Started",
+          kind: "number",
+          cell: (run) => (
+            <span class="muted">
+              {run.seconds_left
+                ? `${timeLeft(run)} left`
+                : run.created_at
+                  ? formatTime(run.created_at).slice(0, -3)
+                  : NONE}
+            </span>
+          ),
+        },
       ]}
     />
   </Card>
@@ -73,6 +84,7 @@ const Controllers = ({ controllers, now }: Overview): VNode => (
           { title: "Host", cell: ({ host }) => host },
           { title: "Id", kind: "fill", cell: ({ id }) => <span class="id muted">{id}</span> },
           { title: "Runner", cell: ({ runner }) => runner },
+          { title: "Recipes", cell: ({ recipes }) => recipes.map(({ name }) => name).join(", ") || NONE },
           { title: "Slots in use", kind: "number", cell: ({ running, slots }) => `${running} of ${slots}` },
           {
             title: "Last contact",

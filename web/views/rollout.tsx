@@ -1,42 +1,52 @@
 import type { VNode } from "preact";
+import { useEffect } from "preact/hooks";
 import type { RolloutDetail } from "../../src/rollout/inspection.js";
 import { isTerminal } from "../../src/rollout/states.js";
-import { formatBytes, formatReward, inPlainWords } from "../../src/rollout/wording.js";
-import type { StepPage } from "../../src/trajectory/conversation.js";
-import { get, post, rolloutPath } from "../api.js";
-import { useLive } from "../live.js";
-import { linkTo } from "../location.js";
-import { Action, Badge, Card, duration, Empty, Facts, NONE, number, Pending } from "../parts/basics.js";
-import { Conversation } from "../parts/conversation.js";
+import { post, rolloutPath } from "../api.js";
+import { amendPlace, linkTo, type Place } from "../location.js";
+import { Action, Badge, Card, number, Pending } from "../parts/basics.js";
+import { Diff } from "../parts/diff.js";
+import { ConversationCard, useSteps } from "../parts/history.js";
 import { indented } from "../parts/indented.js";
-import { Logs } from "../parts/logs.js";
+import { Logs, logsToShow, mostTellingLog } from "../parts/logs.js";
+import { Outcome, useRollout } from "../parts/outcome.js";
 import { Table } from "../parts/table.js";
 import { Timeline } from "../parts/timeline.js";
 
-const STEPS_SHOWN_MAX = 1000;
-
-export function RolloutView({ id, log }: { id: string; log: string | undefined }): VNode {
-  const detail = useLive<RolloutDetail>(id, { load: (known) => get(rolloutPath(known?.id ?? id)) });
-  if (detail.data)
+export function RolloutView({ id, query }: { id: string; query: Place["query"] }): VNode {
+  const detail = useRollout(id);
+  const { data: rollout, error } = detail;
+  const show = (changes: Place["query"]): void =>
+    amendPlace(linkTo(rolloutPath(id), { ...query, ...changes }));
+  // So that the tabs above lead to this rollout's run.
+  useEffect(() => {
+    if (rollout && rollout.run !== query.run) show({ run: rollout.run });
+  }, [rollout?.run, query.run]);
+  const isDeleted = error?.status === 404;
+  const onChoose = (log: string): void => show({ log });
+  // One that had ended is as it was. Of any other, nothing that was known still holds.
+  if (rollout && (!isDeleted || isTerminal(rollout.state)))
     return (
       <Rollout
-        rollout={detail.data}
-        log={log}
+        rollout={rollout}
+        log={query.log}
+        onChooseLog={onChoose}
         refresh={detail.refresh}
-        isDeleted={detail.error?.status === 404}
+        isDeleted={isDeleted}
       />
     );
-  if (detail.error?.status !== 404) return <Pending {...detail} />;
+  if (!isDeleted) return <Pending {...detail} />;
   return (
     <>
       <div class="title">
         <h1 class="id">{id}</h1>
+        <Badge state="deleted" />
       </div>
       <p class="notice">
         This rollout is not here. A trainer deletes each one once it has read it, and a failed one's logs may
         remain.
       </p>
-      <Logs id={id} names={["stdout", "stderr"]} chosen={log ?? "stderr"} />
+      <Logs id={id} names={["stdout", "stderr"]} chosen={query.log ?? "stderr"} onChoose={onChoose} isOver />
     </>
   );
 }
@@ -45,22 +55,23 @@ interface RolloutProps {
   rollout: RolloutDetail;
   log: string | undefined;
   isDeleted: boolean;
+  onChooseLog(name: string): void;
   refresh(): void;
 }
 
-function Rollout({ rollout, log, isDeleted, refresh }: RolloutProps): VNode {
-  const { id, state, outcome, activity, stopped, details } = rollout;
-  const history = useLive<StepPage & { hasGrown: boolean }>(id, {
-    async load(known) {
-      const page = await get<StepPage>(`${rolloutPath(id)}/steps`, { offset: known?.next_offset });
-      return { ...page, steps: [...(known?.steps ?? []), ...page.steps], hasGrown: page.steps.length > 0 };
-    },
-    next: ({ hasGrown, steps }) => (steps.length >= STEPS_SHOWN_MAX ? "never" : hasGrown ? "now" : "later"),
-  });
-  const steps = history.data?.steps ?? [];
+export const Input = ({ rollout }: { rollout: RolloutDetail }): VNode => (
+  <Card title="Input" aside={rollout.is_input_truncated && "Its start"}>
+    {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it */}
+    <pre class="log" tabIndex={0}>
+      {indented(rollout.input)}
+    </pre>
+  </Card>
+);
+
+function Rollout({ rollout, log, isDeleted, onChooseLog, refresh }: RolloutProps): VNode {
+  const { id, state, stopped, details } = rollout;
+  const steps = useSteps(id);
   const cancel = (): Promise<void> => post(`${rolloutPath(id)}/cancel`).then(refresh);
-  const warnings = Array.isArray(details.warnings) ? details.warnings.map(String) : [];
-  const failedScript = rollout.logs.find((name) => name === details.failed_script);
 
   return (
     <>
@@ -69,64 +80,23 @@ function Rollout({ rollout, log, isDeleted, refresh }: RolloutProps): VNode {
         <span class="muted">/</span>
         <h1 class="id">{id}</h1>
         <Badge state={isDeleted ? "deleted" : rollout.status} />
-        {!isTerminal(state) && !rollout.is_cancelling && !isDeleted && <Action label="Cancel" act={cancel} />}
+        {!isTerminal(state) && !rollout.is_cancelling && <Action label="Cancel" act={cancel} />}
       </div>
-      <section class="card headline" aria-label="Outcome">
-        <p class={`verdict ${rollout.is_unconfirmed ? "text-bad" : ""}`}>{inPlainWords(rollout)}</p>
-        {rollout.error && <pre class="error">{rollout.error}</pre>}
-        {warnings.map((warning) => (
-          <p key={warning} class="notice">
-            {warning}
-          </p>
-        ))}
-        <Facts
-          facts={{
-            Reward: formatReward(isTerminal(state) ? rollout.reward : activity.reward) ?? NONE,
-            Duration: duration(rollout.elapsed_ms),
-            "CPU time": duration(outcome?.cpu_ms),
-            "Peak memory": outcome?.peak_memory_bytes == null ? NONE : formatBytes(outcome.peak_memory_bytes),
-            Tokens: activity.prompt_tokens + activity.completion_tokens > 0 && (
-              <>
-                {number(activity.prompt_tokens)} <small>in</small> {number(activity.completion_tokens)}{" "}
-                <small>out</small>
-              </>
-            ),
-            Task: rollout.index !== null && (
-              <>
-                {rollout.index}{" "}
-                <small>
-                  sample {rollout.sample}, try {rollout.try}
-                </small>
-              </>
-            ),
-          }}
-        />
-      </section>
+      <Outcome rollout={rollout} />
       <div class="columns wide-left">
         <div class="stack">
+          {details.diff_file !== undefined && <Diff id={id} bytes={Number(details.diff_bytes)} />}
           <Logs
             id={id}
-            names={[...new Set(["stdout", "stderr", ...rollout.logs] as const)]}
-            chosen={log ?? failedScript ?? (state === "failed" ? "stderr" : "stdout")}
+            names={logsToShow(rollout)}
+            chosen={log ?? mostTellingLog(rollout)}
+            onChoose={onChooseLog}
+            isOver={isTerminal(state)}
           />
-          <Card
-            title="Conversation"
-            aside={steps.length >= STEPS_SHOWN_MAX && `The first ${number(steps.length)} events`}
-          >
-            {steps.some(({ type }) => type === "call") ? (
-              <Conversation steps={steps} />
-            ) : (
-              <Empty>No call has gone through the proxy.</Empty>
-            )}
-          </Card>
+          <ConversationCard steps={steps} />
         </div>
         <div class="stack">
-          <Card title="Input" aside={rollout.is_input_truncated && "Its start"}>
-            {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it */}
-            <pre class="log" tabIndex={0}>
-              {indented(rollout.input)}
-            </pre>
-          </Card>
+          <Input rollout={rollout} />
           <Card title="Timeline">
             <Timeline rollout={rollout} steps={steps} />
           </Card>

@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import type { Overview, RolloutPage, RolloutSummary, SORTS } from "../../src/rollout/inspection.js";
+import { reasonInWords } from "../../src/rollout/reasons.js";
 import { STATES } from "../../src/rollout/states.js";
 import { formatReward } from "../../src/rollout/wording.js";
 import { get, type Query } from "../api.js";
@@ -8,6 +9,7 @@ import { useLive } from "../live.js";
 import { go, linkTo, type Place } from "../location.js";
 import { Shares } from "../parts/bars.js";
 import { ago, Badge, Card, duration, Empty, NONE, Pending, RolloutLink } from "../parts/basics.js";
+import { Choice } from "../parts/choice.js";
 import { type Column, Table } from "../parts/table.js";
 
 const PAGE_LENGTH = 50;
@@ -43,7 +45,7 @@ export function RolloutsView({ overview, place }: { overview: Overview; place: P
   const isQueue = overview.runs.find(({ name }) => name === selected?.name)?.created_at === null;
   // A run queues everything at its start, so its newest rollouts are the ones with nothing to show.
   const sort = isQueue ? "newest" : "oldest";
-  const query: Place["query"] = { sort, ...place.query, run: selected?.name };
+  const query: Place["query"] = { sort, run: selected?.name, ...place.query };
   const linkWith = (changes: Query): string =>
     linkTo("rollouts", { ...query, cursor: undefined, ...changes });
   const list = useLive<Found>(JSON.stringify(query), {
@@ -51,26 +53,26 @@ export function RolloutsView({ overview, place }: { overview: Overview; place: P
     // A search that took many requests is not repeated every second.
     next: ({ isSearching, wasSlow }) => (isSearching ? "now" : wasSlow ? "never" : "later"),
   });
-  const choice = (name: string, label: string, options: [string, string][]): VNode => (
-    <select
-      aria-label={label}
-      value={query[name] ?? options[0]?.[0]}
-      onChange={({ currentTarget }) =>
-        go(linkWith({ [name]: currentTarget.value, reason: name === "state" ? undefined : query.reason }))
-      }
-    >
-      {options.map(([value, text]) => (
-        <option key={value} value={value}>
-          {text}
-        </option>
-      ))}
-    </select>
-  );
-  const same = (values: readonly string[]): [string, string][] => values.map((value) => [value, value]);
+  const choice = (name: string, label: string, options: (string | [string, string])[]): VNode => {
+    // A task, a reason and a last line belong to one run, and the last two to one state.
+    const dropped = name === "run" || name === "state" ? { reason: undefined, pattern: undefined } : {};
+    const onChoose = (value: string): void =>
+      go(linkWith({ [name]: value, ...dropped, ...(name === "run" && { task: undefined }) }));
+    return <Choice label={label} value={query[name]} options={options} onChoose={onChoose} />;
+  };
   const causes = new Set(
     [...(selected?.causes.map(({ cause }) => cause) ?? []), query.cause ?? ""].filter(Boolean),
   );
-  const isFiltered = ["state", "cause", "reason", "search", "unconfirmed"].some((name) => query[name]);
+  const isFiltered = [
+    "state",
+    "cause",
+    "reason",
+    "search",
+    "unconfirmed",
+    "pattern",
+    "task",
+    "replaced",
+  ].some((name) => query[name] !== undefined);
   const reasons = selected?.reasons ?? [];
 
   return (
@@ -78,26 +80,37 @@ export function RolloutsView({ overview, place }: { overview: Overview; place: P
       <div class="title">
         <h1>Rollouts</h1>
         {query.unconfirmed && <Badge state="unconfirmed" />}
+        {query.replaced && <Badge state="earlier tries" />}
+        {query.task && <Badge state={`task ${query.task}`} />}
+        {query.pattern && <Badge state="one last line" />}
+        {!query.replaced && !!selected?.replaced && (
+          <a href={linkTo("rollouts", { run: query.run, replaced: "true" })}>Earlier tries</a>
+        )}
         {isFiltered && <a href={linkTo("rollouts", { run: query.run })}>Clear filters</a>}
       </div>
       <div class="filters">
-        <SearchBox
-          key={query.search}
-          text={query.search}
-          onSearch={(text) => go(linkWith({ search: text }))}
-        />
-        {overview.runs.length > 1 && choice("run", "Run", same(overview.runs.map(({ name }) => name)))}
-        {choice("state", "State", [["", "Any state"], ...same(STATES)])}
-        {choice("cause", "Cause", [["", "Any cause"], ...same([...causes])])}
+        <SearchBox text={query.search} onSearch={(text) => go(linkWith({ search: text }))} />
+        {overview.runs.length > 1 &&
+          choice(
+            "run",
+            "Run",
+            overview.runs.map(({ name }) => name),
+          )}
+        {choice("state", "State", [["", "Any state"], ...STATES])}
+        {choice("cause", "Cause", [["", "Any cause"], ...causes])}
         {choice("sort", "Order", Object.entries(SORT_LABELS))}
       </div>
-      {reasons.length > 0 && (query.state ?? "failed") === "failed" && (
+      {reasons.length > 0 && !query.replaced && (query.state ?? "failed") === "failed" && (
         <Card title="Failures by reason">
           <Shares
-            shares={reasons.map(({ reason, count }) => ({
-              label: reason || "No reason given",
+            shares={reasons.map(({ reason, fault, count }) => ({
+              label: `${reasonInWords(reason)}${fault === "infrastructure" ? " (no score)" : ""}`,
               count,
-              href: linkWith({ state: "failed", reason: reason === query.reason ? undefined : reason }),
+              href: linkWith({
+                state: "failed",
+                pattern: undefined,
+                reason: reason === query.reason ? undefined : reason,
+              }),
               isBad: true,
               isSelected: reason === query.reason,
             }))}
@@ -110,7 +123,7 @@ export function RolloutsView({ overview, place }: { overview: Overview; place: P
           <Table
             rows={list.data.items}
             keyOf={({ id }) => id}
-            columns={columns(now).filter(({ title }) => title !== "Task" || !isQueue)}
+            columns={columns(now).filter(({ title }) => !/^(Task|Sample)$/.test(title) || !isQueue)}
           />
         )}
         {list.data?.isSearching && <Empty>Searching…</Empty>}
@@ -133,6 +146,11 @@ export function RolloutsView({ overview, place }: { overview: Overview; place: P
 
 function SearchBox({ text = "", onSearch }: { text?: string; onSearch(text: string): void }): VNode {
   const [typed, setTyped] = useState(text);
+  useEffect(() => setTyped(text), [text]);
+  const type = (value: string): void => {
+    setTyped(value);
+    if (value === "" && text !== "") onSearch("");
+  };
   const submit = (event: Event): void => {
     event.preventDefault();
     onSearch(typed.trim());
@@ -142,27 +160,35 @@ function SearchBox({ text = "", onSearch }: { text?: string; onSearch(text: stri
       <input
         type="search"
         aria-label="Search"
-        placeholder="Search ids, inputs and errors  ( / )"
+        placeholder="Search ids, inputs, errors and output  ( / )"
         value={typed}
-        onInput={({ currentTarget }) => setTyped(currentTarget.value)}
+        onInput={({ currentTarget }) => type(currentTarget.value)}
       />
     </form>
   );
 }
 
 const columns = (now: number): Column<RolloutSummary>[] => [
-  { title: "Rollout", cell: ({ id }) => <RolloutLink id={id} /> },
+  { title: "Rollout", cell: ({ id, run }) => <RolloutLink id={id} run={run} /> },
+  { title: "Task", kind: "number", cell: ({ index }) => index ?? NONE },
   {
-    title: "Task",
+    title: "Sample",
     kind: "number",
     cell: (row) => (
       <>
-        {(row.try ?? 1) > 1 && <small class="muted">try {row.try} of </small>}
-        {row.index ?? NONE}
+        {(row.try ?? 1) > 1 || row.is_replaced ? <small class="muted">try {row.try} of </small> : null}
+        {row.sample}
       </>
     ),
   },
-  { title: "Status", cell: ({ status }) => <Badge state={status} /> },
+  {
+    title: "Status",
+    cell: ({ status, stage }) => (
+      <>
+        <Badge state={status} /> {status === "running" && <small class="muted">{stage}</small>}
+      </>
+    ),
+  },
   { title: "Cause", cell: ({ cause }) => cause ?? NONE },
   {
     title: "Error or input",

@@ -1,7 +1,8 @@
 import type { VNode } from "preact";
 import type { Overview, RunDetail } from "../../src/rollout/inspection.js";
+import { reasonInWords } from "../../src/rollout/reasons.js";
 import type { RunSummary } from "../../src/rollout/summary.js";
-import { formatReward } from "../../src/rollout/wording.js";
+import { formatCost, formatReward, formatScore, formatTime } from "../../src/rollout/wording.js";
 import { linkTo } from "../location.js";
 import { Progress, Shares } from "../parts/bars.js";
 import {
@@ -16,29 +17,30 @@ import {
   RolloutLink,
   wholeSeconds,
 } from "../parts/basics.js";
+import { Mean, nameOfMean, passFacts, Scored } from "../parts/figures.js";
 import { Plot } from "../parts/plot.js";
+import { About, Notices } from "../parts/run-notes.js";
 import { Table } from "../parts/table.js";
 
 const WINDOWS = { "5 min": "300", "1 hour": "3600", "1 day": "86400", All: undefined };
 
-const rounded = (value: number): string => formatReward(Number(value.toPrecision(3))) ?? NONE;
+const rounded = (value: number): string => formatReward(value) ?? NONE;
 export const timeLeft = ({ seconds_left }: RunSummary): string =>
   seconds_left ? wholeSeconds(Math.ceil(seconds_left)) : NONE;
 
 /** One run, as the overview shows it. */
 export function Run({
   run,
-  detail,
   overview,
   window,
 }: {
-  run: RunSummary;
-  detail: RunDetail;
+  run: RunDetail;
   overview: Overview;
   window?: string;
 }): VNode {
-  const { timeline, step_seconds, causes, failures } = detail;
+  const { timeline, step_seconds, causes, failures } = run;
   const rollouts = (query: Record<string, string>): string => linkTo("rollouts", { run: run.name, ...query });
+  const printed = run.last_lines.filter(({ example }) => example?.line);
   // The step that is still filling would look like a collapse.
   const points = timeline.length > 2 && run.is_live ? timeline.slice(0, -1) : timeline;
   const times = points.map(({ start }) => start);
@@ -61,12 +63,19 @@ export function Run({
           ))}
         </nav>
       </div>
+      {run.created_at !== null && (
+        <p class="about">
+          <code title={run.agent ?? undefined}>{run.agent}</code>{" "}
+          {run.model && (
+            <>
+              with <b>{run.model}</b>,
+            </>
+          )}{" "}
+          started {formatTime(run.created_at)}
+        </p>
+      )}
       <section class="card headline" aria-label="Progress">
-        {run.status === "interrupted" && run.created_at !== null && (
-          <p class="notice">
-            To continue, run its command again with <code>--resume --name {run.name}</code>
-          </p>
-        )}
+        <Notices run={run} />
         <Facts
           facts={{
             Finished: (
@@ -74,8 +83,17 @@ export function Run({
                 {number(run.succeeded + run.failed)} <small>of {number(run.total)}</small>
               </>
             ),
-            [run.status === "interrupted" ? "Interrupted" : "Running"]: (
-              <a href={rollouts({ state: "running" })}>{number(run.running)}</a>
+            Running: run.is_live && <a href={rollouts({ state: "running" })}>{number(run.running)}</a>,
+            Interrupted: (run.status === "interrupted" || run.interrupted > 0) && (
+              <a
+                href={rollouts(
+                  run.running > 0 && !run.is_live
+                    ? { state: "running" }
+                    : { cause: causes.some(({ cause }) => cause === "shutdown") ? "shutdown" : "lost" },
+                )}
+              >
+                {number(run.interrupted)}
+              </a>
             ),
             Failed: (
               <a href={rollouts({ state: "failed" })} class={run.failed > 0 ? "text-bad" : undefined}>
@@ -85,9 +103,22 @@ export function Run({
                 )}
               </a>
             ),
-            "Mean reward": formatReward(run.mean_reward) ?? NONE,
-            "Leftovers stopped": number(run.leftovers),
-            "Time left": timeLeft(run),
+            [nameOfMean(run)]: <Mean {...run} />,
+            Scored: <Scored {...run} />,
+            "With the left out as 0":
+              run.left_out > 0 && formatScore(run.mean_with_left_out_as_zero ?? 0, run.measure),
+            ...passFacts(run),
+            ...Object.fromEntries(
+              Object.entries(run.rewards).map(([name, { mean }]) => [
+                `“${name}”`,
+                formatScore(mean, "reward"),
+              ]),
+            ),
+            "Earlier tries": run.replaced > 0 && (
+              <a href={rollouts({ replaced: "true" })}>{number(run.replaced)}</a>
+            ),
+            "Leftovers stopped": run.leftovers > 0 && number(run.leftovers),
+            "Time left": run.is_live && timeLeft(run),
           }}
         />
         <Progress run={run} />
@@ -95,8 +126,9 @@ export function Run({
       <div class="columns three">
         <Plot
           title="Per second"
+          overall={`${number(run.succeeded + run.failed)} in all`}
           times={times}
-          format={rounded}
+          format={(rate) => rounded(Number(rate.toPrecision(3)))}
           empty="Nothing has ended yet."
           lines={[
             { tone: "good", label: "ok", values: perSecond("succeeded") },
@@ -104,14 +136,23 @@ export function Run({
           ]}
         />
         <Plot
-          title="Mean reward"
+          title={nameOfMean(run)}
+          overall={run.mean === null ? "" : `${formatScore(run.mean, run.measure)} over all`}
           times={times}
           format={rounded}
-          empty="No rewards in this time."
-          lines={[{ tone: "accent", values: points.map((point) => point.mean_reward) }]}
+          empty="No scores in this time."
+          lines={[
+            {
+              tone: "accent",
+              values: points.map((point) =>
+                run.measure === "reward" ? point.mean_reward : point.success_rate,
+              ),
+            },
+          ]}
         />
         <Plot
           title="Mean duration"
+          overall={`${duration(run.mean_duration_ms)} over all`}
           times={times}
           format={duration}
           empty="No durations in this time."
@@ -119,28 +160,43 @@ export function Run({
         />
       </div>
       <div class="columns wide-left">
-        <Card
-          title="Latest failures"
-          aside={run.failed > 0 && <a href={rollouts({ state: "failed" })}>All, by reason</a>}
-        >
-          {failures.length === 0 ? (
-            <Empty>Nothing has failed.</Empty>
-          ) : (
-            <Table
-              rows={failures}
-              keyOf={({ id, finished_at }) => id + finished_at}
-              columns={[
-                { title: "Rollout", cell: ({ id }) => <RolloutLink id={id} /> },
-                { title: "Error", kind: "fill", cell: ({ error }) => error ?? NONE },
-                {
-                  title: "When",
-                  kind: "number",
-                  cell: ({ finished_at }) => <span class="muted">{ago(finished_at, overview.now)}</span>,
-                },
-              ]}
-            />
+        <div class="stack">
+          {printed.length > 0 && (
+            <Card title="Failures and zeros, by their last line">
+              <Shares
+                shares={printed.map(({ reason, pattern, count, example }) => ({
+                  label: `${reason === null ? "Scored 0" : reasonInWords(reason).replace(/^./, (first) => first.toUpperCase())}: ${example?.line}`,
+                  count,
+                  href: rollouts({ reason: reason ?? "", pattern }),
+                  isBad: reason !== null,
+                }))}
+              />
+            </Card>
           )}
-        </Card>
+          <Card
+            title="Latest failures"
+            aside={run.failed > 0 && <a href={rollouts({ state: "failed" })}>All, by reason</a>}
+          >
+            {failures.length === 0 ? (
+              <Empty>Nothing has failed.</Empty>
+            ) : (
+              <Table
+                rows={failures}
+                keyOf={({ id, finished_at }) => id + finished_at}
+                columns={[
+                  { title: "Rollout", cell: ({ id }) => <RolloutLink id={id} run={run.name} /> },
+                  { title: "Error", kind: "fill", cell: ({ error }) => error ?? NONE },
+                  {
+                    title: "When",
+                    kind: "number",
+                    cell: ({ finished_at }) => <span class="muted">{ago(finished_at, overview.now)}</span>,
+                  },
+                ]}
+              />
+            )}
+          </Card>
+          <About run={run} />
+        </div>
         <div class="stack">
           <Card title="Endings by cause">
             {causes.length === 0 ? (
@@ -156,7 +212,7 @@ export function Run({
               />
             )}
           </Card>
-          <Model usage={detail.usage} proxy={overview.proxy} />
+          <Model usage={run.usage} proxy={overview.proxy} />
         </div>
       </div>
     </>
@@ -181,6 +237,8 @@ const Model = ({ usage: model, proxy }: Pick<RunDetail, "usage"> & Pick<Overview
           "Mean latency": duration(model.mean_latency_ms),
           "Tokens in": number(model.prompt_tokens),
           "Tokens out": number(model.completion_tokens),
+          Cost: model.cost !== null && formatCost(model.cost),
+          "Judge's calls": model.judge_calls > 0 && number(model.judge_calls),
         }}
       />
     )}

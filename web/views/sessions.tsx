@@ -72,6 +72,9 @@ export const SessionsView = ({ sessions, now }: { sessions: SessionSummary[]; no
 export function SessionView({ id, now }: { id: string; now: number }): VNode {
   const detail = useLive<SessionDetail>(id, { load: () => get(sessionPath(id)) });
   const session = detail.data;
+  // The gateway also answers to the start of an id, which a link must not.
+  if (detail.error?.status === 404 || (session && session.id !== id))
+    return <Empty>This session is gone. Sessions end with their gateway.</Empty>;
   if (!session) return <Pending {...detail} />;
   const { history, processes } = session;
   const times = history.map(({ at }) => at);

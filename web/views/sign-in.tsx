@@ -1,17 +1,21 @@
 import type { VNode } from "preact";
-import { storedKey, storeKey } from "../api.js";
+import { useState } from "preact/hooks";
+import { type ApiError, get, storeKey } from "../api.js";
 
-export function SignIn({ onKey }: { onKey(): void }): VNode {
+export function SignIn({ onAccepted }: { onAccepted(): void }): VNode {
+  const [state, setState] = useState<"asking" | "checking" | ApiError>("asking");
   const submit = (event: Event): void => {
     event.preventDefault();
     storeKey(String(new FormData(event.currentTarget as HTMLFormElement).get("key")).trim());
-    onKey();
+    setState("checking");
+    get("overview", { window: 0 }).then(onAccepted, setState);
   };
   return (
     <form class="welcome" onSubmit={submit}>
-      <h1>This gateway has a key</h1>
+      <h1>Sign in</h1>
       <p>
-        It is the <code>key</code> that Reins was started with. It is kept in this tab only.
+        Give the <code>key</code> that Reins was started with, or open the link that <code>reins view</code>{" "}
+        printed. It is kept in this tab only.
       </p>
       <div class="filters">
         <input
@@ -23,11 +27,13 @@ export function SignIn({ onKey }: { onKey(): void }): VNode {
           required
           pattern="[ -~]+"
         />
-        <button type="submit">Sign in</button>
+        <button type="submit" disabled={state === "checking"}>
+          {state === "checking" ? "Checking…" : "Sign in"}
+        </button>
       </div>
-      {storedKey() !== null && (
+      {typeof state === "object" && (
         <p class="text-bad" role="alert">
-          That key was refused.
+          {state.status === 401 ? "That key was refused." : state.message}
         </p>
       )}
     </form>

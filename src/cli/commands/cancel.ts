@@ -3,24 +3,25 @@ import { parseDuration } from "../../app/quantities.js";
 import { whenStopped } from "../../results/following.js";
 import type { Inspection } from "../../rollout/inspection.js";
 import { inPlainWords, shortId } from "../../rollout/wording.js";
-import { addSourceOptions, withInspection } from "../inspect/source.js";
+import { addSourceOptions, ROLLOUT_ARGUMENT, runOption, withInspection } from "../inspect/source.js";
 import { print } from "../output.js";
 import { printableLine } from "../printable.js";
 
 export function define(command: Command): void {
   command
     .description("stop rollouts, and wait until nothing is left of them")
-    .argument("<id...>", "each one's id, or a unique start of it")
+    .argument("<id...>", `for each, ${ROLLOUT_ARGUMENT}`)
+    .addOption(runOption())
     .option("--wait <duration>", "how long to wait; 0 only asks (default: 30s)", parseDuration);
   addSourceOptions(command)
     .addHelpText(
       "after",
       "\nExits 1 if the stop was not confirmed in time.\n\nExample:\n  reins cancel 77c801ac",
     )
-    .action((prefixes: string[], { wait = 30_000 }: { wait?: number }) =>
+    .action((prefixes: string[], { wait = 30_000, run }: { wait?: number; run?: string }) =>
       withInspection(command, async (inspection) => {
         // All are looked up first, so that a mistyped one cancels nothing.
-        const rollouts = await Promise.all(prefixes.map((prefix) => inspection.detail(prefix)));
+        const rollouts = await Promise.all(prefixes.map((prefix) => inspection.detail(prefix, { run })));
         await Promise.all(rollouts.map(({ id }) => cancel(inspection, id, wait)));
       }),
     );

@@ -5,6 +5,7 @@ import {
   counted,
   formatReward,
   formatScore,
+  measureOf,
   shortId,
   signed,
 } from "../../rollout/wording.js";
@@ -54,7 +55,7 @@ function figures(comparison: Comparison): string {
     only_in_a,
     only_in_b,
   } = comparison;
-  const measure = a.measure === b.measure ? a.measure : "reward";
+  const measure = measureOf(comparison);
   const side = ({ name, left_out, measure: own }: Comparison["a"], mean: number): string =>
     `${formatScore(mean, measure)}  ${name}${own === measure ? "" : ", its success rate"}${left_out > 0 ? ` (${counted(left_out, "rollout")} left out)` : ""}`;
   const lines = {

@@ -3,28 +3,30 @@ import { type Command, Option } from "commander";
 import { logParts } from "../../results/following.js";
 import type { Inspection } from "../../rollout/inspection.js";
 import { LOG_NAMES, type LogName } from "../../rollout/logs.js";
-import { addSourceOptions, withInspection } from "../inspect/source.js";
+import { addSourceOptions, ROLLOUT_ARGUMENT, runOption, withInspection } from "../inspect/source.js";
 import { print } from "../output.js";
 import { printable } from "../printable.js";
 
 export function define(command: Command): void {
   command
     .description("print a rollout's stdout and stderr")
-    .argument("<id>", "its id, or a unique start of it")
+    .argument("<id>", ROLLOUT_ARGUMENT)
+    .addOption(runOption())
     .option("-f, --follow", "keep printing until it ends")
     .addOption(new Option("--log <name>", "print this log alone, to stdout").choices(LOG_NAMES));
   addSourceOptions(command)
     .addHelpText("after", "\nExample:\n  reins logs -f 77c801ac")
-    .action((prefix: string, { follow = false, log }: { follow?: boolean; log?: LogName }) =>
-      withInspection(command, async (inspection) => {
-        const { id } = await inspection.log(prefix, "stdout", -1);
-        const copy = (name: LogName, stream: NodeJS.WriteStream): Promise<void> =>
-          copyLog(inspection, id, name, stream, follow);
-        if (log) return copy(log, process.stdout);
-        const stdout = copy("stdout", process.stdout);
-        if (!follow) await stdout;
-        await Promise.all([stdout, copy("stderr", process.stderr)]);
-      }),
+    .action(
+      (prefix: string, { follow = false, log, run }: { run?: string; follow?: boolean; log?: LogName }) =>
+        withInspection(command, async (inspection) => {
+          const { id } = await inspection.log(prefix, "stdout", -1, { run });
+          const copy = (name: LogName, stream: NodeJS.WriteStream): Promise<void> =>
+            copyLog(inspection, id, name, stream, follow);
+          if (log) return copy(log, process.stdout);
+          const stdout = copy("stdout", process.stdout);
+          if (!follow) await stdout;
+          await Promise.all([stdout, copy("stderr", process.stderr)]);
+        }),
     );
 }
 

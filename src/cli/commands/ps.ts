@@ -11,7 +11,11 @@ import { print, printJson } from "../output.js";
 import { printableLine } from "../printable.js";
 import { painted } from "../table.js";
 
-interface PsFlags extends Pick<ListQuery, "run" | "cause" | "search" | "sort" | "unconfirmed"> {
+interface PsFlags
+  extends Pick<
+    ListQuery,
+    "run" | "cause" | "search" | "sort" | "unconfirmed" | "replaced" | "reason" | "task"
+  > {
   only?: State;
   limit: number;
   json?: boolean;
@@ -25,8 +29,14 @@ export function define(command: Command): void {
     .option("--run <name>", "whose rollouts to list (default: the current one)")
     .addOption(new Option("--only <state>", "only those in this state").choices(STATES))
     .addOption(new Option("--cause <cause>", "only those that ended this way").choices(CAUSES))
+    .option("--reason <code>", "only those that failed for this reason, such as check_timeout")
+    .option("--task <index>", "only those of this task", parseCount(0))
+    .option("--replaced", "the tries that a later one replaced")
     .option("--unconfirmed", "only those whose cleanup was not confirmed")
-    .option("--search <text>", "only those with this in their input or error, or starting their id")
+    .option(
+      "--search <text>",
+      "only those with this in their input, error or the end of a log, or starting their id",
+    )
     .addOption(new Option("--sort <order>", "list them in this order").choices(SORTS))
     .option("-n, --limit <count>", "how many to list", parseCount(1, 100_000), 20)
     .option("--json", "print JSON");
@@ -36,10 +46,10 @@ export function define(command: Command): void {
 }
 
 async function ps(inspection: Inspection, flags: PsFlags): Promise<void> {
-  const { cause, search, sort, unconfirmed, only, limit } = flags;
+  const { cause, search, sort, unconfirmed, replaced, reason, task, only, limit } = flags;
   const overview = await inspection.overview({ run: flags.run, window: 0 });
   const run = overview.selected?.name;
-  const query = { run, state: only, cause, search, sort, unconfirmed, limit };
+  const query = { run, state: only, cause, search, sort, unconfirmed, replaced, reason, task, limit };
   const rollouts = run === undefined ? [] : await firstRollouts(inspection, query);
   if (flags.json) return printJson({ runs: overview.runs, unconfirmed: overview.unconfirmed, rollouts });
   if (overview.runs.length === 0) return print("There are no rollouts yet.\n", process.stderr);
@@ -49,6 +59,11 @@ async function ps(inspection: Inspection, flags: PsFlags): Promise<void> {
     runsTable(overview.runs.slice(0, RUNS_SHOWN_MAX)) +
       (older > 0 ? `… and ${counted(older, "older run")}\n` : ""),
   ];
+  const why =
+    overview.selected?.status === "finished"
+      ? undefined
+      : (overview.selected?.waiting ?? overview.selected?.stop?.message);
+  if (why) parts.push(`${printableLine(`${run}: ${why}`, 1000)}\n`);
   const [latest] = overview.unconfirmed.latest;
   if (latest) {
     const warning = `Cleanup is unconfirmed for ${counted(overview.unconfirmed.count, "rollout")}: processes may still be running. The latest is ${latest.id}, of ${latest.run}.`;

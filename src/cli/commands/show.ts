@@ -1,22 +1,35 @@
 import type { Command } from "commander";
 import { RawJson, stringify } from "../../json/raw-json.js";
 import type { Inspection, RolloutDetail } from "../../rollout/inspection.js";
-import { counted, formatBytes, formatDuration, formatReward, inPlainWords } from "../../rollout/wording.js";
-import { addSourceOptions, withInspection } from "../inspect/source.js";
+import {
+  counted,
+  formatBytes,
+  formatDuration,
+  formatReward,
+  formatTime,
+  inPlainWords,
+  shortId,
+} from "../../rollout/wording.js";
+import { addSourceOptions, ROLLOUT_ARGUMENT, runOption, withInspection } from "../inspect/source.js";
 import { print } from "../output.js";
-import { lastLines, printableLine } from "../printable.js";
-import { painted } from "../table.js";
+import { lastLines, printable, printableLine } from "../printable.js";
+import { type Colour, painted } from "../table.js";
 
 const TAIL_BYTES = 2000;
 const TAIL_LINES = 10;
+const DIFF_LINES_MAX = 200;
+const DIFF_COLOURS: Record<string, Colour> = { "+": "green", "-": "red" };
 
 export function define(command: Command): void {
-  command.description("say what became of one rollout").argument("<id>", "its id, or a unique start of it");
+  command
+    .description("say what became of one rollout")
+    .argument("<id>", ROLLOUT_ARGUMENT)
+    .addOption(runOption());
   addSourceOptions(command.option("--json", "print JSON"))
     .addHelpText("after", "\nExample:\n  reins show 77c801ac")
-    .action((id: string, { json }: { json?: boolean }) =>
+    .action((id: string, { json, run }: { json?: boolean; run?: string }) =>
       withInspection(command, async (inspection) => {
-        const rollout = await inspection.detail(id);
+        const rollout = await inspection.detail(id, { run });
         if (!json) return print(await describe(inspection, rollout));
         const input = rollout.is_input_truncated
           ? rollout.input
@@ -28,15 +41,19 @@ export function define(command: Command): void {
 
 async function describe(inspection: Inspection, rollout: RolloutDetail): Promise<string> {
   const { outcome, activity, index, sample } = rollout;
-  const time = (seconds: number | null): string | null =>
-    seconds === null ? null : new Date(seconds * 1000).toLocaleString("sv");
+  const time = (seconds: number | null): string | null => (seconds === null ? null : formatTime(seconds));
   const facts = {
     Rollout: rollout.id,
     Run: index === null ? rollout.run : `${rollout.run}: task ${index}, sample ${sample}, try ${rollout.try}`,
     State: rollout.fault ? `${rollout.state}, by the ${rollout.fault}` : rollout.status,
     Outcome: inPlainWords(rollout),
+    Replaced: rollout.is_replaced && `by ${rollout.tries.at(-1)}, so it is in none of its run's figures`,
+    Reason: rollout.reason,
     Error: rollout.error,
     Reward: formatReward(rollout.reward ?? (rollout.finished_at ? null : activity.reward)),
+    Rewards: Object.entries(rollout.rewards ?? {})
+      .map(([name, value]) => `${name} ${formatReward(value)}`)
+      .join(", "),
     Queued: time(rollout.created_at),
     Started: time(rollout.started_at),
     Ended: time(rollout.finished_at),
@@ -55,11 +72,27 @@ async function describe(inspection: Inspection, rollout: RolloutDetail): Promise
       value ? `${painted("dim", label.padEnd(13))}${printableLine(value, 1000)}\n` : [],
     )
     .join("");
-  for (const name of rollout.logs.filter((log) => log !== "transcript")) {
+  for (const name of rollout.logs.filter((log) => log !== "transcript" && log !== "diff")) {
     const { base64 } = await inspection.log(rollout.id, name, -TAIL_BYTES);
     const lines = lastLines(Buffer.from(base64, "base64").toString(), TAIL_LINES);
     if (lines.length > 0)
       text += `\n${painted("dim", `The end of ${name}`)}\n${lines.map((line) => `  | ${line}\n`).join("")}`;
   }
-  return text;
+  return text + (rollout.details.diff_file === undefined ? "" : await changesOf(inspection, rollout));
+}
+
+async function changesOf(inspection: Inspection, { id, details }: RolloutDetail): Promise<string> {
+  const { base64, is_complete } = await inspection.log(id, "diff", 0);
+  const lines = printable(Buffer.from(base64, "base64").toString()).trimEnd().split("\n");
+  const shown = lines
+    .slice(0, DIFF_LINES_MAX)
+    .map((line) => `  ${painted(DIFF_COLOURS[line.charAt(0)], line)}\n`);
+  const rest =
+    lines.length > DIFF_LINES_MAX || !is_complete
+      ? `  … \`reins logs ${shortId(id)} --log diff\` prints all of it.\n`
+      : "";
+  const none = details.diff_bytes
+    ? "  Its diff was removed, to keep the logs under their cap.\n"
+    : "  Nothing.\n";
+  return `\n${painted("dim", "What it changed")}\n${base64 ? shown.join("") + rest : none}`;
 }

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { BadInputError } from "../../rollout/bad-input.js";
 import type { Inspection } from "../../rollout/inspection.js";
 import { DATABASE_FILE, Store } from "../../store/store.js";
@@ -10,6 +10,11 @@ import { stateOption } from "../state-flag.js";
 
 export const addSourceOptions = (command: Command): Command =>
   command.addOption(stateOption()).addOption(urlOption()).addOption(keyOption());
+
+export const ROLLOUT_ARGUMENT =
+  "its id, a unique start of that, or its task's number: 19, or 19.2 for sample 2";
+export const runOption = (): Option =>
+  new Option("--run <name>", "the run that a task's number is of (default: the current one)");
 
 /** Looking must not create what it looks for. */
 export function openExistingStore(folder: string): Store {

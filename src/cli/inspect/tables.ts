@@ -1,6 +1,6 @@
 import type { RolloutSummary } from "../../rollout/inspection.js";
 import type { RunSummary } from "../../rollout/summary.js";
-import { formatDuration, formatReward, shortId } from "../../rollout/wording.js";
+import { formatDuration, formatReward, formatTime, meanInWords, shortId } from "../../rollout/wording.js";
 import { type Colour, table } from "../table.js";
 
 const STATUS_COLOURS: Record<string, Colour> = {
@@ -28,11 +28,23 @@ export const runsTable = (runs: readonly RunSummary[]): string =>
       colour: (run) => (run.failed ? "red" : undefined),
       isNumeric: true,
     },
-    { title: "REWARD", value: (run) => formatReward(run.mean_reward), isNumeric: true },
+    {
+      title: "SCORED",
+      value: (run) => run.scored,
+      colour: (run) => (run.left_out ? "yellow" : undefined),
+      isNumeric: true,
+    },
+    { title: "MEAN", value: (run) => (run.mean === null ? null : meanInWords(run)), isNumeric: true },
     {
       title: "LEFT",
       value: (run) => run.seconds_left && formatDuration(run.seconds_left * 1000),
       isNumeric: true,
+    },
+    { title: "STARTED", value: (run) => run.created_at && formatTime(run.created_at).slice(0, -3) },
+    {
+      title: "MODEL AND AGENT",
+      value: (run) => [run.model, run.agent].filter(Boolean).join(", ") || null,
+      colour: () => "dim",
     },
   ]);
 
@@ -40,7 +52,13 @@ export const rolloutsTable = (rollouts: readonly RolloutSummary[]): string =>
   table(rollouts, [
     { title: "ID", value: ({ id }) => shortId(id) },
     { title: "TASK", value: ({ index }) => index, isNumeric: true },
-    { title: "STATUS", value: ({ status }) => status, colour: ({ status }) => STATUS_COLOURS[status] },
+    { title: "SAMPLE", value: ({ sample }) => sample, isNumeric: true },
+    {
+      title: "STATUS",
+      value: ({ status, stage }) =>
+        status === "running" && stage && stage !== "agent" ? `running ${stage}` : status,
+      colour: ({ status }) => STATUS_COLOURS[status],
+    },
     { title: "CAUSE", value: ({ cause }) => cause },
     { title: "REWARD", value: ({ reward }) => formatReward(reward), isNumeric: true },
     {

@@ -1,11 +1,10 @@
 import { resolve } from "node:path";
-import { quote } from "shell-quote";
 import type { Batch, Preparation } from "../../app/batch.js";
 import { stateFolderOf } from "../../app/local-venue.js";
 import { ResultsFile, streamResults } from "../../results/results-file.js";
 import { folderOf, SCRIPT_NAMES } from "../../rollout/recipe.js";
 import { type FullSummary, isResumable } from "../../rollout/summary.js";
-import { counted, formatDuration, formatReward } from "../../rollout/wording.js";
+import { counted, formatDuration, formatReward, resumeFlags } from "../../rollout/wording.js";
 import { exitStatusOfSignal, watchInterruption } from "../interruption.js";
 import { printableLine } from "../printable.js";
 import { ProgressDisplay } from "./progress.js";
@@ -59,7 +58,7 @@ async function follow(
   const { name } = started;
   const howToResume = !canResume
     ? "What has no score can be regraded again."
-    : `To continue, run the same command with --resume${options.name ? "" : ` --name ${quote([name])}`}.`;
+    : `To continue, run the same command with ${options.name ? "--resume" : resumeFlags(name)}.`;
   const interruption = watchInterruption({ dieWithParent: options.die_with_parent });
   const interrupted = new AbortController();
   void interruption.first.then((signal) => {

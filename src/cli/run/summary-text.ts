@@ -1,6 +1,6 @@
 import { reasonInWords } from "../../rollout/reasons.js";
 import type { FullSummary, Group, Usage } from "../../rollout/summary.js";
-import { counted, formatCost, formatScore, meanInWords, shortId } from "../../rollout/wording.js";
+import { counted, formatCost, formatScore, meanInWords, shortId, warningsOf } from "../../rollout/wording.js";
 import { lastLines, printableLine } from "../printable.js";
 
 const TAIL_LINES_MAX = 8;
@@ -10,7 +10,7 @@ const LABEL_WIDTH = 14;
 type Row = readonly [label: string, text: string | false];
 
 export function summaryText(summary: FullSummary): string {
-  const { causes, usage, replaced, leftovers, truncated, refused } = summary;
+  const { causes, usage, replaced, leftovers } = summary;
   const reasons = (fault: string): string =>
     listed(
       summary.reasons
@@ -24,19 +24,12 @@ export function summaryText(summary: FullSummary): string {
     ["Left out", reasons("infrastructure")],
     ["Model", usage.calls + usage.judge_calls > 0 || summary.model !== null ? usageText(usage) : ""],
     [
-      "Answers",
-      listed([
-        ["had one cut off at its limit of tokens", truncated],
-        ["had one refused by the model", refused],
-      ]),
-    ],
-    [
       "Retried",
       replaced > 0 &&
         `${counted(replaced, "earlier try", "earlier tries")}, in no other figure but the model's`,
     ],
     ["Leftovers", `${counted(leftovers, "process", "processes")} stopped`],
-    ...warnings(summary).map((warning): Row => ["WARNING", warning]),
+    ...warningsOf(summary).map((warning): Row => ["WARNING", printableLine(warning, 300)]),
   ];
   const table = rows
     .filter(([, text]) => text)
@@ -114,21 +107,6 @@ function scoreRows(summary: FullSummary): Row[] {
       ],
     ),
   ];
-}
-
-function warnings({ unconfirmed, unrewarded, check_faults, warnings: others }: FullSummary): string[] {
-  const counts: [string, number][] = [
-    ["cleanup not confirmed, so processes may still be running", unconfirmed],
-    [
-      "scored 0 because the check timed out, was killed or could not run; see that the agent is the cause",
-      check_faults,
-    ],
-    ["succeeded without a reward, and counted as 0", unrewarded],
-    ...others.map(({ warning, count }): [string, number] => [warning, count]),
-  ];
-  return counts
-    .filter(([, count]) => count > 0)
-    .map(([warning, count]) => `${counted(count, "rollout")}: ${printableLine(warning)}`);
 }
 
 /** One line, for while the run goes on. */

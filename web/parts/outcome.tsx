@@ -1,0 +1,70 @@
+import type { VNode } from "preact";
+import type { RolloutDetail } from "../../src/rollout/inspection.js";
+import { isTerminal } from "../../src/rollout/states.js";
+import { formatBytes, formatReward, inPlainWords } from "../../src/rollout/wording.js";
+import { get, rolloutPath } from "../api.js";
+import { type Live, useLive } from "../live.js";
+import { linkTo } from "../location.js";
+import { duration, Facts, NONE, number, RolloutLink } from "./basics.js";
+
+/** By its whole id alone: once it is deleted, that could be the start of another's. */
+export const useRollout = (id: string): Live<RolloutDetail> =>
+  useLive(id, { load: () => get(rolloutPath(id), { exact: "true" }) });
+
+/** What became of a rollout, and its figures. */
+export function Outcome({ rollout }: { rollout: RolloutDetail }): VNode {
+  const { id, run, state, outcome, activity, details, tries, index, rewards } = rollout;
+  const warnings = Array.isArray(details.warnings) ? details.warnings.map(String) : [];
+  const others = tries.flatMap((other, at) => (other === id ? [] : [{ other, number: at + 1 }]));
+  return (
+    <section class="card headline" aria-label="Outcome">
+      {rollout.is_replaced && (
+        <p class="notice">
+          This try is in none of its run's figures: <RolloutLink id={tries.at(-1) ?? id} /> stands in its
+          place.
+        </p>
+      )}
+      <p class={`verdict ${rollout.is_unconfirmed ? "text-bad" : ""}`}>{inPlainWords(rollout)}</p>
+      {rollout.error && <pre class="error">{rollout.error}</pre>}
+      {warnings.map((warning) => (
+        <p key={warning} class="notice">
+          {warning}
+        </p>
+      ))}
+      <Facts
+        facts={{
+          Reward: formatReward(isTerminal(state) ? rollout.reward : activity.reward) ?? NONE,
+          ...Object.fromEntries(
+            Object.entries(rewards ?? {}).map(([name, value]) => [`“${name}”`, formatReward(value)]),
+          ),
+          Duration: duration(rollout.elapsed_ms),
+          "CPU time": duration(outcome?.cpu_ms),
+          "Peak memory": outcome?.peak_memory_bytes == null ? NONE : formatBytes(outcome.peak_memory_bytes),
+          Tokens: activity.prompt_tokens + activity.completion_tokens > 0 && (
+            <>
+              {number(activity.prompt_tokens)} <small>in</small> {number(activity.completion_tokens)}{" "}
+              <small>out</small>
+            </>
+          ),
+          Task: index !== null && (
+            <a href={linkTo("rollouts", { run, task: index })}>
+              {index}{" "}
+              <small>
+                sample {rollout.sample}, try {rollout.try}
+              </small>
+            </a>
+          ),
+          "Other tries":
+            others.length > 0 &&
+            others.map(({ other, number: nth }) => (
+              <small key={other}>
+                <a class="try" href={linkTo(rolloutPath(other), { run })}>
+                  try {nth}
+                </a>{" "}
+              </small>
+            )),
+        }}
+      />
+    </section>
+  );
+}
