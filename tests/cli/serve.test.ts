@@ -99,6 +99,8 @@ test.each([
   [["--key", "hush-hush"], "0.0.0.0"],
   [["+key='hush-hush'", "hydra.run.dir=/nowhere"], "0.0.0.0"],
   [["host=0.0.0.0", "--allow-open"], "0.0.0.0"],
+  [[`key=\${oc.env:PATH}`, "default_proxy.include_routed_experts=True"], "0.0.0.0"],
+  [[`key=\${oc.env:UNSET,''}`, `host=\${oc.env:UNSET,null}`], "127.0.0.1"],
 ])("with %j it listens on %s, and stops on SIGTERM", async (args, host) => {
   const { child, output, result } = startReins(["serve", "port=0", "--state", scratchFolder(), ...args]);
   await expect.poll(() => output.stderr).toContain(`"host":"${host}"`);
@@ -114,6 +116,7 @@ test.each([
   ["default_proxy.val.temp=1", 'Did you mean "default_proxy.val.temperature"?'],
   ["port=http", "Cannot use port=http."],
   ["--port=70000", "Cannot use --port 70000."],
+  [`key=\${oc.env:UNSET}`, "UNSET is not set"],
   ["8080", "not of the form key=value"],
 ])("%s is refused: %s", async (arg, message) => {
   const result = await reins(["serve", arg, "--state", scratchFolder()]);

@@ -203,7 +203,7 @@ test("a remote model server is reached through HTTP_PROXY, and one on this machi
   });
   await once(tunneller.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void tunneller.close());
-  vi.stubEnv("http_proxy", `http://127.0.0.1:${tunneller.address().port}`).stubEnv("no_proxy", "");
+  vi.stubEnv("http_proxy", `127.0.0.1:${tunneller.address().port}`).stubEnv("no_proxy", "");
   onTestFinished(() => void vi.unstubAllEnvs());
 
   for (const settings of [{ url: "http://model.invalid:8000/v1" }, {}]) {

@@ -19,9 +19,9 @@ import { createLog } from "../log.js";
 import { addOptions } from "../option-flags.js";
 import { addSettings, readSettings } from "../settings.js";
 import { stateOption } from "../state-flag.js";
-import { proxyFrom, SETTINGS } from "./settings.js";
+import { addProxyFlags, type ProxyFlags, proxyFrom, SETTINGS } from "./settings.js";
 
-export interface ServeFlags extends SessionFlags {
+export interface ServeFlags extends SessionFlags, ProxyFlags {
   state: string;
   maxLogs?: number;
   fresh?: boolean;
@@ -34,7 +34,7 @@ export function addServeOptions(command: Command): Command {
     .addOption(stateOption())
     .option("--allow-open", "listen beyond loopback without a key, for anyone who can reach it")
     .option("--die-with-parent", "stop when the process that started reins ends");
-  return addSessionFlags(addOptions(command, LOG_OPTIONS, ["max_logs"]));
+  return addSessionFlags(addOptions(addProxyFlags(command), LOG_OPTIONS, ["max_logs"]));
 }
 
 /** Serves until a signal comes. */
@@ -71,7 +71,7 @@ export async function serve(command: Command, flags: ServeFlags): Promise<void> 
         port,
         key,
         logsBytesMax: flags.maxLogs,
-        proxy: proxyFrom(settings),
+        proxy: proxyFrom(settings, flags),
         moreRoutes,
         log,
       }),

@@ -1,6 +1,9 @@
+import { type Command, Option } from "commander";
 import * as z from "zod";
+import { parseCount } from "../../app/quantities.js";
 import type { ProxySettings } from "../../proxy/settings.js";
 import { lenient, lenientBoolean } from "../../rollout/fields.js";
+import type { CallRules } from "../../rollout/model.js";
 import type { SettingValues } from "../settings.js";
 
 const temperature = lenient(z.number().min(0));
@@ -49,9 +52,35 @@ export const SETTINGS = {
   },
 };
 
-export function proxyFrom(settings: SettingValues<typeof SETTINGS>): ProxySettings {
+/** What Agent Lightning has no setting for. */
+export interface ProxyFlags {
+  modelApi: CallRules["api"];
+  holdCalls?: boolean;
+  maxCalls?: number;
+  maxTokens?: number;
+  maxOutputTokens?: number;
+}
+
+export const addProxyFlags = (command: Command): Command =>
+  command
+    .addOption(
+      new Option("--model-api <api>", "chat: the model servers speak only chat completions, so translate")
+        .choices(["native", "chat"])
+        .default("native"),
+    )
+    .option("--hold-calls", "have a pause hold model calls until the resume, instead of refusing them")
+    .option("--max-calls <count>", "model calls for each rollout", parseCount(1))
+    .option("--max-tokens <count>", "tokens for each rollout, in and out", parseCount(1))
+    .option("--max-output-tokens <count>", "lower each request's limit to this", parseCount(1));
+
+export function proxyFrom(settings: SettingValues<typeof SETTINGS>, flags: ProxyFlags): ProxySettings {
   return {
+    holdsCalls: flags.holdCalls,
     defaultRules: {
+      api: flags.modelApi,
+      callsMax: flags.maxCalls,
+      tokensMax: flags.maxTokens,
+      sampling: { maxOutputTokens: flags.maxOutputTokens },
       model: { name: settings["default_proxy.model_name"], key: process.env.REINS_MODEL_KEY },
       training: {
         includeLogProbs: settings["default_proxy.include_log_probs"],

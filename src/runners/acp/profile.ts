@@ -5,9 +5,10 @@ import { RawJson } from "../../json/raw-json.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import claude from "./profiles/claude.json" with { type: "json" };
 import codex from "./profiles/codex.json" with { type: "json" };
+import gemini from "./profiles/gemini.json" with { type: "json" };
 import opencode from "./profiles/opencode.json" with { type: "json" };
 
-const BUILT_IN = { opencode, claude, codex };
+const BUILT_IN = { opencode, claude, codex, gemini };
 
 export const PROFILE_NAMES = Object.keys(BUILT_IN) as (keyof typeof BUILT_IN)[];
 

@@ -1,0 +1,43 @@
+import { EventEmitter } from "node:events";
+import { gzipSync } from "node:zlib";
+import { expect, test } from "vitest";
+import { BodyBudget } from "../../src/http/body-budget.js";
+import { deferred } from "../../src/scope/deferred.js";
+import { KEY } from "../support/gateway.js";
+import { completion } from "../support/model-server.js";
+import { startProxy } from "./rig.js";
+
+test("a body waits its turn for room, and gives up its place when its caller leaves", async () => {
+  const budget = new BodyBudget(10);
+  const leaver = new EventEmitter();
+  expect(budget.take(6, leaver)).toBeUndefined();
+  const [large, small] = [budget.take(6, leaver), budget.take(4, new EventEmitter())];
+  leaver.emit("close");
+  await expect(large).rejects.toMatchObject({ status: 503 });
+  await small;
+  expect(() => budget.takeNow(1)).toThrow("in flight");
+  budget.release(6);
+  expect(budget.take(6, leaver)).toBeUndefined();
+});
+
+test("huge bodies take turns, hold up no small one, and cannot get in by being compressed", {
+  timeout: 120_000,
+}, async () => {
+  const generation = deferred();
+  const { send, urls, chat, model, gateway, client } = await startProxy(({ raw }) =>
+    raw.length > 1000 ? generation.promise : { body: completion() },
+  );
+  const body = Buffer.from(`{"padding":"${"x".repeat(130 * 1024 * 1024)}"}`);
+  await client.createRollouts([{ rollout_id: "b", input: 0 }]);
+  const post = (id, options) =>
+    send("POST", `${urls.openai.replace("/a/", `/${id}/`)}/chat/completions`, options);
+  const calls = [post("a", { body })];
+  await expect.poll(() => model.calls).toHaveLength(1);
+  calls.push(post("b", { body }));
+  await expect.poll(() => gateway.proxy.evidence("b").held_ms).toBeGreaterThan(100);
+  const headers = { "x-api-key": KEY, "content-encoding": "gzip" };
+  expect((await post("a", { body: gzipSync(body, { level: 1 }), headers })).status).toBe(503);
+  expect([(await chat()).status, model.calls.length]).toEqual([200, 2]);
+  generation.resolve({ body: completion() });
+  expect((await Promise.all(calls)).map(({ status }) => status)).toEqual([200, 200]);
+});

@@ -1,0 +1,227 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { describe, expect, test } from "vitest";
+import { NO_CALLS } from "../../src/rollout/calls.js";
+import { bareReport } from "../../src/rollout/report.js";
+import { deferred } from "../../src/scope/deferred.js";
+import { completion } from "../support/model-server.js";
+import { chatEvents, messageEvents } from "../support/model-streams.js";
+import { startProxy, TRAINING } from "./rig.js";
+
+const ok = { body: completion() };
+const down = { status: 503, body: {} };
+const never = () => new Promise(() => {});
+const user = (content) => ({ role: "user", content });
+const task = user("Solve this. ".repeat(50));
+const title = { messages: [user("A title, please")] };
+const failingIfAsked = ({ body }) => (body.fails ? down : ok);
+
+test("a rollout with no events has no evidence", async () => {
+  expect((await startProxy()).evidence()).toEqual(NO_CALLS);
+});
+
+describe("the main conversation", () => {
+  test("is not failed by a side call, however often that is sent", async () => {
+    const { chat, evidence } = await startProxy(failingIfAsked);
+    await chat({ messages: [task] });
+    for (let tries = 0; tries < 20; tries++) await chat({ ...title, fails: true });
+    expect(evidence().main.ending).toBe("whole");
+  });
+
+  test("is not saved by a side call, and is mended by its own next call", async () => {
+    const { chat, evidence } = await startProxy(failingIfAsked);
+    await chat({ messages: [task], fails: true });
+    await chat(title);
+    expect(evidence().main.ending).toBe("model_error");
+    await chat({ messages: [task, user("Again")] });
+    expect(evidence().main.ending).toBe("whole");
+  });
+
+  test("goes on through a compaction", async () => {
+    const { chat, evidence } = await startProxy(failingIfAsked);
+    const [system, tools] = [{ role: "system", content: "Code" }, [{ function: { name: "bash" } }]];
+    await chat({ tools, messages: [system, task] });
+    await chat({ tools, messages: [system, user("So far")], fails: true });
+    expect(evidence().main.ending).toBe("model_error");
+  });
+
+  test("goes on through a history that the server keeps", async () => {
+    const rig = await startProxy(({ number }) =>
+      number ? down : { body: { object: "response", id: "r1", output: [] } },
+    );
+    for (const body of [{ input: [task] }, { input: "On", previous_response_id: "r1" }]) {
+      await rig.send("POST", `${rig.urls.openai}/responses`, { body });
+    }
+    expect(rig.evidence().main.ending).toBe("model_error");
+  });
+
+  test("adds up the silence that each impatient try met", async () => {
+    const { chat, evidence, model } = await startProxy(never);
+    for (const calls of [1, 2]) {
+      const agent = new AbortController();
+      const call = chat({}, agent.signal).catch(() => {});
+      await expect.poll(() => model.calls).toHaveLength(calls);
+      await sleep(200);
+      agent.abort();
+      await call;
+      await expect.poll(() => evidence().calls).toBe(calls);
+    }
+    expect(evidence().main.ending).toBe("abandoned");
+    expect(evidence().main.silent_ms).toBeGreaterThanOrEqual(398);
+  });
+
+  test("says so when a call met a pause or no server, though neither is an event", async () => {
+    const { chat, client, evidence, records } = await startProxy(undefined, { isRegistered: true });
+    await client.pauseProxy();
+    await chat();
+    expect(evidence().main.ending).toBe("model_paused");
+    await client.forgetModels();
+    await chat();
+    expect([evidence().main.ending, evidence().calls, await records()]).toEqual(["model_unreachable", 0, []]);
+  });
+
+  test("says so when a call could not be recorded, until a later one is", async () => {
+    const { chat, store, evidence } = await startProxy();
+    const setGuard = (sql) => store.write(() => store.database.run(sql));
+    await setGuard("CREATE TRIGGER full BEFORE INSERT ON activity BEGIN SELECT raise(ABORT, 'full'); END");
+    expect([(await chat()).status, evidence().main.ending]).toEqual([503, "call_not_recorded"]);
+    await setGuard("DROP TRIGGER full");
+    expect([(await chat()).status, evidence().main.ending]).toEqual([200, "whole"]);
+  });
+});
+
+describe("held time", () => {
+  test("grows while a call waits for a Retry-After, and is kept", async () => {
+    const limited = { status: 429, headers: { "retry-after-ms": "600" }, body: {} };
+    const { chat, evidence, store } = await startProxy(({ number }) => (number ? ok : limited));
+    const call = chat();
+    await expect
+      .poll(evidence, { interval: 10 })
+      .toSatisfy(({ held_ms, calls }) => held_ms > 0 && calls === 0);
+    await call;
+    expect(store.events.evidence("a").held_ms).toBeGreaterThanOrEqual(590);
+  });
+
+  test("is a rollout's only while none of its calls is at the server", async () => {
+    const generation = deferred();
+    const rig = await startProxy(() => generation.promise, { concurrency: 1 });
+    await rig.client.createRollouts([{ rollout_id: "b", input: 0 }]);
+    const calls = [rig.chat(), rig.chat()];
+    await expect.poll(() => rig.client.proxyState()).toMatchObject({ inflight: 2 });
+    calls.push(rig.send("POST", `${rig.urls.openai.replace("/a/", "/b/")}/chat/completions`, { body: {} }));
+    const heldAtFirst = rig.evidence().held_ms;
+    await expect.poll(() => rig.gateway.proxy.evidence("b").held_ms).toBeGreaterThan(100);
+    expect(rig.evidence().held_ms).toBe(heldAtFirst);
+    generation.resolve(ok);
+    await Promise.all(calls);
+  });
+});
+
+describe("caps", () => {
+  test("hold against calls made at once, and tell whoever listens", async () => {
+    const { chat, model, evidence, gateway } = await startProxy(undefined, { callsMax: 3 });
+    const capped = new Set();
+    gateway.proxy.onCapped((id) => capped.add(id));
+    const answers = await Promise.all(Array.from({ length: 10 }, () => chat()));
+    expect(answers.filter(({ status }) => status === 402)).toHaveLength(7);
+    expect([model.calls.length, [...capped]]).toEqual([3, ["a"]]);
+    expect(evidence()).toMatchObject({ calls: 3, cap: "max_calls", main: { ending: "whole" } });
+  });
+
+  test("are not used up by an outage", async () => {
+    const { chat, evidence } = await startProxy(failingIfAsked, { callsMax: 1 });
+    await chat({ fails: true });
+    expect([(await chat()).status, evidence().cap]).toEqual([200, null]);
+  });
+
+  test.each([{ tokensMax: 5 }, { tokenBudget: 5 }])(
+    "%o holds though the server reports no usage",
+    async (rules) => {
+      const { chat, evidence } = await startProxy(
+        () => ({ body: { ...completion(), usage: undefined } }),
+        rules,
+      );
+      expect([(await chat()).status, (await chat()).status, evidence().prompt_tokens]).toEqual([200, 402, 0]);
+    },
+  );
+});
+
+test("Anthropic's compaction is counted", async () => {
+  const events = messageEvents({ text: "ok" });
+  events.at(-2).usage.iterations = [
+    { type: "compaction", input_tokens: 1000, output_tokens: 50 },
+    { type: "message", input_tokens: 2, cache_read_input_tokens: 10, output_tokens: 3 },
+  ];
+  const rig = await startProxy(() => ({ events }));
+  await rig.send("POST", `${rig.urls.anthropic}/v1/messages`, { body: { stream: true } });
+  expect(rig.evidence()).toMatchObject({ prompt_tokens: 1012, completion_tokens: 53 });
+});
+
+test("a server that refuses to be asked for a stream's usage is asked without", async () => {
+  const refusal = { status: 422, body: { detail: [{ loc: ["body", "stream_options"] }] } };
+  const { chat } = await startProxy(({ body }) =>
+    body.stream_options ? refusal : { events: chatEvents({ text: "a" }) },
+  );
+  expect((await chat({ stream: true })).status).toBe(200);
+});
+
+describe("Agent Lightning's triplets", () => {
+  const types = async ({ client }) =>
+    (await client.listEvents("a", { format: "triplet" })).map(({ event_type }) => event_type);
+
+  test.each([
+    ["agent", ["model_request"]],
+    ["infrastructure", []],
+  ])("of a rollout that failed by the %s are %j", async (fault, expected) => {
+    const rig = await startProxy(undefined, { training: TRAINING });
+    await rig.chat();
+    await rig.store.write(() =>
+      rig.store.endings.end(rig.store.rollouts.head("a"), { ...bareReport("failed", "x"), fault }),
+    );
+    expect([await types(rig), (await rig.records()).length]).toEqual([expected, 1]);
+  });
+
+  test("of a cancelled rollout are none", async () => {
+    const rig = await startProxy(undefined, { training: TRAINING });
+    await rig.chat();
+    await rig.client.cancelRollout("a");
+    expect(await types(rig)).toEqual([]);
+  });
+
+  test("are neither added to nor replaced by what an agent posts", async () => {
+    const rig = await startProxy(undefined, { training: TRAINING });
+    await rig.chat();
+    const response = { prompt_token_ids: [1, 2], choices: [{ token_ids: [666] }] };
+    const headers = { "x-api-key": rig.gateway.agentKey("a") };
+    await rig.send("POST", rig.urls.events, {
+      headers,
+      body: { event_type: "model_request", data: { response } },
+    });
+    const triplets = await rig.client.listEvents("a", { format: "triplet" });
+    expect(triplets.map(({ data }) => data.get("response_token_ids").value())).toEqual([[3, 4, 5]]);
+  });
+
+  test("have SGLang's token ids", async () => {
+    const choice = { message: {}, prompt_token_ids: [1], response_token_ids: [2] };
+    const rig = await startProxy(() => ({ body: { choices: [choice] } }), { training: TRAINING });
+    await rig.chat();
+    const [{ data }] = await rig.client.listEvents("a", { format: "triplet" });
+    expect(data.value()).toMatchObject({ prompt_token_ids: [1], response_token_ids: [2] });
+    expect(rig.evidence().calls_without_token_ids).toBe(0);
+  });
+
+  test("have the routed experts, which the agent does not get", async () => {
+    const body = completion();
+    body.choices[0].routed_experts = "AAEC";
+    const rig = await startProxy(() => ({ body }), { training: { ...TRAINING, includeRoutedExperts: true } });
+    expect([(await rig.chat()).json(), rig.model.calls[0].body.return_routed_experts]).toEqual([
+      completion(),
+      true,
+    ]);
+    const read = async (query) =>
+      (await rig.send("GET", `/api/rollouts/a/events?${query}`)).json()[0].data.routed_experts;
+    expect([await read("format=triplet"), await read("include_routed_experts=false")]).toEqual([
+      "AAEC",
+      undefined,
+    ]);
+  });
+});
