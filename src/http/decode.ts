@@ -15,7 +15,8 @@ export function decodeQuery(schema: z.ZodObject, search: string): unknown {
   return Object.fromEntries(
     Object.entries(schema.shape).map(([name, field]) => {
       const values = given.getAll(name);
-      return [name, field instanceof z.ZodArray && values.length > 0 ? values : values.at(-1)];
+      const isList = (field instanceof z.ZodOptional ? field.unwrap() : field) instanceof z.ZodArray;
+      return [name, isList && values.length > 0 ? values : values.at(-1)];
     }),
   );
 }

@@ -54,6 +54,8 @@ export async function compareRuns(store: Store, query: CompareQuery): Promise<Co
         : `No task has a score in both "${a.name}" and "${b.name}". If their tasks differ in some fields, pair them by one with --on FIELD.`,
     );
   }
+  // A regraded run has no address for its model, which is no difference.
+  const hasUrls = runA.regrades === null && runB.regrades === null;
   const test = tTest(figures.tasks, figures.difference, squares);
   const preview = ({ a: side }: Change): string =>
     store.listing.summary(side.rollout_id)?.input_preview ?? "";
@@ -62,7 +64,7 @@ export async function compareRuns(store: Store, query: CompareQuery): Promise<Co
     could_be_noise:
       (test.p_value ?? 1) >= SIGNIFICANCE || figures.better + figures.worse < CHANGED_FOR_SIGNIFICANCE_MIN,
     changed: changes.map((change) => ({ input_preview: preview(change), ...change })),
-    differences: differencesBetween(described(runA), described(runB)).map(
+    differences: differencesBetween(described(runA, hasUrls), described(runB, hasUrls)).map(
       ({ name, isFile, before, after }) => ({
         ...{ name, is_file: isFile },
         ...{ a: before ?? null, b: after ?? null },
@@ -71,8 +73,8 @@ export async function compareRuns(store: Store, query: CompareQuery): Promise<Co
   };
 }
 
-const described = ({ recipe, rules }: Run): Description => ({
-  settings: { ...recipe.settings, ...decisiveRules(rules), model_url: rules.model?.url },
+const described = ({ recipe, rules }: Run, hasUrl: boolean): Description => ({
+  settings: { ...recipe.settings, ...decisiveRules(rules), model_url: hasUrl ? rules.model?.url : undefined },
   files: recipe.files,
 });
 

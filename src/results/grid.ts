@@ -1,3 +1,4 @@
+import { withPlainLetters } from "../json/escapes.js";
 import type { Grid } from "../rollout/evaluation.js";
 import { INPUT_PREVIEW_LENGTH } from "../store/listing.js";
 import type { Run } from "../store/runs.js";
@@ -20,7 +21,12 @@ export function gridOf(store: Store, run: Run, first: number): Grid {
     let task = grid.tasks.at(-1);
     if (task?.index !== index) {
       if (grid.tasks.length === TASKS_MAX || read >= ROLLOUTS_READ_MAX) return { ...grid, next: index };
-      task = { index, input_preview: stored.input.slice(0, INPUT_PREVIEW_LENGTH), mean: null, cells: [] };
+      task = {
+        index,
+        input_preview: withPlainLetters(stored.input.slice(0, INPUT_PREVIEW_LENGTH)),
+        mean: null,
+        cells: [],
+      };
       grid.tasks.push(task);
       [sum, scored] = [0, 0];
     }

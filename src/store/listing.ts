@@ -1,3 +1,4 @@
+import { withPlainLetters } from "../json/escapes.js";
 import type { ListQuery, RolloutSummary } from "../rollout/inspection.js";
 import type { Database } from "./database.js";
 
@@ -87,6 +88,7 @@ export class Listing {
       row && {
         ...row,
         is_cancelling: Boolean(row.is_cancelling),
+        input_preview: withPlainLetters(row.input_preview),
         is_replaced: Boolean(row.is_replaced),
         is_unconfirmed: Boolean(row.is_unconfirmed),
       }

@@ -1,8 +1,9 @@
 // `state-1` was written by the first release, and is never written again. A new schema adds a folder beside it.
 import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import Sqlite from "better-sqlite3";
 import { expect, test } from "vitest";
-import { reins } from "../support/cli.js";
+import { reins, start } from "../support/cli.js";
 import { startServe } from "../support/gateway.js";
 import { scratchFolder } from "../support/scratch.js";
 import { openStore } from "../support/store.js";
@@ -61,4 +62,38 @@ test("a gateway keeps its queue, events, order of endings, model servers and age
   expect((await client.listEvents("done")).map(({ data }) => data.value())).toEqual([{ value: 0.5 }]);
   const headers = { authorization: "Bearer reins-WtpAf6h_nv-mSkPvEI21DQC-m8qXvclNs89U-p0tikI" };
   expect((await send("GET", "/api/rollouts/running", { headers })).status).toBe(200);
+});
+
+test("its figures, reasons and launch history are there", async () => {
+  const { state, ask } = copyOfState();
+  const before = new Sqlite(join(state, "reins.db"));
+  const launches = before.prepare("SELECT * FROM launches").all();
+  before.close();
+  expect(JSON.parse(await ask("report", "--run", "finished", "--json"))).toMatchObject({
+    ...{ mean: 1 / 3, scored: 3, status: "finished", usage: { calls: 1 } },
+    reasons: expect.arrayContaining([
+      expect.objectContaining({ reason: "agent_exit" }),
+      expect.objectContaining({ reason: "agent_timeout" }),
+    ]),
+    last_lines: expect.arrayContaining([
+      expect.objectContaining({ example: expect.objectContaining({ line: "broke" }) }),
+    ]),
+  });
+  expect(JSON.parse(await ask("report", "--run", "queue", "--json"))).toMatchObject({ mean: 0.5, scored: 1 });
+  expect(launches).not.toEqual([]);
+  expect(openStore(state).database.all("SELECT * FROM launches")).toEqual(launches);
+});
+
+test("a migration that is killed before it commits loses nothing", async () => {
+  const [{ state, rows }, untouched] = [copyOfState(), copyOfState()];
+  const code = `import { Database } from "./dist/store/database.js"; import { MIGRATIONS } from "./dist/store/formats/index.js";
+    new Database(process.argv[1], [...MIGRATIONS, () => process.kill(process.pid, "SIGKILL")]);`;
+  const { signal } = await start(process.execPath, [
+    "--input-type=module",
+    "-e",
+    code,
+    join(state, "reins.db"),
+  ]).result;
+  expect(signal).toBe("SIGKILL");
+  expect(await rows("--run", "finished")).toEqual(await untouched.rows("--run", "finished"));
 });

@@ -1,8 +1,6 @@
-import { execFileSync } from "node:child_process";
-import { chromium } from "playwright-core";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { AGENT_SCRIPT } from "../support/acp.js";
-import { startReins } from "../support/cli.js";
+import { useChromium } from "../support/browser.js";
 import { KEY, startServe } from "../support/gateway.js";
 import { completion } from "../support/model-server.js";
 import { lacksTool } from "../support/requires.js";
@@ -12,42 +10,7 @@ import { newMark, survivors } from "../support/survivors.js";
 const HOSTILE = '<img src=x onerror="document.title=1"><script>document.title=1</script>';
 
 describe.skipIf(lacksTool("chromium"))("in Chromium", { timeout: 120_000 }, () => {
-  let browser = null;
-  beforeAll(async () => {
-    const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
-    browser = await chromium.launch({ executablePath });
-  });
-  afterAll(() => browser?.close());
-
-  /** The test fails if the page throws, breaks its content policy, or asks another server for anything. */
-  async function open(url) {
-    const page = await browser.newPage();
-    const faults = [];
-    page.on("pageerror", (error) => faults.push(error.message));
-    page.on(
-      "console",
-      (message) => /Content Security|Trusted/.test(message.text()) && faults.push(message.text()),
-    );
-    page.on(
-      "request",
-      (request) => request.url().startsWith(new URL(url).origin) || faults.push(request.url()),
-    );
-    onTestFinished(async () => {
-      await page.close();
-      expect(faults).toEqual([]);
-    });
-    await page.goto(url);
-    const region = (name) => page.getByRole("region", { name, exact: true });
-    const see = (name, text) => expect.poll(() => region(name).textContent()).toMatch(text);
-    return { page, region, see };
-  }
-
-  async function signedIn(url) {
-    const opened = await open(url);
-    await opened.page.getByLabel("Key").fill(KEY);
-    await opened.page.keyboard.press("Enter");
-    return opened;
-  }
+  const { open, signedIn, viewing } = useChromium();
 
   test("a user watches a run, finds its timeout, reads the log, and cancels what still runs", async () => {
     const mark = newMark();
@@ -64,9 +27,7 @@ describe.skipIf(lacksTool("chromium"))("in Chromium", { timeout: 120_000 }, () =
     esac`;
     const run = start(["-j", "1", "--timeout", "12s", ...sh(agent, "{{does}}", HOSTILE)]);
     await expect.poll(() => run.output.stderr).toContain("Running");
-    const view = startReins(["view", "--port", "0"], { cwd });
-    await expect.poll(() => view.output.stdout).toContain("http");
-    const { page, region, see } = await open(view.output.stdout.trim());
+    const { page, region, see } = await viewing(cwd);
 
     await see("Progress", /Finished1 of 3/);
     await region("Endings by cause").getByRole("link", { name: "timeout" }).click();

@@ -24,6 +24,11 @@ export function Outcome({ rollout }: { rollout: RolloutDetail }): VNode {
           place.
         </p>
       )}
+      {typeof details.regraded_from === "string" && (
+        <p class="muted">
+          No agent ran: this scores the outputs of <RolloutLink id={details.regraded_from} /> again.
+        </p>
+      )}
       <p class={`verdict ${rollout.is_unconfirmed ? "text-bad" : ""}`}>{inPlainWords(rollout)}</p>
       {rollout.error && <pre class="error">{rollout.error}</pre>}
       {warnings.map((warning) => (

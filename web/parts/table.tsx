@@ -4,7 +4,9 @@ export interface Column<Row> {
   title: string;
   cell(row: Row): ComponentChildren;
   /** `number` aligns right. `fill` takes the spare width, and is cut to one line. */
-  kind?: "number" | "fill";
+  kind?: "number" | "fill" | "wrap";
+  /** Left out on a narrow screen. */
+  isMinor?: boolean;
 }
 
 interface TableProps<Row> {
@@ -19,8 +21,8 @@ export const Table = <Row,>({ rows, columns, keyOf, isSelected }: TableProps<Row
     <table>
       <thead>
         <tr>
-          {columns.map(({ title, kind }) => (
-            <th key={title} scope="col" class={kind}>
+          {columns.map(({ title, kind, isMinor }) => (
+            <th key={title} scope="col" class={kind} data-minor={isMinor}>
               {title}
             </th>
           ))}
@@ -29,8 +31,8 @@ export const Table = <Row,>({ rows, columns, keyOf, isSelected }: TableProps<Row
       <tbody>
         {rows.map((row) => (
           <tr key={keyOf(row)} aria-current={isSelected?.(row) || undefined}>
-            {columns.map(({ title, kind, cell }) => (
-              <td key={title} class={kind}>
+            {columns.map(({ title, kind, isMinor, cell }) => (
+              <td key={title} class={kind} data-minor={isMinor}>
                 {cell(row)}
               </td>
             ))}

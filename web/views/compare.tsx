@@ -20,8 +20,9 @@ import { Table } from "../parts/table.js";
 
 export function CompareView({ runs, query }: { runs: RunSummary[]; query: Place["query"] }): VNode {
   const names = runs.map(({ name }) => name);
-  const b = query.b ?? query.run ?? names[0];
-  const a = query.a ?? names[names.indexOf(b ?? "") + 1] ?? names.find((name) => name !== b);
+  // The chosen run and its neighbour, the older first.
+  const first = Math.min(Math.max(names.indexOf(query.run ?? ""), 0), Math.max(names.length - 2, 0));
+  const [a, b] = [query.a ?? names[first + 1], query.b ?? names[first]];
   const { on } = query;
   const choose = (changes: Place["query"]): void =>
     go(linkTo("compare", { run: query.run, a, b, on, ...changes }));
@@ -159,9 +160,10 @@ function SideBySide({ sides }: { sides: RunSummary[] }): VNode {
       rows={Object.keys(Object.assign({}, ...facts))}
       keyOf={(label) => label}
       columns={[
-        { title: "Figure", cell: (label) => <span class="muted">{label}</span> },
+        { title: "Figure", kind: "wrap", cell: (label) => <span class="muted">{label}</span> },
         ...facts.map((side, at) => ({
           title: "AB".charAt(at),
+          kind: "wrap" as const,
           cell: (label: string) => side[label] ?? NONE,
         })),
       ]}
@@ -183,7 +185,11 @@ const Differences = ({ differences }: Comparison): VNode =>
       rows={differences}
       keyOf={({ name }) => name}
       columns={[
-        { title: "Setting", cell: ({ name, is_file }) => (is_file ? `${name} (its digest)` : name) },
+        {
+          title: "Setting",
+          kind: "wrap",
+          cell: ({ name, is_file }) => (is_file ? `${name} (its digest)` : name),
+        },
         { title: "A", cell: ({ a }) => shownValue(a) },
         { title: "B", cell: ({ b }) => shownValue(b) },
       ]}
@@ -208,6 +214,7 @@ const Changed = ({ changed, better, worse, b: run }: Comparison): VNode => (
         { title: "B", kind: "number", cell: ({ b }) => formatReward(b.mean) },
         {
           title: "Input",
+          isMinor: true,
           kind: "fill",
           cell: ({ input_preview }) => <span class="muted">{input_preview}</span>,
         },

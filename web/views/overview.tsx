@@ -39,21 +39,24 @@ const Runs = ({ runs, selected }: { runs: RunSummary[]; selected: string | undef
         { title: "Status", cell: (run) => <Badge state={run.status} /> },
         {
           title: "Agent and model",
+          isMinor: true,
           kind: "fill",
           cell: ({ agent, model }) => <span class="muted">{[agent, model].filter(Boolean).join(" · ")}</span>,
         },
-        { title: "Progress", cell: (run) => <Progress run={run} /> },
-        { title: "Failed", kind: "number", cell: ({ failed }) => number(failed) },
+        { title: "Progress", isMinor: true, cell: (run) => <Progress run={run} /> },
+        { title: "Failed", isMinor: true, kind: "number", cell: ({ failed }) => number(failed) },
         { title: "Scored", kind: "number", cell: (run) => <Scored {...run} /> },
         { title: "Mean", kind: "number", cell: (run) => <Mean {...run} /> },
         {
           title: "Best of k",
+          isMinor: true,
           kind: "number",
           cell: ({ pass_at }) =>
             pass_at.slice(-1).map(({ k, chance }) => `pass@${k} ${formatScore(chance, "reward")}`)[0] ?? NONE,
         },
         {
           title: "Started",
+          isMinor: true,
           kind: "number",
           cell: (run) => (
             <span class="muted">
@@ -82,8 +85,8 @@ const Controllers = ({ controllers, now }: Overview): VNode => (
         keyOf={({ id }) => id}
         columns={[
           { title: "Host", cell: ({ host }) => host },
-          { title: "Id", kind: "fill", cell: ({ id }) => <span class="id muted">{id}</span> },
-          { title: "Runner", cell: ({ runner }) => runner },
+          { title: "Id", isMinor: true, kind: "fill", cell: ({ id }) => <span class="id muted">{id}</span> },
+          { title: "Runner", isMinor: true, cell: ({ runner }) => runner },
           { title: "Recipes", cell: ({ recipes }) => recipes.map(({ name }) => name).join(", ") || NONE },
           { title: "Slots in use", kind: "number", cell: ({ running, slots }) => `${running} of ${slots}` },
           {

@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
 import { useEffect } from "preact/hooks";
+import { withPlainLetters } from "../../src/json/escapes.js";
 import type { RolloutDetail } from "../../src/rollout/inspection.js";
 import { isTerminal } from "../../src/rollout/states.js";
 import { post, rolloutPath } from "../api.js";
@@ -63,7 +64,7 @@ export const Input = ({ rollout }: { rollout: RolloutDetail }): VNode => (
   <Card title="Input" aside={rollout.is_input_truncated && "Its start"}>
     {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it */}
     <pre class="log" tabIndex={0}>
-      {indented(rollout.input)}
+      {indented(withPlainLetters(rollout.input))}
     </pre>
   </Card>
 );

@@ -173,6 +173,7 @@ const columns = (now: number): Column<RolloutSummary>[] => [
   { title: "Task", kind: "number", cell: ({ index }) => index ?? NONE },
   {
     title: "Sample",
+    isMinor: true,
     kind: "number",
     cell: (row) => (
       <>
@@ -189,16 +190,18 @@ const columns = (now: number): Column<RolloutSummary>[] => [
       </>
     ),
   },
-  { title: "Cause", cell: ({ cause }) => cause ?? NONE },
+  { title: "Cause", isMinor: true, cell: ({ cause }) => cause ?? NONE },
   {
     title: "Error or input",
+    isMinor: true,
     kind: "fill",
     cell: ({ error, input_preview }) => error ?? <span class="muted">{input_preview}</span>,
   },
   { title: "Reward", kind: "number", cell: ({ reward }) => formatReward(reward) ?? NONE },
-  { title: "Duration", kind: "number", cell: ({ elapsed_ms }) => duration(elapsed_ms) },
+  { title: "Duration", isMinor: true, kind: "number", cell: ({ elapsed_ms }) => duration(elapsed_ms) },
   {
     title: "Changed",
+    isMinor: true,
     kind: "number",
     cell: (row) => <span class="muted">{ago(row.finished_at ?? row.started_at ?? row.created_at, now)}</span>,
   },

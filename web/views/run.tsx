@@ -1,6 +1,5 @@
 import type { VNode } from "preact";
 import type { Overview, RunDetail } from "../../src/rollout/inspection.js";
-import { reasonInWords } from "../../src/rollout/reasons.js";
 import type { RunSummary } from "../../src/rollout/summary.js";
 import { formatCost, formatReward, formatScore, formatTime } from "../../src/rollout/wording.js";
 import { linkTo } from "../location.js";
@@ -66,16 +65,10 @@ export function Run({
       {run.created_at !== null && (
         <p class="about">
           <code title={run.agent ?? undefined}>{run.agent}</code>{" "}
-          {run.model && (
-            <>
-              with <b>{run.model}</b>,
-            </>
-          )}{" "}
-          started {formatTime(run.created_at)}
+          <span>{[run.model, `started ${formatTime(run.created_at)}`].filter(Boolean).join(" · ")}</span>
         </p>
       )}
       <section class="card headline" aria-label="Progress">
-        <Notices run={run} />
         <Facts
           facts={{
             Finished: (
@@ -122,6 +115,7 @@ export function Run({
           }}
         />
         <Progress run={run} />
+        <Notices run={run} />
       </section>
       <div class="columns three">
         <Plot
@@ -165,7 +159,7 @@ export function Run({
             <Card title="Failures and zeros, by their last line">
               <Shares
                 shares={printed.map(({ reason, pattern, count, example }) => ({
-                  label: `${reason === null ? "Scored 0" : reasonInWords(reason).replace(/^./, (first) => first.toUpperCase())}: ${example?.line}`,
+                  label: `${reason === null ? "Scored 0" : "Failed"}${count > 1 ? ", such as" : ""}: ${example?.line}`,
                   count,
                   href: rollouts({ reason: reason ?? "", pattern }),
                   isBad: reason !== null,
@@ -195,7 +189,6 @@ export function Run({
               />
             )}
           </Card>
-          <About run={run} />
         </div>
         <div class="stack">
           <Card title="Endings by cause">
@@ -213,6 +206,7 @@ export function Run({
             )}
           </Card>
           <Model usage={run.usage} proxy={overview.proxy} />
+          <About run={run} />
         </div>
       </div>
     </>

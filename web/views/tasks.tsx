@@ -70,6 +70,7 @@ export function TasksView({ overview, query }: { overview: Overview; query: Plac
               { title: "Mean", kind: "number", cell: ({ mean }) => formatReward(mean) ?? NONE },
               {
                 title: "Input",
+                isMinor: true,
                 kind: "fill",
                 cell: ({ input_preview }) => <span class="muted">{input_preview}</span>,
               },

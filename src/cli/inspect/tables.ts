@@ -1,7 +1,7 @@
 import type { RolloutSummary } from "../../rollout/inspection.js";
 import type { RunSummary } from "../../rollout/summary.js";
 import { formatDuration, formatReward, formatTime, meanInWords, shortId } from "../../rollout/wording.js";
-import { type Colour, table } from "../table.js";
+import { type Colour, type Column, table } from "../table.js";
 
 const STATUS_COLOURS: Record<string, Colour> = {
   running: "cyan",
@@ -48,11 +48,17 @@ export const runsTable = (runs: readonly RunSummary[]): string =>
     },
   ]);
 
+const SAMPLE_COLUMN: Column<RolloutSummary> = {
+  title: "SAMPLE",
+  value: ({ sample }) => sample,
+  isNumeric: true,
+};
+
 export const rolloutsTable = (rollouts: readonly RolloutSummary[]): string =>
   table(rollouts, [
     { title: "ID", value: ({ id }) => shortId(id) },
     { title: "TASK", value: ({ index }) => index, isNumeric: true },
-    { title: "SAMPLE", value: ({ sample }) => sample, isNumeric: true },
+    ...(rollouts.some(({ sample }) => sample) ? [SAMPLE_COLUMN] : []),
     {
       title: "STATUS",
       value: ({ status, stage }) =>
