@@ -8,6 +8,8 @@ export default defineConfig({
     hookTimeout: 60_000,
     expect: { poll: { timeout: 20_000, interval: 20 } },
     execArgv: ["--expose-gc"],
+    // podman is tried only where it has storage of its own, and Docker never.
+    env: { REINS_ENGINES: process.env.CONTAINERS_STORAGE_CONF ? "bubblewrap,podman" : "bubblewrap" },
     maxWorkers: 2,
   },
 });

@@ -77,12 +77,14 @@ bool request_parse(char *body, size_t size, Request *request) {
   for (size_t index = 0; index < size; index++) fields += body[index] == '\0';
   char **argument = request->arguments = calloc(fields, sizeof(char *));
   char **variable = request->environment = calloc(fields, sizeof(char *));
-  if (!argument || !variable) return false;
+  char **confine = request->confinement = calloc(fields, sizeof(char *));
+  if (!argument || !variable || !confine) return false;
 
   for (char *field = body + strlen(body) + 1; field < body + size; field += strlen(field) + 1) {
     char *value;
     if ((value = after(field, "argument="))) *argument++ = value;
     else if ((value = after(field, "variable="))) *variable++ = value;
+    else if ((value = after(field, "confine="))) *confine++ = value;
     else if (!parse_setting(field, request)) return false;
   }
   if (request->kind == REQUEST_START) return request->command && request->cwd && request->arguments[0];
@@ -93,4 +95,5 @@ void request_free(Request *request) {
   free(request->body);
   free(request->arguments);
   free(request->environment);
+  free(request->confinement);
 }

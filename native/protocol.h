@@ -33,7 +33,7 @@ typedef struct {
   RequestKind kind;
   char *body;
   const char *command, *cwd, *marker, *cause;
-  char **arguments, **environment;
+  char **arguments, **environment, **confinement;
   Stdio stdio[3];
   Limits limits;
   int64_t grace_ms, signal, keep_descendants, foreground;

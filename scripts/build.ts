@@ -1,19 +1,24 @@
 import { execFileSync } from "node:child_process";
 import { rmSync } from "node:fs";
-import { resolve } from "node:path";
-import { keeperFile } from "../src/tree/keeper-path.js";
 import { bundleCommand, bundleDashboard } from "./bundle.js";
-import { buildKeeper, hasVariant } from "./keeper-build.js";
+import { buildKeeper, buildsFor, hasVariant } from "./keeper-build.js";
 import { isCurrent, stamp } from "./keeper-stamp.js";
 import { provideSqlite } from "./sqlite-for-node-20.js";
 
 provideSqlite();
 
-const output = resolve(keeperFile(process.platform, process.arch));
 // Without a keeper, the commands that launch nothing still work.
-if (hasVariant(process.platform) && !isCurrent(output, "release") && !isCurrent(output, "local")) {
-  buildKeeper({ variant: process.platform, output });
-  stamp(output, "local");
+for (const build of hasVariant(process.platform) ? buildsFor(process.platform, process.arch) : []) {
+  if (isCurrent(build.output, "release") || isCurrent(build.output, "local")) continue;
+  try {
+    buildKeeper(build);
+    stamp(build.output, "local");
+  } catch (error) {
+    if (build.variant !== "sandbox") throw error;
+    console.error(
+      "Sandboxes will not work. They need a static C library: install glibc-static, or set CC=musl-gcc.",
+    );
+  }
 }
 
 rmSync("dist", { recursive: true, force: true });

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, readdirSync, renameSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { keeperFile } from "../src/tree/keeper-path.js";
+import { keeperFile, sandboxProgramFile } from "../src/tree/keeper-path.js";
 
 const ROOT = fileURLToPath(new URL("..", import.meta.url));
 
@@ -18,6 +18,11 @@ const VARIANTS = {
   linux: ["-D_GNU_SOURCE", "-Wl,-z,now", ...POSIX, ...sourcesIn("native/linux")],
   darwin: [...POSIX, "native/group/tree.c", "native/group/members-darwin.c"],
   win32: [...sourcesIn("native/windows"), "-lntdll"],
+  /** The Linux keeper with other roles in place of the fork server's. It runs in any image, so it is static. */
+  sandbox: [
+    ...["-D_GNU_SOURCE", "-DIN_SANDBOX", "-static", ...POSIX, ...sourcesIn("native/sandbox")],
+    ...sourcesIn("native/linux").filter((name) => !name.endsWith("/server.c")),
+  ],
   /** The macOS keeper, for testing on Linux. */
   "group-on-linux": [
     "-D_GNU_SOURCE",
@@ -59,15 +64,23 @@ export function buildKeeper({ variant, output, compiler, flags = [] }: KeeperBui
   renameSync(fresh, output);
 }
 
+export const buildsFor = (platform: Variant, arch: string): KeeperBuild[] => [
+  { variant: platform, output: join(ROOT, keeperFile(platform, arch)) },
+  ...(platform === "linux"
+    ? [{ variant: "sandbox" as const, output: join(ROOT, sandboxProgramFile(arch)) }]
+    : []),
+];
+
 const ZIG_SYSTEMS = { linux: "linux-musl", darwin: "macos", win32: "windows-gnu" };
 const ZIG_PROCESSORS = { x64: "x86_64", arm64: "aarch64" };
 
 /** Every keeper that a release carries. musl makes the Linux ones static. */
 export const RELEASE_BUILDS: KeeperBuild[] = Object.entries(ZIG_SYSTEMS).flatMap(([platform, system]) =>
-  Object.entries(ZIG_PROCESSORS).map(([arch, processor]) => ({
-    variant: platform as Variant,
-    output: join(ROOT, keeperFile(platform, arch)),
-    compiler: ["zig", "cc", "-target", `${processor}-${system}`],
-    flags: ["-Werror", "-s"],
-  })),
+  Object.entries(ZIG_PROCESSORS).flatMap(([arch, processor]) =>
+    buildsFor(platform as Variant, arch).map((build) => ({
+      ...build,
+      compiler: ["zig", "cc", "-target", `${processor}-${system}`],
+      flags: ["-Werror", "-s"],
+    })),
+  ),
 );

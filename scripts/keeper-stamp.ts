@@ -1,11 +1,11 @@
 import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 
 /** A local build links against this machine's C library, so it is never shipped. */
 export type BuildKind = "local" | "release";
 
-const stampFile = (keeper: string): string => join(dirname(keeper), "built-from");
+const stampFile = (keeper: string): string => `${keeper}.built-from`;
 
 function stampOf(keeper: string, kind: BuildKind): string {
   const hash = createHash("sha256").update(readFileSync(keeper));

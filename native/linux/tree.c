@@ -12,6 +12,7 @@
 #include "../channel.h"
 #include "../keeper.h"
 #include "../posix/posix.h"
+#include "../sandbox/stage.h"
 #include "descendants.h"
 #include "owner.h"
 
@@ -57,6 +58,7 @@ void follow_owner(void) {
   close(folder);
 }
 
+#ifndef IN_SANDBOX
 // Node cannot receive a descriptor, but it can open one of ours through /proc.
 int open_owner_pipe(int stream, bool *awaits_owner) {
   if (owner.has_one_tree) return copy_owner_stream(stream);
@@ -68,6 +70,7 @@ int open_owner_pipe(int stream, bool *awaits_owner) {
   *awaits_owner = true;
   return ends[!root_reads];
 }
+#endif
 
 void prepare_root(void) {
   // In case the keeper and the fork server are killed together.
@@ -110,6 +113,7 @@ bool tree_reap(Root *root) {
     if (pid != root_pid || root->has_ended || WIFSTOPPED(status)) continue;
     bool has_exited = WIFEXITED(status);
     *root = (Root){true, has_exited ? WEXITSTATUS(status) : UNKNOWN, has_exited ? UNKNOWN : WTERMSIG(status), NULL};
+    stage_note_root_end();
   }
   has_more_to_reap = true;
   return false;
@@ -117,7 +121,8 @@ bool tree_reap(Root *root) {
 
 static bool list_if_alive(const Descendant *descendant, void *context) {
   const Listing *listing = context;
-  if (descendant->status.is_alive) listing->visit(&descendant->status.process, listing->context);
+  const Process *process = &descendant->status.process;
+  if (descendant->status.is_alive && !is_stage_reaper(process->pid)) listing->visit(process, listing->context);
   return true;
 }
 
@@ -151,7 +156,7 @@ bool tree_ask(int signal) {
 // What an asked process starts in order to clean up is left to finish, for as long as its parent lives.
 static bool ask_if_new(const Descendant *descendant, void *signal) {
   int64_t pid = descendant->status.process.pid;
-  return !(was_asked[pid / 8] & 1 << pid % 8) && ask(descendant, signal);
+  return is_stage_reaper(pid) || (!(was_asked[pid / 8] & 1 << pid % 8) && ask(descendant, signal));
 }
 
 void tree_ask_orphans(void) { walk_descendants(ask_if_new, &(int){SIGTERM}); }

@@ -9,12 +9,13 @@
 #include <unistd.h>
 
 #include "../channel.h"
+#include "../sandbox/stage.h"
 #include "posix.h"
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
-// Borrowing the keeper's memory makes a start quicker. macOS has withdrawn vfork.
-#ifdef __linux__
+// Borrowing the keeper's memory makes a start quicker. macOS has withdrawn vfork, and a stage does too much.
+#if defined __linux__ && !defined IN_SANDBOX
 #define fork_to_execute vfork
 #else
 #define fork_to_execute fork
@@ -107,6 +108,7 @@ static Failure become_root(const Request *start, pid_t group) {
   prepare_root();
   if (group == 0 || setpgid(0, group) < 0) setsid();
   for (int stream = 0; stream < 3; stream++) dup2(root_stdio[stream], stream);
+  if (!stage_confine(start)) return (Failure){"sandbox", errno};
   if (chdir(start->cwd) < 0) return (Failure){"cwd", errno};
   sigset_t none;
   sigemptyset(&none);
@@ -115,6 +117,7 @@ static Failure become_root(const Request *start, pid_t group) {
 }
 
 pid_t launch_root(const Request *start, pid_t group) {
+  if (!stage_begin()) return report_failure("process", errno), -1;
   // A successful exec closes this pipe unwritten.
   int report[2];
   if (pipe(report) < 0) return report_failure("process", errno), -1;

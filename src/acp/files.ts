@@ -13,32 +13,50 @@ export const FILE_BYTES_MAX = 16 * 1024 * 1024;
 /** A link put in the file's place is not followed, and a named pipe does not block. Windows has neither flag. */
 const GUARDS = (constants.O_NOFOLLOW ?? 0) | (constants.O_NONBLOCK ?? 0);
 
+/** Where an agent's files are. A failure carries the system's `code`. */
+export interface FileAccess {
+  /** Follows links, so that none leads out of the session's folders. A sandbox has no need to. */
+  realPath?(path: string): Promise<string>;
+  read(path: string): Promise<string>;
+  write(path: string, content: string): Promise<void>;
+}
+
+const ON_THE_HOST: FileAccess = {
+  realPath: realPathOfNew,
+  read: (path) =>
+    withFile(path, constants.O_RDONLY, (file, size) => {
+      if (size > FILE_BYTES_MAX) throw refusal(`${path} is larger than ${FILE_BYTES_MAX} bytes`);
+      return file.readFile("utf8");
+    }),
+  async write(path, content) {
+    await mkdir(dirname(path), { recursive: true });
+    await withFile(path, constants.O_WRONLY | constants.O_CREAT, async (file) => {
+      await file.truncate();
+      await file.writeFile(content);
+    });
+  },
+};
+
 /** Reads and writes files for an agent, inside its session's folders only. */
 export class Files {
   /** One at a time: they happen in the order asked, and only one file is in memory. */
   #last: Promise<unknown> = Promise.resolve();
 
-  constructor(private readonly folders: readonly string[]) {}
+  constructor(
+    private readonly folders: readonly string[],
+    private readonly access = ON_THE_HOST,
+  ) {}
 
   read({ path, line, limit }: ReadTextFileRequest): Promise<ReadTextFileResponse> {
     return this.#inTurn(path, async (real) => {
-      const text = await withFile(real, constants.O_RDONLY, (file, size) => {
-        if (size > FILE_BYTES_MAX) throw refusal(`${path} is larger than ${FILE_BYTES_MAX} bytes`);
-        return file.readFile("utf8");
-      });
+      const text = await this.access.read(real);
       const start = afterLines(text, 0, (line ?? 1) - 1);
       return { content: text.slice(start, limit == null ? undefined : afterLines(text, start, limit)) };
     });
   }
 
   write({ path, content }: WriteTextFileRequest): Promise<void> {
-    return this.#inTurn(path, async (real) => {
-      await mkdir(dirname(real), { recursive: true });
-      await withFile(real, constants.O_WRONLY | constants.O_CREAT, async (file) => {
-        await file.truncate();
-        await file.writeFile(content);
-      });
-    });
+    return this.#inTurn(path, (real) => this.access.write(real, content));
   }
 
   #inTurn<Result>(path: string, use: (real: string) => Promise<Result>): Promise<Result> {
@@ -56,9 +74,10 @@ export class Files {
 
   async #confine(path: string): Promise<string> {
     if (!isAbsolute(path)) throw refusal(`${path} is not an absolute path`);
-    const real = await realPathOfNew(resolve(path));
+    const { realPath = resolve } = this.access;
+    const real = await realPath(resolve(path));
     for (const folder of this.folders) {
-      const route = relative(await realPathOfNew(folder), real);
+      const route = relative(await realPath(folder), real);
       if (route.split(sep)[0] !== ".." && !isAbsolute(route)) return real;
     }
     throw refusal(`${path} is outside the session's folders`);

@@ -137,7 +137,7 @@ export class Instance implements Stoppable {
   #asOwner(): AgentOwner {
     const { cwd, additionalDirectories = [] } = this.options;
     const app = servicesApp({
-      files: new Files([cwd, ...additionalDirectories]),
+      files: new Files([cwd, ...additionalDirectories], this.runtime.files),
       terminals: this.terminals,
       permissions: this.permissions,
       admit: (sessionId) => this.#admit(sessionId),

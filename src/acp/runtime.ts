@@ -1,6 +1,7 @@
 import { type Clock, systemClock } from "../scope/clock.js";
 import { type SpawnOptions, spawn, spawnShell } from "../tree/spawn.js";
 import type { Tree } from "../tree/tree.js";
+import type { FileAccess } from "./files.js";
 
 export type OwnedTree = Pick<
   Tree,
@@ -22,6 +23,8 @@ export interface Runtime {
   clock: Clock;
   spawn(command: string, args: readonly string[], options: SpawnOptions): Promise<OwnedTree>;
   spawnShell(script: string, options: SpawnOptions): Promise<OwnedTree>;
+  /** Default: the host's. */
+  files?: FileAccess;
 }
 
 export const systemRuntime: Runtime = { clock: systemClock, spawn, spawnShell };

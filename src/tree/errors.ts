@@ -6,7 +6,7 @@ export class SpawnError extends Error {
   readonly outcome: Outcome = unmeasuredOutcome("spawn-failed", true);
   /** The system's name for the reason: ENOENT, EACCES, E2BIG, EAGAIN… */
   readonly code: string;
-  /** What could not be had: the command itself, its folder, a stream, or a process to run it in. */
+  /** What could not be had: the command itself, its folder, a stream, a process to run it in, or its sandbox. */
   readonly step: SpawnStep;
 
   constructor(command: string, step: SpawnStep, code: string, reason: string) {
@@ -16,7 +16,7 @@ export class SpawnError extends Error {
   }
 }
 
-export const SPAWN_STEPS = ["command", "cwd", "stdin", "stdout", "stderr", "process"] as const;
+export const SPAWN_STEPS = ["command", "cwd", "stdin", "stdout", "stderr", "process", "sandbox"] as const;
 export type SpawnStep = (typeof SPAWN_STEPS)[number];
 
 /** The keeper is missing, or does not work. */

@@ -9,6 +9,8 @@ export function keeperFile(platform: string, arch: string): string {
   return `native/bin/${platform}-${arch}/reins-keeper${platform === "win32" ? ".exe" : ""}`;
 }
 
+export const sandboxProgramFile = (arch: string): string => `native/bin/linux-${arch}/reins-sandbox`;
+
 export function keeperPath(): string {
   if (process.env.REINS_KEEPER) return resolve(process.env.REINS_KEEPER);
   if (!PLATFORMS.includes(process.platform)) {

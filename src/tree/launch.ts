@@ -18,9 +18,11 @@ export function launch(channel: Channel, start: Start, request: Buffer): Promise
       reject(error);
     };
 
-    const attach = ({ stream, path, inode }: KeeperEvent & { type: "pipe" }): void => {
+    const attach = ({ stream, pid, fd, inode }: KeeperEvent & { type: "pipe" }): void => {
       try {
-        pipes[stream] = openKeeperPipe(stream, path, inode);
+        pipes[stream] =
+          channel.link.openPipe?.(stream, pid, inode) ??
+          openKeeperPipe(stream, `/proc/${pid}/fd/${fd}`, inode);
       } catch (error) {
         const { code = "EIO" } = error as NodeJS.ErrnoException;
         fail(startFailure(start, STREAM_NAMES[stream] as SpawnStep, code));

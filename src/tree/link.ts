@@ -14,6 +14,8 @@ import type { Stdio } from "./stdio.js";
 /** The way to one keeper process. */
 export interface Link extends Connection {
   readonly keeper: Keeper;
+  /** For a keeper whose pipes cannot be opened through /proc. */
+  openPipe?(stream: number, keeperPid: number, inode: number): number;
 }
 
 interface Connection {

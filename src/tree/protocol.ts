@@ -11,7 +11,7 @@ export const REQUEST_BYTES_MAX = 8 * 1024 * 1024;
 export const STUCK_AFTER_MS = 2000;
 
 export type KeeperEvent =
-  | { type: "pipe"; stream: number; path: string; inode: number }
+  | { type: "pipe"; stream: number; pid: number; fd: number; inode: number }
   | { type: "started"; pid: number; sharesTerminal: boolean }
   | { type: "failed"; step: SpawnStep; code: string }
   | { type: "cause"; cause: Cause }
@@ -59,7 +59,8 @@ export function parseEvent(line: string): KeeperEvent {
       return {
         type,
         stream: Number(oneOf(["0", "1", "2"])),
-        path: `/proc/${count()}/fd/${count()}`,
+        pid: count(),
+        fd: count(),
         inode: count(),
       };
     case "started":

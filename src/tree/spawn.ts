@@ -1,6 +1,8 @@
 import { ScopeClosedError } from "../scope/scope.js";
+import { Channel } from "./channel.js";
 import { launch } from "./launch.js";
 import { checkedLimits, type Limits } from "./limits.js";
+import type { Link } from "./link.js";
 import { takeKeeper } from "./spare-keepers.js";
 import { checkedCommand, encodeStart, type Start } from "./start-request.js";
 import { checkedStdio, type StdioOption } from "./stdio.js";
@@ -22,6 +24,8 @@ export interface SpawnOptions extends Limits {
   marker?: string;
   /** @internal */
   isScript?: boolean;
+  /** @internal A keeper inside a sandbox, and how it is to confine the tree. Paths are as that keeper sees them. */
+  inside?: { link(): Promise<Link>; confinement: readonly string[] };
 }
 
 /** Below any listener's backlog, and few enough that a start never waits long behind the others. */
@@ -36,7 +40,7 @@ export async function spawn(
   options: SpawnOptions = {},
 ): Promise<Tree> {
   checkedCommand(command, args);
-  const { signal } = options;
+  const { signal, inside } = options;
   const start: Start = {
     limits: checkedLimits(options),
     command,
@@ -48,12 +52,13 @@ export async function spawn(
     foreground: options.foreground === true,
     isScript: options.isScript === true,
     marker: options.marker,
+    confinement: inside?.confinement,
   };
   const request = encodeStart(start);
 
   const tree = await inTurn(async () => {
     signal?.throwIfAborted();
-    return launch(await takeKeeper(start.stdio), start, request);
+    return launch(inside ? new Channel(await inside.link()) : await takeKeeper(start.stdio), start, request);
   });
   if (signal) stopOnAbort(tree, signal);
   return tree;

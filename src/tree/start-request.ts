@@ -14,6 +14,7 @@ export interface Start extends Invocation {
   keepDescendants: boolean;
   foreground: boolean;
   marker?: string;
+  confinement?: readonly string[];
 }
 
 export function checkedCommand(command: string, args: readonly string[]): void {
@@ -42,6 +43,7 @@ export function encodeStart(start: Start): Buffer {
     `foreground=${Number(start.foreground)}`,
   ];
   if (start.marker) fields.push(`marker=${start.marker}`);
+  for (const word of start.confinement ?? []) fields.push(`confine=${word}`);
   for (const [name, value] of env) {
     if (name.includes("=", 1)) refuse("EINVAL", `the variable name ${JSON.stringify(name)} contains "="`);
     if (value !== undefined) fields.push(`variable=${name}=${value}`);
@@ -69,6 +71,7 @@ export function startFailure(start: Start, step: SpawnStep, code: string): Spawn
   let reason = (step === "command" || step === "process" ? REASONS[code] : undefined) ?? described;
   if (step === "command" && code === "ENOENT" && start.command.includes(" ") && start.args.length === 0)
     reason += "; no shell is involved, so give the program and each argument apart";
+  if (step === "sandbox") reason = `its place in the sandbox could not be made: ${described}`;
   if (step === "cwd") reason = `its folder ${start.cwd} cannot be entered: ${described}`;
   if (stream)
     reason = `${typeof stream === "string" ? `its ${step}` : stream.file} cannot be opened: ${described}`;

@@ -1,3 +1,5 @@
+import type { EngineName } from "../../rollout/sandbox-settings.js";
+import { engineNames, USER_RANGE_STEP, workingEngine } from "../../sandbox/engines.js";
 import { requireKeeper } from "../../tree/keeper.js";
 import type { Limits } from "../../tree/limits.js";
 import type { Cause, Outcome, Ownership } from "../../tree/outcome.js";
@@ -47,6 +49,7 @@ export async function diagnose(): Promise<Diagnosis> {
     const fork = `require("child_process").spawn(process.execPath, ["-e", "${OUTSTAY}"])`;
     await check("process limit", () => checkLimit("processes", { processesMax: 1 }, fork));
     await check("accounting", checkAccounting);
+    for (const name of engineNames()) await check(name, () => checkEngine(name));
   }
   await check("store", checkStore);
   return { ownership, checks };
@@ -80,6 +83,16 @@ async function checkAccounting(): Promise<Finding> {
     : { status: "ok", detail: "CPU time and peak memory are reported" };
 }
 
+/** Everything but a sandbox works without one. */
+async function checkEngine(name: EngineName): Promise<Finding> {
+  try {
+    if ((await workingEngine(name)).hasUsers) return { status: "ok", detail: "ran a stage in a sandbox" };
+    return { status: "limited", detail: `runs sandboxes, but no Harbor task, since it maps one user. ${USER_RANGE_STEP}` };
+  } catch (error) {
+    return { status: "limited", detail: `makes no sandboxes. ${(error as Error).message}` };
+  }
+}
+
 async function checkStore(): Promise<Finding> {
   try {
     const { default: Database } = await import("better-sqlite3");
@@ -91,7 +104,7 @@ async function checkStore(): Promise<Finding> {
     const [reason] = (error as Error).message.split("\n");
     return {
       status: "problem",
-      detail: `SQLite does not load (${reason}). Run \`npm rebuild better-sqlite3\`.`,
+      detail: `SQLite does not load (${reason}). Install Reins again; on Node 20 that needs a C++ compiler.`,
     };
   }
 }

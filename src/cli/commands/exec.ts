@@ -4,11 +4,13 @@ import { messageOf } from "../../scope/message.js";
 import { SpawnError } from "../../tree/errors.js";
 import { type Outcome, outcomeToJson } from "../../tree/outcome.js";
 import { spawn } from "../../tree/spawn.js";
+import type { Tree } from "../../tree/tree.js";
 import { exitStatusOfOutcome, exitStatusOfSpawnError } from "../exit-status.js";
 import { watchInterruption } from "../interruption.js";
 import { addLimitFlags, type LimitFlags, limitsFrom } from "../limit-flags.js";
+import { addSandboxFlags, type SandboxFlags, sandboxSettingsFrom } from "../sandbox-flags.js";
 
-interface ExecFlags extends LimitFlags {
+interface ExecFlags extends LimitFlags, SandboxFlags {
   dieWithParent?: boolean;
   report?: string;
 }
@@ -21,7 +23,7 @@ Example:
   reins exec --timeout 10m --memory 2G -- npm test`;
 
 export function define(command: Command): void {
-  addLimitFlags(command)
+  addSandboxFlags(addLimitFlags(command))
     .description("run one command, and leave nothing of it running")
     .usage("[options] -- COMMAND [ARG...]")
     .option("--die-with-parent", "stop when the process that started reins ends")
@@ -60,8 +62,18 @@ function openReport(path: string): number {
 }
 
 async function runToEnd(command: string, args: string[], flags: ExecFlags): Promise<Outcome> {
+  const settings = sandboxSettingsFrom(flags);
+  const limits = limitsFrom(flags);
+  const options = { ...limits, stdio: "inherit" } as const;
+  if (!settings) return attend(() => spawn(command, args, { ...options, foreground: true }), flags);
+  const { runInSandbox } = await import("../sandboxed.js");
+  const wish = { settings, limits, command: [command, ...args], agentSeesFolder: true, inheritsStdio: true };
+  return runInSandbox(wish, ({ spawn, env }) => attend(() => spawn(command, args, { ...options, env }), flags));
+}
+
+async function attend(start: () => Promise<Tree>, flags: ExecFlags): Promise<Outcome> {
   const interruption = watchInterruption(flags);
-  const tree = await spawn(command, args, { ...limitsFrom(flags), stdio: "inherit", foreground: true });
+  const tree = await start();
   // A failed stop shows in the outcome.
   const force = (): void => void tree.stop({ force: true }).catch(() => {});
   interruption.first
@@ -82,6 +94,7 @@ function remarkOn({ clean, cause }: Outcome): string | undefined {
   if (!clean) return "cleanup was not confirmed: some of the command's processes may still be running.";
   if (cause === "lost") return "the keeper died, so the command was killed.";
   if (cause === "memory") return "the command was killed for using more than --memory allows.";
+  if (cause === "capped") return "the command was killed for writing more than --disk allows.";
   if (cause === "processes") return "the command was killed for starting more than --max-processes allows.";
   return undefined;
 }

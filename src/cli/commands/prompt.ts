@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import type { Command } from "commander";
 import { fromCallersFolder } from "../../acp/command.js";
 import { AgentError, RefusalError, SessionHost } from "../../acp/index.js";
@@ -11,8 +12,10 @@ import { exitStatusOfFailedTurn } from "../acp/turn-status.js";
 import { exitStatusOfSpawnError } from "../exit-status.js";
 import { watchInterruption } from "../interruption.js";
 import { addLimitFlags, type LimitFlags, limitsFrom } from "../limit-flags.js";
+import { addSandboxFlags, type SandboxFlags, sandboxSettingsFrom } from "../sandbox-flags.js";
+import type { Seat } from "../../sandbox/site.js";
 
-interface PromptFlags extends LimitFlags {
+interface PromptFlags extends LimitFlags, SandboxFlags {
   cwd?: string;
   permissions: PermissionMode;
   mode?: string;
@@ -28,7 +31,7 @@ Example:
   reins prompt "Fix the failing test" --permissions allow --timeout 10m -- opencode acp`;
 
 export function define(command: Command): void {
-  addLimitFlags(command)
+  addSandboxFlags(addLimitFlags(command))
     .description("give an ACP agent one prompt, and leave nothing of it running")
     .usage("TEXT [options] -- AGENT [ARG...]")
     .argument("<text>", "the prompt; - for stdin")
@@ -45,10 +48,20 @@ export function define(command: Command): void {
 async function prompt(argument: string, command: string[], flags: PromptFlags): Promise<void> {
   refuseUnquoted(command);
   const text = await promptText(argument);
+  const settings = sandboxSettingsFrom(flags);
+  const anchored = fromCallersFolder(command);
+  if (!settings) return converse(text, anchored, flags);
+  const { runInSandbox } = await import("../sandboxed.js");
+  const writable = resolve(flags.cwd ?? ".");
+  const wish = { settings, limits: limitsFrom(flags), command: anchored, agentSeesFolder: false, writable };
+  await runInSandbox(wish, (seat) => converse(text, anchored, { ...flags, cwd: seat.env.REINS_WORKDIR }, seat));
+}
+
+async function converse(text: string, command: string[], flags: PromptFlags, seat?: Seat): Promise<void> {
   const interruption = watchInterruption(flags);
-  const host = new SessionHost();
+  const host = new SessionHost({ runtime: seat });
   const output = new TurnConsole();
-  const turn = takeTurn(host, output, text, command, flags);
+  const turn = takeTurn(host, output, text, command, flags, seat?.env);
   const status = await Promise.race([turn, interruption.first.then(interruption.exitStatus)]).finally(() =>
     host.shutdown({ skip: interruption.second }),
   );
@@ -71,12 +84,14 @@ async function takeTurn(
   text: string,
   command: string[],
   flags: PromptFlags,
+  env?: Seat["env"],
 ): Promise<number> {
   const { timeoutMs, ...limits } = limitsFrom(flags);
   try {
     const session = await host.open({
       ...limits,
-      command: fromCallersFolder(command),
+      command,
+      env,
       cwd: flags.cwd,
       mode: flags.mode,
       authMethod: flags.authMethod,

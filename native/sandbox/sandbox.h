@@ -1,0 +1,34 @@
+// reins-sandbox is static, so that it runs in any image. docs/keeper-protocol.md describes its roles.
+#pragma once
+
+#include <stdbool.h>
+#include <sys/stat.h>
+
+// The sandbox's folder on the host. No stage sees it.
+#define PRIVATE_FOLDER "/reins/private"
+#define OWN_FOLDER PRIVATE_FOLDER "/own"
+
+// Prints errno's meaning, and exits.
+_Noreturn void die(const char *what);
+
+// Each takes what follows the role's name on the command line.
+int serve_inside(char **arguments);
+int map_users(char **arguments);
+int mount_overlay(char **arguments);
+int convert_whiteouts(char **arguments);
+int read_file(char **arguments);
+int write_file(char **arguments);
+int copy_files(char **arguments);
+int empty_folder(char **arguments);
+
+// These return false with errno set.
+bool pour(int from, int to);
+bool make_parents(const char *path);
+// A step is three strings: a verb and its operands.
+bool take_steps(char **steps);
+bool cover_folder(const char *path);
+bool seal(const char *path);
+bool note_secret(const char *path);
+bool remove_links_to_secrets(const char *folder);
+// Gives up every capability but, with `is_root_of_image`, those over the image's files and users.
+bool become_user(const char *name, const struct stat *owner, bool is_root_of_image, char **environment);

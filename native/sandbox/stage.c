@@ -1,0 +1,92 @@
+#include "stage.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "../channel.h"
+#include "../posix/posix.h"
+#include "sandbox.h"
+
+// The stage can send it too, but is not believed. Unlike a plain signal, this one is never merged with theirs.
+#define ROOT_HAS_ENDED SIGRTMIN
+
+// The machine's root may write to these with no capability at all.
+static const char *const KERNEL_SETTINGS[] = {"/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus",
+                                              "/proc/fs",  "/proc/acpi",          "/proc/scsi"};
+
+static pid_t reaper;
+
+// The owner cannot look into this /proc, so the pipe has a name in the folder that they share.
+int open_owner_pipe(int stream, bool *awaits_owner) {
+  char path[64];
+  snprintf(path, sizeof path, OWN_FOLDER "/pipe-%d-%d", getpid(), stream);
+  struct stat info;
+  unlink(path);
+  // Holding both ends lets either be opened without waiting.
+  int both = mkfifo(path, 0) == 0 && chmod(path, 0666) == 0 ? open(path, O_RDWR | O_CLOEXEC) : -1;
+  if (both < 0 || fstat(both, &info) < 0) return -1;
+  channel_send("pipe %d %d %d %ju", stream, getpid(), stream, (uintmax_t)info.st_ino);
+  *awaits_owner = true;
+  return open(path, (stream == STDIN_FILENO ? O_RDONLY : O_WRONLY) | O_CLOEXEC);
+}
+
+// Nothing in the stage can signal, trace or look into this process.
+static _Noreturn void reap_orphans(void) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  prctl(PR_SET_DUMPABLE, 0);
+  close_from(0);
+  sigset_t all;
+  sigfillset(&all);
+  for (bool has_root_ended = false;;) {
+    siginfo_t info;
+    // A sender outside the stage has no pid in it.
+    if (sigwaitinfo(&all, &info) == ROOT_HAS_ENDED && info.si_code == SI_USER && info.si_pid == 0) has_root_ended = true;
+    pid_t reaped;
+    while ((reaped = waitpid(-1, NULL, WNOHANG | __WALL)) > 0) continue;
+    if (reaped < 0 && has_root_ended) _exit(0);
+  }
+}
+
+// The root is forked next. It is in that space and yet the keeper's own child, so its end is observed as it was.
+bool stage_begin(void) {
+  reaper = unshare(CLONE_NEWPID) == 0 ? fork() : -1;
+  if (reaper == 0) reap_orphans();
+  return reaper > 0;
+}
+
+bool is_stage_reaper(int64_t pid) { return pid == reaper; }
+
+void stage_note_root_end(void) { kill(reaper, ROOT_HAS_ENDED); }
+
+static bool mount_own_proc(void) {
+  if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0) return false;
+  for (size_t index = 0; index < sizeof KERNEL_SETTINGS / sizeof *KERNEL_SETTINGS; index++) {
+    const char *path = KERNEL_SETTINGS[index];
+    if (access(path, F_OK) == 0 && (mount(path, path, NULL, MS_BIND, NULL) < 0 || !seal(path))) return false;
+  }
+  return true;
+}
+
+// Where the kernel limits a sandbox's memory, it must kill the stage and spare the keeper.
+static void offer_to_oom_killer(void) {
+  int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+  if (write(fd, "1000", 4) >= 0) close(fd);
+}
+
+// The user, whether it has root's powers over the image, and the steps that make its view.
+bool stage_confine(const Request *start) {
+  char **given = start->confinement;
+  if (!given[0] || !given[1]) return errno = EINVAL, false;
+  if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0) return false;
+  struct stat owner;
+  if (stat(OWN_FOLDER, &owner) < 0 || !mount_own_proc() || !take_steps(given + 2)) return false;
+  offer_to_oom_killer();
+  return cover_folder(PRIVATE_FOLDER) && become_user(given[0], &owner, *given[1] == '1', start->environment);
+}

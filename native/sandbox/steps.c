@@ -1,0 +1,95 @@
+// The steps by which a sandbox, and then each stage, gets its view of the files.
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "sandbox.h"
+
+// A socket, which nobody can open: not even root, who could read a file of any mode.
+#define UNREADABLE "/reins/unreadable"
+
+// Whatever an earlier stage put in the way is removed.
+static bool make_place(const char *path, bool is_folder) {
+  struct stat info;
+  if (stat(path, &info) == 0 && S_ISDIR(info.st_mode) == is_folder) return true;
+  remove(path);
+  return make_parents(path) && (is_folder ? mkdir(path, 0755) : mknod(path, S_IFREG | 0644, 0)) == 0;
+}
+
+static bool bind_at(const char *path, const char *source) {
+  struct stat info;
+  return stat(source, &info) == 0 && make_place(path, S_ISDIR(info.st_mode)) &&
+         mount(source, path, NULL, MS_BIND | MS_REC, NULL) == 0;
+}
+
+static bool mount_tmpfs(const char *path, const char *options) {
+  return make_place(path, true) && mount("tmpfs", path, "tmpfs", MS_NOSUID | MS_NODEV, options) == 0;
+}
+
+bool cover_folder(const char *path) { return mount_tmpfs(path, "mode=555,size=4k,nr_inodes=4096"); }
+
+bool seal(const char *path) {
+  struct statvfs info;
+  if (statvfs(path, &info) < 0) return false;
+  unsigned long kept = info.f_flag & (MS_NOSUID | MS_NODEV | MS_NOEXEC);
+  return mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | kept, NULL) == 0;
+}
+
+static bool hide(const char *path) {
+  struct stat info;
+  if (stat(path, &info) < 0) return errno == ENOENT || errno == ENOTDIR || errno == EACCES;
+  return S_ISDIR(info.st_mode) ? cover_folder(path) : mount(UNREADABLE, path, NULL, MS_BIND, NULL) == 0;
+}
+
+static bool fill_if_empty(const char *path, const char *text) {
+  struct stat info;
+  if (stat(path, &info) == 0 && (info.st_size > 0 || !S_ISREG(info.st_mode))) return true;
+  int fd = make_place(path, false) ? open(path, O_WRONLY | O_CLOEXEC) : -1;
+  return fd >= 0 && write(fd, text, strlen(text)) > 0 && close(fd) == 0;
+}
+
+// `count` of the processors that are allowed, beginning with the one at `first`.
+static bool keep_to_processors(int first, int count) {
+  cpu_set_t allowed, chosen;
+  CPU_ZERO(&chosen);
+  if (sched_getaffinity(0, sizeof allowed, &allowed) < 0) return false;
+  int total = CPU_COUNT(&allowed), rank = total - first % total;
+  for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+    if (CPU_ISSET(cpu, &allowed) && rank++ % total < count) CPU_SET(cpu, &chosen);
+  }
+  return sched_setaffinity(0, sizeof chosen, &chosen) == 0;
+}
+
+static bool take_step(const char *verb, const char *path, const char *operand) {
+  if (strcmp(verb, "bind") == 0) return bind_at(path, operand);
+  if (strcmp(verb, "tmpfs") == 0) return mount_tmpfs(path, operand);
+  if (strcmp(verb, "link") == 0) return make_parents(path) && (symlink(operand, path) == 0 || errno == EEXIST);
+  if (strcmp(verb, "folder") == 0) return make_place(path, true);
+  if (strcmp(verb, "fill") == 0) return fill_if_empty(path, operand);
+  if (strcmp(verb, "socket") == 0) return mknod(path, S_IFSOCK, 0) == 0;
+  if (strcmp(verb, "cover") == 0) return cover_folder(path);
+  if (strcmp(verb, "hide") == 0) return hide(path);
+  if (strcmp(verb, "seal") == 0) return seal(path) || errno == ENOENT || (errno == EINVAL && *operand == '?');
+  if (strcmp(verb, "enter") == 0) return make_place(path, true) && chdir(path) == 0;
+  if (strcmp(verb, "secret") == 0) return note_secret(path);
+  if (strcmp(verb, "disarm") == 0) return remove_links_to_secrets(path);
+  if (strcmp(verb, "cpus") == 0) return keep_to_processors(atoi(path), atoi(operand));
+  return errno = EINVAL, false;
+}
+
+bool take_steps(char **steps) {
+  for (; steps[0] && steps[1] && steps[2]; steps += 3) {
+    if (take_step(steps[0], steps[1], steps[2])) continue;
+    int error = errno;
+    dprintf(STDERR_FILENO, "reins: the sandbox could not %s %s: %s\n", steps[0], steps[1], strerror(error));
+    return errno = error, false;
+  }
+  return true;
+}

@@ -1,0 +1,92 @@
+// A Harbor task as it is run: every default filled in, and every setting that is inherited passed down.
+
+export interface Healthcheck {
+  command: string;
+  intervalMs: number;
+  timeoutMs: number;
+  startPeriodMs: number;
+  startIntervalMs: number;
+  retries: number;
+}
+
+/** Values may hold `${NAME}` or `${NAME:-default}`, which are read where the task runs. */
+export type Variables = Record<string, string>;
+
+export interface TaskEnvironment {
+  image: { reference: string } | { context: string; digest: string; timeoutMs: number };
+  /** A folder to copy into the working folder. */
+  files?: string;
+  workdir?: string;
+  env: Variables;
+  /** As `--network` takes it. */
+  network: string;
+  cpus?: number;
+  memoryBytes?: number;
+  diskBytes?: number;
+  healthcheck?: Healthcheck;
+}
+
+export interface Phase {
+  /** 0 for none. */
+  timeoutMs: number;
+  user?: string;
+  network: string;
+}
+
+export interface Artifact {
+  source: string;
+  /** Within the folder where artifacts are kept. */
+  destination: string;
+  exclude: string[];
+}
+
+/** Files by their path in the sandbox's folder for them, and where each is on this machine. */
+export type FileSet = ReadonlyMap<string, string>;
+
+export interface Verifier extends Phase {
+  env: Variables;
+  collect: { command: string; timeoutMs: number; user?: string }[];
+  /** Present if it gets a sandbox of its own. */
+  environment?: TaskEnvironment;
+  /** Absent if its image holds them. */
+  tests?: FileSet;
+}
+
+export interface Step {
+  /** The only step of a plain task has none. */
+  name?: string;
+  instruction: string;
+  /** A folder to copy into the working folder. Its setup.sh is then run. */
+  files?: string;
+  healthcheck?: Healthcheck;
+  agent: Phase;
+  verifier: Verifier;
+  artifacts: Artifact[];
+  solution: FileSet;
+  /** Below any of these, no later step is run. */
+  rewardsMin: Record<string, number>;
+}
+
+export interface HarborTask {
+  name: string;
+  digest: string;
+  metadata: Record<string, unknown>;
+  environment: TaskEnvironment;
+  solutionEnv: Variables;
+  steps: Step[];
+  strategy: "mean" | "final";
+}
+
+/** As in Harbor, a value is either one reference or plain text. */
+const REFERENCE = /^\$\{([^}:]+)(?::-(.*))?\}$/s;
+
+/** Throws if a variable that has no default is not set. */
+export function expanded(variables: Variables, host: Readonly<Record<string, string | undefined>>): Variables {
+  const entries = Object.entries(variables).map(([name, text]) => {
+    const [, source, fallback] = REFERENCE.exec(text) ?? [];
+    const value = source === undefined ? text : (host[source] ?? fallback);
+    if (value === undefined) throw new Error(`it needs the variable ${source}, which is not set`);
+    return [name, value];
+  });
+  return Object.fromEntries(entries);
+}

@@ -1,0 +1,63 @@
+import { statfsSync } from "node:fs";
+import { BadInputError } from "../rollout/bad-input.js";
+import { messageOf } from "../scope/message.js";
+import { type Access, accessFor, type Needs } from "./access.js";
+import type { Enclosure, Engine, Image } from "./engine.js";
+import { chooseEngine } from "./engines.js";
+import { sandboxesFolder } from "./folders.js";
+import { Guest } from "./guest.js";
+import { imageSourceOf, provideImage, type Watcher } from "./images/provide.js";
+import { Network } from "./network.js";
+
+const DISK_BYTES_DEFAULT = 10 * 2 ** 30;
+/** Of what a sandbox may write. /tmp is in memory. */
+const TEMPORARY_SHARE = 0.1;
+
+/** All that is worked out once, for every sandbox of a recipe or a command. */
+export interface Blueprint {
+  engine: Engine;
+  image?: Image;
+  guest?: Guest;
+  access: Access;
+  network: Network;
+  passedNames?: readonly string[];
+  limits: Enclosure["limits"];
+  diskBytes: number;
+  /** Without it, /tmp is the image's own. */
+  temporaryBytes?: number;
+}
+
+export interface Wish extends Omit<Needs, "hasImage"> {
+  /** For the whole sandbox. */
+  limits?: Omit<Enclosure["limits"], "cpus">;
+  /** Each task brings an image, in which things are installed. */
+  hasTaskImages?: boolean;
+}
+
+/** Throws a `BadInputError` that says what to do if no such sandbox can be made. */
+export async function drawBlueprint(wish: Wish, watcher?: Watcher): Promise<Blueprint> {
+  const { settings, folder, command, hasTaskImages = false } = wish;
+  const network = new Network(settings.network);
+  const engine = await chooseEngine(settings.engine, hasTaskImages);
+  const hasImage = hasTaskImages || settings.image !== undefined;
+  const access = accessFor({ ...wish, hasImage });
+  const image =
+    settings.image === undefined
+      ? undefined
+      : await provideImage(imageSourceOf(settings.image, folder), engine, watcher).catch((cause) => {
+          throw new BadInputError(`${messageOf(cause).replace(/\.$/, "")}. Nothing was run.`, { cause });
+        });
+  const { bavail, bsize } = statfsSync(sandboxesFolder());
+  const diskBytes = settings.disk || Math.min(DISK_BYTES_DEFAULT, Math.max((bavail * bsize) / 2, 2 ** 20));
+  return {
+    engine,
+    image,
+    guest: hasImage && command[0] ? await Guest.find(command[0], folder) : undefined,
+    access,
+    network,
+    passedNames: settings.pass_env,
+    limits: { ...wish.limits, cpus: settings.cpus },
+    diskBytes,
+    temporaryBytes: hasTaskImages ? undefined : Math.ceil((settings.disk || DISK_BYTES_DEFAULT) * TEMPORARY_SHARE),
+  };
+}

@@ -1,0 +1,70 @@
+import { mkdirSync, mkdtempSync } from "node:fs";
+import { join } from "node:path";
+import { newMarkerIn } from "../tree/markers.js";
+import { spawn } from "../tree/spawn.js";
+import { type Enclosure, type Engine, lastWordsOf } from "./engine.js";
+import { bytesIn } from "./folders.js";
+import { INSIDE, sandboxProgram } from "./layout.js";
+import { findProgram, runTool } from "./tool.js";
+import { userMaps } from "./user-maps.js";
+
+const EMPTYING_MS_MAX = 10 * 60_000;
+
+/** A sandbox is one tree, whose root is `bwrap`. */
+export function bubblewrap(): Engine {
+  const { asRoot, hasRange } = userMaps();
+  const bwrap = findProgram("bwrap") ?? "bwrap";
+  return {
+    name: "bubblewrap",
+    hasUsers: hasRange,
+    async start(enclosure) {
+      const { folder, image, inheritsStdio } = enclosure;
+      const upper = join(folder, "upper");
+      const [program = "", ...args] = image?.layers
+        ? [
+            ...asRoot,
+            ...overlay(upper, image.layers),
+            bwrap,
+            "--bind",
+            upper,
+            "/",
+            ...argumentsFor(enclosure),
+          ]
+        : [bwrap, "--unshare-user", ...argumentsFor(enclosure)];
+      const tree = await spawn(program, args, {
+        env: { PATH: process.env.PATH },
+        stdio: inheritsStdio ? "inherit" : ["ignore", "ignore", "pipe"],
+        marker: newMarkerIn(folder),
+      });
+      const lastWords = lastWordsOf(tree.stderr);
+      return { ended: tree.done.then(lastWords), stop: () => tree.stop({ force: true }) };
+    },
+    measure: (folder) => bytesIn(folder, asRoot),
+    async empty(folder) {
+      await runTool([...asRoot, sandboxProgram(), "empty", folder], { timeoutMs: EMPTYING_MS_MAX });
+    },
+    async forget() {},
+  };
+}
+
+function overlay(upper: string, layers: readonly string[]): string[] {
+  mkdirSync(upper, { recursive: true, mode: 0o755 });
+  // A work folder serves once, and teardown after a crash mounts the same upper one again.
+  return [sandboxProgram(), "overlay", upper, mkdtempSync(`${upper}-work-`), ...layers, "--"];
+}
+
+function argumentsFor({ mounts, sharesNetwork, command }: Enclosure): string[] {
+  return [
+    ...["--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"],
+    ...(sharesNetwork ? [] : ["--unshare-net", "--hostname", "localhost"]),
+    // For the first process, which makes each stage's namespaces. A stage keeps none of these.
+    ...["--as-pid-1", "--cap-add", "ALL", "--die-with-parent", "--new-session"],
+    ...["--proc", "/proc", "--dev", "/dev", "--tmpfs", INSIDE.root],
+    ...mounts.flatMap(({ source, target, isWritable }) => [
+      isWritable ? "--bind" : "--ro-bind",
+      source,
+      target,
+    ]),
+    ...command,
+  ];
+}

@@ -1,0 +1,55 @@
+// Only root can set a quota, and an agent that fills the disk spoils every rollout on it. So sandboxes are measured,
+// but only after the disk has been seen to fill, or now and then in case theirs is another disk.
+import { statfsSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { attempt } from "./system-folders.js";
+
+const LOOK_EVERY_MS = 200;
+const MEASURE_EVERY_MS = 60_000;
+/** Of a sandbox's limit: by so much must the disk have filled before it is measured again. */
+const STEP_SHARE = 0.1;
+
+export interface Watched {
+  bytesMax: number;
+  measure(): Promise<number>;
+  onExcess(): void;
+}
+
+interface Entry extends Watched {
+  /** As it was at its highest since the last measurement. */
+  freeBytes: number;
+  measuredAt: number;
+}
+
+const watched = new Set<Entry>();
+let timer: NodeJS.Timeout | undefined;
+
+function freeBytes(): number {
+  const { bavail = 0, bsize = 0 } = attempt(() => statfsSync(tmpdir())) ?? {};
+  return bavail * bsize;
+}
+
+/** Returns what ends the watch. */
+export function watchDisk(sandbox: Watched): () => void {
+  const entry = { ...sandbox, freeBytes: freeBytes(), measuredAt: Date.now() };
+  watched.add(entry);
+  timer ??= setTimeout(look, LOOK_EVERY_MS).unref();
+  return () => void watched.delete(entry);
+}
+
+async function look(): Promise<void> {
+  const free = freeBytes();
+  const due = [...watched].filter((entry) => {
+    entry.freeBytes = Math.max(entry.freeBytes, free);
+    return entry.freeBytes - free > entry.bytesMax * STEP_SHARE || Date.now() - entry.measuredAt > MEASURE_EVERY_MS;
+  });
+  for (const entry of due) {
+    const bytes = watched.has(entry) ? await entry.measure().catch(() => 0) : 0;
+    Object.assign(entry, { freeBytes: free, measuredAt: Date.now() });
+    if (bytes <= entry.bytesMax || !watched.has(entry)) continue;
+    // Room for the check, which still has to run.
+    entry.bytesMax = bytes + entry.bytesMax * STEP_SHARE;
+    entry.onExcess();
+  }
+  timer = watched.size > 0 ? setTimeout(look, LOOK_EVERY_MS).unref() : undefined;
+}

@@ -1,0 +1,148 @@
+// An agent of the host's, run in an image that may have another C library, an older one or none.
+import { writeFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { SpawnError } from "../tree/errors.js";
+import type { spawn } from "../tree/spawn.js";
+import { mountsOf } from "./access.js";
+import type { Image } from "./engine.js";
+import { baseInterpreterOf, headOf, installationOf, interpreterOf } from "./installations.js";
+import { INSIDE, type Mount } from "./layout.js";
+import type { Launcher, Sandbox } from "./sandbox.js";
+import type { View } from "./steps.js";
+import { isSystemPath, realPath, systemFolders } from "./system-folders.js";
+import { findProgram, runTool } from "./tool.js";
+
+const LOADER = /\/[\w./-]*\/ld-(linux|musl)[\w.-]*\.so\.\d/;
+
+/** The host's system folders are kept out of the image's way. */
+const placeOf = (path: string): string => (isSystemPath(path) ? INSIDE.host + path : path);
+
+interface Executable {
+  /** As it was found, which tells Python of its venv. */
+  spelled: string;
+  real: string;
+  /** What comes before the command's own arguments: a script, if this is its interpreter. */
+  args: string[];
+  loader?: string;
+  libraryFolders: string[];
+}
+
+/** How the executable gets its libraries in one image. */
+type Linking = "image's" | "host's, in their usual place" | "host's, through its loader";
+
+export class Guest {
+  readonly #linkings = new WeakMap<Image, Promise<Linking>>();
+
+  private constructor(
+    private readonly program: string,
+    /** A bare name, or a shell script, is the image's to run if it can. */
+    private readonly prefersImage: boolean,
+    private readonly executable: Executable,
+    private readonly own: Mount[],
+  ) {}
+
+  /** Undefined if the host has no such program either. */
+  static async find(program: string, folder: string): Promise<Guest | undefined> {
+    const file = findProgram(program, folder);
+    if (!file) return undefined;
+    const [interpreter, ...flags] = isShim(file) ? [] : (interpreterOf(file) ?? []);
+    const found = interpreter ? findProgram(interpreter) : file;
+    if (!found) return undefined;
+    const ask = [found, "-c", "import sys; print(sys.executable)"];
+    const spelled = isShim(found) ? (await runTool(ask, { cwd: folder })).trim() : found;
+    const real = realPath(spelled) ?? spelled;
+    const loader = LOADER.exec(headOf(real).toString("latin1"))?.[0];
+    const libraries = loader ? await runTool([loader, "--list", real]) : "";
+    const libraryFolders = [...new Set(libraries.match(/(?<==> )\/\S+/g)?.map(dirname))];
+    const args = interpreter ? [...flags, placeOf(realPath(file) ?? file)] : [];
+    const installed = [file, spelled].flatMap(installationOf).filter((path) => !isSystemPath(path));
+    const system = systemFolders().folders.filter((path) => path !== "/etc");
+    const own = [
+      ...mountsOf(installed, false),
+      ...system.map((source) => ({ source, target: placeOf(source) })),
+    ];
+    const prefersImage = !program.includes("/") || isSystemPath(file) || /sh$/.test(interpreter ?? "");
+    return new Guest(program, prefersImage, { spelled, real, args, loader, libraryFolders }, own);
+  }
+
+  /** All that it may need. */
+  get mounts(): Mount[] {
+    return [...this.own, ...this.#usualPlaces()];
+  }
+
+  /** Starts everything else as the view has it. */
+  launcher(sandbox: Sandbox, image: Image, view: View): Launcher {
+    const plain = sandbox.launcher(view);
+    const start: typeof spawn = async (command, args = [], options) => {
+      if (command !== this.program) return plain.spawn(command, args, options);
+      try {
+        if (this.prefersImage) return await plain.spawn(command, args, options);
+      } catch (error) {
+        if (!(error instanceof SpawnError && error.step === "command" && error.code === "ENOENT"))
+          throw error;
+      }
+      const mounts = [...view.mounts, ...this.own, ...this.#venvSettings(sandbox.folder)];
+      const launcherWith = (more: Mount[]): Launcher =>
+        sandbox.launcher({ ...view, mounts: [...mounts, ...more] });
+      const linking = await this.#linkingIn(image, launcherWith);
+      const [first = "", ...rest] = this.#command(linking);
+      const more = linking === "host's, in their usual place" ? this.#usualPlaces() : [];
+      return launcherWith(more).spawn(first, [...rest, ...args], options);
+    };
+    return { ...plain, spawn: start };
+  }
+
+  #command(linking: Linking): string[] {
+    const { spelled, real, args, loader = "", libraryFolders } = this.executable;
+    if (linking !== "host's, through its loader") return [placeOf(real), ...args];
+    const inHost = (path: string): string => placeOf(realPath(path) ?? path);
+    const name = isSystemPath(spelled) ? [] : ["--argv0", spelled];
+    return [
+      inHost(loader),
+      "--library-path",
+      libraryFolders.map(inHost).join(":"),
+      ...name,
+      placeOf(real),
+      ...args,
+    ];
+  }
+
+  /** Through the loader is the last resort, since a program then cannot find or start itself. */
+  #linkingIn(image: Image, launcherWith: (mounts: Mount[]) => Launcher): Promise<Linking> {
+    const { loader, real } = this.executable;
+    const probe = async (): Promise<Linking> => {
+      if (!loader) return "image's";
+      // Its modules load more libraries than it is seen to need.
+      if (isPython(real)) return "host's, through its loader";
+      return runTool([loader, "--list", placeOf(real)], { spawn: launcherWith([]).spawn }).then(
+        () => "image's",
+        (error) => (error.code === "ENOENT" ? "host's, in their usual place" : "host's, through its loader"),
+      );
+    };
+    const linking = this.#linkings.get(image) ?? probe();
+    this.#linkings.set(image, linking);
+    return linking;
+  }
+
+  /** An image without this loader has no use for these paths. */
+  #usualPlaces(): Mount[] {
+    const { loader, libraryFolders } = this.executable;
+    const paths = loader ? [loader, ...libraryFolders.filter(isSystemPath)] : [];
+    return paths.map((target) => ({ source: realPath(target) ?? target, target }));
+  }
+
+  /** A venv names the folder of its Python, which has moved if it is the system's. */
+  #venvSettings(folder: string): Mount[] {
+    const venv = dirname(dirname(this.executable.spelled));
+    const base = baseInterpreterOf(venv);
+    if (!base || !isSystemPath(base)) return [];
+    const source = join(folder, "pyvenv.cfg");
+    writeFileSync(source, `home = ${placeOf(dirname(base))}\n`);
+    return [{ source, target: join(venv, "pyvenv.cfg") }];
+  }
+}
+
+const isPython = (file: string): boolean => /^python[\d.]*$/.test(basename(file));
+
+/** pyenv's and its like are shell scripts that choose a Python. */
+const isShim = (file: string): boolean => isPython(file) && interpreterOf(file) !== undefined;

@@ -1,0 +1,99 @@
+// What of the host a program needs, so that one from a venv, conda or nvm runs in a sandbox as it does outside.
+import { closeSync, existsSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from "node:fs";
+import { homedir } from "node:os";
+import { basename, dirname, join, resolve } from "node:path";
+import { isWithin } from "./layout.js";
+import { attempt, realPath } from "./system-folders.js";
+import { findProgram } from "./tool.js";
+
+/** A folder with one of these was made for its programs alone. Another, such as ~/.local, also holds the user's files. */
+const INSTALLATION_MARKS = ["pyvenv.cfg", "conda-meta", "include/node", "shims", "Cellar"];
+const PROGRAM_FOLDERS = ["bin", "lib", "lib64", "libexec", "include"];
+const HEAD_BYTES = 4096;
+const STEPS_MAX = 40;
+
+export function headOf(file: string): Buffer {
+  const head = Buffer.alloc(HEAD_BYTES);
+  attempt(() => {
+    const fd = openSync(file, "r");
+    attempt(() => readSync(fd, head));
+    closeSync(fd);
+  });
+  return head;
+}
+
+/** The interpreter that a script names, and its arguments. `env` is looked through. */
+export function interpreterOf(file: string): string[] | undefined {
+  const words = /^#!(.+)/.exec(headOf(file).toString("latin1"))?.[1]?.trim().split(/\s+/);
+  if (basename(words?.[0] ?? "") !== "env") return words;
+  return words?.slice(words.findIndex((word, at) => at > 0 && !/^-|=/.test(word)));
+}
+
+/** The files and folders that must be seen at their own paths for a program to run. */
+export function installationOf(program: string): string[] {
+  const needed = new Set<string>();
+  const files = new Set([program]);
+  for (const file of files) {
+    if (files.size > STEPS_MAX) break;
+    const places = placesOf(file);
+    for (const place of places) needed.add(place);
+    const link = attempt(() => readlinkSync(file));
+    const [interpreter] = link ? [] : (interpreterOf(file) ?? []);
+    const next = [
+      link && resolve(realPath(dirname(file)) ?? "", link),
+      interpreter && findProgram(interpreter),
+      baseInterpreterOf(dirname(dirname(file))),
+      !link && realPath(file),
+    ];
+    for (const path of next) if (path) files.add(path);
+  }
+  return [...needed];
+}
+
+function placesOf(file: string): string[] {
+  const [packages] = /^.*?\/node_modules(?=\/)/.exec(file) ?? [];
+  if (packages) return [packages];
+  if (!["bin", "sbin", "shims"].includes(basename(dirname(file)))) return [file];
+  const prefix = dirname(dirname(file));
+  if (!holdsHome(prefix) && INSTALLATION_MARKS.some((mark) => existsSync(join(prefix, mark))))
+    return [prefix, ...editablePackagesOf(prefix)];
+  const folders = holdsHome(prefix) ? [] : PROGRAM_FOLDERS.map((name) => join(prefix, name));
+  return [dirname(file), ...folders.filter((folder) => existsSync(folder))];
+}
+
+export const holdsHome = (folder: string): boolean =>
+  isWithin(realPath(homedir()) ?? "/root", realPath(folder) ?? folder);
+
+const textOf = (file: string): string => attempt(() => readFileSync(file, "utf8")) ?? "";
+const namesIn = (folder: string): string[] => attempt(() => readdirSync(folder)) ?? [];
+
+export function baseInterpreterOf(venv: string): string | undefined {
+  const folder = /^home *= *(.+)/m.exec(textOf(join(venv, "pyvenv.cfg")))?.[1];
+  return folder && findProgram("python3", ".", folder.trim());
+}
+
+/** `pip install -e` leaves a package where it is, and writes down its path. */
+function editablePackagesOf(prefix: string): string[] {
+  const sites = namesIn(join(prefix, "lib")).flatMap((name) =>
+    name.startsWith("python") ? [join(prefix, "lib", name, "site-packages")] : [],
+  );
+  const notes = sites.flatMap((site) =>
+    namesIn(site).flatMap((name) =>
+      /\.pth$|^__editable__.*\.py$/.test(name) ? [textOf(join(site, name))] : [],
+    ),
+  );
+  const paths = notes.flatMap((text) => [
+    ...(text.match(/^\/.+/gm) ?? []),
+    ...(/^MAPPING\b.*/m.exec(text)?.[0].match(/(?<=')\/[^']+/g) ?? []),
+  ]);
+  return paths.filter((path) => existsSync(path) && !holdsHome(path));
+}
+
+/** The node_modules folders in which a script's imports are found. */
+export function packagesAbove(file: string): string[] {
+  if (!/\.[cm]?[jt]s$/.test(file)) return [];
+  const found = [join(dirname(file), "package.json")];
+  for (let folder = dirname(file); folder !== "/"; folder = dirname(folder))
+    found.push(join(folder, "node_modules"));
+  return found.filter((path) => existsSync(path));
+}

@@ -1,0 +1,41 @@
+import { BadInputError } from "../rollout/bad-input.js";
+import { drawBlueprint, type Wish } from "./blueprint.js";
+import { bubblewrap } from "./bubblewrap.js";
+import { newSandboxFolder, removeFolder, removeLooseFolders } from "./folders.js";
+import type { Watcher } from "./images/provide.js";
+import { holdsHome } from "./installations.js";
+import { isWithin } from "./layout.js";
+import { type Seat, Site } from "./site.js";
+import { realPath } from "./system-folders.js";
+
+export interface SingleWish extends Wish {
+  /** A folder of the host's for it to work in. */
+  writable?: string;
+  inheritsStdio?: boolean;
+}
+
+/** Runs `use` with a sandbox for one command, and removes that afterwards. */
+export async function inSandbox<Result>(
+  wish: SingleWish,
+  watcher: Watcher,
+  use: (seat: Seat, site: Site) => Promise<Result>,
+): Promise<Result> {
+  const { writable, inheritsStdio } = wish;
+  const source = writable && realPath(writable);
+  if (writable && (!source || holdsHome(source) || source === "/tmp"))
+    throw new BadInputError(`A sandbox cannot work in ${writable}. Name a project's own folder with --cwd.`);
+  const mounts = source ? [{ source, target: source, isWritable: true }] : [];
+  const blueprint = await drawBlueprint(wish, watcher);
+  await removeLooseFolders(bubblewrap());
+  const { agent } = blueprint.access;
+  agent.mounts = agent.mounts.filter(({ target }) => !source || !isWithin(target, source));
+  const site = new Site(blueprint, newSandboxFolder(), { mounts, inheritsStdio });
+  try {
+    await site.start();
+    const seat = site.seat("agent", process.env, { mounts, cwd: source });
+    return await use({ ...seat, env: { ...seat.env, REINS_WORKDIR: source ?? site.workdir } }, site);
+  } finally {
+    await site.stop();
+    await removeFolder(site.folder, blueprint.engine);
+  }
+}

@@ -1,0 +1,128 @@
+import { chmodSync, mkdirSync } from "node:fs";
+import { join } from "node:path";
+import type { FileAccess } from "../acp/files.js";
+import type { SandboxFacts } from "../rollout/sandbox-settings.js";
+import type { Stoppable } from "../scope/stoppable.js";
+import type { Tree } from "../tree/tree.js";
+import type { Blueprint } from "./blueprint.js";
+import { watchDisk } from "./disk-watch.js";
+import { baseEnvironment } from "./environment.js";
+import { filesThrough } from "./files.js";
+import { INSIDE, type Mount } from "./layout.js";
+import { type Launcher, Sandbox } from "./sandbox.js";
+import type { View } from "./steps.js";
+
+/** A check and a teardown come after the agent, and trust nothing that it left. */
+export type Role = "agent" | "setup" | "check";
+
+/** Where one stage runs. */
+export interface Seat extends Launcher {
+  files: FileAccess;
+  /** What it inherits. */
+  env: Record<string, string>;
+}
+
+export interface SeatOptions extends Partial<Pick<View, "cwd" | "user" | "mounts">> {
+  /** Further places that the agent could not see. */
+  secrets?: readonly string[];
+  /** Further places where the agent may have left links. */
+  distrusted?: readonly string[];
+}
+
+/** A sandbox as a blueprint has it: with a work folder and a home, and a view for each role. */
+export class Site implements Stoppable {
+  /** The folders that are the work folder and the home, on the host. */
+  readonly work: string;
+  readonly home: string;
+  /** The work folder, inside. An image that has one of its own keeps its work there. */
+  readonly workdir: string;
+  /** It wrote more than it may, and what was running then was stopped. */
+  isOverfull = false;
+  readonly sandbox: Sandbox;
+  readonly #trees = new Set<Tree>();
+  #endWatch: (() => void) | undefined;
+
+  constructor(
+    readonly blueprint: Blueprint,
+    readonly folder: string,
+    more: { mounts?: readonly Mount[]; inheritsStdio?: boolean } = {},
+  ) {
+    const { access, guest, image } = blueprint;
+    this.work = join(folder, "work");
+    this.home = join(folder, "home");
+    this.workdir = image?.workdir && image.workdir !== "/" ? image.workdir : INSIDE.work;
+    const mounts = [...access.agent.mounts, ...access.scripts.mounts, ...(guest?.mounts ?? []), ...(more.mounts ?? [])];
+    this.sandbox = new Sandbox({ ...blueprint, ...more, folder, mounts });
+  }
+
+  /** Whether it resolves or not, the site must be stopped. */
+  async start(): Promise<void> {
+    const { engine, diskBytes } = this.blueprint;
+    this.makeFolder(this.work);
+    this.makeFolder(this.home);
+    await this.sandbox.start();
+    this.#endWatch = watchDisk({
+      bytesMax: diskBytes,
+      measure: () => engine.measure(this.folder),
+      onExcess: () => {
+        this.isOverfull = true;
+        // A failure shows in the outcome.
+        for (const tree of this.#trees) tree.stop({ force: true, cause: "capped" }).catch(() => {});
+      },
+    });
+  }
+
+  /** One that any user of an image can write to. The folder above it keeps the host's other users out. */
+  makeFolder(path: string): string {
+    mkdirSync(path, { recursive: true });
+    if (this.blueprint.image) chmodSync(path, 0o777);
+    return path;
+  }
+
+  seat(role: Role, host: NodeJS.ProcessEnv, options: SeatOptions = {}): Seat {
+    const { access, guest, image, passedNames, network } = this.blueprint;
+    const { mounts, hidden } = role === "agent" ? access.agent : access.scripts;
+    const own = [
+      { source: this.work, target: INSIDE.work },
+      { source: this.home, target: INSIDE.home },
+    ];
+    const folders = [this.workdir, INSIDE.home, "/tmp", "/dev/shm", ...(options.distrusted ?? [])];
+    const secrets = [INSIDE.stage, ...access.secrets, ...(options.secrets ?? [])];
+    const view: View = {
+      mounts: [...mounts, ...own, ...(options.mounts ?? [])],
+      hidden,
+      cwd: options.cwd ?? access.cwd,
+      user: options.user,
+      distrusts: role === "check" ? { folders, secrets } : undefined,
+    };
+    const launcher = role === "agent" && guest && image ? guest.launcher(this.sandbox, image, view) : this.sandbox.launcher(view);
+    return {
+      spawn: (...args) => launcher.spawn(...args).then(this.#track),
+      spawnShell: (...args) => launcher.spawnShell(...args).then(this.#track),
+      files: filesThrough(launcher),
+      env: {
+        // Programs run what they find in a home, so the check's is not the agent's.
+        HOME: role === "check" ? INSIDE.stage : INSIDE.home,
+        ...baseEnvironment(host, passedNames, image),
+        ...(!network.isShared && this.sandbox.relay.variables()),
+      },
+    };
+  }
+
+  get facts(): SandboxFacts {
+    const { engine, image, network } = this.blueprint;
+    const refused_hosts = [...this.sandbox.relay.refusedHosts];
+    return { engine: engine.name, image: image?.name ?? null, network: network.text, refused_hosts };
+  }
+
+  async stop(): Promise<void> {
+    this.#endWatch?.();
+    await this.sandbox.stop();
+  }
+
+  readonly #track = (tree: Tree): Tree => {
+    this.#trees.add(tree);
+    void tree.done.then(() => this.#trees.delete(tree));
+    return tree;
+  };
+}

@@ -1,0 +1,132 @@
+// What native/sandbox/steps.c is told: first for the whole sandbox, and then for each stage.
+import { statSync } from "node:fs";
+import { dirname, relative } from "node:path";
+import type { Image } from "./engine.js";
+import { INSIDE, isWithin, type Mount } from "./layout.js";
+import { realPath, systemFolders } from "./system-folders.js";
+
+export type Step = [verb: string, path: string, operand: string];
+
+/** What all the stages of a sandbox have in common. */
+export interface Ground {
+  folder: string;
+  image?: Image;
+  /** All that any stage may see of the host, besides the system's folders. */
+  mounts: readonly Mount[];
+  sharesNetwork: boolean;
+  /** Gives /tmp a file system of its own, of this size. Otherwise it is the image's. */
+  temporaryBytes?: number;
+  cpus?: number;
+}
+
+/** What one stage sees, and who it is. */
+export interface View {
+  /** Some of the sandbox's mounts, and folders within its own. */
+  mounts: readonly Mount[];
+  /** Paths of the host that no mount may show. */
+  hidden?: readonly string[];
+  cwd: string;
+  /** Default: the image's, or else whoever runs Reins. */
+  user?: string;
+  /** Links in `folders` that lead to `secrets` are removed before it starts. */
+  distrusts?: { folders: readonly string[]; secrets: readonly string[] };
+}
+
+const SHARED_MEMORY_BYTES = 256 * 1024 * 1024;
+const DEVICES = ["null", "zero", "full", "random", "urandom", "tty"];
+const NAME_SERVICE = ["/etc/resolv.conf", "/etc/hosts"];
+/** Files take memory too. */
+const BYTES_PER_FILE = 4096;
+
+let processorsGiven = 0;
+
+const tmpfs = (path: string, bytes: number): Step => [
+  "tmpfs",
+  path,
+  `mode=1777,size=${bytes},nr_inodes=${Math.ceil(bytes / BYTES_PER_FILE)}`,
+];
+
+/** The host's paths that the engine mounts where only keepers see them. Each place is its index. */
+export function sourcesOf({ folder, image, mounts, sharesNetwork }: Ground): Mount[] {
+  const resolver = sharesNetwork ? NAME_SERVICE.flatMap((path) => realPath(path) ?? []) : [];
+  const writable = new Map(
+    [...(image ? [] : systemFolders().folders), ...resolver].map((path) => [path, false]),
+  );
+  for (const { source, isWritable = false } of mounts)
+    if (!isWithin(source, folder)) writable.set(source, isWritable || (writable.get(source) ?? false));
+  return Array.from(writable, ([source, isWritable], at) => ({
+    source,
+    target: `${INSIDE.sources}/${at}`,
+    isWritable,
+  }));
+}
+
+export function keeperPathOf(path: string, { folder }: Ground, sources: readonly Mount[]): string {
+  if (isWithin(path, folder)) return `${INSIDE.own}/${relative(folder, path)}`;
+  const mount = sources.find(({ source }) => source === path);
+  if (!mount) throw new Error(`${path} is not mounted in the sandbox`);
+  return mount.target;
+}
+
+export function groundSteps(ground: Ground, sources: readonly Mount[]): Step[] {
+  const { image, sharesNetwork, temporaryBytes, cpus } = ground;
+  const { folders, links, rootOnly } = systemFolders();
+  const bind = (target: string, source: string): Step => [
+    "bind",
+    target,
+    keeperPathOf(source, ground, sources),
+  ];
+  const steps: Step[] = [["socket", `${INSIDE.root}/unreadable`, ""]];
+  const ownPlaces = [INSIDE.work, INSIDE.home, INSIDE.stage, INSIDE.host];
+  steps.push(...ownPlaces.map((path): Step => ["folder", path, ""]));
+  if (!image) {
+    steps.push(...folders.map((path) => bind(path, path)), ...links.map((link): Step => ["link", ...link]));
+    steps.push(...rootOnly.map((path): Step => ["hide", path, ""]), ["link", "/var/tmp", "/tmp"]);
+  }
+  for (const path of sharesNetwork ? NAME_SERVICE : []) {
+    const source = realPath(path);
+    // On the host it may be a link into /run.
+    if (source && (image || source !== path)) steps.push(bind(image ? path : source, source));
+  }
+  if (image && !sharesNetwork) steps.push(["fill", "/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n"]);
+  if (temporaryBytes) steps.push(tmpfs("/tmp", temporaryBytes));
+  else steps.push(["folder", "/tmp", ""]);
+  steps.push(tmpfs("/dev/shm", SHARED_MEMORY_BYTES));
+  // These are the host's own nodes, whose mode its root could change.
+  if (process.geteuid?.() === 0) steps.push(...DEVICES.map((name): Step => ["seal", `/dev/${name}`, "?"]));
+  steps.push(["seal", "/dev", ""], ["seal", INSIDE.root, ""]);
+  if (cpus) steps.push(["cpus", String(processorsGiven), String(Math.ceil(cpus))]);
+  processorsGiven = (processorsGiven + Math.ceil(cpus ?? 0)) % 2 ** 20;
+  return steps;
+}
+
+export function stageSteps(view: View, ground: Ground, sources: readonly Mount[]): Step[] {
+  const steps: Step[] = [];
+  const mounts = view.mounts.toSorted((a, b) => a.target.length - b.target.length);
+  const system = ground.image ? [] : systemFolders().folders;
+  // Hidden at the source, where no stage can have moved anything.
+  for (const path of view.hidden?.flatMap((given) => realPath(given) ?? []) ?? []) {
+    if (system.some((folder) => isWithin(path, folder))) steps.push(["hide", path, ""]);
+    for (const source of new Set(mounts.map((mount) => mount.source))) {
+      if (!isWithin(source, ground.folder) && isWithin(path, source))
+        steps.push(["hide", keeperPathOf(source, ground, sources) + path.slice(source.length), ""]);
+    }
+  }
+  steps.push(...placesInTemporary(ground.mounts).map((path): Step => ["cover", path, ""]));
+  for (const { source, target } of mounts)
+    steps.push(["bind", target, keeperPathOf(source, ground, sources)]);
+  steps.push(["enter", view.cwd, ""]);
+  if (!ground.image) steps.push(["seal", "/", ""]);
+  for (const path of view.distrusts?.secrets ?? []) steps.push(["secret", path, ""]);
+  for (const path of view.distrusts?.folders ?? []) steps.push(["disarm", path, ""]);
+  return steps;
+}
+
+/** Mounted in every stage, these cannot be renamed by one to put its own files in the way of another. */
+function placesInTemporary(mounts: readonly Mount[]): string[] {
+  const places = mounts.flatMap(({ source, target }) => {
+    const isLoneFile = dirname(target) === "/tmp" && !statSync(source).isDirectory();
+    return isLoneFile ? [] : (/^\/tmp\/[^/]+/.exec(target) ?? []);
+  });
+  return [...new Set(places)];
+}

@@ -1,0 +1,56 @@
+import { createHash } from "node:crypto";
+import { createReadStream, existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
+import { join, relative } from "node:path";
+import { pipeline } from "node:stream/promises";
+import ignore from "ignore";
+import type { FileSet } from "../../rollout/harbor-task.js";
+import { isWithin } from "../../sandbox/layout.js";
+
+const IGNORE_FILE = ".harborignore";
+const DEPTH_MAX = 64;
+
+/** A folder's files in name order, with links followed. A task is someone else's, so none may lead out of it. */
+export function filesIn(folder: string, task: string, depth = 0): [name: string, path: string][] {
+  if (!existsSync(folder)) return [];
+  if (depth > DEPTH_MAX) throw new Error(`its ${relative(task, folder).slice(0, 60)}… is a link to a folder above it`);
+  return readdirSync(folder)
+    .sort()
+    .flatMap((name): [string, string][] => {
+      const path = join(folder, name);
+      const stats = statSync(path, { throwIfNoEntry: false });
+      if (!stats) return [];
+      if (!isWithin(realpathSync(path), task)) throw new Error(`its ${relative(task, path)} is a link that leads out of it`);
+      if (!stats.isDirectory()) return stats.isFile() ? [[name, path]] : [];
+      return filesIn(path, task, depth + 1).map(([inner, file]) => [`${name}/${inner}`, file]);
+    });
+}
+
+/** What is copied of tests or a solution. A later folder's files replace an earlier one's. */
+export function fileSetOf(task: string, ...folders: string[]): FileSet {
+  return new Map(
+    folders.flatMap((folder) => {
+      const files = filesIn(folder, task);
+      const rules = files
+        .filter(([name]) => name.split("/").at(-1) === IGNORE_FILE)
+        .map(([name, path]) => ({ base: name.slice(0, -IGNORE_FILE.length), list: ignore({ ignorecase: false }).add(readFileSync(path, "utf8")) }))
+        .sort((a, b) => b.base.length - a.base.length);
+      const isIgnored = (name: string): boolean => {
+        const answers = rules.flatMap(({ base, list }) => (name.startsWith(base) ? list.test(name.slice(base.length)) : []));
+        return answers.find(({ ignored, unignored }) => ignored || unignored)?.ignored ?? false;
+      };
+      return files.filter(([name]) => !name.endsWith(IGNORE_FILE) && !isIgnored(name));
+    }),
+  );
+}
+
+/** Of the names and contents, which is all that copying a folder is sure to keep. */
+export async function digestOf(files: readonly [name: string, path: string][]): Promise<string> {
+  const hash = createHash("sha256");
+  for (const [name, path] of files) {
+    const { size } = statSync(path);
+    hash.update(`${name}\0${size}\0`);
+    if (size < 2 ** 20) hash.update(readFileSync(path));
+    else await pipeline(createReadStream(path), hash, { end: false });
+  }
+  return hash.digest("hex");
+}
