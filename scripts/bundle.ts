@@ -18,6 +18,7 @@ const loadOthersOnDemand: Plugin = {
     onResolve({ filter: /^\.\/commands\// }, ({ path }) =>
       path.endsWith(`/${INLINE_COMMAND}.js`) ? undefined : { path: `.${path}`, external: true },
     );
+    onResolve({ filter: /\/sandboxed\.js$/ }, () => ({ path: "../commands/sandboxed.js", external: true }));
     // Requiring this module opens all three standard streams. The global is the same object.
     onResolve({ filter: /^node:process$/ }, ({ path }) => ({ path, namespace: "global" }));
     onLoad({ filter: /./, namespace: "global" }, () => ({ contents: "module.exports = process" }));
@@ -56,7 +57,8 @@ export async function bundleCommand(): Promise<void> {
   const others = readdirSync("src/cli/commands").filter((file) => file !== `${INLINE_COMMAND}.ts`);
   await build({
     ...FOR_NODE,
-    entryPoints: others.map((file) => `src/cli/commands/${file}`),
+    entryPoints: [...others.map((file) => `src/cli/commands/${file}`), "src/cli/sandboxed.ts"],
+    entryNames: "[name]",
     outdir: "dist/commands",
     format: "esm",
     splitting: true,

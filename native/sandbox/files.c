@@ -78,11 +78,10 @@ static bool is_excluded(const char *relative, char **patterns) {
 static void copy(int from, const char *name, int to, const char *new_name, const char *relative, char **patterns) {
   struct stat info;
   char text[PATH_MAX] = "";
-  bool is_top = *relative == '\0';
-  if (fstatat(from, name, &info, is_top ? 0 : AT_SYMLINK_NOFOLLOW) < 0 || is_excluded(relative, patterns)) return;
+  if (fstatat(from, name, &info, AT_SYMLINK_NOFOLLOW) < 0 || is_excluded(relative, patterns)) return;
   if (S_ISDIR(info.st_mode)) {
     mkdirat(to, new_name, 0777);
-    DIR *source = open_folder(from, name, is_top ? 0 : O_NOFOLLOW), *target = open_folder(to, new_name, 0);
+    DIR *source = open_folder(from, name, O_NOFOLLOW), *target = open_folder(to, new_name, 0);
     for (const char *inner; (inner = next_name(source));) {
       if (snprintf(text, sizeof text, "%s/%s", relative, inner) >= (int)sizeof text) continue;
       copy(dirfd(source), inner, dirfd(target), inner, text, patterns);
@@ -104,7 +103,8 @@ static void copy(int from, const char *name, int to, const char *new_name, const
 int copy_files(char **arguments) {
   // Whoever runs Reins must be able to remove the copy, whichever user makes it.
   umask(0);
-  if (access(arguments[0], F_OK) < 0) return 0;
+  struct stat info;
+  if (lstat(arguments[0], &info) < 0) return 0;
   if (!make_parents(arguments[1])) die(arguments[1]);
   copy(AT_FDCWD, arguments[0], AT_FDCWD, arguments[1], "", arguments + 2);
   return 0;

@@ -21,7 +21,7 @@ export interface FileAccess {
   write(path: string, content: string): Promise<void>;
 }
 
-const ON_THE_HOST: FileAccess = {
+export const ON_THE_HOST: FileAccess = {
   realPath: realPathOfNew,
   read: (path) =>
     withFile(path, constants.O_RDONLY, (file, size) => {

@@ -4,11 +4,12 @@ import type { RunRequest, Started } from "../rollout/run.js";
 import type { RunStatus } from "../rollout/summary.js";
 import { counted } from "../rollout/wording.js";
 import { messageOf } from "../scope/message.js";
-import { localVenue } from "./local-venue.js";
+import { localVenue, stateFolderOf } from "./local-venue.js";
 import { RECIPE_OPTIONS } from "./options/recipe.js";
 import { LOG_OPTIONS, type Options, rulesFrom } from "./options/run.js";
 import { overriding, readRecipeFile } from "./recipes/file.js";
 import { type LoadedRecipe, loadRecipe } from "./recipes/load.js";
+import { inputsOf, isFolder, readFolders, requireSameFolders } from "./recipes/task-folders.js";
 import { spoolTasks, type TaskInput, type TaskSpool } from "./task-spool.js";
 import { gatewayVenue, type Venue, type Worker } from "./venue.js";
 
@@ -61,15 +62,22 @@ export class Batch {
     { tasks, options: flags, recipe: file }: BatchRequest,
     { onNotice, onChecked }: Preparation,
   ): Promise<Batch> {
-    const options = file === undefined ? flags : overriding(await readRecipeFile(file), flags);
+    const given = isFolder(tasks) ? { ...flags, task_folders: tasks } : flags;
+    const options = file === undefined ? given : overriding(await readRecipeFile(file), given);
     const rules = rulesFrom(options, { needsUrl: true });
-    const loaded = await loadRecipe(options, file);
+    const loaded = await loadRecipe(options, file, {
+      answers: typeof tasks === "string" && tasks !== "-" ? [tasks] : [],
+      records: [stateFolderOf(options), ...(options.out && options.out !== "-" ? [options.out] : [])],
+      onNotice,
+    });
     if (options.profile !== undefined && !rules.model)
       throw new BadInputError(
         "A profile points the agent at the recording proxy, so it needs --model and --model-url.",
       );
     onChecked?.(options, loaded);
-    const spool = await spoolTasks(tasks, loaded.recipe, options);
+    const inputs =
+      isFolder(tasks) && loaded.folders ? await inputsOf(loaded.folders, options, onNotice) : tasks;
+    const spool = await spoolTasks(inputs, loaded.recipe, options);
     const venue = localVenue(loaded, options, onNotice);
     return Batch.queue(venue, spool, { ...rules, recipe: "local" }, options, onNotice);
   }
@@ -110,7 +118,10 @@ export class Batch {
       );
       onChecked?.(options, undefined);
       const needs: Description["settings"] = offered?.description.settings ?? {};
-      const spool = await spoolTasks(tasks, needs, { samples, ...options });
+      const folders = isFolder(tasks) ? await readFolders(tasks, needs, false) : undefined;
+      const inputs = folders ? await inputsOf(folders, options, onNotice) : tasks;
+      if (folders) requireSameFolders(folders, offered?.description);
+      const spool = await spoolTasks(inputs, needs, { samples, ...options });
       return await Batch.queue(Promise.resolve(venue), spool, { ...rules, recipe }, options, onNotice);
     } catch (error) {
       await venue.close();

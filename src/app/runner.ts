@@ -10,6 +10,7 @@ import type { Plan } from "../runners/local/plan.js";
 import { pythonAgent } from "../runners/local/python-agent.js";
 import { localRunner } from "../runners/local/runner.js";
 import { TEMPORARY_FOLDER } from "../runners/local/workspace.js";
+import type { Blueprint } from "../sandbox/blueprint.js";
 import type { Scope } from "../scope/scope.js";
 import { LOG_BYTES_MAX_DEFAULT, Logs } from "../store/logs.js";
 import type { Store } from "../store/store.js";
@@ -23,6 +24,7 @@ export interface RunnerSettings extends Pick<Options, "max_log" | "max_logs"> {
   recipes: ReadonlyMap<string, LoadedRecipe>;
   /** For a trainer's rollouts that name a class or bring a template, and not one of the recipes. */
   fallback?: Recipe;
+  fallbackBlueprint?: Blueprint;
   /** Present if rollouts run as Jobs. A recipe's own settings come first. */
   jobs?: JobSettings;
   /** A controller outlasts outages, and its Jobs outlast it. A run on one machine does neither. */
@@ -74,18 +76,19 @@ function hostRunner(settings: RunnerSettings, context: RunnerContext): Runner {
   function plan(claim: Claim): Plan {
     const access = accessOf(context, claim);
     const loaded = recipeFor(settings, claim);
-    if (loaded?.agent) return localPlan(loaded.recipe, loaded.agent, claim, access);
+    const placed = (host: Plan, blueprint: Blueprint | undefined): Plan =>
+      blueprint ? { ...host, sandbox: { blueprint: () => blueprint, gatewayUrl: access?.url } } : host;
+    if (loaded?.agent) {
+      const plan = placed(localPlan(loaded.recipe, loaded.agent, claim, access), loaded.blueprint);
+      return loaded.asTrial?.(plan) ?? plan;
+    }
     const agent_class = claim.rollout.config.local?.agent_class;
     const names = recipes.size > 0 ? `; this controller has ${[...recipes.keys()].join(", ")}` : "";
     if (!agent_class) throw new Error(`invalid rollout config: missing config.local.agent_class${names}`);
     if (names && !/[:.]/.test(agent_class))
       throw new Error(`no agent is named ${JSON.stringify(agent_class)}${names}`);
-    return localPlan(
-      { ...fallback, agent_class },
-      pythonAgent(pythonOf(fallback), agent_class),
-      claim,
-      access,
-    );
+    const agent = pythonAgent(pythonOf(fallback), agent_class);
+    return placed(localPlan({ ...fallback, agent_class }, agent, claim, access), settings.fallbackBlueprint);
   }
 
   return localRunner({

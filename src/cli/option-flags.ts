@@ -15,6 +15,7 @@ export function addOptions(command: Command, table: OptionTable, keys = Object.k
       kind.help,
     );
     command.addOption(kind.value ? option.argParser(kind.fromText) : option);
+    if (kind.negation) command.option(flagOf(`no_${key}`), kind.negation);
   }
   return command;
 }

@@ -5,7 +5,10 @@ import { printable } from "./printable.js";
 const say = (message: string): void => void process.stderr.write(`reins: ${printable(message)}\n`);
 
 /** For `exec` and `prompt`, which load it only when they are asked for a sandbox. */
-export function runInSandbox<Result>(wish: Omit<SingleWish, "folder">, use: (seat: Seat) => Promise<Result>): Promise<Result> {
+export function runInSandbox<Result>(
+  wish: Omit<SingleWish, "folder">,
+  use: (seat: Seat) => Promise<Result>,
+): Promise<Result> {
   return inSandbox({ ...wish, folder: process.cwd() }, { onProgress: say }, (seat, site) =>
     use(seat).finally(() => {
       const refused = site.facts.refused_hosts.join(", ");

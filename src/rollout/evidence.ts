@@ -60,6 +60,10 @@ export const evidenceSchema = observationsSchema.extend({
       outcome: outcomeSchema,
       written: writtenSchema,
       faults: z.enum(FAULTS).describe("Who answers for a check that gives no reward"),
+      ignores_exit: z
+        .boolean()
+        .optional()
+        .describe("Only what it wrote counts, as with a Harbor task's verifier"),
     })
     .nullable(),
   reward_key: z.string().nullable(),

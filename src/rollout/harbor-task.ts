@@ -81,7 +81,10 @@ export interface HarborTask {
 const REFERENCE = /^\$\{([^}:]+)(?::-(.*))?\}$/s;
 
 /** Throws if a variable that has no default is not set. */
-export function expanded(variables: Variables, host: Readonly<Record<string, string | undefined>>): Variables {
+export function expanded(
+  variables: Variables,
+  host: Readonly<Record<string, string | undefined>>,
+): Variables {
   const entries = Object.entries(variables).map(([name, text]) => {
     const [, source, fallback] = REFERENCE.exec(text) ?? [];
     const value = source === undefined ? text : (host[source] ?? fallback);

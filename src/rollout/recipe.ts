@@ -1,5 +1,6 @@
 import * as z from "zod";
 import type { Fault } from "./evidence.js";
+import type { SandboxSettings } from "./sandbox-settings.js";
 
 export const KEEP_CHOICES = ["none", "failed", "all"] as const;
 export const SCRIPT_NAMES = ["setup", "check", "teardown"] as const;
@@ -8,7 +9,7 @@ export const SCRIPT_TIMEOUT_MS_DEFAULT = 10 * 60_000;
 export type ScriptName = (typeof SCRIPT_NAMES)[number];
 
 /** How each rollout is run and scored. The keys are those of a recipe file. Durations are in milliseconds. */
-export interface Recipe extends Partial<Record<ScriptName, string>> {
+export interface Recipe extends Partial<Record<ScriptName, string>>, SandboxSettings {
   /** For each key that came from a file, that file's folder: where a command runs, or what a path is relative to. */
   folders?: Readonly<Record<string, string>>;
 
@@ -19,6 +20,12 @@ export interface Recipe extends Partial<Record<ScriptName, string>> {
   profile?: string;
   agent_class?: string;
   python?: string;
+
+  /** A Harbor task's folder, or a folder of them. */
+  task_folders?: string;
+  /** The agent is each task's own solution or, for a task file, `solution`. */
+  oracle?: boolean;
+  solution?: string;
 
   job_template?: string;
   namespace?: string;

@@ -126,12 +126,15 @@ function failureOf({ failure, outcome }: Evidence, { main }: CallEvidence): Reas
   return own !== "agent_timeout" && isAmong(REQUEST_FAULTS, refusal) ? refusal : own;
 }
 
-function breakdownOf({
+export function breakdownOf({
   outcome: { cause, exit_code },
   written,
+  ignores_exit,
 }: NonNullable<Evidence["check"]>): Reason | undefined {
   if (cause === "timeout") return "check_timeout";
   if (cause === "memory") return "check_memory";
+  if (ignores_exit && (cause === "exit" || cause === "signal"))
+    return written ? undefined : "check_no_reward";
   if (cause !== "exit" || exit_code === null) return "check_killed";
   if (COULD_NOT_RUN.includes(exit_code)) return "check_not_runnable";
   return isSignalStatus(exit_code) && !rewardsIn(written, null) ? "check_killed" : undefined;

@@ -23,7 +23,7 @@ export interface Needs {
   command: readonly string[];
   /** Otherwise it sees only the files there that its command names. */
   agentSeesFolder: boolean;
-  scripts?: readonly string[];
+  scripts?: readonly { text: string; folder: string }[];
   /** Hidden from the agent, as with `--hide-path`. */
   answers?: readonly string[];
   /** Hidden from the scripts too. */
@@ -50,28 +50,29 @@ export function accessFor(needs: Needs): Access {
   const folder = realPath(needs.folder) ?? needs.folder;
   const given = (settings.mount ?? []).map((text) => mountFrom(text, folder));
   const here = canMount(folder) ? [folder] : [];
-  const programs = (words: readonly string[]): string[] => programsIn(words, folder).flatMap(installationOf);
+  const programs = (words: readonly string[], from = folder): string[] =>
+    hasImage ? [] : programsIn(words, from).flatMap(installationOf);
   const [program = "", ...args] = command;
   const agentWords = isShell(program, folder)
     ? [program, ...args.flatMap(wordsOf), ...USUAL_INTERPRETERS]
     : [program];
-  const scriptWords = scripts.flatMap(wordsOf);
   const imports =
     process.env.PYTHONPATH?.split(":").filter((path) => isAbsolute(path) && path !== folder) ?? [];
 
   const forAgent = [
     ...(needs.agentSeesFolder ? here : []),
-    ...(hasImage ? [] : [...programs(agentWords), ...imports]),
+    ...programs(agentWords),
+    ...(hasImage ? [] : imports),
     ...filesIn([...command, ...agentWords], folder).flatMap((file) => [file, ...packagesAbove(file)]),
   ];
-  const forScripts = [
-    ...(scripts.length > 0 ? here : []),
-    ...(hasImage || scripts.length === 0 ? [] : programs([...scriptWords, ...USUAL_INTERPRETERS])),
-    ...filesIn(scriptWords, folder).flatMap((file) => [
+  const forScripts = scripts.flatMap((script) => [
+    script.folder,
+    ...programs([...wordsOf(script.text), ...USUAL_INTERPRETERS], script.folder),
+    ...filesIn(wordsOf(script.text), script.folder).flatMap((file) => [
       canMount(dirname(file)) && !holdsHome(dirname(file)) ? dirname(file) : file,
       ...packagesAbove(file),
     ]),
-  ];
+  ]);
   const agentMounts = [...mountsOf(forAgent, hasImage), ...given];
   const scriptMounts = [...mountsOf([...forAgent, ...forScripts], hasImage), ...given];
 

@@ -6,7 +6,7 @@ import type { Enclosure, Engine, Image } from "./engine.js";
 import { chooseEngine } from "./engines.js";
 import { sandboxesFolder } from "./folders.js";
 import { Guest } from "./guest.js";
-import { imageSourceOf, provideImage, type Watcher } from "./images/provide.js";
+import { type ImageSource, imageSourceOf, provideImage, type Watcher } from "./images/provide.js";
 import { Network } from "./network.js";
 
 const DISK_BYTES_DEFAULT = 10 * 2 ** 30;
@@ -17,6 +17,8 @@ const TEMPORARY_SHARE = 0.1;
 export interface Blueprint {
   engine: Engine;
   image?: Image;
+  /** Default: the image's working folder, or else an empty one. */
+  workdir?: string;
   guest?: Guest;
   access: Access;
   network: Network;
@@ -28,6 +30,8 @@ export interface Blueprint {
 }
 
 export interface Wish extends Omit<Needs, "hasImage"> {
+  /** Default: what `settings.image` means in `folder`. */
+  imageSource?: ImageSource;
   /** For the whole sandbox. */
   limits?: Omit<Enclosure["limits"], "cpus">;
   /** Each task brings an image, in which things are installed. */
@@ -44,9 +48,11 @@ export async function drawBlueprint(wish: Wish, watcher?: Watcher): Promise<Blue
   const image =
     settings.image === undefined
       ? undefined
-      : await provideImage(imageSourceOf(settings.image, folder), engine, watcher).catch((cause) => {
-          throw new BadInputError(`${messageOf(cause).replace(/\.$/, "")}. Nothing was run.`, { cause });
-        });
+      : await provideImage(wish.imageSource ?? imageSourceOf(settings.image, folder), engine, watcher).catch(
+          (cause) => {
+            throw new BadInputError(`${messageOf(cause).replace(/\.$/, "")}. Nothing was run.`, { cause });
+          },
+        );
   const { bavail, bsize } = statfsSync(sandboxesFolder());
   const diskBytes = settings.disk || Math.min(DISK_BYTES_DEFAULT, Math.max((bavail * bsize) / 2, 2 ** 20));
   return {
@@ -58,6 +64,8 @@ export async function drawBlueprint(wish: Wish, watcher?: Watcher): Promise<Blue
     passedNames: settings.pass_env,
     limits: { ...wish.limits, cpus: settings.cpus },
     diskBytes,
-    temporaryBytes: hasTaskImages ? undefined : Math.ceil((settings.disk || DISK_BYTES_DEFAULT) * TEMPORARY_SHARE),
+    temporaryBytes: hasTaskImages
+      ? undefined
+      : Math.ceil((settings.disk || DISK_BYTES_DEFAULT) * TEMPORARY_SHARE),
   };
 }

@@ -1,4 +1,4 @@
-import { mkdirSync, mkdtempSync } from "node:fs";
+import { chmodSync, mkdirSync, mkdtempSync } from "node:fs";
 import { join } from "node:path";
 import { newMarkerIn } from "../tree/markers.js";
 import { spawn } from "../tree/spawn.js";
@@ -48,7 +48,8 @@ export function bubblewrap(): Engine {
 }
 
 function overlay(upper: string, layers: readonly string[]): string[] {
-  mkdirSync(upper, { recursive: true, mode: 0o755 });
+  mkdirSync(upper, { recursive: true });
+  chmodSync(upper, 0o755);
   // A work folder serves once, and teardown after a crash mounts the same upper one again.
   return [sandboxProgram(), "overlay", upper, mkdtempSync(`${upper}-work-`), ...layers, "--"];
 }

@@ -1,11 +1,12 @@
 import { spawn } from "node:child_process";
 import { hash } from "node:crypto";
+import { availableParallelism } from "node:os";
 import { within } from "../scope/deadline.js";
 import { type Enclosure, type Engine, lastWordsOf } from "./engine.js";
 import { bytesIn } from "./folders.js";
-import { userMaps } from "./user-maps.js";
 import { INSIDE, type Mount, sandboxProgram } from "./layout.js";
 import { runTool } from "./tool.js";
+import { userMaps } from "./user-maps.js";
 
 export type ContainerTool = "podman" | "docker";
 
@@ -53,8 +54,17 @@ export async function containers(tool: ContainerTool): Promise<Engine> {
       };
     },
     async measure(folder) {
-      const layer = await runTool([tool, "container", "inspect", "--size", "--format={{.SizeRw}}", nameOf(folder)]);
-      return (Number(layer) || 0) + (await bytesIn(folder, userMaps().asRoot).catch(() => bytesIn(folder, [])));
+      const layer = await runTool([
+        tool,
+        "container",
+        "inspect",
+        "--size",
+        "--format={{.SizeRw}}",
+        nameOf(folder),
+      ]);
+      return (
+        (Number(layer) || 0) + (await bytesIn(folder, userMaps().asRoot).catch(() => bytesIn(folder, [])))
+      );
     },
     async empty(folder) {
       const mounts = [
@@ -87,7 +97,7 @@ export function argumentsFor(tool: ContainerTool, enclosure: Enclosure): string[
     ...(tool === "podman"
       ? ["--http-proxy=false", "--systemd=false", "--image-volume=ignore"]
       : ["--init=false"]),
-    ...(cpus ? [`--cpus=${cpus}`] : []),
+    ...(cpus ? [`--cpus=${Math.min(cpus, availableParallelism())}`] : []),
     ...(memory ? [`--memory=${memory}`, `--memory-swap=${memory}`] : []),
     ...(processesMax ? [`--pids-limit=${processesMax * THREADS_PER_PROCESS + OWN_PROCESSES}`] : []),
     ...(inheritsStdio ? ["--interactive"] : []),

@@ -33,7 +33,7 @@ function freeBytes(): number {
 export function watchDisk(sandbox: Watched): () => void {
   const entry = { ...sandbox, freeBytes: freeBytes(), measuredAt: Date.now() };
   watched.add(entry);
-  timer ??= setTimeout(look, LOOK_EVERY_MS).unref();
+  if (!timer) timer = setTimeout(look, LOOK_EVERY_MS).unref();
   return () => void watched.delete(entry);
 }
 
@@ -41,7 +41,9 @@ async function look(): Promise<void> {
   const free = freeBytes();
   const due = [...watched].filter((entry) => {
     entry.freeBytes = Math.max(entry.freeBytes, free);
-    return entry.freeBytes - free > entry.bytesMax * STEP_SHARE || Date.now() - entry.measuredAt > MEASURE_EVERY_MS;
+    return (
+      entry.freeBytes - free > entry.bytesMax * STEP_SHARE || Date.now() - entry.measuredAt > MEASURE_EVERY_MS
+    );
   });
   for (const entry of due) {
     const bytes = watched.has(entry) ? await entry.measure().catch(() => 0) : 0;

@@ -3,11 +3,21 @@ import { once } from "node:events";
 import http from "node:http";
 import https from "node:https";
 import { connect, isIP, type Socket } from "node:net";
+import { messageOf } from "../scope/message.js";
 import type { Network } from "./network.js";
 
 const CONNECT_MS_MAX = 30_000;
 
 export class RefusedHost extends Error {}
+
+export class UnreachedHost extends Error {
+  constructor(
+    readonly host: string,
+    cause: unknown,
+  ) {
+    super(messageOf(cause), { cause });
+  }
+}
 
 /** A connection out, and the host's own proxy if that is what it leads to. */
 export interface Way {
@@ -15,8 +25,14 @@ export interface Way {
   proxyHeaders?: Record<string, string>;
 }
 
+export function dial(network: Network, target: URL, isTunnel: boolean): Promise<Way> {
+  return connectOut(network, target, isTunnel).catch((error: unknown) => {
+    throw error instanceof RefusedHost ? error : new UnreachedHost(target.hostname.slice(0, 253), error);
+  });
+}
+
 /** Connects to the very address that was checked, or else through the proxy that this machine itself uses. */
-export async function dial(network: Network, target: URL, isTunnel: boolean): Promise<Way> {
+async function connectOut(network: Network, target: URL, isTunnel: boolean): Promise<Way> {
   const host = target.hostname.replace(/^\[|\]$|\.$/g, "");
   const port = Number(target.port || 80);
   if (!network.mayReach(host, port)) throw new RefusedHost(host);

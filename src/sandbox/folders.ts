@@ -1,18 +1,22 @@
 import { randomUUID } from "node:crypto";
-import { existsSync, lstatSync, mkdirSync, readdirSync, readlinkSync, realpathSync, rmdirSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, readdirSync, readlinkSync, rmdirSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Engine } from "./engine.js";
+import { realPath } from "./system-folders.js";
 import { runTool } from "./tool.js";
 
 /** A pid means something only in its own namespace. */
 const loosePrefix = (): string => `loose-${readlinkSync("/proc/self/ns/pid").replace(/\D/g, "")}-`;
 
 /** All of a user's sandboxes are in one folder, so that hiding it hides those that start later too. */
+export const sandboxesPath = (): string =>
+  join(realPath(tmpdir()) ?? tmpdir(), `reins-sandboxes-${process.geteuid?.()}`);
+
+/** That folder, made and found private. */
 export function sandboxesFolder(): string {
-  const uid = process.geteuid?.();
-  const folder = join(realpathSync(tmpdir()), `reins-sandboxes-${uid}`);
+  const [folder, uid] = [sandboxesPath(), process.geteuid?.()];
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   const stats = lstatSync(folder);
   if (stats.uid !== uid || !stats.isDirectory() || stats.mode & 0o077)

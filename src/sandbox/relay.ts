@@ -3,7 +3,7 @@ import https from "node:https";
 import type { Socket } from "node:net";
 import { type Duplex, pipeline } from "node:stream";
 import { messageOf } from "../scope/message.js";
-import { dial, RefusedHost } from "./egress.js";
+import { dial, RefusedHost, UnreachedHost } from "./egress.js";
 import { isWithin } from "./layout.js";
 import type { Network } from "./network.js";
 
@@ -16,6 +16,8 @@ const HOP_HEADERS = ["connection", "keep-alive", "proxy-connection", "proxy-auth
 /** A sandbox's only way out: to its own rollout's routes of the gateway, and as an HTTP proxy to allowed hosts. */
 export class Relay {
   readonly refusedHosts = new Set<string>();
+  /** Allowed, but the connection failed. */
+  readonly unreachedHosts = new Set<string>();
   readonly #routes: URL[] = [];
   #server: http.Server | undefined;
 
@@ -90,6 +92,8 @@ export class Relay {
   }
 
   #refusal(error: unknown): [status: number, text: string] {
+    if (error instanceof UnreachedHost && this.unreachedHosts.size < REFUSED_HOSTS_MAX)
+      this.unreachedHosts.add(error.host);
     if (!(error instanceof RefusedHost)) return [502, `Reins could not connect: ${messageOf(error)}\n`];
     const host = error.message.slice(0, 253);
     if (this.refusedHosts.size < REFUSED_HOSTS_MAX) this.refusedHosts.add(host);

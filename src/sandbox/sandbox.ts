@@ -11,12 +11,13 @@ import { checkedStdio, openKeeperPipe, type Stdio } from "../tree/stdio.js";
 import type { Enclosed, Enclosure, Engine } from "./engine.js";
 import { INSIDE, type Mount, sandboxProgram } from "./layout.js";
 import type { Network } from "./network.js";
+import { type Share, shareOfProcessors } from "./processors.js";
 import { RELAY_PORT, Relay } from "./relay.js";
 import { type Ground, groundSteps, keeperPathOf, sourcesOf, stageSteps, type View } from "./steps.js";
 
 const START_MS_MAX = 120_000;
 
-export interface SandboxOptions extends Omit<Ground, "sharesNetwork" | "cpus"> {
+export interface SandboxOptions extends Omit<Ground, "sharesNetwork" | "processors"> {
   engine: Engine;
   network: Network;
   limits?: Enclosure["limits"];
@@ -44,12 +45,13 @@ export class Sandbox implements Stoppable {
   /** A socket's path may be only 107 bytes long, so the folder is named through this descriptor. */
   #folderFd: number | undefined;
   #hasLifeline = false;
+  #share: Share | undefined;
   #enclosed: Promise<Enclosed> | undefined;
 
   constructor(private readonly options: SandboxOptions) {
     const { network, limits, engine } = options;
-    const cpus = engine.name === "bubblewrap" ? limits?.cpus : undefined;
-    this.#ground = { ...options, sharesNetwork: network.isShared, cpus };
+    if (engine.name === "bubblewrap" && limits?.cpus) this.#share = shareOfProcessors(limits.cpus);
+    this.#ground = { ...options, sharesNetwork: network.isShared, processors: this.#share?.processors };
     this.#sources = sourcesOf(this.#ground);
     this.relay = new Relay(network);
     this.folder = options.folder;
@@ -57,7 +59,10 @@ export class Sandbox implements Stoppable {
 
   /** Whether it resolves or not, the sandbox must be stopped. */
   async start(): Promise<void> {
-    const { engine, folder, image, limits = {}, inheritsStdio = false } = this.options;
+    const { engine, folder, image, temporaryBytes = 0, inheritsStdio = false } = this.options;
+    const limits = { ...this.options.limits };
+    // /tmp is in memory, and has a limit of its own.
+    limits.memoryBytesMax &&= limits.memoryBytesMax + temporaryBytes;
     const { sharesNetwork } = this.#ground;
     this.#folderFd = openSync(folder, "r");
     for (const name of ["owner.sock", "keepers.sock"]) rmSync(join(folder, name), { force: true });
@@ -111,6 +116,8 @@ export class Sandbox implements Stoppable {
     for (const socket of this.#sockets) socket.destroy();
     if (this.#folderFd !== undefined) closeSync(this.#folderFd);
     this.#folderFd = undefined;
+    this.#share?.release();
+    this.#share = undefined;
     await (await this.#enclosed?.catch(() => {}))?.stop();
   }
 

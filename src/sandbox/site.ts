@@ -1,4 +1,5 @@
-import { chmodSync, mkdirSync } from "node:fs";
+import { randomUUID } from "node:crypto";
+import { chmodSync, lstatSync, mkdirSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import type { FileAccess } from "../acp/files.js";
 import type { SandboxFacts } from "../rollout/sandbox-settings.js";
@@ -11,6 +12,9 @@ import { filesThrough } from "./files.js";
 import { INSIDE, type Mount } from "./layout.js";
 import { type Launcher, Sandbox } from "./sandbox.js";
 import type { View } from "./steps.js";
+import { runTool } from "./tool.js";
+
+const COPY_MS_MAX = 10 * 60_000;
 
 /** A check and a teardown come after the agent, and trust nothing that it left. */
 export type Role = "agent" | "setup" | "check";
@@ -23,6 +27,11 @@ export interface Seat extends Launcher {
 }
 
 export interface SeatOptions extends Partial<Pick<View, "cwd" | "user" | "mounts">> {
+  env?: Readonly<Record<string, string>>;
+  /** False for what is the image's own to run, though the agent has the same name. */
+  isGuest?: boolean;
+  /** HOME is its user's in the image. */
+  keepsImagesHome?: boolean;
   /** Further places that the agent could not see. */
   secrets?: readonly string[];
   /** Further places where the agent may have left links. */
@@ -50,8 +59,14 @@ export class Site implements Stoppable {
     const { access, guest, image } = blueprint;
     this.work = join(folder, "work");
     this.home = join(folder, "home");
-    this.workdir = image?.workdir && image.workdir !== "/" ? image.workdir : INSIDE.work;
-    const mounts = [...access.agent.mounts, ...access.scripts.mounts, ...(guest?.mounts ?? []), ...(more.mounts ?? [])];
+    this.workdir =
+      blueprint.workdir ?? (image?.workdir && image.workdir !== "/" ? image.workdir : INSIDE.work);
+    const mounts = [
+      ...access.agent.mounts,
+      ...access.scripts.mounts,
+      ...(guest?.mounts ?? []),
+      ...(more.mounts ?? []),
+    ];
     this.sandbox = new Sandbox({ ...blueprint, ...more, folder, mounts });
   }
 
@@ -79,6 +94,35 @@ export class Site implements Stoppable {
     return path;
   }
 
+  /** In its folder on the host, where no stage sees it. */
+  freshPath(): string {
+    return join(this.folder, randomUUID());
+  }
+
+  /** To a path in its folder that does not exist yet. If there is no such source, that is still so afterwards. */
+  async copyOut(
+    source: string,
+    to: string,
+    exclude: readonly string[] = [],
+    mounts: readonly Mount[] = [],
+  ): Promise<void> {
+    const passage = this.makeFolder(this.freshPath());
+    await this.#runOwn(["copy", source, `${INSIDE.stage}/it`, ...exclude], passage, mounts);
+    if (lstatSync(join(passage, "it"), { throwIfNoEntry: false })) renameSync(join(passage, "it"), to);
+  }
+
+  /** It takes the source away. A folder is laid over what is there, unless it `replaces` that. */
+  async copyIn(
+    from: string,
+    target: string,
+    options: { replaces?: boolean; mounts?: readonly Mount[] } = {},
+  ): Promise<void> {
+    const passage = this.makeFolder(this.freshPath());
+    renameSync(from, join(passage, "it"));
+    if (options.replaces) await this.#runOwn(["empty", target], passage, options.mounts).catch(() => {});
+    await this.#runOwn(["copy", `${INSIDE.stage}/it`, target], passage, options.mounts);
+  }
+
   seat(role: Role, host: NodeJS.ProcessEnv, options: SeatOptions = {}): Seat {
     const { access, guest, image, passedNames, network } = this.blueprint;
     const { mounts, hidden } = role === "agent" ? access.agent : access.scripts;
@@ -95,15 +139,19 @@ export class Site implements Stoppable {
       user: options.user,
       distrusts: role === "check" ? { folders, secrets } : undefined,
     };
-    const launcher = role === "agent" && guest && image ? guest.launcher(this.sandbox, image, view) : this.sandbox.launcher(view);
+    const launcher =
+      role === "agent" && options.isGuest !== false && guest && image
+        ? guest.launcher(this.sandbox, image, view)
+        : this.sandbox.launcher(view);
     return {
       spawn: (...args) => launcher.spawn(...args).then(this.#track),
       spawnShell: (...args) => launcher.spawnShell(...args).then(this.#track),
       files: filesThrough(launcher),
       env: {
-        // Programs run what they find in a home, so the check's is not the agent's.
-        HOME: role === "check" ? INSIDE.stage : INSIDE.home,
         ...baseEnvironment(host, passedNames, image),
+        // Programs run what they find in a home, so the check's is not the agent's.
+        ...(!options.keepsImagesHome && { HOME: role === "check" ? INSIDE.stage : INSIDE.home }),
+        ...options.env,
         ...(!network.isShared && this.sandbox.relay.variables()),
       },
     };
@@ -118,6 +166,12 @@ export class Site implements Stoppable {
   async stop(): Promise<void> {
     this.#endWatch?.();
     await this.sandbox.stop();
+  }
+
+  async #runOwn(args: string[], passage: string, more: readonly Mount[] = []): Promise<void> {
+    const mounts = [...more, { source: passage, target: INSIDE.stage }];
+    const { spawn } = this.seat("agent", {}, { mounts, cwd: "/", user: this.blueprint.image && "0" });
+    await runTool([INSIDE.program, ...args], { spawn, timeoutMs: COPY_MS_MAX });
   }
 
   readonly #track = (tree: Tree): Tree => {

@@ -16,7 +16,8 @@ export interface Ground {
   sharesNetwork: boolean;
   /** Gives /tmp a file system of its own, of this size. Otherwise it is the image's. */
   temporaryBytes?: number;
-  cpus?: number;
+  /** The first of the processors that it keeps to, and how many. */
+  processors?: readonly [first: number, count: number];
 }
 
 /** What one stage sees, and who it is. */
@@ -37,8 +38,6 @@ const DEVICES = ["null", "zero", "full", "random", "urandom", "tty"];
 const NAME_SERVICE = ["/etc/resolv.conf", "/etc/hosts"];
 /** Files take memory too. */
 const BYTES_PER_FILE = 4096;
-
-let processorsGiven = 0;
 
 const tmpfs = (path: string, bytes: number): Step => [
   "tmpfs",
@@ -69,7 +68,7 @@ export function keeperPathOf(path: string, { folder }: Ground, sources: readonly
 }
 
 export function groundSteps(ground: Ground, sources: readonly Mount[]): Step[] {
-  const { image, sharesNetwork, temporaryBytes, cpus } = ground;
+  const { image, sharesNetwork, temporaryBytes, processors } = ground;
   const { folders, links, rootOnly } = systemFolders();
   const bind = (target: string, source: string): Step => [
     "bind",
@@ -95,8 +94,7 @@ export function groundSteps(ground: Ground, sources: readonly Mount[]): Step[] {
   // These are the host's own nodes, whose mode its root could change.
   if (process.geteuid?.() === 0) steps.push(...DEVICES.map((name): Step => ["seal", `/dev/${name}`, "?"]));
   steps.push(["seal", "/dev", ""], ["seal", INSIDE.root, ""]);
-  if (cpus) steps.push(["cpus", String(processorsGiven), String(Math.ceil(cpus))]);
-  processorsGiven = (processorsGiven + Math.ceil(cpus ?? 0)) % 2 ** 20;
+  if (processors) steps.push(["cpus", String(processors[0]), String(processors[1])]);
   return steps;
 }
 
@@ -118,7 +116,7 @@ export function stageSteps(view: View, ground: Ground, sources: readonly Mount[]
   steps.push(["enter", view.cwd, ""]);
   if (!ground.image) steps.push(["seal", "/", ""]);
   for (const path of view.distrusts?.secrets ?? []) steps.push(["secret", path, ""]);
-  for (const path of view.distrusts?.folders ?? []) steps.push(["disarm", path, ""]);
+  for (const path of view.distrusts?.folders ?? []) if (path !== "/") steps.push(["disarm", path, ""]);
   return steps;
 }
 

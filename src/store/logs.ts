@@ -10,7 +10,7 @@ export const LOGS_BYTES_MAX_DEFAULT = 10 * 1024 ** 3;
 const FILE_BYTES_MIN = 512;
 
 /** Where a rollout's log is, or will be. An id is the user's text, so it is never part of a path. */
-export function logPath(stateFolder: string, id: string, name: LogName): string {
+export function logPath(stateFolder: string, id: string, name: LogName | "files"): string {
   const digest = hash("sha256", id);
   return join(stateFolder, "logs", digest.slice(0, 2), `${digest.slice(2, 32)}.${name}`);
 }
@@ -42,6 +42,7 @@ export function readLogBytes(
 
 export function removeLogs(stateFolder: string, id: string): void {
   for (const name of LOG_NAMES) rmSync(logPath(stateFolder, id, name), { force: true });
+  rmSync(logPath(stateFolder, id, "files"), { force: true, recursive: true });
 }
 
 /** The log files of a state folder, under one cap. The oldest go first, and failures' after all others. */
@@ -59,7 +60,7 @@ export class Logs {
   ) {}
 
   /** The log's path, with its folder made. */
-  prepare(id: string, name: LogName): string {
+  prepare(id: string, name: LogName | "files"): string {
     const path = logPath(this.store.folder, id, name);
     const folder = dirname(path);
     if (!this.#folders.has(folder)) mkdirSync(folder, { recursive: true, mode: 0o700 });

@@ -1,6 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
+import { pause } from "../scope/deadline.js";
+import { STUCK_AFTER_MS } from "./protocol.js";
+
+const CHECK_MS = 20;
 
 /**
  * A marker is a file that a keeper makes before its root starts, and removes once its tree is empty. It
@@ -16,4 +20,13 @@ export function hasMarkers(folder: string): boolean {
   } catch (error) {
     return (error as NodeJS.ErrnoException).code !== "ENOENT";
   }
+}
+
+/** Whether the keepers of an earlier owner confirm, soon, that its trees are empty. */
+export async function markersGone(folder: string): Promise<boolean> {
+  for (let waitedMs = 0; hasMarkers(folder); waitedMs += CHECK_MS) {
+    if (waitedMs >= STUCK_AFTER_MS) return false;
+    await pause(CHECK_MS);
+  }
+  return true;
 }

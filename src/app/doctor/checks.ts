@@ -87,7 +87,10 @@ async function checkAccounting(): Promise<Finding> {
 async function checkEngine(name: EngineName): Promise<Finding> {
   try {
     if ((await workingEngine(name)).hasUsers) return { status: "ok", detail: "ran a stage in a sandbox" };
-    return { status: "limited", detail: `runs sandboxes, but no Harbor task, since it maps one user. ${USER_RANGE_STEP}` };
+    return {
+      status: "limited",
+      detail: `runs sandboxes, but no Harbor task, since it maps one user. ${USER_RANGE_STEP}`,
+    };
   } catch (error) {
     return { status: "limited", detail: `makes no sandboxes. ${(error as Error).message}` };
   }

@@ -5,6 +5,8 @@ export interface OptionKind<Value> {
   /** What stands for its value in the help, such as `<count>`. A switch has none. */
   value?: string;
   help: string;
+  /** The help of a `--no-` flag, if a switch has one. */
+  negation?: string;
   /** One use of its flag. Throws `InvalidArgumentError`. */
   fromText(text: string, earlier?: Value): Value;
   /** A value from a file or a program. Throws `InvalidArgumentError`. */

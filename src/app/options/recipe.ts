@@ -10,6 +10,7 @@ import { commandOf } from "../named-commands.js";
 import { parseCount, parseDuration, parseSize, parseUrl } from "../quantities.js";
 import { LIMIT_OPTIONS } from "./limits.js";
 import { choice, many, type OptionKind, one, pairs, text, textOf, toggle } from "./option.js";
+import { SANDBOX_OPTIONS } from "./sandbox.js";
 
 /** On the command line it is what follows `--`. */
 export const COMMAND_OPTION: OptionKind<readonly string[]> = {
@@ -77,6 +78,15 @@ export const AGENT_OPTIONS = {
   ...PYTHON_OPTIONS,
 };
 
+export const SOLUTION_OPTIONS = {
+  oracle: toggle("in place of an agent, run each task's own solution"),
+  solution: text("<script>", "for a task file, the shell code that solves a task; it sees hidden fields"),
+};
+
+export const FOLDER_OPTIONS = {
+  task_folders: text("<folder>", "this machine's copy of the Harbor tasks that runs will name"),
+};
+
 export const RECIPE_OPTIONS = {
   command: COMMAND_OPTION,
   ...AGENT_OPTIONS,
@@ -84,6 +94,9 @@ export const RECIPE_OPTIONS = {
   ...LIMIT_OPTIONS,
   ...SCRIPT_OPTIONS,
   ...WORK_OPTIONS,
+  ...SANDBOX_OPTIONS,
+  ...SOLUTION_OPTIONS,
+  ...FOLDER_OPTIONS,
   ...JOB_OPTIONS,
 };
 

@@ -28,6 +28,7 @@ export const TASK_OPTIONS = {
   limit: one("<count>", "only the first so many tasks", parseCount(1)),
   where: whereOption("only tasks whose field has this value"),
   format: choice("<format>", "the task file's, if its name misleads", TASK_FORMATS),
+  skip_unsupported: toggle("leave out the Harbor tasks that cannot be run, such as those that need a GPU"),
   tasks_at: text("<key>", "the key that holds the list of tasks"),
   columns: many("<A,B,...>", "the columns of a table that has no header", (names) =>
     names.split(",").map((name) => name.trim()),

@@ -9,6 +9,7 @@ import {
   SCRIPT_TIMEOUT_MS_DEFAULT,
 } from "../../rollout/recipe.js";
 import { TIMEOUT_SECONDS_DEFAULT } from "../../rollout/rollout.js";
+import type { SandboxSettings } from "../../rollout/sandbox-settings.js";
 import { mappedField } from "../../rollout/task-fields.js";
 import type { Profile } from "../../runners/acp/profile.js";
 import { JOB_DEFAULTS } from "../../runners/kubernetes/defaults.js";
@@ -16,7 +17,7 @@ import { PYTHON_DEFAULT } from "../../runners/local/python-agent.js";
 import { GRACE_MS_DEFAULT } from "../../tree/limits.js";
 import { moduleFilesOf, type ScriptFiles, scriptFilesOf } from "./script-files.js";
 
-const shortDigest = (content: string | Buffer): string => hash("sha256", content).slice(0, 8);
+export const shortDigest = (content: string | Buffer): string => hash("sha256", content).slice(0, 8);
 const seconds = (ms: number | undefined): string | undefined => (ms ? `${ms / 1000}s` : undefined);
 const byName = <Value>(entries: [string, Value][]): Record<string, Value> =>
   Object.fromEntries(entries.sort(([a], [b]) => (a < b ? -1 : 1)));
@@ -62,6 +63,7 @@ export function describeRecipe(
   recipe: Recipe,
   files: ReadonlyMap<string, Buffer | string>,
   profile?: Profile,
+  sandbox?: SandboxSettings,
 ): Description {
   const {
     acp,
@@ -74,7 +76,7 @@ export function describeRecipe(
     hide = [],
   } = recipe;
   const isCheckTimed =
-    check &&
+    (check || recipe.task_folders) &&
     check_faults === "agent" &&
     check_timeout !== undefined &&
     check_timeout !== SCRIPT_TIMEOUT_MS_DEFAULT;
@@ -96,7 +98,7 @@ export function describeRecipe(
     namespace: job_template && (recipe.namespace ?? JOB_DEFAULTS.namespace),
     env: variables.length > 0 ? byName(variables) : undefined,
     hide: hide.length > 0 ? [...new Set(hide)].sort() : undefined,
-    timeout: seconds(recipe.timeout ?? TIMEOUT_SECONDS_DEFAULT * 1000),
+    timeout: seconds(recipe.timeout ?? (recipe.task_folders ? undefined : TIMEOUT_SECONDS_DEFAULT * 1000)),
     grace: seconds(recipe.grace ?? GRACE_MS_DEFAULT),
     memory: recipe.memory,
     max_processes: recipe.max_processes,
@@ -109,6 +111,9 @@ export function describeRecipe(
     reward_key: recipe.reward_key,
     keep_leftovers: recipe.keep_leftovers || undefined,
     save_work: recipe.save_work || undefined,
+    // Every engine gives the same result.
+    ...(sandbox && { ...sandbox, engine: undefined }),
+    oracle: recipe.oracle || undefined,
   };
   return {
     settings: JSON.parse(JSON.stringify(settings)),

@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { BadInputError } from "../../rollout/bad-input.js";
 import { nearest } from "../../rollout/nearest.js";
+import { folderOf } from "../../rollout/recipe.js";
 import { messageOf } from "../../scope/message.js";
 import { OPTIONS, type Options } from "../options/run.js";
 
@@ -77,6 +78,13 @@ export function overriding(file: Options, flags: Options): Options {
     ...flags,
     ...(file.env && { env: { ...file.env, ...flags.env } }),
     ...(file.hide && { hide: [...file.hide, ...(flags.hide ?? [])] }),
+    ...(file.hide_path &&
+      flags.hide_path && {
+        hide_path: [
+          ...file.hide_path.map((path) => resolve(folderOf(file, "hide_path"), path)),
+          ...flags.hide_path,
+        ],
+      }),
     folders: Object.fromEntries(Object.entries(file.folders ?? {}).filter(stays)),
   };
 }

@@ -1,17 +1,25 @@
 import { readFileSync } from "node:fs";
 import { basename, resolve } from "node:path";
+import { fromCallersFolder } from "../../acp/command.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import { type Description, folderOf, type Recipe, SCRIPT_NAMES } from "../../rollout/recipe.js";
 import type { AcpAgentOptions } from "../../runners/acp/acp-agent.js";
 import { loadProfile, PROFILE_NAMES, type Profile } from "../../runners/acp/profile.js";
+import { TaskImages } from "../../runners/harbor/images.js";
 import type { Agent } from "../../runners/local/agent.js";
 import { commandAgent } from "../../runners/local/command-agent.js";
+import type { Plan } from "../../runners/local/plan.js";
 import { PYTHON_DEFAULT, pythonAgent, requirePythonClass } from "../../runners/local/python-agent.js";
 import { requireGit } from "../../runners/local/saved-work.js";
 import { refuseSplicedCode, scriptsIn } from "../../runners/script-arguments.js";
+import type { Blueprint } from "../../sandbox/blueprint.js";
+import type { TaskFolders } from "../../tasks/harbor/folders.js";
 import { requireKeeper } from "../../tree/keeper.js";
-import { JOB_OPTIONS, SCRIPT_OPTIONS, WORK_OPTIONS } from "../options/recipe.js";
+import { JOB_OPTIONS, SCRIPT_OPTIONS, SOLUTION_OPTIONS, WORK_OPTIONS } from "../options/recipe.js";
+import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../options/sandbox.js";
 import { describeRecipe, digestOf, scriptsOf } from "./describe.js";
+import { blueprintFor, type Surroundings } from "./sandbox.js";
+import { digestEntryOf, readFolders } from "./task-folders.js";
 
 /** A Job's template says these things for itself. */
 export const LOCAL_ONLY = [
@@ -19,7 +27,8 @@ export const LOCAL_ONLY = [
   "memory",
   "max_processes",
   "python",
-  ...Object.keys({ ...SCRIPT_OPTIONS, ...WORK_OPTIONS }),
+  "task_folders",
+  ...Object.keys({ ...SCRIPT_OPTIONS, ...WORK_OPTIONS, ...SANDBOX_OPTIONS, ...SOLUTION_OPTIONS }),
 ];
 
 /** A recipe that has been checked, with its files read. */
@@ -30,11 +39,21 @@ export interface LoadedRecipe {
   /** One or the other. */
   agent?: Agent;
   jobTemplate?: string;
+  /** Absent if it runs on the host. */
+  blueprint?: Blueprint;
+  folders?: TaskFolders;
+  /** Makes a rollout's plan that of its task's folder. */
+  asTrial?(plan: Plan): Plan;
 }
 
 /** Throws for whatever would fail every rollout alike. `file` is where the recipe came from, if from one. */
-export async function loadRecipe(given: Recipe, file?: string): Promise<LoadedRecipe> {
+export async function loadRecipe(
+  asked: Recipe,
+  file?: string,
+  surroundings: Surroundings = {},
+): Promise<LoadedRecipe> {
   try {
+    const given = withOracle(withFolders(asked));
     refuseContradictions(given);
     const profile = given.profile === undefined ? undefined : profileOf(given, given.profile);
     const recipe = { ...given, command: given.command ?? profile?.command };
@@ -42,13 +61,94 @@ export async function loadRecipe(given: Recipe, file?: string): Promise<LoadedRe
     const jobTemplate =
       recipe.job_template && readTemplate(resolve(folderOf(recipe, "job_template"), recipe.job_template));
     if (jobTemplate !== undefined) files.set(basename(recipe.job_template ?? ""), jobTemplate);
-    const description = describeRecipe(recipe, files, profile);
+    const { task_folders } = recipe;
+    const folders = task_folders === undefined ? undefined : await readFolders(task_folders, recipe);
+    for (const task of folders?.tasks.values() ?? []) files.set(...digestEntryOf(task));
+    const sandbox = sandboxSettingsOf(recipe, recipe.acp || folders !== undefined);
+    const description = describeRecipe(recipe, files, profile, sandbox);
     const agent = jobTemplate === undefined ? await agentOf(recipe, profile) : undefined;
-    return { recipe, description, digest: digestOf(description), agent, jobTemplate };
+    const blueprint =
+      sandbox &&
+      (await blueprintFor(
+        recipe,
+        sandbox,
+        startOf(recipe),
+        recipe.oracle ? { ...surroundings, answers: [] } : surroundings,
+      ));
+    const asTrial = folders && blueprint && (await trialsOf(folders, recipe, blueprint, surroundings));
+    return {
+      recipe,
+      description,
+      digest: digestOf(description),
+      agent,
+      jobTemplate,
+      blueprint,
+      folders,
+      asTrial,
+    };
   } catch (error) {
     if (file === undefined || !(error instanceof BadInputError)) throw error;
     throw new BadInputError(`${file}: ${error.message}`, { cause: error });
   }
+}
+
+function withFolders(recipe: Recipe): Recipe {
+  const { task_folders, acp, prompt = acp ? "{{instruction}}" : undefined } = recipe;
+  if (task_folders === undefined) return recipe;
+  const clash = (["check", "solution", "agent_class"] as const).find((key) => recipe[key] !== undefined);
+  if (clash)
+    throw new BadInputError(
+      `--${clash.replace("_", "-")} is for a task file. A Harbor task has its own tests and solution, and its agent is a command.`,
+    );
+  if (recipe.sandbox === false)
+    throw new BadInputError("A Harbor task runs in its own image, so --no-sandbox cannot be used.");
+  return { ...recipe, prompt, task_folders: resolve(folderOf(recipe, "task_folders"), task_folders) };
+}
+
+/** The solution takes the agent's place, and nothing is hidden from it. */
+function withOracle(recipe: Recipe): Recipe {
+  const { oracle, solution, task_folders, command, acp, agent_class } = recipe;
+  if (!oracle) return recipe;
+  if (command || acp || agent_class)
+    throw new BadInputError("--oracle takes the agent's place, so name no other.");
+  if (task_folders !== undefined) return { ...recipe, command: ["/solution/solve.sh"] };
+  if (solution === undefined) throw new BadInputError("For a task file, --oracle needs --solution SCRIPT.");
+  const shell = process.platform === "win32" ? ["cmd", "/c"] : ["sh", "-c"];
+  const folders = { ...recipe.folders, command: folderOf(recipe, "solution") };
+  return {
+    ...recipe,
+    folders,
+    command: [...shell, solution],
+    hide: undefined,
+    hide_path: undefined,
+    sandbox: recipe.sandbox ?? (recipe.hide_path && true),
+  };
+}
+
+/** The words that start the agent. One that starts in its work folder is given its files by their whole paths. */
+function startOf(recipe: Recipe): readonly string[] {
+  const { command = [], acp, agent_class, task_folders } = recipe;
+  if (agent_class !== undefined) return [pythonOf(recipe)];
+  return acp || task_folders !== undefined ? fromCallersFolder(command, recipe.folders?.command) : command;
+}
+
+async function trialsOf(
+  { tasks }: TaskFolders,
+  recipe: Recipe,
+  blueprint: Blueprint,
+  { onNotice = () => {} }: Surroundings,
+): Promise<LoadedRecipe["asTrial"]> {
+  const { trialPlan } = await import("../../runners/harbor/trial.js");
+  const images = new TaskImages(blueprint.engine, onNotice);
+  return (plan) => {
+    const name = (plan.scriptView ?? plan.agentView).task.get("name")?.asText() ?? "";
+    const task = tasks.get(name);
+    if (!task)
+      throw new Error(
+        `${recipe.task_folders} has no task ${JSON.stringify(name.slice(0, 200))} that can be run`,
+      );
+    return trialPlan(plan, task, { recipe, blueprint, images });
+  };
 }
 
 export function refuseSplicedScripts(recipe: Recipe): void {
@@ -106,7 +206,7 @@ async function agentOf(recipe: Recipe, profile: Profile | undefined): Promise<Ag
       acp ? "Name the ACP agent's command after --, or choose a --profile." : "The command is empty.",
     );
   const folder = recipe.folders?.command;
-  if (!acp) return commandAgent(command, folder);
+  if (!acp) return commandAgent(startOf(recipe), folder);
   const options: AcpAgentOptions = { command, folder, prompt, permissions, profile };
   // Loaded only when it is used, because the protocol's schemas would slow the start of every other run.
   return (await import("../../runners/acp/acp-agent.js")).acpAgent(options);

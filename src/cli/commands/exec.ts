@@ -8,9 +8,9 @@ import type { Tree } from "../../tree/tree.js";
 import { exitStatusOfOutcome, exitStatusOfSpawnError } from "../exit-status.js";
 import { watchInterruption } from "../interruption.js";
 import { addLimitFlags, type LimitFlags, limitsFrom } from "../limit-flags.js";
-import { addSandboxFlags, type SandboxFlags, sandboxSettingsFrom } from "../sandbox-flags.js";
+import { addSandboxFlags, sandboxSettingsFrom } from "../sandbox-flags.js";
 
-interface ExecFlags extends LimitFlags, SandboxFlags {
+interface ExecFlags extends LimitFlags {
   dieWithParent?: boolean;
   report?: string;
 }
@@ -68,7 +68,9 @@ async function runToEnd(command: string, args: string[], flags: ExecFlags): Prom
   if (!settings) return attend(() => spawn(command, args, { ...options, foreground: true }), flags);
   const { runInSandbox } = await import("../sandboxed.js");
   const wish = { settings, limits, command: [command, ...args], agentSeesFolder: true, inheritsStdio: true };
-  return runInSandbox(wish, ({ spawn, env }) => attend(() => spawn(command, args, { ...options, env }), flags));
+  return runInSandbox(wish, ({ spawn, env }) =>
+    attend(() => spawn(command, args, { ...options, env }), flags),
+  );
 }
 
 async function attend(start: () => Promise<Tree>, flags: ExecFlags): Promise<Outcome> {

@@ -5,6 +5,7 @@ import { AgentError, RefusalError, SessionHost } from "../../acp/index.js";
 import { answerTimeoutWithin, LAST_TURN_SETTLE_MS } from "../../acp/options.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import type { PermissionMode } from "../../rollout/session.js";
+import type { Seat } from "../../sandbox/site.js";
 import { SpawnError } from "../../tree/errors.js";
 import { permissionsOption } from "../acp/permissions-flag.js";
 import { promptText, TurnConsole } from "../acp/turn-console.js";
@@ -12,10 +13,9 @@ import { exitStatusOfFailedTurn } from "../acp/turn-status.js";
 import { exitStatusOfSpawnError } from "../exit-status.js";
 import { watchInterruption } from "../interruption.js";
 import { addLimitFlags, type LimitFlags, limitsFrom } from "../limit-flags.js";
-import { addSandboxFlags, type SandboxFlags, sandboxSettingsFrom } from "../sandbox-flags.js";
-import type { Seat } from "../../sandbox/site.js";
+import { addSandboxFlags, sandboxSettingsFrom } from "../sandbox-flags.js";
 
-interface PromptFlags extends LimitFlags, SandboxFlags {
+interface PromptFlags extends LimitFlags {
   cwd?: string;
   permissions: PermissionMode;
   mode?: string;
@@ -54,7 +54,9 @@ async function prompt(argument: string, command: string[], flags: PromptFlags): 
   const { runInSandbox } = await import("../sandboxed.js");
   const writable = resolve(flags.cwd ?? ".");
   const wish = { settings, limits: limitsFrom(flags), command: anchored, agentSeesFolder: false, writable };
-  await runInSandbox(wish, (seat) => converse(text, anchored, { ...flags, cwd: seat.env.REINS_WORKDIR }, seat));
+  await runInSandbox(wish, (seat) =>
+    converse(text, anchored, { ...flags, cwd: seat.env.REINS_WORKDIR }, seat),
+  );
 }
 
 async function converse(text: string, command: string[], flags: PromptFlags, seat?: Seat): Promise<void> {

@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { parseDuration } from "../../app/quantities.js";
 import { QUEUE_NAME } from "../../rollout/run.js";
 import { counted, formatBytes, formatDuration } from "../../rollout/wording.js";
+import { pruneImages } from "../../sandbox/images/cache.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { print, printJson } from "../output.js";
 import { printableLine } from "../printable.js";
@@ -19,7 +20,9 @@ const WEEK_MS = 7 * 86_400_000;
 
 export function define(command: Command): void {
   command
-    .description("remove finished runs and rollouts, with their logs; never running work or launch history")
+    .description(
+      "remove finished runs and rollouts, with their logs, and unused images; never running work or launch history",
+    )
     .option("--run <name>", "this run alone, whatever its age; `queue` for the gateway's rollouts")
     .option("--older-than <duration>", "only what ended longer ago (default: 7d)", parseDuration)
     .option("--unconfirmed", "also rollouts whose cleanup was never confirmed")
@@ -39,12 +42,16 @@ export function define(command: Command): void {
           unfinished,
           dry_run: dryRun,
         });
-        if (json) return printJson(pruned);
+        // They are this machine's, whichever state folder or gateway is pruned.
+        const isLocal = run === undefined && command.opts().url === undefined;
+        const images = isLocal ? await pruneImages(new Date(Date.now() - ageMs), dryRun) : 0;
+        if (json) return printJson({ ...pruned, images });
         const verb = dryRun ? "Would remove" : "Removed";
         const lines = [
           ...pruned.runs.map((name) => `${verb} the run ${name}.`),
           ...pruned.kept.map((kept) => `Kept the run ${kept.run}: ${kept.reason}.`),
           `${verb} ${counted(pruned.rollouts, "rollout")} and ${formatBytes(pruned.log_bytes)} of logs${ageMs ? `, older than ${formatDuration(ageMs)}` : ""}.`,
+          ...(images > 0 ? [`${verb} ${counted(images, "unused image")}.`] : []),
         ];
         await print(lines.map((line) => `${printableLine(line)}\n`).join(""));
       }),

@@ -6,6 +6,7 @@ import {
   FIELD_OPTIONS,
   JOB_OPTIONS,
   SCRIPT_OPTIONS,
+  SOLUTION_OPTIONS,
   WORK_OPTIONS,
 } from "../../app/options/recipe.js";
 import {
@@ -16,6 +17,7 @@ import {
   OPTIONS,
   TASK_OPTIONS,
 } from "../../app/options/run.js";
+import { SANDBOX_OPTIONS } from "../../app/options/sandbox.js";
 import { type GatewayFlags, keyOption } from "../gateway-flags.js";
 import { addOptions, optionsGiven } from "../option-flags.js";
 import { runToEnd } from "../run/follow.js";
@@ -37,9 +39,10 @@ const GROUPS = {
   "The run:": FLOW_OPTIONS,
   "The agent's limits (--timeout is 1h by default):": LIMIT_OPTIONS,
   "Scripts and scoring:": SCRIPT_OPTIONS,
+  "Sandboxes (the default for ACP agents and Harbor tasks):": SANDBOX_OPTIONS,
   "The model:": MODEL_OPTIONS,
   "Budgets:": BUDGET_OPTIONS,
-  "Other kinds of agent:": AGENT_OPTIONS,
+  "Other kinds of agent:": { ...AGENT_OPTIONS, ...SOLUTION_OPTIONS },
   "Files:": { ...FILE_OPTIONS, ...WORK_OPTIONS },
   "On Kubernetes:": JOB_OPTIONS,
 };
@@ -57,7 +60,10 @@ export function define(command: Command): void {
   command
     .description("run an agent on each task, and score it")
     .usage("TASKS [options] -- COMMAND [ARG...]")
-    .argument("<tasks>", "JSON Lines, JSON, CSV, TSV, YAML or Parquet; - for stdin")
+    .argument(
+      "<tasks>",
+      "JSON Lines, JSON, CSV, TSV, YAML or Parquet; - for stdin; or a folder of Harbor tasks",
+    )
     .argument("[command...]", "the agent, after --")
     .addHelpText("after", HELP)
     .action(run);

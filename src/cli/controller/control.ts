@@ -5,13 +5,16 @@ import { LIMIT_OPTIONS } from "../../app/options/limits.js";
 import {
   ACP_OPTIONS,
   FIELD_OPTIONS,
+  FOLDER_OPTIONS,
   PYTHON_OPTIONS,
   SCRIPT_OPTIONS,
   WORK_OPTIONS,
 } from "../../app/options/recipe.js";
 import { LOG_OPTIONS } from "../../app/options/run.js";
+import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../../app/options/sandbox.js";
 import { parseDuration } from "../../app/quantities.js";
-import { refuseSplicedScripts } from "../../app/recipes/load.js";
+import { pythonOf, refuseSplicedScripts } from "../../app/recipes/load.js";
+import { blueprintFor } from "../../app/recipes/sandbox.js";
 import { affordableSlots } from "../../app/slots.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import { LEASE_MS_DEFAULT, leaseSchema } from "../../rollout/claim.js";
@@ -39,6 +42,8 @@ const LOCAL_OPTIONS = {
   ...FIELD_OPTIONS,
   ...SCRIPT_OPTIONS,
   ...WORK_OPTIONS,
+  ...SANDBOX_OPTIONS,
+  ...FOLDER_OPTIONS,
   ...ACP_OPTIONS,
 };
 
@@ -108,7 +113,9 @@ async function settingsFrom(
     throw new BadInputError("--lease must be from 100ms to 24h.");
   const fallback = optionsGiven(flags, LOCAL_OPTIONS);
   refuseSplicedScripts(fallback);
-  const recipes = await loadRecipes(flags, fallback);
+  const surroundings = { records: [flags.state], onNotice };
+  const recipes = await loadRecipes(flags, fallback, surroundings);
+  const sandbox = sandboxSettingsOf(fallback);
   const kinds = new Set(Array.from(recipes.values(), ({ agent }) => (agent ? "local" : "k8s")));
   const isLocal = (settings.runner_type ?? [...kinds][0]) === "local";
   if (isLocal && kinds.has("k8s"))
@@ -138,6 +145,14 @@ async function settingsFrom(
     pollMs: 1000 * settings[isLocal ? "local_runner.poll_interval" : "k8s_runner.poll_interval"],
     recipes,
     fallback,
+    fallbackBlueprint:
+      sandbox &&
+      (await blueprintFor(
+        { ...fallback, task_folders: undefined },
+        sandbox,
+        [pythonOf(fallback)],
+        surroundings,
+      )),
     jobs: isLocal ? undefined : jobs,
     ...optionsGiven(flags, LOG_OPTIONS),
   };

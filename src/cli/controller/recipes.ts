@@ -5,6 +5,7 @@ import { ACP_OPTIONS } from "../../app/options/recipe.js";
 import { type Options, rulesFrom } from "../../app/options/run.js";
 import { overriding, readRecipeFile } from "../../app/recipes/file.js";
 import { type LoadedRecipe, loadRecipe } from "../../app/recipes/load.js";
+import type { Surroundings } from "../../app/recipes/sandbox.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import type { OfferedRecipe } from "../../rollout/run.js";
 import { withoutKeys } from "../../runs/start.js";
@@ -28,6 +29,7 @@ export function parseNamedRecipe(text: string, earlier: [string, string][] = [])
 export async function loadRecipes(
   flags: RecipeFlags,
   shared: Options,
+  surroundings: Surroundings,
 ): Promise<Map<string, ControllersRecipe>> {
   const recipes = new Map<string, ControllersRecipe>();
   async function add(name: string, own: Options, file?: string): Promise<void> {
@@ -36,7 +38,7 @@ export async function loadRecipes(
       key in ACP_OPTIONS ? own.acp : key !== "python" || own.agent_class;
     const options = overriding(own, Object.fromEntries(Object.entries(shared).filter(suits)));
     const defaults = withoutKeys(rulesFrom(options, { needsUrl: false }));
-    recipes.set(name, { ...(await loadRecipe(options, file)), name, defaults });
+    recipes.set(name, { ...(await loadRecipe(options, file, surroundings)), name, defaults });
   }
   for (const [name, file] of flags.recipe ?? []) await add(name, await readRecipeFile(file), file);
   for (const [name, command] of flags.agent ?? []) await add(name, { command });

@@ -39,10 +39,13 @@ export function acpAgent({ command, folder, prompt, permissions, profile }: AcpA
     const { timeoutMs, ...limits } = stage.limits;
     const [stderr, transcript] = [stage.log("stderr"), stage.log("transcript")];
     let denials = 0;
-    const host = new SessionHost({ runtime: { spawn: stage.spawn, spawnShell: stage.spawnShell } });
+    const settings = profile ? await applyProfile(profile, stage) : { env: stage.env };
+    const host = new SessionHost({
+      runtime: { spawn: stage.spawn, spawnShell: stage.spawnShell, files: stage.files },
+    });
     const { session, ready } = stage.scope.add(host).begin({
       ...limits,
-      ...(profile ? applyProfile(profile, stage.env, stage.home) : { env: stage.env }),
+      ...settings,
       command: anchored.map((word) => fillPlaceholders(word, stage.task)),
       cwd: stage.workdir,
       answerTimeoutMs: answerTimeoutWithin(timeoutMs),

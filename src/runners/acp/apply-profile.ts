@@ -1,7 +1,9 @@
-import { mkdirSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { ON_THE_HOST } from "../../acp/files.js";
 import type { SessionOptions } from "../../acp/index.js";
 import type { Environment } from "../local/environment.js";
+import type { Spot } from "../local/place.js";
 import type { Profile } from "./profile.js";
 
 const VARIABLE = /\$\{(\w+)\}/g;
@@ -9,11 +11,13 @@ const VARIABLE = /\$\{(\w+)\}/g;
 const MODEL_UNKNOWN = "reins";
 
 /** Fills a fresh home folder, and returns the session's options. `${NAME}` is read from `env`. */
-export function applyProfile(
+export async function applyProfile(
   profile: Profile,
-  env: Environment,
-  home: string,
-): Pick<SessionOptions, "env" | "mode" | "authMethod" | "mcpServers"> {
+  { env, home, files }: Spot,
+): Promise<Pick<SessionOptions, "env" | "mode" | "authMethod" | "mcpServers">> {
+  // In a sandbox, an earlier stage may have left links there.
+  const { write } = files ?? ON_THE_HOST;
+  if (!files) mkdirSync(home, { recursive: true });
   const variables: Environment = { REINS_MODEL: MODEL_UNKNOWN, ...env, ...homeVariables(home) };
   const fill = (text: string): string =>
     text.replace(VARIABLE, (_, name: string) => {
@@ -28,11 +32,7 @@ export function applyProfile(
     return Array.isArray(content) ? content.map((line) => `${fill(line)}\n`).join("") : asJson(content);
   };
 
-  mkdirSync(home, { recursive: true });
-  for (const [name, content] of Object.entries(profile.files)) {
-    mkdirSync(dirname(join(home, name)), { recursive: true });
-    writeFileSync(join(home, name), render(content));
-  }
+  for (const [name, content] of Object.entries(profile.files)) await write(join(home, name), render(content));
   const kept = Object.entries(variables).filter(
     ([name]) => !profile.unset.some((pattern) => matches(pattern, name)),
   );

@@ -5,27 +5,18 @@ import type { Scope } from "../../scope/scope.js";
 import type { Stoppable } from "../../scope/stoppable.js";
 import type { Limits } from "../../tree/limits.js";
 import type { Cause, Outcome } from "../../tree/outcome.js";
-import type { spawn, spawnShell } from "../../tree/spawn.js";
 import type { CappedLog } from "./capped-log.js";
-import type { Environment } from "./environment.js";
+import type { Spot } from "./place.js";
 
 /** What an agent is given. Setup, check, teardown, logs and scoring happen around it. */
-export interface AgentStage {
+export interface AgentStage extends Spot {
   /** The task, without its hidden fields. */
   readonly task: RawJson;
-  readonly taskFile: string;
-  readonly workdir: string;
-  /** A path beside the work folder for a home of its own, which the agent may create. It goes when that does. */
-  readonly home: string;
-  readonly env: Environment;
   readonly limits: Limits;
   /** What the agent leaves running is wanted until the check has ended. */
   readonly keepsLeftovers: boolean;
   /** Whatever the agent starts goes in here, where a cancellation or shutdown reaches it. */
   readonly scope: Scope<Stoppable>;
-  /** The agent starts its trees through these, so that their cleanup can be confirmed after a crash. */
-  readonly spawn: typeof spawn;
-  readonly spawnShell: typeof spawnShell;
   /** Opens one of the rollout's logs. The runner closes it. */
   log(name: LogName): CappedLog;
   /** Names the first cause as soon as it is fixed, so that it outlives a crash. */

@@ -18,7 +18,7 @@ export function commandAgent(
     const [stdout, stderr] = [stage.log("stdout"), stage.log("stderr")];
     const tree = await stage.scope.start((signal) =>
       stage.spawn(program, args, {
-        cwd,
+        cwd: stage.startIn(cwd),
         env: stage.env,
         signal,
         // A file, so that an agent that never reads its task blocks nobody.

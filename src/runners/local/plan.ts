@@ -1,9 +1,16 @@
 import type { RawJson } from "../../json/raw-json.js";
 import type { CallEvidence } from "../../rollout/calls.js";
+import type { Evidence } from "../../rollout/evidence.js";
+import type { LogName } from "../../rollout/logs.js";
 import type { Recipe, ScriptName } from "../../rollout/recipe.js";
+import type { Scope } from "../../scope/scope.js";
+import type { Stoppable } from "../../scope/stoppable.js";
 import type { Limits } from "../../tree/limits.js";
 import type { Agent } from "./agent.js";
+import type { CappedLog } from "./capped-log.js";
 import type { Environment } from "./environment.js";
+import type { Place, Space } from "./place.js";
+import type { SandboxPlan } from "./sandbox-space.js";
 
 export interface Script {
   /** Shell code, or one placeholder. */
@@ -12,6 +19,10 @@ export interface Script {
   memoryBytesMax?: number;
   /** Where it runs. Default: this process's folder. */
   folder?: string;
+  /** Default: the rollout's space. It is asked for only when the script is due. */
+  place?(): Promise<Place>;
+  /** Only what it writes counts. */
+  ignoresExit?: boolean;
 }
 
 /** What one side sees of a task: the agent, or the scripts. */
@@ -21,10 +32,32 @@ export interface View {
   env: Environment;
 }
 
+/** What the rounds of a rollout have to work with. */
+export interface RoundContext {
+  space: Space;
+  /** As the last round left it. */
+  evidence: Evidence;
+  /** What scripts inherit. */
+  inherited: Environment;
+  scope: Scope<Stoppable>;
+  signal: AbortSignal;
+  log(name: LogName): CappedLog;
+  warn(message: string): void;
+  /** For files that stay with the rollout's logs, whose bytes must be counted. */
+  keptFolder(): string;
+  countKept(bytes: number): void;
+}
+
 /** Everything that is particular to one rollout. */
 export interface Plan
   extends Pick<Recipe, "keep" | "keep_leftovers" | "save_work" | "check_faults" | "reward_key"> {
   agent: Agent;
+  /** Default: the rollout's space. */
+  agentPlace?: Place;
+  /** Absent on the host. */
+  sandbox?: SandboxPlan;
+  /** In place of one agent and one check: a plan for each, asked for once the one before it has been checked. */
+  rounds?(context: RoundContext): AsyncIterable<Plan>;
   agentView: View;
   /** Default: the agent's. */
   scriptView?: View;

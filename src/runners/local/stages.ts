@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
+import type { Written } from "../../rollout/evidence.js";
 import type { LogName } from "../../rollout/logs.js";
 import { fillPlaceholders } from "../../rollout/placeholders.js";
 import type { ScriptName } from "../../rollout/recipe.js";
@@ -7,23 +8,23 @@ import type { Stoppable } from "../../scope/stoppable.js";
 import type { Cause, Outcome } from "../../tree/outcome.js";
 import type { AgentControls, AgentEnding, LingeringAgent } from "./agent.js";
 import { CappedLog } from "./capped-log.js";
-import { type Environment, requirePassable } from "./environment.js";
+import { requirePassable } from "./environment.js";
 import { keepDeadlineFair } from "./fair-deadline.js";
 import { outcomeOfRoot } from "./lingering.js";
 import type { LocalRunnerOptions } from "./options.js";
+import type { Entry, Place, Space, Spot } from "./place.js";
 import type { Plan, Script } from "./plan.js";
 import { copyWork, diffCopies } from "./saved-work.js";
-import type { StageFiles, Workspace } from "./workspace.js";
 
 export interface ScriptRun {
   /** Of the script itself. What setup leaves running is not yet counted. */
   outcome: Outcome;
-  rewardFile: string;
+  readReward(): Written;
 }
 
 export interface AgentRun {
   result: AgentEnding | LingeringAgent;
-  rewardFile: string;
+  readReward(): Written;
   extendedMs: number;
 }
 
@@ -38,15 +39,19 @@ export class Stages {
 
   constructor(
     private readonly id: string,
-    private readonly workspace: Workspace,
+    private readonly space: Space,
     private readonly shared: Omit<LocalRunnerOptions, "plan">,
   ) {}
 
   async runAgent(plan: Plan, scope: Scope<Stoppable>, decide: (cause: Cause) => void): Promise<AgentRun> {
-    const { agent, agentView, scriptView, limits, calls } = plan;
-    const hidesFields = scriptView !== undefined && scriptView.task.text !== agentView.task.text;
-    if (hidesFields && plan.scripts?.setup) this.workspace.removeStageFiles();
-    const files = this.workspace.filesFor(agentView.task);
+    const { agent, agentView, limits, calls } = plan;
+    const { task, env: added } = agentView;
+    const spot = this.enter(plan.agentPlace ?? this.space, {
+      role: "agent",
+      task,
+      inherited: this.shared.env,
+      added,
+    });
     let fairness: AbortController | undefined;
     let extendedMs = 0;
     const control = (controls: AgentControls): void => {
@@ -62,16 +67,11 @@ export class Stages {
     };
     plan.onStage?.("agent");
     const result = await agent({
-      task: agentView.task,
-      taskFile: files.taskFile,
-      workdir: this.workspace.workdir,
-      home: this.workspace.home,
-      env: this.environment(this.shared.env, agentView.env, files),
+      ...spot,
+      task,
       limits,
       keepsLeftovers: plan.keep_leftovers ?? false,
       scope,
-      spawn: this.workspace.spawn,
-      spawnShell: this.workspace.spawnShell,
       // A check must be able to read what falls in the middle of a long output.
       log: (name) => this.log(name, plan.scripts?.check !== undefined && name !== "transcript"),
       decide: (cause) => {
@@ -87,7 +87,7 @@ export class Stages {
     // the root wrote is read in the first whole turn of the event loop.
     if ("soFar" in result) await nextTurn().then(nextTurn);
     else for (const name of ["stdout", "stderr"] as const) this.logs.get(name)?.close();
-    return { result, rewardFile: files.rewardFile, extendedMs };
+    return { result, readReward: spot.readReward, extendedMs };
   }
 
   /** Stops the agent alone, if it is still at work. */
@@ -104,19 +104,29 @@ export class Stages {
     agent?: Outcome,
   ): Promise<ScriptRun> {
     const { agentView, scriptView = agentView, limits } = plan;
-    const files = this.workspace.filesFor(scriptView.task);
-    const added = { ...scriptView.env, ...(agent && this.describe(agent)) };
-    const env = this.environment(this.shared.scriptEnv ?? this.shared.env, added, files);
+    const spot = this.enter((await script.place?.()) ?? this.space, {
+      role: name === "setup" ? name : "check",
+      task: scriptView.task,
+      inherited: this.shared.scriptEnv ?? this.shared.env,
+      added: {
+        ...scriptView.env,
+        ...(agent && { REINS_AGENT_CAUSE: agent.cause, REINS_AGENT_EXIT_CODE: String(agent.exitCode ?? "") }),
+      },
+      readable: agent && {
+        REINS_STDOUT_FILE: this.log("stdout").wholePath,
+        REINS_STDERR_FILE: this.log("stderr").wholePath,
+      },
+    });
     const text = fillPlaceholders(script.text, scriptView.task);
     requirePassable(`the ${name} script`, text);
     const log = this.log(name);
     plan.onStage?.(name);
     const tree = await scope.start((signal) =>
-      this.workspace.spawnShell(text, {
-        cwd: script.folder,
-        env,
+      spot.spawnShell(text, {
+        cwd: spot.startIn(script.folder),
+        env: spot.env,
         signal,
-        stdio: [{ file: files.taskFile }, "pipe", "pipe"],
+        stdio: [{ file: spot.taskFile }, "pipe", "pipe"],
         timeoutMs: script.timeoutMs,
         graceMs: limits.graceMs,
         memoryBytesMax: script.memoryBytesMax,
@@ -127,50 +137,36 @@ export class Stages {
     log.take(tree.stderr);
     this.scriptOutcomes.push(tree.done);
     const outcome = (name === "setup" && (await outcomeOfRoot(tree))) || (await tree.done);
-    return { outcome, rewardFile: files.rewardFile };
+    return { outcome, readReward: spot.readReward };
   }
 
   /** The work folder as the agent will find it. */
-  rememberWork(): Promise<void> {
-    return copyWork(this.workspace.workdir, this.workspace.copies, "a");
+  async rememberWork(): Promise<void> {
+    return copyWork(await this.space.showWork(), this.space.copies, "a");
   }
 
   async saveWork(scope: Scope<Stoppable>): Promise<CappedLog> {
-    await copyWork(this.workspace.workdir, this.workspace.copies, "b");
+    await copyWork(await this.space.showWork(), this.space.copies, "b");
     const log = this.log("diff");
-    await diffCopies(this.workspace.copies, scope, (patch) => log.take(patch));
+    await diffCopies(this.space.copies, scope, (patch) => log.take(patch));
     return log;
   }
 
-  private log(name: LogName, isWantedWhole = false): CappedLog {
+  log(name: LogName, isWantedWhole = false): CappedLog {
     const { logs, logBytesMax } = this.shared;
     const log =
       this.logs.get(name) ??
       new CappedLog(logs.prepare(this.id, name), logBytesMax, {
         take: (bytes) => logs.take(bytes),
-        wholePath: isWantedWhole ? this.workspace.freshPath(name) : undefined,
+        wholePath: isWantedWhole ? this.space.freshPath(name) : undefined,
       });
     this.logs.set(name, log);
     return log;
   }
 
-  private environment(inherited: Environment, added: Environment, files: StageFiles): Environment {
+  private enter(place: Place, { added, ...entry }: Entry): Spot {
     for (const [name, value] of Object.entries(added))
       requirePassable(`the variable ${name}`, `${name}=${value}`);
-    return Object.assign({}, inherited, added, {
-      REINS_ROLLOUT_ID: this.id,
-      REINS_WORKDIR: this.workspace.workdir,
-      REINS_TASK_FILE: files.taskFile,
-      REINS_REWARD_FILE: files.rewardFile,
-    });
-  }
-
-  private describe({ cause, exitCode }: Outcome): Environment {
-    return {
-      REINS_STDOUT_FILE: this.log("stdout").wholePath,
-      REINS_STDERR_FILE: this.log("stderr").wholePath,
-      REINS_AGENT_CAUSE: cause,
-      REINS_AGENT_EXIT_CODE: String(exitCode ?? ""),
-    };
+    return place.enter({ ...entry, added: { ...added, REINS_ROLLOUT_ID: this.id } });
   }
 }

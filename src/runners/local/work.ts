@@ -1,7 +1,7 @@
 import type { PastLaunch, Ticket, Work } from "../../controller/ports.js";
 import { NO_CALLS } from "../../rollout/calls.js";
-import { type Evidence, noEvidence } from "../../rollout/evidence.js";
-import type { Mishap } from "../../rollout/reasons.js";
+import { type Evidence, noEvidence, type Written } from "../../rollout/evidence.js";
+import { type Mishap, REASON_WORDS } from "../../rollout/reasons.js";
 import { SCRIPT_NAMES } from "../../rollout/recipe.js";
 import { CAUSE_MESSAGES, scriptEnding } from "../../rollout/report.js";
 import { mishapOf, verdict } from "../../rollout/verdict.js";
@@ -14,24 +14,35 @@ import { KeeperError, SpawnError } from "../../tree/errors.js";
 import { type Cause, type Outcome, outcomeToJson, unmeasuredOutcome } from "../../tree/outcome.js";
 import type { AgentEnding } from "./agent.js";
 import type { HostRecord } from "./host-watch.js";
+import { MishapError } from "./mishap.js";
 import type { LocalRunnerOptions } from "./options.js";
-import type { Plan, Script } from "./plan.js";
-import { readReward } from "./reward-file.js";
+import type { Space } from "./place.js";
+import type { Plan, RoundContext, Script } from "./plan.js";
+import { SandboxSpace } from "./sandbox-space.js";
 import { Stages } from "./stages.js";
 import { Workspace } from "./workspace.js";
 
 /** Of a stage's time. A longer stall of Reins could have caused its timeout. */
 const STALL_SHARE_MAX = 0.1;
 
+/** As a shell says it. */
+const COULD_NOT_RUN = 127;
+
 const isSuccess = ({ cause, exitCode }: Outcome): boolean => cause === "exit" && exitCode === 0;
 const endingOf = (outcome: Outcome): string => `it ${scriptEnding(outcomeToJson(outcome))}`;
+
+/** After a crash, what is on disk tells where it ran, whatever its recipe says now. */
+function spaceFor(token: string, plan: Plan | undefined, isRecovery: boolean): Space {
+  const isSandbox = isRecovery ? SandboxSpace.exists(token) : plan?.sandbox;
+  return isSandbox ? new SandboxSpace(token, plan?.sandbox) : new Workspace(token);
+}
 
 /** One rollout on this machine: setup, agent, check and teardown, each an owned tree. It gathers the evidence. */
 export class LocalWork implements Work {
   readonly finished: Promise<Evidence>;
   readonly #id: string;
   readonly #options: LocalRunnerOptions;
-  readonly #workspace: Workspace;
+  readonly #space: Space;
   readonly #stages: Stages;
   readonly #trees = new Scope<Stoppable>();
   /** Apart from the rest, because teardown runs after they were stopped. Only force cuts it short. */
@@ -42,7 +53,11 @@ export class LocalWork implements Work {
   #host: HostRecord | undefined;
   #interruption: "cancelled" | "shutdown" | undefined;
   #isOver = false;
-  #plan: Plan | undefined;
+  readonly #interrupted = new AbortController();
+  readonly #plan: Plan | undefined;
+  /** Why there is no plan. */
+  readonly #unplanned: unknown;
+  #keptBytes = 0;
   #agent: AgentEnding | undefined;
   #lingering: Promise<AgentEnding> | undefined;
 
@@ -55,10 +70,15 @@ export class LocalWork implements Work {
   ) {
     this.#id = ticket.id;
     this.#options = options;
-    this.#workspace = new Workspace(ticket.token);
-    this.#stages = new Stages(ticket.id, this.#workspace, options);
+    try {
+      this.#plan = plan?.();
+    } catch (error) {
+      this.#unplanned = error;
+    }
+    this.#space = spaceFor(ticket.token, this.#plan, past !== undefined);
+    this.#stages = new Stages(ticket.id, this.#space, options);
     // A turn later, so that its owner holds it before anything starts.
-    this.finished = Promise.resolve().then(() => this.#live(plan, past));
+    this.finished = Promise.resolve().then(() => this.#live(past));
   }
 
   get decided(): Promise<Cause> {
@@ -72,17 +92,18 @@ export class LocalWork implements Work {
   async stop(options: StopOptions = {}): Promise<void> {
     if (this.#isOver && this.#trees.size + this.#teardown.size === 0) return;
     this.#interruption ??= options.cause === "shutdown" ? "shutdown" : "cancelled";
+    this.#interrupted.abort();
     const stops = Promise.all([this.#trees.stop(options), options.force && this.#teardown.stop(options)]);
     await Promise.allSettled([stops, this.finished]);
     await stops;
     await this.#teardown.stop(options);
   }
 
-  async #live(plan: (() => Plan) | undefined, past: PastLaunch | undefined): Promise<Evidence> {
-    const isVacated = past && (await this.#workspace.isVacated());
+  async #live(past: PastLaunch | undefined): Promise<Evidence> {
+    const isVacated = past && (await this.#space.isVacated());
     this.#host = this.#options.host?.begin();
     try {
-      this.#plan = plan?.();
+      if (this.#unplanned) throw this.#unplanned;
       if (this.#plan && !past) await this.#attempt(this.#plan);
     } catch (error) {
       if (!past) this.#recordFailureToStart(error);
@@ -90,7 +111,7 @@ export class LocalWork implements Work {
     this.#host?.end();
     if (past) this.#recordLoss(past, isVacated === true);
     await this.#stopTrees();
-    if (this.#plan) await this.#tearDown(this.#plan);
+    if (this.#plan) await this.#tearDown(this.#plan, past !== undefined);
     this.#plan?.onStage?.();
     await this.#conclude(past !== undefined);
     this.#isOver = true;
@@ -98,10 +119,10 @@ export class LocalWork implements Work {
   }
 
   async #attempt(plan: Plan): Promise<void> {
-    const { setup, check } = plan.scripts ?? {};
+    const { setup } = plan.scripts ?? {};
     const evidence = this.#evidence;
     evidence.reward_key = plan.reward_key ?? null;
-    this.#workspace.create();
+    await this.#space.open(this.#interrupted.signal);
     if (setup) {
       const { outcome } = await this.#stages.runScript("setup", setup, plan, this.#trees);
       if (!isSuccess(outcome)) {
@@ -111,14 +132,44 @@ export class LocalWork implements Work {
       }
     }
 
-    if (plan.save_work) await this.#stages.rememberWork();
-    const { result, rewardFile, extendedMs } = await this.#stages.runAgent(
+    let isFirst = true;
+    for await (const round of plan.rounds?.(this.#roundContext()) ?? [plan]) {
+      if (plan.save_work && isFirst) await this.#stages.rememberWork();
+      isFirst = false;
+      await this.#round(round);
+    }
+  }
+
+  #roundContext(): RoundContext {
+    const { logs, scriptEnv, env } = this.#options;
+    return {
+      space: this.#space,
+      evidence: this.#evidence,
+      inherited: scriptEnv ?? env,
+      scope: this.#trees,
+      signal: this.#interrupted.signal,
+      log: (name) => this.#stages.log(name),
+      warn: (message) => void (this.#warnings.includes(message) || this.#warnings.push(message)),
+      keptFolder: () => {
+        this.#evidence.details.files_dir ??= logs.prepare(this.#id, "files");
+        return String(this.#evidence.details.files_dir);
+      },
+      countKept: (bytes) => {
+        this.#keptBytes += bytes;
+      },
+    };
+  }
+
+  async #round(plan: Plan): Promise<void> {
+    const { check } = plan.scripts ?? {};
+    const evidence = this.#evidence;
+    const { result, readReward, extendedMs } = await this.#stages.runAgent(
       plan,
       this.#trees,
       this.#decided.resolve,
     );
     const agent = "soFar" in result ? result.soFar : result;
-    if ("soFar" in result) this.#lingering = result.ending;
+    this.#lingering = "soFar" in result ? result.ending : undefined;
     evidence.extended_ms = extendedMs;
     this.#recordAgent(agent);
     evidence.is_clean &&= agent.outcome.clean;
@@ -126,7 +177,7 @@ export class LocalWork implements Work {
     if (mishapOf(evidence)) return;
     if (plan.save_work) await this.#saveWork();
     if (check) await this.#check(check, plan, agent.outcome);
-    else this.#readAgentsReward(rewardFile);
+    else this.#readAgentsReward(readReward);
     // On a full disk, neither a failure nor a missing reward says anything of the agent.
     if (this.#host?.wasFull()) this.#blame("disk_full", `the disk of ${this.#options.host?.folder} is full`);
   }
@@ -134,23 +185,34 @@ export class LocalWork implements Work {
   async #check(script: Script, plan: Plan, agent: Outcome): Promise<void> {
     const evidence = this.#evidence;
     const stalledMs = this.#host?.stalledMs() ?? 0;
+    const faults = plan.check_faults ?? "agent";
     try {
-      const { outcome, rewardFile } = await this.#stages.runScript("check", script, plan, this.#trees, agent);
+      const { outcome, readReward } = await this.#stages.runScript("check", script, plan, this.#trees, agent);
       if (outcome.cause === "cancelled" || outcome.cause === "shutdown") throw new Error(outcome.cause);
       if (outcome.cause === "lost") return this.#blame("check_lost", `check failed: ${endingOf(outcome)}`);
-      const faults = plan.check_faults ?? "agent";
-      evidence.check = { outcome: outcomeToJson(outcome), written: readReward(rewardFile), faults };
+      evidence.check = {
+        outcome: outcomeToJson(outcome),
+        written: readReward(),
+        faults,
+        ignores_exit: script.ignoresExit,
+      };
       this.#blameStall(outcome, stalledMs);
     } catch (error) {
       if (error instanceof KeeperError && error.outcome?.clean === false) evidence.is_clean = false;
       if (this.#interruption) this.#blame(this.#interruption, CAUSE_MESSAGES[this.#interruption]);
-      else this.#blame("check_not_started", `check failed: ${messageOf(error)}`);
+      else if (error instanceof MishapError) this.#blame(error.reason, error.message);
+      else if (this.#space.isSandbox && error instanceof SpawnError && !error.step.startsWith("std")) {
+        // An agent can remove the shell, or the folder that its check starts in.
+        const outcome = { ...unmeasuredOutcome("exit", true), exitCode: COULD_NOT_RUN };
+        evidence.check = { outcome: outcomeToJson(outcome), written: null, faults };
+        this.#warnings.push(error.message);
+      } else this.#blame("check_not_started", `check failed: ${messageOf(error)}`);
     }
   }
 
-  #readAgentsReward(file: string): void {
+  #readAgentsReward(readReward: () => Written): void {
     try {
-      this.#evidence.written = readReward(file);
+      this.#evidence.written = readReward();
     } catch (error) {
       this.#evidence.written = { problem: messageOf(error) };
     }
@@ -178,10 +240,11 @@ export class LocalWork implements Work {
     if (this.#lingering) this.#recordAgent(await this.#lingering);
   }
 
-  async #tearDown(plan: Plan): Promise<void> {
+  async #tearDown(plan: Plan, isRecovery: boolean): Promise<void> {
     const script = plan.scripts?.teardown;
     if (!script) return;
     try {
+      if (isRecovery) await this.#space.reopen();
       const { outcome } = await this.#stages.runScript(
         "teardown",
         script,
@@ -199,6 +262,11 @@ export class LocalWork implements Work {
   async #conclude(isRecovery: boolean): Promise<void> {
     const evidence = this.#evidence;
     const outcomes = await Promise.all(this.#stages.scriptOutcomes);
+    try {
+      await this.#space.close(evidence.details, (this.#plan?.keep ?? "none") !== "none");
+    } catch {
+      evidence.is_clean = false;
+    }
     if (this.#agent && !isRecovery) outcomes.push(this.#agent.outcome);
     if (outcomes.some(({ clean }) => !clean)) evidence.is_clean = false;
     if (evidence.outcome) evidence.outcome.clean &&= evidence.is_clean;
@@ -208,6 +276,7 @@ export class LocalWork implements Work {
     const { state, reward } = verdict(evidence, NO_CALLS);
     await this.#leaveWorkspace(state === "failed" || reward === 0);
     const sizes = isRecovery ? this.#options.logs.sizesOf(this.#id) : logs.sizes;
+    if (this.#keptBytes > 0) sizes.push(this.#keptBytes);
     // If the store cannot be written, saving the report fails too, and says so.
     this.#options.logs.keep(this.#id, sizes, state === "failed", logs.takenBytes).catch(() => {});
     this.#warnings.push(...(this.#agent?.warnings ?? []));
@@ -243,10 +312,10 @@ export class LocalWork implements Work {
   async #leaveWorkspace(isFailure: boolean): Promise<void> {
     const keep = this.#plan?.keep;
     if (keep === "all" || (keep === "failed" && isFailure)) {
-      this.#evidence.details.workdir = this.#workspace.workdir;
+      this.#evidence.details.workdir = this.#space.workdir;
       return;
     }
-    await this.#workspace
+    await this.#space
       .remove(this.#evidence.is_clean && this.#agent?.outcome.clean !== false)
       .catch((error) => {
         this.#warnings.push(`its work folder could not be removed: ${messageOf(error)}`);
@@ -273,7 +342,10 @@ export class LocalWork implements Work {
     this.#agent = agent;
     evidence.outcome = outcomeToJson(agent.outcome);
     evidence.leftovers = [...(agent.leftovers ?? [])];
-    evidence.failure = agent.failure ?? null;
+    const isOverfull = this.#space.isOverfull && agent.outcome.cause === "capped";
+    evidence.failure = isOverfull
+      ? { reason: "agent_disk", message: REASON_WORDS.agent_disk }
+      : (agent.failure ?? null);
     evidence.mishap ??= agent.mishap ?? null;
     Object.assign(evidence.details, agent.details);
   }
@@ -282,8 +354,10 @@ export class LocalWork implements Work {
     const lost = error instanceof KeeperError ? error.outcome : undefined;
     this.#recordAgent({ outcome: lost ?? unmeasuredOutcome(this.#interruption ?? "spawn-failed", true) });
     if (lost || this.#interruption) return;
+    if (error instanceof MishapError) this.#blame(error.reason, error.message);
     this.#blame("agent_not_started", `${CAUSE_MESSAGES["spawn-failed"]}: ${messageOf(error)}`);
-    if (error instanceof SpawnError && error.step === "command")
+    // In a task's own image, it says nothing of the other tasks.
+    if (error instanceof SpawnError && error.step === "command" && !this.#plan?.rounds)
       this.#evidence.details.spawn_error = error.code;
   }
 

@@ -3,18 +3,16 @@ import { lstatSync, mkdirSync, readdirSync, renameSync, rmSync, unlinkSync, writ
 import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import type { RawJson } from "../../json/raw-json.js";
-import { pause } from "../../scope/deadline.js";
-import { hasMarkers, isMarker, newMarkerIn } from "../../tree/markers.js";
-import { STUCK_AFTER_MS } from "../../tree/protocol.js";
+import { hasMarkers, isMarker, markersGone, newMarkerIn } from "../../tree/markers.js";
 import { spawn, spawnShell } from "../../tree/spawn.js";
+import type { Entry, Space, Spot } from "./place.js";
+import { readReward } from "./reward-file.js";
 
 /** Absolute, because the stages run in other folders than this process. */
 export const TEMPORARY_FOLDER = resolve(tmpdir());
 const WORKDIR_NAME = "work";
 const COPIES_NAME = "copies";
 const SPARE_MS = 100;
-const VACATE_CHECK_MS = 20;
 
 /**
  * Empty workspaces, each about to be removed unless the next rollout takes it under its own name. On a disk
@@ -33,33 +31,28 @@ process.once("exit", () => {
   }
 });
 
-/** What one stage is given: its task, and a place for its reward. */
-export interface StageFiles {
-  taskFile: string;
-  rewardFile: string;
-}
-
 /**
- * One rollout's scratch space. It is outside the state folder, which often lies in a repository that a
+ * A rollout's space on the host. It is outside the state folder, which often lies in a repository that a
  * coding agent would take for its own.
  */
-export class Workspace {
+export class Workspace implements Space {
+  readonly isSandbox = false;
+  readonly isOverfull = false;
   readonly workdir: string;
-  readonly home: string;
   /** For copies of the work folder. */
   readonly copies: string;
   readonly #root: string;
   #workdirMode: number | undefined;
+  #setupTask: string | undefined;
 
   /** Named by the claim's token, so that a later controller can find it. */
   constructor(token: string) {
     this.#root = join(TEMPORARY_FOLDER, `reins-${token}`);
     this.workdir = join(this.#root, WORKDIR_NAME);
-    this.home = join(this.#root, "home");
     this.copies = join(this.#root, COPIES_NAME);
   }
 
-  create(): void {
+  open(): void {
     const [spare] = spares;
     if (spare) {
       spares.delete(spare[0]);
@@ -72,11 +65,32 @@ export class Workspace {
     this.#workdirMode = lstatSync(this.workdir).mode;
   }
 
-  /** Fresh files under a name that no earlier stage could know, so an agent cannot forge its check's. */
-  filesFor(task: RawJson): StageFiles {
+  reopen(): void {}
+
+  enter({ role, task, inherited, added, readable }: Entry): Spot {
+    // Setup's task has the hidden fields.
+    if (role === "agent" && this.#setupTask !== undefined && this.#setupTask !== task.text)
+      this.#removeAllBut((name) => name === WORKDIR_NAME || name === COPIES_NAME || isMarker(name));
+    if (role === "setup") this.#setupTask = task.text;
     const stem = join(this.#root, randomUUID());
-    writeFileSync(`${stem}.json`, `${task.oneLine().text}\n`, { flag: "wx" });
-    return { taskFile: `${stem}.json`, rewardFile: `${stem}.reward` };
+    const [taskFile, rewardFile, home] = [`${stem}.json`, `${stem}.reward`, join(this.#root, "home")];
+    writeFileSync(taskFile, `${task.oneLine().text}\n`, { flag: "wx" });
+    const own = { REINS_WORKDIR: this.workdir, REINS_TASK_FILE: taskFile, REINS_REWARD_FILE: rewardFile };
+    return {
+      spawn: (command, args, options) =>
+        spawn(command, args, { marker: newMarkerIn(this.#root), ...options }),
+      spawnShell: (script, options) => spawnShell(script, { marker: newMarkerIn(this.#root), ...options }),
+      env: Object.assign({}, inherited, added, readable, own),
+      taskFile,
+      workdir: this.workdir,
+      home,
+      startIn: (folder) => folder,
+      readReward: () => readReward(rewardFile),
+    };
+  }
+
+  showWork(): string {
+    return this.workdir;
   }
 
   /** A path beside the work folder that no stage can know beforehand. */
@@ -84,25 +98,11 @@ export class Workspace {
     return join(this.#root, `${randomUUID()}.${extension}`);
   }
 
-  /** Starts trees so that a later controller can tell whether they are gone. */
-  readonly spawn: typeof spawn = (command, args, options) =>
-    spawn(command, args, { marker: newMarkerIn(this.#root), ...options });
-  readonly spawnShell: typeof spawnShell = (script, options) =>
-    spawnShell(script, { marker: newMarkerIn(this.#root), ...options });
-
-  /** Whether the keepers of an earlier controller confirm, soon, that its trees are empty. */
-  async isVacated(): Promise<boolean> {
-    for (let waitedMs = 0; hasMarkers(this.#root); waitedMs += VACATE_CHECK_MS) {
-      if (waitedMs >= STUCK_AFTER_MS) return false;
-      await pause(VACATE_CHECK_MS);
-    }
-    return true;
+  isVacated(): Promise<boolean> {
+    return markersGone(this.#root);
   }
 
-  /** Removes the task and reward files. */
-  removeStageFiles(): void {
-    this.#removeAllBut((name) => name === WORKDIR_NAME || name === COPIES_NAME || isMarker(name));
-  }
+  close(): void {}
 
   /** `isVacant` means that no process of the rollout can be left in it. */
   async remove(isVacant: boolean): Promise<void> {

@@ -8,7 +8,9 @@ const amount = z.coerce.number().nonnegative();
 const size = z
   .string()
   .regex(/^\s*[\d.]+[KMG]\s*$/i, "Use a size such as 2G")
-  .transform((text) => Math.floor(Number.parseFloat(text) * (MEBIBYTES[text.trim().slice(-1).toUpperCase()] ?? 1)));
+  .transform((text) =>
+    Math.floor(Number.parseFloat(text) * (MEBIBYTES[text.trim().slice(-1).toUpperCase()] ?? 1)),
+  );
 const variables = z.record(z.string(), z.string()).default({});
 const user = z.union([z.string(), z.int().transform(String)]).optional();
 const path = z.string().refine((text) => !text.split("/").includes(".."), "A path may not hold ..");
@@ -56,11 +58,20 @@ const verifier = z.object({
   env: variables,
   environment_mode: z.enum(["shared", "separate"]).optional(),
   environment: environment.optional(),
-  collect: z.array(z.object({ command: z.string(), service, timeout_sec: amount.default(60), user })).default([]),
+  collect: z
+    .array(z.object({ command: z.string(), service, timeout_sec: amount.default(60), user }))
+    .default([]),
 });
 
-const artifact = z.object({ source: path, destination: path.optional(), exclude: z.array(z.string()).default([]), service });
-const artifacts = z.array(z.preprocess((given) => (typeof given === "string" ? { source: given } : given), artifact)).default([]);
+const artifact = z.object({
+  source: path,
+  destination: path.optional(),
+  exclude: z.array(z.string()).default([]),
+  service,
+});
+const artifacts = z
+  .array(z.preprocess((given) => (typeof given === "string" ? { source: given } : given), artifact))
+  .default([]);
 
 const step = z.object({
   name: z.string().regex(/^(?!\.\.?$)[^/\\]+$/, "A step's name is a folder's"),
@@ -107,7 +118,10 @@ export function parseConfig(text: string): TaskConfig {
 export function unsupportedIn(config: TaskConfig): string | undefined {
   const verifiers = [config, ...config.steps].map((it) => it.verifier);
   const environments = [config.environment, ...verifiers.flatMap((it) => it.environment ?? [])];
-  const services = [...verifiers.flatMap((it) => it.collect), ...[config, ...config.steps].flatMap((it) => it.artifacts)];
+  const services = [
+    ...verifiers.flatMap((it) => it.collect),
+    ...[config, ...config.steps].flatMap((it) => it.artifacts),
+  ];
   if (environments.some(({ gpus }) => gpus)) return "a GPU";
   if (environments.some(({ tpu }) => tpu)) return "a TPU";
   if (environments.some(({ os }) => os.toLowerCase() !== "linux")) return "Windows";

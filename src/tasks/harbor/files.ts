@@ -12,14 +12,16 @@ const DEPTH_MAX = 64;
 /** A folder's files in name order, with links followed. A task is someone else's, so none may lead out of it. */
 export function filesIn(folder: string, task: string, depth = 0): [name: string, path: string][] {
   if (!existsSync(folder)) return [];
-  if (depth > DEPTH_MAX) throw new Error(`its ${relative(task, folder).slice(0, 60)}… is a link to a folder above it`);
+  if (depth > DEPTH_MAX)
+    throw new Error(`its ${relative(task, folder).slice(0, 60)}… is a link to a folder above it`);
   return readdirSync(folder)
     .sort()
     .flatMap((name): [string, string][] => {
       const path = join(folder, name);
       const stats = statSync(path, { throwIfNoEntry: false });
       if (!stats) return [];
-      if (!isWithin(realpathSync(path), task)) throw new Error(`its ${relative(task, path)} is a link that leads out of it`);
+      if (!isWithin(realpathSync(path), task))
+        throw new Error(`its ${relative(task, path)} is a link that leads out of it`);
       if (!stats.isDirectory()) return stats.isFile() ? [[name, path]] : [];
       return filesIn(path, task, depth + 1).map(([inner, file]) => [`${name}/${inner}`, file]);
     });
@@ -32,10 +34,15 @@ export function fileSetOf(task: string, ...folders: string[]): FileSet {
       const files = filesIn(folder, task);
       const rules = files
         .filter(([name]) => name.split("/").at(-1) === IGNORE_FILE)
-        .map(([name, path]) => ({ base: name.slice(0, -IGNORE_FILE.length), list: ignore({ ignorecase: false }).add(readFileSync(path, "utf8")) }))
+        .map(([name, path]) => ({
+          base: name.slice(0, -IGNORE_FILE.length),
+          list: ignore({ ignorecase: false }).add(readFileSync(path, "utf8")),
+        }))
         .sort((a, b) => b.base.length - a.base.length);
       const isIgnored = (name: string): boolean => {
-        const answers = rules.flatMap(({ base, list }) => (name.startsWith(base) ? list.test(name.slice(base.length)) : []));
+        const answers = rules.flatMap(({ base, list }) =>
+          name.startsWith(base) ? list.test(name.slice(base.length)) : [],
+        );
         return answers.find(({ ignored, unignored }) => ignored || unignored)?.ignored ?? false;
       };
       return files.filter(([name]) => !name.endsWith(IGNORE_FILE) && !isIgnored(name));

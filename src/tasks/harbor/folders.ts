@@ -19,13 +19,22 @@ export async function readTaskFolders(path: string, hasOtherImage = false): Prom
   const root = resolve(path);
   if (!statSync(root, { throwIfNoEntry: false })?.isDirectory())
     throw new BadInputError(`${path} is not a folder of tasks. Nothing was run.`);
-  const inner = (folder: string): string[] => readdirSync(folder).sort().map((name) => join(folder, name));
+  const inner = (folder: string): string[] =>
+    readdirSync(folder)
+      .sort()
+      .map((name) => join(folder, name));
   // One that has lost its task.toml must not go missing without a word.
-  const folders = isTask(root) ? [root] : inner(root).filter((it) => isTask(it) || existsSync(join(it, "instruction.md")));
+  const folders = isTask(root)
+    ? [root]
+    : inner(root).filter((it) => isTask(it) || existsSync(join(it, "instruction.md")));
   if (folders.length === 0) {
-    const deeper = inner(root).find((it) => statSync(it, { throwIfNoEntry: false })?.isDirectory() && inner(it).some(isTask));
+    const deeper = inner(root).find(
+      (it) => statSync(it, { throwIfNoEntry: false })?.isDirectory() && inner(it).some(isTask),
+    );
     const hint = deeper ? ` Try ${join(path, basename(deeper))}.` : "";
-    throw new BadInputError(`${path} is a folder, but neither it nor any folder in it has a task.toml.${hint} Nothing was run.`);
+    throw new BadInputError(
+      `${path} is a folder, but neither it nor any folder in it has a task.toml.${hint} Nothing was run.`,
+    );
   }
   const found: TaskFolders = { tasks: new Map(), refused: new Map() };
   for (const folder of folders) {
@@ -43,7 +52,9 @@ export function inputOf({ name, steps, metadata }: HarborTask): RawJson {
     if (typeof value === "bigint") return new RawJson(String(value));
     if (value instanceof Date) return value.toISOString();
     if (typeof value !== "object" || value === null) return value;
-    return Array.isArray(value) ? value.map(exact) : new Map(Object.entries(value).map(([key, it]) => [key, exact(it)]));
+    return Array.isArray(value)
+      ? value.map(exact)
+      : new Map(Object.entries(value).map(([key, it]) => [key, exact(it)]));
   };
   return RawJson.of({ name, instruction: steps[0]?.instruction, metadata: exact(metadata) });
 }

@@ -4,7 +4,15 @@ import { parse } from "yaml";
 import * as z from "zod";
 import type { HarborTask, Healthcheck, Step, TaskEnvironment, Verifier } from "../../rollout/harbor-task.js";
 import { Network } from "../../sandbox/network.js";
-import { type EnvironmentConfig, type HealthcheckConfig, type NetworkConfig, parseConfig, type StepConfig, type TaskConfig, unsupportedIn } from "./config.js";
+import {
+  type EnvironmentConfig,
+  type HealthcheckConfig,
+  type NetworkConfig,
+  parseConfig,
+  type StepConfig,
+  type TaskConfig,
+  unsupportedIn,
+} from "./config.js";
 import { digestOf, fileSetOf, filesIn } from "./files.js";
 
 const CANARY_LINES = /^(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*(?:\n|$))*(?:[ \t]*\n)*/i;
@@ -14,7 +22,9 @@ const serviceSchema = z.strictObject({
   working_dir: z.string().optional(),
   environment: z
     .union([
-      z.array(z.string().includes("=")).transform((list) => Object.fromEntries(list.map((it) => it.split(/=(.*)/s, 2)))),
+      z
+        .array(z.string().includes("="))
+        .transform((list) => Object.fromEntries(list.map((it) => it.split(/=(.*)/s, 2)))),
       z.record(z.string(), z.union([z.string(), z.number().transform(String)])),
     ])
     .optional(),
@@ -28,7 +38,8 @@ interface Source {
 }
 
 const milliseconds = (seconds = 0): number => Math.ceil(seconds * 1000);
-const bytes = (mebibytes: number | undefined): number | undefined => (mebibytes ? mebibytes * 2 ** 20 : undefined);
+const bytes = (mebibytes: number | undefined): number | undefined =>
+  mebibytes ? mebibytes * 2 ** 20 : undefined;
 
 /** An error's message says what is wrong with the task, as in "it needs a GPU". */
 export async function readHarborTask(path: string, hasOtherImage: boolean): Promise<HarborTask> {
@@ -39,7 +50,8 @@ export async function readHarborTask(path: string, hasOtherImage: boolean): Prom
   const source = { folder, config, hasOtherImage };
   const environment = await environmentOf(config.environment, join(folder, "environment"), source);
   const steps: Step[] = [];
-  for (const step of config.steps.length > 0 ? config.steps : [undefined]) steps.push(await stepOf(step, environment, source));
+  for (const step of config.steps.length > 0 ? config.steps : [undefined])
+    steps.push(await stepOf(step, environment, source));
   const parts = ["environment", "tests", "solution", "steps"].flatMap((part) =>
     filesIn(join(folder, part), folder).map(([name, file]): [string, string] => [`${part}/${name}`, file]),
   );
@@ -58,7 +70,8 @@ export async function readHarborTask(path: string, hasOtherImage: boolean): Prom
 function textOf(folder: string, name: string): string {
   const path = join(folder, name);
   if (!existsSync(path)) throw new Error(`it has no ${name}`);
-  if (relative(folder, realpathSync(path)).startsWith("..")) throw new Error(`its ${name} is a link that leads out of it`);
+  if (relative(folder, realpathSync(path)).startsWith(".."))
+    throw new Error(`its ${name} is a link that leads out of it`);
   try {
     return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path)).replace(/\r\n?/g, "\n");
   } catch (cause) {
@@ -86,15 +99,28 @@ const healthcheckOf = (given: HealthcheckConfig | undefined): Healthcheck | unde
     retries: given.retries,
   };
 
-async function environmentOf(config: EnvironmentConfig, context: string, source: Source): Promise<TaskEnvironment> {
+async function environmentOf(
+  config: EnvironmentConfig,
+  context: string,
+  source: Source,
+): Promise<TaskEnvironment> {
   const { docker_image: reference, cpus } = config;
   const isBuilt = existsSync(join(context, "Dockerfile"));
   const compose = composeIn(context, source.folder);
-  if (!reference && !isBuilt && !source.hasOtherImage) throw new Error("it has neither a docker_image nor a Dockerfile");
+  if (!reference && !isBuilt && !source.hasOtherImage)
+    throw new Error("it has neither a docker_image nor a Dockerfile");
   const files = filesIn(context, source.folder);
   return {
-    image: reference ? { reference } : { context, digest: await digestOf(files), timeoutMs: milliseconds(config.build_timeout_sec) },
-    files: !isBuilt && !existsSync(join(context, COMPOSE_FILE)) && files.length > 0 && basename(context) === "environment" ? context : undefined,
+    image: reference
+      ? { reference }
+      : { context, digest: await digestOf(files), timeoutMs: milliseconds(config.build_timeout_sec) },
+    files:
+      !isBuilt &&
+      !existsSync(join(context, COMPOSE_FILE)) &&
+      files.length > 0 &&
+      basename(context) === "environment"
+        ? context
+        : undefined,
     workdir: config.workdir ?? compose.working_dir,
     env: { ...compose.environment, ...config.env },
     cpus,
@@ -109,16 +135,24 @@ async function environmentOf(config: EnvironmentConfig, context: string, source:
 function composeIn(context: string, task: string): z.output<typeof serviceSchema> {
   const file = relative(task, join(context, COMPOSE_FILE));
   const { main, ...others } = existsSync(join(task, file)) ? (parse(textOf(task, file))?.services ?? {}) : {};
-  if (Object.keys(others).length > 0) throw new Error(`it needs several services (${Object.keys(others).join(", ")})`);
+  if (Object.keys(others).length > 0)
+    throw new Error(`it needs several services (${Object.keys(others).join(", ")})`);
   const { data } = serviceSchema.safeParse(main ?? {});
   if (!data) throw new Error(`it needs what its ${COMPOSE_FILE} sets (${Object.keys(main).join(", ")})`);
   return data;
 }
 
-async function stepOf(step: StepConfig | undefined, environment: TaskEnvironment, source: Source): Promise<Step> {
+async function stepOf(
+  step: StepConfig | undefined,
+  environment: TaskEnvironment,
+  source: Source,
+): Promise<Step> {
   const { folder, config } = source;
   const place = step ? join("steps", step.name) : "";
-  const [files, solution] = ["workdir", "solution"].map((name) => join(folder, place, name)) as [string, string];
+  const [files, solution] = ["workdir", "solution"].map((name) => join(folder, place, name)) as [
+    string,
+    string,
+  ];
   const artifacts = [...config.artifacts, ...(step?.artifacts ?? [])];
   const { min_reward = {} } = step ?? {};
   return {
@@ -142,7 +176,11 @@ async function stepOf(step: StepConfig | undefined, environment: TaskEnvironment
   };
 }
 
-async function verifierOf(step: StepConfig | undefined, shared: TaskEnvironment, source: Source): Promise<Verifier> {
+async function verifierOf(
+  step: StepConfig | undefined,
+  shared: TaskEnvironment,
+  source: Source,
+): Promise<Verifier> {
   const { folder, config } = source;
   // The step's come first.
   const levels = [
@@ -154,23 +192,30 @@ async function verifierOf(step: StepConfig | undefined, shared: TaskEnvironment,
   const isSeparate = first((it) => it.environment_mode ?? (it.environment && "separate")) === "separate";
   const bundle = levels.find(
     ({ verifier, tests }) =>
-      isSeparate && (verifier.environment?.docker_image || ["Dockerfile", COMPOSE_FILE].some((name) => existsSync(join(tests, name)))),
+      isSeparate &&
+      (verifier.environment?.docker_image ||
+        ["Dockerfile", COMPOSE_FILE].some((name) => existsSync(join(tests, name)))),
   );
   const docker_image = bundle ? bundle.verifier.environment?.docker_image : config.environment.docker_image;
   const own = { ...(first((it) => it.environment) ?? config.environment), docker_image };
-  const environment = isSeparate ? await environmentOf(own, bundle?.tests ?? join(folder, "environment"), source) : undefined;
+  const environment = isSeparate
+    ? await environmentOf(own, bundle?.tests ?? join(folder, "environment"), source)
+    : undefined;
   const tests = bundle ? undefined : fileSetOf(folder, ...levels.map((level) => level.tests).reverse());
-  if (tests && !tests.has("test.sh")) throw new Error(`it has no ${relative(folder, levels[0]?.tests ?? "")}/test.sh`);
+  if (tests && !tests.has("test.sh"))
+    throw new Error(`it has no ${relative(folder, levels[0]?.tests ?? "")}/test.sh`);
   return {
     timeoutMs: milliseconds(first((it) => it.timeout_sec)),
     user: first((it) => it.user),
     network: first(networkOf) ?? (environment ?? shared).network,
     env: { ...config.verifier.env, ...step?.verifier.env },
-    collect: [...config.verifier.collect, ...(step?.verifier.collect ?? [])].map(({ command, timeout_sec, user }) => ({
-      command,
-      timeoutMs: milliseconds(timeout_sec),
-      user,
-    })),
+    collect: [...config.verifier.collect, ...(step?.verifier.collect ?? [])].map(
+      ({ command, timeout_sec, user }) => ({
+        command,
+        timeoutMs: milliseconds(timeout_sec),
+        user,
+      }),
+    ),
     environment,
     tests,
   };
