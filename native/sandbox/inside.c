@@ -5,6 +5,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -66,7 +67,8 @@ int serve_inside(char **arguments) {
   for (int stream = 0; stream < 3; stream++) dup2(stream, OWNER_STDIO_FD + stream);
   stand_apart();
   umask(022);
-  if (!take_steps(arguments + 1)) die("setting up the sandbox");
+  // For a plain user, bubblewrap leaves the mounts to a user namespace above this one.
+  if (unshare(CLONE_NEWNS) < 0 || !take_steps(arguments + 1)) die("setting up the sandbox");
 
   uint16_t port = (uint16_t)atoi(arguments[0]);
   struct sockaddr_in loopback = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};

@@ -6,6 +6,7 @@ import { EXIT_USAGE, exitStatusOf } from "./failure.js";
 /** In the order that help lists them. Only the one asked for is loaded, so `exec` does not pay for SQLite. */
 const COMMANDS: Record<string, () => Promise<{ define(command: Command): void }>> = {
   run: () => import("./commands/run.js"),
+  validate: () => import("./commands/validate.js"),
   exec: () => import("./commands/exec.js"),
   prompt: () => import("./commands/prompt.js"),
   report: () => import("./commands/report.js"),

@@ -31,7 +31,8 @@ export function afterEnding(store: Store, run: Run, head: RolloutHead, report: R
     return;
   }
   const isSuspect = report.fault === "infrastructure" || isAmong(CHECK_FAILURES, report.reason);
-  const streak = isSuspect ? run.fault_streak + 1 : 0;
+  // One task's image says nothing of the others.
+  const streak = isSuspect ? run.fault_streak + Number(report.reason !== "image_failed") : 0;
   if (streak !== run.fault_streak) store.runs.setFaultStreak(run.id, streak);
   const stop = reasonToGiveUp(run, report, streak);
   if (stop) store.runs.stop(run.id, stop);

@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { basename } from "node:path";
+import { basename, isAbsolute } from "node:path";
 import { BadInputError } from "../../rollout/bad-input.js";
 import {
   type Description,
@@ -48,7 +48,10 @@ export function scriptsOf(recipe: Recipe): Map<string, Buffer> {
     const lacking = missing.find(
       (path) => path !== recipe.command?.[0] && !texts.some((text) => text.includes(basename(path))),
     );
-    if (lacking !== undefined)
+    // An image or a mount may have what this machine lacks.
+    const mayBeInside =
+      (recipe.image ?? recipe.task_folders ?? recipe.mount) !== undefined && isAbsolute(lacking ?? "");
+    if (lacking !== undefined && !mayBeInside)
       throw new BadInputError(
         `The ${key} runs ${lacking}, which does not exist in ${folderOf(recipe, key)}. Nothing was run.`,
       );

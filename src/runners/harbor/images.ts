@@ -28,7 +28,7 @@ export class TaskImages {
   ) {}
 
   /** The work stops once nobody waits for it. */
-  async get({ image }: TaskEnvironment, signal = new AbortController().signal): Promise<Image> {
+  async get({ image }: TaskEnvironment, signal: AbortSignal = new AbortController().signal): Promise<Image> {
     signal.throwIfAborted();
     const name =
       "reference" in image ? image.reference : relative(dirname(dirname(image.context)), image.context);

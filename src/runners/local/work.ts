@@ -354,6 +354,7 @@ export class LocalWork implements Work {
     const lost = error instanceof KeeperError ? error.outcome : undefined;
     this.#recordAgent({ outcome: lost ?? unmeasuredOutcome(this.#interruption ?? "spawn-failed", true) });
     if (lost || this.#interruption) return;
+    // The first mishap stands.
     if (error instanceof MishapError) this.#blame(error.reason, error.message);
     this.#blame("agent_not_started", `${CAUSE_MESSAGES["spawn-failed"]}: ${messageOf(error)}`);
     // In a task's own image, it says nothing of the other tasks.

@@ -1,0 +1,2 @@
+#!/bin/bash
+sed -i 's/Hello/Hello $1/' greet.sh
