@@ -12,6 +12,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { Script } from "node:vm";
+import { SANDBOX_KEYS } from "../rollout/sandbox-settings.js";
 
 /** Set by the build, because V8 compares only the length of the source. */
 declare const PROGRAM_DIGEST: string;
@@ -41,5 +42,9 @@ function save(script: Script): void {
   }
 }
 
-if (process.argv[2] === "exec") runWithBytecode();
+// A sandbox loads more, which a script that is run this way cannot.
+const mayWantSandbox = (word: string): boolean =>
+  ["sandbox", ...SANDBOX_KEYS].some((key) => word.startsWith(`--${key.replace("_", "-")}`));
+
+if (process.argv[2] === "exec" && !process.argv.some(mayWantSandbox)) runWithBytecode();
 else require(PROGRAM);

@@ -21,6 +21,8 @@ export interface Needs {
   /** The caller's directory. */
   folder: string;
   command: readonly string[];
+  /** Other commands that the agent is told to start. */
+  companions?: readonly (readonly string[])[];
   /** Otherwise it sees only the files there that its command names. */
   agentSeesFolder: boolean;
   scripts?: readonly { text: string; folder: string }[];
@@ -46,7 +48,7 @@ export interface Access {
 }
 
 export function accessFor(needs: Needs): Access {
-  const { settings, command, scripts = [], answers = [], records = [], hasImage } = needs;
+  const { settings, command, companions = [], scripts = [], answers = [], records = [], hasImage } = needs;
   const folder = realPath(needs.folder) ?? needs.folder;
   const given = (settings.mount ?? []).map((text) => mountFrom(text, folder));
   const here = canMount(folder) ? [folder] : [];
@@ -61,9 +63,12 @@ export function accessFor(needs: Needs): Access {
 
   const forAgent = [
     ...(needs.agentSeesFolder ? here : []),
-    ...programs(agentWords),
+    ...programs([...agentWords, ...companions.flatMap((words) => words.slice(0, 1))]),
     ...(hasImage ? [] : imports),
-    ...filesIn([...command, ...agentWords], folder).flatMap((file) => [file, ...packagesAbove(file)]),
+    ...filesIn([...command, ...agentWords, ...companions.flat()], folder).flatMap((file) => [
+      file,
+      ...packagesAbove(file),
+    ]),
   ];
   const forScripts = scripts.flatMap((script) => [
     script.folder,

@@ -111,6 +111,7 @@ export function stageSteps(view: View, ground: Ground, sources: readonly Mount[]
     }
   }
   steps.push(...placesInTemporary(ground.mounts).map((path): Step => ["cover", path, ""]));
+  if (mounts.some(({ target }) => isWithin(target, INSIDE.host))) steps.push(["cover", INSIDE.host, ""]);
   for (const { source, target } of mounts)
     steps.push(["bind", target, keeperPathOf(source, ground, sources)]);
   steps.push(["enter", view.cwd, ""]);

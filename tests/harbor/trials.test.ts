@@ -85,7 +85,7 @@ describe.each(ENGINES)("on %s", () => {
     const { run, reins, image } = benchmark({
       a: {
         "task.toml": `artifacts = ["/app/page", "/absent", { source = "/app", destination = "all", exclude = ["*.log"] }]\n${APP}[[verifier.collect]]\ncommand = "touch collected"`,
-        "tests/test.sh": rewardIf("wget -Y off -qO- 127.0.0.1:80/page"),
+        "tests/test.sh": rewardIf("wget -Y off -qO /dev/null 127.0.0.1:80/page"),
       },
     });
     const { rows, stderr } = await run([

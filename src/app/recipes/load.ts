@@ -74,6 +74,7 @@ export async function loadRecipe(
         sandbox,
         startOf(recipe),
         recipe.oracle ? { ...surroundings, answers: [] } : surroundings,
+        profile,
       ));
     const asTrial = folders && blueprint && (await trialsOf(folders, recipe, blueprint, surroundings));
     return {

@@ -3,6 +3,7 @@ import { fstatSync } from "node:fs";
 import { resolve } from "node:path";
 import { folderOf, type Recipe, SCRIPT_NAMES } from "../../rollout/recipe.js";
 import type { SandboxSettings } from "../../rollout/sandbox-settings.js";
+import type { Profile } from "../../runners/acp/profile.js";
 import { type Blueprint, drawBlueprint } from "../../sandbox/blueprint.js";
 import { imageSourceOf } from "../../sandbox/images/provide.js";
 
@@ -21,6 +22,7 @@ export function blueprintFor(
   given: SandboxSettings,
   command: readonly string[],
   surroundings: Surroundings,
+  profile?: Profile,
 ): Promise<Blueprint> {
   const { acp, task_folders, memory, check_memory = memory, max_processes } = recipe;
   const { answers = [], records = [], onNotice } = surroundings;
@@ -35,6 +37,9 @@ export function blueprintFor(
     imageSource: source,
     folder: folderOf(recipe, recipe.agent_class ? "agent_class" : "command"),
     command,
+    companions: profile?.mcp_servers?.flatMap((server) =>
+      "command" in server ? [[server.command, ...server.args]] : [],
+    ),
     agentSeesFolder: !acp && task_folders === undefined,
     scripts: SCRIPT_NAMES.flatMap((name) =>
       recipe[name] ? { text: recipe[name], folder: folderOf(recipe, name) } : [],

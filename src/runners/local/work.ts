@@ -4,6 +4,7 @@ import { type Evidence, noEvidence, type Written } from "../../rollout/evidence.
 import { type Mishap, REASON_WORDS } from "../../rollout/reasons.js";
 import { SCRIPT_NAMES } from "../../rollout/recipe.js";
 import { CAUSE_MESSAGES, scriptEnding } from "../../rollout/report.js";
+import type { SandboxFacts } from "../../rollout/sandbox-settings.js";
 import { mishapOf, verdict } from "../../rollout/verdict.js";
 import { formatDuration } from "../../rollout/wording.js";
 import { deferred } from "../../scope/deferred.js";
@@ -270,6 +271,9 @@ export class LocalWork implements Work {
     if (this.#agent && !isRecovery) outcomes.push(this.#agent.outcome);
     if (outcomes.some(({ clean }) => !clean)) evidence.is_clean = false;
     if (evidence.outcome) evidence.outcome.clean &&= evidence.is_clean;
+    const refused = (evidence.details.sandbox as SandboxFacts | undefined)?.refused_hosts ?? [];
+    if (refused.length > 0)
+      this.#warnings.push(`its sandbox refused ${refused.slice(0, 5).join(", ")}; --network allows hosts`);
     const logs = this.#closeLogs();
 
     // Only to choose what to keep. The queue gives the verdict, since only it knows the calls.

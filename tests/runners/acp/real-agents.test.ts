@@ -7,12 +7,15 @@ import { startModelServer } from "../../support/model-server.js";
 import { chatEvents, messageEvents, responseEvents } from "../../support/model-streams.js";
 import { lacks } from "../../support/requires.js";
 import { project } from "../../support/run.js";
+import { lacksBubblewrap } from "../../support/sandbox.js";
 import { scratchFolder } from "../../support/scratch.js";
 import { newMark, survivors } from "../../support/survivors.js";
 
 /** A folder of the agents' commands, at the versions that the manual names. */
 const BIN = process.env.REINS_TEST_AGENTS ?? "";
 const MCP_SERVER = fileURLToPath(new URL("mcp-server.mjs", import.meta.url));
+const DEBIAN = process.env.REINS_TEST_DEBIAN;
+const lacksDebian = lacks("a Debian image (REINS_TEST_DEBIAN)", DEBIAN);
 const isInstalled = (command) => BIN !== "" && existsSync(join(BIN, command));
 
 const AGENTS = {
@@ -45,11 +48,11 @@ for (const [profile, traits] of Object.entries(AGENTS)) {
       traits,
       `setsid sleep ${childMark} >/dev/null 2>&1 </dev/null & sleep 0.3; echo 42 > answer.txt`,
     );
-    const { run, write, path } = project([{ question: "six times seven" }]);
+    const { run, write } = project([{ question: "six times seven" }]);
     const server = {
       name: "stubborn",
       command: process.execPath,
-      args: [MCP_SERVER, path("mcp-started"), serverMark],
+      args: [MCP_SERVER, "/tmp/mcp-started", serverMark],
     };
     write("profile.json", JSON.stringify({ extends: profile, mcp_servers: [server] }));
     const { rows, stderr } = await run(
@@ -61,16 +64,22 @@ for (const [profile, traits] of Object.entries(AGENTS)) {
           "--model-url",
           model.url,
           "--check",
-          'grep -qx 42 "$REINS_WORKDIR/answer.txt"',
+          'ls /tmp; grep -qx 42 "$REINS_WORKDIR/answer.txt"',
         ],
       ],
-      { env: { PATH: BIN + delimiter + process.env.PATH, REINS_MODEL_KEY: "the-model-servers-own-key" } },
+      {
+        env: {
+          PATH: BIN + delimiter + process.env.PATH,
+          REINS_IMAGES: scratchFolder(),
+          REINS_MODEL_KEY: "the-model-servers-own-key",
+        },
+      },
     );
     expect([survivors(childMark), survivors(serverMark)]).toEqual([[], []]);
-    return { row: rows[0], stderr, model, hasStartedServer: existsSync(path("mcp-started")) };
+    return { row: rows[0], stderr, model, hasStartedServer: rows[0]?.check_tail?.includes("mcp-started") };
   }
 
-  const options = { skip: traits.isMissing, timeout: 180_000 };
+  const options = { skip: traits.isMissing || lacksBubblewrap, timeout: 180_000 };
 
   test(`${profile} uses a tool through the proxy, is graded, and leaves nothing`, options, async () => {
     const { row, stderr, model, hasStartedServer } = await rollOut("--permissions", "allow");
@@ -79,11 +88,20 @@ for (const [profile, traits] of Object.entries(AGENTS)) {
       reward: 1,
       stop_reason: "end_turn",
       outcome: { cause: "completed", clean: true },
+      sandbox: { network: "none" },
     });
     expect(row.output).toContain("Done.");
     expect([row.calls >= 2, row.calls, hasStartedServer]).toEqual([true, model.calls.length, true]);
     expect(row.outcome.leftovers).toBeGreaterThan(0);
     expect(readFileSync(row.transcript_file, "utf8")).toContain('"tool_call"');
+  });
+
+  test(`${profile} works mounted in an image that has no Node`, {
+    ...options,
+    skip: options.skip || lacksDebian,
+  }, async () => {
+    const { row, stderr } = await rollOut("--permissions", "allow", "--image", DEBIAN);
+    expect(row, stderr).toMatchObject({ state: "succeeded", reward: 1 });
   });
 
   test(`${profile} runs no command unless that is allowed`, options, async () => {
@@ -94,7 +112,7 @@ for (const [profile, traits] of Object.entries(AGENTS)) {
 }
 
 test("the coding-agent example scores two of three", {
-  skip: AGENTS.opencode.isMissing,
+  skip: AGENTS.opencode.isMissing || lacksBubblewrap,
   timeout: 180_000,
 }, async () => {
   const cwd = fileURLToPath(new URL("../../../examples/coding-agent", import.meta.url));

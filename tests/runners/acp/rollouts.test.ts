@@ -5,17 +5,18 @@ import { startReins } from "../../support/cli.js";
 import { KEY, startServe } from "../../support/gateway.js";
 import { startModelServer } from "../../support/model-server.js";
 import { project } from "../../support/run.js";
+import { lacksBubblewrap } from "../../support/sandbox.js";
 import { scratchFolder } from "../../support/scratch.js";
 import { newMark, survivors } from "../../support/survivors.js";
 
-const ACP = ["--acp", "--prompt", "{{prompt}}"];
+const ACP = ["--acp", "--prompt", "{{prompt}}", ...(lacksBubblewrap ? ["--no-sandbox"] : [])];
 const CHECK = ["--check", 'test -e "$REINS_WORKDIR/done"'];
 const tasksOf = (...acts) => acts.map((act) => ({ prompt: typeof act === "string" ? act : script(act) }));
 
 async function solve({ askPermission, call, say }) {
   if ((await askPermission()).outcome.optionId !== "allow_once") return;
   await call("fs/write_text_file", { path: `${process.cwd()}/done`, content: "" });
-  await say(process.cwd());
+  await say(process.env.REINS_ROLLOUT_ID);
 }
 
 test("each rollout is a fresh session in its own work folder, graded, with its raw transcript kept", async () => {
@@ -96,7 +97,7 @@ test.each([
     const mark = newMark();
     const { run } = project(tasksOf(script(({ leave }, seconds) => leave("sleep", seconds), mark)));
     const check = ["--check", `grep -qsxz '${mark.replace(".", "[.]")}' /proc/[0-9]*/cmdline`];
-    const { rows } = await run([...ACP, ...flags, ...check, "--", ...agent()]);
+    const { rows } = await run([...ACP, "--no-sandbox", ...flags, ...check, "--", ...agent()]);
     expect(rows).toMatchObject([
       { state: "succeeded", reward, outcome: { cause: "completed", leftovers: 1 } },
     ]);
@@ -109,7 +110,7 @@ test("an interrupted turn is not the agent's failure, even if the agent then end
     call("terminal/create", { command: "touch", args: [path] }) && cancelled().then(() => {});
   const started = `${scratchFolder()}/started`;
   const { start, rows } = project(tasksOf(script(act, started)));
-  const { child, result } = start([...ACP, "--", ...agent()]);
+  const { child, result } = start([...ACP, "--no-sandbox", "--", ...agent()]);
   await expect.poll(() => existsSync(started)).toBe(true);
   child.kill("SIGINT");
   expect((await result).status).toBe(130);

@@ -1,0 +1,147 @@
+import { execFileSync, spawnSync } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { spawn } from "../../src/index.js";
+import { pause } from "../../src/scope/deadline.js";
+import { type Figure, sideBySide } from "../figure.js";
+
+const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+const ROLLOUTS = 500;
+const CONTAINERS = 20;
+const ALIVE = 200;
+const BARE = "bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev true";
+const IN_PODMAN =
+  "id=$(podman run -d --network none reins-bench sleep 99) && podman exec $id true && podman exec $id true && podman rm -f -t 0 $id";
+
+/** The command that runs so many tasks one at a time, in a folder of its own. */
+function runOf(count: number, scratch: string, ...args: string[]): string[] {
+  const folder = mkdtempSync(join(scratch, "run-"));
+  writeFileSync(join(folder, "tasks"), "0\n".repeat(count));
+  return [
+    CLI,
+    "run",
+    join(folder, "tasks"),
+    "--state",
+    folder,
+    "--out",
+    join(folder, "out"),
+    "--engine=bubblewrap",
+    "-j1",
+    ...args,
+  ];
+}
+
+function millisecondsOf(program: string, args: string[]): number {
+  const startedAt = performance.now();
+  execFileSync(program, args, { stdio: ["ignore", "ignore", "pipe"] });
+  return performance.now() - startedAt;
+}
+
+const eachOf = (count: number, script: string) => async (): Promise<number> =>
+  millisecondsOf("sh", ["-ec", `for n in $(seq ${count}); do ${script}; done`]) / count;
+
+/** busybox, and so many files of 1 MiB. */
+function imageOf(mebibytes: number, scratch: string): string {
+  const root = mkdtempSync(join(scratch, "root-"));
+  mkdirSync(join(root, "bin"));
+  cpSync("/bin/busybox", join(root, "bin/busybox"));
+  for (const name of ["sh", "true", "sleep"]) symlinkSync("busybox", join(root, "bin", name));
+  const filling = randomBytes(2 ** 20);
+  for (let n = 0; n < mebibytes; n++) writeFileSync(join(root, String(n)), filling);
+  execFileSync("tar", ["-cf", `${root}.tar`, "-C", root, "."]);
+  rmSync(root, { recursive: true });
+  return `${root}.tar`;
+}
+
+async function* speed(scratch: string): AsyncGenerator<Figure> {
+  const [small, large] = [imageOf(0, scratch), imageOf(1024, scratch)];
+  const rollouts =
+    (count: number, ...flags: string[]) =>
+    async (): Promise<number> =>
+      millisecondsOf(process.execPath, runOf(count, scratch, ...flags, "--check=true", "--", "true")) / count;
+  const detailOf = (a: number, b: number): string => `${a.toFixed(1)} and ${b.toFixed(1)} ms`;
+
+  const { ours, bare } = await sideBySide(3, { ours: rollouts(ROLLOUTS), bare: eachOf(ROLLOUTS, BARE) });
+  yield {
+    name: "time of a rollout with a check, over bare bwrap",
+    value: ours / bare,
+    target: { atMost: 3 },
+    detail: detailOf(ours, bare),
+  };
+
+  const name = "rollouts a second in one image, over podman's run and exec";
+  if (spawnSync("podman", ["import", small, "reins-bench"]).status === 0) {
+    const { ours, theirs } = await sideBySide(3, {
+      ours: rollouts(ROLLOUTS, "--image", small),
+      theirs: eachOf(CONTAINERS, IN_PODMAN),
+    });
+    execFileSync("podman", ["rmi", "reins-bench"]);
+    yield { name, value: theirs / ours, target: { atLeast: 10 }, detail: detailOf(ours, theirs) };
+  } else {
+    yield { name, skipped: "podman does not work here" };
+  }
+
+  for (const image of [small, large]) await rollouts(1, "--image", image)();
+  execFileSync("sync");
+  const times = await sideBySide(3, {
+    large: rollouts(200, "--image", large),
+    small: rollouts(200, "--image", small),
+  });
+  yield {
+    name: "time of a rollout in an image of 1 GiB, over one of 2 MiB",
+    value: times.large / times.small,
+    target: { atMost: 1.2 },
+    detail: detailOf(times.large, times.small),
+  };
+}
+
+function descendantsOf(pid: number): number[] {
+  const children = readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8")
+    .split(" ")
+    .filter(Boolean)
+    .map(Number);
+  return children.flatMap((child) => [child, ...descendantsOf(child)]);
+}
+
+function privateBytesOf(pid: number): number {
+  const lines = readFileSync(`/proc/${pid}/smaps_rollup`, "utf8").match(/^Private_\w+: +\d+/gm) ?? [];
+  return 1024 * lines.reduce((sum, line) => sum + Number(line.replace(/\D/g, "")), 0);
+}
+
+/** Of Reins and all below it, the agents too. */
+async function privateBytesWith(count: number, scratch: string): Promise<number> {
+  await using tree = await spawn(
+    process.execPath,
+    runOf(count, scratch, `-j${count}`, "--", "sleep", "300"),
+    { stdio: "ignore", graceMs: 60_000 },
+  );
+  const isAgent = (pid: number): boolean => readFileSync(`/proc/${pid}/comm`, "utf8") === "sleep\n";
+  for (let tries = 0; tries < 30; tries++) {
+    await pause(3000);
+    const all = descendantsOf(tree.pid);
+    if (all.filter(isAgent).length === count)
+      return [tree.pid, ...all].reduce((sum, pid) => sum + privateBytesOf(pid), 0);
+  }
+  throw new Error(`${count} sandboxes were never alive at once`);
+}
+
+export async function* measure(): AsyncGenerator<Figure> {
+  const scratch = mkdtempSync(join(tmpdir(), "reins-bench-"));
+  process.env.REINS_IMAGES = join(scratch, "images");
+  try {
+    yield* speed(scratch);
+    const [one, many] = [await privateBytesWith(1, scratch), await privateBytesWith(ALIVE, scratch)];
+    yield {
+      name: `private memory for each of ${ALIVE} sandboxes`,
+      value: (many - one) / (ALIVE - 1) / 2 ** 20,
+      unit: " MiB",
+      target: { atMost: 2 },
+      detail: `${(many / 2 ** 20).toFixed(0)} MiB in all, and ${(one / 2 ** 20).toFixed(0)} with one`,
+    };
+  } finally {
+    rmSync(scratch, { recursive: true });
+  }
+}
