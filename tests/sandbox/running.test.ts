@@ -223,19 +223,20 @@ class Agent:
   });
 });
 
-test.skipIf(
-  !ENGINES.includes("bubblewrap") || lacks("bubblewrap 0.8 (REINS_TEST_OLD_BUBBLEWRAP)", OLD_BUBBLEWRAP),
-)("bubblewrap 0.8 serves, with an image too", async () => {
-  const { run, root } = machine();
-  expect(execFileSync(join(OLD_BUBBLEWRAP, "bwrap"), ["--version"], { encoding: "utf8" })).toContain("0.8");
-  for (const flags of [["--sandbox"], ["--image", busyboxIn(join(root, "image"))]]) {
-    const { rows } = await run(
-      ["tasks.jsonl", ...flags, "--check", "test -e /tmp/made", "--", "touch", "/tmp/made"],
-      onPath(OLD_BUBBLEWRAP),
-    );
-    expect(rows).toMatchObject([{ reward: 1 }]);
-  }
-});
+test.skipIf(!ENGINES.includes("bubblewrap") || !existsSync(`${OLD_BUBBLEWRAP}/bwrap`))(
+  "bubblewrap 0.8 serves, with an image too",
+  async () => {
+    const { run, root } = machine();
+    expect(execFileSync(join(OLD_BUBBLEWRAP, "bwrap"), ["--version"], { encoding: "utf8" })).toContain("0.8");
+    for (const flags of [["--sandbox"], ["--image", busyboxIn(join(root, "image"))]]) {
+      const { rows } = await run(
+        ["tasks.jsonl", ...flags, "--check", "test -e /tmp/made", "--", "touch", "/tmp/made"],
+        onPath(OLD_BUBBLEWRAP),
+      );
+      expect(rows).toMatchObject([{ reward: 1 }]);
+    }
+  },
+);
 
 test.each([
   [

@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
 import type { RolloutDetail } from "../../src/rollout/inspection.js";
+import type { SandboxFacts } from "../../src/rollout/sandbox-settings.js";
 import { isTerminal } from "../../src/rollout/states.js";
 import { formatBytes, formatReward, inPlainWords } from "../../src/rollout/wording.js";
 import { get, rolloutPath } from "../api.js";
@@ -14,6 +15,7 @@ export const useRollout = (id: string): Live<RolloutDetail> =>
 /** What became of a rollout, and its figures. */
 export function Outcome({ rollout }: { rollout: RolloutDetail }): VNode {
   const { id, run, state, outcome, activity, details, tries, index, rewards } = rollout;
+  const sandbox = details.sandbox as SandboxFacts | undefined;
   const warnings = Array.isArray(details.warnings) ? details.warnings.map(String) : [];
   const others = tries.flatMap((other, at) => (other === id ? [] : [{ other, number: at + 1 }]));
   return (
@@ -51,6 +53,12 @@ export function Outcome({ rollout }: { rollout: RolloutDetail }): VNode {
               <small>out</small>
             </>
           ),
+          Sandbox: sandbox && (
+            <>
+              {sandbox.image ?? sandbox.engine} <small>network {sandbox.network}</small>
+            </>
+          ),
+          "Refused hosts": sandbox?.refused_hosts.join(", ") || undefined,
           Task: index !== null && (
             <a href={linkTo("rollouts", { run, task: index })}>
               {index}{" "}
