@@ -1,21 +1,13 @@
-import type { IncomingMessage } from "node:http";
 import type { Logger } from "pino";
 import { type CallEnding, isModelFault, type ModelFault } from "../rollout/calls.js";
-import {
-  type CallRules,
-  isBudgetSpent,
-  type Model,
-  type ModelAccess,
-  pinnedEndpoint,
-} from "../rollout/model.js";
+import { isBudgetSpent, type Model, pinnedEndpoint } from "../rollout/model.js";
 import { StoreError } from "../store/database.js";
 import type { Store } from "../store/store.js";
-import type { Delivery } from "./delivery.js";
 import { Exchange, type TryResult } from "./exchange.js";
 import { type Gate, PausedError, type Waiter } from "./gate.js";
+import type { Order } from "./order.js";
 import type { Outbound } from "./outbound.js";
 import { type Ended, errorResponse, factsOf, recordOf } from "./record.js";
-import type { Reply } from "./reply.js";
 import { type PreparedRequest, withoutUsage } from "./request.js";
 import type { RolloutCalls } from "./rollout-calls.js";
 import type { ProxySettings } from "./settings.js";
@@ -51,20 +43,10 @@ export interface CallContext {
   isClosing: boolean;
 }
 
-export interface CallOrder {
+export interface CallOrder extends Order {
   run: number;
   attemptId: string;
   rollout: RolloutCalls;
-  rules: CallRules;
-  model: ModelAccess;
-  isJudge: boolean;
-  prepared: PreparedRequest;
-  /** Below the server's base URL. */
-  path: string;
-  /** Its headers and its query are passed on, unless it is translated. */
-  passedOn?: Pick<IncomingMessage, "headers" | "url">;
-  reply: Reply;
-  delivery: Delivery;
   signal: AbortSignal;
 }
 
@@ -120,7 +102,8 @@ export class Call {
 
   async #passGate(): Promise<void> {
     const { gate, settings } = this.context;
-    const { run, rules, isJudge, reply, signal } = this.order;
+    const { run, rules, isJudge, reply, signal, objection } = this.order;
+    if (objection) return this.#refuse("request_invalid", 400, objection);
     const lane =
       isJudge || rules.concurrency === undefined
         ? undefined
@@ -149,7 +132,7 @@ export class Call {
       const server = `${this.#server.model} ${this.#server.endpoint}`;
       await gate.clearance(this.#waiter, server, delayMs);
       if (!isJudge && rules.tokenBudget !== undefined && isBudgetSpent(store.events.modelTally(run), rules)) {
-        return this.refuse("token_budget", 402, "The run's token budget is spent");
+        return this.#refuse("token_budget", 402, "The run's token budget is spent");
       }
       const result = await rollout.atServer(async () => {
         const result = await this.#try();
@@ -190,14 +173,14 @@ export class Call {
   #send(): Promise<UpstreamResponse> {
     const { passedOn, model, signal } = this.order;
     const { dialect, body } = this.#prepared;
-    const { origin, path } = upstreamTarget(this.#server.endpoint, this.order.path, passedOn?.url);
+    const { origin, path } = upstreamTarget(this.#server.endpoint, this.order.path, passedOn.url);
     return this.context.outbound.to(origin).request({
       origin,
       path,
       method: dialect.method ?? "POST",
       headers: {
         "content-type": "application/json",
-        ...pickHeaders(passedOn?.headers ?? {}, REQUEST_HEADERS),
+        ...pickHeaders(passedOn.headers, REQUEST_HEADERS),
         ...keyHeaders(dialect.vendor, model.key),
       },
       body: dialect.path.includes(":name") ? undefined : body,
@@ -220,7 +203,7 @@ export class Call {
   }
 
   /** Records a call that Reins itself would not send. */
-  refuse(ending: CallEnding, status: number, message: string): Promise<void> {
+  #refuse(ending: CallEnding, status: number, message: string): Promise<void> {
     const tell = (): void => this.order.reply.fail({ status, message }, { "x-should-retry": "false" });
     return this.#conclude({ ending, status, message, response: errorResponse(message), tell });
   }

@@ -1,4 +1,3 @@
-import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Logger } from "pino";
 import { readJson } from "../http/body.js";
 import { disconnection } from "../http/disconnection.js";
@@ -9,33 +8,18 @@ import type { CallEvidence } from "../rollout/calls.js";
 import type { CallRules, ModelAccess } from "../rollout/model.js";
 import type { RolloutHead } from "../store/rows.js";
 import type { Store } from "../store/store.js";
-import { textOf } from "../trajectory/answer.js";
 import { Call, type CallContext, type CallOrder } from "./call.js";
-import { nativeDelivery } from "./delivery.js";
-import type { Dialect } from "./dialects/dialect.js";
 import { Gate } from "./gate.js";
+import { type AgentRequest, orderFor } from "./order.js";
 import { Outbound } from "./outbound.js";
 import { factsOfUnread } from "./record.js";
-import { Reply } from "./reply.js";
-import { type Mode, prepareRequest } from "./request.js";
+import type { Mode } from "./request.js";
 import { RolloutCalls } from "./rollout-calls.js";
 import type { ProxySettings } from "./settings.js";
 import { SILENCE_MS_MAX } from "./upstream.js";
 
 /** No server has it, so a call to it fails as the model's fault and says why. */
 const NO_MODEL: ModelAccess = { name: "(none: this run has no --model)" };
-const NO_JUDGE: ModelAccess = { name: "(none: this run has no --judge)" };
-
-export interface AgentRequest {
-  head: RolloutHead;
-  attemptId: string;
-  mode: Mode;
-  dialect: Dialect;
-  /** What its path names: a stored response or, for Gemini, the model. */
-  name?: string;
-  incoming: IncomingMessage;
-  outgoing: ServerResponse;
-}
 
 /** Forwards agents' model calls, and records each as an event of its rollout. */
 export class ModelProxy {
@@ -76,14 +60,16 @@ export class ModelProxy {
   }
 
   async forward(request: AgentRequest): Promise<void> {
-    const { id } = request.head;
+    const { head, attemptId, mode } = request;
+    const { id, run } = head;
     const rollout = this.#rollouts.get(id) ?? new RolloutCalls(this.store, id);
     this.#rollouts.set(id, rollout);
     const cancellation = disconnection(request.incoming);
+    const { signal } = cancellation;
     // In a callback, so that nothing holds the request's text while the model thinks.
-    const done = readRequest(request, rollout, cancellation.signal)
-      .then((asked) => this.#orderFor(request, asked, rollout, cancellation.signal))
-      .then((order) => this.#callWithinCaps(order, request.mode));
+    const done = readRequest(request, rollout, signal)
+      .then((asked) => orderFor(request, asked, this.#rulesFor(head)))
+      .then((order) => order && this.#callWithinCaps({ ...order, run, attemptId, rollout, signal }, mode));
     rollout.inFlight.set(done, cancellation);
     try {
       await done;
@@ -106,45 +92,15 @@ export class ModelProxy {
     await this.#context.outbound.close();
   }
 
+  /** The gateway's own key is for the servers that are registered with it, and for no address that a run gives. */
   #rulesFor(head: RolloutHead): CallRules {
     const { rulesFor, defaultRules } = this.settings;
-    return rulesFor?.(head) ?? defaultRules ?? { model: NO_MODEL };
-  }
-
-  #orderFor(request: AgentRequest, asked: RawJson, rollout: RolloutCalls, signal: AbortSignal): CallOrder {
-    const { head, attemptId, dialect, name = "", incoming, outgoing } = request;
-    const rules = this.#rulesFor(head);
-    const named = dialect.vendor === "gemini" ? name : textOf(asked.get("model"));
-    const isJudge = request.mode === "judge" || (named === rules.judge?.name && named !== rules.model.name);
-    const model = this.#withKey(isJudge ? (rules.judge ?? NO_JUDGE) : rules.model);
-    const prepared = prepareRequest(asked, dialect, isJudge ? "judge" : request.mode, model, rules);
-    const path = dialect.path.replace(/:name|\{model\}/, (part) =>
-      part === ":name" ? name : encodeURI(model.name),
-    );
-    const reply = new Reply(outgoing, dialect);
-    const delivery = nativeDelivery(reply, prepared);
-    return {
-      run: head.run,
-      attemptId,
-      rollout,
-      rules,
-      model,
-      isJudge,
-      prepared,
-      path,
-      passedOn: incoming,
-      reply,
-      delivery,
-      signal,
-    };
-  }
-
-  /** The gateway's own key is for the servers that are registered with it, and for no address that a run gives. */
-  #withKey(model: ModelAccess): ModelAccess {
-    const own = this.settings.defaultRules?.model;
-    return model.url === undefined && own?.url === undefined
-      ? { ...model, key: model.key ?? own?.key }
-      : model;
+    const rules = rulesFor?.(head);
+    if (!rules) return defaultRules ?? { model: NO_MODEL };
+    const key = defaultRules?.model.url === undefined ? defaultRules?.model.key : undefined;
+    const withKey = (model: ModelAccess): ModelAccess =>
+      model.url === undefined ? { ...model, key: model.key ?? key } : model;
+    return { ...rules, model: withKey(rules.model), judge: rules.judge && withKey(rules.judge) };
   }
 
   async #callWithinCaps(order: CallOrder, mode: Mode): Promise<void> {

@@ -25,13 +25,11 @@ export class Reply {
 
   /** In the shape of the agent's API. `detail` is what Agent Lightning's clients read. */
   fail(failure: Failure, headers?: Record<string, string>): void {
-    if (this.hasBegun) this.end(errorEvent(this.dialect, failure));
-    else
-      this.json(
-        failure.status,
-        JSON.stringify({ ...errorBody(this.dialect.vendor, failure), detail: failure.message }),
-        headers,
-      );
+    const body = errorBody(this.dialect.vendor, failure);
+    // Google's clients look for an error between events, and pass over one inside.
+    if (this.hasBegun && this.dialect.vendor === "gemini") this.outgoing.end(JSON.stringify(body));
+    else if (this.hasBegun) this.end(errorEvent(this.dialect, failure));
+    else this.json(failure.status, JSON.stringify({ ...body, detail: failure.message }), headers);
   }
 
   event({ event, data }: EventSourceMessage): void {

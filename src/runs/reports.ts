@@ -44,7 +44,7 @@ function withCalls(report: Report, evidence: CallEvidence, { rules, regrades }: 
       calls === 0 &&
       "made no model call through the proxy; does the agent use OPENAI_BASE_URL?",
     evidence.calls_without_token_ids > 0 &&
-      "got no token ids from the model server, so it cannot be trained on",
+      "got no token ids from the model server, so it cannot be trained on; an agent that does not speak chat completions needs --model-api chat",
     report.rewards !== null &&
       report.reward === null &&
       "has several rewards, and --reward-key names none of them",

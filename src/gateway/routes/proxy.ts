@@ -3,7 +3,8 @@ import { ANSWERED, type Route, type RouteRequest, route } from "../../http/route
 import type { Dialect } from "../../proxy/dialects/dialect.js";
 import { GEMINI_DIALECTS, generateContent } from "../../proxy/dialects/gemini.js";
 import { DIALECTS } from "../../proxy/dialects/index.js";
-import type { AgentRequest, ModelProxy } from "../../proxy/proxy.js";
+import type { AgentRequest } from "../../proxy/order.js";
+import type { ModelProxy } from "../../proxy/proxy.js";
 import type { Store } from "../../store/store.js";
 
 const BASE = "/proxy/rollout/:id/attempt/:attempt/mode/:mode";
@@ -70,6 +71,7 @@ export function proxyRoutes(store: Store, proxy: ModelProxy): Route[] {
       const dialect = GEMINI_DIALECTS.get(operation);
       if (!dialect)
         throw new HttpError(404, `Of Gemini's API, Reins has only ${[...GEMINI_DIALECTS.keys()].join(", ")}`);
+      if (dialect.isStream && !/[?&]alt=sse\b/.test(request.incoming.url ?? "")) throw new HttpError(400, "Reins streams only with alt=sse");
       return forward(request, dialect, model);
     },
   });

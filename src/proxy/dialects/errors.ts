@@ -45,8 +45,7 @@ export function errorBody(
 /** The same, once a stream has begun and its status is spent. */
 export function errorEvent({ vendor, path }: Dialect, failure: Failure): EventSourceMessage {
   const body = errorBody(vendor, failure);
-  if (path !== "responses")
-    return { event: vendor === "gemini" ? undefined : "error", data: JSON.stringify(body) };
+  if (path !== "responses") return { event: "error", data: JSON.stringify(body) };
   const type = "response.failed";
   return {
     event: type,

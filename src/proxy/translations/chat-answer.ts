@@ -1,0 +1,75 @@
+import { parseOrUndefined, RawJson } from "../../json/raw-json.js";
+import { newId } from "../../rollout/rollout.js";
+import { textOf, type Usage, usageOf } from "../../trajectory/answer.js";
+import type { ToolCall } from "../../trajectory/messages.js";
+
+export type TextKind = "reasoning" | "text" | "refusal";
+
+/** Holds arguments that are no JSON object, where an API has room only for one. The agent's tool then objects. */
+export const NOT_JSON = "arguments_that_are_not_json";
+
+/** The first choice of a chat completion. */
+export interface ChatAnswer {
+  texts: [TextKind, string][];
+  calls: ToolCall[];
+  finish: "stop" | "tools" | "length" | "filtered";
+  /** The stop sequence that ended it, if the server says. */
+  stopSequence: string | null;
+  usage: Usage & { reasoning_tokens: number };
+}
+
+/** Of a message, or of a stream's piece of one. */
+export function textsOf(message: RawJson | undefined): [TextKind, string][] {
+  const content = message?.get("content");
+  const texts: [TextKind, string][] = [
+    ["reasoning", textOf(message?.get("reasoning_content")) || textOf(message?.get("reasoning"))],
+    [
+      "text",
+      content?.kind === "array"
+        ? content
+            .elements()
+            .map((part) => textOf(part.get("text")))
+            .join("")
+        : textOf(content),
+    ],
+    ["refusal", textOf(message?.get("refusal"))],
+  ];
+  return texts.filter(([, text]) => text);
+}
+
+export function chatAnswerOf(response: RawJson): ChatAnswer {
+  const choice = response.get("choices", 0);
+  const calls = (choice?.get("message", "tool_calls")?.elements() ?? []).map((call) => ({
+    id: textOf(call.get("id")) || `call_${newId()}`,
+    name: textOf(call.get("function", "name")),
+    arguments: textOf(call.get("function", "arguments")),
+  }));
+  const reason = textOf(choice?.get("finish_reason"));
+  // vLLM's name, and SGLang's. A number is the id of a token that ends any answer.
+  const stop = [choice?.get("stop_reason"), choice?.get("matched_stop")].find(
+    (raw) => raw?.kind === "string",
+  );
+  return {
+    texts: textsOf(choice?.get("message")),
+    calls,
+    finish:
+      reason === "length"
+        ? reason
+        : reason === "content_filter"
+          ? "filtered"
+          : calls.length > 0
+            ? "tools"
+            : "stop",
+    stopSequence: stop?.asText() ?? null,
+    usage: {
+      ...(usageOf(response) ?? { prompt_tokens: 0, completion_tokens: 0, cached_tokens: 0 }),
+      reasoning_tokens:
+        Number(response.get("usage", "completion_tokens_details", "reasoning_tokens")?.text) || 0,
+    },
+  };
+}
+
+export function inputOf({ arguments: text }: ToolCall): RawJson {
+  const input = parseOrUndefined(text.trim() || "{}");
+  return input?.kind === "object" ? input.finite().oneLine() : RawJson.of({ [NOT_JSON]: text });
+}

@@ -1,0 +1,146 @@
+import { RawJson } from "../../json/raw-json.js";
+import { isPresent, textOf } from "../../trajectory/answer.js";
+import { NOT_JSON } from "./chat-answer.js";
+
+export type Part = { text: string } | { image: string; detail?: RawJson };
+
+export interface FunctionTool {
+  name: unknown;
+  description?: unknown;
+  parameters?: unknown;
+  strict?: unknown;
+}
+
+interface Assistant {
+  text: string;
+  reasoning: string;
+  calls: object[];
+}
+
+const NO_PARAMETERS = { type: "object", properties: {} };
+
+/** Gathers a chat completion's messages and tools, in the form that the most chat templates accept. */
+export class ChatRequest {
+  readonly #system: string[] = [];
+  readonly #messages: object[] = [];
+  readonly #tools: object[] = [];
+  /** The other APIs may tell one answer in several items. */
+  #assistant: Assistant | undefined;
+  /** A tool's message can hold only text, so its images follow the last result as the user's. */
+  #toolImages: Part[] = [];
+
+  /** Many templates allow one system message, at the start. A later one is said by the user. */
+  system(parts: readonly Part[]): void {
+    if (this.#messages.length > 0 || this.#assistant || parts.some((part) => "image" in part))
+      this.user(parts);
+    else if (parts.length > 0) this.#system.push(joined(parts));
+  }
+
+  user(parts: readonly Part[]): void {
+    if (parts.length === 0) return;
+    this.#endTurn();
+    this.#messages.push({ role: "user", content: contentOf(parts) });
+  }
+
+  say(kind: "text" | "reasoning", text: string): void {
+    this.#answer()[kind] += text;
+  }
+
+  call(id: string, name: string, text: string): void {
+    this.#answer().calls.push({ id, type: "function", function: { name, arguments: text } });
+  }
+
+  result(id: string, parts: readonly Part[]): void {
+    this.#endAnswer();
+    this.#messages.push({ role: "tool", tool_call_id: id, content: joined(parts) });
+    this.#toolImages.push(...parts.filter((part) => "image" in part));
+  }
+
+  tool({ name, description, parameters, strict }: FunctionTool): void {
+    const given = (value: unknown): unknown =>
+      value instanceof RawJson && value.kind === "null" ? undefined : value;
+    const declared = {
+      name,
+      description: given(description),
+      parameters: given(parameters) ?? NO_PARAMETERS,
+    };
+    this.#tools.push({ type: "function", function: { ...declared, strict: strict === true || undefined } });
+  }
+
+  /** A setting that is null is left out, and so is a choice among no tools, which servers refuse. */
+  build(settings: Record<string, unknown>, others: Iterable<[string, unknown]> = []): RawJson {
+    this.#endTurn();
+    const system = this.#system.length > 0 ? [{ role: "system", content: this.#system.join("\n") }] : [];
+    const members = new Map<string, unknown>([["messages", [...system, ...this.#messages]]]);
+    if (this.#tools.length > 0) members.set("tools", this.#tools);
+    for (const [name, value] of [...Object.entries(settings), ...others]) {
+      const isIdle = this.#tools.length === 0 && ["tool_choice", "parallel_tool_calls"].includes(name);
+      if (
+        !isIdle &&
+        !members.has(name) &&
+        value !== undefined &&
+        (!(value instanceof RawJson) || isPresent(value))
+      )
+        members.set(name, value);
+    }
+    return RawJson.of(members);
+  }
+
+  #answer(): Assistant {
+    if (!this.#assistant) this.#endTurn();
+    this.#assistant ??= { text: "", reasoning: "", calls: [] };
+    return this.#assistant;
+  }
+
+  #endAnswer(): void {
+    if (!this.#assistant) return;
+    const { text, reasoning, calls } = this.#assistant;
+    this.#assistant = undefined;
+    this.#messages.push({
+      role: "assistant",
+      content: text || (calls.length > 0 ? null : ""),
+      // vLLM reads the second name, and SGLang and llama.cpp the first.
+      ...(reasoning && { reasoning_content: reasoning, reasoning }),
+      ...(calls.length > 0 && { tool_calls: calls }),
+    });
+  }
+
+  #endTurn(): void {
+    this.#endAnswer();
+    const images = this.#toolImages.splice(0);
+    if (images.length > 0) this.#messages.push({ role: "user", content: contentOf(images) });
+  }
+}
+
+const joined = (parts: readonly Part[]): string =>
+  parts.flatMap((part) => ("text" in part ? part.text : [])).join("\n");
+
+function contentOf(parts: readonly Part[]): string | object[] {
+  if (parts.every((part) => "text" in part)) return joined(parts);
+  return parts.map((part) =>
+    "text" in part
+      ? { type: "text", text: part.text }
+      : { type: "image_url", image_url: { url: part.image, detail: part.detail } },
+  );
+}
+
+/** A call's arguments as text again, and as the model wrote them if they were not JSON. */
+export function argumentsOf(input: RawJson | undefined): string {
+  return textOf(input?.get(NOT_JSON) ?? input) || "{}";
+}
+
+export const namedTool = (name: unknown): object => ({ type: "function", function: { name } });
+
+export const schemaFormat = (schema: unknown, more: object = {}): object => ({
+  type: "json_schema",
+  json_schema: { name: "answer", ...more, schema },
+});
+
+/** Chat completions has levels where the others have a budget, or more levels. */
+export function effortOf(level: RawJson | undefined, budget?: RawJson): string | undefined {
+  const name = textOf(level).toLowerCase();
+  if (name) return ["max", "xhigh"].includes(name) ? "high" : name;
+  const tokens = Number(budget?.text);
+  if (!(tokens > 0)) return undefined;
+  return tokens <= 2048 ? "low" : tokens <= 16_384 ? "medium" : "high";
+}

@@ -1,0 +1,44 @@
+import type { RawJson } from "../../json/raw-json.js";
+import type { Dialect } from "../dialects/dialect.js";
+import { guessTokens } from "../record.js";
+import { fromGemini } from "./gemini-request.js";
+import { fromMessages } from "./messages-request.js";
+import { fromResponses } from "./responses-request.js";
+import { refuse, type Translated, type Translation } from "./translation.js";
+
+/** By each dialect's path. */
+const GENERATIONS: Record<string, Translation> = {
+  messages: fromMessages,
+  responses: fromResponses,
+  "models/{model}:generateContent": fromGemini,
+  "models/{model}:streamGenerateContent": fromGemini,
+};
+
+const COUNTS: Record<string, [Translation, (tokens: number) => object]> = {
+  "messages/count_tokens": [fromMessages, (input_tokens) => ({ input_tokens })],
+  "responses/input_tokens": [
+    fromResponses,
+    (input_tokens) => ({ object: "response.input_tokens", input_tokens }),
+  ],
+  "models/{model}:countTokens": [fromGemini, (totalTokens) => ({ totalTokens })],
+};
+
+/** Text completions and embeddings are no other form of a chat, so they pass as they are. */
+export const needsTranslation = ({ asChunks, purpose }: Dialect): boolean =>
+  !asChunks && purpose !== "embedding";
+
+/** A count of tokens is answered here, with a guess: chat completions has no way to ask. Throws `UntranslatableError`. */
+export function translate(
+  { path, isStream }: Dialect,
+  asked: RawJson,
+  model: string,
+): Translated | { answer: object } {
+  const [counted, answerWith] = COUNTS[path] ?? [];
+  if (counted && answerWith)
+    return { answer: answerWith(guessTokens(counted(asked, model).chat.text.length)) };
+  const { chat, writer } = (GENERATIONS[path] ?? refuse(`a request to ${path.replace(":name", "ID")}`))(
+    asked,
+    model,
+  );
+  return { chat: isStream ? chat.with({ stream: true }) : chat, writer };
+}
