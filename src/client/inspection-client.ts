@@ -14,6 +14,7 @@ export function inspectionThrough(connection: Connection): Wire.Inspection {
     detail: (id, lookup) => get(path`/api/reins/rollouts/${id}`, lookup),
     log: (id, name, offset, lookup) =>
       get(path`/api/reins/rollouts/${id}/logs/${name}`, { ...lookup, offset }),
+    steps: (id, offset, lookup) => get(path`/api/reins/rollouts/${id}/steps`, { ...lookup, offset }),
     report: (query) => get("/api/reins/report", query, Infinity),
     compare: (query) => get("/api/reins/compare", query, Infinity),
     cancel: (id) => new GatewayClient(connection).cancelRollout(id),

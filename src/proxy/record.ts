@@ -1,6 +1,7 @@
 import { RawJson, stringify } from "../json/raw-json.js";
 import type { Activity, CallFacts } from "../rollout/activity.js";
 import { isModelFault, type LastCall } from "../rollout/calls.js";
+import type { SampledIds } from "../rollout/merging.js";
 import type { Model } from "../rollout/model.js";
 import { finishReasonsOf, isPresent, textOf, tokenIdsOf, usageOf } from "../trajectory/answer.js";
 import { isRefused, isTruncated } from "./endings.js";
@@ -66,6 +67,7 @@ export function factsOf(
     ? !usage
     : last.ending === "abandoned" || (isModelFault(last.ending) && !wasUnanswered);
   const guessed = isUnreported ? requestTokens + guessTokens(response.text.length) : 0;
+  const ids = isWhole && prepared.wantsTokenIds ? idsOf(response, prepared.body) : undefined;
   const id = response.get("object")?.text === '"response"' ? textOf(response.get("id")) : "";
   return {
     isJudge,
@@ -77,10 +79,24 @@ export function factsOf(
     unreportedTokens: Math.max(0, guessed - promptTokens - completionTokens),
     weight:
       prepared.dialect.purpose === "embedding" ? 0 : Math.max(promptTokens, requestTokens) + completionTokens,
-    lacksTokenIds:
-      isWhole && prepared.wantsTokenIds && !(tokenIdsOf(response).prompt && tokenIdsOf(response).response),
+    ids,
+    lacksTokenIds: isWhole && prepared.wantsTokenIds && !ids,
     isTruncated: isWhole && isTruncated(response),
     isRefused: isWhole && isRefused(response),
+  };
+}
+
+function idsOf(response: RawJson, request: Buffer): SampledIds | undefined {
+  const asText = ({ text }: RawJson): string => `${text.slice(1, -1).replace(/\s+/g, "")},`;
+  const { prompt } = tokenIdsOf(response);
+  const answers = finishReasonsOf(response).flatMap(
+    (_, choice) => tokenIdsOf(response, choice).response ?? [],
+  );
+  if (!prompt || answers.length === 0) return undefined;
+  return {
+    prompt: asText(prompt),
+    answers: answers.map(asText),
+    hasHistory: request.includes('"assistant"'),
   };
 }
 

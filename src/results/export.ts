@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
-import { RawJson, stringify } from "../json/raw-json.js";
-import { MODEL_REQUEST } from "../rollout/event.js";
-import type { ExportQuery } from "../rollout/inspection.js";
+import { stringify } from "../json/raw-json.js";
+import { type ExportQuery, TRAINING_FORMATS } from "../rollout/inspection.js";
+import { isAmong } from "../rollout/reasons.js";
 import type { ResultRow } from "../rollout/row.js";
 import { isTerminal } from "../rollout/states.js";
 import { conditionIn, meets } from "../rollout/task-fields.js";
@@ -9,30 +9,12 @@ import { scoreOf } from "../rollout/verdict.js";
 import { runNamed } from "../runs/names.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
-import { asTriplets } from "../trajectory/triplets.js";
+import { CALL_FORMATS, lineOf } from "./call-exports.js";
 import { CSV_HEADER, csvLine } from "./csv.js";
 import { fieldOfResult, rowOf } from "./rows.js";
 
 const CHUNK_LENGTH = 64 * 1024;
 const ROWS_BETWEEN_PAUSES = 200;
-
-/** One line for each model call that has token ids. What the infrastructure spoiled is no lesson, and is left out. */
-function* tripletLines(store: Store, row: ResultRow): Generator<string> {
-  const { rollout_id, index, sample } = row;
-  const reward = scoreOf(row);
-  if (reward === null) return;
-  for (const { data } of asTriplets(() => store.events.of(rollout_id, MODEL_REQUEST))) {
-    if (!data.get("prompt_token_ids", 0) || !data.get("response_token_ids", 0)) continue;
-    const line = {
-      ...{ rollout_id, index, sample, reward },
-      prompt_token_ids: data.get("prompt_token_ids"),
-      response_token_ids: data.get("response_token_ids"),
-      response_log_probs: data.get("response_log_probs"),
-      server: data.get("server"),
-    };
-    yield `${RawJson.of(line).oneLine().text}\n`;
-  }
-}
 
 /** The rollouts of a run as they stood when it began, made only as fast as they are read. */
 export async function* exportRun(
@@ -43,14 +25,17 @@ export async function* exportRun(
   const store = live.snapshot();
   try {
     const { format } = query;
-    const rows = chosenRows(store, runNamed(store, name), query);
-    if (format === "parquet") return yield* (await import("./parquet.js")).parquetOf(rows);
-    const linesOf = {
-      jsonl: (row: ResultRow) => [`${stringify(row)}\n`],
-      csv: (row: ResultRow) => [csvLine(row)],
-      triplets: (row: ResultRow) => tripletLines(store, row),
-    }[format];
-    yield* inChunks(rows, linesOf, format === "csv" ? CSV_HEADER : "");
+    const run = runNamed(store, name);
+    const rows = chosenRows(store, run, query);
+    if (format === "parquet") yield* (await import("./parquet.js")).parquetOf(rows);
+    else if (format === "csv") yield* inChunks(rows, (row) => [row], csvLine, CSV_HEADER);
+    else if (format === "jsonl")
+      yield* inChunks(
+        rows,
+        (row) => [row],
+        (row) => `${stringify(row)}\n`,
+      );
+    else yield* inChunks(rows, (row) => CALL_FORMATS[format](store, run, row), lineOf);
   } finally {
     store.close();
   }
@@ -62,13 +47,16 @@ async function* chosenRows(
   { format, where = [], unfinished }: ExportQuery,
 ): AsyncGenerator<ResultRow> {
   const conditions = where.map(conditionIn).filter((each) => each !== undefined);
-  // What was sampled to validate is not trained on, unless it is asked for.
-  if (format === "triplets" && !conditions.some(([field]) => field === "is_train"))
-    conditions.push(["is_train", "true"]);
+  const names = (...fields: string[]): boolean => conditions.some(([field]) => fields.includes(field));
+  // What was sampled to validate, or has no score, is not trained on unless it is asked for.
+  const isForTraining = isAmong(TRAINING_FORMATS, format);
+  if (isForTraining && !names("is_train")) conditions.push(["is_train", "true"]);
+  const needsScore = isForTraining && !names("fault", "reason");
   let count = 0;
   for (const stored of store.results.inTaskOrder(run.id)) {
     if (
       (unfinished || isTerminal(stored.state)) &&
+      (!needsScore || scoreOf(stored) !== null) &&
       meets(conditions, (field) => fieldOfResult(store, run, stored, field))
     )
       yield rowOf(store, run, stored);
@@ -77,18 +65,20 @@ async function* chosenRows(
   }
 }
 
-async function* inChunks(
+async function* inChunks<Item>(
   rows: AsyncIterable<ResultRow>,
-  linesOf: (row: ResultRow) => Iterable<string>,
-  header: string,
+  itemsOf: (row: ResultRow) => Iterable<Item>,
+  write: (item: Item) => string,
+  header = "",
 ): AsyncGenerator<string> {
   let chunk = header;
   for await (const row of rows) {
-    for (const line of linesOf(row)) {
-      chunk += line;
+    for (const item of itemsOf(row)) {
+      chunk += write(item);
       if (chunk.length < CHUNK_LENGTH) continue;
       yield chunk;
       chunk = "";
+      await setImmediate();
     }
   }
   if (chunk) yield chunk;

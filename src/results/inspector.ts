@@ -3,13 +3,14 @@ import type { CancelResult } from "../rollout/claim.js";
 import type * as Evaluation from "../rollout/evaluation.js";
 import type * as Wire from "../rollout/inspection.js";
 import type { LogName } from "../rollout/logs.js";
+import type { StepPage } from "../rollout/steps.js";
 import { isResumable } from "../rollout/summary.js";
 import { runNamed } from "../runs/names.js";
 import { Pruning } from "../store/pruning.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
-import { type Step, type StepPage, stepsOf } from "../trajectory/conversation.js";
 import { breakdownOf } from "./breakdown.js";
+import { CALL_FORMATS } from "./call-exports.js";
 import { compareRuns } from "./compare.js";
 import { exportRun } from "./export.js";
 import { gridOf } from "./grid.js";
@@ -17,20 +18,23 @@ import { logsOf, readLog } from "./logs.js";
 import { chosenRun, rolloutMeant } from "./names.js";
 import { overviewOf } from "./overview.js";
 import { rolloutSummary } from "./rollout-status.js";
+import { rowOf } from "./rows.js";
+import { StepPages } from "./steps.js";
 import { fullSummaryOf, summaryOf } from "./summary.js";
 
 const INPUT_LENGTH_MAX = 256 * 1024;
-const STEPS_AT_ONCE = 20;
-/** How many earlier calls a request is compared with, to leave out the history that it repeats. */
-const HISTORIES_MAX = 3;
 
 /** Looks at a state folder, and steers what runs on it. */
 export class Inspector implements Wire.Inspection {
+  readonly #stepPages: StepPages;
+
   /** Only the gateway's own process knows how many model calls are in flight. */
   constructor(
     readonly store: Store,
     readonly inflight: () => number | null = () => null,
-  ) {}
+  ) {
+    this.#stepPages = new StepPages(store);
+  }
 
   async overview(query: Wire.OverviewQuery): Promise<Wire.Overview> {
     return overviewOf(this.store, query, this.inflight());
@@ -64,14 +68,16 @@ export class Inspector implements Wire.Inspection {
   }
 
   async steps(reference: string, offset: number, lookup?: Wire.Lookup): Promise<StepPage> {
-    const first = Math.max(0, offset - HISTORIES_MAX);
-    const events = this.store.events.of(rolloutMeant(this.store, reference, lookup), undefined, first);
-    const steps: Step[] = [];
-    let index = first;
-    for (const step of stepsOf(events, HISTORIES_MAX)) {
-      if (index++ >= offset && steps.push(step) === STEPS_AT_ONCE) break;
-    }
-    return { steps, next_offset: offset + steps.length };
+    return this.#stepPages.page(rolloutMeant(this.store, reference, lookup), offset);
+  }
+
+  /** None if it has been left without a score. */
+  trajectories(id: string): Iterable<object> {
+    const { store } = this;
+    const stored = store.results.of(rolloutMeant(store, id, { exact: true }));
+    const run = store.runs.get(store.rollouts.head(id)?.run ?? -1);
+    if (!stored || !run || store.events.isSpoiled(id)) return [];
+    return CALL_FORMATS.trajectories(store, run, rowOf(store, run, stored));
   }
 
   async log(reference: string, name: LogName, offset: number, lookup?: Wire.Lookup): Promise<Wire.LogChunk> {

@@ -3,7 +3,7 @@ import { lastLineOf, tellingTail } from "../rollout/last-line.js";
 import { CHECK_FAILURES, isAmong } from "../rollout/reasons.js";
 import { agentOf } from "../rollout/recipe.js";
 import { isTerminal, type State } from "../rollout/states.js";
-import type { FullSummary, Group, RunSummary, Usage } from "../rollout/summary.js";
+import type { FullSummary, Group, RunSummary, Training, Usage } from "../rollout/summary.js";
 import { whyWaiting } from "../runs/recipes.js";
 import { stopOf } from "../runs/stopping.js";
 import { GATEWAY_RUN } from "../store/rows.js";
@@ -103,6 +103,7 @@ export function fullSummaryOf(store: Store, run: Run): FullSummary {
     refused: answers("refused"),
     unconfirmed: store.sums.unconfirmedIn(run.id),
     usage: usageOf(store, run),
+    training: trainingOf(remarks("training", GROUPS_MAX), run),
   };
 }
 
@@ -144,5 +145,19 @@ function usageOf(store: Store, run: Run): Usage {
     ...{ calls, failed_calls, prompt_tokens, completion_tokens, judge_calls },
     mean_latency_ms: calls > 0 ? latency_ms_sum / calls : null,
     cost: costOf(run, prompt_tokens, completion_tokens) ?? null,
+  };
+}
+
+function trainingOf(remarks: readonly Remark[], { rules }: Run): Training | null {
+  const sumOf = (name: string): number => remarks.find(({ text }) => text === name)?.sum ?? 0;
+  const [samples, merged] = [sumOf("samples"), sumOf("merged")];
+  if (samples === 0 && !rules.train) return null;
+  return {
+    samples,
+    merged,
+    sequences: samples - merged,
+    broke_in_answer: sumOf("broke_in_answer"),
+    broke_in_history: sumOf("broke_in_history"),
+    tasks_without_signal: sumOf("uniform"),
   };
 }

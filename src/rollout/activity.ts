@@ -1,4 +1,5 @@
 import { type CallEvidence, isModelFault, type LastCall, NO_CALLS } from "./calls.js";
+import { type Merging, type SampledIds, withSamples } from "./merging.js";
 
 /** The smallest is forgotten first, and that is never the main one. */
 const CONVERSATIONS_MAX = 8;
@@ -17,6 +18,7 @@ export interface CallFacts {
   unreportedTokens: number;
   /** In tokens. Guessed for a call that failed, since that may be the main conversation's only one. */
   weight: number;
+  ids?: SampledIds;
   lacksTokenIds: boolean;
   isTruncated: boolean;
   isRefused: boolean;
@@ -31,7 +33,7 @@ export interface Conversation {
 }
 
 /** All that is kept up to date about a rollout's calls. Its size does not grow with their number. */
-export interface Activity extends Omit<CallEvidence, "reward" | "main"> {
+export interface Activity extends Omit<CallEvidence, "reward" | "main">, Merging {
   /** What counts against the caps. A call that the model failed does not. */
   charged: { calls: number; tokens: number; judgeCalls: number };
   /** The heaviest first. */
@@ -44,10 +46,11 @@ export const NO_ACTIVITY: Activity = {
   ...NO_SUMS,
   charged: { calls: 0, tokens: 0, judgeCalls: 0 },
   conversations: [],
+  open: [],
 };
 
 export function evidenceOf(activity: Activity, reward: number | null): CallEvidence {
-  const { charged: _, conversations, ...sums } = activity;
+  const { charged: _charged, open: _open, conversations, ...sums } = activity;
   return { reward, ...sums, main: conversations[0]?.last ?? null };
 }
 
@@ -77,6 +80,7 @@ export function withCall(before: Activity, call: CallFacts, record: Conversation
   if (call.isJudge) return { ...activity, charged: { ...charged, judgeCalls: charged.judgeCalls + charge } };
   return {
     ...activity,
+    ...(call.ids && withSamples(activity, call.ids)),
     calls: activity.calls + 1,
     prompt_tokens: activity.prompt_tokens + call.promptTokens,
     completion_tokens: activity.completion_tokens + call.completionTokens,

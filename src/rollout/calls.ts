@@ -26,6 +26,14 @@ export const callEvidenceSchema = z.object({
   calls_without_token_ids: z.int().describe("Whole answers whose token ids were asked for and not given"),
   truncated_calls: z.int().describe("Answers that stopped at their limit of tokens"),
   refused_calls: z.int().describe("Answers in which the model, or a filter, declined"),
+  merging: z
+    .object({
+      samples: z.int().describe("Answers that have token ids"),
+      merged: z.int().describe("Those whose prompt starts with an earlier one's prompt and answer"),
+      broke_in_answer: z.int().describe("Calls that gave an earlier answer back as other tokens"),
+      broke_in_history: z.int().describe("Calls that changed what came before the last answer"),
+    })
+    .describe("How its calls merge into sequences"),
   held_ms: z.number().describe("Time for which Reins held its calls back, while none was at the server"),
   cap: z.enum(["max_calls", "max_tokens"]).nullable().describe("The cap for which a call was refused"),
   main: lastCallSchema.nullable().describe("The last call of the conversation with the most tokens"),
@@ -43,6 +51,7 @@ export const NO_CALLS: CallEvidence = {
   calls_without_token_ids: 0,
   truncated_calls: 0,
   refused_calls: 0,
+  merging: { samples: 0, merged: 0, broke_in_answer: 0, broke_in_history: 0 },
   held_ms: 0,
   cap: null,
   main: null,

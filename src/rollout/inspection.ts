@@ -9,11 +9,13 @@ import { lenient, lenientBoolean } from "./fields.js";
 import type { LogName } from "./logs.js";
 import type { Reason } from "./reasons.js";
 import { STATES, type State } from "./states.js";
+import type { StepPage } from "./steps.js";
 import type { FullSummary, RunStatus, RunSummary } from "./summary.js";
 import { conditionIn } from "./task-fields.js";
 
 export const SORTS = ["newest", "oldest", "longest", "lowest-reward", "highest-reward"] as const;
-export const EXPORT_FORMATS = ["jsonl", "csv", "parquet", "triplets"] as const;
+export const TRAINING_FORMATS = ["triplets", "trajectories", "messages"] as const;
+export const EXPORT_FORMATS = ["jsonl", "csv", "parquet", ...TRAINING_FORMATS, "atif"] as const;
 
 const count = lenient(z.int().min(0));
 const run = z
@@ -190,6 +192,8 @@ export interface Inspection {
   detail(id: string, lookup?: Lookup): Promise<RolloutDetail>;
   /** A negative offset counts from the end. */
   log(id: string, name: LogName, offset: number, lookup?: Lookup): Promise<LogChunk>;
+  /** Its conversation, a page at a time. An empty page is the end so far. */
+  steps(id: string, offset: number, lookup?: Lookup): Promise<StepPage>;
   report(query: ReportQuery): Promise<RunReport>;
   compare(query: CompareQuery): Promise<Comparison>;
   /** Takes a whole id. */

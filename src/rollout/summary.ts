@@ -1,4 +1,5 @@
 // A run's figures, as `results/summary.ts` computes them. Everything else only formats these.
+import type { CallEvidence } from "./calls.js";
 import type { Description } from "./recipe.js";
 import type { Rules, Stop } from "./run.js";
 import type { State } from "./states.js";
@@ -75,6 +76,13 @@ export interface Usage {
   cost: number | null;
 }
 
+/** Over the rollouts in the mean. */
+export type Training = CallEvidence["merging"] & {
+  sequences: number;
+  /** Tasks whose samples all scored the same. */
+  tasks_without_signal: number;
+};
+
 export interface FullSummary extends RunSummary {
   causes: { cause: string; count: number }[];
   reasons: { reason: string; fault: string; count: number }[];
@@ -88,6 +96,8 @@ export interface FullSummary extends RunSummary {
   refused: number;
   unconfirmed: number;
   usage: Usage;
+  /** Null unless it was sampled for training. */
+  training: Training | null;
 }
 
 export interface RunStatus {

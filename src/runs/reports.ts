@@ -54,6 +54,7 @@ function withCalls(report: Report, evidence: CallEvidence, { rules, regrades }: 
   const details = {
     ...report.details,
     ...((hasModel || calls > 0) && { calls, prompt_tokens, completion_tokens }),
+    ...(evidence.merging.samples > 0 && { merging: evidence.merging }),
     ...(truncated_calls > 0 && { truncated_calls }),
     ...(refused_calls > 0 && { refused_calls }),
     ...(warnings.length > 0 && { warnings }),

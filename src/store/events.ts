@@ -141,6 +141,13 @@ export class Events {
     }
   }
 
+  /** Of the rollout's last attempt. */
+  count(id: string): number {
+    const head = headOf(this.database, id);
+    const sql = "SELECT count(*) AS count FROM events WHERE rollout = ? AND attempt_id = ?";
+    return (head && this.database.get<{ count: number }>(sql, head.seq, currentAttempt(head))?.count) ?? 0;
+  }
+
   /** The attempts that have events, in the order of their first. */
   attempts(id: string): string[] {
     return this.database

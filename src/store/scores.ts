@@ -1,11 +1,11 @@
 import { lastLineOf, patternOf } from "../rollout/last-line.js";
 import type { Report } from "../rollout/report.js";
-import { addScore, NO_SCORES, type TaskGroup, type TaskScores } from "../rollout/task-scores.js";
+import { addScore, isUniform, NO_SCORES, type TaskGroup, type TaskScores } from "../rollout/task-scores.js";
 import { scoreOf } from "../rollout/verdict.js";
 import type { Database } from "./database.js";
 import type { RolloutHead } from "./rows.js";
 
-type RemarkKind = "line" | "warning" | "reward" | "answers";
+type RemarkKind = "line" | "warning" | "reward" | "answers" | "training";
 
 export interface Remark {
   reason: string;
@@ -28,7 +28,7 @@ export class Scores {
     const { run } = head;
     const pattern = patternOfReport(report);
     if (pattern !== null) this.#remark(run, "line", report.reason ?? "", pattern, sign);
-    const { warnings, truncated_calls, refused_calls } = report.details;
+    const { warnings, truncated_calls, refused_calls, merging } = report.details;
     for (const warning of new Set(Array.isArray(warnings) ? warnings : []))
       this.#remark(run, "warning", "", String(warning), sign);
     if (truncated_calls) this.#remark(run, "answers", "", "truncated", sign);
@@ -37,7 +37,10 @@ export class Scores {
       this.#remark(run, "reward", "", name, sign, value);
 
     const score = scoreOf(report);
-    if (score !== null) this.#score(head, score, report.state === "succeeded", sign);
+    if (score === null) return;
+    this.#score(head, score, report.state === "succeeded", sign);
+    for (const [name, count] of Object.entries(merging ?? {}))
+      this.#remark(run, "training", "", name, sign, Number(count));
   }
 
   groups(run: number): TaskGroup[] {
@@ -79,9 +82,19 @@ export class Scores {
       ) ?? NO_SCORES;
     const after = addScore(before, score, isSuccess, sign);
     this.database.run(
-      "INSERT OR REPLACE INTO task_scores VALUES (?, ?, ?, ?, ?, ?)",
-      ...[run, task_index, after.scored, after.passes, after.successes, after.reward_sum],
+      "INSERT OR REPLACE INTO task_scores VALUES (?, ?, ?, ?, ?, ?, ?)",
+      ...[
+        run,
+        task_index,
+        after.scored,
+        after.passes,
+        after.successes,
+        after.reward_sum,
+        after.score_square_sum,
+      ],
     );
+    if (isUniform(before) !== isUniform(after))
+      this.#remark(run, "training", "", "uniform", isUniform(after) ? 1 : -1, 1);
     this.#group(run, before, -1);
     this.#group(run, after, 1);
   }

@@ -1,133 +1,116 @@
-import type { RawJson } from "../json/raw-json.js";
-import { MODEL_REQUEST, type RolloutEvent } from "../rollout/event.js";
+import { RawJson } from "../json/raw-json.js";
+import { JUDGE_REQUEST, MODEL_REQUEST, type StoredEvent } from "../rollout/event.js";
+import type { CallStep, Message, Step } from "../rollout/steps.js";
+import { errorOf, errorText, finishReasonsOf, textOf, usageOf } from "./answer.js";
+import { answerChoices, requestMessages, toolsOf } from "./messages.js";
+import { Threads } from "./threads.js";
 
-const TEXT_LENGTH_MAX = 20_000;
-const MESSAGES_MAX = 200;
-
-/** One message, whichever API carried it. */
-export interface Message {
-  role: string;
-  text: string;
-  tool_calls: { name: string; arguments: string }[];
+/** One whole history, with the tools that its last call offered, as a list of functions. */
+export interface History {
+  messages: Message[];
+  tools: RawJson;
 }
 
-export type Step = { timestamp: number } & (
-  | {
-      type: "call";
-      model: string;
-      http_status: number | null;
-      latency_ms: number | null;
-      prompt_tokens: number | null;
-      completion_tokens: number | null;
-      /** What the request adds to an earlier call. */
-      messages: Message[];
-      answer: Message[];
-      error: string | null;
-    }
-  | { type: "event"; name: string; data: string }
-);
+/** For a turn that Reins did not see as a call. */
+export const blankStep = (number: number, timestamp: number): CallStep => ({
+  ...{ type: "call", timestamp, number, source: "transcript", model: "", branch: null },
+  ...{ messages: [], answer: [], other_choices: [], finish_reason: null, error: null, ending: null },
+  ...{
+    http_status: null,
+    latency_ms: null,
+    prompt_tokens: null,
+    completion_tokens: null,
+    cached_tokens: null,
+  },
+});
 
-export interface StepPage {
-  steps: Step[];
-  next_offset: number;
-}
-
-const cut = (text: string): string =>
-  text.length > TEXT_LENGTH_MAX ? `${text.slice(0, TEXT_LENGTH_MAX)}…` : text;
-const textOf = (raw: RawJson | undefined): string => (!raw || raw.kind === "null" ? "" : raw.asText());
 const numberOf = (raw: RawJson | undefined): number | null =>
   raw?.kind === "number" ? (raw.value() as number | null) : null;
-const isSame = (a: Message, b: Message | undefined): boolean => JSON.stringify(a) === JSON.stringify(b);
 
-/** Each request repeats the history, so a step keeps only what no earlier one has shown. */
-export function* stepsOf(events: Iterable<RolloutEvent>, historiesMax: number): Generator<Step> {
-  // More than one, because agents make side calls, such as for a title.
-  const histories: Message[][] = [];
-  for (const { event_type, timestamp, data } of events) {
-    if (event_type !== MODEL_REQUEST) {
-      yield { type: "event", timestamp, name: event_type, data: cut(data.text) };
-      continue;
-    }
+/** Turns a rollout's events, in order, into what was said. Each request repeats the history; a step has only what is new. */
+export class Conversation {
+  readonly #threads = { agent: new Threads(), judge: new Threads(), posted: new Threads() };
+  /** By the call. Those that are the same as the call before's are kept once. */
+  readonly #tools = new Map<number, RawJson>();
+  #lastTools = new RawJson("[]");
+  #calls = 0;
+
+  add({ event_type, timestamp, data, origin }: StoredEvent): Step {
+    if (event_type !== MODEL_REQUEST && event_type !== JUDGE_REQUEST)
+      return { type: "event", timestamp, name: event_type, data: data.text };
+    const number = ++this.#calls;
+    const source = origin.by !== "proxy" ? "posted" : event_type === JUDGE_REQUEST ? "judge" : "agent";
     const [request, response] = [data.get("request"), data.get("response")];
-    const [messages, answer] = [requestMessages(request), answerMessages(response)];
-    const sharedWith = (history: Message[]): number => {
-      const differsAt = messages.findIndex((message, index) => !isSame(message, history[index]));
-      return differsAt < 0 ? messages.length : differsAt;
-    };
-    const shown = Math.max(0, ...histories.map(sharedWith));
-    if (histories.push([...messages, ...answer]) > historiesMax) histories.shift();
+    const http_status = numberOf(data.get("http_status"));
+    const ending = (origin.by === "proxy" && origin.ending) || null;
+    const hasFailed = ending
+      ? ending !== "whole"
+      : (http_status ?? 0) >= 300 || errorOf(response) !== undefined;
+    const choices = answerChoices(response);
 
-    const usage = response?.get("usage");
-    const error = response?.get("error");
-    yield {
-      type: "call",
-      timestamp,
-      model: cut(textOf(data.get("model") ?? request?.get("model"))),
-      http_status: numberOf(data.get("http_status")),
+    const threads = this.#threads[source];
+    const placed = threads.place(
+      number,
+      [...requestMessages(request)],
+      textOf(request?.get("previous_response_id")),
+    );
+    const { follows, continued, added, entries } = placed;
+    const isNext = continued?.call === number - 1;
+    // A question that is asked again is shown again, or its answer would stand under another.
+    const repeated = added.length === 0 && !isNext ? entries.slice(-1).map(({ message }) => message) : [];
+    threads.extend(placed, number, hasFailed ? [] : choices, textOf(response?.get("id")));
+    if (source === "agent") this.#keepTools(number, request);
+
+    const usage = usageOf(response);
+    const kept = (follows?.messages ?? 0) - repeated.length;
+    // Copied, so that no part of it keeps the call's whole text in memory.
+    const said = structuredClone({
+      model: textOf(data.get("model") ?? request?.get("model")),
+      answer: choices[0] ?? [],
+      other_choices: choices.slice(1),
+      finish_reason: finishReasonsOf(response)[0] || null,
+      error: hasFailed ? failureInWords(response, choices.length > 0) : null,
+    });
+    return {
+      ...{ type: "call", timestamp, number, source },
+      branch: isNext || number === 1 ? null : { call: (kept > 0 && follows?.call) || null, messages: kept },
+      messages: [...added, ...repeated],
+      ...said,
+      ending,
+      http_status,
       latency_ms: numberOf(data.get("latency_ms")),
-      prompt_tokens: numberOf(usage?.get("prompt_tokens") ?? usage?.get("input_tokens")),
-      completion_tokens: numberOf(usage?.get("completion_tokens") ?? usage?.get("output_tokens")),
-      messages: messages.slice(shown).slice(-MESSAGES_MAX),
-      answer: answer.slice(0, MESSAGES_MAX),
-      error: cut(textOf(error?.get("message") ?? error)) || null,
+      prompt_tokens: usage?.prompt_tokens ?? null,
+      completion_tokens: usage?.completion_tokens ?? null,
+      cached_tokens: usage?.cached_tokens ?? null,
     };
+  }
+
+  /** Each of the agent's histories that ends in an answer and that no later call took further. The longest is first. */
+  histories(): History[] {
+    const lengthOf = ({ messages }: History): number =>
+      messages.reduce(
+        (sum, { text, tool_calls }) => sum + text.length + JSON.stringify(tool_calls).length,
+        0,
+      );
+    return this.#threads.agent.all
+      .filter(({ isAnswered }) => isAnswered)
+      .map(({ entries, call }) => ({
+        messages: entries.map(({ message }) => message),
+        tools: this.#tools.get(call) ?? this.#lastTools,
+      }))
+      .map((history) => ({ history, length: lengthOf(history) }))
+      .sort((a, b) => b.length - a.length)
+      .map(({ history }) => history);
+  }
+
+  #keepTools(call: number, request: RawJson | undefined): void {
+    const tools = RawJson.of(toolsOf(request).map((tool) => ({ type: "function", function: tool })));
+    if (tools.text !== this.#lastTools.text) this.#lastTools = new RawJson(structuredClone(tools.text));
+    this.#tools.set(call, this.#lastTools);
   }
 }
 
-function requestMessages(request: RawJson | undefined): Message[] {
-  const system = request?.get("system") ?? request?.get("instructions");
-  const turns = request?.get("messages") ?? request?.get("input") ?? request?.get("prompt");
-  const areMessages = turns?.get(0)?.kind === "object";
-  return [
-    ...(textOf(system) ? [message("system", system)] : []),
-    ...(areMessages ? turns.elements().map(messageFrom) : turns ? [message("user", turns)] : []),
-  ];
-}
-
-function answerMessages(response: RawJson | undefined): Message[] {
-  const choice = response?.get("choices", 0);
-  const whole = choice?.get("message") ?? (response?.get("content") && response);
-  if (whole) return [messageFrom(whole)];
-  return choice
-    ? [message("assistant", choice.get("text"))]
-    : (response?.get("output")?.elements().map(messageFrom) ?? []);
-}
-
-/** Reads a message of Chat Completions or Anthropic Messages, or an item of Responses. */
-function messageFrom(item: RawJson): Message {
-  const type = textOf(item.get("type"));
-  if (type.endsWith("_call_output")) return message("tool", item.get("output"));
-  if (type.endsWith("_call")) return { role: "assistant", text: "", tool_calls: [toolCallFrom(item)] };
-  if (type === "reasoning") return message("reasoning", item.get("summary"));
-
-  const content = item.get("content");
-  const parts = content?.elements() ?? [];
-  const isOfType = (wanted: string) => (part: RawJson) => textOf(part.get("type")) === wanted;
-  const calls = [...(item.get("tool_calls")?.elements() ?? []), ...parts.filter(isOfType("tool_use"))];
-  const role = parts.some(isOfType("tool_result")) ? "tool" : cut(textOf(item.get("role"))) || "assistant";
-  return { ...message(role, content), tool_calls: calls.slice(0, MESSAGES_MAX).map(toolCallFrom) };
-}
-
-function toolCallFrom(item: RawJson): Message["tool_calls"][number] {
-  const call = item.get("function") ?? item;
-  return {
-    name: cut(textOf(call.get("name"))),
-    arguments: cut(textOf(call.get("arguments") ?? call.get("input"))),
-  };
-}
-
-function message(role: string, content: RawJson | undefined): Message {
-  return { role, text: cut(contentText(content)), tool_calls: [] };
-}
-
-function contentText(content: RawJson | undefined): string {
-  if (content?.kind !== "array" || content.get(0)?.kind === "number") return textOf(content);
-  const partText = (part: RawJson): string => {
-    if (part.kind !== "object") return textOf(part);
-    const type = textOf(part.get("type"));
-    if (type === "tool_use") return "";
-    if (type === "tool_result") return contentText(part.get("content"));
-    return textOf(part.get("text") ?? part.get("thinking")) || (part.get("text") ? "" : `[${type}]`);
-  };
-  return content.elements().map(partText).filter(Boolean).join("\n");
+function failureInWords(response: RawJson | undefined, hasAnswer: boolean): string {
+  if (!response) return "No answer";
+  return hasAnswer && !errorOf(response) ? "The answer was broken off" : errorText(response) || "No answer";
 }

@@ -1,25 +1,6 @@
 import type { RawJson } from "../json/raw-json.js";
+import type { Message, ToolCall } from "../rollout/steps.js";
 import { isPresent, textOf } from "./answer.js";
-
-export interface ToolCall {
-  id: string;
-  name: string;
-  arguments: string;
-}
-
-/** One message, whichever API carried it. Each result of a tool is a message of its own. */
-export interface Message {
-  role: string;
-  /** What is not text stands in it by its kind, such as `[image]`. */
-  text: string;
-  tool_calls: ToolCall[];
-  reasoning?: string;
-  refusal?: string;
-  /** In a tool's result, the call that it answers. */
-  tool_call_id?: string;
-  /** Their addresses, or `data:` URLs. */
-  images?: string[];
-}
 
 export interface Tool {
   name: string;

@@ -18,6 +18,10 @@ export function isSampled({ event_type, origin, data }: StoredEvent): boolean {
   return origin.ending ? origin.ending === "whole" : data.get("status")?.text === '"ok"';
 }
 
+export const policyVersionOf = ({ origin, data }: StoredEvent): number =>
+  (origin.by === "proxy" ? origin.policyVersion : undefined) ??
+  (Number(data.get("server", "version")?.text) || 0);
+
 /**
  * Trims model calls and rewards as Agent Lightning does: of calls with the same prompt, only the last is kept,
  * and only its first choice. The events are read twice, so that they need not be held.

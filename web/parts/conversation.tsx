@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
+import type { CallStep, Message, Step } from "../../src/rollout/steps.js";
 import { counted } from "../../src/rollout/wording.js";
-import type { Message, Step } from "../../src/trajectory/conversation.js";
-import { duration, number } from "./basics.js";
+import { branchInWords, errorInWords, figuresInWords } from "../../src/trajectory/step-wording.js";
 
 const FOLDED_FROM_LENGTH = 1200;
 
@@ -19,12 +19,20 @@ function Folded({ text }: { text: string }): VNode {
   );
 }
 
-const Bubble = ({ message: { role, text, tool_calls } }: { message: Message }): VNode => (
-  <div class="message" data-role={role}>
-    <div class="role">{role}</div>
+interface RowProps {
+  kind: string;
+  label?: string;
+  text: string;
+  calls?: Message["tool_calls"];
+}
+
+const Row = ({ kind, label = kind, text, calls = [] }: RowProps): VNode => (
+  <div class="message" data-role={kind}>
+    <div class="role">{label}</div>
     <div class="body">
       {text && <Folded text={text} />}
-      {tool_calls.map((call, index) => (
+      {!text && calls.length === 0 && <span class="muted">(empty)</span>}
+      {calls.map((call, index) => (
         <div class="tool-call" key={index}>
           <b>{call.name}</b>
           <Folded text={call.arguments} />
@@ -34,20 +42,32 @@ const Bubble = ({ message: { role, text, tool_calls } }: { message: Message }): 
   </div>
 );
 
-function Call({ call }: { call: Step & { type: "call" } }): VNode {
-  const { model, prompt_tokens, completion_tokens, latency_ms, http_status, error } = call;
-  const tokens =
-    prompt_tokens !== null && `${number(prompt_tokens)} tokens in, ${number(completion_tokens ?? 0)} out`;
+function Bubble({ message, label }: { message: Message; label?: string }): VNode {
+  const { role, text, reasoning, refusal, tool_calls } = message;
   return (
-    <li>
-      {[...call.messages, ...call.answer].map((message, index) => (
-        <Bubble key={index} message={message} />
-      ))}
-      {error && <Bubble message={{ role: "error", text: `${http_status}: ${error}`, tool_calls: [] }} />}
-      <p class="call-figures">{[model, tokens, duration(latency_ms)].filter(Boolean).join(" · ")}</p>
-    </li>
+    <>
+      {reasoning && <Row kind="reasoning" text={reasoning} />}
+      {(text || tool_calls.length > 0 || !refusal) && (
+        <Row kind={role} label={label} text={text} calls={tool_calls} />
+      )}
+      {refusal && <Row kind="refusal" text={refusal} />}
+    </>
   );
 }
+
+const Call = ({ call }: { call: CallStep }): VNode => (
+  <li>
+    {call.branch && <p class="branch">{branchInWords(call)}</p>}
+    {[...call.messages, ...call.answer].map((message, index) => (
+      <Bubble key={index} message={message} />
+    ))}
+    {call.other_choices.map((choice, at) =>
+      choice.map((message, index) => <Bubble key={index} message={message} label={`choice ${at + 2}`} />),
+    )}
+    {call.error !== null && <Row kind="error" text={errorInWords(call)} />}
+    <p class="call-figures">{figuresInWords(call)}</p>
+  </li>
+);
 
 export const Conversation = ({ steps }: { steps: Step[] }): VNode => (
   <ol class="conversation">

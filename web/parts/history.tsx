@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { Step, StepPage } from "../../src/trajectory/conversation.js";
+import type { Step, StepPage } from "../../src/rollout/steps.js";
 import { get, rolloutPath } from "../api.js";
 import { useLive } from "../live.js";
 import { Card, Empty, number } from "./basics.js";
@@ -24,7 +24,9 @@ export function useSteps(id: string): Step[] {
 export const ConversationCard = ({ steps }: { steps: Step[] }): VNode => (
   <Card
     title="Conversation"
-    aside={steps.length >= STEPS_SHOWN_MAX && `The first ${number(steps.length)} events`}
+    aside={
+      steps.length >= STEPS_SHOWN_MAX && `The first ${number(steps.length)} events; reins show prints all`
+    }
   >
     {steps.some(({ type }) => type === "call") ? (
       <Conversation steps={steps} />

@@ -1,7 +1,10 @@
 import type { VNode } from "preact";
 import type { RolloutDetail } from "../../src/rollout/inspection.js";
-import type { Step } from "../../src/trajectory/conversation.js";
+import type { Step } from "../../src/rollout/steps.js";
+import { errorInWords } from "../../src/trajectory/step-wording.js";
 import { clockTime, duration } from "./basics.js";
+
+const SPEAKERS = { agent: "Model", posted: "Model", judge: "Judge", transcript: "Agent" };
 
 interface Moment {
   at: number | null;
@@ -13,8 +16,10 @@ interface Moment {
 function momentOf(step: Step): Moment {
   if (step.type === "event") return { at: step.timestamp, what: step.name, detail: step.data };
   const tools = step.answer.flatMap(({ tool_calls }) => tool_calls.map(({ name }) => name));
-  const detail = step.error ?? [duration(step.latency_ms), ...tools].join(" · ");
-  return { at: step.timestamp, what: "Model answered", detail, tone: step.error ? "bad" : undefined };
+  const [at, who] = [step.timestamp, SPEAKERS[step.source]];
+  if (step.error !== null) return { at, what: "Call failed", detail: errorInWords(step), tone: "bad" };
+  const detail = [...(step.latency_ms === null ? [] : [duration(step.latency_ms)]), ...tools].join(" · ");
+  return { at, what: `${who} answered`, detail };
 }
 
 export function Timeline({ rollout, steps }: { rollout: RolloutDetail; steps: Step[] }): VNode {

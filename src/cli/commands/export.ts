@@ -7,9 +7,17 @@ import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { addOptions } from "../option-flags.js";
 import { print } from "../output.js";
 
+const NO_TOKENS = "No scored training rollout has a call with token ids, which `run --train` asks for.";
+const WHY_EMPTY: Partial<Record<ExportQuery["format"], string>> = {
+  triplets: NO_TOKENS,
+  trajectories: NO_TOKENS,
+  messages:
+    "No scored training rollout has a conversation. For a run without --train, add --where is_train=false.",
+};
+
 export function define(command: Command): void {
   command
-    .description("print a run's finished rollouts, or their token-level triplets for training")
+    .description("print a run's finished rollouts, their conversations, or their tokens for training")
     .option("--run <name>", "which run (default: the current one)")
     .addOption(new Option("--format <format>", "what to print").choices(EXPORT_FORMATS).default("jsonl"));
   addOptions(command, {
@@ -30,12 +38,8 @@ export function define(command: Command): void {
           isEmpty = false;
           await print(chunk);
         }
-        const why =
-          format === "triplets"
-            ? "No finished rollout has a call with token ids, which `run --train` asks for."
-            : "No rollout has finished.";
-        if (isEmpty)
-          await print(`reins: ${where ? "No finished rollout matches --where." : why}\n`, process.stderr);
+        const why = WHY_EMPTY[format] ?? "No rollout has finished.";
+        if (isEmpty) await print(`reins: ${where ? "Nothing matches --where." : why}\n`, process.stderr);
       }),
     );
 }

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { RawJson, stringify } from "../../json/raw-json.js";
 import type { Inspection, RolloutDetail } from "../../rollout/inspection.js";
+import type { CallStep } from "../../rollout/steps.js";
 import {
   counted,
   formatBytes,
@@ -10,6 +11,7 @@ import {
   inPlainWords,
   shortId,
 } from "../../rollout/wording.js";
+import { callText } from "../inspect/conversation-text.js";
 import { addSourceOptions, ROLLOUT_ARGUMENT, runOption, withInspection } from "../inspect/source.js";
 import { print } from "../output.js";
 import { lastLines, printable, printableLine } from "../printable.js";
@@ -22,21 +24,41 @@ const DIFF_COLOURS: Record<string, Colour> = { "+": "green", "-": "red" };
 
 export function define(command: Command): void {
   command
-    .description("say what became of one rollout")
+    .description("say what became of one rollout, and print its conversation")
     .argument("<id>", ROLLOUT_ARGUMENT)
-    .addOption(runOption());
+    .addOption(runOption())
+    .option("--full", "print every message whole, however long");
   addSourceOptions(command.option("--json", "print JSON"))
     .addHelpText("after", "\nExample:\n  reins show 77c801ac")
-    .action((id: string, { json, run }: { json?: boolean; run?: string }) =>
+    .action((id: string, { json, run, full }: { json?: boolean; run?: string; full?: boolean }) =>
       withInspection(command, async (inspection) => {
         const rollout = await inspection.detail(id, { run });
-        if (!json) return print(await describe(inspection, rollout));
+        if (!json) {
+          await print(await describe(inspection, rollout));
+          let heading = `\n${painted("dim", "Conversation")}\n`;
+          for await (const call of callsOf(inspection, rollout.id)) {
+            await print(heading + callText(call, full === true));
+            heading = "";
+          }
+          return;
+        }
+        const conversation: CallStep[] = [];
+        for await (const call of callsOf(inspection, rollout.id)) conversation.push(call);
         const input = rollout.is_input_truncated
           ? rollout.input
           : new RawJson(rollout.input).finite().oneLine();
-        await print(`${stringify({ ...rollout, input })}\n`);
+        await print(`${stringify({ ...rollout, input, conversation })}\n`);
       }),
     );
+}
+
+async function* callsOf(inspection: Inspection, id: string): AsyncGenerator<CallStep> {
+  for (let offset = 0; ; ) {
+    const { steps, next_offset } = await inspection.steps(id, offset, { exact: true });
+    if (steps.length === 0) return;
+    yield* steps.filter((step) => step.type === "call");
+    offset = next_offset;
+  }
 }
 
 async function describe(inspection: Inspection, rollout: RolloutDetail): Promise<string> {

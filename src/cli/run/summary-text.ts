@@ -23,6 +23,7 @@ export function summaryText(summary: FullSummary): string {
     ...scoreRows(summary),
     ["Left out", reasons("infrastructure")],
     ["Model", usage.calls + usage.judge_calls > 0 || summary.model !== null ? usageText(usage) : ""],
+    ...trainingRows(summary),
     [
       "Retried",
       replaced > 0 &&
@@ -72,6 +73,24 @@ function usageText({
   ]
     .filter(Boolean)
     .join("; ");
+}
+
+function trainingRows({ training, tasks }: FullSummary): Row[] {
+  if (!training) return [];
+  const { samples, sequences, broke_in_answer, broke_in_history, tasks_without_signal: uniform } = training;
+  const breaks = listed([
+    ["in an answer, which came back as other tokens", broke_in_answer],
+    ["in the history, which the agent rewrote", broke_in_history],
+  ]);
+  return [
+    ["Training", samples > 0 && `${counted(samples, "call")} merged into ${counted(sequences, "sequence")}`],
+    ["Prefix broke", breaks],
+    [
+      "No signal",
+      uniform > 0 &&
+        `${uniform.toLocaleString("en-US")} of ${counted(tasks, "task")}, whose samples all scored the same`,
+    ],
+  ];
 }
 
 function scoreRows(summary: FullSummary): Row[] {

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { Answer } from "../../http/answers.js";
+import { Answer, listAnswer } from "../../http/answers.js";
 import { validated } from "../../http/errors.js";
 import { type Route, route } from "../../http/route.js";
 import type { Inspector } from "../../results/inspector.js";
@@ -43,6 +43,12 @@ export function viewingRoutes(inspector: Inspector): Route[] {
       summary: "Read a rollout's model calls and events as a conversation",
       query: Wire.offsetQuerySchema,
       handle: ({ params, query }) => inspector.steps(params.id, Math.max(query.offset, 0), query),
+    }),
+    route({
+      method: "GET",
+      path: "/api/reins/rollouts/:id/trajectories",
+      summary: "Read a rollout's calls, merged into sequences of tokens with a loss mask",
+      handle: ({ params }) => listAnswer(inspector.trajectories(params.id)),
     }),
     route({
       method: "GET",

@@ -71,7 +71,8 @@ export function proxyRoutes(store: Store, proxy: ModelProxy): Route[] {
       const dialect = GEMINI_DIALECTS.get(operation);
       if (!dialect)
         throw new HttpError(404, `Of Gemini's API, Reins has only ${[...GEMINI_DIALECTS.keys()].join(", ")}`);
-      if (dialect.isStream && !/[?&]alt=sse\b/.test(request.incoming.url ?? "")) throw new HttpError(400, "Reins streams only with alt=sse");
+      if (dialect.isStream && !/[?&]alt=sse\b/.test(request.incoming.url ?? ""))
+        throw new HttpError(400, "Reins streams only with alt=sse");
       return forward(request, dialect, model);
     },
   });

@@ -1,7 +1,7 @@
 import { parseOrUndefined, RawJson } from "../../json/raw-json.js";
 import { newId } from "../../rollout/rollout.js";
+import type { ToolCall } from "../../rollout/steps.js";
 import { textOf, type Usage, usageOf } from "../../trajectory/answer.js";
-import type { ToolCall } from "../../trajectory/messages.js";
 
 export type TextKind = "reasoning" | "text" | "refusal";
 

@@ -1,5 +1,6 @@
 import type Sqlite from "better-sqlite3";
 import { lastLineOf, patternOf } from "../../rollout/last-line.js";
+import { isUniform, NO_SCORES } from "../../rollout/task-scores.js";
 
 /** Format 1 had only the error's words. */
 const REASON_CODES = `
@@ -28,6 +29,7 @@ const TABLES = `
     passes     INTEGER NOT NULL,
     successes  INTEGER NOT NULL,
     reward_sum REAL NOT NULL,
+    score_square_sum REAL NOT NULL,
     PRIMARY KEY (run, task_index)
   ) STRICT, WITHOUT ROWID;
 
@@ -57,12 +59,15 @@ const COUNTS = "NOT is_retried AND finished_at IS NOT NULL AND fault != 'infrast
 
 const FILL = `
   INSERT INTO task_scores
-  SELECT run, ifnull(task_index, -seq), count(*), total(reward >= 1), total(state = 'succeeded'), total(reward)
+  SELECT run, ifnull(task_index, -seq), count(*), total(reward >= 1), total(state = 'succeeded'), total(reward),
+    total(reward * reward)
   FROM rollouts WHERE ${COUNTS} GROUP BY 1, 2;
   INSERT INTO score_groups
   SELECT run, scored, passes, successes, count(*), total(reward_sum), total(reward_sum * reward_sum)
   FROM task_scores GROUP BY 1, 2, 3, 4;
   DELETE FROM task_scores WHERE run NOT IN (SELECT id FROM runs WHERE samples > 1);
+  INSERT INTO remarks SELECT run, 'training', '', 'uniform', count(*), count(*) FROM task_scores
+  WHERE is_uniform(scored, reward_sum, score_square_sum) GROUP BY run;
 
   -- Of what a trainer has deleted only the sums are left, so each of those is taken to have scored their mean.
   INSERT INTO score_groups
@@ -116,6 +121,9 @@ const TIMELINE = `
 export function migrateScores(sqlite: Sqlite.Database): void {
   sqlite.function("pattern_of", (report: string, reason: string, reward: number | null) =>
     patternOf(lastLineOf({ ...JSON.parse(report), reason: reason || null, reward }) ?? ""),
+  );
+  sqlite.function("is_uniform", (scored: number, reward_sum: number, score_square_sum: number) =>
+    Number(isUniform({ ...NO_SCORES, scored, reward_sum, score_square_sum })),
   );
   sqlite.exec(`DROP TRIGGER plot_changed; ${REASON_CODES} ${TABLES} ${FILL} ${TIMELINE}`);
 }

@@ -1,0 +1,101 @@
+// The exports that are made from a rollout's model calls.
+
+import { RawJson } from "../json/raw-json.js";
+import { MODEL_REQUEST } from "../rollout/event.js";
+import { agentOf } from "../rollout/recipe.js";
+import type { ResultRow } from "../rollout/row.js";
+import type { CallStep } from "../rollout/steps.js";
+import { scoreOf } from "../rollout/verdict.js";
+import type { Run } from "../store/runs.js";
+import type { Store } from "../store/store.js";
+import { finishReasonsOf, isFilledList } from "../trajectory/answer.js";
+import { atifOf } from "../trajectory/atif.js";
+import { inChatFormat } from "../trajectory/chat-format.js";
+import { blankStep, Conversation } from "../trajectory/conversation.js";
+import { sequencesOf } from "../trajectory/sequences.js";
+import { isSampled, policyVersionOf, serverOf, tripletOf } from "../trajectory/triplets.js";
+import { transcriptSteps } from "./steps.js";
+
+export const CALL_FORMATS = { triplets, trajectories, messages, atif };
+
+/** What every line says of its rollout, so that a trainer needs no second file. */
+function headOf(store: Store, run: Run, row: ResultRow): object {
+  const { rollout_id, index, sample, rewards, state, fault, reason, input } = row;
+  const rollout = store.rollouts.get(rollout_id);
+  // As in the mean, no reward is 0 beside those that have one. In a run with none, a success is no 0.
+  const isUnrewarded =
+    row.reward === null &&
+    state === "succeeded" &&
+    !store.sums.tallies(run.id).some((tally) => tally.rewards > 0);
+  const reward = isUnrewarded ? null : scoreOf(row);
+  return {
+    rollout_id,
+    index,
+    sample,
+    reward,
+    rewards,
+    state,
+    fault,
+    reason,
+    is_train: rollout?.is_train,
+    input,
+    metadata: rollout?.metadata,
+  };
+}
+
+/** One for each choice of each call that has token ids. */
+function* triplets(store: Store, run: Run, row: ResultRow): Generator<object> {
+  const head = headOf(store, run, row);
+  for (const event of store.events.of(row.rollout_id, MODEL_REQUEST)) {
+    const response = event.data.get("response");
+    for (const [choice, finish_reason] of isSampled(event) ? finishReasonsOf(response).entries() : []) {
+      const triplet = tripletOf(response, choice);
+      if (!isFilledList(triplet.prompt_token_ids) || !isFilledList(triplet.response_token_ids)) continue;
+      const about = {
+        choice,
+        finish_reason: finish_reason || null,
+        policy_version: policyVersionOf(event),
+        server: serverOf(event.data),
+      };
+      yield { ...head, ...triplet, ...about };
+    }
+  }
+}
+
+function* trajectories(store: Store, run: Run, row: ResultRow): Generator<object> {
+  const head = headOf(store, run, row);
+  for (const sequence of sequencesOf(store.events.of(row.rollout_id))) yield { ...head, ...sequence };
+}
+
+function* messages(store: Store, run: Run, row: ResultRow): Generator<object> {
+  const head = headOf(store, run, row);
+  const conversation = new Conversation();
+  for (const event of store.events.of(row.rollout_id, MODEL_REQUEST)) conversation.add(event);
+  for (const [at, history] of conversation.histories().entries())
+    yield { ...head, is_main: at === 0, ...inChatFormat(history) };
+}
+
+function* atif(store: Store, run: Run, row: ResultRow): Generator<object> {
+  const id = row.rollout_id;
+  const conversation = new Conversation();
+  const steps = Array.from(store.events.of(id), (event) => conversation.add(event));
+  const seen = steps.filter((step): step is CallStep => step.type === "call" && step.source === "agent");
+  const calls = [seen, transcriptSteps(store, id)].find((list) =>
+    list.some((call) => call.messages.length + call.answer.length > 0),
+  );
+  const agent = {
+    name: agentOf(run.recipe) ?? run.recipe.name ?? "unknown",
+    version: run.recipe.digest ?? "unknown",
+  };
+  const head = { id, agent, tools: conversation.histories()[0]?.tools, extra: headOf(store, run, row) };
+  yield atifOf(head, calls ?? [taskAndOutput(row, store.rollouts.get(id)?.status.updated_at ?? 0)]);
+}
+
+/** For an agent that spoke to no model through Reins. */
+const taskAndOutput = ({ input, output }: ResultRow, timestamp: number): CallStep => ({
+  ...blankStep(1, timestamp),
+  messages: [{ role: "user", text: input.asText(), tool_calls: [] }],
+  answer: [{ role: "assistant", text: output, tool_calls: [] }],
+});
+
+export const lineOf = (value: object): string => `${RawJson.of(value).finite().oneLine().text}\n`;

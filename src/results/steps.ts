@@ -1,0 +1,68 @@
+import { readFileSync } from "node:fs";
+import { setImmediate } from "node:timers/promises";
+import { isTerminal } from "../rollout/states.js";
+import type { CallStep, Message, Step, StepPage } from "../rollout/steps.js";
+import { logPath } from "../store/logs.js";
+import type { Store } from "../store/store.js";
+import { Conversation } from "../trajectory/conversation.js";
+import { stepsOfTranscript } from "../trajectory/transcript.js";
+
+const STEPS_AT_ONCE = 20;
+const READERS_MAX = 4;
+
+/** What an ACP agent's transcript tells, once it has ended without a call through the proxy. */
+export function transcriptSteps(store: Store, id: string): CallStep[] {
+  const head = store.rollouts.head(id);
+  if (!head || !isTerminal(head.state) || store.events.evidence(id).calls > 0) return [];
+  try {
+    return stepsOfTranscript(readFileSync(logPath(store.folder, id, "transcript"), "utf8").split("\n"));
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "ENOENT") return [];
+    throw error;
+  }
+}
+
+/** Gives rollouts' conversations a page at a time. A step depends on all before it, so it remembers where readers stopped. */
+export class StepPages {
+  readonly #readers = new Map<string, Conversation>();
+
+  constructor(private readonly store: Store) {}
+
+  async page(id: string, offset: number): Promise<StepPage> {
+    const { store } = this;
+    const events = store.events.count(id);
+    const steps =
+      offset < events
+        ? await this.#ofEvents(id, offset)
+        : offset === events
+          ? transcriptSteps(store, id)
+          : [];
+    return { steps: steps.map(withoutImages), next_offset: offset + steps.length };
+  }
+
+  async #ofEvents(id: string, offset: number): Promise<Step[]> {
+    const head = this.store.rollouts.head(id);
+    const placeOf = (at: number): string => `${head?.seq} ${head?.last_attempt_id} ${at}`;
+    const known = this.#readers.get(placeOf(offset));
+    this.#readers.delete(placeOf(offset));
+    const conversation = known ?? new Conversation();
+    const steps: Step[] = [];
+    let at = known ? offset : 0;
+    for (const event of this.store.events.of(id, undefined, at)) {
+      const step = conversation.add(event);
+      if (at++ >= offset && steps.push(step) === STEPS_AT_ONCE) break;
+      // A long rollout would otherwise have the gateway to itself.
+      await setImmediate();
+    }
+    this.#readers.set(placeOf(at), conversation);
+    const [oldest] = this.#readers.keys();
+    if (this.#readers.size > READERS_MAX) this.#readers.delete(oldest ?? "");
+    return steps;
+  }
+}
+
+/** A page names an image, and never loads one. */
+function withoutImages(step: Step): Step {
+  if (step.type !== "call") return step;
+  return { ...step, messages: step.messages.map(({ images: _, ...message }): Message => message) };
+}

@@ -1,0 +1,32 @@
+import type { CallStep } from "../rollout/steps.js";
+import { counted, formatDuration } from "../rollout/wording.js";
+
+const SOURCES = { agent: "", transcript: "", judge: "the judge", posted: "posted, not seen by the proxy" };
+const USUAL_REASONS = ["stop", "end_turn", "tool_calls", "tool_use", "completed"];
+
+/** Where a call's history comes from, unless that is the call before. */
+export function branchInWords({ branch }: CallStep): string | undefined {
+  if (!branch) return undefined;
+  return branch.call === null
+    ? "A new conversation"
+    : `Goes on from call ${branch.call}, after ${counted(branch.messages, "earlier message")}`;
+}
+
+export const errorInWords = ({ http_status, error }: CallStep): string =>
+  (http_status ?? 0) >= 300 ? `${http_status}: ${error}` : String(error);
+
+export function figuresInWords(call: CallStep): string {
+  const { prompt_tokens, completion_tokens, cached_tokens, finish_reason, latency_ms } = call;
+  const cached = cached_tokens ? ` (${cached_tokens.toLocaleString("en-US")} cached)` : "";
+  return [
+    call.source !== "transcript" && `Call ${call.number}`,
+    SOURCES[call.source],
+    call.model,
+    prompt_tokens !== null &&
+      `${counted(prompt_tokens, "token")} in${cached}, ${completion_tokens?.toLocaleString("en-US")} out`,
+    finish_reason && !USUAL_REASONS.includes(finish_reason.toLowerCase()) && `ended with ${finish_reason}`,
+    latency_ms !== null && formatDuration(latency_ms),
+  ]
+    .filter(Boolean)
+    .join(" · ");
+}
