@@ -87,3 +87,11 @@ export function responseEvents({ text, tool }) {
     { type: "response.completed", response: { ...response, status: "completed", output: [item], usage } },
   ];
 }
+
+export function geminiEvents({ text, tool }) {
+  const parts = tool ? [{ functionCall: { name: tool.name, args: tool.input } }] : halves(text).map((piece) => ({ text: piece }));
+  return parts.map((part, at) => ({
+    candidates: [{ content: { role: "model", parts: [part] }, finishReason: at === parts.length - 1 ? "STOP" : undefined }],
+    usageMetadata: { promptTokenCount: 2, candidatesTokenCount: 3 },
+  }));
+}

@@ -1,0 +1,108 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { RawJson } from "../../src/json/raw-json.js";
+import { NO_ACTIVITY } from "../../src/rollout/activity.js";
+import { withSamples } from "../../src/rollout/merging.js";
+import { sequencesOf } from "../../src/trajectory/sequences.js";
+
+function call(prompt, answers, { ending = "whole", by = "proxy", type = "model_request", version = 0, request, logProb = () => -1 } = {}) {
+  const choices = answers.map((token_ids, choice) => ({
+    token_ids,
+    finish_reason: "stop",
+    logprobs: { content: token_ids.map((_, at) => ({ logprob: logProb(choice, at) })) },
+  }));
+  const data = RawJson.of({ request, response: { prompt_token_ids: prompt, choices } });
+  return { event_type: type, origin: { by, ending, policyVersion: version }, data };
+}
+const reward = (value) => ({ event_type: "reward", origin: { by: "agent" }, data: RawJson.of({ value }) });
+const merged = (...events) => [...sequencesOf(events)];
+
+test("calls that continue each other are one sequence, with each turn's version and reward", () => {
+  const events = [call([1, 2], [[7, 8]]), reward(0.5), call([1, 2, 7, 8, 3], [[9]], { version: 1 })];
+  expect(merged(...events)).toEqual([
+    {
+      token_ids: [1, 2, 7, 8, 3, 9],
+      loss_mask: [0, 0, 1, 1, 0, 1],
+      log_probs: [0, 0, -1, -1, 0, -1],
+      calls: [
+        { start: 2, end: 4, policy_version: 0, finish_reason: "stop", reward: 0.5 },
+        { start: 5, end: 6, policy_version: 1, finish_reason: "stop" },
+      ],
+    },
+  ]);
+});
+
+test("one missing log probability voids the list", () => {
+  const events = [call([1], [[2]], { logProb: () => null }), call([1, 2], [[3]])];
+  expect(merged(...events)).toMatchObject([{ loss_mask: [0, 1, 1], log_probs: null }]);
+});
+
+test("images go with the call that added them, and equal tokens with another image do not merge", () => {
+  const seeing = (...urls) => ({ request: { messages: urls.map((url) => ({ content: [{ type: "image_url", image_url: { url } }] })) } });
+  const first = call([0], [[1]], seeing("a"));
+  const imagesOf = (...events) => merged(...events).map(({ calls }) => calls.map(({ images }) => images));
+  expect(imagesOf(first, call([0, 1, 0], [[2]], seeing("a", "b")), call([0, 1, 0], [[3]], seeing("a", "c")))).toEqual([[["a"], ["b"]], [["a", "c"]]]);
+  expect(imagesOf(first, call([0, 1], [[2]], seeing("z")))).toEqual([[["a"]], [["z"]]]);
+});
+
+/** So few kinds of token that prompts often coincide. */
+const tokens = fc.array(fc.nat(2), { minLength: 1, maxLength: 3 });
+const move = fc.record({
+  kind: fc.constantFrom("continue", "continue", "retry", "compact", "retokenise", "side", "fail", "post", "judge"),
+  from: fc.nat(),
+  added: tokens,
+  answers: fc.array(tokens, { minLength: 1, maxLength: 2 }),
+});
+
+/** What an agent might do, and the samples that the model then really gave. Each token's log probability names it. */
+function play(moves) {
+  const [events, samples] = [[], []];
+  for (const { kind, from, added, answers } of moves) {
+    const earlier = samples[from % samples.length] ?? { prompt: [0], answer: [] };
+    const whole = [...earlier.prompt, ...earlier.answer];
+    const prompt = {
+      retry: earlier.prompt,
+      compact: [whole[0], ...added],
+      retokenise: [...whole.slice(0, -1), 9, ...added],
+      side: added,
+    }[kind] ?? [...whole, ...added];
+    const unsampled = { fail: { ending: "model_cut_short" }, post: { by: "agent" }, judge: { type: "judge_request" } }[kind];
+    const first = samples.length;
+    events.push(call(prompt, answers, { ...unsampled, logProb: (choice, at) => -((first + choice) * 10 + at + 1) }));
+    if (!unsampled) samples.push(...answers.map((answer) => ({ prompt, answer })));
+  }
+  return { events, samples };
+}
+
+test("no false token: each one that is trained was sampled after exactly what precedes it, and each is trained once", () => {
+  fc.assert(
+    fc.property(fc.array(move, { maxLength: 14, size: "max" }), (moves) => {
+      const { events, samples } = play(moves);
+      const trained = [];
+      for (const { token_ids, loss_mask, log_probs, calls } of merged(...events)) {
+        expect(loss_mask).toEqual(token_ids.map((_, at) => Number(calls.some(({ start, end }) => start <= at && at < end))));
+        expect(loss_mask.at(-1)).toBe(1);
+        for (const [at, name] of log_probs.entries()) {
+          if (!loss_mask[at]) continue;
+          const { prompt, answer } = samples[Math.floor(-name / 10)];
+          expect(token_ids.slice(0, at + 1)).toEqual([...prompt, ...answer.slice(0, -name % 10)]);
+          trained.push(-name);
+        }
+      }
+      expect(trained.sort((a, b) => a - b)).toEqual(samples.flatMap(({ answer }, n) => answer.map((_, at) => n * 10 + at + 1)));
+    }),
+    { seed: 18, numRuns: 500 },
+  );
+});
+
+test("a summary counts as many sequences as are exported", () => {
+  fc.assert(
+    fc.property(fc.array(move, { maxLength: 8, size: "max" }), (moves) => {
+      const { events, samples } = play(moves);
+      const text = (ids) => `${ids},`;
+      const { merging } = samples.reduce((sum, { prompt, answer }) => withSamples(sum, { prompt: text(prompt), answers: [text(answer)] }), NO_ACTIVITY);
+      expect(merging.samples - merging.merged).toBe(merged(...events).length);
+    }),
+    { seed: 18, numRuns: 2000 },
+  );
+});
