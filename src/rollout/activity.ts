@@ -46,11 +46,11 @@ export const NO_ACTIVITY: Activity = {
   ...NO_SUMS,
   charged: { calls: 0, tokens: 0, judgeCalls: 0 },
   conversations: [],
-  open: [],
+  recent: [],
 };
 
 export function evidenceOf(activity: Activity, reward: number | null): CallEvidence {
-  const { charged: _charged, open: _open, conversations, ...sums } = activity;
+  const { charged: _charged, recent: _recent, conversations, ...sums } = activity;
   return { reward, ...sums, main: conversations[0]?.last ?? null };
 }
 

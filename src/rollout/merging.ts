@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import type { CallEvidence } from "./calls.js";
 
-/** How many sequences of a rollout can be under way at once, and still be counted as merging. */
-const OPEN_MAX = 16;
+/** A call that continues a sample further back than this is counted as starting a sequence. */
+const RECENT_MAX = 16;
 
 /** A call's token ids, each list as text with a comma after every id. */
 export interface SampledIds {
@@ -14,13 +14,13 @@ export interface SampledIds {
 
 type Digest = readonly [length: number, digest: string];
 
-/** The end of a sequence that a later call may continue. */
-export type OpenSequence = readonly [prompt: Digest, whole: Digest];
+/** Where a sample's prompt and its answer end, and whether a later call has gone on from it, or tried to. */
+type Sample = readonly [prompt: Digest, whole: Digest, fate: "open" | "continued" | "broken"];
 
 export interface Merging {
   merging: CallEvidence["merging"];
   /** The latest first. */
-  open: readonly OpenSequence[];
+  recent: readonly Sample[];
 }
 
 /**
@@ -28,40 +28,58 @@ export interface Merging {
  * digests of where the sequences end.
  */
 export function withSamples(
-  { merging, open }: Merging,
+  { merging, recent }: Merging,
   { prompt, answers, hasHistory }: SampledIds,
 ): Merging {
   const hash = createHash("sha1");
   const digestWith = (more: string): string =>
     hash.copy().update(more, "latin1").digest("base64").slice(0, 12);
+  const lengths = new Set([prompt.length, ...recent.flatMap(([[asked], [whole]]) => [asked, whole])]);
   const starts = new Map<number, string>();
   let read = 0;
-  for (const length of [...new Set([prompt.length, ...open.flat().map(([each]) => each)])].sort(
-    (a, b) => a - b,
-  )) {
-    if (length > prompt.length) break;
+  for (const length of [...lengths].filter((each) => each <= prompt.length).sort((a, b) => a - b)) {
     hash.update(prompt.slice(read, length), "latin1");
     starts.set(length, digestWith(""));
     read = length;
   }
   const isStart = ([length, digest]: Digest): boolean => starts.get(length) === digest;
-  const longestFirst = open.toSorted(([, [a]], [, [b]]) => b - a);
-  const continued = longestFirst.find(([, whole]) => isStart(whole));
-  const sameStart = continued ? undefined : longestFirst.find(([asked]) => isStart(asked));
-  // One that is only asked again has broken nothing.
-  const broken = sameStart && sameStart[0][0] < prompt.length ? sameStart : undefined;
+  const longestFirst = recent.toSorted(([, [a]], [, [b]]) => b - a);
+  const parent = longestFirst.find(([, whole]) => isStart(whole));
+  const isMerged = parent !== undefined && parent[2] !== "continued";
   const asked: Digest = [prompt.length, starts.get(prompt.length) ?? ""];
-  const opened = answers.map(
-    (answer): OpenSequence => [asked, [prompt.length + answer.length, digestWith(answer)]],
+  // One that is only asked again has broken nothing.
+  const isBreak = !isMerged && !recent.some(([[, digest]]) => digest === asked[1]);
+  const broken = isBreak
+    ? longestFirst.find(
+        ([start, , fate]) => fate === "open" && isStart(start) && start[0] >= (parent?.[1][0] ?? 0),
+      )
+    : undefined;
+
+  const added = answers.map(
+    (answer): Sample => [asked, [prompt.length + answer.length, digestWith(answer)], "open"],
   );
+  const earlier = recent.map(
+    (each): Sample => [
+      each[0],
+      each[1],
+      each === parent ? "continued" : each === broken ? "broken" : each[2],
+    ],
+  );
+  const kept = [...added.reverse(), ...earlier];
+  // What has been continued is forgotten first, so that a long side conversation does not push the main one out.
+  while (kept.length > RECENT_MAX)
+    kept.splice(
+      kept.findLastIndex(([, , fate]) => fate !== "open"),
+      1,
+    );
   return {
     merging: {
       samples: merging.samples + answers.length,
-      merged: merging.merged + Number(continued !== undefined),
+      merged: merging.merged + Number(isMerged),
       broke_in_answer: merging.broke_in_answer + Number(broken !== undefined),
       broke_in_history:
-        merging.broke_in_history + Number(!continued && !sameStart && hasHistory && open.length > 0),
+        merging.broke_in_history + Number(isBreak && !broken && hasHistory && recent.length > 0),
     },
-    open: [...opened, ...open.filter((each) => each !== continued && each !== broken)].slice(0, OPEN_MAX),
+    recent: kept,
   };
 }

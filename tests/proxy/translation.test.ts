@@ -22,13 +22,33 @@ const chunk = (delta, finish_reason = null) => ({ choices: [{ index: 0, delta, f
 
 /** Reasons, speaks and calls two tools, whose pieces it streams in turns. */
 function thinkAndCall({ body }) {
-  if (!body.stream) return { body: { ...completion({ reasoning_content: "Hmm.", content: "Adding.", tool_calls: CALLS }), usage } };
-  const half = (index, from, to) => chunk({ tool_calls: [{ index, function: { arguments: CALLS[index].function.arguments.slice(from, to) } }] });
+  if (!body.stream)
+    return {
+      body: { ...completion({ reasoning_content: "Hmm.", content: "Adding.", tool_calls: CALLS }), usage },
+    };
+  const half = (index, from, to) =>
+    chunk({
+      tool_calls: [{ index, function: { arguments: CALLS[index].function.arguments.slice(from, to) } }],
+    });
   return {
     events: [
-      ...[{ role: "assistant", content: "" }, { reasoning: "Hm" }, { reasoning: "m." }, { content: "Add" }, { content: "ing." }].map((delta) => chunk(delta)),
+      ...[
+        { role: "assistant", content: "" },
+        { reasoning: "Hm" },
+        { reasoning: "m." },
+        { content: "Add" },
+        { content: "ing." },
+      ].map((delta) => chunk(delta)),
       ...CALLS.map(({ id }, index) => chunk({ tool_calls: [{ index, ...call(id, "") }] })),
-      ...[half(0, 0, 3), half(1, 0, 3), half(0, 3), half(1, 3), chunk({}, "tool_calls"), { choices: [], usage }, "[DONE]"],
+      ...[
+        half(0, 0, 3),
+        half(1, 0, 3),
+        half(0, 3),
+        half(1, 3),
+        chunk({}, "tool_calls"),
+        { choices: [], usage },
+        "[DONE]",
+      ],
     ],
   };
 }
@@ -40,35 +60,82 @@ const CLIENTS = {
       const client = new Anthropic({ baseURL: urls.anthropic, apiKey: KEY, maxRetries: 0 }).messages;
       const image = { type: "image", source: { type: "base64", media_type: "image/png", data: PIXEL } };
       const messages = [{ role: "user", content: [{ type: "text", text: "Sum" }, image] }];
-      const request = { model: "any", max_tokens: 99, temperature: 0.5, system: "Be brief", messages, tools: [{ name: "add", description: "Adds", input_schema: parameters }], tool_choice: { type: "any" } };
+      const request = {
+        model: "any",
+        max_tokens: 99,
+        temperature: 0.5,
+        system: "Be brief",
+        messages,
+        tools: [{ name: "add", description: "Adds", input_schema: parameters }],
+        tool_choice: { type: "any" },
+      };
       const ask = () => (isStream ? client.stream(request).finalMessage() : client.create(request));
       const answer = await ask();
-      const results = ["c1", "c2"].map((id) => ({ type: "tool_result", tool_use_id: id, content: `${id} done` }));
+      const results = ["c1", "c2"].map((id) => ({
+        type: "tool_result",
+        tool_use_id: id,
+        content: `${id} done`,
+      }));
       messages.push({ role: "assistant", content: answer.content }, { role: "user", content: results });
       if (turns > 1) await ask();
       return answer;
     },
     answer: {
-      content: [{ type: "thinking", thinking: "Hmm." }, { text: "Adding." }, { id: "c1", input: { a: 1 } }, { id: "c2", input: { a: "你好" } }],
+      content: [
+        { type: "thinking", thinking: "Hmm." },
+        { text: "Adding." },
+        { id: "c1", input: { a: 1 } },
+        { id: "c2", input: { a: "你好" } },
+      ],
       stop_reason: "tool_use",
       usage: { input_tokens: 6, cache_read_input_tokens: 4, output_tokens: 3 },
     },
     cutOff: { stop_reason: "max_tokens" },
-    tooLong: { type: "error", error: { type: "invalid_request_error", message: "prompt is too long: Context size has been exceeded." } },
+    tooLong: {
+      type: "error",
+      error: {
+        type: "invalid_request_error",
+        message: "prompt is too long: Context size has been exceeded.",
+      },
+    },
   },
   Responses: {
     async converse({ urls }, isStream, turns = 2) {
       const client = new OpenAI({ baseURL: urls.openai, apiKey: KEY, maxRetries: 0 }).responses;
-      const input = [{ role: "user", content: [{ type: "input_text", text: "Sum" }, { type: "input_image", image_url: IMAGE }] }];
-      const request = { model: "any", max_output_tokens: 99, temperature: 0.5, instructions: "Be brief", input, tools: [{ type: "function", name: "add", description: "Adds", parameters }], tool_choice: "required" };
+      const input = [
+        {
+          role: "user",
+          content: [
+            { type: "input_text", text: "Sum" },
+            { type: "input_image", image_url: IMAGE },
+          ],
+        },
+      ];
+      const request = {
+        model: "any",
+        max_output_tokens: 99,
+        temperature: 0.5,
+        instructions: "Be brief",
+        input,
+        tools: [{ type: "function", name: "add", description: "Adds", parameters }],
+        tool_choice: "required",
+      };
       const ask = () => (isStream ? client.stream(request).finalResponse() : client.create(request));
       const answer = await ask();
-      input.push(...answer.output, ...["c1", "c2"].map((id) => ({ type: "function_call_output", call_id: id, output: `${id} done` })));
+      input.push(
+        ...answer.output,
+        ...["c1", "c2"].map((id) => ({ type: "function_call_output", call_id: id, output: `${id} done` })),
+      );
       if (turns > 1) await ask();
       return answer;
     },
     answer: {
-      output: [{ summary: [{ text: "Hmm." }] }, { content: [{ text: "Adding." }] }, { call_id: "c1", arguments: '{"a":1}' }, { call_id: "c2" }],
+      output: [
+        { summary: [{ text: "Hmm." }] },
+        { content: [{ text: "Adding." }] },
+        { call_id: "c1", arguments: '{"a":1}' },
+        { call_id: "c2" },
+      ],
       status: "completed",
       usage: { input_tokens: 10, input_tokens_details: { cached_tokens: 4 }, output_tokens: 3 },
     },
@@ -79,16 +146,37 @@ const CLIENTS = {
     isMissing: lacks("@google/genai beside REINS_TEST_AGENTS", existsSync(GENAI)),
     async converse({ urls }, isStream, turns = 2) {
       const { GoogleGenAI } = createRequire(GENAI)("@google/genai");
-      const declared = { name: "add", description: "Adds", parameters: { type: "OBJECT", properties: { a: { type: "INTEGER" } } } };
-      const config = { maxOutputTokens: 99, temperature: 0.5, systemInstruction: "Be brief", tools: [{ functionDeclarations: [declared] }], toolConfig: { functionCallingConfig: { mode: "ANY" } } };
-      const chat = new GoogleGenAI({ apiKey: KEY, httpOptions: { baseUrl: urls.gemini } }).chats.create({ model: "org/any", config });
+      const declared = {
+        name: "add",
+        description: "Adds",
+        parameters: { type: "OBJECT", properties: { a: { type: "INTEGER" } } },
+      };
+      const config = {
+        maxOutputTokens: 99,
+        temperature: 0.5,
+        systemInstruction: "Be brief",
+        tools: [{ functionDeclarations: [declared] }],
+        toolConfig: { functionCallingConfig: { mode: "ANY" } },
+      };
+      const chat = new GoogleGenAI({ apiKey: KEY, httpOptions: { baseUrl: urls.gemini } }).chats.create({
+        model: "org/any",
+        config,
+      });
       async function ask(message) {
-        let last;
-        for await (const piece of isStream ? await chat.sendMessageStream({ message }) : [await chat.sendMessage({ message })]) last = piece;
+        let last = null;
+        for await (const piece of isStream
+          ? await chat.sendMessageStream({ message })
+          : [await chat.sendMessage({ message })])
+          last = piece;
         return { ...last, calls: last.functionCalls };
       }
       const answer = await ask(["Sum", { inlineData: { mimeType: "image/png", data: PIXEL } }]);
-      if (turns > 1) await ask(["c1", "c2"].map((id) => ({ functionResponse: { name: "add", response: { output: `${id} done` } } })));
+      if (turns > 1)
+        await ask(
+          ["c1", "c2"].map((id) => ({
+            functionResponse: { name: "add", response: { output: `${id} done` } },
+          })),
+        );
       return answer;
     },
     answer: {
@@ -108,7 +196,13 @@ const SECOND_REQUEST = {
   tools: [{ type: "function", function: { name: "add", description: "Adds", parameters } }],
   messages: [
     { role: "system", content: "Be brief" },
-    { role: "user", content: [{ type: "text", text: "Sum" }, { type: "image_url", image_url: { url: IMAGE } }] },
+    {
+      role: "user",
+      content: [
+        { type: "text", text: "Sum" },
+        { type: "image_url", image_url: { url: IMAGE } },
+      ],
+    },
     { role: "assistant", content: "Adding.", reasoning_content: "Hmm.", tool_calls: CALLS },
     { role: "tool", tool_call_id: "c1", content: "c1 done" },
     { role: "tool", tool_call_id: "c2", content: "c2 done" },
@@ -131,24 +225,40 @@ for (const [name, { converse, answer, cutOff, tooLong, isMissing }] of Object.en
     });
 
     test("says that an answer was cut off", async () => {
-      const rig = await startProxy(() => ({ events: [chunk({ content: "A" }, "length"), "[DONE]"] }), { api: "chat" });
+      const rig = await startProxy(() => ({ events: [chunk({ content: "A" }, "length"), "[DONE]"] }), {
+        api: "chat",
+      });
       for (const isStream of [true, false]) expect(await converse(rig, isStream, 1)).toMatchObject(cutOff);
     });
 
     test("gives a full context as its own API's 400", async () => {
-      const rig = await startProxy(() => ({ status: 500, body: { error: { message: "Context size has been exceeded." } } }), { api: "chat" });
-      await expect(converse(rig, true)).rejects.toMatchObject({ status: 400, ...(tooLong && { error: tooLong }) });
+      const rig = await startProxy(
+        () => ({ status: 500, body: { error: { message: "Context size has been exceeded." } } }),
+        { api: "chat" },
+      );
+      await expect(converse(rig, true)).rejects.toMatchObject({
+        status: 400,
+        ...(tooLong && { error: tooLong }),
+      });
     });
 
-    test.each([[{ error: { message: "Engine died" } }], [chunk({}, "abort")], [chunk({})]])("lets no stream that ends with %j pass for whole", async (last) => {
-      const rig = await startProxy(() => ({ events: [chunk({ content: "A" }), last] }), { api: "chat" });
-      await expect(converse(rig, true, 1)).rejects.toThrow();
-    });
+    test.each([[{ error: { message: "Engine died" } }], [chunk({}, "abort")], [chunk({})]])(
+      "lets no stream that ends with %j pass for whole",
+      async (last) => {
+        const rig = await startProxy(() => ({ events: [chunk({ content: "A" }), last] }), { api: "chat" });
+        await expect(converse(rig, true, 1)).rejects.toThrow();
+      },
+    );
 
     test("is kept alive through a long generation", async () => {
-      const rig = await startProxy(async (asked, response) => {
-        response.writeHead(200, { "content-type": "text/event-stream" }).end(`:\n\n:\n\n:\n\n${sse(...thinkAndCall(asked).events)}`);
-      }, { api: "chat" });
+      const rig = await startProxy(
+        async (asked, response) => {
+          response
+            .writeHead(200, { "content-type": "text/event-stream" })
+            .end(`:\n\n:\n\n:\n\n${sse(...thinkAndCall(asked).events)}`);
+        },
+        { api: "chat" },
+      );
       expect(await converse(rig, true, 1)).toMatchObject(answer);
     });
   });
@@ -156,13 +266,23 @@ for (const [name, { converse, answer, cutOff, tooLong, isMissing }] of Object.en
 
 test("text reaches the agent before the server has finished", async () => {
   const seen = deferred();
-  const rig = await startProxy(async (_, response) => {
-    response.writeHead(200, { "content-type": "text/event-stream" }).write(sse(chunk({ content: "A" })));
-    await seen.promise;
-    response.end(sse({ choices: [{ delta: {}, finish_reason: "stop", stop_reason: "END" }] }, "[DONE]"));
-  }, { api: "chat" });
-  const stream = new Anthropic({ baseURL: rig.urls.anthropic, apiKey: KEY }).messages.stream({ model: "m", max_tokens: 9, messages: [] });
-  expect(await stream.on("text", () => seen.resolve()).finalMessage()).toMatchObject({ stop_reason: "stop_sequence", stop_sequence: "END" });
+  const rig = await startProxy(
+    async (_, response) => {
+      response.writeHead(200, { "content-type": "text/event-stream" }).write(sse(chunk({ content: "A" })));
+      await seen.promise;
+      response.end(sse({ choices: [{ delta: {}, finish_reason: "stop", stop_reason: "END" }] }, "[DONE]"));
+    },
+    { api: "chat" },
+  );
+  const stream = new Anthropic({ baseURL: rig.urls.anthropic, apiKey: KEY }).messages.stream({
+    model: "m",
+    max_tokens: 9,
+    messages: [],
+  });
+  expect(await stream.on("text", () => seen.resolve()).finalMessage()).toMatchObject({
+    stop_reason: "stop_sequence",
+    stop_sequence: "END",
+  });
 });
 
 const PATHS = { anthropic: "/v1/messages", openai: "/responses", gemini: "/v1beta/models/m:generateContent" };
@@ -175,7 +295,11 @@ async function post(vendor, body, message = undefined, path = PATHS[vendor]) {
 test.each([
   ["anthropic", "web_search_20250305", { tools: [{ type: "web_search_20250305" }] }],
   ["anthropic", "document", { messages: [{ role: "user", content: [{ type: "document" }] }] }],
-  ["anthropic", "redacted_thinking", { messages: [{ role: "assistant", content: [{ type: "redacted_thinking" }] }] }],
+  [
+    "anthropic",
+    "redacted_thinking",
+    { messages: [{ role: "assistant", content: [{ type: "redacted_thinking" }] }] },
+  ],
   ["anthropic", "mcp_servers", { mcp_servers: [{}] }],
   ["anthropic", "compact_20260112", { context_management: { edits: [{ type: "compact_20260112" }] } }],
   ["openai", "previous_response_id", { previous_response_id: "r" }],
@@ -193,8 +317,16 @@ test.each([
 
 test("a tool's image follows the results, a failure is marked, and a later system message is the user's", async () => {
   const image = { type: "image", source: { type: "url", url: "https://example.com/a.png" } };
-  const results = [{ type: "tool_result", tool_use_id: "c1", content: [image] }, { type: "tool_result", tool_use_id: "c2", content: "No", is_error: true }];
-  const { sent } = await post("anthropic", { messages: [{ role: "user", content: results }, { role: "system", content: "Hurry" }] });
+  const results = [
+    { type: "tool_result", tool_use_id: "c1", content: [image] },
+    { type: "tool_result", tool_use_id: "c2", content: "No", is_error: true },
+  ];
+  const { sent } = await post("anthropic", {
+    messages: [
+      { role: "user", content: results },
+      { role: "system", content: "Hurry" },
+    ],
+  });
   expect(sent.body.messages).toMatchObject([
     { tool_call_id: "c1" },
     { tool_call_id: "c2", content: "Error:\nNo" },
@@ -212,23 +344,55 @@ test("arguments stay exact there and back, even if they are not JSON", async () 
 });
 
 test("tools that take text, or stand in a namespace, come back as they were declared", async () => {
-  const tools = [{ type: "namespace", name: "files", tools: [{ type: "custom", name: "patch", format: { syntax: "lark", definition: "start: A" } }] }];
-  const tool_calls = [{ id: "c1", type: "function", function: { name: "files__patch", arguments: '{"input":"+ a"}' } }];
+  const tools = [
+    {
+      type: "namespace",
+      name: "files",
+      tools: [{ type: "custom", name: "patch", format: { syntax: "lark", definition: "start: A" } }],
+    },
+  ];
+  const tool_calls = [
+    { id: "c1", type: "function", function: { name: "files__patch", arguments: '{"input":"+ a"}' } },
+  ];
   const { json, sent } = await post("openai", { tools }, { tool_calls });
-  expect(sent.body.tools[0].function).toMatchObject({ name: "files__patch", description: expect.stringContaining("start: A") });
-  expect(json().output).toMatchObject([{ type: "custom_tool_call", namespace: "files", name: "patch", input: "+ a" }]);
-  expect((await post("openai", { input: json().output })).sent.body.messages[0].tool_calls).toEqual(tool_calls);
+  expect(sent.body.tools[0].function).toMatchObject({
+    name: "files__patch",
+    description: expect.stringContaining("start: A"),
+  });
+  expect(json().output).toMatchObject([
+    { type: "custom_tool_call", namespace: "files", name: "patch", input: "+ a" },
+  ]);
+  expect((await post("openai", { input: json().output })).sent.body.messages[0].tool_calls).toEqual(
+    tool_calls,
+  );
 });
 
 test.each([
   ["anthropic", { output_config: { effort: "max", format: { type: "json_schema", schema: parameters } } }],
-  ["openai", { reasoning: { effort: "high" }, text: { format: { type: "json_schema", name: "n", schema: parameters } } }],
-  ["gemini", { generation_config: { thinking_config: { thinking_budget: 30_000 }, responseJsonSchema: parameters } }],
+  [
+    "openai",
+    {
+      reasoning: { effort: "high" },
+      text: { format: { type: "json_schema", name: "n", schema: parameters } },
+    },
+  ],
+  [
+    "gemini",
+    { generation_config: { thinking_config: { thinking_budget: 30_000 }, responseJsonSchema: parameters } },
+  ],
 ])("%s: effort and a schema for the answer are carried over", async (vendor, body) => {
-  expect((await post(vendor, body)).sent.body).toMatchObject({ reasoning_effort: "high", response_format: { json_schema: { schema: parameters } } });
+  expect((await post(vendor, body)).sent.body).toMatchObject({
+    reasoning_effort: "high",
+    response_format: { json_schema: { schema: parameters } },
+  });
 });
 
 test("a count of tokens is guessed, with no call", async () => {
-  const { json, sent } = await post("anthropic", { messages: [{ role: "user", content: "word".repeat(1000) }] }, undefined, "/v1/messages/count_tokens");
+  const { json, sent } = await post(
+    "anthropic",
+    { messages: [{ role: "user", content: "word".repeat(1000) }] },
+    undefined,
+    "/v1/messages/count_tokens",
+  );
   expect([Math.round(json().input_tokens / 100), sent]).toEqual([10, undefined]);
 });

@@ -89,9 +89,16 @@ export function responseEvents({ text, tool }) {
 }
 
 export function geminiEvents({ text, tool }) {
-  const parts = tool ? [{ functionCall: { name: tool.name, args: tool.input } }] : halves(text).map((piece) => ({ text: piece }));
+  const parts = tool
+    ? [{ functionCall: { name: tool.name, args: tool.input } }]
+    : halves(text).map((piece) => ({ text: piece }));
   return parts.map((part, at) => ({
-    candidates: [{ content: { role: "model", parts: [part] }, finishReason: at === parts.length - 1 ? "STOP" : undefined }],
+    candidates: [
+      {
+        content: { role: "model", parts: [part] },
+        finishReason: at === parts.length - 1 ? "STOP" : undefined,
+      },
+    ],
     usageMetadata: { promptTokenCount: 2, candidatesTokenCount: 3 },
   }));
 }

@@ -23,53 +23,99 @@ function nextOf(shell, request) {
   const line = LINES[["first-42", "second-42"].filter((printed) => request.includes(printed)).length];
   if (!request.includes(`"name":"${shell}"`)) return { text: "A side call." };
   if (!line) return { text: "All done." };
-  const input = shell === "exec_command" ? { cmd: line, sandbox_permissions: "require_escalated", justification: "Solve" } : { command: line, description: "Solve" };
+  const input =
+    shell === "exec_command"
+      ? { cmd: line, sandbox_permissions: "require_escalated", justification: "Solve" }
+      : { command: line, description: "Solve" };
   return { tool: { name: shell, input } };
 }
 
 async function rollOut(profile, model, ...flags) {
   const { run, folder: cwd } = project([{ question: "six times seven" }]);
-  const args = ["--acp", "--profile", profile, "--permissions", "allow", "--prompt", "Write {{question}} to answer.txt", "--model", "scripted", "--model-url", model.url];
-  const { rows, stderr } = await run([...args, ...flags, "--check", 'grep -qx 42 "$REINS_WORKDIR/answer.txt"'], { env: { PATH: BIN + delimiter + process.env.PATH } });
+  const args = [
+    "--acp",
+    "--profile",
+    profile,
+    "--permissions",
+    "allow",
+    "--prompt",
+    "Write {{question}} to answer.txt",
+    "--model",
+    "scripted",
+    "--model-url",
+    model.url,
+  ];
+  const { rows, stderr } = await run(
+    [...args, ...flags, "--check", 'grep -qx 42 "$REINS_WORKDIR/answer.txt"'],
+    { env: { PATH: BIN + delimiter + process.env.PATH } },
+  );
   expect(rows, stderr).toMatchObject([{ state: "succeeded", reward: 1 }]);
-  const read = async (...words) => (await reins(words, { cwd })).stdout.trim().split("\n").map((line) => JSON.parse(line));
+  const read = async (...words) =>
+    (await reins(words, { cwd })).stdout
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line));
   return { row: rows[0], read };
 }
 
 /** Each thing that was said in the main conversation, once and in order. */
 async function expectOneConversation(read) {
   const [{ conversation }] = await read("show", "0", "--json");
-  const said = conversation.flatMap(({ messages, answer }) => [...messages, ...answer]).filter(({ role }) => role === "assistant" || role === "tool");
-  const landmarks = said.map((message) => /first-..|second-..|All done/.exec(JSON.stringify(message))?.[0]).filter(Boolean);
+  const said = conversation
+    .flatMap(({ messages, answer }) => [...messages, ...answer])
+    .filter(({ role }) => role === "assistant" || role === "tool");
+  const landmarks = said
+    .map((message) => /first-..|second-..|All done/.exec(JSON.stringify(message))?.[0])
+    .filter(Boolean);
   expect(landmarks).toEqual(["first-$(", "first-42", "second-$(", "second-42", "All done"]);
-  const asked = conversation.flatMap(({ messages }) => messages).filter(({ text }) => /six times seven/.test(text) && !/title/i.test(text));
+  const asked = conversation
+    .flatMap(({ messages }) => messages)
+    .filter(({ text }) => /six times seven/.test(text) && !/title/i.test(text));
   expect(asked).toHaveLength(1);
 }
 
 for (const [profile, { command, shell, eventsOf }] of Object.entries(AGENTS)) {
-  describe.skipIf(lacks(`${command} in REINS_TEST_AGENTS`, BIN && existsSync(join(BIN, command))))(profile, { timeout: 180_000 }, () => {
-    test("trains on a server that speaks only chat completions, as one sequence", async () => {
-      let calls = 0;
-      const model = await startChatModel((body) => {
-        const { text, tool } = nextOf(shell, JSON.stringify(body));
-        return { reasoning_content: "Let me see.", content: text ?? "Running it.", tool_calls: tool && [toolCall(`call_${calls++}`, tool.name, tool.input)] };
+  describe.skipIf(lacks(`${command} in REINS_TEST_AGENTS`, BIN && existsSync(join(BIN, command))))(
+    profile,
+    { timeout: 180_000 },
+    () => {
+      test("trains on a server that speaks only chat completions, as one sequence", async () => {
+        let calls = 0;
+        const model = await startChatModel((body) => {
+          const { text, tool } = nextOf(shell, JSON.stringify(body));
+          return {
+            reasoning_content: "Let me see.",
+            content: text ?? "Running it.",
+            tool_calls: tool && [toolCall(`call_${calls++}`, tool.name, tool.input)],
+          };
+        });
+        const { row, read } = await rollOut(profile, model, "--model-api", "chat", "--train");
+        const lines = await read("export", "--format", "trajectories");
+        const main = lines.find(({ token_ids }) => textOfTokens(token_ids).endsWith("All done.<end>"));
+        expect(main.calls.map(({ start, end }) => textOfTokens(main.token_ids.slice(start, end)))).toEqual(
+          [/^<think>Let me see.*first-/, /^<think>.*second-/, /All done/].map((pattern) =>
+            expect.stringMatching(pattern),
+          ),
+        );
+        expect(row.merging).toMatchObject({
+          samples: lines.length + 2,
+          merged: 2,
+          broke_in_answer: 0,
+          broke_in_history: 0,
+        });
+        await expectOneConversation(read);
       });
-      const { row, read } = await rollOut(profile, model, "--model-api", "chat", "--train");
-      const lines = await read("export", "--format", "trajectories");
-      const main = lines.find(({ token_ids }) => textOfTokens(token_ids).endsWith("All done.<end>"));
-      expect(main.calls.map(({ start, end }) => textOfTokens(main.token_ids.slice(start, end)))).toEqual(
-        [/^<think>Let me see.*first-/, /^<think>.*second-/, /All done/].map((pattern) => expect.stringMatching(pattern)),
-      );
-      expect(row.merging).toMatchObject({ samples: lines.length + 2, merged: 2, broke_in_answer: 0, broke_in_history: 0 });
-      await expectOneConversation(read);
-    });
 
-    test("in its own API gives the conversation that it sent", async () => {
-      const model = await startModelServer(({ raw, number }) => {
-        const events = JSON.stringify(eventsOf(nextOf(shell, raw))).replace(/"(msg|toolu|call|fc|resp)_1"/g, `"$1_${number}"`);
-        return { events: JSON.parse(events) };
+      test("in its own API gives the conversation that it sent", async () => {
+        const model = await startModelServer(({ raw, number }) => {
+          const events = JSON.stringify(eventsOf(nextOf(shell, raw))).replace(
+            /"(msg|toolu|call|fc|resp)_1"/g,
+            `"$1_${number}"`,
+          );
+          return { events: JSON.parse(events) };
+        });
+        await expectOneConversation((await rollOut(profile, model)).read);
       });
-      await expectOneConversation((await rollOut(profile, model)).read);
-    });
-  });
+    },
+  );
 }

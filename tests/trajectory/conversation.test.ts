@@ -8,7 +8,8 @@ const event = ([request, response, http_status = 200]) => ({
   origin: { by: "proxy" },
   data: RawJson.of({ request, response, http_status }),
 });
-const stepsOf = (calls, conversation = new Conversation()) => calls.map((call) => conversation.add(event(call)));
+const stepsOf = (calls, conversation = new Conversation()) =>
+  calls.map((call) => conversation.add(event(call)));
 const lines = (calls) =>
   stepsOf(calls)
     .flatMap(({ messages, answer }) => [...messages, ...answer])
@@ -77,23 +78,39 @@ test("an image is named and not sent, and a call of no known shape is still a st
 
 test("Gemini's API reads the same", () => {
   const systemInstruction = { parts: [{ text: "Be brief" }] };
-  const [ask, call] = [{ role: "user", parts: [{ text: "Add" }] }, { role: "model", parts: [{ functionCall: { name: "sum", args: { a: 1 } } }] }];
+  const [ask, call] = [
+    { role: "user", parts: [{ text: "Add" }] },
+    { role: "model", parts: [{ functionCall: { name: "sum", args: { a: 1 } } }] },
+  ];
   const result = { role: "user", parts: [{ functionResponse: { name: "sum", response: { output: "3" } } }] };
   const shown = lines([
     [{ systemInstruction, contents: [ask] }, { candidates: [{ content: call }] }],
-    [{ systemInstruction, contents: [ask, call, result] }, { candidates: [{ content: { parts: [{ text: "Three" }] } }] }],
+    [
+      { systemInstruction, contents: [ask, call, result] },
+      { candidates: [{ content: { parts: [{ text: "Three" }] } }] },
+    ],
   ]);
   expect(shown).toEqual(EXPECTED);
 });
 
 const [system, asks, says] = ["system", "user", "assistant"].map((role) => (content) => ({ role, content }));
-const chat = (messages, ...answers) => [{ messages }, { choices: answers.map((answer) => ({ message: answer.role ? answer : says(answer) })) }];
+const chat = (messages, ...answers) => [
+  { messages },
+  { choices: answers.map((answer) => ({ message: answer.role ? answer : says(answer) })) },
+];
 const texts = (calls) => lines(calls).map((line) => line.replace(/^\w+: /, ""));
 
 test("an answer that comes back spaced otherwise, with new ids and without its reasoning, is not repeated", () => {
-  const answer = (id, text, content) => ({ role: "assistant", content, tool_calls: [{ id, function: { name: "f", arguments: text } }] });
+  const answer = (id, text, content) => ({
+    role: "assistant",
+    content,
+    tool_calls: [{ id, function: { name: "f", arguments: text } }],
+  });
   const first = answer("a", '{"d": 1.0, "c": "\\u00e9"}', "<think>Hm</think>\n\nSo. ");
-  const steps = stepsOf([chat([user], first), chat([user, answer("b", '{"c":"é","d":1}', "So."), asks("On")], "Ok")]);
+  const steps = stepsOf([
+    chat([user], first),
+    chat([user, answer("b", '{"c":"é","d":1}', "So."), asks("On")], "Ok"),
+  ]);
   expect(steps[1]).toMatchObject({ branch: null, messages: [{ text: "On" }] });
 });
 
@@ -107,7 +124,10 @@ test.each([
   ["nothing", (history) => history],
   ["the time in its instructions", (history, turn) => history.with(0, system(`It is ${turn}`))],
   ["its oldest turns out", (history) => [history[0], ...history.slice(1).slice(-5)]],
-  ["a note in place of its first message", (history, turn) => (turn > 3 ? history.with(1, asks("It is gone")) : history)],
+  [
+    "a note in place of its first message",
+    (history, turn) => (turn > 3 ? history.with(1, asks("It is gone")) : history),
+  ],
 ])("an agent that puts %s has each message shown once, through any number of side calls", (_, edit) => {
   const [history, calls, expected] = [[system("It is 0")], [], []];
   for (let turn = 0; turn < 8; turn++) {
@@ -115,7 +135,8 @@ test.each([
     calls.push(chat(edit([...history], turn), turn % 2 ? "Same" : `A${turn}`));
     history.push(says(turn % 2 ? "Same" : `A${turn}`));
     expected.push(`Q${turn}`, history.at(-1).content);
-    for (let side = 0; side < 70 * (turn % 2); side++) calls.push(chat([asks(`It is side ${side}`)], "It is so"));
+    for (let side = 0; side < 70 * (turn % 2); side++)
+      calls.push(chat([asks(`It is side ${side}`)], "It is so"));
   }
   expect(texts(calls).filter((text) => !text.startsWith("It is"))).toEqual(expected);
 });
@@ -136,7 +157,11 @@ test.each([
 });
 
 test("reasoning, refusals, further choices and cached tokens are kept", () => {
-  const [request, response] = chat([user], { ...says("A"), reasoning_content: "Hm" }, { ...says(null), refusal: "No" });
+  const [request, response] = chat(
+    [user],
+    { ...says("A"), reasoning_content: "Hm" },
+    { ...says(null), refusal: "No" },
+  );
   const usage = { prompt_tokens: 9, prompt_tokens_details: { cached_tokens: 4 } };
   expect(stepsOf([[request, { ...response, usage }]])).toMatchObject([
     { answer: [{ reasoning: "Hm" }], other_choices: [[{ refusal: "No" }]], cached_tokens: 4 },
@@ -151,18 +176,37 @@ test("Responses' own tools are calls too, and a history that the server keeps is
   ];
   const input = [{ type: "shell_call_output", call_id: "s", output: [{ stdout: "a" }] }];
   const calls = [
-    [{ instructions: "S", input: "Q" }, { id: "r1", output }],
+    [
+      { instructions: "S", input: "Q" },
+      { id: "r1", output },
+    ],
     [{ instructions: "S", previous_response_id: "r1", input }, { output: [says("Ok")] }],
   ];
-  expect(texts(calls)).toEqual(["S", "Q", 'web_search({"query":"q"}),shell({"commands":["ls"]}),apply_patch({"diff":"+"})', '[{"stdout":"a"}]', "Ok"]);
+  expect(texts(calls)).toEqual([
+    "S",
+    "Q",
+    'web_search({"query":"q"}),shell({"commands":["ls"]}),apply_patch({"diff":"+"})',
+    '[{"stdout":"a"}]',
+    "Ok",
+  ]);
 });
 
 test("the histories are those that end in an answer and go no further, whatever failed on the way", () => {
   const conversation = new Conversation();
   const failed = (messages) => [{ messages }, {}, 503];
   const second = [asks("Q"), says("A"), asks("R")];
-  const calls = [chat([asks("Q")], "A"), failed(second), failed(second), chat(second, "B"), chat([asks("T")], "t"), failed([...second, says("B"), asks("S")])];
+  const calls = [
+    chat([asks("Q")], "A"),
+    failed(second),
+    failed(second),
+    chat(second, "B"),
+    chat([asks("T")], "t"),
+    failed([...second, says("B"), asks("S")]),
+  ];
   expect(texts(calls)).toEqual([..."QARBTtS"]);
   stepsOf(calls, conversation);
-  expect(conversation.histories().map(({ messages }) => messages.map(({ text }) => text).join(""))).toEqual(["QARB", "Tt"]);
+  expect(conversation.histories().map(({ messages }) => messages.map(({ text }) => text).join(""))).toEqual([
+    "QARB",
+    "Tt",
+  ]);
 });

@@ -5,7 +5,11 @@ import { NO_ACTIVITY } from "../../src/rollout/activity.js";
 import { withSamples } from "../../src/rollout/merging.js";
 import { sequencesOf } from "../../src/trajectory/sequences.js";
 
-function call(prompt, answers, { ending = "whole", by = "proxy", type = "model_request", version = 0, request, logProb = () => -1 } = {}) {
+function call(
+  prompt,
+  answers,
+  { ending = "whole", by = "proxy", type = "model_request", version = 0, request, logProb = () => -1 } = {},
+) {
   const choices = answers.map((token_ids, choice) => ({
     token_ids,
     finish_reason: "stop",
@@ -38,17 +42,31 @@ test("one missing log probability voids the list", () => {
 });
 
 test("images go with the call that added them, and equal tokens with another image do not merge", () => {
-  const seeing = (...urls) => ({ request: { messages: urls.map((url) => ({ content: [{ type: "image_url", image_url: { url } }] })) } });
+  const seeing = (...urls) => ({
+    request: { messages: urls.map((url) => ({ content: [{ type: "image_url", image_url: { url } }] })) },
+  });
   const first = call([0], [[1]], seeing("a"));
   const imagesOf = (...events) => merged(...events).map(({ calls }) => calls.map(({ images }) => images));
-  expect(imagesOf(first, call([0, 1, 0], [[2]], seeing("a", "b")), call([0, 1, 0], [[3]], seeing("a", "c")))).toEqual([[["a"], ["b"]], [["a", "c"]]]);
+  expect(
+    imagesOf(first, call([0, 1, 0], [[2]], seeing("a", "b")), call([0, 1, 0], [[3]], seeing("a", "c"))),
+  ).toEqual([[["a"], ["b"]], [["a", "c"]]]);
   expect(imagesOf(first, call([0, 1], [[2]], seeing("z")))).toEqual([[["a"]], [["z"]]]);
 });
 
 /** So few kinds of token that prompts often coincide. */
 const tokens = fc.array(fc.nat(2), { minLength: 1, maxLength: 3 });
 const move = fc.record({
-  kind: fc.constantFrom("continue", "continue", "retry", "compact", "retokenise", "side", "fail", "post", "judge"),
+  kind: fc.constantFrom(
+    "continue",
+    "continue",
+    "retry",
+    "compact",
+    "retokenise",
+    "side",
+    "fail",
+    "post",
+    "judge",
+  ),
   from: fc.nat(),
   added: tokens,
   answers: fc.array(tokens, { minLength: 1, maxLength: 2 }),
@@ -66,9 +84,15 @@ function play(moves) {
       retokenise: [...whole.slice(0, -1), 9, ...added],
       side: added,
     }[kind] ?? [...whole, ...added];
-    const unsampled = { fail: { ending: "model_cut_short" }, post: { by: "agent" }, judge: { type: "judge_request" } }[kind];
+    const unsampled = {
+      fail: { ending: "model_cut_short" },
+      post: { by: "agent" },
+      judge: { type: "judge_request" },
+    }[kind];
     const first = samples.length;
-    events.push(call(prompt, answers, { ...unsampled, logProb: (choice, at) => -((first + choice) * 10 + at + 1) }));
+    events.push(
+      call(prompt, answers, { ...unsampled, logProb: (choice, at) => -((first + choice) * 10 + at + 1) }),
+    );
     if (!unsampled) samples.push(...answers.map((answer) => ({ prompt, answer })));
   }
   return { events, samples };
@@ -80,7 +104,9 @@ test("no false token: each one that is trained was sampled after exactly what pr
       const { events, samples } = play(moves);
       const trained = [];
       for (const { token_ids, loss_mask, log_probs, calls } of merged(...events)) {
-        expect(loss_mask).toEqual(token_ids.map((_, at) => Number(calls.some(({ start, end }) => start <= at && at < end))));
+        expect(loss_mask).toEqual(
+          token_ids.map((_, at) => Number(calls.some(({ start, end }) => start <= at && at < end))),
+        );
         expect(loss_mask.at(-1)).toBe(1);
         for (const [at, name] of log_probs.entries()) {
           if (!loss_mask[at]) continue;
@@ -89,7 +115,9 @@ test("no false token: each one that is trained was sampled after exactly what pr
           trained.push(-name);
         }
       }
-      expect(trained.sort((a, b) => a - b)).toEqual(samples.flatMap(({ answer }, n) => answer.map((_, at) => n * 10 + at + 1)));
+      expect(trained.sort((a, b) => a - b)).toEqual(
+        samples.flatMap(({ answer }, n) => answer.map((_, at) => n * 10 + at + 1)),
+      );
     }),
     { seed: 18, numRuns: 500 },
   );
@@ -100,7 +128,10 @@ test("a summary counts as many sequences as are exported", () => {
     fc.property(fc.array(move, { maxLength: 8, size: "max" }), (moves) => {
       const { events, samples } = play(moves);
       const text = (ids) => `${ids},`;
-      const { merging } = samples.reduce((sum, { prompt, answer }) => withSamples(sum, { prompt: text(prompt), answers: [text(answer)] }), NO_ACTIVITY);
+      const { merging } = samples.reduce(
+        (sum, { prompt, answer }) => withSamples(sum, { prompt: text(prompt), answers: [text(answer)] }),
+        NO_ACTIVITY,
+      );
       expect(merging.samples - merging.merged).toBe(merged(...events).length);
     }),
     { seed: 18, numRuns: 2000 },

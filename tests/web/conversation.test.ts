@@ -20,7 +20,11 @@ describe.skipIf(lacksTool("chromium"))("in Chromium", { timeout: 120_000 }, () =
     await client.createRollouts([{ rollout_id: "a", input: 0 }]);
     const opened = await signedIn(`${url}/#/rollouts/a`);
     const post = (path, body) => send("POST", `/proxy/rollout/a/attempt/0/mode/val/${path}`, { body });
-    const ask = (messages, answer) => post("openai/v1/chat/completions", { messages, answer: typeof answer === "string" ? { body: completion({ content: answer }) } : answer });
+    const ask = (messages, answer) =>
+      post("openai/v1/chat/completions", {
+        messages,
+        answer: typeof answer === "string" ? { body: completion({ content: answer }) } : answer,
+      });
     const shown = () => opened.region("Conversation").locator(".message .body").allTextContents();
     return { ...opened, client, post, ask, shown };
   }
@@ -38,9 +42,16 @@ describe.skipIf(lacksTool("chromium"))("in Chromium", { timeout: 120_000 }, () =
     [events[3].delta.partial_json, events[4].delta.partial_json] = ['{"d": ', "1}"];
     await post("anthropic/v1/messages", { stream: true, messages: [user("Dig")], answer: { events } });
     for (let notes = 0; notes < 25; notes++) await client.postEvent("a", "note", {});
-    const call = { role: "assistant", content: [{ type: "tool_use", id: "toolu_1", name: "dig", input: { d: 1 } }] };
+    const call = {
+      role: "assistant",
+      content: [{ type: "tool_use", id: "toolu_1", name: "dig", input: { d: 1 } }],
+    };
     const result = user([{ type: "tool_result", tool_use_id: "toolu_1", content: "Gold" }]);
-    await post("anthropic/v1/messages", { stream: true, messages: [user("Dig"), call, result], answer: { events: messageEvents({ text: "Rich" }) } });
+    await post("anthropic/v1/messages", {
+      stream: true,
+      messages: [user("Dig"), call, result],
+      answer: { events: messageEvents({ text: "Rich" }) },
+    });
     for (const [n, question] of [..."ABA"].entries()) await ask([user(question)], `${n}`);
     await expect.poll(shown).toEqual(["Dig", 'dig{"d": 1}', "Gold", "Rich", ..."A0B1A2"]);
     await see("Conversation", /12 tokens in \(10 cached\).*A new conversation/);
@@ -51,10 +62,19 @@ describe.skipIf(lacksTool("chromium"))("in Chromium", { timeout: 120_000 }, () =
     await ask([user("Q")], { status: 404, body: { detail: "Nowhere" } });
     await see("Timeline", /Call failed 404: Nowhere/);
     expect(await region("Timeline").textContent()).not.toContain("answered");
-    const choices = [{ message: { reasoning_content: "Hm", content: "Yes" } }, { message: { refusal: "No" } }];
+    const choices = [
+      { message: { reasoning_content: "Hm", content: "Yes" } },
+      { message: { refusal: "No" } },
+    ];
     await ask([user("Q")], { body: { choices } });
-    await post("openai/v1/responses", { input: "List", answer: { body: { output: [{ type: "shell_call", action: { commands: ["ls"] } }] } } });
-    await see("Conversation", /userQerror404: Nowhere.*reasoningHmassistantYesrefusalNo.*shell\{"commands":\["ls"\]\}/);
+    await post("openai/v1/responses", {
+      input: "List",
+      answer: { body: { output: [{ type: "shell_call", action: { commands: ["ls"] } }] } },
+    });
+    await see(
+      "Conversation",
+      /userQerror404: Nowhere.*reasoningHmassistantYesrefusalNo.*shell\{"commands":\["ls"\]\}/,
+    );
   });
 
   test("an ACP turn that made no call has its conversation", async () => {

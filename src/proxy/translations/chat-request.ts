@@ -46,6 +46,11 @@ export class ChatRequest {
     this.#answer()[kind] += text;
   }
 
+  /** Unless the answer has its reasoning already. */
+  recall(reasoning: string): void {
+    this.#answer().reasoning ||= reasoning;
+  }
+
   call(id: string, name: string, text: string): void {
     this.#answer().calls.push({ id, type: "function", function: { name, arguments: text } });
   }

@@ -6,15 +6,39 @@ import type { AnswerWriter } from "./translation.js";
 
 const FINISH_REASONS = { stop: "STOP", tools: "STOP", length: "MAX_TOKENS", filtered: "SAFETY" };
 
+/** An agent leaves thoughts out of its history, but keeps a call's signature. So that carries the reasoning. */
+const SIGNATURE_START = "reins:";
+
+export function reasoningIn(signature: string): string {
+  const text = Buffer.from(signature, "base64").toString();
+  return text.startsWith(SIGNATURE_START) ? text.slice(SIGNATURE_START.length) : "";
+}
+
 export class GeminiWriter implements AnswerWriter {
   readonly #id = newId();
 
   constructor(private readonly model: string) {}
 
-  whole({ texts, calls, finish, usage }: ChatAnswer): object {
+  whole(answer: ChatAnswer): object {
+    return this.#last(answer, answer.texts);
+  }
+
+  piece(kind: TextKind, text: string): EventSourceMessage[] {
+    return [{ data: stringify(this.#response([textPart(kind, text)])) }];
+  }
+
+  end(answer: ChatAnswer): EventSourceMessage[] {
+    return [{ data: stringify(this.#last(answer, [])) }];
+  }
+
+  #last({ texts, calls, finish, usage }: ChatAnswer, unsent: ChatAnswer["texts"]): object {
+    const reasoning = texts.find(([kind]) => kind === "reasoning")?.[1];
     const parts = [
-      ...texts.map(([kind, text]) => textPart(kind, text)),
-      ...calls.map((call) => ({ functionCall: { id: call.id, name: call.name, args: inputOf(call) } })),
+      ...unsent.map(([kind, text]) => textPart(kind, text)),
+      ...calls.map((call, at) => ({
+        functionCall: { id: call.id, name: call.name, args: inputOf(call) },
+        thoughtSignature: at === 0 && reasoning ? Buffer.from(SIGNATURE_START + reasoning).toString("base64") : undefined,
+      })),
     ];
     return {
       ...this.#response(parts.length > 0 ? parts : [{ text: "" }], FINISH_REASONS[finish]),
@@ -26,14 +50,6 @@ export class GeminiWriter implements AnswerWriter {
         totalTokenCount: usage.prompt_tokens + usage.completion_tokens,
       },
     };
-  }
-
-  piece(kind: TextKind, text: string): EventSourceMessage[] {
-    return [{ data: stringify(this.#response([textPart(kind, text)])) }];
-  }
-
-  end(answer: ChatAnswer): EventSourceMessage[] {
-    return [{ data: stringify(this.whole({ ...answer, texts: [] })) }];
   }
 
   #response(parts: object[], finishReason?: string): object {

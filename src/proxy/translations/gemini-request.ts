@@ -2,7 +2,7 @@ import { RawJson } from "../../json/raw-json.js";
 import { isPresent, textOf } from "../../trajectory/answer.js";
 import { imageOf } from "../../trajectory/messages.js";
 import { argumentsOf, ChatRequest, effortOf, namedTool, type Part, schemaFormat } from "./chat-request.js";
-import { GeminiWriter } from "./gemini-answer.js";
+import { GeminiWriter, reasoningIn } from "./gemini-answer.js";
 import { otherMembers, refuse, refuseMembers, type Translation } from "./translation.js";
 
 /** The last two steer Google's own service, and change nothing that a model reads or writes. */
@@ -89,6 +89,7 @@ class History {
     const call = part.get("functionCall");
     if (isPresent(call)) {
       const [id, name] = [textOf(call.get("id")) || `call_${this.#calls++}`, textOf(call.get("name"))];
+      this.chat.recall(reasoningIn(textOf(part.get("thoughtSignature"))));
       this.#unanswered.push({ id, name });
       this.chat.call(id, name, argumentsOf(call.get("args")));
       return;
