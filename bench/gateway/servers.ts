@@ -14,7 +14,7 @@ export const MODEL = "scripted";
 export const NO_PEER =
   "set REINS_AGL_BIN to the folder that holds Agent Lightning's agl-server and agl-controller";
 
-const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+export const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 const START_TRIES_MAX = 600;
 
 export type Side = "reins" | "peer";

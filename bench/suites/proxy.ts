@@ -3,6 +3,7 @@ import { fileURLToPath } from "node:url";
 import { rolloutUrls } from "../../src/client/urls.js";
 import { Scope, spawn } from "../../src/index.js";
 import { type Figure, sideBySide } from "../figure.js";
+import { type ApiRequest, requestsOf } from "../gateway/requests.js";
 import {
   hasPeer,
   MODEL,
@@ -20,15 +21,18 @@ interface Call {
   promptTokens: number;
   answerTokens: number;
   connections: number;
+  /** Default: a chat completion with one message. */
+  request?: ApiRequest;
 }
 
 const SHORT = { promptTokens: 20, answerTokens: 10 };
 const LONG = { promptTokens: 8000, answerTokens: 256 };
 
 export async function* measure(): AsyncIterable<Figure> {
-  if (!hasPeer()) return yield { name: "The proxy", skipped: NO_PEER };
   await using scope = new Scope();
   const model = await startModel(scope);
+  yield* translation(scope, model);
+  if (!hasPeer()) return yield { name: "The proxy", skipped: NO_PEER };
   const [reins, peer] = [await startServer(scope, "reins"), await startServer(scope, "peer")];
   const both = (call: Call) => ({
     reins: () => callsPerSecond(model, call, reins),
@@ -64,6 +68,29 @@ export async function* measure(): AsyncIterable<Figure> {
   };
 }
 
+/** Each API is asked the same of the same server: a tool, and some turns of calls to it. */
+async function* translation(scope: Scope, model: string): AsyncIterable<Figure> {
+  const server = await startServer(scope, "reins", ["--model-api", "chat"]);
+  for (const [turns, call] of [
+    [0, SHORT],
+    [20, LONG],
+  ] as const) {
+    const sides = Object.entries(requestsOf(turns, call.promptTokens)).map(([api, request]) => [
+      api,
+      () => callsPerSecond(model, { ...call, connections: 32, request }, server),
+    ]);
+    const { chat = 0, ...others } = await sideBySide<string>(3, Object.fromEntries(sides));
+    yield {
+      name: `Translated calls over those passed through, the slowest API, ${turns} earlier turns`,
+      value: Math.min(...Object.values(others)) / chat,
+      target: { atLeast: 0.6 },
+      detail: Object.entries({ chat, ...others })
+        .map(([api, rate]) => `${api} ${rate.toFixed(0)}/s`)
+        .join(", "),
+    };
+  }
+}
+
 async function startModel(scope: Scope): Promise<string> {
   const script = fileURLToPath(new URL("../gateway/model-server.ts", import.meta.url));
   const { stdout } = await scope.start(() => spawn(process.execPath, ["--import", "tsx", script]));
@@ -75,10 +102,8 @@ async function startModel(scope: Scope): Promise<string> {
 async function callsPerSecond(model: string, call: Call, server?: Server): Promise<number> {
   const { promptTokens, answerTokens, connections } = call;
   const base = `/${promptTokens}/${answerTokens}`;
-  const body = JSON.stringify({
-    model: MODEL,
-    messages: [{ role: "user", content: " word".repeat(promptTokens) }],
-  });
+  const request = call.request ?? requestsOf(0, promptTokens).chat;
+  const body = JSON.stringify(request.body);
   const load = { method: "POST", body, connections, durationMs: ROUND_MS } as const;
   if (!server) return requestsPerSecond(model, { ...load, path: `${base}/chat/completions` });
 
@@ -86,7 +111,7 @@ async function callsPerSecond(model: string, call: Call, server?: Server): Promi
   await client.forgetModels();
   await client.registerModels([{ model: MODEL, endpoint: model + base }]);
   await client.createRollouts([{ rollout_id: "a", input: null }]);
-  const path = `${rolloutUrls("", "a", true).openai}/chat/completions`;
+  const path = rolloutUrls("", "a", true)[request.vendor] + request.path;
   await requestsPerSecond(url, { ...load, path, durationMs: 0 });
   if ((await client.listEvents("a")).length !== connections)
     throw new Error(`${url} did not record every call.`);

@@ -63,7 +63,16 @@ test("a training run says how much merged and which tasks gave no signal, and ea
   const tasks = [{ score: "1", titles: true }, { score: "toggle", rewrites: true }, { score: "broken" }];
   const check =
     's=$SCORE; [ $s != toggle ] || { s=0; mkdir toggled || s=0.5; }; echo $s > "$REINS_REWARD_FILE"';
-  const { stderr, exported, command } = await ran(tasks, "--train", "--samples", "2", "--env", "SCORE=input.score", "--check", check);
+  const { stderr, exported, command } = await ran(
+    tasks,
+    "--train",
+    "--samples",
+    "2",
+    "--env",
+    "SCORE=input.score",
+    "--check",
+    check,
+  );
   expect(stderr).toMatch(
     /10 calls merged into 8 sequences\n.*Prefix broke +2 in an answer.*\n.*No signal +1 of 2 tasks/,
   );

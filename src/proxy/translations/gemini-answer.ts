@@ -37,7 +37,8 @@ export class GeminiWriter implements AnswerWriter {
       ...unsent.map(([kind, text]) => textPart(kind, text)),
       ...calls.map((call, at) => ({
         functionCall: { id: call.id, name: call.name, args: inputOf(call) },
-        thoughtSignature: at === 0 && reasoning ? Buffer.from(SIGNATURE_START + reasoning).toString("base64") : undefined,
+        thoughtSignature:
+          at === 0 && reasoning ? Buffer.from(SIGNATURE_START + reasoning).toString("base64") : undefined,
       })),
     ];
     return {
