@@ -34,12 +34,12 @@ export function optionsFrom(data: object, place: string, spell = (key: string): 
   );
 }
 
-/** A recipe file's options, each of which remembers the folder that it is relative to. */
+/** A recipe file's options, each of which remembers the folder that it is relative to. `-` is stdin. */
 export async function readRecipeFile(path: string): Promise<Options> {
   const { parse } = await import("yaml");
   let data: unknown;
   try {
-    const bytes = readFileSync(path);
+    const bytes = readFileSync(path === "-" ? 0 : path);
     if (bytes.length > FILE_BYTES_MAX) throw new Error("it is over 1 MiB");
     // Every value stays text, so that `check: true` is a command and `010` keeps its zero.
     data = parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes), {
