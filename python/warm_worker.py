@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import atexit
 import ctypes
-import errno
 import gc
 import importlib
 import io
@@ -31,14 +30,14 @@ libc = ctypes.CDLL(None)
 settings: dict[str, Any] = json.loads(sys.argv[1])
 
 
-def first_path(arguments: list[str]) -> None:
-    """What the interpreter puts first on the path for these arguments."""
+def first_path(start: str) -> None:
+    """What the interpreter puts first on the path for a script, -c or -m."""
     if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
-        of_script = os.path.dirname(os.path.realpath(arguments[0]))
-        sys.path[0] = {"-c": "", "-m": os.getcwd()}.get(arguments[0], of_script)
+        of_script = os.path.dirname(os.path.realpath(start))
+        sys.path[0] = {"-c": "", "-m": os.getcwd()}.get(start, of_script)
 
 
-def preload(modules: list[str]) -> set[str]:
+def preload(modules: list[str]) -> list[str]:
     """Returns the variables that the imports asked for in vain."""
     missed: set[str] = set()
     plain = type(os.environ)
@@ -56,7 +55,7 @@ def preload(modules: list[str]) -> set[str]:
         importlib.import_module(module)
     os.environ.__class__ = plain
     # Libraries look for keys early, and again when they need one.
-    return {name for name in missed if not name.endswith("_API_KEY")}
+    return sorted(name for name in missed if not name.endswith("_API_KEY"))
 
 
 def fork() -> int:
@@ -68,8 +67,7 @@ def fork() -> int:
 
 def become_keeper(role: str, child: int, descriptors: dict[int, int]) -> NoReturn:
     nothing = os.open(os.devnull, os.O_RDWR)
-    copies = {wanted: os.dup(fd) for wanted, fd in descriptors.items()}
-    for wanted, fd in {0: nothing, 1: nothing, 2: nothing, **copies}.items():
+    for wanted, fd in {0: nothing, 1: nothing, 2: nothing, **descriptors}.items():
         os.dup2(fd, wanted)
     os.execv(settings["keeper"], [settings["keeper"], role, str(child)])
 
@@ -88,18 +86,18 @@ def split(connection: socket.socket) -> socket.socket:
     return agents_end
 
 
-def serve() -> socket.socket:
+def serve(missed: list[str]) -> socket.socket:
     """Returns only in an agent."""
+    # These hold the low numbers, which the keeper's descriptors are moved to.
+    reserved = [os.open(os.devnull, os.O_RDONLY) for _ in range(AGENT_FD)]
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(f"\0{settings['name']}")
     listener.listen(socket.SOMAXCONN)
-    # They hold the low numbers, which the keeper's descriptors are moved to.
-    reserved = [os.open(os.devnull, os.O_RDONLY) for _ in range(AGENT_FD)]
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     flush()
     # Otherwise a collection in an agent would touch, and so copy, every page.
     gc.freeze()
-    os.write(1, b"\0ready\n")
+    os.write(1, f"\0ready {json.dumps(missed)}\n".encode())
     while True:
         connection, _ = listener.accept()
         peer, _, _ = struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
@@ -113,7 +111,7 @@ def serve() -> socket.socket:
         connection.close()
 
 
-def take_place(line: socket.socket, missed: set[str]) -> list[str]:
+def take_place(line: socket.socket) -> list[str]:
     """Takes on the streams, folder and environment that the keeper sends. Returns the arguments."""
     _, streams, _, _ = socket.recv_fds(line, 1, 3)
     with line.makefile("rb") as request:
@@ -133,13 +131,9 @@ def take_place(line: socket.socket, missed: set[str]) -> list[str]:
     os.environ.update(variable.split("=", 1) for variable in values("variable"))  # type: ignore[arg-type]
     try:
         os.chdir(values("cwd")[0])
-        if stale := sorted(missed & os.environ.keys()):
-            os.write(settings["complaints"], f"\0stale {stale[0]}\n".encode())
-            raise OSError(errno.ESTALE, "")
     except OSError as error:
         line.send(struct.pack("i", error.errno))
         os._exit(0)
-    os.close(settings["complaints"])
     line.close()
     return values("argument")[settings["skipped"] :]
 
@@ -157,8 +151,8 @@ def renew() -> None:
 
 def run(arguments: list[str], main: types.ModuleType) -> None:
     """As `python ARGUMENTS` would."""
-    first_path(arguments)
     kind, *rest = arguments
+    first_path(kind)
     sys.argv = [kind, *rest[1:]] if kind in ("-c", "-m") else arguments
     if kind == "-m":
         runpy.run_module(rest[0], run_name="__main__", alter_sys=True)
@@ -210,8 +204,7 @@ def leave(status: int, main: types.ModuleType) -> NoReturn:
 def work() -> NoReturn:
     first_path(settings["start"])
     missed = preload(settings["modules"])
-    settings["complaints"] = os.dup(1)
-    arguments = take_place(serve(), missed)
+    arguments = take_place(serve(missed))
     renew()
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     leave(status_of(arguments, main), main)

@@ -83,12 +83,13 @@ static bool is_owner(int fd) {
   return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 && peer.pid == owner.pid;
 }
 
-static void fork_keeper(int fd) {
+// `keeper` is 0 unless a warm worker has forked one already.
+static void add_keeper(int fd, pid_t keeper) {
   if (!make_room(fd) || !watch(fd, EPOLLRDHUP | EPOLLONESHOT)) {
     close(fd);
     return;
   }
-  pid_t keeper = fork();
+  if (keeper == 0) keeper = fork();
   if (keeper == 0) {
     become_keeper(owner, fd);
     _exit(0);
@@ -106,7 +107,7 @@ static void accept_connection(void) {
   // Out of descriptors or memory: the listener stays readable, so do not spin on it.
   if (fd < 0 && errno != EAGAIN) usleep(SWEEP_EVERY_MS * 1000);
   if (fd < 0) return;
-  if (is_owner(fd)) fork_keeper(fd);
+  if (is_owner(fd)) add_keeper(fd, 0);
   else close(fd);
 }
 
@@ -204,7 +205,9 @@ static const char *greet(void) {
 int main(int count, char **arguments) {
   Role role = role_from(count, arguments);
   if (role == ROLE_NONE) return 2;
-  owner = (Owner){getppid(), stand_apart(), role == ROLE_KEEP};
+  pid_t child = count == 3 ? atoi(arguments[2]) : 0;
+  owner = (Owner){getppid(), stand_apart(), role != ROLE_HELLO, 0};
+  if (role == ROLE_ADOPT) return become_keeper((Owner){.pid = child, .waiting_root = child}, CONTROL_FD), 0;
   const char *problem = set_up();
   if (!problem && role == ROLE_HELLO) problem = greet();
   if (problem) {
@@ -212,9 +215,11 @@ int main(int count, char **arguments) {
     channel_flush();
     return 1;
   }
-  if (role == ROLE_KEEP) {
-    fork_keeper(CONTROL_FD);
+  if (owner.has_one_tree) {
+    add_keeper(CONTROL_FD, child);
     for (int fd = OWNER_STDIO_FD; fd < FIRST_FREE_FD; fd++) close(fd);
+    // A keeper that came with the process may have ended already.
+    reap();
   }
   serve();
   return 0;

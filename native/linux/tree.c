@@ -13,6 +13,7 @@
 #include "../keeper.h"
 #include "../posix/posix.h"
 #include "../sandbox/stage.h"
+#include "adoption.h"
 #include "descendants.h"
 #include "owner.h"
 
@@ -47,7 +48,7 @@ void become_keeper(Owner new_owner, int connection) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   // Otherwise each request wakes the keeper on the owner's processor, and the owner waits for the whole start.
   is_deferential = syscall(SYS_sched_getscheduler, 0) == SCHED_OTHER && set_policy(SCHED_BATCH);
-  keep_trees(owner.has_one_tree ? 1 : INT64_MAX);
+  keep_trees(owner.has_one_tree || owner.waiting_root ? 1 : INT64_MAX);
 }
 
 // Node can only read its umask by changing it, under the feet of its other threads.
@@ -83,7 +84,7 @@ static int open_terminal(void) { return open("/dev/tty", O_RDONLY | O_CLOEXEC | 
 bool tree_start(const Request *start, int64_t *pid, bool *shares_terminal) {
   int probe = start->foreground && owner.group > 0 ? open_terminal() : -1;
   *shares_terminal = probe >= 0 && tcgetpgrp(probe) == owner.group;
-  *pid = root_pid = launch_root(start, probe >= 0 ? owner.group : 0);
+  *pid = root_pid = owner.waiting_root ? hand_over(start, owner.waiting_root) : launch_root(start, probe >= 0 ? owner.group : 0);
   if (owner.has_one_tree) close_from(OWNER_STDIO_FD);
   if (*shares_terminal) terminal = open_terminal();
   return root_pid > 0;

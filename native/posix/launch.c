@@ -21,7 +21,7 @@
 #define fork_to_execute fork
 #endif
 
-static int root_stdio[3];
+int root_stdio[3];
 
 typedef struct {
   const char *step;

@@ -16,6 +16,8 @@ void wait_for_activity(int64_t deadline_ms);
 
 // Sends `failed`, and returns false.
 bool report_failure(const char *step, int error);
+// What the next root gets as its streams.
+extern int root_stdio[3];
 int copy_owner_stream(int stream);
 // Forks and executes the root, in `group`, or in a new session if that is 0. Returns -1 after `failed`.
 pid_t launch_root(const Request *start, pid_t group);

@@ -7,7 +7,9 @@ import type { JobPlan, KubernetesRunnerOptions } from "../runners/kubernetes/clu
 import { bypassingProxy, inheritedEnvironment } from "../runners/local/environment.js";
 import { HostWatch } from "../runners/local/host-watch.js";
 import type { Plan } from "../runners/local/plan.js";
-import { pythonAgent } from "../runners/local/python-agent.js";
+import { type Preload, WarmWorker } from "../runners/local/warm-worker.js";
+import type { Agent } from "../runners/local/agent.js";
+import { pythonAgent, pythonOf } from "../runners/local/python-agent.js";
 import { localRunner } from "../runners/local/runner.js";
 import { TEMPORARY_FOLDER } from "../runners/local/workspace.js";
 import type { Blueprint } from "../sandbox/blueprint.js";
@@ -15,7 +17,7 @@ import type { Scope } from "../scope/scope.js";
 import { LOG_BYTES_MAX_DEFAULT, Logs } from "../store/logs.js";
 import type { Store } from "../store/store.js";
 import type { Options } from "./options/run.js";
-import { type LoadedRecipe, pythonOf } from "./recipes/load.js";
+import type { LoadedRecipe } from "./recipes/load.js";
 import { jobPlan, localPlan } from "./recipes/plans.js";
 
 type JobSettings = Pick<KubernetesRunnerOptions, "namespace" | "ttlSeconds" | "jobsPerMinute">;
@@ -25,6 +27,7 @@ export interface RunnerSettings extends Pick<Options, "max_log" | "max_logs"> {
   /** For a trainer's rollouts that name a class or bring a template, and not one of the recipes. */
   fallback?: Recipe;
   fallbackBlueprint?: Blueprint;
+  fallbackPreload?: Preload;
   /** Present if rollouts run as Jobs. A recipe's own settings come first. */
   jobs?: JobSettings;
   /** A controller outlasts outages, and its Jobs outlast it. A run on one machine does neither. */
@@ -71,7 +74,15 @@ export async function prepareRunner(settings: RunnerSettings): Promise<(context:
 
 function hostRunner(settings: RunnerSettings, context: RunnerContext): Runner {
   const { store, gateway, masterKey } = context;
-  const { fallback = {}, recipes } = settings;
+  const { fallback = {}, fallbackPreload, recipes } = settings;
+  const env = bypassingProxy(inheritedEnvironment([masterKey]), gateway?.url);
+  const workers = new Map<Preload, WarmWorker>();
+  function warmed(agent: Agent, preload: Preload | undefined): Agent {
+    if (!preload) return agent;
+    const worker = workers.get(preload) ?? new WarmWorker(preload, env, context.shared);
+    workers.set(preload, worker);
+    return worker.warm(agent);
+  }
 
   function plan(claim: Claim): Plan {
     const access = accessOf(context, claim);
@@ -79,7 +90,7 @@ function hostRunner(settings: RunnerSettings, context: RunnerContext): Runner {
     const placed = (host: Plan, blueprint: Blueprint | undefined): Plan =>
       blueprint ? { ...host, sandbox: { blueprint: () => blueprint, gatewayUrl: access?.url } } : host;
     if (loaded?.agent) {
-      const plan = placed(localPlan(loaded.recipe, loaded.agent, claim, access), loaded.blueprint);
+      const plan = placed(localPlan(loaded.recipe, warmed(loaded.agent, loaded.preload), claim, access), loaded.blueprint);
       return loaded.asTrial?.(plan) ?? plan;
     }
     const agent_class = claim.rollout.config.local?.agent_class;
@@ -87,13 +98,13 @@ function hostRunner(settings: RunnerSettings, context: RunnerContext): Runner {
     if (!agent_class) throw new Error(`invalid rollout config: missing config.local.agent_class${names}`);
     if (names && !/[:.]/.test(agent_class))
       throw new Error(`no agent is named ${JSON.stringify(agent_class)}${names}`);
-    const agent = pythonAgent(pythonOf(fallback), agent_class);
+    const agent = warmed(pythonAgent(pythonOf(fallback), agent_class), fallbackPreload);
     return placed(localPlan({ ...fallback, agent_class }, agent, claim, access), settings.fallbackBlueprint);
   }
 
   return localRunner({
     plan,
-    env: bypassingProxy(inheritedEnvironment([masterKey]), gateway?.url),
+    env,
     scriptEnv: bypassingProxy(inheritedEnvironment([masterKey], "script"), gateway?.url),
     logs: new Logs(store, settings.max_logs),
     logBytesMax: settings.max_log ?? LOG_BYTES_MAX_DEFAULT,

@@ -20,6 +20,7 @@ export interface Recipe extends Partial<Record<ScriptName, string>>, SandboxSett
   profile?: string;
   agent_class?: string;
   python?: string;
+  preload?: readonly string[];
 
   /** A Harbor task's folder, or a folder of them. */
   task_folders?: string;

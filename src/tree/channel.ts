@@ -23,19 +23,27 @@ export class Channel {
   #partialLine = "";
   #abandonedFor: string | undefined;
   #isTrusted = true;
+  #hasUnreadRequest = false;
 
   constructor(link: Link) {
     this.link = link;
     link.control
       .setEncoding("utf8")
       .on("data", (text: string) => this.#receive(text))
-      .on("error", () => {})
+      .on("error", ({ code }: NodeJS.ErrnoException) => {
+        this.#hasUnreadRequest ||= code === "ECONNRESET" || code === "EPIPE";
+      })
       .on("close", () => this.#lose(false));
   }
 
   /** Whether its keeper is there, and has done nothing wrong. */
   get isSound(): boolean {
     return this.#abandonedFor === undefined && this.link.control.writable;
+  }
+
+  /** The system says that the other side closed before it had read all that was sent. */
+  get hasUnreadRequest(): boolean {
+    return this.#hasUnreadRequest;
   }
 
   send(request: Buffer): void {

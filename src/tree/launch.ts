@@ -7,6 +7,9 @@ import { type Start, startFailure } from "./start-request.js";
 import { closePipe, openKeeperPipe, type PipeEnd, STREAM_NAMES } from "./stdio.js";
 import { Tree } from "./tree.js";
 
+/** Its keeper died before it had read the request, so another may be asked. */
+export class UnheardError extends KeeperError {}
+
 /** The exchange that ends with a running root, or with nothing running. */
 export function launch(channel: Channel, start: Start, request: Buffer): Promise<Tree> {
   return new Promise((resolve, reject) => {
@@ -30,7 +33,9 @@ export function launch(channel: Channel, start: Start, request: Buffer): Promise
       if (stream === start.stdio.lastIndexOf("pipe")) channel.send(encodeRequest("attached"));
     };
 
+    let wasAnswered = false;
     const onEvent = (event: KeeperEvent): boolean => {
+      wasAnswered = true;
       switch (event.type) {
         case "pipe":
           if (pipes[event.stream]) return false;
@@ -51,9 +56,12 @@ export function launch(channel: Channel, start: Start, request: Buffer): Promise
     };
 
     const onLoss = (reason: string, isSwept: boolean): void => {
-      const aftermath = isSwept ? "Nothing is left running." : "Cleanup was not confirmed.";
+      const isUnheard = !wasAnswered && channel.hasUnreadRequest;
+      const isClean = isSwept || isUnheard;
+      const aftermath = isClean ? "Nothing is left running." : "Cleanup was not confirmed.";
       const message = `${JSON.stringify(start.command)} was given up, because ${reason}. ${aftermath}`;
-      fail(new KeeperError(message, { outcome: { ...unmeasuredOutcome("lost", isSwept), ownership } }));
+      const outcome = { ...unmeasuredOutcome(isUnheard ? "spawn-failed" : "lost", isClean), ownership };
+      fail(new (isUnheard ? UnheardError : KeeperError)(message, { outcome }));
     };
 
     channel.listener = { onEvent, onLoss };

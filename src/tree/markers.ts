@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { readdirSync } from "node:fs";
+import { existsSync, readdirSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { pause } from "../scope/deadline.js";
 import { STUCK_AFTER_MS } from "./protocol.js";
@@ -12,11 +12,17 @@ const CHECK_MS = 20;
  */
 export const newMarkerIn = (folder: string): string => join(folder, `${randomUUID()}.tree`);
 
+/** Makes a marker that lasts no longer than `outer`. Returns what removes it sooner. */
+export function borrowMarker(marker: string, outer: string): () => void {
+  symlinkSync(outer, marker);
+  return () => rmSync(marker, { force: true });
+}
+
 export const isMarker = (name: string): boolean => name.endsWith(".tree");
 
 export function hasMarkers(folder: string): boolean {
   try {
-    return readdirSync(folder).some(isMarker);
+    return readdirSync(folder).some((name) => isMarker(name) && existsSync(join(folder, name)));
   } catch (error) {
     return (error as NodeJS.ErrnoException).code !== "ENOENT";
   }

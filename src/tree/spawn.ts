@@ -1,8 +1,10 @@
 import { ScopeClosedError } from "../scope/scope.js";
 import { Channel } from "./channel.js";
-import { launch } from "./launch.js";
+import { launch, UnheardError } from "./launch.js";
 import { checkedLimits, type Limits } from "./limits.js";
 import type { Link } from "./link.js";
+import { borrowMarker } from "./markers.js";
+import type { Outcome } from "./outcome.js";
 import { takeKeeper } from "./spare-keepers.js";
 import { checkedCommand, encodeStart, type Start } from "./start-request.js";
 import { checkedStdio, type StdioOption } from "./stdio.js";
@@ -24,8 +26,11 @@ export interface SpawnOptions extends Limits {
   marker?: string;
   /** @internal */
   isScript?: boolean;
-  /** @internal A keeper inside a sandbox, and how it is to confine the tree. Paths are as that keeper sees them. */
-  inside?: { link(): Promise<Link>; confinement: readonly string[] };
+  /**
+   * @internal A keeper inside another tree: a sandbox's, or a warm worker's. Paths are as that keeper sees them.
+   * `marker` is that outer tree's, which alone can confirm this one's end if both are killed.
+   */
+  inside?: { link(): Promise<Link>; confinement?: readonly string[]; marker?: string };
 }
 
 /** Below any listener's backlog, and few enough that a start never waits long behind the others. */
@@ -51,15 +56,23 @@ export async function spawn(
     keepDescendants: options.keepDescendants === true,
     foreground: options.foreground === true,
     isScript: options.isScript === true,
-    marker: options.marker,
+    marker: inside?.marker ? undefined : options.marker,
     confinement: inside?.confinement,
   };
   const request = encodeStart(start);
 
-  const tree = await inTurn(async () => {
+  const unmark = inside?.marker && options.marker ? borrowMarker(options.marker, inside.marker) : undefined;
+  const ask = async (): Promise<Tree> => {
     signal?.throwIfAborted();
     return launch(inside ? new Channel(await inside.link()) : await takeKeeper(start.stdio), start, request);
+  };
+  const askTwice = (): Promise<Tree> =>
+    ask().catch((error: unknown) => (error instanceof UnheardError ? ask() : Promise.reject(error)));
+  const tree = await inTurn(askTwice).catch((error: { outcome?: Outcome }) => {
+    if (error?.outcome?.clean !== false) unmark?.();
+    throw error;
   });
+  if (unmark) void tree.done.then(({ clean }) => clean && unmark());
   if (signal) stopOnAbort(tree, signal);
   return tree;
 }

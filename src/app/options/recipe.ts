@@ -53,6 +53,7 @@ export const ACP_OPTIONS = {
 
 export const PYTHON_OPTIONS = {
   python: text("<path>", `the interpreter of agent classes (default: ${PYTHON_DEFAULT})`),
+  preload: many("<module,...>", "import these once, and fork each Python agent from there", parseModules),
 };
 
 export const JOB_OPTIONS = {
@@ -99,6 +100,12 @@ export const RECIPE_OPTIONS = {
   ...FOLDER_OPTIONS,
   ...JOB_OPTIONS,
 };
+
+function parseModules(given: string): string[] {
+  const modules = given.split(",").map((name) => name.trim());
+  if (modules.every((name) => /^[\p{L}_][\p{L}\p{N}_.]*$/u.test(name) && !name.endsWith(".py"))) return modules;
+  throw new InvalidArgumentError("Name modules as an import does, such as openai,numpy.");
+}
 
 function parseVariable(given: string): [string, string] {
   const [, name, source] = /^([^=\s]+)=(.*)$/s.exec(given) ?? [];

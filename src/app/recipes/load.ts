@@ -9,7 +9,7 @@ import { TaskImages } from "../../runners/harbor/images.js";
 import type { Agent } from "../../runners/local/agent.js";
 import { commandAgent } from "../../runners/local/command-agent.js";
 import type { Plan } from "../../runners/local/plan.js";
-import { PYTHON_DEFAULT, pythonAgent, requirePythonClass } from "../../runners/local/python-agent.js";
+import { pythonOf, pythonAgent, requirePythonClass } from "../../runners/local/python-agent.js";
 import { requireGit } from "../../runners/local/saved-work.js";
 import { refuseSplicedCode, scriptsIn } from "../../runners/script-arguments.js";
 import type { Blueprint } from "../../sandbox/blueprint.js";
@@ -18,6 +18,8 @@ import { requireKeeper } from "../../tree/keeper.js";
 import { JOB_OPTIONS, SCRIPT_OPTIONS, SOLUTION_OPTIONS, WORK_OPTIONS } from "../options/recipe.js";
 import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../options/sandbox.js";
 import { describeRecipe, digestOf, scriptsOf } from "./describe.js";
+import { preloadOf } from "./preload.js";
+import type { Preload } from "../../runners/local/warm-worker.js";
 import { blueprintFor, type Surroundings } from "./sandbox.js";
 import { digestEntryOf, readFolders } from "./task-folders.js";
 
@@ -27,6 +29,7 @@ export const LOCAL_ONLY = [
   "memory",
   "max_processes",
   "python",
+  "preload",
   "task_folders",
   ...Object.keys({ ...SCRIPT_OPTIONS, ...WORK_OPTIONS, ...SANDBOX_OPTIONS, ...SOLUTION_OPTIONS }),
 ];
@@ -42,6 +45,7 @@ export interface LoadedRecipe {
   /** Absent if it runs on the host. */
   blueprint?: Blueprint;
   folders?: TaskFolders;
+  preload?: Preload;
   /** Makes a rollout's plan that of its task's folder. */
   asTrial?(plan: Plan): Plan;
 }
@@ -67,6 +71,7 @@ export async function loadRecipe(
     const sandbox = sandboxSettingsOf(recipe, recipe.acp || folders !== undefined);
     const description = describeRecipe(recipe, files, profile, sandbox);
     const agent = jobTemplate === undefined ? await agentOf(recipe, profile) : undefined;
+    const preload = await preloadOf(recipe, sandbox !== undefined);
     const blueprint =
       sandbox &&
       (await blueprintFor(
@@ -86,6 +91,7 @@ export async function loadRecipe(
       blueprint,
       folders,
       asTrial,
+      preload,
     };
   } catch (error) {
     if (file === undefined || !(error instanceof BadInputError)) throw error;
@@ -211,11 +217,6 @@ async function agentOf(recipe: Recipe, profile: Profile | undefined): Promise<Ag
   const options: AcpAgentOptions = { command, folder, prompt, permissions, profile };
   // Loaded only when it is used, because the protocol's schemas would slow the start of every other run.
   return (await import("../../runners/acp/acp-agent.js")).acpAgent(options);
-}
-
-export function pythonOf(recipe: Recipe): string {
-  const { python = PYTHON_DEFAULT } = recipe;
-  return basename(python) === python ? python : resolve(folderOf(recipe, "python"), python);
 }
 
 function readTemplate(path: string): string {

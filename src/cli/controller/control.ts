@@ -13,7 +13,9 @@ import {
 import { LOG_OPTIONS } from "../../app/options/run.js";
 import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../../app/options/sandbox.js";
 import { parseDuration } from "../../app/quantities.js";
-import { pythonOf, refuseSplicedScripts } from "../../app/recipes/load.js";
+import { refuseSplicedScripts } from "../../app/recipes/load.js";
+import { preloadOf } from "../../app/recipes/preload.js";
+import { pythonOf } from "../../runners/local/python-agent.js";
 import { blueprintFor } from "../../app/recipes/sandbox.js";
 import { affordableSlots } from "../../app/slots.js";
 import { BadInputError } from "../../rollout/bad-input.js";
@@ -145,6 +147,11 @@ async function settingsFrom(
     pollMs: 1000 * settings[isLocal ? "local_runner.poll_interval" : "k8s_runner.poll_interval"],
     recipes,
     fallback,
+    // With recipes of its own, the modules may be for another interpreter than that of agent classes.
+    fallbackPreload: await preloadOf(fallback, sandbox !== undefined).catch((error) => {
+      if (![...recipes.values()].some(({ preload }) => preload)) throw error;
+      return undefined;
+    }),
     fallbackBlueprint:
       sandbox &&
       (await blueprintFor(

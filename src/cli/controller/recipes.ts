@@ -6,6 +6,7 @@ import { type Options, rulesFrom } from "../../app/options/run.js";
 import { overriding, readRecipeFile } from "../../app/recipes/file.js";
 import { type LoadedRecipe, loadRecipe } from "../../app/recipes/load.js";
 import type { Surroundings } from "../../app/recipes/sandbox.js";
+import { isPython } from "../../app/recipes/preload.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import type { OfferedRecipe } from "../../rollout/run.js";
 import { withoutKeys } from "../../runs/start.js";
@@ -35,7 +36,7 @@ export async function loadRecipes(
   async function add(name: string, own: Options, file?: string): Promise<void> {
     if (recipes.has(name)) throw new BadInputError(`Two recipes are called "${name}".`);
     const suits = ([key]: [string, unknown]): unknown =>
-      key in ACP_OPTIONS ? own.acp : key !== "python" || own.agent_class;
+      key in ACP_OPTIONS ? own.acp : key === "preload" ? isPython(own) : key !== "python" || own.agent_class;
     const options = overriding(own, Object.fromEntries(Object.entries(shared).filter(suits)));
     const defaults = withoutKeys(rulesFrom(options, { needsUrl: false }));
     recipes.set(name, { ...(await loadRecipe(options, file, surroundings)), name, defaults });

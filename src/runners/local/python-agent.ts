@@ -1,3 +1,6 @@
+import { basename, resolve } from "node:path";
+import { folderOf, type Recipe } from "../../rollout/recipe.js";
+import type { Environment } from "./environment.js";
 import { text } from "node:stream/consumers";
 import { BadInputError } from "../../rollout/bad-input.js";
 import { SpawnError } from "../../tree/errors.js";
@@ -26,13 +29,21 @@ if hasattr(result, "__await__"):
     asyncio.run(finish())
 `;
 
-/** Finds the package without running any of it. */
+/** Finds packages without running any of them. A script's folder comes first on its path. */
 const LOOKUP = `
-import importlib.util, sys
-package = sys.argv[1].partition(".")[0]
-if importlib.util.find_spec(package) is None:
-    sys.exit(sys.executable + " finds no module " + package + " in the working directory or on PYTHONPATH")
+import importlib.util, os, sys
+start, *modules = sys.argv[1:]
+if not start.startswith("-"):
+    sys.path[0] = os.path.dirname(os.path.realpath(start))
+for package in (module.partition(".")[0] for module in modules):
+    if importlib.util.find_spec(package) is None:
+        sys.exit(sys.executable + " finds no module " + package + " in the working directory or on PYTHONPATH")
 `;
+
+export function pythonOf(recipe: Recipe): string {
+  const { python = PYTHON_DEFAULT } = recipe;
+  return basename(python) === python ? python : resolve(folderOf(recipe, "python"), python);
+}
 
 function partsOf(classPath: string): [module: string, name: string] {
   const { module, name } = CLASS_PATH.exec(classPath)?.groups ?? {};
@@ -48,15 +59,29 @@ export function pythonAgent(python: string, classPath: string, cwd?: string): Ag
 }
 
 /** Throws if the interpreter or the class's package is missing, which would fail every rollout alike. */
-export async function requirePythonClass(python: string, classPath: string, cwd?: string): Promise<void> {
-  const [module] = partsOf(classPath);
-  const options = { cwd, stdio: ["ignore", "ignore", "pipe"], timeoutMs: LOOKUP_TIMEOUT_MS } as const;
-  const tree = await spawn(python, ["-c", LOOKUP, module], options).catch((error: unknown) => {
+export const requirePythonClass = (python: string, classPath: string, cwd?: string): Promise<void> =>
+  requirePythonModules([python], [partsOf(classPath)[0]], { cwd, use: classPath });
+
+interface Lookup {
+  cwd?: string;
+  start?: string;
+  variables?: Environment;
+  /** What needs them. */
+  use?: string;
+}
+
+export async function requirePythonModules(
+  [python = "", ...flags]: readonly string[],
+  modules: readonly string[],
+  { cwd, start = "-c", variables, use = "--preload" }: Lookup,
+): Promise<void> {
+  const env = { ...process.env, ...variables };
+  const options = { cwd, env, stdio: ["ignore", "ignore", "pipe"], timeoutMs: LOOKUP_TIMEOUT_MS } as const;
+  const tree = await spawn(python, [...flags, "-c", LOOKUP, start, ...modules], options).catch((error: unknown) => {
     throw error instanceof SpawnError
-      ? new BadInputError(`${error.message} Name the interpreter with --python.`)
+      ? new BadInputError(`${error.message}${start === "-c" ? " Name the interpreter with --python." : ""}`)
       : error;
   });
   const [complaint, { exitCode }] = await Promise.all([tree.stderr && text(tree.stderr), tree.done]);
-  if (exitCode !== 0)
-    throw new BadInputError(`Cannot use ${classPath}: ${complaint?.trim().split("\n").at(-1)}.`);
+  if (exitCode !== 0) throw new BadInputError(`Cannot use ${use}: ${complaint?.trim().split("\n").at(-1)}.`);
 }
