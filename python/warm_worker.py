@@ -128,7 +128,7 @@ def take_place(line: socket.socket) -> list[str]:
         os.dup2(fd, wanted)
         os.close(fd)
     os.environ.clear()
-    os.environ.update(variable.split("=", 1) for variable in values("variable"))  # type: ignore[arg-type]
+    os.environ.update(variable.partition("=")[::2] for variable in values("variable"))
     try:
         os.chdir(values("cwd")[0])
     except OSError as error:

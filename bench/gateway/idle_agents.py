@@ -2,10 +2,10 @@ import time
 
 
 class Noop:
-    def run(self):
+    def run(self) -> None:
         pass
 
 
 class Nap:
-    def run(self):
+    def run(self) -> None:
         time.sleep(0.2)

@@ -92,9 +92,7 @@ def train(gateway: Gateway, model: Any, tokenizer: Any, tasks: list[Any], flags:
         disable_tqdm=True,
     )
     dataset = Dataset.from_dict({"prompt": list(by_question)})
-    GRPOTrainer(
-        model, reward, config, train_dataset=dataset, processing_class=tokenizer, rollout_func=roll_out
-    ).train()
+    GRPOTrainer(model, reward, config, train_dataset=dataset, processing_class=tokenizer, rollout_func=roll_out).train()
     gateway.resume()
 
 

@@ -4,9 +4,9 @@ from typing import Any
 Json = dict[str, Any]
 
 
-def _members(kind: type, data: Json) -> Json:
+def _members(kind: type, data: Json, **parsed: Any) -> Json:
     """Leaves out what a later gateway may add."""
-    return {each.name: data.get(each.name) for each in fields(kind)}
+    return {each.name: data.get(each.name) for each in fields(kind)} | parsed
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Trajectory:
 
     @classmethod
     def from_json(cls, data: Json) -> "Trajectory":
-        return cls(**_members(cls, data) | {"calls": [Call(**_members(Call, call)) for call in data["calls"]]})
+        return cls(**_members(cls, data, calls=[Call(**_members(Call, call)) for call in data["calls"]]))
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Result:
     @classmethod
     def from_json(cls, row: Json, trajectories: list[Json]) -> "Result":
         parsed = [Trajectory.from_json(each) for each in trajectories]
-        return cls(**_members(cls, row) | {"trajectories": parsed, "row": row})
+        return cls(**_members(cls, row, trajectories=parsed, row=row))
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ import { BadInputError } from "../rollout/bad-input.js";
 import type { Recipe } from "../rollout/recipe.js";
 import { aglVariables, type GatewayAccess } from "../runners/gateway-variables.js";
 import type { JobPlan, KubernetesRunnerOptions } from "../runners/kubernetes/cluster.js";
+import type { Agent } from "../runners/local/agent.js";
 import { bypassingProxy, inheritedEnvironment } from "../runners/local/environment.js";
 import { HostWatch } from "../runners/local/host-watch.js";
 import type { Plan } from "../runners/local/plan.js";
-import { type Preload, WarmWorker } from "../runners/local/warm-worker.js";
-import type { Agent } from "../runners/local/agent.js";
 import { pythonAgent, pythonOf } from "../runners/local/python-agent.js";
 import { localRunner } from "../runners/local/runner.js";
+import { type Preload, WarmWorker } from "../runners/local/warm-worker.js";
 import { TEMPORARY_FOLDER } from "../runners/local/workspace.js";
 import type { Blueprint } from "../sandbox/blueprint.js";
 import type { Scope } from "../scope/scope.js";
@@ -90,7 +90,10 @@ function hostRunner(settings: RunnerSettings, context: RunnerContext): Runner {
     const placed = (host: Plan, blueprint: Blueprint | undefined): Plan =>
       blueprint ? { ...host, sandbox: { blueprint: () => blueprint, gatewayUrl: access?.url } } : host;
     if (loaded?.agent) {
-      const plan = placed(localPlan(loaded.recipe, warmed(loaded.agent, loaded.preload), claim, access), loaded.blueprint);
+      const plan = placed(
+        localPlan(loaded.recipe, warmed(loaded.agent, loaded.preload), claim, access),
+        loaded.blueprint,
+      );
       return loaded.asTrial?.(plan) ?? plan;
     }
     const agent_class = claim.rollout.config.local?.agent_class;

@@ -26,4 +26,8 @@ else:
 manager.delete_model()
 
 done.sort(key=lambda rollout: rollout.input["number"])
-print(json.dumps([rollout.model_dump(mode="json", include={"rollout_state", "final_reward", "triplets"}) for rollout in done]))
+print(
+    json.dumps(
+        [rollout.model_dump(mode="json", include={"rollout_state", "final_reward", "triplets"}) for rollout in done]
+    )
+)

@@ -70,8 +70,16 @@ test("with keeper and server both killed, cleanup is not called clean", async ()
   for (const pid of [server, keeper]) process.kill(pid, "SIGKILL");
   expect(await tree.done).toMatchObject({ cause: "lost", clean: false });
   await expect(tree.stop()).rejects.toMatchObject({ name: "CleanupError", retryable: false });
-  // A dying server still accepts connections, and the next test must not be one of them.
-  await expect.poll(() => existsSync(`/proc/${server}`)).toBe(false);
+});
+
+test("a spawn that a fork server dies without reading goes to a new one, and runs once", async () => {
+  const { server } = await treeWithDaemon();
+  const log = join(scratchFolder(), "runs");
+  process.kill(server, "SIGSTOP");
+  const starting = shell(`echo ran >> ${log}`);
+  setTimeout(() => process.kill(server, "SIGKILL"), 200);
+  expect(await (await starting).done).toMatchObject({ cause: "exit", exitCode: 0 });
+  expect(readFileSync(log, "utf8")).toBe("ran\n");
 });
 
 test("with keeper and server both stopped, the deadline still ends the tree", async () => {

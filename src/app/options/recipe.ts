@@ -103,7 +103,8 @@ export const RECIPE_OPTIONS = {
 
 function parseModules(given: string): string[] {
   const modules = given.split(",").map((name) => name.trim());
-  if (modules.every((name) => /^[\p{L}_][\p{L}\p{N}_.]*$/u.test(name) && !name.endsWith(".py"))) return modules;
+  if (modules.every((name) => /^[\p{L}_][\p{L}\p{N}_.]*$/u.test(name) && !name.endsWith(".py")))
+    return modules;
   throw new InvalidArgumentError("Name modules as an import does, such as openai,numpy.");
 }
 

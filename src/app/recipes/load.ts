@@ -9,8 +9,9 @@ import { TaskImages } from "../../runners/harbor/images.js";
 import type { Agent } from "../../runners/local/agent.js";
 import { commandAgent } from "../../runners/local/command-agent.js";
 import type { Plan } from "../../runners/local/plan.js";
-import { pythonOf, pythonAgent, requirePythonClass } from "../../runners/local/python-agent.js";
+import { pythonAgent, pythonOf, requirePythonClass } from "../../runners/local/python-agent.js";
 import { requireGit } from "../../runners/local/saved-work.js";
+import type { Preload } from "../../runners/local/warm-worker.js";
 import { refuseSplicedCode, scriptsIn } from "../../runners/script-arguments.js";
 import type { Blueprint } from "../../sandbox/blueprint.js";
 import type { TaskFolders } from "../../tasks/harbor/folders.js";
@@ -19,7 +20,6 @@ import { JOB_OPTIONS, SCRIPT_OPTIONS, SOLUTION_OPTIONS, WORK_OPTIONS } from "../
 import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../options/sandbox.js";
 import { describeRecipe, digestOf, scriptsOf } from "./describe.js";
 import { preloadOf } from "./preload.js";
-import type { Preload } from "../../runners/local/warm-worker.js";
 import { blueprintFor, type Surroundings } from "./sandbox.js";
 import { digestEntryOf, readFolders } from "./task-folders.js";
 

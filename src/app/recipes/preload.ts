@@ -16,7 +16,9 @@ export async function preloadOf(recipe: Recipe, isSandboxed: boolean): Promise<P
   if (!python || recipe.acp)
     throw new BadInputError("--preload is for --agent-class, or a command such as: python3 agent.py");
   if (isSandboxed)
-    throw new BadInputError("--preload cannot be used with a sandbox: a fork would have this machine's files.");
+    throw new BadInputError(
+      "--preload cannot be used with a sandbox: a fork would have this machine's files.",
+    );
   const cwd = recipe.folders?.[command ? "command" : "agent_class"];
   const variables = Object.fromEntries(Object.entries(env).filter(([, source]) => !mappedField(source)));
   await requirePythonModules(python.interpreter, modules, { cwd, start: python.start, variables });

@@ -15,11 +15,11 @@ import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../../app/options/sandbox.js
 import { parseDuration } from "../../app/quantities.js";
 import { refuseSplicedScripts } from "../../app/recipes/load.js";
 import { preloadOf } from "../../app/recipes/preload.js";
-import { pythonOf } from "../../runners/local/python-agent.js";
 import { blueprintFor } from "../../app/recipes/sandbox.js";
 import { affordableSlots } from "../../app/slots.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import { LEASE_MS_DEFAULT, leaseSchema } from "../../rollout/claim.js";
+import { pythonOf } from "../../runners/local/python-agent.js";
 import { requireKeeper } from "../../tree/keeper.js";
 import { watchInterruption } from "../interruption.js";
 import { createLog } from "../log.js";

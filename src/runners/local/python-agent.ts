@@ -1,12 +1,12 @@
 import { basename, resolve } from "node:path";
-import { folderOf, type Recipe } from "../../rollout/recipe.js";
-import type { Environment } from "./environment.js";
 import { text } from "node:stream/consumers";
 import { BadInputError } from "../../rollout/bad-input.js";
+import { folderOf, type Recipe } from "../../rollout/recipe.js";
 import { SpawnError } from "../../tree/errors.js";
 import { spawn } from "../../tree/spawn.js";
 import type { Agent } from "./agent.js";
 import { commandAgent } from "./command-agent.js";
+import type { Environment } from "./environment.js";
 
 export const PYTHON_DEFAULT = process.platform === "win32" ? "python" : "python3";
 
@@ -77,11 +77,13 @@ export async function requirePythonModules(
 ): Promise<void> {
   const env = { ...process.env, ...variables };
   const options = { cwd, env, stdio: ["ignore", "ignore", "pipe"], timeoutMs: LOOKUP_TIMEOUT_MS } as const;
-  const tree = await spawn(python, [...flags, "-c", LOOKUP, start, ...modules], options).catch((error: unknown) => {
-    throw error instanceof SpawnError
-      ? new BadInputError(`${error.message}${start === "-c" ? " Name the interpreter with --python." : ""}`)
-      : error;
-  });
+  const tree = await spawn(python, [...flags, "-c", LOOKUP, start, ...modules], options).catch(
+    (error: unknown) => {
+      throw error instanceof SpawnError
+        ? new BadInputError(`${error.message}${start === "-c" ? " Name the interpreter with --python." : ""}`)
+        : error;
+    },
+  );
   const [complaint, { exitCode }] = await Promise.all([tree.stderr && text(tree.stderr), tree.done]);
   if (exitCode !== 0) throw new BadInputError(`Cannot use ${use}: ${complaint?.trim().split("\n").at(-1)}.`);
 }

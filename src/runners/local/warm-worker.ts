@@ -32,7 +32,8 @@ export interface PythonCommand {
 export function pythonCommandIn(command: readonly string[]): PythonCommand | undefined {
   if (!PYTHON_NAME.test(basename(command[0] ?? ""))) return undefined;
   let end = 1;
-  while (/^-([uBEIOsSqbP]+|[XW].*)$/.test(command[end] ?? "")) end += /^-[XW]$/.test(command[end] ?? "") ? 2 : 1;
+  while (/^-([uBEIOsSqbP]+|[XW].*)$/.test(command[end] ?? ""))
+    end += /^-[XW]$/.test(command[end] ?? "") ? 2 : 1;
   const start = command[end] ?? "-";
   return /^(-[cm]$|[^-])/.test(start) ? { interpreter: command.slice(0, end), start } : undefined;
 }
