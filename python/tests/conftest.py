@@ -59,8 +59,8 @@ def served() -> Iterator[tuple[str, subprocess.Popen[str]]]:
         server.terminate()
 
 
-def until(condition: Callable[[], Any]) -> None:
-    deadline = time.monotonic() + 30
+def until(condition: Callable[[], Any], seconds: float = 30) -> None:
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "it never came to pass"
         time.sleep(0.02)
