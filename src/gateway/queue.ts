@@ -54,8 +54,7 @@ export function takeQueue(store: Store, log: Logger): Queue {
 function startAfresh(store: Store): number {
   const cancelled = store.rollouts.abandonAll("cancelled: the gateway was started afresh");
   store.endings.restartLog();
-  store.models.forgetAll();
-  store.models.setPause(null);
+  store.models.startAfresh();
   return cancelled;
 }
 

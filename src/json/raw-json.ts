@@ -54,6 +54,15 @@ export class RawJson {
     return value instanceof RawJson ? value : new RawJson(stringify(value));
   }
 
+  /** As `of`, and it need not be scanned again to find its members. */
+  static object(members: ReadonlyMap<string, unknown>): RawJson {
+    const children = new Map<string, RawJson>();
+    for (const [name, value] of members) if (value !== undefined) children.set(name, RawJson.of(value));
+    const raw = new RawJson(stringify(children));
+    raw.#children = children;
+    return raw;
+  }
+
   get kind(): JsonKind {
     return KIND_BY_FIRST_CHARACTER[this.text.charAt(0)] ?? "number";
   }
@@ -115,7 +124,7 @@ export class RawJson {
 
   /** Standard JSON: `NaN` and `Infinity` become null. */
   finite(): RawJson {
-    if (this.#nonFinite === undefined && /NaN|Infinity/.test(this.text)) this.#scanned();
+    if (this.#nonFinite === undefined && /NaN|Infinity/.test(this.text)) this.#scan(UNLIMITED);
     if (!this.#nonFinite?.length) return this;
     let text = "";
     let copied = 0;

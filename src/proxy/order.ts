@@ -58,7 +58,7 @@ export function orderFor(request: AgentRequest, asked: RawJson, rules: CallRules
   try {
     const translated = translate(dialect, asked, model.name);
     if ("answer" in translated) return void reply.json(200, JSON.stringify(translated.answer));
-    const prepared = prepareRequest(translated.chat, chatCompletions, mode, model, rules);
+    const prepared = prepareRequest(translated.chat, chatCompletions, mode, model, rules, asked);
     const delivery = translatedDelivery(reply, translated.writer, prepared.isStream);
     const passedOn = { headers: dialect.vendor === "openai" ? incoming.headers : {} };
     return { ...common, prepared, path: chatCompletions.path, passedOn, delivery };

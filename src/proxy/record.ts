@@ -87,7 +87,8 @@ export function factsOf(
 }
 
 function idsOf(response: RawJson, request: Buffer): SampledIds | undefined {
-  const asText = ({ text }: RawJson): string => `${text.slice(1, -1).replace(/\s+/g, "")},`;
+  const asText = ({ text }: RawJson): string =>
+    `${(text.includes(" ") || text.includes("\n") ? text.replace(/\s+/g, "") : text).slice(1, -1)},`;
   const { prompt } = tokenIdsOf(response);
   const answers = finishReasonsOf(response).flatMap(
     (_, choice) => tokenIdsOf(response, choice).response ?? [],

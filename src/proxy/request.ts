@@ -42,13 +42,14 @@ export interface PreparedRequest extends Asked {
   addsExperts: boolean;
 }
 
-/** Sets the model, and what the rules ask for. All else passes as it was written. */
+/** Sets the model, and what the rules ask for. All else passes as it was written. `original` is what it was translated from. */
 export function prepareRequest(
   asked: RawJson,
   dialect: Dialect,
   mode: Mode,
   model: ModelAccess,
   rules: CallRules,
+  original = asked,
 ): PreparedRequest {
   const isStream = dialect.isStream ?? asked.get("stream")?.text === "true";
   const wantsUsage = asked.get("stream_options", "include_usage")?.text === "true";
@@ -75,7 +76,7 @@ export function prepareRequest(
     body: Buffer.from(asked.with(changes).text),
     imposed,
     answerFields: dialect.answerFields,
-    marks: dialect.purpose === "generation" ? marksOf(asked) : [dialect.purpose],
+    marks: dialect.purpose === "generation" ? marksOf(original) : [dialect.purpose],
     choices: Number(asked.get("n")?.text) || 1,
     isStream,
     isRestreamed: isStream && changes.stream === false,

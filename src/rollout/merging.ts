@@ -65,7 +65,11 @@ export function withSamples(
       each === parent ? "continued" : each === broken ? "broken" : each[2],
     ],
   );
-  const kept = [...added.reverse(), ...earlier];
+  // Of two that are the same, only the later can be continued.
+  const kept = [
+    ...added.reverse(),
+    ...earlier.filter(([, [, digest]]) => !added.some(([, whole]) => whole[1] === digest)),
+  ];
   // What has been continued is forgotten first, so that a long side conversation does not push the main one out.
   while (kept.length > RECENT_MAX)
     kept.splice(

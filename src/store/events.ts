@@ -95,7 +95,7 @@ export class Events {
     const head = headOf(this.database, id);
     if (!head) return;
     const { data, facts, policyVersion } = call;
-    const activity = amend(this.activity(id));
+    const activity = amend(this.#activityAt(head));
     const event = {
       event_type: facts.isJudge ? JUDGE_REQUEST : MODEL_REQUEST,
       attempt_id: call.attemptId,
@@ -111,7 +111,7 @@ export class Events {
   /** For what leaves no event, such as a call that was turned away. */
   amendActivity(id: string, amend: (activity: Activity) => Activity): void {
     const head = headOf(this.database, id);
-    if (head) this.#keepActivity(head, amend(this.activity(id)));
+    if (head) this.#keepActivity(head, amend(this.#activityAt(head)));
   }
 
   /** The events of the rollout's last attempt, read one at a time so that a long trajectory is never held whole. */
@@ -176,6 +176,11 @@ export class Events {
 
   modelTally(run = GATEWAY_RUN): ModelTally {
     return this.database.get(`SELECT ${TALLY_COLUMNS} FROM model_tallies WHERE run = ?`, run) ?? NO_TALLY;
+  }
+
+  #activityAt({ seq }: RolloutHead): Activity {
+    const sql = "SELECT of_calls FROM activity WHERE rollout = ?";
+    return activityFrom(this.database.get<{ of_calls: string | null }>(sql, seq)?.of_calls);
   }
 
   #activityRow(id: string): { reward: number | null; of_calls: string | null } | undefined {

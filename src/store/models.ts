@@ -5,11 +5,13 @@ import type { Database } from "./database.js";
 export class Models {
   /** Asked for at every call. Only the one gateway that holds the queue changes them. */
   readonly #serving = new Map<string, readonly Model[]>();
+  #unnumberedVersion: number | undefined;
 
   constructor(private readonly database: Database) {}
 
   register({ model, endpoint, version }: Model): void {
     this.#serving.clear();
+    this.#unnumberedVersion = undefined;
     this.database.run("INSERT OR REPLACE INTO models VALUES (?, ?, ?)", model, endpoint, version);
     if (version !== 0) this.database.run("UPDATE gateway SET has_versions = 1");
   }
@@ -31,6 +33,13 @@ export class Models {
     this.database.run("DELETE FROM models");
   }
 
+  /** As a new trainer expects: no servers, no pause, and the policy at version 0. */
+  startAfresh(): void {
+    this.forgetAll();
+    this.setPause(null);
+    this.database.run("UPDATE gateway SET resumes = 0, has_versions = 0");
+  }
+
   pause(): Pause | null {
     return JSON.parse(
       this.database.get<{ pause: string | null }>("SELECT pause FROM gateway")?.pause ?? "null",
@@ -38,6 +47,7 @@ export class Models {
   }
 
   setPause(pause: Pause | null): void {
+    this.#unnumberedVersion = undefined;
     this.database.run(
       "UPDATE gateway SET resumes = resumes + (pause IS NOT NULL AND @pause IS NULL), pause = @pause",
       { pause: pause && JSON.stringify(pause) },
@@ -48,6 +58,7 @@ export class Models {
   policyVersion({ version }: Model): number {
     if (version !== 0) return version;
     const sql = "SELECT iif(has_versions, 0, resumes) AS version FROM gateway";
-    return this.database.get<{ version: number }>(sql)?.version ?? 0;
+    this.#unnumberedVersion ??= this.database.get<{ version: number }>(sql)?.version ?? 0;
+    return this.#unnumberedVersion;
   }
 }

@@ -21,9 +21,9 @@ export function usageOf(response: RawJson | undefined): Usage | undefined {
   // Anthropic's totals leave out the steps that compact the context, which only this list has.
   const iterations = usage.get("iterations")?.elements() ?? [];
   const steps = iterations.length > 0 ? iterations : [usage];
-  const count = (...paths: string[]): number => {
+  const count = (...names: string[]): number => {
     let sum = 0;
-    for (const step of steps) for (const path of paths) sum += tokensIn(step.get(...path.split(".")));
+    for (const step of steps) for (const name of names) sum += tokensIn(step.members().get(name));
     return sum;
   };
   return {
@@ -37,8 +37,9 @@ export function usageOf(response: RawJson | undefined): Usage | undefined {
       count("output_tokens") ||
       count("candidatesTokenCount", "thoughtsTokenCount"),
     cached_tokens:
-      count("prompt_tokens_details.cached_tokens") ||
-      count("input_tokens_details.cached_tokens", "cache_read_input_tokens", "cachedContentTokenCount"),
+      tokensIn(
+        (usage.get("prompt_tokens_details") ?? usage.get("input_tokens_details"))?.get("cached_tokens"),
+      ) || count("cache_read_input_tokens", "cachedContentTokenCount"),
   };
 }
 

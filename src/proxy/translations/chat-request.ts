@@ -2,7 +2,10 @@ import { RawJson } from "../../json/raw-json.js";
 import { isPresent, textOf } from "../../trajectory/answer.js";
 import { NOT_JSON } from "./chat-answer.js";
 
-export type Part = { text: string } | { image: string; detail?: RawJson };
+/** A request's own text stays as the JSON that it came in, which saves decoding and encoding all of it. */
+export type Text = string | RawJson | undefined;
+
+export type Part = { text: Text } | { image: string; detail?: RawJson };
 
 export interface FunctionTool {
   name: unknown;
@@ -12,16 +15,17 @@ export interface FunctionTool {
 }
 
 interface Assistant {
-  text: string;
-  reasoning: string;
+  text: Text[];
+  reasoning: Text[];
   calls: object[];
 }
 
+const EMPTY = '""';
 const NO_PARAMETERS = { type: "object", properties: {} };
 
 /** Gathers a chat completion's messages and tools, in the form that the most chat templates accept. */
 export class ChatRequest {
-  readonly #system: string[] = [];
+  readonly #system: Part[] = [];
   readonly #messages: object[] = [];
   readonly #tools: object[] = [];
   /** The other APIs may tell one answer in several items. */
@@ -33,7 +37,7 @@ export class ChatRequest {
   system(parts: readonly Part[]): void {
     if (this.#messages.length > 0 || this.#assistant || parts.some((part) => "image" in part))
       this.user(parts);
-    else if (parts.length > 0) this.#system.push(joined(parts));
+    else for (const part of parts) this.#system.push(part);
   }
 
   user(parts: readonly Part[]): void {
@@ -42,17 +46,17 @@ export class ChatRequest {
     this.#messages.push({ role: "user", content: contentOf(parts) });
   }
 
-  say(kind: "text" | "reasoning", text: string): void {
-    this.#answer()[kind] += text;
+  say(kind: "text" | "reasoning", text: Text): void {
+    this.#answer()[kind].push(text);
   }
 
   /** Unless the answer has its reasoning already. */
   recall(reasoning: string): void {
-    this.#answer().reasoning ||= reasoning;
+    if (this.#answer().reasoning.length === 0) this.say("reasoning", reasoning);
   }
 
-  call(id: string, name: string, text: string): void {
-    this.#answer().calls.push({ id, type: "function", function: { name, arguments: text } });
+  call(id: string, name: string, text: Text): void {
+    this.#answer().calls.push({ id, type: "function", function: { name, arguments: spliced([text]) } });
   }
 
   result(id: string, parts: readonly Part[]): void {
@@ -75,7 +79,7 @@ export class ChatRequest {
   /** A setting that is null is left out, and so is a choice among no tools, which servers refuse. */
   build(settings: Record<string, unknown>, others: Iterable<[string, unknown]> = []): RawJson {
     this.#endTurn();
-    const system = this.#system.length > 0 ? [{ role: "system", content: this.#system.join("\n") }] : [];
+    const system = this.#system.length > 0 ? [{ role: "system", content: joined(this.#system) }] : [];
     const members = new Map<string, unknown>([["messages", [...system, ...this.#messages]]]);
     if (this.#tools.length > 0) members.set("tools", this.#tools);
     for (const [name, value] of [...Object.entries(settings), ...others]) {
@@ -88,24 +92,25 @@ export class ChatRequest {
       )
         members.set(name, value);
     }
-    return RawJson.of(members);
+    return RawJson.object(members);
   }
 
   #answer(): Assistant {
     if (!this.#assistant) this.#endTurn();
-    this.#assistant ??= { text: "", reasoning: "", calls: [] };
+    this.#assistant ??= { text: [], reasoning: [], calls: [] };
     return this.#assistant;
   }
 
   #endAnswer(): void {
     if (!this.#assistant) return;
-    const { text, reasoning, calls } = this.#assistant;
+    const { calls } = this.#assistant;
+    const [text, reasoning] = [spliced(this.#assistant.text), spliced(this.#assistant.reasoning)];
     this.#assistant = undefined;
     this.#messages.push({
       role: "assistant",
-      content: text || (calls.length > 0 ? null : ""),
+      content: text.text === EMPTY && calls.length > 0 ? null : text,
       // vLLM reads the second name, and SGLang and llama.cpp the first.
-      ...(reasoning && { reasoning_content: reasoning, reasoning }),
+      ...(reasoning.text !== EMPTY && { reasoning_content: reasoning, reasoning }),
       ...(calls.length > 0 && { tool_calls: calls }),
     });
   }
@@ -117,14 +122,28 @@ export class ChatRequest {
   }
 }
 
-const joined = (parts: readonly Part[]): string =>
-  parts.flatMap((part) => ("text" in part ? part.text : [])).join("\n");
+function spliced(texts: readonly Text[], separator = ""): RawJson {
+  const escaped = (text: Text): string =>
+    (typeof text === "string"
+      ? JSON.stringify(text)
+      : text?.kind === "string"
+        ? text.text
+        : JSON.stringify(textOf(text))
+    ).slice(1, -1);
+  return new RawJson(`"${texts.map(escaped).join(separator)}"`);
+}
 
-function contentOf(parts: readonly Part[]): string | object[] {
+const joined = (parts: readonly Part[]): RawJson =>
+  spliced(
+    parts.filter((part) => "text" in part).map(({ text }) => text),
+    "\\n",
+  );
+
+function contentOf(parts: readonly Part[]): RawJson | object[] {
   if (parts.every((part) => "text" in part)) return joined(parts);
   return parts.map((part) =>
     "text" in part
-      ? { type: "text", text: part.text }
+      ? { type: "text", text: spliced([part.text]) }
       : { type: "image_url", image_url: { url: part.image, detail: part.detail } },
   );
 }

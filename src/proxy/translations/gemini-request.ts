@@ -34,6 +34,7 @@ const READ = [
   "candidateCount",
   "responseModalities",
 ];
+const NOTHING = new RawJson("{}");
 /** Gemini writes these numbers as text. */
 const COUNTS = /^(min|max)(Items|Length|Properties)$/;
 
@@ -95,7 +96,7 @@ class History {
       return;
     }
     refuseAllBut(part, ["text", "thought", "thoughtSignature"]);
-    this.chat.say(part.get("thought")?.text === "true" ? "reasoning" : "text", textOf(part.get("text")));
+    this.chat.say(part.get("thought")?.text === "true" ? "reasoning" : "text", part.get("text"));
   }
 
   #addResult(result: RawJson): void {
@@ -104,13 +105,13 @@ class History {
       this.#unanswered.find((each) => each.id === id) ?? this.#unanswered.find((each) => each.name === name);
     this.#unanswered = this.#unanswered.filter((each) => each !== call);
     const response = result.get("response");
-    const text = textOf((response?.members().size === 1 && response.get("output")) || response);
+    const text = (response?.members().size === 1 && response.get("output")) || response;
     this.chat.result(call?.id ?? id, [{ text }, ...listOf(result.get("parts")).map(partOf)]);
   }
 }
 
 function partOf(part: RawJson): Part {
-  if (isPresent(part.get("text"))) return { text: textOf(part.get("text")) };
+  if (isPresent(part.get("text"))) return { text: part.get("text") };
   const [kind = "empty"] = part.members().keys();
   const media = camelCased(part.get(kind));
   const image = imageOf(RawJson.of({ [kind]: media }));
@@ -174,9 +175,10 @@ const listOf = (raw: RawJson | undefined): RawJson[] =>
 
 /** Gemini takes each name in either spelling, and Google's Python client mixes them. */
 function camelCased(object: RawJson | undefined): RawJson {
-  const members = [...(object?.members() ?? [])];
-  if (object && !members.some(([name]) => name.includes("_"))) return object;
+  if (!object) return NOTHING;
+  const members = object.members();
+  if (![...members.keys()].some((name) => name.includes("_"))) return object;
   const camel = (name: string): string =>
     name.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase());
-  return RawJson.of(new Map(members.map(([name, value]) => [camel(name), value])));
+  return RawJson.object(new Map(Array.from(members, ([name, value]) => [camel(name), value])));
 }

@@ -66,7 +66,7 @@ function addMessage(chat: ChatRequest, message: RawJson): void {
   if (role === "system") {
     chat.system(partsOf(content));
   } else if (role === "assistant") {
-    if (content?.kind !== "array") chat.say("text", textOf(content));
+    if (content?.kind !== "array") chat.say("text", content);
     for (const block of content?.elements() ?? []) addAnswerBlock(chat, block);
   } else if (role === "user") {
     const isResult = (block: RawJson): boolean => block.get("type")?.text === '"tool_result"';
@@ -82,8 +82,8 @@ function addMessage(chat: ChatRequest, message: RawJson): void {
 
 function addAnswerBlock(chat: ChatRequest, block: RawJson): void {
   const type = textOf(block.get("type"));
-  if (type === "text") chat.say("text", textOf(block.get("text")));
-  else if (type === "thinking") chat.say("reasoning", textOf(block.get("thinking")));
+  if (type === "text") chat.say("text", block.get("text"));
+  else if (type === "thinking") chat.say("reasoning", block.get("thinking"));
   else if (type === "tool_use")
     chat.call(textOf(block.get("id")), textOf(block.get("name")), argumentsOf(block.get("input")));
   else refuse(`a "${type}" block`);
@@ -98,12 +98,12 @@ function addResult(chat: ChatRequest, block: RawJson): void {
 
 function partsOf(content: RawJson | undefined): Part[] {
   if (!isPresent(content)) return [];
-  return content.kind === "array" ? content.elements().map(partOf) : [{ text: content.asText() }];
+  return content.kind === "array" ? content.elements().map(partOf) : [{ text: content }];
 }
 
 function partOf(block: RawJson): Part {
   const type = textOf(block.get("type"));
-  if (type === "text") return { text: textOf(block.get("text")) };
+  if (type === "text") return { text: block.get("text") };
   // Its definition is among the request's tools, all of which the model is shown.
   if (type === "tool_reference") return { text: `The tool ${textOf(block.get("tool_name"))} is loaded.` };
   if (type === "image") return { image: imageOf(block) ?? refuse("an image that is given by its file_id") };

@@ -111,7 +111,7 @@ function addItem(chat: ChatRequest, item: RawJson): void {
   const type = textOf(item.get("type")) || (item.get("role") ? "message" : "item_reference");
   const id = textOf(item.get("call_id"));
   if (type === "message") addMessage(chat, textOf(item.get("role")), partsOf(item.get("content")));
-  else if (type === "function_call") chat.call(id, nameOf(item), textOf(item.get("arguments")));
+  else if (type === "function_call") chat.call(id, nameOf(item), item.get("arguments"));
   else if (type === "custom_tool_call")
     chat.call(id, nameOf(item), JSON.stringify({ input: textOf(item.get("input")) }));
   else if (type === "function_call_output" || type === "custom_tool_call_output")
@@ -132,16 +132,16 @@ function addReasoning(chat: ChatRequest, item: RawJson): void {
   const parts = [item.get("content"), item.get("summary")].find((list) => list?.get(0))?.elements() ?? [];
   if (parts.length === 0 && textOf(item.get("encrypted_content")))
     refuse('reasoning that is only "encrypted_content"');
-  for (const part of parts) chat.say("reasoning", textOf(part.get("text")));
+  for (const part of parts) chat.say("reasoning", part.get("text"));
 }
 
 function partsOf(content: RawJson | undefined): Part[] {
   if (!isPresent(content)) return [];
-  if (content.kind !== "array") return [{ text: content.asText() }];
+  if (content.kind !== "array") return [{ text: content }];
   return content.elements().map((part) => {
     const type = textOf(part.get("type"));
     if (["input_text", "output_text", "text", "refusal"].includes(type))
-      return { text: textOf(part.get("text") ?? part.get("refusal")) };
+      return { text: part.get("text") ?? part.get("refusal") };
     if (type !== "input_image") return refuse(`an "${type}" part`);
     const detail = [part.get("detail")].find((raw) =>
       ['"low"', '"high"', '"auto"'].includes(raw?.text ?? ""),
