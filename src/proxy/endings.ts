@@ -23,6 +23,7 @@ const WORDINGS: readonly [CallEnding, RegExp[]][] = [
     [
       /context_length_exceeded|exceeds the context window|tokens exceed the configured limit/, // OpenAI
       /maximum (context|model|prompt) length|max_model_len|max_tokens must be at least 1, got -/, // vLLM, xAI
+      /context length is only/, // vLLM
       /longer than the (model's context|maximum)|exceeds the (model's context|maximum allowed (input )?length)/, // SGLang
       /exceed_context_size|exceeds the available context|context size has been exceeded/, // llama.cpp, even in a 500
       /larger than the max context size|context shift is disabled|input.{0,30} is too large to process/, // llama.cpp
@@ -69,8 +70,9 @@ const FAILED = new Set(["error", "failed"]);
 const TRUNCATED = new Set(["length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"]);
 const REFUSED = new Set(["content_filter", "refusal", "safety", "prohibited_content", "blocklist", "spii"]);
 const MESSAGE_LENGTH_MAX = 300;
-/** A server may quote the whole request after its own words. */
 const SEARCHED_LENGTH_MAX = 1000;
+/** From here on a server quotes the request, whose words are the agent's and prove nothing. */
+const QUOTED_REQUEST = /(["']input["']:|input_value=).*/s;
 
 export interface Judged {
   ending: CallEnding;
@@ -89,7 +91,7 @@ export interface Asked {
 export function judgeAnswer(status: number, response: RawJson, { imposed, answerFields }: Asked): Judged {
   const error = errorOf(response);
   if (status >= 300 || error) {
-    const message = errorText(response).slice(0, SEARCHED_LENGTH_MAX);
+    const message = errorText(response).slice(0, SEARCHED_LENGTH_MAX).replace(QUOTED_REQUEST, "");
     const words = [
       ...["type", "code", "status", "param"].map((name) => textOf(error?.get(name))),
       message,

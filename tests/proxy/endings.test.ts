@@ -121,6 +121,18 @@ const ANSWERS = [
     1,
   ],
   ["Azure: filtered", failure(400, "Filtered", { code: "content_filter" }), "request_filtered", 1],
+  [
+    "vLLM: too long",
+    failure(400, "You passed 9 input tokens. However, the model's context length is only 8"),
+    "context_overflow",
+    1,
+  ],
+  [
+    "a malformed request that is quoted",
+    failure(400, "[{'type': 'missing', 'input': 'Mend the rate limit'}]"),
+    "request_invalid",
+    1,
+  ],
   ["a malformed request", failure(400, "messages: Field required"), "request_invalid", 1],
 ];
 
