@@ -98,7 +98,7 @@ def train(gateway: Gateway, model: Any, tokenizer: Any, tasks: list[Any], flags:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=12)
+    parser.add_argument("--steps", type=int, default=5)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--held-out", type=int, default=64, help="tasks to score before and after")
     parser.add_argument("--state", help="keep the rollouts in this folder, for reins view")

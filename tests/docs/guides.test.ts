@@ -23,12 +23,18 @@ async function follow(guide, path = []) {
   const tree = await spawn("bash", ["-ec", `exec 2>&1\n${script.join("\n")}`], options);
   const printed = await text(tree.stdout);
   expect((await tree.done).exitCode, printed).toBe(0);
-  const promised = blocks.filter(([, kind]) => kind === "text").flatMap(([, , , body]) => body.trim().split("\n"));
+  const promised = blocks
+    .filter(([, kind]) => kind === "text")
+    .flatMap(([, , , body]) => body.trim().split("\n"));
   expect(promised).not.toEqual([]);
   for (const line of promised) expect(printed).toContain(line);
 }
 
-test.skipIf(lacksTool("python3"))("the guide to evaluating", () => follow("docs/guides/evaluate.md"), 120_000);
+test.skipIf(lacksTool("python3"))(
+  "the guide to evaluating",
+  () => follow("docs/guides/evaluate.md"),
+  120_000,
+);
 
 test.skipIf(lacksTool("curl"))("the guide to hosting", () => follow("docs/guides/host.md"), 120_000);
 
@@ -48,7 +54,10 @@ test("every link in the manual leads to a file, and to a heading in it", () => {
   );
   const anchorsOf = (file) =>
     Array.from(readFileSync(file, "utf8").matchAll(/^#+ (.*)/gm), ([, title]) =>
-      title.toLowerCase().replace(/[^\w -]/g, "").replaceAll(" ", "-"),
+      title
+        .toLowerCase()
+        .replace(/[^\w -]/g, "")
+        .replaceAll(" ", "-"),
     );
   const broken = pages.flatMap((page) =>
     [...readFileSync(join(ROOT, page), "utf8").matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)]
