@@ -7,19 +7,10 @@ import {
   RequestError,
   type WriteTextFileRequest,
 } from "@agentclientprotocol/sdk";
-
-export const FILE_BYTES_MAX = 16 * 1024 * 1024;
+import { FILE_BYTES_MAX, type FileAccess } from "./file-access.js";
 
 /** A link put in the file's place is not followed, and a named pipe does not block. Windows has neither flag. */
 const GUARDS = (constants.O_NOFOLLOW ?? 0) | (constants.O_NONBLOCK ?? 0);
-
-/** Where an agent's files are. A failure carries the system's `code`. */
-export interface FileAccess {
-  /** Follows links, so that none leads out of the session's folders. A sandbox has no need to. */
-  realPath?(path: string): Promise<string>;
-  read(path: string): Promise<string>;
-  write(path: string, content: string): Promise<void>;
-}
 
 export const ON_THE_HOST: FileAccess = {
   realPath: realPathOfNew,

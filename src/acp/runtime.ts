@@ -1,7 +1,7 @@
 import { type Clock, systemClock } from "../scope/clock.js";
 import { type SpawnOptions, spawn, spawnShell } from "../tree/spawn.js";
 import type { Tree } from "../tree/tree.js";
-import type { FileAccess } from "./files.js";
+import type { FileAccess } from "./file-access.js";
 
 export type OwnedTree = Pick<
   Tree,

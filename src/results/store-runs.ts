@@ -20,7 +20,7 @@ import { fullSummaryOf } from "./summary.js";
 
 const WAIT_SECONDS_MAX = 60;
 /** The store may commit thousands of times a second. Whoever waits looks no more often than this. */
-const LOOK_GAP_MS = 4;
+const LOOK_GAP_MS = 20;
 /** Progress is for people, who need no more of it than this. */
 const PROGRESS_GAP_MS = 200;
 const PAGE_ROWS_MAX = 1000;

@@ -99,7 +99,6 @@ const nothingObserved = (): Observations => ({
 });
 
 export const noEvidence = (): Evidence => ({
-  ...nothingObserved(),
   mishap: null,
   failure: null,
   written: null,
@@ -107,6 +106,7 @@ export const noEvidence = (): Evidence => ({
   reward_key: null,
   is_clean: true,
   extended_ms: 0,
+  ...nothingObserved(),
 });
 
 /** For a rollout that ended with no process observed. Without a cause, none was ever tried. */

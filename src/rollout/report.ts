@@ -43,9 +43,9 @@ export function reportOf(testimony: Testimony, calls: CallEvidence): Report {
   const own = isDeclared(testimony) ? [testimony.error] : runnersWords(testimony, decided.reason);
   const words = [...own, callsWords(decided.reason, calls)].filter((part) => part !== null);
   return {
-    ...{ outcome, leftovers, stdout_tail, stderr_tail, stdout_file, stderr_file, details },
-    ...decided,
     error: words.length > 0 ? words.join("; ") : null,
+    ...decided,
+    ...{ outcome, leftovers, stdout_tail, stderr_tail, stdout_file, stderr_file, details },
     ...(!isDeclared(testimony) && testimony.failure && { failure: testimony.failure }),
   };
 }

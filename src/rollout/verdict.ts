@@ -42,13 +42,13 @@ const FAILURE_BY_CAUSE: Partial<Record<Cause, Reason>> = {
   memory: "agent_memory",
   processes: "agent_processes",
 };
-const NO_REWARD: Rewards = { reward: null, rewards: null };
+const only = (reward: number | null): Rewards => ({ reward, rewards: null });
 
 const noScore = (reason: Reason): Verdict => ({
   state: "failed",
   fault: "infrastructure",
   reason,
-  ...NO_REWARD,
+  ...only(null),
 });
 
 const counted = (reason: Reason | undefined, rewards: Rewards): Verdict =>
@@ -64,17 +64,15 @@ export function verdict(testimony: Testimony, calls: CallEvidence): Verdict {
 
   const { check, written, reward_key } = testimony;
   const failure = calls.cap ?? failureOf(testimony, calls);
-  if (!check)
-    return counted(failure, rewardsIn(written, reward_key) ?? { ...NO_REWARD, reward: calls.reward });
+  if (!check) return counted(failure, rewardsIn(written, reward_key) ?? only(calls.reward));
 
   // Before what it wrote: `grade > "$REINS_REWARD_FILE"` leaves a blank when the agent makes it hang.
   const breakdown = breakdownOf(check);
-  if (breakdown)
-    return check.faults === "agent" ? counted(breakdown, { ...NO_REWARD, reward: 0 }) : noScore(breakdown);
+  if (breakdown) return check.faults === "agent" ? counted(breakdown, only(0)) : noScore(breakdown);
   const rewards = rewardsIn(check.written, reward_key);
   if (rewards) return counted(failure, rewards);
   if (check.written || check.faults === "infrastructure") return noScore("check_broken");
-  return counted(failure, { ...NO_REWARD, reward: Number(check.outcome.exit_code === 0) });
+  return counted(failure, only(Number(check.outcome.exit_code === 0)));
 }
 
 /** Why it has no score, as far as its runner can tell. There is then nothing to check. */
@@ -94,7 +92,7 @@ function verdictOnDeclared({ state, fault, reward, outcome }: Declaration, calls
       : modelFaultOf({ outcome, check: null, extended_ms: 0 }, calls);
   if (spoiled) return { ...noScore(spoiled), state };
   const failure = (outcome && FAILURE_BY_CAUSE[outcome.cause]) ?? "agent_failed";
-  return counted(state === "failed" ? failure : undefined, { ...NO_REWARD, reward: reward ?? calls.reward });
+  return counted(state === "failed" ? failure : undefined, only(reward ?? calls.reward));
 }
 
 function modelFaultOf(
@@ -144,9 +142,9 @@ function rewardsIn(written: Written, key: string | null): Rewards | undefined {
   if (!written || "problem" in written) return undefined;
   if ("reward" in written) return { reward: written.reward, rewards: null };
   const named = new Map(Object.entries(written.rewards));
-  const [only] = named.size === 1 ? named.values() : [];
+  const [sole] = named.size === 1 ? named.values() : [];
   return {
-    reward: named.get(key ?? "reward") ?? named.get("reward") ?? only ?? null,
+    reward: named.get(key ?? "reward") ?? named.get("reward") ?? sole ?? null,
     rewards: written.rewards,
   };
 }

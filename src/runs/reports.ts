@@ -59,5 +59,5 @@ function withCalls(report: Report, evidence: CallEvidence, { rules, regrades }: 
     ...(refused_calls > 0 && { refused_calls }),
     ...(warnings.length > 0 && { warnings }),
   };
-  return { ...report, details };
+  return Object.assign(report, { details });
 }

@@ -1,5 +1,5 @@
 import { getSystemErrorName } from "node:util";
-import { FILE_BYTES_MAX, type FileAccess } from "../acp/files.js";
+import { FILE_BYTES_MAX, type FileAccess } from "../acp/file-access.js";
 import { INSIDE } from "./layout.js";
 import type { Launcher } from "./sandbox.js";
 import { runTool, ToolError } from "./tool.js";

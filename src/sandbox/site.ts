@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { chmodSync, lstatSync, mkdirSync, renameSync } from "node:fs";
 import { join } from "node:path";
-import type { FileAccess } from "../acp/files.js";
+import type { FileAccess } from "../acp/file-access.js";
 import type { SandboxFacts } from "../rollout/sandbox-settings.js";
 import type { Stoppable } from "../scope/stoppable.js";
 import type { Tree } from "../tree/tree.js";

@@ -17,5 +17,5 @@ export interface Program {
 
 export function posixProgram({ command, args, env, isScript }: Invocation): Program {
   const argv: [string, ...string[]] = isScript ? ["/bin/sh", "-c", command] : [command, ...args];
-  return { file: argv[0], argv, env: Object.entries(env) };
+  return { file: argv[0], argv, env: Object.keys(env).map((name) => [name, env[name]]) };
 }

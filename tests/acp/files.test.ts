@@ -2,7 +2,8 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, readdirSync, readFileSync, symlinkSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { FILE_BYTES_MAX, Files } from "../../src/acp/files.js";
+import { FILE_BYTES_MAX } from "../../src/acp/file-access.js";
+import { Files } from "../../src/acp/files.js";
 import { inAgent, openSession } from "../support/acp.js";
 import { scratchFolder } from "../support/scratch.js";
 

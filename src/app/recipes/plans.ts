@@ -37,7 +37,8 @@ export function localPlan(
   const hasScripts = Object.keys(scripts).length > 0;
   const { keep, keep_leftovers, save_work, check_faults, reward_key } = recipe;
   return {
-    ...{ agent, scripts, keep, keep_leftovers, save_work, check_faults, reward_key },
+    agent,
+    ...{ scripts, keep, keep_leftovers, save_work, check_faults, reward_key },
     ...viewsOf(recipe, claim, access),
     limits: { ...limitsOf(recipe), timeoutMs: timeoutOf(recipe, claim) },
     calls: claim.calls,

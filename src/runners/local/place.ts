@@ -1,5 +1,5 @@
 // Where stages run. The host is the plainest sandbox, so the stages are written once.
-import type { FileAccess } from "../../acp/files.js";
+import type { FileAccess } from "../../acp/file-access.js";
 import type { RawJson } from "../../json/raw-json.js";
 import type { Evidence, Written } from "../../rollout/evidence.js";
 import type { Launcher } from "../../sandbox/sandbox.js";

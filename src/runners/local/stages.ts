@@ -67,8 +67,8 @@ export class Stages {
     };
     plan.onStage?.("agent");
     const result = await agent({
-      ...spot,
       task,
+      ...spot,
       limits,
       keepsLeftovers: plan.keep_leftovers ?? false,
       scope,
