@@ -110,7 +110,7 @@ export class Exchange {
     const assembler = prepared.dialect.assembler(prepared.choices);
     try {
       const events = await relay(body, assembler, {
-        onPing: () => reply.keepAlive(),
+        onPing: () => prepared.isStream && reply.keepAlive(),
         onEvent: (message, event) => {
           [this.heardAt, this.hasRelayed] = [performance.now(), true];
           delivery.relay(message, event);

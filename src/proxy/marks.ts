@@ -23,10 +23,11 @@ export function marksOf(request: RawJson): string[] {
     instructions.push(text);
   }
   const tools = instructions.length > 0 ? toolsOf(request).map(({ name }) => name) : [];
+  const told = instructions.join("\0");
   const stored = textOf(request.get("previous_response_id") ?? request.get("conversation"));
   return [
-    markOf(...instructions, opening),
-    ...(tools.length > 0 ? [markOf(...instructions, "", ...tools)] : []),
+    markOf(told, opening),
+    ...(tools.length > 0 ? [markOf(told, "", tools.join())] : []),
     ...(stored ? [markOfResponse(stored)] : []),
   ];
 }

@@ -54,7 +54,7 @@ function* joinedItems(items: readonly RawJson[]): Generator<Message> {
   for (const message of lazily(items)) {
     if (answer && message.role === "assistant" && !(answer.text && (message.text || message.reasoning))) {
       answer.text += message.text;
-      answer.tool_calls.push(...message.tool_calls);
+      for (const call of message.tool_calls) answer.tool_calls.push(call);
       for (const field of ["reasoning", "refusal"] as const) addTo(answer, field, message[field]);
       continue;
     }
@@ -138,7 +138,9 @@ function addPart(message: Message, part: RawJson): void {
     addTo(message, "text", textOf(part.get("text") ?? part));
   else if (type.endsWith("_tool_result")) addTo(message, "text", `[${type}] ${textOf(part.get("content"))}`);
   else addTo(message, "text", `[${image ? "image" : type || [...part.members().keys()].join(", ")}]`);
-  if (image) message.images = [...(message.images ?? []), image];
+  if (!image) return;
+  message.images ??= [];
+  message.images.push(image);
 }
 
 /** The address of the image that a part holds, in any API. */

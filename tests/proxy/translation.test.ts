@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import Anthropic from "@anthropic-ai/sdk";
+import fc from "fast-check";
 import OpenAI from "openai";
 import { describe, expect, test } from "vitest";
 import { Inspector } from "../../src/results/inspector.js";
@@ -395,4 +396,38 @@ test("a count of tokens is guessed, with no call", async () => {
     "/v1/messages/count_tokens",
   );
   expect([Math.round(json().input_tokens / 100), sent]).toEqual([10, undefined]);
+});
+
+test("whatever an agent asks and a server answers, the answer is JSON and no failure of Reins's own", async () => {
+  const names = fc.constantFrom(
+    ...`messages input contents system tools tool_choice content parts role type text name id source output format schema
+      functionCall functionResponse functionDeclarations parameters properties response args summary generationConfig
+      image_url inlineData arguments function tool_calls reasoning`.split(/\s+/),
+  );
+  const words = fc.constantFrom(
+    ...`user assistant model system text image tool_use tool_result thinking function custom namespace function_call
+      function_call_output reasoning input_image "`.split(/\s+/),
+  );
+  const { object } = fc.letrec((tie) => ({
+    object: fc.dictionary(names, tie("value"), { maxKeys: 8, noNullPrototype: true }),
+    value: fc.oneof(
+      { maxDepth: 4 },
+      fc.oneof(words, fc.constantFrom(null, 1, true)),
+      tie("object"),
+      fc.array(tie("object"), { maxLength: 2 }),
+    ),
+  }));
+  let message = {};
+  const rig = await startProxy(() => ({ body: { choices: [{ message }] } }), { api: "chat" });
+  await fc.assert(
+    fc.asyncProperty(fc.constantFrom(...Object.keys(PATHS)), object, object, async (vendor, body, answer) => {
+      message = answer;
+      const { status, json } = await rig.send("POST", rig.urls[vendor] + PATHS[vendor], { body });
+      expect([status === 200 || status === 400, typeof json()]).toEqual([true, "object"]);
+    }),
+    { seed: 18, numRuns: 500 },
+  );
+  expect(rig.model.calls.filter(({ body }) => Array.isArray(body.messages)).length).toBeGreaterThan(100);
+  const inspector = new Inspector(rig.store);
+  expect((await inspector.steps("a", 499)).steps).toHaveLength(1);
 });

@@ -62,7 +62,7 @@ export class ChatRequest {
   result(id: string, parts: readonly Part[]): void {
     this.#endAnswer();
     this.#messages.push({ role: "tool", tool_call_id: id, content: joined(parts) });
-    this.#toolImages.push(...parts.filter((part) => "image" in part));
+    for (const part of parts) if ("image" in part) this.#toolImages.push(part);
   }
 
   tool({ name, description, parameters, strict }: FunctionTool): void {

@@ -50,17 +50,17 @@ export const fromGemini: Translation = (given, model) => {
   for (const content of listOf(asked.get("contents"))) history.add(content);
 
   const calling = camelCased(camelCased(asked.get("toolConfig")).get("functionCallingConfig"));
-  const allowed = calling.get("allowedFunctionNames")?.elements().map(textOf) ?? [];
+  const allowed = new Set(calling.get("allowedFunctionNames")?.elements().map(textOf));
   for (const tool of listOf(asked.get("tools"))) {
     refuseAllBut(tool, ["functionDeclarations"]);
     for (const declared of listOf(tool.get("functionDeclarations"))) {
-      if (allowed.length > 0 && !allowed.includes(textOf(declared.get("name")))) continue;
+      if (allowed.size > 0 && !allowed.has(textOf(declared.get("name")))) continue;
       const parameters = declared.get("parametersJsonSchema") ?? jsonSchemaOf(declared.get("parameters"));
       chat.tool({ name: declared.get("name"), description: declared.get("description"), parameters });
     }
   }
   const mode = textOf(calling.get("mode")).toUpperCase();
-  const forced = allowed.length === 1 ? namedTool(allowed[0]) : "required";
+  const forced = allowed.size === 1 ? namedTool([...allowed][0]) : "required";
   const tool_choice = mode === "ANY" ? forced : mode === "NONE" ? "none" : undefined;
   return {
     chat: chat.build({ ...settingsOf(camelCased(asked.get("generationConfig"))), tool_choice }),
@@ -71,7 +71,8 @@ export const fromGemini: Translation = (given, model) => {
 /** Pairs each result with its call, which Gemini may do by name and order alone. */
 class History {
   #calls = 0;
-  #unanswered: { id: string; name: string }[] = [];
+  /** The ids of the calls without a result, in order, by their tool's name. */
+  readonly #unanswered = new Map<string, Set<string>>();
 
   constructor(private readonly chat: ChatRequest) {}
 
@@ -91,7 +92,7 @@ class History {
     if (isPresent(call)) {
       const [id, name] = [textOf(call.get("id")) || `call_${this.#calls++}`, textOf(call.get("name"))];
       this.chat.recall(reasoningIn(textOf(part.get("thoughtSignature"))));
-      this.#unanswered.push({ id, name });
+      this.#unanswered.set(name, (this.#unanswered.get(name) ?? new Set<string>()).add(id));
       this.chat.call(id, name, argumentsOf(call.get("args")));
       return;
     }
@@ -101,12 +102,12 @@ class History {
 
   #addResult(result: RawJson): void {
     const [id, name] = [textOf(result.get("id")), textOf(result.get("name"))];
-    const call =
-      this.#unanswered.find((each) => each.id === id) ?? this.#unanswered.find((each) => each.name === name);
-    this.#unanswered = this.#unanswered.filter((each) => each !== call);
+    const unanswered = this.#unanswered.get(name) ?? new Set();
+    const [callId = id] = unanswered.has(id) ? [id] : unanswered;
+    unanswered.delete(callId);
     const response = result.get("response");
     const text = (response?.members().size === 1 && response.get("output")) || response;
-    this.chat.result(call?.id ?? id, [{ text }, ...listOf(result.get("parts")).map(partOf)]);
+    this.chat.result(callId, [{ text }, ...listOf(result.get("parts")).map(partOf)]);
   }
 }
 
