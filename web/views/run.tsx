@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import type { Overview, RunDetail } from "../../src/rollout/inspection.js";
 import type { RunSummary } from "../../src/rollout/summary.js";
-import { formatCost, formatReward, formatScore, formatTime } from "../../src/rollout/wording.js";
+import { counted, formatCost, formatReward, formatScore, formatTime } from "../../src/rollout/wording.js";
 import { linkTo } from "../location.js";
 import { Progress, Shares } from "../parts/bars.js";
 import {
@@ -205,7 +205,7 @@ export function Run({
               />
             )}
           </Card>
-          <Model usage={run.usage} proxy={overview.proxy} />
+          <Model usage={run.usage} training={run.training} proxy={overview.proxy} />
           <About run={run} />
         </div>
       </div>
@@ -213,7 +213,11 @@ export function Run({
   );
 }
 
-const Model = ({ usage: model, proxy }: Pick<RunDetail, "usage"> & Pick<Overview, "proxy">): VNode => (
+const Model = ({
+  usage: model,
+  training,
+  proxy,
+}: Pick<RunDetail, "usage" | "training"> & Pick<Overview, "proxy">): VNode => (
   <Card
     title="Model"
     aside={proxy.paused && [<span key="why">{proxy.reason}</span>, <Badge key="paused" state="paused" />]}
@@ -233,6 +237,10 @@ const Model = ({ usage: model, proxy }: Pick<RunDetail, "usage"> & Pick<Overview
           "Tokens out": number(model.completion_tokens),
           Cost: model.cost !== null && formatCost(model.cost),
           "Judge's calls": model.judge_calls > 0 && number(model.judge_calls),
+          "Merged into": training && counted(training.sequences, "sequence"),
+          "Prefix breaks": training && number(training.broke_in_answer + training.broke_in_history),
+          "No signal":
+            Boolean(training?.tasks_without_signal) && counted(training?.tasks_without_signal ?? 0, "task"),
         }}
       />
     )}

@@ -1,0 +1,71 @@
+import { type CallEnding, isModelFault } from "../rollout/calls.js";
+import type { Model } from "../rollout/model.js";
+import type { Exchange, TryResult } from "./exchange.js";
+import { type Ended, factsOf, recordOf } from "./record.js";
+import type { PreparedRequest } from "./request.js";
+import type { RolloutCalls } from "./rollout-calls.js";
+
+const CHAT_HINT = "If the server speaks only chat completions, pass --model-api chat";
+
+export type Conclusion = Pick<TryResult, "ending" | "status" | "message">;
+
+const isUnfinished = (ending: CallEnding): boolean => ending === "abandoned" || isModelFault(ending);
+
+/** Gathers what happens to one call, and writes it down when the call ends. A lookup leaves nothing. */
+export class Recorder {
+  policyVersion = 0;
+  retries = 0;
+  readonly #startedAt = performance.now();
+  #silentMs = 0;
+  #wasUnanswered = true;
+
+  /** `prepared` and `server` are those of the latest try. */
+  constructor(
+    private readonly owner: { rollout: RolloutCalls; attemptId: string; isJudge: boolean },
+    public prepared: PreparedRequest,
+    public server: Model,
+  ) {}
+
+  tried({ hasRelayed, heardAt }: Exchange, { ending }: Conclusion): void {
+    this.#wasUnanswered = !hasRelayed && isUnfinished(ending);
+    this.#silentMs = (this.#wasUnanswered ? this.#silentMs : 0) + performance.now() - heardAt;
+  }
+
+  async record(result: Omit<TryResult, "tell">): Promise<void> {
+    const { prepared, policyVersion } = this;
+    if (prepared.dialect.purpose === "lookup") return;
+    const { rollout, attemptId, isJudge } = this.owner;
+    const ended = { ...this.#ended(result), response: result.response, routedExperts: result.routedExperts };
+    const latencyMs = performance.now() - this.#startedAt;
+    const data = recordOf(prepared.body, ended, this.server, this.retries, latencyMs);
+    await rollout.record({
+      attemptId,
+      data,
+      facts: factsOf(prepared, isJudge, ended),
+      latencyMs,
+      policyVersion,
+    });
+  }
+
+  /** For a call that leaves no event, as in Agent Lightning, but still tells why the agent got no answer. */
+  async note(conclusion: Conclusion): Promise<void> {
+    if (this.prepared.dialect.purpose === "lookup") return;
+    await this.owner.rollout.note(factsOf(this.prepared, this.owner.isJudge, this.#ended(conclusion)));
+  }
+
+  #ended({ ending, status, message }: Conclusion): Ended {
+    const { asChunks, purpose } = this.prepared.dialect;
+    const mayLackApi =
+      (status === 404 || status === 405) && !asChunks && purpose === "generation" && !this.owner.isJudge;
+    const silent_ms = isUnfinished(ending) ? Math.round(this.#silentMs) : 0;
+    return {
+      last: {
+        ending,
+        http_status: status,
+        message: mayLackApi ? `${message}. ${CHAT_HINT}` : message,
+        silent_ms,
+      },
+      wasUnanswered: this.#wasUnanswered && isUnfinished(ending),
+    };
+  }
+}
