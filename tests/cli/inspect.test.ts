@@ -171,6 +171,7 @@ test("prune removes a finished run with its logs, and keeps launch history and a
   const pruned = await json(["prune", "--older-than", "0"], { cwd });
   expect(pruned).toEqual({
     runs: ["whole"],
+    images: 0,
     rollouts: 2,
     log_bytes: 6,
     kept: [{ run: "half", reason: "it is unfinished" }],

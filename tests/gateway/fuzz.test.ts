@@ -67,6 +67,7 @@ function requestsTo(template, method, { parameters, requestBody }, sessionId) {
   const known = {
     id: template.includes("sessions") ? [sessionId] : ["a", "a", "b"],
     mode: ["train", "val"],
+    call: ["m:generateContent", "m:countTokens"],
     attempt: ["0"],
   };
   const odd = fc.constantFrom("%", "%ff", "%00", "..%2F..", "x".repeat(2000));

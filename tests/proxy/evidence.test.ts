@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { NO_CALLS } from "../../src/rollout/calls.js";
-import { bareReport } from "../../src/rollout/report.js";
 import { deferred } from "../../src/scope/deferred.js";
 import { completion } from "../support/model-server.js";
 import { chatEvents, messageEvents } from "../support/model-streams.js";
+import { bareReport } from "../support/reports.js";
 import { startProxy, TRAINING } from "./rig.js";
 
 const ok = { body: completion() };
@@ -175,7 +175,7 @@ describe("Agent Lightning's triplets", () => {
     const rig = await startProxy(undefined, { training: TRAINING });
     await rig.chat();
     await rig.store.write(() =>
-      rig.store.endings.end(rig.store.rollouts.head("a"), { ...bareReport("failed", "x"), fault }),
+      rig.store.endings.end(rig.store.rollouts.head("a"), bareReport("failed", "x", { fault })),
     );
     expect([await types(rig), (await rig.records()).length]).toEqual([expected, 1]);
   });
