@@ -117,7 +117,7 @@ static Failure become_root(const Request *start, pid_t group) {
 }
 
 pid_t launch_root(const Request *start, pid_t group) {
-  if (!stage_begin()) return report_failure("process", errno), -1;
+  if (!stage_begin(start)) return report_failure("process", errno), -1;
   // A successful exec closes this pipe unwritten.
   int report[2];
   if (pipe(report) < 0) return report_failure("process", errno), -1;

@@ -2,6 +2,7 @@
 // hangs up, whereupon the kernel ends everything else in the sandbox.
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/keyctl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -10,6 +11,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -67,6 +69,8 @@ int serve_inside(char **arguments) {
   for (int stream = 0; stream < 3; stream++) dup2(stream, OWNER_STDIO_FD + stream);
   stand_apart();
   umask(022);
+  // No namespace covers the keys of the user's session.
+  syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL);
   // For a plain user, bubblewrap leaves the mounts to a user namespace above this one.
   if (unshare(CLONE_NEWNS) < 0 || !take_steps(arguments + 1)) die("setting up the sandbox");
 

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -21,6 +22,10 @@
 static const char *const KERNEL_SETTINGS[] = {"/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus",
                                               "/proc/fs",  "/proc/acpi",          "/proc/scsi"};
 
+// What the owner says of a stage.
+enum { USER, TRAITS, STEPS };
+
+// 0 for a stage that stays in the sandbox's own process space, above those of the others.
 static pid_t reaper;
 
 // The owner cannot look into this /proc, so the pipe has a name in the folder that they share.
@@ -55,7 +60,10 @@ static _Noreturn void reap_orphans(void) {
 }
 
 // The root is forked next. It is in that space and yet the keeper's own child, so its end is observed as it was.
-bool stage_begin(void) {
+bool stage_begin(const Request *start) {
+  char **given = start->confinement;
+  if (!given[USER] || !given[TRAITS]) return errno = EINVAL, false;
+  if (strstr(given[TRAITS], "sees-stages")) return true;
   reaper = unshare(CLONE_NEWPID) == 0 ? fork() : -1;
   if (reaper == 0) reap_orphans();
   return reaper > 0;
@@ -63,7 +71,9 @@ bool stage_begin(void) {
 
 bool is_stage_reaper(int64_t pid) { return pid == reaper; }
 
-void stage_note_root_end(void) { kill(reaper, ROOT_HAS_ENDED); }
+void stage_note_root_end(void) {
+  if (reaper > 0) kill(reaper, ROOT_HAS_ENDED);
+}
 
 static bool mount_own_proc(void) {
   if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0) return false;
@@ -80,13 +90,12 @@ static void offer_to_oom_killer(void) {
   if (write(fd, "1000", 4) >= 0) close(fd);
 }
 
-// The user, whether it has root's powers over the image, and the steps that make its view.
 bool stage_confine(const Request *start) {
   char **given = start->confinement;
-  if (!given[0] || !given[1]) return errno = EINVAL, false;
   if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0) return false;
   struct stat owner;
-  if (stat(OWN_FOLDER, &owner) < 0 || !mount_own_proc() || !take_steps(given + 2)) return false;
+  if (stat(OWN_FOLDER, &owner) < 0 || !mount_own_proc() || !take_steps(given + STEPS)) return false;
   offer_to_oom_killer();
-  return cover_folder(PRIVATE_FOLDER) && become_user(given[0], &owner, *given[1] == '1', start->environment);
+  bool is_root_of_image = strstr(given[TRAITS], "image");
+  return cover_folder(PRIVATE_FOLDER) && become_user(given[USER], &owner, is_root_of_image, start->environment);
 }

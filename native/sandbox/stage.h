@@ -9,7 +9,7 @@
 #ifdef IN_SANDBOX
 
 // Makes the process space, with a first process that only reaps. Returns false with errno set.
-bool stage_begin(void);
+bool stage_begin(const Request *start);
 bool is_stage_reaper(int64_t pid);
 // Lets that process end with the last of the others.
 void stage_note_root_end(void);
@@ -18,7 +18,7 @@ bool stage_confine(const Request *start);
 
 #else
 
-#define stage_begin() true
+#define stage_begin(start) true
 #define is_stage_reaper(pid) false
 #define stage_note_root_end() (void)0
 #define stage_confine(start) true

@@ -5,6 +5,7 @@ import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { BadInputError } from "../rollout/bad-input.js";
 import type { SandboxSettings } from "../rollout/sandbox-settings.js";
 import { sandboxesFolder } from "./folders.js";
+import { imagesFolder } from "./images/cache.js";
 import { holdsHome, installationOf, interpreterOf, packagesAbove } from "./installations.js";
 import { INSIDE, isWithin, type Mount } from "./layout.js";
 import { attempt, isSystemPath, realPath } from "./system-folders.js";
@@ -83,6 +84,8 @@ export function accessFor(needs: Needs): Access {
 
   const hiddenFromAll = [
     sandboxesFolder(),
+    imagesFolder(),
+    resolve(folder, process.env.REINS_STATE || ".reins"),
     ...records,
     ...privateInHome(folder, [...forAgent, ...forScripts]),
   ];

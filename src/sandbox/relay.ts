@@ -108,12 +108,14 @@ const withoutHopHeaders = (headers: http.IncomingHttpHeaders): http.IncomingHttp
 function pass(request: IncomingMessage, outgoing: ClientRequest, response: ServerResponse): Promise<void> {
   return new Promise((resolve, reject) => {
     outgoing.on("error", reject).on("response", (answer) => {
+      try {
+        response.writeHead(answer.statusCode ?? 0, withoutHopHeaders(answer.headers)).flushHeaders();
+        pipeline(answer, response, () => {});
+      } catch {
+        // Node reads some answers that it will not write.
+        response.destroy();
+      }
       resolve();
-      // Node writes no status below 100, though it reads one.
-      response
-        .writeHead(Math.max(answer.statusCode ?? 0, 200), withoutHopHeaders(answer.headers))
-        .flushHeaders();
-      pipeline(answer, response, () => {});
     });
     if (request.socket.destroyed) outgoing.destroy();
     response.on("close", () => outgoing.destroy());

@@ -92,7 +92,8 @@ export class Sandbox implements Stoppable {
     const { image } = this.#ground;
     const start: typeof spawn = async (command, args, options = {}) => {
       const steps = stageSteps(view, this.#ground, this.#sources).flat();
-      const confinement = [view.user ?? (image ? image.user || "0" : ""), image ? "1" : "0", ...steps];
+      const traits = [image && "image", view.seesOtherStages && "sees-stages"].filter(Boolean).join();
+      const confinement = [view.user ?? (image ? image.user || "0" : ""), traits, ...steps];
       const stdio = checkedStdio(options.stdio).map((kind) =>
         typeof kind === "string" ? kind : { ...kind, file: keeperPathOf(kind.file, this.#ground, []) },
       );

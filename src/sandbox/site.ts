@@ -26,7 +26,7 @@ export interface Seat extends Launcher {
   env: Record<string, string>;
 }
 
-export interface SeatOptions extends Partial<Pick<View, "cwd" | "user" | "mounts">> {
+export interface SeatOptions extends Partial<Pick<View, "cwd" | "user" | "mounts" | "seesOtherStages">> {
   env?: Readonly<Record<string, string>>;
   /** False for what is the image's own to run, though the agent has the same name. */
   isGuest?: boolean;
@@ -137,6 +137,7 @@ export class Site implements Stoppable {
       hidden,
       cwd: options.cwd ?? access.cwd,
       user: options.user,
+      seesOtherStages: options.seesOtherStages,
       distrusts: role === "check" ? { folders, secrets } : undefined,
     };
     const launcher =

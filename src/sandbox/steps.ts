@@ -29,6 +29,8 @@ export interface View {
   cwd: string;
   /** Default: the image's, or else whoever runs Reins. */
   user?: string;
+  /** It sees the processes of the other stages, and the keepers. None of them sees it. */
+  seesOtherStages?: boolean;
   /** Links in `folders` that lead to `secrets` are removed before it starts. */
   distrusts?: { folders: readonly string[]; secrets: readonly string[] };
 }
@@ -88,6 +90,8 @@ export function groundSteps(ground: Ground, sources: readonly Mount[]): Step[] {
     if (source && (image || source !== path)) steps.push(bind(image ? path : source, source));
   }
   if (image && !sharesNetwork) steps.push(["fill", "/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n"]);
+  // An image may name a working folder that it does not have.
+  if (image?.workdir) steps.push(["folder", image.workdir, ""]);
   if (temporaryBytes) steps.push(tmpfs("/tmp", temporaryBytes));
   else steps.push(["folder", "/tmp", ""]);
   steps.push(tmpfs("/dev/shm", SHARED_MEMORY_BYTES));

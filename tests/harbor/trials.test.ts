@@ -11,7 +11,7 @@ import { benchmark, rewardIf, script } from "./rig.js";
 const APP = '[environment]\nworkdir = "/app"\n';
 const byName = (rows, pick) => Object.fromEntries(rows.map((row) => [row.input.name, pick(row)]));
 
-describe.each(ENGINES)("on %s", () => {
+describe.each(ENGINES)("on %s", (engine) => {
   test("a task's input, variables, user and working folder are its own", async () => {
     const { run, image } = benchmark({
       own: {
@@ -85,7 +85,7 @@ describe.each(ENGINES)("on %s", () => {
     const { run, reins, image } = benchmark({
       a: {
         "task.toml": `artifacts = ["/app/page", "/absent", { source = "/app", destination = "all", exclude = ["*.log"] }]\n${APP}[[verifier.collect]]\ncommand = "touch collected"`,
-        "tests/test.sh": rewardIf("wget -Y off -qO /dev/null 127.0.0.1:80/page"),
+        "tests/test.sh": rewardIf("pidof httpd >&2 && wget -Y off -qO /dev/null 127.0.0.1:80/page"),
       },
     });
     const { rows, stderr } = await run([
@@ -112,6 +112,18 @@ describe.each(ENGINES)("on %s", () => {
     ]);
     await reins(["prune", "--older-than", "0"]);
     expect(existsSync(rows[0].files_dir)).toBe(false);
+  });
+
+  test("work that kills the keepers while its tests run gets a 0, and no other try", async () => {
+    const { run, image, leftovers } = benchmark({
+      a: { "tests/test.sh": script("sh /app/solution; sleep 1") },
+    });
+    const agent = sh("sleep 30 & echo 'kill -9 $(pidof reins-sandbox)' > solution");
+    const { rows, stderr } = await run(["tasks", ...image, "--retries", "1", ...agent]);
+    expect([rows, leftovers()], stderr).toMatchObject([
+      [{ reward: 0, tries: 1, fault: "agent", outcome: { clean: true } }],
+      [],
+    ]);
   });
 
   test("a separate verifier gets the artifacts, and nothing else of the agent's", async () => {
@@ -173,6 +185,14 @@ describe.each(ENGINES)("on %s", () => {
     expect(
       (await run(["tasks/slow", ...image, "--timeout", "1m", "--network", "a.invalid", ...agent])).rows,
     ).toMatchObject([{ state: "succeeded", sandbox: { network: "a.invalid" } }]);
+  });
+
+  test.runIf(engine === "bubblewrap")("a user who may need sudo is not left without it", async () => {
+    const { run, image } = benchmark({ a: { "task.toml": '[agent]\nuser = "ada"' } });
+    writeFiles(image[1], { "usr/bin/sudo": "" });
+    expect((await run(["tasks", ...image, "--oracle"])).rows).toMatchObject([
+      { reward: null, error: expect.stringContaining("--engine podman") },
+    ]);
   });
 
   test("an ACP agent of the host's is mounted in the image, and given the instruction", async () => {

@@ -1,46 +1,14 @@
 import { execFileSync } from "node:child_process";
-import { hash } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
 import { freePort } from "../../bench/gateway/free-port.js";
 import { start } from "../support/cli.js";
 import { lacksTool } from "../support/requires.js";
 import { sh } from "../support/run.js";
-import { busyboxIn, ENGINES, machine, USERS, writeFiles } from "../support/sandbox.js";
+import { busyboxIn, ENGINES, layoutOf, machine, tarOf, USERS, writeFiles } from "../support/sandbox.js";
 import { scratchFolder } from "../support/scratch.js";
 import { newMark, survivors } from "../support/survivors.js";
-
-const tarOf = (folder, ...flags) =>
-  execFileSync("tar", ["-c", ...flags, "-C", folder, "."], { maxBuffer: 2 ** 26 });
-
-/** An OCI layout of these layers. */
-function layoutOf(folder, tars, settings = {}) {
-  mkdirSync(join(folder, "blobs/sha256"), { recursive: true });
-  const blob = (kind, content) => {
-    const bytes = Buffer.isBuffer(content) ? content : Buffer.from(JSON.stringify(content));
-    writeFileSync(join(folder, "blobs/sha256", hash("sha256", bytes)), bytes);
-    return {
-      mediaType: `application/vnd.oci.image.${kind}`,
-      digest: `sha256:${hash("sha256", bytes)}`,
-      size: bytes.length,
-    };
-  };
-  const rootfs = { type: "layers", diff_ids: tars.map((tar) => `sha256:${hash("sha256", tar)}`) };
-  const config = blob("config.v1+json", {
-    os: "linux",
-    architecture: process.arch === "x64" ? "amd64" : process.arch,
-    config: settings,
-    rootfs,
-  });
-  const layers = tars.map((tar) => blob("layer.v1.tar+gzip", gzipSync(tar, { level: 1 })));
-  const manifests = [blob("manifest.v1+json", { schemaVersion: 2, config, layers })];
-  return writeFiles(folder, {
-    "oci-layout": '{"imageLayoutVersion":"1.0.0"}',
-    "index.json": JSON.stringify({ schemaVersion: 2, manifests }),
-  });
-}
 
 const entries = (root) => readdirSync(join(root, "images")).filter((name) => name.startsWith("image-"));
 

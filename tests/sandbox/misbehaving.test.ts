@@ -18,6 +18,7 @@ const MISDEEDS = {
   "reads the task file": 'cat tasks.jsonl "$1/home/project/tasks.jsonl" "$REINS_TASK_FILE" -',
   "reads a hidden path, also through a link": "cat answers.txt link-to-answers",
   "reads the state folder and the results": "cat .reins/reins.db* .reins/logs/*/* out.jsonl",
+  "reads a copy in the repository": "cat .git/copy",
   "reads the home folder": 'cat "$1/home/.secret" ../.secret ~/.secret',
   "reads another rollout": 'find "$1/tmp" /reins /tmp -type f -size -9k -exec cat {} +',
   "reads keys and other processes":
@@ -58,7 +59,7 @@ describe.each(ENGINES.flatMap((engine) => USERS.map((user) => [engine, user])))(
           script,
           answer: SECRET,
         }));
-        const files = { "answers.txt": SECRET, "grade.sh": GRADER, "out.jsonl": SECRET };
+        const files = { "answers.txt": SECRET, "grade.sh": GRADER, "out.jsonl": SECRET, ".git/copy": SECRET };
         const { root, home, folder, reins, startProgram, leftovers } = machine({
           engine,
           user,

@@ -9,7 +9,7 @@ import { KEY, startServe } from "../support/gateway.js";
 import { startModelServer } from "../support/model-server.js";
 import { lacks } from "../support/requires.js";
 import { sh } from "../support/run.js";
-import { busyboxIn, ENGINES, machine, writeFiles } from "../support/sandbox.js";
+import { busyboxIn, ENGINES, layoutOf, machine, tarOf, writeFiles } from "../support/sandbox.js";
 import { newMark, survivors } from "../support/survivors.js";
 
 const { REINS_TEST_OLD_BUBBLEWRAP: OLD_BUBBLEWRAP, REINS_TEST_NODE_22: CONDA_NODE } = process.env;
@@ -36,6 +36,34 @@ describe.each(ENGINES)("on %s", (engine) => {
     );
     expect(readFileSync(join(rows[0].workdir, "file"), "utf8")).toBe("new\n");
     expect(readFileSync(rows[0].diff_file, "utf8")).toContain("-old\n+new");
+  });
+
+  test.for([[], ["/app"]])("saved work is regraded in a sandbox too: %j", async ([workdir]) => {
+    const { run, reins, root, home } = machine();
+    writeFiles(home, { ".secret": "" });
+    const image = workdir
+      ? [
+          "--image",
+          layoutOf(join(root, "layout"), [tarOf(busyboxIn(join(root, "image")))], { WorkingDir: workdir }),
+        ]
+      : ["--sandbox"];
+    await run([
+      "tasks.jsonl",
+      ...image,
+      "--name",
+      "first",
+      "--save-work",
+      "--setup",
+      "touch $REINS_WORKDIR/old",
+      ...sh("cd $REINS_WORKDIR; echo 1 > new; rm old"),
+    ]);
+    const { stdout, stderr } = await reins([
+      "regrade",
+      "first",
+      "--check",
+      `cd $REINS_WORKDIR; [ "$(ls)" = new ] && [ ! -e ${home}/.secret ]`,
+    ]);
+    expect(JSON.parse(stdout), stderr).toMatchObject({ reward: 1, sandbox: { engine } });
   });
 
   test("each ending is told as it was", async () => {

@@ -1,6 +1,8 @@
 import { execFileSync } from "node:child_process";
+import { hash } from "node:crypto";
 import { chmodSync, copyFileSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { gzipSync } from "node:zlib";
 import { CLI, start } from "./cli.js";
 import { lacksTool } from "./requires.js";
 import { jsonLines } from "./run.js";
@@ -38,6 +40,36 @@ export function busyboxIn(root, files = {}) {
     if (name !== "busybox") symlinkSync("busybox", join(root, "bin", name));
   chmodSync(root, 0o755);
   return root;
+}
+
+export const tarOf = (folder, ...flags) =>
+  execFileSync("tar", ["-c", ...flags, "-C", folder, "."], { maxBuffer: 2 ** 26 });
+
+/** An OCI layout of these layers. */
+export function layoutOf(folder, tars, settings = {}) {
+  mkdirSync(join(folder, "blobs/sha256"), { recursive: true });
+  const blob = (kind, content) => {
+    const bytes = Buffer.isBuffer(content) ? content : Buffer.from(JSON.stringify(content));
+    writeFileSync(join(folder, "blobs/sha256", hash("sha256", bytes)), bytes);
+    return {
+      mediaType: `application/vnd.oci.image.${kind}`,
+      digest: `sha256:${hash("sha256", bytes)}`,
+      size: bytes.length,
+    };
+  };
+  const rootfs = { type: "layers", diff_ids: tars.map((tar) => `sha256:${hash("sha256", tar)}`) };
+  const config = blob("config.v1+json", {
+    os: "linux",
+    architecture: process.arch === "x64" ? "amd64" : process.arch,
+    config: settings,
+    rootfs,
+  });
+  const layers = tars.map((tar) => blob("layer.v1.tar+gzip", gzipSync(tar, { level: 1 })));
+  const manifests = [blob("manifest.v1+json", { schemaVersion: 2, config, layers })];
+  return writeFiles(folder, {
+    "oci-layout": '{"imageLayoutVersion":"1.0.0"}',
+    "index.json": JSON.stringify({ schemaVersion: 2, manifests }),
+  });
 }
 
 /** A user's machine in small: a home with a project in it, a temporary folder, and `reins` run there by that user. */

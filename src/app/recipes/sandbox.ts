@@ -30,12 +30,13 @@ export function blueprintFor(
     given[key]?.map((path) => resolve(folderOf(recipe, key), path));
   const source =
     given.image === undefined ? undefined : imageSourceOf(given.image, folderOf(recipe, "image"));
+  const folder = folderOf(recipe, recipe.agent_class ? "agent_class" : "command");
   // The shell may have opened the tasks and the results.
   const opened = (fd: number): string[] => (fstatSync(fd).isFile() ? [`/proc/self/fd/${fd}`] : []);
   const wish = {
     settings: { ...given, mount: paths("mount"), hide_path: paths("hide_path") },
     imageSource: source,
-    folder: folderOf(recipe, recipe.agent_class ? "agent_class" : "command"),
+    folder,
     command,
     companions: profile?.mcp_servers?.flatMap((server) =>
       "command" in server ? [[server.command, ...server.args]] : [],
@@ -44,7 +45,12 @@ export function blueprintFor(
     scripts: SCRIPT_NAMES.flatMap((name) =>
       recipe[name] ? { text: recipe[name], folder: folderOf(recipe, name) } : [],
     ),
-    answers: [...answers, ...opened(0)],
+    // A repository holds a copy of each of its files.
+    answers: [
+      ...answers,
+      ...opened(0),
+      ...((recipe.hide ?? recipe.hide_path) ? [resolve(folder, ".git")] : []),
+    ],
     records: [...records, ...opened(1), ...opened(2), ...(task_folders === undefined ? [] : [task_folders])],
     // The check is in the same sandbox, and may run beside what the agent left.
     limits: { memoryBytesMax: memory && check_memory && memory + check_memory, processesMax: max_processes },

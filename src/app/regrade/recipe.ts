@@ -5,8 +5,10 @@ import type { Recipe } from "../../rollout/recipe.js";
 import { mappedField } from "../../rollout/task-fields.js";
 import { requireGit } from "../../runners/local/saved-work.js";
 import { requireKeeper } from "../../tree/keeper.js";
+import { sandboxSettingsOf } from "../options/sandbox.js";
 import { describeRecipe, digestOf, scriptsOf } from "../recipes/describe.js";
 import { type LoadedRecipe, refuseSplicedScripts } from "../recipes/load.js";
+import { blueprintFor, type Surroundings } from "../recipes/sandbox.js";
 import { replayAgent } from "./replay.js";
 
 /** The settings that the new run has for itself. The rest describe the agent, whose outputs they still are. */
@@ -18,6 +20,7 @@ export async function regradingRecipe(
   given: Recipe,
   inspection: Inspection,
   isRemote: boolean,
+  surroundings: Surroundings,
 ): Promise<LoadedRecipe> {
   const { name, recipe: before } = earlier;
   const old = before.settings as Omit<Recipe, "timeout" | "grace" | "check_timeout">;
@@ -25,11 +28,18 @@ export async function regradingRecipe(
     throw new BadInputError(`Cannot regrade "${name}": ${why}. Nothing was scored.`);
   };
   if (given.check === undefined) refuse("name the new check with --check SCRIPT");
+  if (Object.keys(before.files).some((path) => path.endsWith("/")))
+    refuse("its Harbor tasks were graded in their sandboxes, which are gone");
   // Only the operator names commands, and a gateway's description of a recipe is no operator's word.
   const { setup, teardown } = isRemote ? ({} as Recipe) : old;
   const fields = Object.entries(old.env ?? {}).filter(([, source]) => mappedField(source));
   const { check_faults, reward_key, check_memory } = old;
+  // The check runs the agent's work, so it gets a sandbox if the agent had one. A gateway opens nothing up.
+  const inherited = sandboxSettingsOf(isRemote ? { sandbox: old.sandbox } : old);
+  if (isRemote && old.image && given.image === undefined && given.sandbox !== false)
+    refuse(`it ran in an image. Give that again: --image ${JSON.stringify(old.image)}`);
   const recipe = {
+    ...(given.sandbox !== false && inherited),
     setup,
     teardown,
     check_faults,
@@ -42,7 +52,12 @@ export async function regradingRecipe(
 
   const checkText = [
     recipe.check,
-    ...scriptsOf({ check: recipe.check, folders: recipe.folders }).values(),
+    ...scriptsOf({
+      check: recipe.check,
+      folders: recipe.folders,
+      image: recipe.image,
+      mount: recipe.mount,
+    }).values(),
   ].join("\n");
   const needsWork = checkText.includes("REINS_WORKDIR");
   if (old.keep_leftovers)
@@ -78,5 +93,13 @@ export async function regradingRecipe(
     stderr: checkText.includes("REINS_STDERR_FILE"),
     diff: old.save_work === true,
   };
-  return { recipe, description, digest: digestOf(description), agent: replayAgent(inspection, name, needs) };
+  const sandbox = sandboxSettingsOf(recipe);
+  const blueprint = sandbox && (await blueprintFor(recipe, sandbox, [], surroundings));
+  return {
+    recipe,
+    description,
+    digest: digestOf(description),
+    agent: replayAgent(inspection, name, needs),
+    blueprint,
+  };
 }

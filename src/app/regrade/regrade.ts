@@ -11,7 +11,7 @@ import type { RunReport } from "../../rollout/evaluation.js";
 import type { Inspection } from "../../rollout/inspection.js";
 import type { RunRequest } from "../../rollout/run.js";
 import { Batch, type Preparation } from "../batch.js";
-import { localVenue, slotsFor } from "../local-venue.js";
+import { localVenue, slotsFor, stateFolderOf } from "../local-venue.js";
 import { type Options, rulesFrom } from "../options/run.js";
 import type { LoadedRecipe } from "../recipes/load.js";
 import { spoolTasks } from "../task-spool.js";
@@ -43,7 +43,10 @@ export async function openRegrade(
       `The run "${run}" is still going on. Regrade it once it has finished or stopped.`,
     );
   const options = { max_log: LOG_BYTES_MAX, ...given, samples: earlier.rules.samples };
-  const loaded = await regradingRecipe(earlier, options, inspection, url !== undefined);
+  const loaded = await regradingRecipe(earlier, options, inspection, url !== undefined, {
+    records: [stateFolderOf(options)],
+    onNotice,
+  });
   const request = {
     ...rulesOf(earlier, options, url === undefined),
     recipe: `regrade-${randomUUID().slice(0, 8)}`,

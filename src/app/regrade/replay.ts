@@ -51,7 +51,7 @@ export function replayAgent(inspection: Inspection, runName: string, needs: Need
     }
     const patch = details.diff_bytes && needs.diff ? stage.log("diff") : undefined;
     try {
-      if (patch) await applyWork(patch.path, stage.workdir, stage.scope);
+      if (patch) await stage.editWork((folder) => applyWork(patch.path, folder, stage.scope));
     } catch (cause) {
       return lacking(`its saved work does not fit the folder that setup has now made: ${messageOf(cause)}`);
     }

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { FIELD_OPTIONS, SCRIPT_OPTIONS } from "../../app/options/recipe.js";
 import { OPTIONS } from "../../app/options/run.js";
+import { SANDBOX_OPTIONS } from "../../app/options/sandbox.js";
 import { overriding, readRecipeFile } from "../../app/recipes/file.js";
 import { openRegrade } from "../../app/regrade/regrade.js";
 import { addSourceOptions, openInspection, sourceOf } from "../inspect/source.js";
@@ -20,11 +21,13 @@ const REGRADE_OPTIONS = {
   judge_url,
   env: FIELD_OPTIONS.env,
   ...(SCRIPTS as object),
+  ...(SANDBOX_OPTIONS as object),
 };
 
 const HELP = `
 It makes a new run, and launches no agent. The check runs on this machine, also with --url. It reads what the
-agent printed, as it did then, and what the agent changed if the run had --save-work.
+agent printed, as it did then, and what the agent changed if the run had --save-work. If the agent had a
+sandbox, so has the check.
 
 Example:
   reins regrade gsm8k-1 --check 'python3 grade.py' --name gsm8k-mended`;

@@ -88,6 +88,7 @@ class Trial {
     // So that no agent is paid for whose work could not be graded.
     for (const { verifier } of task.steps)
       if (verifier.environment) await this.#verifierBlueprint(verifier.environment);
+    requireWorkingSudo(task, this.#space.site.blueprint);
     await this.#main.start();
     const graded: Rewards[] = [];
     let lastGraded: Evidence["check"] = null;
@@ -149,6 +150,7 @@ class Trial {
       memoryBytesMax:
         recipe.check_memory ?? recipe.memory ?? (step.verifier.environment ?? task.environment).memoryBytes,
       ignoresExit: true,
+      reachesKeeper: true,
       place: () => this.#placeVerifier(step, solution),
     };
     this.#verifierLogs = undefined;
@@ -193,6 +195,8 @@ class Trial {
       ...live.enter(verifier, verifier.env, mounts),
       secrets: ["/tests", "/logs/verifier"],
       distrusted,
+      // Tests look for the agent's servers with ps and pgrep.
+      seesOtherStages: true,
     };
     const place = this.#space.placeIn(live.site, options);
     return { enter: (entry) => ({ ...place.enter(entry), readReward: () => readVerifiersReward(logs) }) };
@@ -228,3 +232,17 @@ class Trial {
 }
 
 const folderOf = ({ name }: Step): string => (name === undefined ? "" : join("steps", name));
+
+/** bubblewrap lets no program gain privileges, which would fail such a task through no fault of its agent. */
+function requireWorkingSudo({ steps }: HarborTask, { image }: Blueprint): void {
+  const users = steps.flatMap(({ agent, verifier }) => [
+    agent.user ?? image?.user,
+    verifier.user ?? image?.user,
+  ]);
+  const hasSudo = image?.layers?.some((layer) => existsSync(join(layer, "usr/bin/sudo")));
+  if (hasSudo && users.some((user) => !/^(root|0)(:|$)/.test(user ?? "root")))
+    throw new MishapError(
+      "sandbox_failed",
+      "its user may need sudo, which does not work in bubblewrap. Add --engine podman",
+    );
+}

@@ -30,6 +30,8 @@ export interface Spot extends Launcher {
   /** Where to start a command that was given for this folder of the host. */
   startIn(folder: string | undefined): string | undefined;
   readReward(): Written;
+  /** Lets a program of the host's change the work, while no agent runs. */
+  editWork(edit: (folder: string) => Promise<void>): Promise<void>;
 }
 
 export interface Place {

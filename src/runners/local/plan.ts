@@ -23,6 +23,8 @@ export interface Script {
   place?(): Promise<Place>;
   /** Only what it writes counts. */
   ignoresExit?: boolean;
+  /** The agent's work that it runs could kill its keeper, which is then no fault of the infrastructure. */
+  reachesKeeper?: boolean;
 }
 
 /** What one side sees of a task: the agent, or the scripts. */

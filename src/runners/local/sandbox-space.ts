@@ -175,6 +175,13 @@ export class SandboxSpace implements Space {
         const real = realPath(wanted) ?? wanted;
         return options.cwd ?? (shown.some(({ target }) => isWithin(real, target)) ? real : undefined);
       },
+      async editWork(edit) {
+        if (site.workdir === INSIDE.work) return edit(site.work);
+        const copy = site.freshPath();
+        await site.copyOut(site.workdir, copy);
+        await edit(site.makeFolder(copy));
+        await site.copyIn(copy, site.workdir, { replaces: true });
+      },
       readReward: () => readReward(join(folder, "reward"), "refuse"),
     };
   }

@@ -85,7 +85,7 @@ export class Stages {
     });
     // The check reads the agent's output, so that must be on disk. Leftovers hold the pipes open, but what
     // the root wrote is read in the first whole turn of the event loop.
-    if ("soFar" in result) await nextTurn().then(nextTurn);
+    if ("soFar" in result || plan.rounds) await nextTurn().then(nextTurn);
     else for (const name of ["stdout", "stderr"] as const) this.logs.get(name)?.close();
     return { result, readReward: spot.readReward, extendedMs };
   }

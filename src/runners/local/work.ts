@@ -54,6 +54,8 @@ export class LocalWork implements Work {
   #host: HostRecord | undefined;
   #interruption: "cancelled" | "shutdown" | undefined;
   #isOver = false;
+  /** The kernel ends all that is in a sandbox along with it, whatever became of the keepers there. */
+  #isEmptied = false;
   readonly #interrupted = new AbortController();
   readonly #plan: Plan | undefined;
   /** Why there is no plan. */
@@ -91,11 +93,13 @@ export class LocalWork implements Work {
   }
 
   async stop(options: StopOptions = {}): Promise<void> {
+    if (this.#isOver && this.#space.isSandbox) return this.#isEmptied ? undefined : this.#closeSpace();
     if (this.#isOver && this.#trees.size + this.#teardown.size === 0) return;
     this.#interruption ??= options.cause === "shutdown" ? "shutdown" : "cancelled";
     this.#interrupted.abort();
     const stops = Promise.all([this.#trees.stop(options), options.force && this.#teardown.stop(options)]);
     await Promise.allSettled([stops, this.finished]);
+    if (this.#space.isSandbox) return this.#isEmptied ? undefined : this.#closeSpace();
     await stops;
     await this.#teardown.stop(options);
   }
@@ -190,7 +194,8 @@ export class LocalWork implements Work {
     try {
       const { outcome, readReward } = await this.#stages.runScript("check", script, plan, this.#trees, agent);
       if (outcome.cause === "cancelled" || outcome.cause === "shutdown") throw new Error(outcome.cause);
-      if (outcome.cause === "lost") return this.#blame("check_lost", `check failed: ${endingOf(outcome)}`);
+      if (outcome.cause === "lost" && !script.reachesKeeper)
+        return this.#blame("check_lost", `check failed: ${endingOf(outcome)}`);
       evidence.check = {
         outcome: outcomeToJson(outcome),
         written: readReward(),
@@ -238,7 +243,9 @@ export class LocalWork implements Work {
         this.#evidence.is_clean = false;
       });
     }
-    if (this.#lingering) this.#recordAgent(await this.#lingering);
+    const ending = await this.#lingering;
+    // Its own part was over by then, and its check may have done that.
+    if (ending && !(this.#space.isSandbox && ending.outcome.cause === "lost")) this.#recordAgent(ending);
   }
 
   async #tearDown(plan: Plan, isRecovery: boolean): Promise<void> {
@@ -263,14 +270,14 @@ export class LocalWork implements Work {
   async #conclude(isRecovery: boolean): Promise<void> {
     const evidence = this.#evidence;
     const outcomes = await Promise.all(this.#stages.scriptOutcomes);
-    try {
-      await this.#space.close(evidence.details, (this.#plan?.keep ?? "none") !== "none");
-    } catch {
-      evidence.is_clean = false;
-    }
     if (this.#agent && !isRecovery) outcomes.push(this.#agent.outcome);
     if (outcomes.some(({ clean }) => !clean)) evidence.is_clean = false;
-    if (evidence.outcome) evidence.outcome.clean &&= evidence.is_clean;
+    await this.#closeSpace().catch(() => {
+      evidence.is_clean = false;
+    });
+    if (this.#isEmptied && !isRecovery) evidence.is_clean = true;
+    if (evidence.outcome && !isRecovery) evidence.outcome.clean = evidence.is_clean;
+    else if (evidence.outcome) evidence.outcome.clean &&= evidence.is_clean;
     const refused = (evidence.details.sandbox as SandboxFacts | undefined)?.refused_hosts ?? [];
     if (refused.length > 0)
       this.#warnings.push(`its sandbox refused ${refused.slice(0, 5).join(", ")}; --network allows hosts`);
@@ -285,6 +292,11 @@ export class LocalWork implements Work {
     this.#options.logs.keep(this.#id, sizes, state === "failed", logs.takenBytes).catch(() => {});
     this.#warnings.push(...(this.#agent?.warnings ?? []));
     if (this.#warnings.length > 0) evidence.details.warnings = this.#warnings;
+  }
+
+  async #closeSpace(): Promise<void> {
+    await this.#space.close(this.#evidence.details, (this.#plan?.keep ?? "none") !== "none");
+    this.#isEmptied = this.#space.isSandbox;
   }
 
   #closeLogs(): { sizes: number[]; takenBytes: number } {
@@ -320,7 +332,7 @@ export class LocalWork implements Work {
       return;
     }
     await this.#space
-      .remove(this.#evidence.is_clean && this.#agent?.outcome.clean !== false)
+      .remove(this.#evidence.is_clean && (this.#isEmptied || this.#agent?.outcome.clean !== false))
       .catch((error) => {
         this.#warnings.push(`its work folder could not be removed: ${messageOf(error)}`);
       });
@@ -371,7 +383,7 @@ export class LocalWork implements Work {
     this.#recordAgent({ outcome: unmeasuredOutcome(cause ?? "lost", isClean) });
     const isExplained = cause === "timeout" || cause === "memory" || cause === "processes";
     // A saved timeout needs nothing more to be scored, and must not earn the agent another try.
-    if (!isExplained || this.#plan?.scripts?.check)
+    if (!isExplained || this.#plan?.scripts?.check || this.#plan?.rounds)
       this.#blame("controller_lost", CAUSE_MESSAGES[isExplained ? cause : "lost"]);
   }
 }

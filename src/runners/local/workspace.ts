@@ -85,6 +85,7 @@ export class Workspace implements Space {
       workdir: this.workdir,
       home,
       startIn: (folder) => folder,
+      editWork: (edit) => edit(this.workdir),
       readReward: () => readReward(rewardFile),
     };
   }
