@@ -1,8 +1,9 @@
 import { BadInputError } from "../rollout/bad-input.js";
 import type { Description } from "../rollout/recipe.js";
-import type { RunRequest, Started } from "../rollout/run.js";
+import type { OfferedRecipe, RunRequest, Started } from "../rollout/run.js";
 import type { RunStatus } from "../rollout/summary.js";
 import { counted } from "../rollout/wording.js";
+import { pause } from "../scope/deadline.js";
 import { messageOf } from "../scope/message.js";
 import { localVenue, stateFolderOf } from "./local-venue.js";
 import { RECIPE_OPTIONS } from "./options/recipe.js";
@@ -17,6 +18,8 @@ const SLOW_TO_QUEUE_MIN = 20_000;
 const WAIT_SECONDS = 50;
 /** A controller that has died cannot answer a stop. Its lease settles its rollouts later. */
 const REMOTE_STOP_MS = 40_000;
+
+const OFFER_WAIT_MS = 30_000;
 
 /** Everything that `reins run` is asked. */
 export interface BatchRequest {
@@ -77,7 +80,7 @@ export class Batch {
     onChecked?.(options, loaded);
     const inputs =
       isFolder(tasks) && loaded.folders ? await inputsOf(loaded.folders, options, onNotice) : tasks;
-    const spool = await spoolTasks(inputs, loaded.recipe, options);
+    const spool = await spoolTasks(inputs, loaded.recipe, options, tasks);
     const venue = localVenue(loaded, options, onNotice);
     return Batch.queue(venue, spool, { ...rules, recipe: "local" }, options, onNotice);
   }
@@ -99,7 +102,8 @@ export class Batch {
     }
     const venue = await gatewayVenue(url, key, onNotice);
     try {
-      const offered = (await venue.runs.recipes()).find(({ name }) => name === recipe);
+      // Folders are matched with a controller's own, so one must have come.
+      const offered = await offerOf(venue, recipe, isFolder(tasks) ? OFFER_WAIT_MS : 0);
       const { model, judge, samples } = offered?.defaults ?? {};
       const needsName = (
         [
@@ -121,7 +125,7 @@ export class Batch {
       const folders = isFolder(tasks) ? await readFolders(tasks, needs, false) : undefined;
       const inputs = folders ? await inputsOf(folders, options, onNotice) : tasks;
       if (folders) requireSameFolders(folders, offered?.description);
-      const spool = await spoolTasks(inputs, needs, { samples, ...options });
+      const spool = await spoolTasks(inputs, needs, { samples, ...options }, tasks);
       return await Batch.queue(Promise.resolve(venue), spool, { ...rules, recipe }, options, onNotice);
     } catch (error) {
       await venue.close();
@@ -221,5 +225,12 @@ export class Batch {
         worker.stop(hurried),
       ]);
     throw error;
+  }
+}
+
+async function offerOf({ runs }: Venue, recipe: string, waitMs: number): Promise<OfferedRecipe | undefined> {
+  for (const givesUpAt = Date.now() + waitMs; ; await pause(250)) {
+    const offered = (await runs.recipes()).find(({ name }) => name === recipe);
+    if (offered || Date.now() >= givesUpAt) return offered;
   }
 }

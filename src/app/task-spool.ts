@@ -26,8 +26,13 @@ export interface TaskSpool {
   close(): void;
 }
 
-/** Chooses the tasks, checks each against what the recipe needs of it, and copies them to a temporary file. */
-export async function spoolTasks(input: TaskInput, needs: TaskNeeds, options: Options): Promise<TaskSpool> {
+/** Chooses the tasks, checks each against what the recipe needs of it, and copies them to a temporary file. `origin` names the run. */
+export async function spoolTasks(
+  input: TaskInput,
+  needs: TaskNeeds,
+  options: Options,
+  origin = input,
+): Promise<TaskSpool> {
   const { where = [], limit = Infinity, samples = 1 } = options;
   const spool = new Spool();
   const hash = createHash("sha256");
@@ -61,7 +66,7 @@ export async function spoolTasks(input: TaskInput, needs: TaskNeeds, options: Op
     throw error;
   }
   const digest = hash.digest("hex");
-  const file = typeof input !== "string" ? `tasks.${digest}` : input === "-" ? input : resolve(input);
+  const file = typeof origin !== "string" ? `tasks.${digest}` : origin === "-" ? origin : resolve(origin);
   return {
     source: { file, digest, count: spool.count },
     partFrom(index) {

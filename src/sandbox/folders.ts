@@ -1,11 +1,14 @@
 import { randomUUID } from "node:crypto";
-import { existsSync, lstatSync, mkdirSync, readdirSync, readlinkSync, rmdirSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, readdirSync, readlinkSync, rmdirSync, unlinkSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Engine } from "./engine.js";
-import { realPath } from "./system-folders.js";
+import { attempt, realPath } from "./system-folders.js";
 import { runTool } from "./tool.js";
+
+const FEW_ENTRIES = 32;
+const FEW_BYTES = 64 * 1024;
 
 /** A pid means something only in its own namespace. */
 const loosePrefix = (): string => `loose-${readlinkSync("/proc/self/ns/pid").replace(/\D/g, "")}-`;
@@ -31,8 +34,24 @@ export function newSandboxFolder(): string {
   return folder;
 }
 
+/** Most hold next to nothing, and a trip to another thread for each entry takes longer than removing it. */
+function removeIfSmall(folder: string, budget: { left: number }): boolean {
+  const { size } = lstatSync(folder);
+  const entries = size <= FEW_BYTES ? readdirSync(folder, { withFileTypes: true }) : undefined;
+  budget.left -= entries?.length ?? Infinity;
+  if (!entries || budget.left < 0) return false;
+  for (const entry of entries) {
+    const path = join(folder, entry.name);
+    if (entry.isDirectory() ? !removeIfSmall(path, budget) : lstatSync(path).size > FEW_BYTES) return false;
+    if (!entry.isDirectory()) unlinkSync(path);
+  }
+  rmdirSync(folder);
+  return true;
+}
+
 /** Files there may belong to an image's users, have any mode, or lie deeper than a path can name. */
 export async function removeFolder(folder: string, engine: Pick<Engine, "empty">): Promise<void> {
+  if (attempt(() => removeIfSmall(folder, { left: FEW_ENTRIES }))) return;
   await rm(folder, { recursive: true, force: true }).catch(async () => {
     await engine.empty(folder);
     rmdirSync(folder);

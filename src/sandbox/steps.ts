@@ -107,7 +107,7 @@ export function stageSteps(view: View, ground: Ground, sources: readonly Mount[]
   const mounts = view.mounts.toSorted((a, b) => a.target.length - b.target.length);
   const system = ground.image ? [] : systemFolders().folders;
   // Hidden at the source, where no stage can have moved anything.
-  for (const path of view.hidden?.flatMap((given) => realPath(given) ?? []) ?? []) {
+  for (const path of new Set(view.hidden?.flatMap((given) => realPath(given) ?? []))) {
     if (system.some((folder) => isWithin(path, folder))) steps.push(["hide", path, ""]);
     for (const source of new Set(mounts.map((mount) => mount.source))) {
       if (!isWithin(source, ground.folder) && isWithin(path, source))

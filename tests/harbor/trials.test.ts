@@ -172,6 +172,27 @@ describe.each(ENGINES)("on %s", (engine) => {
     expect(rows[0].output).toBe("one\ntwo set-up\nthree set-up\n");
   });
 
+  test("an agent that spoils its next step gets no other try", async () => {
+    const steps = {
+      "steps/a/instruction.md": "a",
+      "steps/b/instruction.md": "b",
+      "task.toml": `${APP}[[steps]]\nname = "a"\n[[steps]]\nname = "b"`,
+    };
+    const { run, image } = benchmark({ a: steps });
+    const { rows } = await run([
+      "tasks",
+      ...image,
+      "--retries",
+      "1",
+      "--",
+      "env",
+      "sh",
+      "-c",
+      "rm /bin/env; mkdir /bin/env",
+    ]);
+    expect(rows).toMatchObject([{ tries: 1, fault: "agent" }]);
+  });
+
   test("a task's limits, network and healthcheck hold, and a flag overrides them", async () => {
     const { run, image } = benchmark({
       slow: { "task.toml": `[agent]\ntimeout_sec = 0.3\n${APP}allow_internet = false` },

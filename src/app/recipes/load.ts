@@ -5,7 +5,6 @@ import { BadInputError } from "../../rollout/bad-input.js";
 import { type Description, folderOf, type Recipe, SCRIPT_NAMES } from "../../rollout/recipe.js";
 import type { AcpAgentOptions } from "../../runners/acp/acp-agent.js";
 import { loadProfile, PROFILE_NAMES, type Profile } from "../../runners/acp/profile.js";
-import { TaskImages } from "../../runners/harbor/images.js";
 import type { Agent } from "../../runners/local/agent.js";
 import { commandAgent } from "../../runners/local/command-agent.js";
 import type { Plan } from "../../runners/local/plan.js";
@@ -19,9 +18,10 @@ import { requireKeeper } from "../../tree/keeper.js";
 import { JOB_OPTIONS, SCRIPT_OPTIONS, SOLUTION_OPTIONS, WORK_OPTIONS } from "../options/recipe.js";
 import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../options/sandbox.js";
 import { describeRecipe, digestOf, scriptsOf } from "./describe.js";
+import { withOracle } from "./oracle.js";
 import { preloadOf } from "./preload.js";
 import { blueprintFor, type Surroundings } from "./sandbox.js";
-import { digestEntryOf, readFolders } from "./task-folders.js";
+import { digestEntryOf, readFolders, trialsOf, withFolders } from "./task-folders.js";
 
 /** A Job's template says these things for itself. */
 export const LOCAL_ONLY = [
@@ -99,63 +99,11 @@ export async function loadRecipe(
   }
 }
 
-function withFolders(recipe: Recipe): Recipe {
-  const { task_folders, acp, prompt = acp ? "{{instruction}}" : undefined } = recipe;
-  if (task_folders === undefined) return recipe;
-  const clash = (["check", "solution", "agent_class"] as const).find((key) => recipe[key] !== undefined);
-  if (clash)
-    throw new BadInputError(
-      `--${clash.replace("_", "-")} is for a task file. A Harbor task has its own tests and solution, and its agent is a command.`,
-    );
-  if (recipe.sandbox === false)
-    throw new BadInputError("A Harbor task runs in its own image, so --no-sandbox cannot be used.");
-  return { ...recipe, prompt, task_folders: resolve(folderOf(recipe, "task_folders"), task_folders) };
-}
-
-/** The solution takes the agent's place, and nothing is hidden from it. */
-function withOracle(recipe: Recipe): Recipe {
-  const { oracle, solution, task_folders, command, acp, agent_class } = recipe;
-  if (!oracle) return recipe;
-  if (command || acp || agent_class)
-    throw new BadInputError("--oracle takes the agent's place, so name no other.");
-  if (task_folders !== undefined) return { ...recipe, command: ["/solution/solve.sh"] };
-  if (solution === undefined) throw new BadInputError("For a task file, --oracle needs --solution SCRIPT.");
-  const shell = process.platform === "win32" ? ["cmd", "/c"] : ["sh", "-c"];
-  const folders = { ...recipe.folders, command: folderOf(recipe, "solution") };
-  return {
-    ...recipe,
-    folders,
-    command: [...shell, solution],
-    hide: undefined,
-    hide_path: undefined,
-    sandbox: recipe.sandbox ?? (recipe.hide_path && true),
-  };
-}
-
 /** The words that start the agent. One that starts in its work folder is given its files by their whole paths. */
 function startOf(recipe: Recipe): readonly string[] {
   const { command = [], acp, agent_class, task_folders } = recipe;
   if (agent_class !== undefined) return [pythonOf(recipe)];
   return acp || task_folders !== undefined ? fromCallersFolder(command, recipe.folders?.command) : command;
-}
-
-async function trialsOf(
-  { tasks }: TaskFolders,
-  recipe: Recipe,
-  blueprint: Blueprint,
-  { onNotice = () => {} }: Surroundings,
-): Promise<LoadedRecipe["asTrial"]> {
-  const { trialPlan } = await import("../../runners/harbor/trial.js");
-  const images = new TaskImages(blueprint.engine, onNotice);
-  return (plan) => {
-    const name = (plan.scriptView ?? plan.agentView).task.get("name")?.asText() ?? "";
-    const task = tasks.get(name);
-    if (!task)
-      throw new Error(
-        `${recipe.task_folders} has no task ${JSON.stringify(name.slice(0, 200))} that can be run`,
-      );
-    return trialPlan(plan, task, { recipe, blueprint, images });
-  };
 }
 
 export function refuseSplicedScripts(recipe: Recipe): void {

@@ -1,14 +1,18 @@
 // A recipe whose tasks are Harbor's folders.
 import { statSync } from "node:fs";
+import { resolve } from "node:path";
 import type { RawJson } from "../../json/raw-json.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import { expanded, type HarborTask } from "../../rollout/harbor-task.js";
-import type { Description, Recipe } from "../../rollout/recipe.js";
+import { type Description, folderOf, type Recipe } from "../../rollout/recipe.js";
 import { counted } from "../../rollout/wording.js";
 import { inheritedEnvironment } from "../../runners/local/environment.js";
+import type { Plan } from "../../runners/local/plan.js";
+import type { Blueprint } from "../../sandbox/blueprint.js";
 import { messageOf } from "../../scope/message.js";
 import type { TaskFolders } from "../../tasks/harbor/folders.js";
 import { shortDigest } from "./describe.js";
+import type { Surroundings } from "./sandbox.js";
 
 const NAMED_MAX = 20;
 
@@ -79,4 +83,37 @@ export async function inputsOf(
   }
   for (const line of lines) onNotice(`Leaving out ${line}`);
   return Array.from(tasks.values(), (await import("../../tasks/harbor/folders.js")).inputOf);
+}
+
+export function withFolders(recipe: Recipe): Recipe {
+  const { task_folders, acp, prompt = acp ? "{{instruction}}" : undefined } = recipe;
+  if (task_folders === undefined) return recipe;
+  const clash = (["check", "solution", "agent_class"] as const).find((key) => recipe[key] !== undefined);
+  if (clash)
+    throw new BadInputError(
+      `--${clash.replace("_", "-")} is for a task file. A Harbor task has its own tests and solution, and its agent is a command.`,
+    );
+  if (recipe.sandbox === false)
+    throw new BadInputError("A Harbor task runs in its own image, so --no-sandbox cannot be used.");
+  return { ...recipe, prompt, task_folders: resolve(folderOf(recipe, "task_folders"), task_folders) };
+}
+
+export async function trialsOf(
+  { tasks }: TaskFolders,
+  recipe: Recipe,
+  blueprint: Blueprint,
+  { onNotice = () => {} }: Surroundings,
+): Promise<(plan: Plan) => Plan> {
+  const { trialPlan } = await import("../../runners/harbor/trial.js");
+  const { TaskImages } = await import("../../runners/harbor/images.js");
+  const images = new TaskImages(blueprint.engine, onNotice);
+  return (plan) => {
+    const name = (plan.scriptView ?? plan.agentView).task.get("name")?.asText() ?? "";
+    const task = tasks.get(name);
+    if (!task)
+      throw new Error(
+        `${recipe.task_folders} has no task ${JSON.stringify(name.slice(0, 200))} that can be run`,
+      );
+    return trialPlan(plan, task, { recipe, blueprint, images });
+  };
 }

@@ -2,7 +2,6 @@ import type { PastLaunch, Ticket, Work } from "../../controller/ports.js";
 import { NO_CALLS } from "../../rollout/calls.js";
 import { type Evidence, noEvidence, type Written } from "../../rollout/evidence.js";
 import { type Mishap, REASON_WORDS } from "../../rollout/reasons.js";
-import { SCRIPT_NAMES } from "../../rollout/recipe.js";
 import { CAUSE_MESSAGES, scriptEnding } from "../../rollout/report.js";
 import type { SandboxFacts } from "../../rollout/sandbox-settings.js";
 import { mishapOf, verdict } from "../../rollout/verdict.js";
@@ -14,6 +13,7 @@ import type { StopOptions, Stoppable } from "../../scope/stoppable.js";
 import { KeeperError, SpawnError } from "../../tree/errors.js";
 import { type Cause, type Outcome, outcomeToJson, unmeasuredOutcome } from "../../tree/outcome.js";
 import type { AgentEnding } from "./agent.js";
+import { closeLogs } from "./close-logs.js";
 import type { HostRecord } from "./host-watch.js";
 import { MishapError } from "./mishap.js";
 import type { LocalRunnerOptions } from "./options.js";
@@ -140,8 +140,13 @@ export class LocalWork implements Work {
     let isFirst = true;
     for await (const round of plan.rounds?.(this.#roundContext()) ?? [plan]) {
       if (plan.save_work && isFirst) await this.#stages.rememberWork();
+      await this.#round(round).catch((error: unknown) => {
+        if (isFirst || !(error instanceof SpawnError)) throw error;
+        // It could start in an earlier round, so it has broken something itself.
+        this.#evidence.failure = { reason: "agent_failed", message: error.message };
+        this.#lingering = undefined;
+      });
       isFirst = false;
-      await this.#round(round);
     }
   }
 
@@ -179,6 +184,9 @@ export class LocalWork implements Work {
     this.#recordAgent(agent);
     evidence.is_clean &&= agent.outcome.clean;
     this.#blameStall(agent.outcome, 0);
+    // The end of its sandbox will confirm the cleanup, but by then the check has been passed over.
+    if (this.#space.isSandbox && !agent.outcome.clean)
+      this.#blame("agent_lost", "its processes could not be stopped");
     if (mishapOf(evidence)) return;
     if (plan.save_work) await this.#saveWork();
     if (check) await this.#check(check, plan, agent.outcome);
@@ -281,7 +289,7 @@ export class LocalWork implements Work {
     const refused = (evidence.details.sandbox as SandboxFacts | undefined)?.refused_hosts ?? [];
     if (refused.length > 0)
       this.#warnings.push(`its sandbox refused ${refused.slice(0, 5).join(", ")}; --network allows hosts`);
-    const logs = this.#closeLogs();
+    const logs = closeLogs(this.#stages.logs, evidence, this.#warnings);
 
     // Only to choose what to keep. The queue gives the verdict, since only it knows the calls.
     const { state, reward } = verdict(evidence, NO_CALLS);
@@ -297,32 +305,6 @@ export class LocalWork implements Work {
   async #closeSpace(): Promise<void> {
     await this.#space.close(this.#evidence.details, (this.#plan?.keep ?? "none") !== "none");
     this.#isEmptied = this.#space.isSandbox;
-  }
-
-  #closeLogs(): { sizes: number[]; takenBytes: number } {
-    const evidence = this.#evidence;
-    const totals = { sizes: [] as number[], takenBytes: 0 };
-    for (const [name, log] of this.#stages.logs) {
-      log.close();
-      totals.sizes.push(log.bytes);
-      totals.takenBytes += log.takenBytes;
-      if (log.failure) this.#blame("disk_full", `could not write ${log.path}: ${log.failure.message}`);
-      if (log.isTruncated) {
-        this.#warnings.push(`its ${name} log reached the cap, and the middle is left out`);
-        evidence.details.capped_logs = [
-          ...((evidence.details.capped_logs as string[] | undefined) ?? []),
-          name,
-        ];
-      }
-      if (name === "diff") evidence.details.diff_bytes = log.bytes;
-      if (name === "stdout" || name === "stderr") {
-        evidence[`${name}_tail`] = log.tail;
-        evidence[`${name}_file`] = log.path;
-      } else if (SCRIPT_NAMES.some((script) => script === name) && log.tail) {
-        evidence.details[`${name}_tail`] = log.tail;
-      }
-    }
-    return totals;
   }
 
   async #leaveWorkspace(isFailure: boolean): Promise<void> {

@@ -1,0 +1,22 @@
+import { BadInputError } from "../../rollout/bad-input.js";
+import { folderOf, type Recipe } from "../../rollout/recipe.js";
+
+/** The solution takes the agent's place, and nothing is hidden from it. */
+export function withOracle(recipe: Recipe): Recipe {
+  const { oracle, solution, task_folders, command, acp, agent_class } = recipe;
+  if (!oracle) return recipe;
+  if (command || acp || agent_class)
+    throw new BadInputError("--oracle takes the agent's place, so name no other.");
+  if (task_folders !== undefined) return { ...recipe, command: ["/solution/solve.sh"] };
+  if (solution === undefined) throw new BadInputError("For a task file, --oracle needs --solution SCRIPT.");
+  const shell = process.platform === "win32" ? ["cmd", "/c"] : ["sh", "-c"];
+  const folders = { ...recipe.folders, command: folderOf(recipe, "solution") };
+  return {
+    ...recipe,
+    folders,
+    command: [...shell, solution],
+    hide: undefined,
+    hide_path: undefined,
+    sandbox: recipe.sandbox ?? (recipe.hide_path && true),
+  };
+}

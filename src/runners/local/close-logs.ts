@@ -1,0 +1,38 @@
+import type { Evidence } from "../../rollout/evidence.js";
+import type { LogName } from "../../rollout/logs.js";
+import { SCRIPT_NAMES } from "../../rollout/recipe.js";
+import type { CappedLog } from "./capped-log.js";
+
+/** Puts what a rollout's logs tell into its evidence, and returns their sizes. */
+export function closeLogs(
+  logs: ReadonlyMap<LogName, CappedLog>,
+  evidence: Evidence,
+  warnings: string[],
+): { sizes: number[]; takenBytes: number } {
+  const totals = { sizes: [] as number[], takenBytes: 0 };
+  for (const [name, log] of logs) {
+    log.close();
+    totals.sizes.push(log.bytes);
+    totals.takenBytes += log.takenBytes;
+    if (log.failure)
+      evidence.mishap ??= {
+        reason: "disk_full",
+        message: `could not write ${log.path}: ${log.failure.message}`,
+      };
+    if (log.isTruncated) {
+      warnings.push(`its ${name} log reached the cap, and the middle is left out`);
+      evidence.details.capped_logs = [
+        ...((evidence.details.capped_logs as string[] | undefined) ?? []),
+        name,
+      ];
+    }
+    if (name === "diff") evidence.details.diff_bytes = log.bytes;
+    if (name === "stdout" || name === "stderr") {
+      evidence[`${name}_tail`] = log.tail;
+      evidence[`${name}_file`] = log.path;
+    } else if (SCRIPT_NAMES.some((script) => script === name) && log.tail) {
+      evidence.details[`${name}_tail`] = log.tail;
+    }
+  }
+  return totals;
+}
