@@ -10,8 +10,10 @@ export const BODY_BYTES_MAX = 256 * MIB;
 /** A connection's own buffers are as large, so a body this short is not counted. */
 const UNCOUNTED_BYTES = 64 * 1024;
 const USUAL_BYTES_MAX = 8 * MIB;
+/** A body that is larger still takes all of it. */
+const HUGE_BYTES_TOTAL = 128 * MIB;
 /** Of this process. Huge bodies stand apart: each is copied several times over, and must hold up no other. */
-const BUDGETS = { usual: new BodyBudget(512 * MIB), huge: new BodyBudget(BODY_BYTES_MAX) };
+const BUDGETS = { usual: new BodyBudget(512 * MIB), huge: new BodyBudget(HUGE_BYTES_TOTAL) };
 
 const DECODERS = new Map<string, () => Transform>([
   ["gzip", createUnzip],
@@ -60,12 +62,14 @@ export async function readJson(
   const declared = Number(incoming.headers["content-length"] ?? 0);
   if (declared > BODY_BYTES_MAX) throw tooLarge();
   const room = new Room(outgoing);
-  const wait = room.reserve(declared);
+  const wait = room.reserve(Math.min(declared, HUGE_BYTES_TOTAL));
   if (wait) onWait?.(wait);
   if (wait) await wait;
   const stream = decoded(incoming);
   try {
-    return RawJson.parse(utf8.decode(await readBytes(stream, (bytes) => room.grow(bytes))));
+    return RawJson.parse(
+      utf8.decode(await readBytes(stream, (bytes) => room.grow(Math.min(bytes, HUGE_BYTES_TOTAL)))),
+    );
   } catch (error) {
     if (stream !== incoming) incoming.unpipe().resume();
     if (stream !== incoming) stream.destroy();

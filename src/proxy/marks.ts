@@ -3,6 +3,9 @@ import type { RawJson } from "../json/raw-json.js";
 import { textOf } from "../trajectory/answer.js";
 import { requestMessages, toolsOf } from "../trajectory/messages.js";
 
+/** Enough to tell two openings of one length apart, without another copy of a huge one. */
+const OPENING_LENGTH_MAX = 1024 * 1024;
+
 const markOf = (...texts: string[]): string => hash("sha1", texts.join("\0"), "base64").slice(0, 12);
 
 /** The mark that a later request shares by naming this stored response. */
@@ -17,7 +20,7 @@ export function marksOf(request: RawJson): string[] {
   let opening = "";
   for (const { role, text } of requestMessages(request)) {
     if (role !== "system" && role !== "developer") {
-      opening = text;
+      opening = `${text.length} ${text.slice(0, OPENING_LENGTH_MAX)}`;
       break;
     }
     instructions.push(text);

@@ -60,7 +60,7 @@ export function deltaOf(target: Buffer, base: Buffer, depth: number): Delta {
     skip = 0;
   }
   addUpTo(target.length);
-  return { depth, pieces, added: Buffer.concat(added) };
+  return { depth, pieces, added: (added.length === 1 && added[0]) || Buffer.concat(added) };
 }
 
 function sharedLength(a: Buffer, b: Buffer): number {

@@ -27,7 +27,7 @@ test("huge bodies take turns, hold up no small one, and cannot get in by being c
   const { send, urls, chat, model, gateway, client } = await startProxy(({ raw }) =>
     raw.length > 1000 ? generation.promise : { body: completion() },
   );
-  const body = Buffer.from(`{"padding":"${"x".repeat(130 * 1024 * 1024)}"}`);
+  const body = Buffer.from(`{"padding":"${"x".repeat(65 * 1024 * 1024)}"}`);
   await client.createRollouts([{ rollout_id: "b", input: 0 }]);
   const post = (id, options) =>
     send("POST", `${urls.openai.replace("/a/", `/${id}/`)}/chat/completions`, options);
