@@ -8,6 +8,7 @@ import { NAMESPACE } from "../support/control-plane.js";
 import { KEY } from "../support/gateway.js";
 import { project } from "../support/run.js";
 import { newMark, survivors } from "../support/survivors.js";
+import { cluster } from "../support/venues.js";
 import { JOBS, lacksCluster, rig, TEMPLATE, untilFile, untilRunning, useCluster } from "./rig.js";
 
 describe.skipIf(lacksCluster)("on a real control plane", () => {
@@ -159,6 +160,32 @@ describe.skipIf(lacksCluster)("on a real control plane", () => {
       { fault: "infrastructure", outcome: { cause: "shutdown", clean: true } },
     ]);
     expect((await world.cluster.send("GET", `${JOBS}/${rows()[1].job}`)).status).toBe(404);
+  });
+
+  test("a controller's recipe gives Jobs samples, retries, hidden fields and the same verdict", async () => {
+    const tasks = [
+      { script: 'echo "[$TEXT]"', text: "secret" },
+      { script: "exit 3" },
+      { image: "unprepared" },
+    ];
+    const place = await cluster(
+      tasks,
+      { jobs: { job_template: "job.yaml", namespace: NAMESPACE, hide: ["text"] } },
+      {
+        controllers: 0,
+        env: { KUBECONFIG: world.cluster.kubeconfig() },
+      },
+    );
+    place.write("job.yaml", `${TEMPLATE}      initContainers: [{ name: prepare, image: any }]\n`);
+    await place.startController();
+    const { rows } = await place.run("jobs", ["--samples", "2", "--retries", "1"]);
+    expect(rows).toMatchObject(
+      [
+        { state: "succeeded", output: "[]\n", tries: 1 },
+        { fault: "agent", reason: "agent_exit", tries: 1 },
+        { fault: "infrastructure", reason: "setup_failed", tries: 2 },
+      ].flatMap((row) => [row, row]),
+    );
   });
 
   test("reins run --resume adopts the Jobs of a run that was killed, in their own namespace only", async () => {

@@ -20,6 +20,11 @@ const SCRIPTED = {
     conditions: [{ type: "PodScheduled", status: "False", reason: "Unschedulable", message: "no GPU" }],
   },
   greedy: { phase: "Failed", state: terminated(137, "OOMKilled") },
+  unprepared: {
+    phase: "Failed",
+    initState: terminated(1, "Error"),
+    state: { waiting: { reason: "PodInitializing" } },
+  },
   evicted: { phase: "Failed", reason: "Evicted", message: "low on disk", state: terminated(137, "Error") },
 };
 
@@ -43,12 +48,15 @@ export async function startNode(cluster) {
     }
   }
   const pathOf = (pod) => `namespaces/${NAMESPACE}/pods/${pod.metadata.name}`;
-  function setStatus(pod, { state, ...status }) {
+  function setStatus(pod, { state, initState, ...status }) {
     const [{ name, image }] = pod.spec.containers;
     const containerStatuses = state && [
       { name, image, imageID: "", state: { running: null, waiting: null, ...state } },
     ];
-    return send("PATCH", `${pathOf(pod)}/status`, { status: { ...status, containerStatuses } });
+    const initContainerStatuses = initState && [{ name: "prepare", image, imageID: "", state: initState }];
+    return send("PATCH", `${pathOf(pod)}/status`, {
+      status: { ...status, containerStatuses, initContainerStatuses },
+    });
   }
 
   async function run(pod, record) {

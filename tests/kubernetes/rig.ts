@@ -86,8 +86,7 @@ export async function rig({ cluster, node }, given = undefined) {
   const suffix = randomUUID().slice(0, 8);
   const idOf = (name) => `${name}-${suffix}`;
   const jobNameOf = (name) => `agl-rollout-${idOf(name)}`;
-  // The runner needs no keeper.
-  const env = { KUBECONFIG: cluster.kubeconfig(undefined, relay.url), REINS_KEEPER: "/absent" };
+  const env = { KUBECONFIG: cluster.kubeconfig(undefined, relay.url) };
   const settings = [
     `agl_server.url=${gateway.url}`,
     `agl_server.key=${KEY}`,

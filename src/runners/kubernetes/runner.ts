@@ -1,5 +1,6 @@
 import type { Runner } from "../../controller/ports.js";
 import { BadInputError } from "../../rollout/bad-input.js";
+import { requireKeeper } from "../../tree/keeper.js";
 import { Admission } from "./admission.js";
 import { Api, statusOf } from "./api.js";
 import type { Cluster, KubernetesRunnerOptions } from "./cluster.js";
@@ -16,6 +17,7 @@ export interface KubernetesRunner extends Runner {
 
 /** Finds the cluster and checks that it lets us in. One that cannot be reached is an outage, unless `mustAnswer`. */
 export async function connectCluster(namespace: string, { mustAnswer = false } = {}): Promise<Api> {
+  await requireKeeper();
   const api = new Api(await loadCredentials(), namespace);
   await api.json({ resource: "jobs", query: { limit: 1 } }).catch((error: Error) => {
     const message = `Cannot list the Jobs of namespace ${namespace}: ${error.message}`;

@@ -17,24 +17,11 @@ const urlQuoted = (value: RawJson | string): string =>
 /** Jinja2's filters that MiniJinja lacks, or in which it would print a value in its own way. */
 export const PYTHON_FILTERS: Record<string, PythonFunction> = {
   format: (text, args, named) => percentFormat(pythonStr(text), named.size > 0 ? [RawJson.of(named)] : args),
-  wordcount: (text) => pythonStr(text).match(/[\p{L}\p{N}_]+/gu)?.length ?? 0,
-  title: (text) =>
-    pythonStr(text).replace(
-      /([^-\s({[<])([^-\s({[<]*)/gu,
-      (_, first, rest) => first.toUpperCase() + rest.toLowerCase(),
-    ),
   round(value, [digits, method], named) {
     const precision = Number((digits ?? named.get("precision"))?.text ?? 0);
     if (method || named.has("method") || precision < 0)
       throw new Error("round takes no method or negative precision");
     return fixed(Number(value.text), precision);
-  },
-  center(value, [given], named) {
-    const text = pythonStr(value);
-    const width = Number((given ?? named.get("width"))?.text ?? 80);
-    const gap = Math.max(0, width - [...text].length);
-    const before = Math.floor(gap / 2) + (gap & width & 1);
-    return " ".repeat(before) + text + " ".repeat(gap - before);
   },
   urlencode(value) {
     if (value.kind !== "object" && value.kind !== "array") return urlQuoted(value).replaceAll("%2F", "/");

@@ -1,5 +1,5 @@
-// The program that `Renderer` starts. It ends when its channel closes.
-import { on } from "node:events";
+// The program that `Renderer` starts. It answers each line of JSON with one.
+import { linesOf } from "../../../json/lines.js";
 import { messageOf } from "../../../scope/message.js";
 import { isExhaustion } from "./jinja.js";
 import { type RenderRequest, renderManifest } from "./render.js";
@@ -8,7 +8,7 @@ export type RenderAnswer = "ready" | { manifest: unknown } | { error: string };
 
 /** Resolves once it is written. If the next template ends this process, no earlier one must take the blame. */
 const tell = (answer: RenderAnswer): Promise<unknown> =>
-  new Promise((resolve) => process.send?.(answer, resolve));
+  new Promise((resolve) => process.stdout.write(`${JSON.stringify(answer)}\n`, resolve));
 
 function answerTo(request: RenderRequest): RenderAnswer {
   try {
@@ -19,10 +19,6 @@ function answerTo(request: RenderRequest): RenderAnswer {
   }
 }
 
-// A Ctrl-C reaches the whole foreground group. Ending now would blame the template.
-for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(signal, () => {});
-process.on("disconnect", () => process.exit());
-
-const requests = on(process, "message");
 await tell("ready");
-for await (const [request] of requests) await tell(answerTo(request));
+for await (const lines of linesOf(process.stdin))
+  for (const line of lines) await tell(answerTo(JSON.parse(line)));

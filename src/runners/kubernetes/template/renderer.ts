@@ -1,7 +1,9 @@
-import { type ChildProcess, fork } from "node:child_process";
-import { systemClock } from "../../../scope/clock.js";
+import { linesOf } from "../../../json/lines.js";
 import { type Deferred, deferred } from "../../../scope/deferred.js";
+import { messageOf } from "../../../scope/message.js";
 import { packageFile } from "../../../tree/package-files.js";
+import { spawn } from "../../../tree/spawn.js";
+import type { Tree } from "../../../tree/tree.js";
 import type { RenderRequest } from "./render.js";
 import type { RenderAnswer } from "./render-process.js";
 
@@ -15,57 +17,65 @@ const UNSTARTED = "Reins could not start the process that renders it";
 
 /** Renders templates in order, in a process that is replaced when one of them exhausts it. */
 export class Renderer {
-  /** All have been sent to the process. The first is the one that it is working on. */
-  readonly #unanswered: { request: RenderRequest; manifest: Deferred<unknown> }[] = [];
-  #child: ChildProcess | undefined = this.#start();
-  #isReady = false;
-  #cancelDeadline: (() => void) | undefined;
+  /** The first is the one that the process is working on. */
+  readonly #unanswered: { line: string; manifest: Deferred<unknown> }[] = [];
+  readonly #closed = new AbortController();
+  /** Once it can take requests. */
+  #ready: Tree | undefined;
+  #isRunning = false;
+
+  constructor() {
+    void this.#keepRunning();
+  }
 
   /** Rejects with what is wrong with the template. */
   render(request: RenderRequest): Promise<unknown> {
-    const manifest = deferred<unknown>();
-    this.#child ??= this.#start();
-    this.#child.send(request);
-    if (this.#unanswered.push({ request, manifest }) === 1) this.#restartDeadline();
-    return manifest.promise;
+    const entry = { line: `${JSON.stringify(request)}\n`, manifest: deferred<unknown>() };
+    if (this.#unanswered.push(entry) === 1) this.#ready?.setDeadline(RENDER_MS_MAX);
+    this.#ready?.stdin?.write(entry.line);
+    if (!this.#isRunning) void this.#keepRunning();
+    return entry.manifest.promise;
   }
 
   /** What is unanswered stays so. */
   close(): void {
-    this.#cancelDeadline?.();
-    this.#child?.removeAllListeners("message").removeAllListeners("close").kill("SIGKILL");
-    this.#child = undefined;
-    this.#isReady = false;
+    this.#closed.abort();
   }
 
-  #start(): ChildProcess {
-    return fork(packageFile(PROGRAM), {
-      execArgv: MEMORY_FLAGS,
+  async #keepRunning(): Promise<void> {
+    this.#isRunning = true;
+    do {
+      const failure = await this.#serve().catch((error: unknown) => `${UNSTARTED}: ${messageOf(error)}`);
+      this.#ready = undefined;
+      if (this.#closed.signal.aborted) return;
+      this.#unanswered.shift()?.manifest.reject(new Error(failure));
+    } while (this.#unanswered.length > 0);
+    this.#isRunning = false;
+  }
+
+  /** Until the process ends. Says why its current template failed. */
+  async #serve(): Promise<string> {
+    const tree = await spawn(process.execPath, [...MEMORY_FLAGS, packageFile(PROGRAM)], {
       env: {},
-      stdio: ["ignore", "ignore", "ignore", "ipc"],
-    })
-      .on("error", () => {})
-      .on("close", () => this.#replace())
-      .on("message", (answer: RenderAnswer) => {
-        if (answer === "ready") this.#isReady = true;
-        else if ("error" in answer) this.#unanswered.shift()?.manifest.reject(new Error(answer.error));
-        else this.#unanswered.shift()?.manifest.resolve(answer.manifest);
-        this.#restartDeadline();
-      });
+      stdio: ["pipe", "pipe", "ignore"],
+      timeoutMs: START_MS_MAX,
+      graceMs: 0,
+      signal: this.#closed.signal,
+    });
+    tree.stdin?.on("error", () => {});
+    for await (const lines of linesOf(tree.stdout as AsyncIterable<Buffer>)) {
+      for (const line of lines) this.#take(JSON.parse(line), tree);
+      tree.setDeadline(this.#unanswered.length > 0 ? RENDER_MS_MAX : 0);
+    }
+    await tree.done;
+    return this.#ready ? EXHAUSTED : UNSTARTED;
   }
 
-  #replace(): void {
-    this.#unanswered.shift()?.manifest.reject(new Error(this.#isReady ? EXHAUSTED : UNSTARTED));
-    this.close();
-    for (const { request, manifest } of this.#unanswered.splice(0))
-      this.render(request).then(manifest.resolve, manifest.reject);
-  }
-
-  #restartDeadline(): void {
-    this.#cancelDeadline?.();
-    if (this.#unanswered.length === 0) return;
-    this.#cancelDeadline = systemClock.after(this.#isReady ? RENDER_MS_MAX : START_MS_MAX, () =>
-      this.#replace(),
-    );
+  #take(answer: RenderAnswer, tree: Tree): void {
+    if (answer === "ready") {
+      this.#ready = tree;
+      for (const { line } of this.#unanswered) tree.stdin?.write(line);
+    } else if ("error" in answer) this.#unanswered.shift()?.manifest.reject(new Error(answer.error));
+    else this.#unanswered.shift()?.manifest.resolve(answer.manifest);
   }
 }
