@@ -82,23 +82,20 @@ export class Exchange {
       bytes = this.#withoutKey(bytes);
       if (bytes !== received) response = read(bytes);
     }
-    const split = prepared.addsExperts ? splitExperts(response) : { response };
+    const split = prepared.addsExperts ? splitExperts(response) : { response, routedExperts: undefined };
     if (split.response !== response) bytes = Buffer.from(split.response.text);
-    const judged = judgeAnswer(status, response, prepared);
-    const answer = {
-      ...judged,
-      status,
-      headers: pickHeaders(headers, RESPONSE_HEADERS),
-      bytes,
-      response: split.response,
-    };
+    const { ending, message } = judgeAnswer(status, response, prepared);
+    const passed = pickHeaders(headers, RESPONSE_HEADERS);
+    const answer = { ending, message, status, headers: passed, bytes, response: split.response };
     const advice = headers["x-should-retry"];
-    const mayPass = isRetryable(status) && isModelFault(judged.ending) && judged.ending !== "model_no_credit";
+    const mayPass = isRetryable(status) && isModelFault(ending) && ending !== "model_no_credit";
     const isWorthRetrying = status >= 400 && (advice === undefined ? mayPass : advice === "true");
     return {
-      ...judged,
-      ...split,
+      ending,
+      message,
       status,
+      response: split.response,
+      routedExperts: split.routedExperts,
       retryAfterMs: isWorthRetrying ? retryAfterMs(headers) : undefined,
       tell: () => delivery.whole(answer),
     };

@@ -61,7 +61,7 @@ export function orderFor(request: AgentRequest, asked: RawJson, rules: CallRules
     const prepared = prepareRequest(translated.chat, chatCompletions, mode, model, rules, asked);
     const delivery = translatedDelivery(reply, translated.writer, prepared.isStream);
     const passedOn = { headers: dialect.vendor === "openai" ? incoming.headers : {} };
-    return { ...common, prepared, path: chatCompletions.path, passedOn, delivery };
+    return { rules, model, isJudge, reply, prepared, path: chatCompletions.path, passedOn, delivery };
   } catch (error) {
     if (!(error instanceof UntranslatableError)) throw error;
     return { ...asItIs(request, asked, mode, common), objection: error.message };
@@ -72,12 +72,21 @@ function asItIs(
   request: AgentRequest,
   asked: RawJson,
   mode: Mode,
-  common: Pick<Order, "rules" | "model" | "isJudge" | "reply">,
+  { rules, model, isJudge, reply }: Pick<Order, "rules" | "model" | "isJudge" | "reply">,
 ): Order {
   const { dialect, name = "", incoming } = request;
-  const prepared = prepareRequest(asked, dialect, mode, common.model, common.rules);
+  const prepared = prepareRequest(asked, dialect, mode, model, rules);
   const path = dialect.path.replace(/:name|\{model\}/, (part) =>
-    part === ":name" ? name : encodeURI(common.model.name),
+    part === ":name" ? name : encodeURI(model.name),
   );
-  return { ...common, prepared, path, passedOn: incoming, delivery: nativeDelivery(common.reply, prepared) };
+  return {
+    rules,
+    model,
+    isJudge,
+    reply,
+    prepared,
+    path,
+    passedOn: incoming,
+    delivery: nativeDelivery(reply, prepared),
+  };
 }

@@ -69,7 +69,10 @@ export class ModelProxy {
     // In a callback, so that nothing holds the request's text while the model thinks.
     const done = readRequest(request, rollout, signal)
       .then((asked) => orderFor(request, asked, this.#rulesFor(head)))
-      .then((order) => order && this.#callWithinCaps({ ...order, run, attemptId, rollout, signal }, mode));
+      .then(
+        (order) =>
+          order && this.#callWithinCaps(Object.assign(order, { run, attemptId, rollout, signal }), mode),
+      );
     rollout.inFlight.set(done, cancellation);
     try {
       await done;
@@ -109,7 +112,9 @@ export class ModelProxy {
     if (mode === "judge" || prepared.dialect.purpose === "lookup") return call.run();
     const cap = capReached(order);
     if (cap) {
-      await rollout.amend((activity) => ({ ...activity, cap: activity.cap ?? cap }));
+      await rollout.amend((activity) => {
+        activity.cap ??= cap;
+      });
       const message = `This rollout has reached its cap, --${cap.replace("_", "-")}`;
       reply.fail({ status: 402, message }, { "x-should-retry": "false" });
       for (const listener of this.#capListeners) listener(rollout.id);
@@ -139,7 +144,8 @@ async function readRequest(
   if (dialect.path.includes(":name")) return new RawJson("{}");
   // A body that is still on its way must not hold up `settle`.
   const stop = (): void => void incoming.destroy();
-  signal.addEventListener("abort", stop);
+  const isOnItsWay = !incoming.complete;
+  if (isOnItsWay) signal.addEventListener("abort", stop);
   try {
     const body = await readJson(
       incoming,
@@ -152,7 +158,7 @@ async function readRequest(
     if (error.status === 503) await rollout.note(factsOfUnread(error.message, rollout.activity()));
     if (error.status !== 422) throw error;
   } finally {
-    signal.removeEventListener("abort", stop);
+    if (isOnItsWay) signal.removeEventListener("abort", stop);
   }
   throw new HttpError(400, "Invalid JSON in request body");
 }

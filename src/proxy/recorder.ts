@@ -35,7 +35,7 @@ export class Recorder {
     const { prepared, policyVersion } = this;
     if (prepared.dialect.purpose === "lookup") return;
     const { rollout, attemptId, isJudge } = this.owner;
-    const ended = { ...this.#ended(result), response: result.response, routedExperts: result.routedExperts };
+    const ended = this.#ended(result);
     const latencyMs = performance.now() - this.#startedAt;
     const data = recordOf(prepared.body, ended, this.server, this.retries, latencyMs);
     await rollout.record({
@@ -53,7 +53,7 @@ export class Recorder {
     await this.owner.rollout.note(factsOf(this.prepared, this.owner.isJudge, this.#ended(conclusion)));
   }
 
-  #ended({ ending, status, message }: Conclusion): Ended {
+  #ended({ ending, status, message, response, routedExperts }: Conclusion & Partial<TryResult>): Ended {
     const { asChunks, purpose } = this.prepared.dialect;
     const mayLackApi =
       (status === 404 || status === 405) && !asChunks && purpose === "generation" && !this.owner.isJudge;
@@ -65,6 +65,8 @@ export class Recorder {
         message: mayLackApi ? `${message}. ${CHAT_HINT}` : message,
         silent_ms,
       },
+      response,
+      routedExperts,
       wasUnanswered: this.#wasUnanswered && isUnfinished(ending),
     };
   }

@@ -57,7 +57,7 @@ export function prepareRequest(
   const training = isAgents ? rules.training : undefined;
   const changes: Record<string, unknown> = {};
   if (dialect.vendor !== "gemini" && dialect.purpose !== "embedding") changes.model = model.name;
-  if (training && dialect.asChunks) Object.assign(changes, forTraining(training, mode, isStream));
+  if (training && dialect.asChunks) addTraining(changes, asked, training, mode, isStream);
   // A stream reports its tokens only when asked.
   const addsUsage = isStream && !wantsUsage && !training && dialect.asChunks !== undefined;
   if (addsUsage)
@@ -65,9 +65,10 @@ export function prepareRequest(
   const { sampling: fields } = dialect;
   const sampling =
     isAgents && fields && rules.sampling ? forSampling(asked, fields, rules.sampling, model) : {};
-  const imposed = Object.entries({ ...changes, ...sampling }).flatMap(([name, value]) =>
-    value === undefined || ["model", "stream"].includes(name) ? [] : name,
+  const added = Object.keys(changes).filter(
+    (name) => changes[name] !== undefined && name !== "model" && name !== "stream",
   );
+  const imposed = added.concat(Object.keys(sampling));
   if (!fields?.within) Object.assign(changes, sampling);
   else if (imposed.length > 0)
     changes[fields.within] = (asked.get(fields.within) ?? RawJson.of({})).with(sampling);
@@ -93,17 +94,21 @@ export function withoutUsage(prepared: PreparedRequest): PreparedRequest {
   return { ...prepared, body, addsUsage: false };
 }
 
-function forTraining(training: NonNullable<CallRules["training"]>, mode: Mode, isStream: boolean): object {
+function addTraining(
+  changes: Record<string, unknown>,
+  asked: RawJson,
+  training: NonNullable<CallRules["training"]>,
+  mode: Mode,
+  isStream: boolean,
+): void {
   const isTrain = mode === "train";
-  return {
-    ...(isTrain && Object.fromEntries(OFF_POLICY.map((name) => [name, undefined]))),
-    ...(training.temperature && { temperature: training.temperature[isTrain ? "train" : "val"] }),
-    return_token_ids: true,
-    ...(isTrain && training.includeLogProbs && { logprobs: true }),
-    ...(isTrain && training.includeRoutedExperts && { return_routed_experts: true }),
-    // Streams lose ids: vLLM's drop some in tool calls, and SGLang's chat streams carry none.
-    ...(isStream && { stream: false, stream_options: undefined }),
-  };
+  for (const name of isTrain ? OFF_POLICY : []) if (asked.members().has(name)) changes[name] = undefined;
+  if (training.temperature) changes.temperature = training.temperature[isTrain ? "train" : "val"];
+  changes.return_token_ids = true;
+  if (isTrain && training.includeLogProbs) changes.logprobs = true;
+  if (isTrain && training.includeRoutedExperts) changes.return_routed_experts = true;
+  // Streams lose ids: vLLM's drop some in tool calls, and SGLang's chat streams carry none.
+  if (isStream) Object.assign(changes, { stream: false, stream_options: undefined });
 }
 
 function forSampling(

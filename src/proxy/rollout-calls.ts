@@ -1,4 +1,4 @@
-import { type Activity, type CallFacts, withEnding } from "../rollout/activity.js";
+import { type Activity, addEnding, type CallFacts } from "../rollout/activity.js";
 import type { RecordedCall } from "../store/events.js";
 import type { Store } from "../store/store.js";
 
@@ -47,7 +47,9 @@ export class RolloutCalls {
   /** The store's, brought up to now. */
   activity(): Activity {
     this.#count(0, 0);
-    return amended(this.store.events.activity(this.id), this.#heldMs, this.#unwritten);
+    const activity = this.store.events.activity(this.id);
+    catchUp(activity, this.#heldMs, this.#unwritten);
+    return activity;
   }
 
   record(call: RecordedCall): Promise<void> {
@@ -57,22 +59,25 @@ export class RolloutCalls {
   /** For a call that leaves no event. If this cannot be written either, it is remembered. */
   note(facts: CallFacts): Promise<void> {
     this.#unwritten = [...this.#unwritten, facts].slice(-UNWRITTEN_MAX);
-    return this.amend((activity) => activity).catch(() => {});
+    return this.amend(() => {}).catch(() => {});
   }
 
-  amend(change: (activity: Activity) => Activity): Promise<void> {
+  amend(change: (activity: Activity) => void): Promise<void> {
     return this.#write((amend) =>
-      this.store.events.amendActivity(this.id, (activity) => change(amend(activity))),
+      this.store.events.amendActivity(this.id, (activity) => {
+        amend(activity);
+        change(activity);
+      }),
     );
   }
 
-  async #write(work: (amend: (activity: Activity) => Activity) => void): Promise<void> {
+  async #write(work: (amend: (activity: Activity) => void) => void): Promise<void> {
     let [heldMs, unwritten]: [number, CallFacts[]] = [0, []];
     try {
       await this.store.write(() => {
         this.#count(0, 0);
         [heldMs, unwritten, this.#heldMs, this.#unwritten] = [this.#heldMs, this.#unwritten, 0, []];
-        work((activity) => amended(activity, heldMs, unwritten));
+        work((activity) => catchUp(activity, heldMs, unwritten));
       });
     } catch (error) {
       this.#heldMs += heldMs;
@@ -90,7 +95,7 @@ export class RolloutCalls {
   }
 }
 
-function amended(activity: Activity, heldMs: number, unwritten: readonly CallFacts[]): Activity {
-  const held = { ...activity, held_ms: activity.held_ms + Math.floor(heldMs) };
-  return unwritten.reduce((sum, facts) => withEnding(sum, facts), held);
+function catchUp(activity: Activity, heldMs: number, unwritten: readonly CallFacts[]): void {
+  activity.held_ms += Math.floor(heldMs);
+  for (const facts of unwritten) addEnding(activity, facts);
 }

@@ -42,12 +42,13 @@ export interface Activity extends Omit<CallEvidence, "reward" | "main">, Merging
 
 const { reward: _reward, main: _main, ...NO_SUMS } = NO_CALLS;
 
-export const NO_ACTIVITY: Activity = {
+/** The functions below change one in place: each call reads its own from the store, and copies would cost more than the rest. */
+export const newActivity = (): Activity => ({
   ...NO_SUMS,
   charged: { calls: 0, tokens: 0, judgeCalls: 0 },
   conversations: [],
   recent: [],
-};
+});
 
 export function evidenceOf(activity: Activity, reward: number | null): CallEvidence {
   const { charged: _charged, recent: _recent, conversations, ...sums } = activity;
@@ -58,8 +59,11 @@ export const conversationOf = (activity: Activity, marks: readonly string[]): Co
   activity.conversations.find((conversation) => conversation.marks.some((mark) => marks.includes(mark)));
 
 /** Notes how a call ended. By itself, this is for a call that left no record. */
-export function withEnding(activity: Activity, call: CallFacts, record?: Conversation["record"]): Activity {
-  if (call.isJudge) return { ...activity, judge: afterSilence(activity.judge, call) };
+export function addEnding(activity: Activity, call: CallFacts, record?: Conversation["record"]): void {
+  if (call.isJudge) {
+    activity.judge = afterSilence(activity.judge, call);
+    return;
+  }
   const earlier = conversationOf(activity, call.marks);
   // A request that is sent again and again must not outweigh the conversation that it stands beside.
   const isRepeat = earlier !== undefined && earlier.last.ending !== "whole";
@@ -70,29 +74,21 @@ export function withEnding(activity: Activity, call: CallFacts, record?: Convers
     record: record ?? earlier?.record,
   };
   const others = activity.conversations.filter((other) => other !== earlier).slice(0, CONVERSATIONS_MAX - 1);
-  return { ...activity, conversations: [conversation, ...others].sort((a, b) => b.weight - a.weight) };
+  activity.conversations = [conversation, ...others].sort((a, b) => b.weight - a.weight);
 }
 
-export function withCall(before: Activity, call: CallFacts, record: Conversation["record"]): Activity {
-  const activity = withEnding(before, call, record);
-  const { charged } = activity;
-  const charge = Number(!isModelFault(call.last.ending));
-  if (call.isJudge) return { ...activity, charged: { ...charged, judgeCalls: charged.judgeCalls + charge } };
-  return {
-    ...activity,
-    ...(call.ids && withSamples(activity, call.ids)),
-    calls: activity.calls + 1,
-    prompt_tokens: activity.prompt_tokens + call.promptTokens,
-    completion_tokens: activity.completion_tokens + call.completionTokens,
-    calls_without_token_ids: activity.calls_without_token_ids + Number(call.lacksTokenIds),
-    truncated_calls: activity.truncated_calls + Number(call.isTruncated),
-    refused_calls: activity.refused_calls + Number(call.isRefused),
-    charged: {
-      ...charged,
-      calls: charged.calls + charge,
-      tokens: charged.tokens + call.promptTokens + call.completionTokens + call.unreportedTokens,
-    },
-  };
+export function addCall(activity: Activity, call: CallFacts, record: Conversation["record"]): void {
+  addEnding(activity, call, record);
+  activity.charged[call.isJudge ? "judgeCalls" : "calls"] += Number(!isModelFault(call.last.ending));
+  if (call.isJudge) return;
+  activity.charged.tokens += call.promptTokens + call.completionTokens + call.unreportedTokens;
+  activity.calls++;
+  activity.prompt_tokens += call.promptTokens;
+  activity.completion_tokens += call.completionTokens;
+  activity.calls_without_token_ids += Number(call.lacksTokenIds);
+  activity.truncated_calls += Number(call.isTruncated);
+  activity.refused_calls += Number(call.isRefused);
+  if (call.ids) Object.assign(activity, withSamples(activity, call.ids));
 }
 
 /** A client that gives up on a silent server and asks again has met one long silence. */

@@ -1,11 +1,11 @@
 import { RawJson } from "../json/raw-json.js";
 import {
   type Activity,
+  addCall,
   type CallFacts,
   conversationOf,
   evidenceOf,
-  NO_ACTIVITY,
-  withCall,
+  newActivity,
 } from "../rollout/activity.js";
 import { type CallEvidence, NO_CALLS } from "../rollout/calls.js";
 import {
@@ -57,7 +57,7 @@ const NO_TALLY: ModelTally = {
   judge_prompt_tokens: 0,
   judge_completion_tokens: 0,
 };
-const TALLY_COLUMNS = Object.keys(NO_TALLY);
+const TALLY_COLUMNS = Object.keys(NO_TALLY) as (keyof ModelTally)[];
 const ADD_TO_TALLY = `INSERT INTO model_tallies (run, ${TALLY_COLUMNS}) VALUES (?${", ?".repeat(TALLY_COLUMNS.length)})
   ON CONFLICT DO UPDATE SET ${TALLY_COLUMNS.map((name) => `${name} = ${name} + excluded.${name}`)}`;
 
@@ -91,11 +91,12 @@ export class Events {
   }
 
   /** `amend` brings in what the proxy has learnt since its last write. */
-  appendCall(id: string, call: RecordedCall, amend = (activity: Activity): Activity => activity): void {
+  appendCall(id: string, call: RecordedCall, amend?: (activity: Activity) => void): void {
     const head = headOf(this.database, id);
     if (!head) return;
     const { data, facts, policyVersion } = call;
-    const activity = amend(this.#activityAt(head));
+    const activity = this.#activityAt(head);
+    amend?.(activity);
     const event = {
       event_type: facts.isJudge ? JUDGE_REQUEST : MODEL_REQUEST,
       attempt_id: call.attemptId,
@@ -104,14 +105,19 @@ export class Events {
     const seq = this.#records.write(data, likestRecord(activity, call), (stored) =>
       this.#insert(head, event, { by: "proxy", ending: facts.last.ending, policyVersion }, stored),
     );
-    this.#keepActivity(head, withCall(activity, facts, { seq, bytes: data.length }));
-    this.database.run(ADD_TO_TALLY, head.run, ...Object.values({ ...NO_TALLY, ...tallyOf(call) }));
+    addCall(activity, facts, { seq, bytes: data.length });
+    this.#keepActivity(head, activity);
+    const tally = tallyOf(call);
+    this.database.run(ADD_TO_TALLY, head.run, ...TALLY_COLUMNS.map((name) => tally[name] ?? 0));
   }
 
   /** For what leaves no event, such as a call that was turned away. */
-  amendActivity(id: string, amend: (activity: Activity) => Activity): void {
+  amendActivity(id: string, amend: (activity: Activity) => void): void {
     const head = headOf(this.database, id);
-    if (head) this.#keepActivity(head, amend(this.#activityAt(head)));
+    if (!head) return;
+    const activity = this.#activityAt(head);
+    amend(activity);
+    this.#keepActivity(head, activity);
   }
 
   /** The events of the rollout's last attempt, read one at a time so that a long trajectory is never held whole. */
@@ -225,8 +231,11 @@ export class Events {
 
 const currentAttempt = (head: RolloutHead): string => head.last_attempt_id || ATTEMPT_ID_DEFAULT;
 
-const activityFrom = (json: string | null | undefined): Activity =>
-  json ? { ...NO_ACTIVITY, ...JSON.parse(json) } : NO_ACTIVITY;
+/** One that was converted from format 1 has only its sums. */
+function activityFrom(json: string | null | undefined): Activity {
+  const stored: Partial<Activity> | null = JSON.parse(json ?? "null");
+  return stored?.charged ? (stored as Activity) : { ...newActivity(), ...stored };
+}
 
 /** That format did not say who wrote an event, but its proxy always wrote these. */
 const originInFormat1 = (data: RawJson): Origin => ({

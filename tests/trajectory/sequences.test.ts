@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { RawJson } from "../../src/json/raw-json.js";
-import { NO_ACTIVITY } from "../../src/rollout/activity.js";
+import { newActivity } from "../../src/rollout/activity.js";
 import { withSamples } from "../../src/rollout/merging.js";
 import { sequencesOf } from "../../src/trajectory/sequences.js";
 
@@ -130,7 +130,7 @@ test("a summary counts as many sequences as are exported", () => {
       const text = (ids) => `${ids},`;
       const { merging } = samples.reduce(
         (sum, { prompt, answer }) => withSamples(sum, { prompt: text(prompt), answers: [text(answer)] }),
-        NO_ACTIVITY,
+        newActivity(),
       );
       expect(merging.samples - merging.merged).toBe(merged(...events).length);
     }),

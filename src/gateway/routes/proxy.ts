@@ -30,14 +30,8 @@ export function proxyRoutes(store: Store, proxy: ModelProxy): Route[] {
     name: string | undefined,
   ): Promise<unknown> {
     const { params, incoming, outgoing } = request;
-    await proxy.forward({
-      ...placeOf(request),
-      attemptId: params.attempt,
-      dialect,
-      name,
-      incoming,
-      outgoing,
-    });
+    const { head, mode } = placeOf(request);
+    await proxy.forward({ head, mode, attemptId: params.attempt, dialect, name, incoming, outgoing });
     return ANSWERED;
   }
 
