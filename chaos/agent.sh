@@ -1,7 +1,7 @@
 # Behaves as $KIND says, and writes down what it does: these records are what Reins is judged by.
-# Whatever it starts has $MARK and its rollout's number as arguments, which `sleep` adds up.
+# Whatever it starts has $MARK and the digits of its rollout's id as arguments, which `sleep` adds up.
 record() { echo "$REINS_ROLLOUT_ID $1" >> "$RECORDS"; }
-linger="sleep $MARK 0.$REINS_ROLLOUT_ID"
+linger="sleep $MARK 0.$(echo "$REINS_ROLLOUT_ID" | tr -d a-f)"
 
 record start
 case $KIND in

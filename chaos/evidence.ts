@@ -1,23 +1,22 @@
-import { readFileSync } from "node:fs";
 import type { Store } from "../src/store/store.js";
 import type { Faults } from "./faults.js";
 import { violationIn } from "./judge.js";
+import type { RunClient } from "./runs.js";
 import type { Trainer } from "./trainer.js";
 
 /** Gathers each rollout's evidence for the judge. Adds to `violations`, and returns the count of each cause. */
 export function judgeAll(
   store: Store,
   trainer: Trainer,
+  runs: readonly RunClient[],
   faults: Faults,
-  recordsFile: string,
+  records: ReadonlyMap<string, string[]>,
   violations: Set<string>,
 ): Map<string, number> {
-  const records = new Map<string, string[]>();
-  for (const [, id = "", record = ""] of readFileSync(recordsFile, "utf8").matchAll(/^(\d+) (.*)$/gm)) {
-    records.set(id, [...(records.get(id) ?? []), record]);
-  }
+  for (const run of runs) for (const violation of run.violations(store)) violations.add(violation);
+  const queued = Array.from(trainer.tasks, ([id, task]) => ({ id, task, firstSeenState: trainer.endings.get(id) }));
   const causes = new Map<string, number>();
-  for (const [id, task] of trainer.tasks) {
+  for (const { id, task, firstSeenState } of [...queued, ...runs.flatMap((run) => run.tries(store))]) {
     const report = store.endings.reportOf(id);
     const holder = store.database.get<{ controller: string | null }>(
       "SELECT controller FROM rollouts WHERE id = ?",
@@ -27,7 +26,7 @@ export function judgeAll(
       task,
       report,
       records: records.get(id) ?? [],
-      firstSeenState: trainer.endings.get(id),
+      firstSeenState,
       hasLostEvent: trainer.acknowledgedEvents.has(id) && [...store.events.of(id, "note")].length === 0,
       // A controller's id ends in its pid.
       faults: faults.suffered.get(Number(holder?.controller?.split("-").at(-1))) ?? new Set<string>(),

@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -18,6 +19,7 @@ const { faults, causes, violations } = await runChaos({
   rollouts: Number(count),
   seed,
   folder,
+  hasSandboxes: !spawnSync("bwrap", ["--version"]).error,
   onProgress(finished) {
     while (finished >= 1000 * (thousands + 1)) console.error(`${++thousands},000 have ended`);
   },

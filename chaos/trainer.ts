@@ -5,7 +5,7 @@ import type { Task } from "./judge.js";
 
 const BATCH_LENGTH = 25;
 const BACKLOG_MAX = 100;
-const QUICK_KINDS = [
+export const QUICK_KINDS = [
   "succeed",
   "succeed",
   "fail",
@@ -28,6 +28,7 @@ export class Trainer {
   constructor(
     private readonly client: GatewayClient,
     private readonly total: number,
+    private readonly recipes: readonly string[],
     private readonly chance: Chance,
   ) {}
 
@@ -65,12 +66,11 @@ export class Trainer {
     }
     const unsent = [...tasks].filter(([, task]) => !task.isQueued);
     if (unsent.length === 0) return;
-    const local = { agent_class: "chaos", env_map: { KIND: "input.kind", NUMBER: "input.number" } };
     await this.client.createRollouts(
       unsent.map(([rollout_id, { kind, number }]) => ({
         rollout_id,
         input: { kind, number },
-        config: { local, timeout_seconds: kind.startsWith("hang") ? 1 : 120 },
+        config: { local: { agent_class: this.recipes[Number(rollout_id) % this.recipes.length] }, timeout_seconds: kind.startsWith("hang") ? 1 : 120 },
       })),
     );
     for (const [, task] of unsent) task.isQueued = true;

@@ -2,10 +2,11 @@ import { expect, test } from "vitest";
 import { violationIn } from "../../chaos/judge.js";
 import { runChaos } from "../../chaos/run.js";
 import { bareReport } from "../support/reports.js";
+import { lacksTool } from "../support/requires.js";
 import { scratchFolder } from "../support/scratch.js";
 
 test("a short chaos run breaks no promise", { timeout: 300_000 }, async () => {
-  const { faults, violations } = await runChaos({ rollouts: 500, seed: "ci", folder: scratchFolder() });
+  const { faults, violations } = await runChaos({ rollouts: 500, seed: "ci", folder: scratchFolder(), hasSandboxes: !lacksTool("bwrap") });
   expect(violations).toEqual([]);
   expect(faults.size).toBeGreaterThan(0);
 });

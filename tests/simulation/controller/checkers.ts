@@ -23,6 +23,11 @@ function index(trace) {
 }
 
 function* nothingLeftRunning({ all, first, liveAt }) {
+  for (const { at, token, process, report } of all("concluded")) {
+    const isOpen = first("sandbox-opened", { token, process }) && !(first("sandbox-closed", { token })?.at < at);
+    if (isOpen && report.outcome?.clean) yield `${token} was called clean with its sandbox open`;
+  }
+  for (const { token } of all("spawned-outside")) yield `${token} ran a stage while its sandbox was not open`;
   for (const { at, process } of all("shut-down", { isClean: true })) {
     if (liveAt(at, { process }).length > 0) yield `${process} shut down cleanly with a tree alive`;
   }
@@ -52,7 +57,7 @@ function* noStrangerSignalled({ all, first }) {
     ) {
       yield `${id} was cancelled, though nobody asked`;
     }
-    if (cause === "shutdown" && !(first("shutdown", { process })?.at < at))
+    if (cause === "shutdown" && !(first("shutdown", { process })?.at < at) && !(first("run-stopped")?.at < at))
       yield `${id} was stopped by another's shutdown`;
   }
 }

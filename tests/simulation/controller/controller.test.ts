@@ -1,13 +1,11 @@
 import { expect, test, vi } from "vitest";
 import { violationsIn } from "./checkers.js";
-import { spawn, spawnShell } from "./keeper.js";
 import { simulate } from "./simulate.js";
 
 // Real: the controller, both HTTP queues and their clients, the local runner with its scripts and scoring, Scope
-// and shutdown. Simulated: time, the network, the server, the ledger's disk, the keeper, and a rollout's files.
+// and shutdown. Simulated: time, the network, the server, the ledger's disk, the keeper, and a rollout's files and sandbox.
 vi.mock("../../../src/scope/clock.js", async () => ({ systemClock: (await import("./world.js")).clock }));
 vi.mock("../../../src/tree/spawn.js", () => import("./keeper.js"));
-vi.mock("../../../src/runners/local/reward-file.js", () => ({ readReward: () => ({ reward: 0.5 }) }));
 vi.mock("../../../src/runners/local/capped-log.js", () => ({
   CappedLog: class {
     path = "";
@@ -15,17 +13,8 @@ vi.mock("../../../src/runners/local/capped-log.js", () => ({
     async close() {}
   },
 }));
-vi.mock("../../../src/runners/local/workspace.js", () => ({
-  Workspace: class {
-    spawn = spawn;
-    spawnShell = spawnShell;
-    isVacated = async () => false;
-    create() {}
-    freshPath() {}
-    filesFor = () => ({});
-    async remove() {}
-  },
-}));
+vi.mock("../../../src/runners/local/workspace.js", () => import("./spaces.js"));
+vi.mock("../../../src/runners/local/sandbox-space.js", () => import("./spaces.js"));
 
 const FAILURES_SHOWN_MAX = 20;
 
@@ -58,7 +47,7 @@ test("a seed replays exactly, and a few seeds meet every kind of event and endin
     for (const { type, report } of trace)
       kinds.add(type).add(report?.outcome?.cause).add(report?.error?.split("; ").at(-1));
   }
-  const events = ["gone", "halted", "shut-down", "expired", "revoked", "cause-saved"];
+  const events = ["gone", "halted", "shut-down", "expired", "revoked", "cause-saved", "sandbox-closed", "run-stopped", "repeated"];
   const causes = ["exit", "signal", "timeout", "cancelled", "shutdown", "lost", "spawn-failed"];
   const errors = ["cleanup not confirmed", "give each rollout a new id"];
   expect([...kinds]).toEqual(expect.arrayContaining([...events, ...causes, ...errors]));

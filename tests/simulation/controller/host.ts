@@ -16,7 +16,7 @@ export class Host {
   #lastWriteAtMs = 0;
 
   /** `state` is its ledger's, and outlives it. */
-  constructor(world, network, { name, disk, state, slots, scripts, crashRate, onGone }) {
+  constructor(world, network, { name, disk, state, slots, scripts, isSandboxed, crashRate, onGone }) {
     Object.assign(this, { world, name, disk, state, crashRate, onGone });
     const options = {
       connection: network.connect(this),
@@ -30,6 +30,7 @@ export class Host {
       agentView: { task: input, env: { INCARNATION: input.asText() } },
       limits: { timeoutMs: world.chance(0.1) ? 30_000 : 1500, graceMs: 500 },
       scripts,
+      sandbox: isSandboxed ? { owner: this } : undefined,
     });
     const logs = { prepare: () => "", sizesOf: () => [], keep: async () => {} };
     let tokens = 0;

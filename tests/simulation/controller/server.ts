@@ -8,6 +8,9 @@ const NOT_FOUND = [404];
 export class Server {
   readonly rollouts = new Map();
   isUp = true;
+  /** Its rollouts are then a run's, which can be stopped, and repeats one that has no score. */
+  isRun = false;
+  #isStopped = false;
   #incarnations = 0;
   #waiting = new Set();
 
@@ -30,6 +33,16 @@ export class Server {
     if (rollout?.state === "running" && this.isReins) rollout.isCancelling = true;
     else if (isUnfinished(rollout)) Object.assign(rollout, { state: "failed", error: "cancelled" });
     this.#revoke(id);
+  }
+
+  stopRun(resumeAfterMs) {
+    this.#isStopped = true;
+    this.world.record("run-stopped");
+    this.#changed();
+    this.world.after(resumeAfterMs, () => {
+      this.#isStopped = false;
+      this.#changed();
+    });
   }
 
   /** It keeps what it acknowledged, drops its connections, and renews every lease when it is back. */
@@ -76,8 +89,9 @@ export class Server {
     },
     "POST/report": (rollout, { token, report }) => {
       const isHeld = rollout?.state === "running" && rollout.token === token;
-      const { state, error } = reportOf(report, NO_CALLS);
+      const { state, error, fault } = reportOf(report, NO_CALLS);
       if (isHeld) this.#accept(rollout, state, error);
+      if (isHeld && fault === "infrastructure") this.#repeat(rollout);
       return [200, { result: isHeld ? "accepted" : "finished" }];
     },
   };
@@ -88,11 +102,12 @@ export class Server {
       return rollout?.state === "running" && rollout.token === token ? rollout : undefined;
     };
     for (const rollout of held.map(holds)) if (rollout) this.#renew(rollout);
+    const isCancelled = (claim) => holds(claim)?.isCancelling ?? !holds(claim);
     const look = (isLate) => {
-      const offers = this.#queued(wanted).map(({ id }) => id);
+      const offers = this.#queued(this.#isStopped ? 0 : wanted).map(({ id }) => id);
       const revoked = held
-        .filter((claim) => !claim.is_stopping && (holds(claim)?.isCancelling ?? !holds(claim)))
-        .map(({ rollout_id }) => ({ rollout_id, reason: "cancelled" }));
+        .filter((claim) => !claim.is_stopping && (isCancelled(claim) || this.#isStopped))
+        .map((claim) => ({ rollout_id: claim.rollout_id, reason: isCancelled(claim) ? "cancelled" : "stopped" }));
       if (this.isUp && !isLate && offers.length + revoked.length === 0) return;
       this.#waiting.delete(look);
       cancel();
@@ -111,7 +126,14 @@ export class Server {
       Object.assign(rollout, { state: "failed", error: "lost" });
       this.world.record("expired", { id: rollout.id, token: rollout.token });
       this.#revoke(rollout.id);
+      this.#repeat(rollout);
     });
+  }
+
+  #repeat({ id, isCancelling }) {
+    if (!this.isRun || isCancelling || id.includes("-again") || this.rollouts.has(`${id}-again`)) return;
+    this.world.record("repeated", { id });
+    this.create(`${id}-again`);
   }
 
   #accept(rollout, state, error) {

@@ -18,6 +18,7 @@ export async function simulate(seed) {
 
   const names = ["setup", "check", "teardown"].filter(() => world.chance(0.25));
   const scripts = Object.fromEntries(names.map((text) => [text, { text, timeoutMs: 1000 }]));
+  const isSandboxed = world.chance(0.4);
   const crashRate = world.pick(0, 0.005, 0.03);
   const disks = Array.from({ length: world.between(1, 3) }, () => ({
     entries: new Map(),
@@ -35,6 +36,7 @@ export async function simulate(seed) {
         state,
         slots,
         scripts,
+        isSandboxed,
         crashRate,
         onGone,
       });
@@ -59,6 +61,8 @@ export async function simulate(seed) {
       );
     });
   }
+  server.isRun = server.isReins && world.chance(0.5);
+  if (server.isRun && world.chance(0.5)) sometime(() => server.stopRun(world.pick(50, 2000, 15_000)));
   if (world.chance(0.25)) sometime(() => server.restart(world.pick(100, 3000, 12_000)));
 
   await world.run(FAULTY_MS);

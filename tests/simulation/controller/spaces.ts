@@ -1,0 +1,67 @@
+import { MishapError } from "../../../src/runners/local/mishap.js";
+import { spawn, spawnShell } from "./keeper.js";
+import { current, never } from "./world.js";
+
+export class Workspace {
+  open() {}
+  reopen() {}
+  close() {}
+  freshPath() {}
+  async remove() {}
+  isVacated = async () => false;
+  enter = ({ inherited, added }) => ({
+    spawn: (...request) => this.start(spawn, request),
+    spawnShell: (...request) => this.start(spawnShell, request),
+    env: { ...inherited, ...added },
+    startIn() {},
+    readReward: () => ({ reward: 0.5 }),
+  });
+
+  start(how, request) {
+    return how(...request);
+  }
+}
+
+/** Slow to open, as when its image is pulled. It may fail to open, or to close. */
+export class SandboxSpace extends Workspace {
+  static exists = () => false;
+  isSandbox = true;
+  #isOpen = false;
+
+  constructor(token, { owner }) {
+    super();
+    Object.assign(this, { token, owner });
+  }
+
+  async open(signal) {
+    const { world } = current;
+    await this.#take(world.pick(5, 5, 2500), signal);
+    if (world.fault(0.1)) throw new MishapError("sandbox_failed", "no sandbox could be made");
+    this.#isOpen = true;
+    world.record("sandbox-opened", { token: this.token, process: this.owner.name });
+  }
+
+  start(how, request) {
+    if (!this.#isOpen && request[0] === "teardown") throw new Error("there is no sandbox");
+    if (!this.#isOpen) current.world.record("spawned-outside", { token: this.token });
+    return how(...request);
+  }
+
+  async close() {
+    if (!this.#isOpen) return;
+    const { world } = current;
+    await this.#take(world.between(1, 300));
+    if (world.fault(0.1)) throw new Error("its container is still there");
+    this.#isOpen = false;
+    world.record("sandbox-closed", { token: this.token });
+  }
+
+  async #take(delayMs, signal) {
+    signal?.throwIfAborted();
+    await new Promise((resolve, reject) => {
+      current.world.after(delayMs, resolve);
+      signal?.addEventListener("abort", () => reject(signal.reason));
+    });
+    if (!this.owner.step()) await never();
+  }
+}
