@@ -14,7 +14,11 @@ export function judgeAll(
   violations: Set<string>,
 ): Map<string, number> {
   for (const run of runs) for (const violation of run.violations(store)) violations.add(violation);
-  const queued = Array.from(trainer.tasks, ([id, task]) => ({ id, task, firstSeenState: trainer.endings.get(id) }));
+  const queued = Array.from(trainer.tasks, ([id, task]) => ({
+    id,
+    task,
+    firstSeenState: trainer.endings.get(id),
+  }));
   const causes = new Map<string, number>();
   for (const { id, task, firstSeenState } of [...queued, ...runs.flatMap((run) => run.tries(store))]) {
     const report = store.endings.reportOf(id);

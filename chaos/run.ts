@@ -39,14 +39,24 @@ export interface ChaosResult {
 }
 
 /** Runs rollouts on a gateway and three controllers while breaking all of them, and judges the result. */
-export async function runChaos({ rollouts, seed, folder, hasSandboxes, onProgress }: ChaosOptions): Promise<ChaosResult> {
+export async function runChaos({
+  rollouts,
+  seed,
+  folder,
+  hasSandboxes,
+  onProgress,
+}: ChaosOptions): Promise<ChaosResult> {
   const mark = `600.${randomInt(1e8, 1e9)}`;
   const env = { ...process.env, TMPDIR: folder, REINS_KEY: KEY, REINS_ENGINES: "bubblewrap" };
   const records = new Records(folder);
   const recipes = hasSandboxes ? ["host", "sandboxed"] : ["host"];
   const recipeFlags = recipes.flatMap((name) => {
     const variables = { MARK: mark, RECORDS: records.pipe, KIND: "input.kind", NUMBER: "input.number" };
-    const recipe = { command: ["sh", AGENT], env: variables, mount: name === "host" ? undefined : [records.folder, AGENT] };
+    const recipe = {
+      command: ["sh", AGENT],
+      env: variables,
+      mount: name === "host" ? undefined : [records.folder, AGENT],
+    };
     const file = join(records.folder, `${name}.json`);
     writeFileSync(file, JSON.stringify(recipe));
     return ["--recipe", file];
@@ -75,8 +85,22 @@ export async function runChaos({ rollouts, seed, folder, hasSandboxes, onProgres
 
   const store = new Store(join(folder, "gateway"));
   const client = new GatewayClient({ url, key: KEY });
-  const trainer = new Trainer(client, Math.ceil(rollouts * (1 - SHARE_IN_RUNS)), recipes, new Chance(`${seed} tasks`));
-  const runs = recipes.map((name) => new RunClient(url, KEY, name, (rollouts * SHARE_IN_RUNS) / recipes.length, new Chance(`${seed} ${name}`)));
+  const trainer = new Trainer(
+    client,
+    Math.ceil(rollouts * (1 - SHARE_IN_RUNS)),
+    recipes,
+    new Chance(`${seed} tasks`),
+  );
+  const runs = recipes.map(
+    (name) =>
+      new RunClient(
+        url,
+        KEY,
+        name,
+        (rollouts * SHARE_IN_RUNS) / recipes.length,
+        new Chance(`${seed} ${name}`),
+      ),
+  );
   const ended = (): number => runs.reduce((sum, { rows }) => sum + rows.length, trainer.endings.size);
   const faults = new Faults({ gateway, controllers, network }, new Chance(`${seed} faults`));
   const bystanders = startBystanders(mark);
@@ -84,20 +108,14 @@ export async function runChaos({ rollouts, seed, folder, hasSandboxes, onProgres
   /** Only a process that is still there after its rollout was read as clean counts. */
   const scan = (isOver = false): void => {
     const alive = (): string[] => rolloutsWithProcesses(mark).map((digits) => records.idWithDigits(digits));
-    const clean = alive().filter(
-      (id) => isOver || store.endings.reportOf(id)?.outcome?.clean,
-    );
+    const clean = alive().filter((id) => isOver || store.endings.reportOf(id)?.outcome?.clean);
     if (clean.length === 0) return;
-    for (const id of alive())
-      if (clean.includes(id)) violations.add(`survivor: rollout ${id}`);
+    for (const id of alive()) if (clean.includes(id)) violations.add(`survivor: rollout ${id}`);
   };
 
   let isOver = false;
   for (const each of [gateway, ...controllers]) each.start();
-  const inflicting = faults.inflictUntil(
-    () => isOver,
-    ended,
-  );
+  const inflicting = faults.inflictUntil(() => isOver, ended);
   const scanner = setInterval(scan, SCAN_MS);
   try {
     await work(trainer, runs, ended, onProgress);
@@ -122,14 +140,22 @@ export async function runChaos({ rollouts, seed, folder, hasSandboxes, onProgres
 }
 
 /** Until all is done, or nothing has ended for a long time. */
-async function work(trainer: Trainer, runs: RunClient[], ended: () => number, onProgress: ChaosOptions["onProgress"]): Promise<void> {
+async function work(
+  trainer: Trainer,
+  runs: RunClient[],
+  ended: () => number,
+  onProgress: ChaosOptions["onProgress"],
+): Promise<void> {
   const stalled = new AbortController();
   let isFollowing = true;
   const following = Promise.all(runs.map((run) => run.follow(stalled.signal))).finally(() => {
     isFollowing = false;
   });
   following.catch(() => {});
-  for (let deadline = Date.now() + STALL_MS_MAX; (!trainer.isDone || isFollowing) && Date.now() < deadline; ) {
+  for (
+    let deadline = Date.now() + STALL_MS_MAX;
+    (!trainer.isDone || isFollowing) && Date.now() < deadline;
+  ) {
     const before = ended();
     await (trainer.isDone ? sleep(50) : trainer.step());
     if (ended() === before) continue;

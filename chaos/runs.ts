@@ -50,7 +50,8 @@ export class RunClient {
     const tasks = this.#tasks.map((task) => RawJson.of(task));
     try {
       // Sent again under its name until it is answered, which must not queue anything twice.
-      while (!(await this.#runs.start(request, tasks).catch(unlessUnanswered))) await sleep(50, undefined, { signal });
+      while (!(await this.#runs.start(request, tasks).catch(unlessUnanswered)))
+        await sleep(50, undefined, { signal });
       for (let after = 0, done = false; !done; ) {
         const page = await this.#runs.results(recipe, { after, wait: 5 }, signal);
         this.rows.push(...page.rows);
@@ -82,7 +83,8 @@ export class RunClient {
     if (String(this.rows.map((row) => row.rollout_id).sort()) !== String(last.map(({ id }) => id).sort()))
       yield `the run ${this.recipe} did not send each last try once`;
     for (const { id, fault, is_retried } of tries)
-      if (is_retried && fault !== "infrastructure") yield `a second chance: rollout ${id} counted, and was repeated`;
+      if (is_retried && fault !== "infrastructure")
+        yield `a second chance: rollout ${id} counted, and was repeated`;
   }
 
   #stored(store: Store): Try[] {

@@ -70,7 +70,10 @@ export class Trainer {
       unsent.map(([rollout_id, { kind, number }]) => ({
         rollout_id,
         input: { kind, number },
-        config: { local: { agent_class: this.recipes[Number(rollout_id) % this.recipes.length] }, timeout_seconds: kind.startsWith("hang") ? 1 : 120 },
+        config: {
+          local: { agent_class: this.recipes[Number(rollout_id) % this.recipes.length] },
+          timeout_seconds: kind.startsWith("hang") ? 1 : 120,
+        },
       })),
     );
     for (const [, task] of unsent) task.isQueued = true;

@@ -6,7 +6,12 @@ import { lacksTool } from "../support/requires.js";
 import { scratchFolder } from "../support/scratch.js";
 
 test("a short chaos run breaks no promise", { timeout: 300_000 }, async () => {
-  const { faults, violations } = await runChaos({ rollouts: 500, seed: "ci", folder: scratchFolder(), hasSandboxes: !lacksTool("bwrap") });
+  const { faults, violations } = await runChaos({
+    rollouts: 500,
+    seed: "ci",
+    folder: scratchFolder(),
+    hasSandboxes: !lacksTool("bwrap"),
+  });
   expect(violations).toEqual([]);
   expect(faults.size).toBeGreaterThan(0);
 });

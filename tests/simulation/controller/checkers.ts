@@ -24,7 +24,8 @@ function index(trace) {
 
 function* nothingLeftRunning({ all, first, liveAt }) {
   for (const { at, token, process, report } of all("concluded")) {
-    const isOpen = first("sandbox-opened", { token, process }) && !(first("sandbox-closed", { token })?.at < at);
+    const isOpen =
+      first("sandbox-opened", { token, process }) && !(first("sandbox-closed", { token })?.at < at);
     if (isOpen && report.outcome?.clean) yield `${token} was called clean with its sandbox open`;
   }
   for (const { token } of all("spawned-outside")) yield `${token} ran a stage while its sandbox was not open`;
@@ -57,7 +58,11 @@ function* noStrangerSignalled({ all, first }) {
     ) {
       yield `${id} was cancelled, though nobody asked`;
     }
-    if (cause === "shutdown" && !(first("shutdown", { process })?.at < at) && !(first("run-stopped")?.at < at))
+    if (
+      cause === "shutdown" &&
+      !(first("shutdown", { process })?.at < at) &&
+      !(first("run-stopped")?.at < at)
+    )
       yield `${id} was stopped by another's shutdown`;
   }
 }

@@ -47,7 +47,17 @@ test("a seed replays exactly, and a few seeds meet every kind of event and endin
     for (const { type, report } of trace)
       kinds.add(type).add(report?.outcome?.cause).add(report?.error?.split("; ").at(-1));
   }
-  const events = ["gone", "halted", "shut-down", "expired", "revoked", "cause-saved", "sandbox-closed", "run-stopped", "repeated"];
+  const events = [
+    "gone",
+    "halted",
+    "shut-down",
+    "expired",
+    "revoked",
+    "cause-saved",
+    "sandbox-closed",
+    "run-stopped",
+    "repeated",
+  ];
   const causes = ["exit", "signal", "timeout", "cancelled", "shutdown", "lost", "spawn-failed"];
   const errors = ["cleanup not confirmed", "give each rollout a new id"];
   expect([...kinds]).toEqual(expect.arrayContaining([...events, ...causes, ...errors]));

@@ -107,7 +107,10 @@ export class Server {
       const offers = this.#queued(this.#isStopped ? 0 : wanted).map(({ id }) => id);
       const revoked = held
         .filter((claim) => !claim.is_stopping && (isCancelled(claim) || this.#isStopped))
-        .map((claim) => ({ rollout_id: claim.rollout_id, reason: isCancelled(claim) ? "cancelled" : "stopped" }));
+        .map((claim) => ({
+          rollout_id: claim.rollout_id,
+          reason: isCancelled(claim) ? "cancelled" : "stopped",
+        }));
       if (this.isUp && !isLate && offers.length + revoked.length === 0) return;
       this.#waiting.delete(look);
       cancel();

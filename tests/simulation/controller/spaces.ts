@@ -27,6 +27,7 @@ export class SandboxSpace extends Workspace {
   static exists = () => false;
   isSandbox = true;
   #isOpen = false;
+  #trees = [];
 
   constructor(token, { owner }) {
     super();
@@ -41,17 +42,21 @@ export class SandboxSpace extends Workspace {
     world.record("sandbox-opened", { token: this.token, process: this.owner.name });
   }
 
-  start(how, request) {
+  async start(how, request) {
     if (!this.#isOpen && request[0] === "teardown") throw new Error("there is no sandbox");
     if (!this.#isOpen) current.world.record("spawned-outside", { token: this.token });
-    return how(...request);
+    const tree = await how(...request);
+    this.#trees.push(tree);
+    return tree;
   }
 
   async close() {
     if (!this.#isOpen) return;
     const { world } = current;
     await this.#take(world.between(1, 300));
-    if (world.fault(0.1)) throw new Error("its container is still there");
+    // A process that will not die keeps its whole sandbox alive.
+    const isOccupied = this.#trees.some((tree) => this.owner.trees.has(tree));
+    if (isOccupied || world.fault(0.1)) throw new Error("its sandbox is still there");
     this.#isOpen = false;
     world.record("sandbox-closed", { token: this.token });
   }
