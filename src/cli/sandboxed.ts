@@ -1,15 +1,15 @@
 import { inSandbox, type SingleWish } from "../sandbox/single.js";
-import type { Seat } from "../sandbox/site.js";
+import type { SandboxedStage } from "../sandbox/site.js";
 import { printable } from "./printable.js";
 
 const say = (message: string): void => void process.stderr.write(`reins: ${printable(message)}\n`);
 
 /** For `exec` and `prompt`, which load it only when they are asked for a sandbox. */
 export function runInSandbox<Result>(
-  wish: Omit<SingleWish, "folder">,
-  use: (seat: Seat) => Promise<Result>,
+  request: Omit<SingleWish, "folder">,
+  use: (seat: SandboxedStage) => Promise<Result>,
 ): Promise<Result> {
-  return inSandbox({ ...wish, folder: process.cwd() }, { onProgress: say }, (seat, site) =>
+  return inSandbox({ ...request, folder: process.cwd() }, { onProgress: say }, (seat, site) =>
     use(seat).finally(() => {
       const refused = site.facts.refused_hosts.join(", ");
       if (refused) say(`the sandbox refused ${refused}. --network allows hosts.`);

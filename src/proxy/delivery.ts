@@ -1,12 +1,12 @@
 import type { EventSourceMessage } from "eventsource-parser";
 import type { RawJson } from "../json/raw-json.js";
 import { errorOf } from "../trajectory/answer.js";
-import { type Judged, statusInside } from "./endings.js";
+import { type JudgedAnswer, statusInside } from "./call-failures.js";
 import type { Reply } from "./reply.js";
 import type { PreparedRequest } from "./request.js";
 
 /** An answer that the server gave in one piece. */
-export interface WholeAnswer extends Judged {
+export interface WholeAnswer extends JudgedAnswer {
   status: number;
   headers: Record<string, string>;
   bytes: Buffer;
@@ -14,7 +14,7 @@ export interface WholeAnswer extends Judged {
 }
 
 /** A stream that came to its end, with the events that were kept back until it was on record. */
-export interface StreamedAnswer extends Judged {
+export interface StreamedAnswer extends JudgedAnswer {
   response: RawJson;
   last: EventSourceMessage[];
 }

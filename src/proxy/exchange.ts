@@ -3,8 +3,8 @@ import { readBytes } from "../http/body.js";
 import { parseOrUndefined, type RawJson } from "../json/raw-json.js";
 import { type CallEnding, isModelFault } from "../rollout/calls.js";
 import { errorOf } from "../trajectory/answer.js";
+import { type JudgedAnswer, judgeAnswer, statusInside } from "./call-failures.js";
 import type { Delivery } from "./delivery.js";
-import { type Judged, judgeAnswer, statusInside } from "./endings.js";
 import { errorResponse, splitExperts } from "./record.js";
 import { relay } from "./relay.js";
 import type { Reply } from "./reply.js";
@@ -25,7 +25,7 @@ const RESPONSE_HEADERS = [
 ];
 
 /** How one try ended: what goes on record, and what the agent is then told. */
-export interface TryResult extends Judged {
+export interface TryResult extends JudgedAnswer {
   status: number;
   response: RawJson;
   routedExperts?: RawJson;

@@ -26,7 +26,6 @@ export class ModelProxy {
   readonly gate = new Gate();
   readonly #context: CallContext;
   readonly #rollouts = new Map<string, RolloutCalls>();
-  readonly #capListeners = new Set<(rolloutId: string) => void>();
 
   constructor(
     private readonly store: Store,
@@ -51,12 +50,6 @@ export class ModelProxy {
     const stored = this.store.events.evidence(rolloutId);
     const live = this.#rollouts.get(rolloutId);
     return live ? evidenceOf(live.activity(), stored.reward) : stored;
-  }
-
-  /** Calls back whenever a call is refused for a cap, until the returned function is called. */
-  onCapped(listener: (rolloutId: string) => void): () => void {
-    this.#capListeners.add(listener);
-    return () => void this.#capListeners.delete(listener);
   }
 
   async forward(request: AgentRequest): Promise<void> {
@@ -117,7 +110,6 @@ export class ModelProxy {
       });
       const message = `This rollout has reached its cap, --${cap.replace("_", "-")}`;
       reply.fail({ status: 402, message }, { "x-should-retry": "false" });
-      for (const listener of this.#capListeners) listener(rollout.id);
       return;
     }
     const counter = isJudge ? "judgeCalls" : "calls";

@@ -4,7 +4,7 @@ import { isModelFault, type LastCall } from "../rollout/calls.js";
 import type { SampledIds } from "../rollout/merging.js";
 import type { Model } from "../rollout/model.js";
 import { finishReasonsOf, isPresent, textOf, tokenIdsOf, usageOf } from "../trajectory/answer.js";
-import { isRefused, isTruncated } from "./endings.js";
+import { isRefused, isTruncated } from "./call-failures.js";
 import { markOfResponse } from "./marks.js";
 import type { PreparedRequest } from "./request.js";
 

@@ -1,7 +1,7 @@
 import { RawJson } from "../json/raw-json.js";
 import type { CallRules, ModelAccess } from "../rollout/model.js";
+import type { RequestFacts } from "./call-failures.js";
 import type { Dialect, SamplingFields } from "./dialects/dialect.js";
-import type { Asked } from "./endings.js";
 import { marksOf } from "./marks.js";
 
 export type Mode = "train" | "val" | "judge";
@@ -22,7 +22,7 @@ const OFF_POLICY = [
 /** Their newer models refuse `max_tokens`, and some other servers ignore its successor. */
 const OPENAI_HOSTS = /^https:\/\/[^/]*\b(openai|azure)\.com\//;
 
-export interface PreparedRequest extends Asked {
+export interface PreparedRequest extends RequestFacts {
   /** The API that the server is spoken to in. */
   dialect: Dialect;
   /** JSON. As text, thousands of long prompts that wait for the model would fill the heap. */

@@ -34,14 +34,14 @@ export interface Needs {
   hasImage: boolean;
 }
 
-export interface Sight {
+export interface VisiblePaths {
   mounts: Mount[];
   hidden: string[];
 }
 
 export interface Access {
-  agent: Sight;
-  scripts: Sight;
+  agent: VisiblePaths;
+  scripts: VisiblePaths;
   /** Where the scripts see what the agent does not. */
   secrets: string[];
   /** Where a command of the caller's starts. */

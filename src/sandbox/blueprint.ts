@@ -2,7 +2,7 @@ import { statfsSync } from "node:fs";
 import { BadInputError } from "../rollout/bad-input.js";
 import { messageOf } from "../scope/message.js";
 import { type Access, accessFor, type Needs } from "./access.js";
-import type { Enclosure, Engine, Image } from "./engine.js";
+import type { Engine, EngineRequest, Image } from "./engine.js";
 import { chooseEngine } from "./engines.js";
 import { sandboxesFolder } from "./folders.js";
 import { Guest } from "./guest.js";
@@ -23,36 +23,38 @@ export interface Blueprint {
   access: Access;
   network: Network;
   passedNames?: readonly string[];
-  limits: Enclosure["limits"];
+  limits: EngineRequest["limits"];
   diskBytes: number;
   /** Without it, /tmp is the image's own. */
   temporaryBytes?: number;
 }
 
-export interface Wish extends Omit<Needs, "hasImage"> {
+export interface BlueprintRequest extends Omit<Needs, "hasImage"> {
   /** Default: what `settings.image` means in `folder`. */
   imageSource?: ImageSource;
   /** For the whole sandbox. */
-  limits?: Omit<Enclosure["limits"], "cpus">;
+  limits?: Omit<EngineRequest["limits"], "cpus">;
   /** Each task brings an image, in which things are installed. */
   hasTaskImages?: boolean;
 }
 
 /** Throws a `BadInputError` that says what to do if no such sandbox can be made. */
-export async function drawBlueprint(wish: Wish, watcher?: Watcher): Promise<Blueprint> {
-  const { settings, folder, command, hasTaskImages = false } = wish;
+export async function drawBlueprint(request: BlueprintRequest, watcher?: Watcher): Promise<Blueprint> {
+  const { settings, folder, command, hasTaskImages = false } = request;
   const network = new Network(settings.network);
   const engine = await chooseEngine(settings.engine, hasTaskImages);
   const hasImage = hasTaskImages || settings.image !== undefined;
-  const access = accessFor({ ...wish, hasImage });
+  const access = accessFor({ ...request, hasImage });
   const image =
     settings.image === undefined
       ? undefined
-      : await provideImage(wish.imageSource ?? imageSourceOf(settings.image, folder), engine, watcher).catch(
-          (cause) => {
-            throw new BadInputError(`${messageOf(cause).replace(/\.$/, "")}. Nothing was run.`, { cause });
-          },
-        );
+      : await provideImage(
+          request.imageSource ?? imageSourceOf(settings.image, folder),
+          engine,
+          watcher,
+        ).catch((cause) => {
+          throw new BadInputError(`${messageOf(cause).replace(/\.$/, "")}. Nothing was run.`, { cause });
+        });
   const { bavail, bsize } = statfsSync(sandboxesFolder());
   const diskBytes = settings.disk || Math.min(DISK_BYTES_DEFAULT, Math.max((bavail * bsize) / 2, 2 ** 20));
   return {
@@ -62,7 +64,7 @@ export async function drawBlueprint(wish: Wish, watcher?: Watcher): Promise<Blue
     access,
     network,
     passedNames: settings.pass_env,
-    limits: { ...wish.limits, cpus: settings.cpus },
+    limits: { ...request.limits, cpus: settings.cpus },
     diskBytes,
     temporaryBytes: hasTaskImages
       ? undefined

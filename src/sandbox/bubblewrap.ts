@@ -2,7 +2,7 @@ import { chmodSync, mkdirSync, mkdtempSync } from "node:fs";
 import { join } from "node:path";
 import { newMarkerIn } from "../tree/markers.js";
 import { spawn } from "../tree/spawn.js";
-import { type Enclosure, type Engine, lastWordsOf } from "./engine.js";
+import { type Engine, type EngineRequest, lastWordsOf } from "./engine.js";
 import { bytesIn } from "./folders.js";
 import { INSIDE, sandboxProgram } from "./layout.js";
 import { findProgram, runTool } from "./tool.js";
@@ -54,7 +54,7 @@ function overlay(upper: string, layers: readonly string[]): string[] {
   return [sandboxProgram(), "overlay", upper, mkdtempSync(`${upper}-work-`), ...layers, "--"];
 }
 
-function argumentsFor({ mounts, sharesNetwork, command }: Enclosure): string[] {
+function argumentsFor({ mounts, sharesNetwork, command }: EngineRequest): string[] {
   return [
     ...["--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"],
     ...(sharesNetwork ? [] : ["--unshare-net", "--hostname", "localhost"]),

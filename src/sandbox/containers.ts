@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { hash } from "node:crypto";
 import { availableParallelism } from "node:os";
 import { within } from "../scope/deadline.js";
-import { type Enclosure, type Engine, lastWordsOf } from "./engine.js";
+import { type Engine, type EngineRequest, lastWordsOf } from "./engine.js";
 import { bytesIn } from "./folders.js";
 import { INSIDE, type Mount, sandboxProgram } from "./layout.js";
 import { runTool } from "./tool.js";
@@ -83,7 +83,7 @@ function mountOption({ source, target, isWritable }: Mount): string {
   return `--mount=${fields.map((field) => `"${field.replaceAll('"', '""')}"`).join(",")}`;
 }
 
-export function argumentsFor(tool: ContainerTool, enclosure: Enclosure): string[] {
+export function argumentsFor(tool: ContainerTool, enclosure: EngineRequest): string[] {
   const { folder, image, mounts, sharesNetwork, limits, inheritsStdio, command } = enclosure;
   const { cpus, memoryBytesMax, processesMax } = limits;
   const memory = memoryBytesMax && memoryBytesMax + OWN_BYTES;

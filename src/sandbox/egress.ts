@@ -20,19 +20,19 @@ export class UnreachedHost extends Error {
 }
 
 /** A connection out, and the host's own proxy if that is what it leads to. */
-export interface Way {
+export interface OutboundConnection {
   socket: Socket;
   proxyHeaders?: Record<string, string>;
 }
 
-export function dial(network: Network, target: URL, isTunnel: boolean): Promise<Way> {
+export function dial(network: Network, target: URL, isTunnel: boolean): Promise<OutboundConnection> {
   return connectOut(network, target, isTunnel).catch((error: unknown) => {
     throw error instanceof RefusedHost ? error : new UnreachedHost(target.hostname.slice(0, 253), error);
   });
 }
 
 /** Connects to the very address that was checked, or else through the proxy that this machine itself uses. */
-async function connectOut(network: Network, target: URL, isTunnel: boolean): Promise<Way> {
+async function connectOut(network: Network, target: URL, isTunnel: boolean): Promise<OutboundConnection> {
   const host = target.hostname.replace(/^\[|\]$|\.$/g, "");
   const port = Number(target.port || 80);
   if (!network.mayReach(host, port)) throw new RefusedHost(host);

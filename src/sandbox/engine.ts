@@ -17,7 +17,7 @@ export interface Image {
 }
 
 /** What an engine is asked to start. */
-export interface Enclosure {
+export interface EngineRequest {
   /** The sandbox's folder. With the engine's name, it is all that a later process needs to remove it. */
   folder: string;
   image?: Image;
@@ -30,7 +30,7 @@ export interface Enclosure {
   command: readonly string[];
 }
 
-export interface Enclosed extends Stoppable {
+export interface RunningSandbox extends Stoppable {
   /** Resolves with the engine's last words once its first process is gone. */
   ended: Promise<string>;
 }
@@ -41,7 +41,7 @@ export interface Engine {
   /** Whether an image's other users exist, as apt and su need. */
   hasUsers: boolean;
   /** The first process ends when its owner hangs up. `stop` comes after that. */
-  start(enclosure: Enclosure): Promise<Enclosed>;
+  start(enclosure: EngineRequest): Promise<RunningSandbox>;
   /** The bytes that a sandbox has on disk. */
   measure(folder: string): Promise<number>;
   /** Empties a folder that holds files of a sandbox's users. */

@@ -8,19 +8,19 @@ import type { Stoppable } from "../scope/stoppable.js";
 import type { Link } from "../tree/link.js";
 import { type SpawnOptions, spawn } from "../tree/spawn.js";
 import { checkedStdio, openKeeperPipe, type Stdio } from "../tree/stdio.js";
-import type { Enclosed, Enclosure, Engine } from "./engine.js";
+import type { Engine, EngineRequest, RunningSandbox } from "./engine.js";
 import { INSIDE, type Mount, sandboxProgram } from "./layout.js";
 import type { Network } from "./network.js";
 import { type Share, shareOfProcessors } from "./processors.js";
 import { RELAY_PORT, Relay } from "./relay.js";
-import { type Ground, groundSteps, keeperPathOf, sourcesOf, stageSteps, type View } from "./steps.js";
+import { groundSteps, keeperPathOf, type SharedBySteps, sourcesOf, stageSteps, type View } from "./steps.js";
 
 const START_MS_MAX = 120_000;
 
-export interface SandboxOptions extends Omit<Ground, "sharesNetwork" | "processors"> {
+export interface SandboxOptions extends Omit<SharedBySteps, "sharesNetwork" | "processors"> {
   engine: Engine;
   network: Network;
-  limits?: Enclosure["limits"];
+  limits?: EngineRequest["limits"];
   inheritsStdio?: boolean;
 }
 
@@ -37,7 +37,7 @@ export interface Launcher {
 export class Sandbox implements Stoppable {
   readonly relay: Relay;
   readonly folder: string;
-  readonly #ground: Ground;
+  readonly #ground: SharedBySteps;
   readonly #sources: Mount[];
   readonly #sockets = new Set<Socket>();
   readonly #server = createServer({ allowHalfOpen: true }, (socket) => this.#accept(socket));
@@ -46,7 +46,7 @@ export class Sandbox implements Stoppable {
   #folderFd: number | undefined;
   #hasLifeline = false;
   #share: Share | undefined;
-  #enclosed: Promise<Enclosed> | undefined;
+  #enclosed: Promise<RunningSandbox> | undefined;
 
   constructor(private readonly options: SandboxOptions) {
     const { network, limits, engine } = options;

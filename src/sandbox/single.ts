@@ -1,14 +1,14 @@
 import { BadInputError } from "../rollout/bad-input.js";
-import { drawBlueprint, type Wish } from "./blueprint.js";
+import { type BlueprintRequest, drawBlueprint } from "./blueprint.js";
 import { bubblewrap } from "./bubblewrap.js";
 import { newSandboxFolder, removeFolder, removeLooseFolders } from "./folders.js";
 import type { Watcher } from "./images/provide.js";
 import { holdsHome } from "./installations.js";
 import { isWithin } from "./layout.js";
-import { type Seat, Site } from "./site.js";
+import { type SandboxedStage, Site } from "./site.js";
 import { realPath } from "./system-folders.js";
 
-export interface SingleWish extends Wish {
+export interface SingleWish extends BlueprintRequest {
   /** A folder of the host's for it to work in. */
   writable?: string;
   inheritsStdio?: boolean;
@@ -16,16 +16,16 @@ export interface SingleWish extends Wish {
 
 /** Runs `use` with a sandbox for one command, and removes that afterwards. */
 export async function inSandbox<Result>(
-  wish: SingleWish,
+  request: SingleWish,
   watcher: Watcher,
-  use: (seat: Seat, site: Site) => Promise<Result>,
+  use: (seat: SandboxedStage, site: Site) => Promise<Result>,
 ): Promise<Result> {
-  const { writable, inheritsStdio } = wish;
+  const { writable, inheritsStdio } = request;
   const source = writable && realPath(writable);
   if (writable && (!source || holdsHome(source) || source === "/tmp"))
     throw new BadInputError(`A sandbox cannot work in ${writable}. Name a project's own folder with --cwd.`);
   const mounts = source ? [{ source, target: source, isWritable: true }] : [];
-  const blueprint = await drawBlueprint(wish, watcher);
+  const blueprint = await drawBlueprint(request, watcher);
   await removeLooseFolders(bubblewrap());
   const { agent } = blueprint.access;
   agent.mounts = agent.mounts.filter(({ target }) => !source || !isWithin(target, source));

@@ -20,7 +20,7 @@ const COPY_MS_MAX = 10 * 60_000;
 export type Role = "agent" | "setup" | "check";
 
 /** Where one stage runs. */
-export interface Seat extends Launcher {
+export interface SandboxedStage extends Launcher {
   files: FileAccess;
   /** What it inherits. */
   env: Record<string, string>;
@@ -123,7 +123,7 @@ export class Site implements Stoppable {
     await this.#runOwn(["copy", `${INSIDE.stage}/it`, target], passage, options.mounts);
   }
 
-  seat(role: Role, host: NodeJS.ProcessEnv, options: SeatOptions = {}): Seat {
+  seat(role: Role, host: NodeJS.ProcessEnv, options: SeatOptions = {}): SandboxedStage {
     const { access, guest, image, passedNames, network } = this.blueprint;
     const { mounts, hidden } = role === "agent" ? access.agent : access.scripts;
     const own = [

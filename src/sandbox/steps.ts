@@ -8,7 +8,7 @@ import { realPath, systemFolders } from "./system-folders.js";
 export type Step = [verb: string, path: string, operand: string];
 
 /** What all the stages of a sandbox have in common. */
-export interface Ground {
+export interface SharedBySteps {
   folder: string;
   image?: Image;
   /** All that any stage may see of the host, besides the system's folders. */
@@ -48,7 +48,7 @@ const tmpfs = (path: string, bytes: number): Step => [
 ];
 
 /** The host's paths that the engine mounts where only keepers see them. Each place is its index. */
-export function sourcesOf({ folder, image, mounts, sharesNetwork }: Ground): Mount[] {
+export function sourcesOf({ folder, image, mounts, sharesNetwork }: SharedBySteps): Mount[] {
   const resolver = sharesNetwork ? NAME_SERVICE.flatMap((path) => realPath(path) ?? []) : [];
   const writable = new Map(
     [...(image ? [] : systemFolders().folders), ...resolver].map((path) => [path, false]),
@@ -62,14 +62,14 @@ export function sourcesOf({ folder, image, mounts, sharesNetwork }: Ground): Mou
   }));
 }
 
-export function keeperPathOf(path: string, { folder }: Ground, sources: readonly Mount[]): string {
+export function keeperPathOf(path: string, { folder }: SharedBySteps, sources: readonly Mount[]): string {
   if (isWithin(path, folder)) return `${INSIDE.own}/${relative(folder, path)}`;
   const mount = sources.find(({ source }) => source === path);
   if (!mount) throw new Error(`${path} is not mounted in the sandbox`);
   return mount.target;
 }
 
-export function groundSteps(ground: Ground, sources: readonly Mount[]): Step[] {
+export function groundSteps(ground: SharedBySteps, sources: readonly Mount[]): Step[] {
   const { image, sharesNetwork, temporaryBytes, processors } = ground;
   const { folders, links, rootOnly } = systemFolders();
   const bind = (target: string, source: string): Step => [
@@ -102,7 +102,7 @@ export function groundSteps(ground: Ground, sources: readonly Mount[]): Step[] {
   return steps;
 }
 
-export function stageSteps(view: View, ground: Ground, sources: readonly Mount[]): Step[] {
+export function stageSteps(view: View, ground: SharedBySteps, sources: readonly Mount[]): Step[] {
   const steps: Step[] = [];
   const mounts = view.mounts.toSorted((a, b) => a.target.length - b.target.length);
   const system = ground.image ? [] : systemFolders().folders;

@@ -25,7 +25,7 @@ export interface Thread {
 }
 
 /** How a request stands to the calls before it. */
-export interface Placed {
+export interface ThreadPosition {
   entries: Entry[];
   /** The messages that no earlier call held. */
   added: Message[];
@@ -70,7 +70,7 @@ export class Threads {
   #longest: Thread | undefined;
 
   /** `storedAs` names a response whose history the server keeps. */
-  place(call: number, messages: readonly Message[], storedAs: string): Placed {
+  place(call: number, messages: readonly Message[], storedAs: string): ThreadPosition {
     const stored = storedAs ? this.all.findLast(({ responseId }) => responseId === storedAs) : undefined;
     const meanings = messages.map(meaningOf);
     if (stored) {
@@ -96,7 +96,7 @@ export class Threads {
 
   /** Each choice starts a thread of its own. With none, the call failed, and what it stood on is kept beside it. */
   extend(
-    { entries, continued }: Placed,
+    { entries, continued }: ThreadPosition,
     call: number,
     choices: readonly Message[][],
     responseId: string,
@@ -129,7 +129,7 @@ function placed(
   thread: Thread | undefined,
   count: number,
   isToItsEnd: boolean,
-): Placed {
+): ThreadPosition {
   const last = entries.findLast((entry) => entry.call !== call);
   return {
     entries,

@@ -117,13 +117,11 @@ describe("held time", () => {
 });
 
 describe("caps", () => {
-  test("hold against calls made at once, and tell whoever listens", async () => {
-    const { chat, model, evidence, gateway } = await startProxy(undefined, { callsMax: 3 });
-    const capped = new Set();
-    gateway.proxy.onCapped((id) => capped.add(id));
+  test("hold against calls made at once", async () => {
+    const { chat, model, evidence } = await startProxy(undefined, { callsMax: 3 });
     const answers = await Promise.all(Array.from({ length: 10 }, () => chat()));
     expect(answers.filter(({ status }) => status === 402)).toHaveLength(7);
-    expect([model.calls.length, [...capped]]).toEqual([3, ["a"]]);
+    expect(model.calls).toHaveLength(3);
     expect(evidence()).toMatchObject({ calls: 3, cap: "max_calls", main: { ending: "whole" } });
   });
 

@@ -20,7 +20,7 @@ import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../options/sandbox.js";
 import { describeRecipe, digestOf, scriptsOf } from "./describe.js";
 import { withOracle } from "./oracle.js";
 import { preloadOf } from "./preload.js";
-import { blueprintFor, type Surroundings } from "./sandbox.js";
+import { blueprintFor, type SandboxContext } from "./sandbox.js";
 import { digestEntryOf, readFolders, trialsOf, withFolders } from "./task-folders.js";
 
 /** A Job's template says these things for itself. */
@@ -54,7 +54,7 @@ export interface LoadedRecipe {
 export async function loadRecipe(
   asked: Recipe,
   file?: string,
-  surroundings: Surroundings = {},
+  context: SandboxContext = {},
 ): Promise<LoadedRecipe> {
   try {
     const given = withOracle(withFolders(asked));
@@ -78,10 +78,10 @@ export async function loadRecipe(
         recipe,
         sandbox,
         startOf(recipe),
-        recipe.oracle ? { ...surroundings, answers: [] } : surroundings,
+        recipe.oracle ? { ...context, answers: [] } : context,
         profile,
       ));
-    const asTrial = folders && blueprint && (await trialsOf(folders, recipe, blueprint, surroundings));
+    const asTrial = folders && blueprint && (await trialsOf(folders, recipe, blueprint, context));
     return {
       recipe,
       description,

@@ -8,7 +8,7 @@ import { type Blueprint, drawBlueprint } from "../../sandbox/blueprint.js";
 import { imageSourceOf } from "../../sandbox/images/provide.js";
 
 /** What a recipe's sandboxes must not show, and where to tell of slow work. */
-export interface Surroundings {
+export interface SandboxContext {
   /** Files with the tasks' answers. */
   answers?: readonly string[];
   /** Where results and other rollouts are kept. */
@@ -21,11 +21,11 @@ export function blueprintFor(
   recipe: Recipe,
   given: SandboxSettings,
   command: readonly string[],
-  surroundings: Surroundings,
+  context: SandboxContext,
   profile?: Profile,
 ): Promise<Blueprint> {
   const { acp, task_folders, memory, check_memory = memory, max_processes } = recipe;
-  const { answers = [], records = [], onNotice } = surroundings;
+  const { answers = [], records = [], onNotice } = context;
   const paths = (key: "mount" | "hide_path"): string[] | undefined =>
     given[key]?.map((path) => resolve(folderOf(recipe, key), path));
   const source =
@@ -33,7 +33,7 @@ export function blueprintFor(
   const folder = folderOf(recipe, recipe.agent_class ? "agent_class" : "command");
   // The shell may have opened the tasks and the results.
   const opened = (fd: number): string[] => (fstatSync(fd).isFile() ? [`/proc/self/fd/${fd}`] : []);
-  const wish = {
+  const request = {
     settings: { ...given, mount: paths("mount"), hide_path: paths("hide_path") },
     imageSource: source,
     folder,
@@ -56,5 +56,5 @@ export function blueprintFor(
     limits: { memoryBytesMax: memory && check_memory && memory + check_memory, processesMax: max_processes },
     hasTaskImages: task_folders !== undefined,
   };
-  return drawBlueprint(wish, { onProgress: onNotice });
+  return drawBlueprint(request, { onProgress: onNotice });
 }

@@ -12,7 +12,7 @@ import type { Blueprint } from "../../sandbox/blueprint.js";
 import { messageOf } from "../../scope/message.js";
 import type { TaskFolders } from "../../tasks/harbor/folders.js";
 import { shortDigest } from "./describe.js";
-import type { Surroundings } from "./sandbox.js";
+import type { SandboxContext } from "./sandbox.js";
 
 const NAMED_MAX = 20;
 
@@ -102,7 +102,7 @@ export async function trialsOf(
   { tasks }: TaskFolders,
   recipe: Recipe,
   blueprint: Blueprint,
-  { onNotice = () => {} }: Surroundings,
+  { onNotice = () => {} }: SandboxContext,
 ): Promise<(plan: Plan) => Plan> {
   const { trialPlan } = await import("../../runners/harbor/trial.js");
   const { TaskImages } = await import("../../runners/harbor/images.js");

@@ -8,7 +8,7 @@ import { requireKeeper } from "../../tree/keeper.js";
 import { sandboxSettingsOf } from "../options/sandbox.js";
 import { describeRecipe, digestOf, scriptsOf } from "../recipes/describe.js";
 import { type LoadedRecipe, refuseSplicedScripts } from "../recipes/load.js";
-import { blueprintFor, type Surroundings } from "../recipes/sandbox.js";
+import { blueprintFor, type SandboxContext } from "../recipes/sandbox.js";
 import { replayAgent } from "./replay.js";
 
 /** The settings that the new run has for itself. The rest describe the agent, whose outputs they still are. */
@@ -20,7 +20,7 @@ export async function regradingRecipe(
   given: Recipe,
   inspection: Inspection,
   isRemote: boolean,
-  surroundings: Surroundings,
+  context: SandboxContext,
 ): Promise<LoadedRecipe> {
   const { name, recipe: before } = earlier;
   const old = before.settings as Omit<Recipe, "timeout" | "grace" | "check_timeout">;
@@ -94,7 +94,7 @@ export async function regradingRecipe(
     diff: old.save_work === true,
   };
   const sandbox = sandboxSettingsOf(recipe);
-  const blueprint = sandbox && (await blueprintFor(recipe, sandbox, [], surroundings));
+  const blueprint = sandbox && (await blueprintFor(recipe, sandbox, [], context));
   return {
     recipe,
     description,

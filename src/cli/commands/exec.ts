@@ -65,15 +65,21 @@ async function runToEnd(command: string, args: string[], flags: ExecFlags): Prom
   const settings = sandboxSettingsFrom(flags);
   const limits = limitsFrom(flags);
   const options = { ...limits, stdio: "inherit" } as const;
-  if (!settings) return attend(() => spawn(command, args, { ...options, foreground: true }), flags);
+  if (!settings) return followToEnd(() => spawn(command, args, { ...options, foreground: true }), flags);
   const { runInSandbox } = await import("../sandboxed.js");
-  const wish = { settings, limits, command: [command, ...args], agentSeesFolder: true, inheritsStdio: true };
-  return runInSandbox(wish, ({ spawn, env }) =>
-    attend(() => spawn(command, args, { ...options, env }), flags),
+  const request = {
+    settings,
+    limits,
+    command: [command, ...args],
+    agentSeesFolder: true,
+    inheritsStdio: true,
+  };
+  return runInSandbox(request, ({ spawn, env }) =>
+    followToEnd(() => spawn(command, args, { ...options, env }), flags),
   );
 }
 
-async function attend(start: () => Promise<Tree>, flags: ExecFlags): Promise<Outcome> {
+async function followToEnd(start: () => Promise<Tree>, flags: ExecFlags): Promise<Outcome> {
   const interruption = watchInterruption(flags);
   const tree = await start();
   // A failed stop shows in the outcome.

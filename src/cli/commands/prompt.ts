@@ -5,7 +5,7 @@ import { AgentError, RefusalError, SessionHost } from "../../acp/index.js";
 import { answerTimeoutWithin, LAST_TURN_SETTLE_MS } from "../../acp/options.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import type { PermissionMode } from "../../rollout/session.js";
-import type { Seat } from "../../sandbox/site.js";
+import type { SandboxedStage } from "../../sandbox/site.js";
 import { SpawnError } from "../../tree/errors.js";
 import { permissionsOption } from "../acp/permissions-flag.js";
 import { promptText, TurnConsole } from "../acp/turn-console.js";
@@ -59,7 +59,12 @@ async function prompt(argument: string, command: string[], flags: PromptFlags): 
   );
 }
 
-async function converse(text: string, command: string[], flags: PromptFlags, seat?: Seat): Promise<void> {
+async function converse(
+  text: string,
+  command: string[],
+  flags: PromptFlags,
+  seat?: SandboxedStage,
+): Promise<void> {
   const interruption = watchInterruption(flags);
   const host = new SessionHost({ runtime: seat });
   const output = new TurnConsole();
@@ -86,7 +91,7 @@ async function takeTurn(
   text: string,
   command: string[],
   flags: PromptFlags,
-  env?: Seat["env"],
+  env?: SandboxedStage["env"],
 ): Promise<number> {
   const { timeoutMs, ...limits } = limitsFrom(flags);
   try {

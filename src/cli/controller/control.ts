@@ -115,8 +115,8 @@ async function settingsFrom(
     throw new BadInputError("--lease must be from 100ms to 24h.");
   const fallback = optionsGiven(flags, LOCAL_OPTIONS);
   refuseSplicedScripts(fallback);
-  const surroundings = { records: [flags.state], onNotice };
-  const recipes = await loadRecipes(flags, fallback, surroundings);
+  const context = { records: [flags.state], onNotice };
+  const recipes = await loadRecipes(flags, fallback, context);
   const sandbox = sandboxSettingsOf(fallback);
   const kinds = new Set(Array.from(recipes.values(), ({ agent }) => (agent ? "local" : "k8s")));
   const isLocal = (settings.runner_type ?? [...kinds][0]) === "local";
@@ -154,12 +154,7 @@ async function settingsFrom(
     }),
     fallbackBlueprint:
       sandbox &&
-      (await blueprintFor(
-        { ...fallback, task_folders: undefined },
-        sandbox,
-        [pythonOf(fallback)],
-        surroundings,
-      )),
+      (await blueprintFor({ ...fallback, task_folders: undefined }, sandbox, [pythonOf(fallback)], context)),
     jobs: isLocal ? undefined : jobs,
     ...optionsGiven(flags, LOG_OPTIONS),
   };

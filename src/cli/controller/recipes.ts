@@ -6,7 +6,7 @@ import { type Options, rulesFrom } from "../../app/options/run.js";
 import { overriding, readRecipeFile } from "../../app/recipes/file.js";
 import { type LoadedRecipe, loadRecipe } from "../../app/recipes/load.js";
 import { isPython } from "../../app/recipes/preload.js";
-import type { Surroundings } from "../../app/recipes/sandbox.js";
+import type { SandboxContext } from "../../app/recipes/sandbox.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import type { OfferedRecipe } from "../../rollout/run.js";
 import { withoutKeys } from "../../runs/start.js";
@@ -30,7 +30,7 @@ export function parseNamedRecipe(text: string, earlier: [string, string][] = [])
 export async function loadRecipes(
   flags: RecipeFlags,
   shared: Options,
-  surroundings: Surroundings,
+  context: SandboxContext,
 ): Promise<Map<string, ControllersRecipe>> {
   const recipes = new Map<string, ControllersRecipe>();
   async function add(name: string, own: Options, file?: string): Promise<void> {
@@ -39,7 +39,7 @@ export async function loadRecipes(
       key in ACP_OPTIONS ? own.acp : key === "preload" ? isPython(own) : key !== "python" || own.agent_class;
     const options = overriding(own, Object.fromEntries(Object.entries(shared).filter(suits)));
     const defaults = withoutKeys(rulesFrom(options, { needsUrl: false }));
-    recipes.set(name, { ...(await loadRecipe(options, file, surroundings)), name, defaults });
+    recipes.set(name, { ...(await loadRecipe(options, file, context)), name, defaults });
   }
   for (const [name, file] of flags.recipe ?? []) await add(name, await readRecipeFile(file), file);
   for (const [name, command] of flags.agent ?? []) await add(name, { command });

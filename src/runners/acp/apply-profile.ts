@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { ON_THE_HOST } from "../../acp/files.js";
 import type { SessionOptions } from "../../acp/index.js";
 import type { Environment } from "../local/environment.js";
-import type { Spot } from "../local/place.js";
+import type { StageAccess } from "../local/place.js";
 import type { Profile } from "./profile.js";
 
 const VARIABLE = /\$\{(\w+)\}/g;
@@ -13,7 +13,7 @@ const MODEL_UNKNOWN = "reins";
 /** Fills a fresh home folder, and returns the session's options. `${NAME}` is read from `env`. */
 export async function applyProfile(
   profile: Profile,
-  { env, home, files }: Spot,
+  { env, home, files }: StageAccess,
 ): Promise<Pick<SessionOptions, "env" | "mode" | "authMethod" | "mcpServers">> {
   // In a sandbox, an earlier stage may have left links there.
   const { write } = files ?? ON_THE_HOST;

@@ -12,7 +12,7 @@ import type { LiveEnvironment } from "./environment.js";
 const KEPT_BYTES_MAX = 1024 ** 3;
 const FILE_BYTES_MIN = 512;
 
-export interface Taken extends Artifact {
+export interface CollectedArtifact extends Artifact {
   /** On the host, where no stage can reach it. */
   copy: string;
 }
@@ -22,7 +22,7 @@ export async function takeArtifacts(
   from: LiveEnvironment,
   listed: readonly Artifact[],
   warn: RoundContext["warn"],
-): Promise<Taken[]> {
+): Promise<CollectedArtifact[]> {
   const { site, logs } = from;
   const own = (name: string): Artifact[] =>
     isEmpty(join(logs, name))
@@ -34,7 +34,7 @@ export async function takeArtifacts(
             exclude: [],
           },
         ];
-  const taken: Taken[] = [];
+  const taken: CollectedArtifact[] = [];
   for (const artifact of [...own("agent"), ...own("artifacts"), ...listed]) {
     const [source, copy] = [posix.resolve(site.workdir, artifact.source), site.freshPath()];
     await site
@@ -54,7 +54,7 @@ function isEmpty(folder: string): boolean {
 }
 
 /** Each takes the place of whatever is at its path. */
-export async function giveArtifacts(to: LiveEnvironment, taken: readonly Taken[]): Promise<void> {
+export async function giveArtifacts(to: LiveEnvironment, taken: readonly CollectedArtifact[]): Promise<void> {
   const given = taken.filter(({ destination }) => !destination.startsWith(".."));
   // One inside another came with it, and a link on its way could now lead anywhere.
   const outermost = given.filter(

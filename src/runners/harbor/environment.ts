@@ -12,7 +12,7 @@ import {
 import type { Image } from "../../sandbox/engine.js";
 import type { Mount } from "../../sandbox/layout.js";
 import { Network } from "../../sandbox/network.js";
-import type { Seat, SeatOptions, Site } from "../../sandbox/site.js";
+import type { SandboxedStage, SeatOptions, Site } from "../../sandbox/site.js";
 import { pause } from "../../scope/deadline.js";
 import { SpawnError } from "../../tree/errors.js";
 import type { SpawnOptions } from "../../tree/spawn.js";
@@ -140,7 +140,7 @@ export class LiveEnvironment {
     options: SpawnOptions,
   ): Promise<Tree> {
     const { scope, log } = this.context;
-    const { spawn, env }: Seat = this.site.seat("agent", this.context.inherited, {
+    const { spawn, env }: SandboxedStage = this.site.seat("agent", this.context.inherited, {
       ...this.enter(phase),
       isGuest: false,
     });

@@ -15,7 +15,7 @@ import { MishapError } from "../local/mishap.js";
 import type { Place } from "../local/place.js";
 import type { Plan, RoundContext } from "../local/plan.js";
 import type { SandboxSpace } from "../local/sandbox-space.js";
-import { giveArtifacts, keep, type Taken, takeArtifacts } from "./artifacts.js";
+import { type CollectedArtifact, giveArtifacts, keep, takeArtifacts } from "./artifacts.js";
 import { LiveEnvironment, throughBash } from "./environment.js";
 import type { TaskImages } from "./images.js";
 import { combined, meets, type Rewards, readVerifiersReward, rewardsIn } from "./rewards.js";
@@ -213,7 +213,10 @@ class Trial {
     );
   }
 
-  async #startApart(environment: TaskEnvironment, taken: readonly Taken[]): Promise<LiveEnvironment> {
+  async #startApart(
+    environment: TaskEnvironment,
+    taken: readonly CollectedArtifact[],
+  ): Promise<LiveEnvironment> {
     const site = await this.#space.addSite(await this.#verifierBlueprint(environment));
     const live = new LiveEnvironment(site, environment, this.context, this.settings.recipe.network);
     await live.start();

@@ -58,7 +58,7 @@ export class JobWork implements Work {
     const letGo = new Promise<undefined>((resolve) => {
       this.#released.signal.addEventListener("abort", () => resolve(undefined));
     });
-    this.finished = Promise.race([this.#live(past), letGo]);
+    this.finished = Promise.race([this.#run(past), letGo]);
   }
 
   get decided(): Promise<Cause> {
@@ -98,7 +98,7 @@ export class JobWork implements Work {
     this.#view.wake();
   }
 
-  async #live(past: PastLaunch | undefined): Promise<Evidence | undefined> {
+  async #run(past: PastLaunch | undefined): Promise<Evidence | undefined> {
     const view = this.#view;
     const refusal = await this.#cluster.admission.during(() => this.#establish(past));
     const ending = refusal ?? (await this.#follow(past));

@@ -6,10 +6,10 @@ import type { Stoppable } from "../../scope/stoppable.js";
 import type { Limits } from "../../tree/limits.js";
 import type { Cause, Outcome } from "../../tree/outcome.js";
 import type { CappedLog } from "./capped-log.js";
-import type { Spot } from "./place.js";
+import type { StageAccess } from "./place.js";
 
 /** What an agent is given. Setup, check, teardown, logs and scoring happen around it. */
-export interface AgentStage extends Spot {
+export interface AgentStage extends StageAccess {
   /** The task, without its hidden fields. */
   readonly task: RawJson;
   readonly limits: Limits;

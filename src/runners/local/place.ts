@@ -17,7 +17,7 @@ export interface Entry {
 }
 
 /** What it is given. Its trees are started through this, so that their cleanup can be confirmed after a crash. */
-export interface Spot extends Launcher {
+export interface StageAccess extends Launcher {
   /** For an ACP agent's requests. Default: the host's. */
   files?: FileAccess;
   env: Environment;
@@ -36,7 +36,7 @@ export interface Spot extends Launcher {
 
 export interface Place {
   /** Each entry has task and reward files that no other stage can reach or know of. */
-  enter(entry: Entry): Spot;
+  enter(entry: Entry): StageAccess;
 }
 
 /** One rollout's scratch space, and the place of its stages. It is named by the claim's token, for a restart to find. */

@@ -14,7 +14,7 @@ import { realPath } from "../../sandbox/system-folders.js";
 import { messageOf } from "../../scope/message.js";
 import { hasMarkers, markersGone } from "../../tree/markers.js";
 import { MishapError } from "./mishap.js";
-import type { Entry, Place, Space, Spot } from "./place.js";
+import type { Entry, Place, Space, StageAccess } from "./place.js";
 import { readReward } from "./reward-file.js";
 
 /** Names the container engine, which a restart must ask to remove what is left. */
@@ -87,7 +87,7 @@ export class SandboxSpace implements Space {
     }
   }
 
-  enter(entry: Entry): Spot {
+  enter(entry: Entry): StageAccess {
     return this.placeIn(this.site).enter(entry);
   }
 
@@ -138,7 +138,11 @@ export class SandboxSpace implements Space {
     return index === 0 ? this.#root : join(this.#root, `site-${index}`);
   }
 
-  #enter(site: Site, { role, task, inherited, added, readable = {} }: Entry, options: SeatOptions): Spot {
+  #enter(
+    site: Site,
+    { role, task, inherited, added, readable = {} }: Entry,
+    options: SeatOptions,
+  ): StageAccess {
     const folder = site.makeFolder(site.freshPath());
     const taskFile = join(folder, "task.json");
     writeFileSync(taskFile, `${task.oneLine().text}\n`);

@@ -12,7 +12,7 @@ import { requirePassable } from "./environment.js";
 import { keepDeadlineFair } from "./fair-deadline.js";
 import { outcomeOfRoot } from "./lingering.js";
 import type { LocalRunnerOptions } from "./options.js";
-import type { Entry, Place, Space, Spot } from "./place.js";
+import type { Entry, Place, Space, StageAccess } from "./place.js";
 import type { Plan, Script } from "./plan.js";
 import { copyWork, diffCopies } from "./saved-work.js";
 
@@ -164,7 +164,7 @@ export class Stages {
     return log;
   }
 
-  private enter(place: Place, { added, ...entry }: Entry): Spot {
+  private enter(place: Place, { added, ...entry }: Entry): StageAccess {
     for (const [name, value] of Object.entries(added))
       requirePassable(`the variable ${name}`, `${name}=${value}`);
     return place.enter({ ...entry, added: { ...added, REINS_ROLLOUT_ID: this.id } });

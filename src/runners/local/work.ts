@@ -81,7 +81,7 @@ export class LocalWork implements Work {
     this.#space = spaceFor(ticket.token, this.#plan, past !== undefined);
     this.#stages = new Stages(ticket.id, this.#space, options);
     // A turn later, so that its owner holds it before anything starts.
-    this.finished = Promise.resolve().then(() => this.#live(past));
+    this.finished = Promise.resolve().then(() => this.#run(past));
   }
 
   get decided(): Promise<Cause> {
@@ -104,7 +104,7 @@ export class LocalWork implements Work {
     await this.#teardown.stop(options);
   }
 
-  async #live(past: PastLaunch | undefined): Promise<Evidence> {
+  async #run(past: PastLaunch | undefined): Promise<Evidence> {
     const isVacated = past && (await this.#space.isVacated());
     this.#host = this.#options.host?.begin();
     try {

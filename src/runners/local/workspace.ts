@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { hasMarkers, isMarker, markersGone, newMarkerIn } from "../../tree/markers.js";
 import { spawn, spawnShell } from "../../tree/spawn.js";
-import type { Entry, Space, Spot } from "./place.js";
+import type { Entry, Space, StageAccess } from "./place.js";
 import { readReward } from "./reward-file.js";
 
 /** Absolute, because the stages run in other folders than this process. */
@@ -67,7 +67,7 @@ export class Workspace implements Space {
 
   reopen(): void {}
 
-  enter({ role, task, inherited, added, readable }: Entry): Spot {
+  enter({ role, task, inherited, added, readable }: Entry): StageAccess {
     // Setup's task has the hidden fields.
     if (role === "agent" && this.#setupTask !== undefined && this.#setupTask !== task.text)
       this.#removeAllBut((name) => name === WORKDIR_NAME || name === COPIES_NAME || isMarker(name));

@@ -7,7 +7,7 @@ import * as z from "zod";
 import { isWithin, sandboxProgram } from "../layout.js";
 import { runTool, type ToolOptions } from "../tool.js";
 import { userMaps } from "../user-maps.js";
-import type { Kept } from "./cache.js";
+import type { CachedImage } from "./cache.js";
 
 const configSchema = z.object({
   Env: z.array(z.string()).nullish(),
@@ -23,7 +23,7 @@ const indexSchema = z.object({ manifests: z.array(descriptor) });
 const manifestSchema = z.object({ config: descriptor, layers: z.array(descriptor) });
 const savedSchema = z.tuple([z.object({ Config: z.string(), Layers: z.array(z.string()) })], z.unknown());
 
-export function settingsIn(config: unknown): Kept {
+export function settingsIn(config: unknown): CachedImage {
   const { Env, WorkingDir, User, Entrypoint } = configSchema.parse(config ?? {});
   const env = Object.fromEntries(Env?.map((entry) => entry.split(/=(.*)/s, 2)) ?? []);
   return { env, workdir: WorkingDir || undefined, user: User || undefined, entrypoint: Entrypoint ?? [] };
@@ -85,7 +85,7 @@ export async function unpack(
   into: string,
   options: ToolOptions,
   tell: (step: string) => void,
-): Promise<Kept> {
+): Promise<CachedImage> {
   const { config, layers } = partsOf(layout);
   for (const [index, layer] of layers.entries()) {
     tell(`unpacking layer ${index + 1} of ${layers.length}`);
@@ -97,7 +97,7 @@ export async function unpack(
 }
 
 /** A root folder is an image of one layer. */
-export function adopt(root: string, into: string): Kept {
+export function adopt(root: string, into: string): CachedImage {
   renameSync(root, join(into, "0"));
   return { ...settingsIn({}), layers: ["0"] };
 }

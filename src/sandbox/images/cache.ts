@@ -23,7 +23,7 @@ const LOCK_RETRY_MS = 200;
 const RECORD = "image.json";
 
 /** An image as the cache keeps it. Its layers are named relative to its entry. */
-export interface Kept extends Omit<Image, "name"> {
+export interface CachedImage extends Omit<Image, "name"> {
   /** The container engine that has it, and the tag that Reins gave it there. */
   tagged?: [tool: string, tag: string];
 }
@@ -57,7 +57,7 @@ export async function alone<Result>(
 }
 
 /** The entry, which from now on is safe from pruning. */
-export function take(key: string | undefined): Promise<Kept | undefined> {
+export function take(key: string | undefined): Promise<CachedImage | undefined> {
   return alone(`entry ${key}`, undefined, async () => {
     const entry = join(imagesFolder(), `image-${key}`);
     if (!existsSync(join(entry, RECORD))) return undefined;
@@ -65,13 +65,13 @@ export function take(key: string | undefined): Promise<Kept | undefined> {
     for (let seat = 0; locks.isHeld(String(seat)) || !locks.hold(String(seat)); ) seat++;
     uses.push(locks);
     utimesSync(entry, new Date(), new Date());
-    const kept: Kept = JSON.parse(readFileSync(join(entry, RECORD), "utf8"));
+    const kept: CachedImage = JSON.parse(readFileSync(join(entry, RECORD), "utf8"));
     return { ...kept, layers: kept.layers?.map((layer) => join(entry, layer)) };
   });
 }
 
 /** Makes a folder an entry, unless there is one already. */
-export function put(key: string, folder: string, kept: Kept): void {
+export function put(key: string, folder: string, kept: CachedImage): void {
   writeFileSync(join(folder, RECORD), JSON.stringify(kept));
   attempt(() => renameSync(folder, join(imagesFolder(), `image-${key}`)));
 }
@@ -100,7 +100,7 @@ export async function pruneImages(before: Date, isDryRun = false): Promise<numbe
       if (!existsSync(entry) || statSync(entry).mtime > before || isInUse(entry)) return;
       count++;
       if (isDryRun) return;
-      const { tagged }: Kept = JSON.parse(readFileSync(join(entry, RECORD), "utf8"));
+      const { tagged }: CachedImage = JSON.parse(readFileSync(join(entry, RECORD), "utf8"));
       // Its user may have removed it there already.
       if (tagged) await runTool([tagged[0], "rmi", tagged[1]]).catch(() => {});
       // First, so that half an image is never taken for a whole one.

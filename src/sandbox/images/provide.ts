@@ -5,7 +5,7 @@ import type { Engine, Image } from "../engine.js";
 import { realPath } from "../system-folders.js";
 import { findProgram, runTool, type ToolOptions } from "../tool.js";
 import { adopt, digestOfFile, isLayout, partsOf, settingsIn, unpack, untar } from "./archive.js";
-import { alone, discard, type Kept, keyOf, put, recall, remember, scratchOf, take } from "./cache.js";
+import { alone, type CachedImage, discard, keyOf, put, recall, remember, scratchOf, take } from "./cache.js";
 import { build, download, imageStores, inspect, pull, save } from "./tools.js";
 
 const STEP_MS_MAX = 60 * 60_000;
@@ -95,7 +95,7 @@ const isRootFolder = (path: string): boolean => statSync(path).isDirectory() && 
 async function findInStores(
   reference: string,
   { name }: Engine,
-): Promise<{ tool: string; image: Kept } | undefined> {
+): Promise<{ tool: string; image: CachedImage } | undefined> {
   const stores = imageStores().filter((tool, _, all) => tool !== "buildah" || !all.includes("podman"));
   for (const tool of name === "bubblewrap" ? stores : [name]) {
     const image = await inspect(tool, reference);

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { engineNames } from "../engines.js";
 import { findProgram, runTool, type ToolOptions } from "../tool.js";
 import { settingsIn } from "./archive.js";
-import type { Kept } from "./cache.js";
+import type { CachedImage } from "./cache.js";
 
 const TRANSPORT = /^(docker:\/\/|(oci|oci-archive|docker-archive|dir|containers-storage|docker-daemon):)/;
 
@@ -14,7 +14,10 @@ export const imageStores = (): string[] =>
     .filter((tool) => findProgram(tool));
 
 /** Undefined if the store does not have it. */
-export async function inspect(tool: string, name: string): Promise<(Kept & { id: string }) | undefined> {
+export async function inspect(
+  tool: string,
+  name: string,
+): Promise<(CachedImage & { id: string }) | undefined> {
   const command = tool === "buildah" ? ["inspect", "--type=image"] : ["image", "inspect"];
   const text = await runTool([tool, ...command, name]).catch(() => undefined);
   if (text === undefined) return undefined;

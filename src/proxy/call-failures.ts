@@ -74,13 +74,13 @@ const SEARCHED_LENGTH_MAX = 1000;
 /** From here on a server quotes the request, whose words are the agent's and prove nothing. */
 const QUOTED_REQUEST = /(["']input["']:|input_value=).*/s;
 
-export interface Judged {
+export interface JudgedAnswer {
   ending: CallEnding;
   message: string;
 }
 
 /** What is known of the request, to judge its answer by. */
-export interface Asked {
+export interface RequestFacts {
   /** Fields that Reins put there. The agent is not at fault if one is refused. */
   imposed: readonly string[];
   /** A whole answer has one of these. Empty if any JSON will do. */
@@ -88,7 +88,11 @@ export interface Asked {
 }
 
 /** How a call ended, by the server's status and what it sent. */
-export function judgeAnswer(status: number, response: RawJson, { imposed, answerFields }: Asked): Judged {
+export function judgeAnswer(
+  status: number,
+  response: RawJson,
+  { imposed, answerFields }: RequestFacts,
+): JudgedAnswer {
   const error = errorOf(response);
   if (status >= 300 || error) {
     const message = errorText(response).slice(0, SEARCHED_LENGTH_MAX).replace(QUOTED_REQUEST, "");
