@@ -60,9 +60,14 @@ export async function provideImage(
     if (engine.name === "bubblewrap" && "path" in source && isRootFolder(source.path))
       return { name, ...settingsIn({}), layers: [source.path] };
     const stored = "reference" in source ? await findInStores(source.reference, engine) : undefined;
-    if (stored && engine.name !== "bubblewrap") return { name, ...stored.image };
+    const aliasOf = (identity: unknown): string => keyOf(engine.name, engine.hasUsers, identity);
+    if (stored && engine.name !== "bubblewrap") {
+      // If Reins pulled it, it is in use again.
+      await take(recall(aliasOf(identityOf(source))));
+      return { name, ...stored.image };
+    }
 
-    const alias = keyOf(engine.name, engine.hasUsers, stored?.image.id ?? identityOf(source));
+    const alias = aliasOf(stored?.image.id ?? identityOf(source));
     const kept = await alone(alias, watcher.signal, async () => {
       const known = await take(recall(alias));
       if (known && (!known.tagged || (await inspect(...known.tagged)))) return known;
