@@ -90,8 +90,8 @@ describe.each(ENGINES)("on %s", (engine) => {
       expect(runs.filter(({ stderr }) => stderr.includes("pulling"))).toHaveLength(1);
 
       registry.child.kill("SIGKILL");
-      startReins(["exec", "--image", image, "--", "sleep", mark]);
-      await expect.poll(() => survivors(mark).length).toBeGreaterThan(1);
+      startReins(["exec", "--image", image, "--", "sh", "-c", `sleep ${mark}`]);
+      await expect.poll(() => survivors(mark).length).toBe(1);
       await reins(["prune", "--state", "a", "--older-than", "0"]);
       expect(entries(root)).toHaveLength(1);
     },

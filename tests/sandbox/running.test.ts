@@ -137,6 +137,7 @@ class Agent:
 
   test("only a few variables, and what is mounted, come in", async () => {
     const { reins, root } = machine();
+    expect((await reins(["exec", "--sandbox", "--", "absent"])).status).toBe(127);
     writeFiles(root, { "data/file": "data" });
     const flags = ["--mount", `${root}/data:/mnt/data`, "--pass-env", "WANTED", "--cpus", "1"];
     const line = 'cat /mnt/data/file -; echo " $WANTED.$OTHER"; touch /mnt/data/new new; exit 3';
