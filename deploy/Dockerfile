@@ -2,8 +2,9 @@
 FROM node:22-bookworm AS build
 WORKDIR /opt/reins
 COPY . .
-# The install also builds. The Kubernetes client is an optional peer, so it is made a dependency before pruning.
-RUN npm ci \
+# No dependency needs its install script here. The Kubernetes client is an optional peer, so it is made a dependency before pruning.
+RUN npm ci --ignore-scripts \
+  && npm run build \
   && npm pkg delete peerDependencies peerDependenciesMeta \
   && npm install --save-prod --ignore-scripts @kubernetes/client-node@1 \
   && npm prune --omit=dev --ignore-scripts

@@ -75,6 +75,23 @@ describe.skipIf(lacksCluster)("on a real control plane", () => {
     expect(reportOf("pull").fault).toBe("infrastructure");
   });
 
+  test("a deadline is told truly when the cluster's own note of it is lost to a conflict", async () => {
+    const { enqueue, startController, ending, reportOf, jobNameOf } = await rig(world);
+    const mark = newMark();
+    await enqueue("late", { script: `sleep ${mark}` });
+    startController();
+    await untilRunning(mark);
+    const patch = (change) => world.cluster.send("PATCH", `${JOBS}/${jobNameOf("late")}`, change);
+    // The Job controller deletes the pod first. While others write to the Job, it cannot then say why.
+    const writers = [1, 2, 3].map(async (writer) => {
+      for (let n = 0; n < 2000 && survivors(mark).length > 0; n++)
+        await patch({ metadata: { annotations: { [`writer-${writer}`]: String(n) } } });
+    });
+    await Promise.all([patch({ spec: { activeDeadlineSeconds: 1 } }), ...writers]);
+    expect(await ending("late")).toMatch(/DeadlineExceeded/);
+    expect(reportOf("late")).toMatchObject({ fault: "agent", reason: "agent_timeout" });
+  });
+
   test("a bad template or manifest fails its rollout at once, and the others go on", async () => {
     const { enqueue, startController, ending } = await rig(world);
     const cases = {

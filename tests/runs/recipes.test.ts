@@ -10,7 +10,7 @@ test("a recipe's commands run in its folder, and a flag overrides it from the ca
   write("sub/agent.sh", 'echo "$KIND $ZEROS $MORE $PWD"; cat');
   write(
     "sub/r.yaml",
-    "\ufeffcommand: [sh, agent.sh]\r\nhide: answer\r\nenv: { KIND: input.kind, ZEROS: 010 }\r\ncheck: true\r\nsamples: 2\r\n",
+    "\ufeffcommand: [sh, agent.sh]\r\nhide: answer\r\nenv: { KIND: input.kind, ZEROS: 010 }\r\ncheck: true\rsamples: 2\r\n",
   );
   const { rows } = await run(["--recipe", "sub/r.yaml", "--env", "MORE=m"]);
   expect(rows).toMatchObject(

@@ -42,7 +42,7 @@ export async function readRecipeFile(path: string): Promise<Options> {
     const bytes = readFileSync(path === "-" ? 0 : path);
     if (bytes.length > FILE_BYTES_MAX) throw new Error("it is over 1 MiB");
     // Every value stays text, so that `check: true` is a command and `010` keeps its zero.
-    data = parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes), {
+    data = parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n"), {
       schema: "failsafe",
       merge: true,
       logLevel: "error",

@@ -2,12 +2,22 @@ import type { Evidence } from "../../rollout/evidence.js";
 import type { Mishap } from "../../rollout/reasons.js";
 import type { Cause } from "../../tree/outcome.js";
 import type { JobView } from "./job-view.js";
-import { type ContainerStatus, conditionOf, type Pod, type Termination } from "./objects.js";
+import {
+  type Condition,
+  type ContainerStatus,
+  conditionOf,
+  type Job,
+  type Pod,
+  type Termination,
+} from "./objects.js";
 
 /** Every pod passes through these. */
 const ORDINARY_WAITS = ["ContainerCreating", "PodInitializing"];
 /** The container's program was never run. */
 const START_ERRORS = ["StartError", "ContainerCannotRun"];
+
+/** The Job controller's own words. */
+const DEADLINE_MESSAGE = "Job was active longer than specified deadline";
 
 export interface Ending extends Partial<Pick<Evidence, "mishap" | "failure">> {
   cause: Cause;
@@ -64,19 +74,26 @@ export const isDecided = ({ job, isJobGone }: JobView): boolean =>
 
 const FINAL_CONDITIONS = ["Complete", "Failed", "FailureTarget"];
 
+const isPastDeadline = (job: Job | undefined, { lastTransitionTime = "" }: Condition): boolean =>
+  Date.parse(lastTransitionTime) - Date.parse(job?.status?.startTime ?? "") >=
+  1000 * Number(job?.spec?.activeDeadlineSeconds);
+
 /** The real reason. The Job only ever says that its limit of failures was reached; its pod knows why. */
 export function endingOf({ job, pod }: JobView, lastWait: string | undefined, hasRun: boolean): Ending {
   if (conditionOf(job, "Complete")) return { cause: "exit" };
   const condition = conditionOf(job, "Failed") ?? conditionOf(job, "FailureTarget");
   if (!condition) return DISAPPEARED;
-  if (condition.reason === "DeadlineExceeded") {
-    if (hasRun) return failed("timeout", words(condition.reason, condition.message));
+  const { reason, message } = pod?.status?.reason ? pod.status : (conditionOf(pod, "DisruptionTarget") ?? {});
+  // At a deadline the Job controller deletes the pod, and then writes why. If that write meets a conflict, it
+  // next finds only a failed pod, and blames the limit of failures.
+  const wasDeletedLate = !reason && pod?.metadata.deletionTimestamp && isPastDeadline(job, condition);
+  if (condition.reason === "DeadlineExceeded" || wasDeletedLate) {
+    if (hasRun) return failed("timeout", words("DeadlineExceeded", DEADLINE_MESSAGE));
     const why = `its pod never ran${lastWait ? `: ${lastWait}` : ""}`;
-    return spoiled("timeout", "agent_not_started", words(condition.reason, why));
+    return spoiled("timeout", "agent_not_started", words("DeadlineExceeded", why));
   }
 
   const { name, termination } = decidingContainer(pod) ?? {};
-  const { reason, message } = pod?.status?.reason ? pod.status : (conditionOf(pod, "DisruptionTarget") ?? {});
   if (reason === "DeadlineExceeded")
     return hasRun
       ? failed("timeout", words(reason, message))

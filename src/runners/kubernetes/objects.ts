@@ -13,6 +13,7 @@ export interface Metadata {
 export interface Condition {
   type: string;
   status: string;
+  lastTransitionTime?: string;
   reason?: string;
   message?: string;
 }
@@ -39,7 +40,7 @@ export interface Job {
     template?: { metadata?: Metadata; spec?: PodSpec };
     [field: string]: unknown;
   };
-  status?: { conditions?: Condition[] };
+  status?: { conditions?: Condition[]; startTime?: string };
 }
 
 export interface Termination {
