@@ -79,7 +79,7 @@ async function* translation(scope: Scope, model: string): AsyncIterable<Figure> 
       api,
       () => callsPerSecond(model, { ...call, connections: 32, request }, server),
     ]);
-    const { chat = 0, ...others } = await sideBySide<string>(3, Object.fromEntries(sides));
+    const { chat = 0, ...others } = await sideBySide<string>(ROUNDS, Object.fromEntries(sides));
     yield {
       name: `Translated calls over those passed through, the slowest API, ${turns} earlier turns`,
       value: Math.min(...Object.values(others)) / chat,

@@ -91,7 +91,8 @@ class History {
     const call = part.get("functionCall");
     if (isPresent(call)) {
       const [id, name] = [textOf(call.get("id")) || `call_${this.#calls++}`, textOf(call.get("name"))];
-      this.chat.recall(reasoningIn(textOf(part.get("thoughtSignature"))));
+      const signature = textOf(part.get("thoughtSignature"));
+      if (signature) this.chat.recall(reasoningIn(signature));
       this.#unanswered.set(name, (this.#unanswered.get(name) ?? new Set<string>()).add(id));
       this.chat.call(id, name, argumentsOf(call.get("args")));
       return;
