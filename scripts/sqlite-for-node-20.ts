@@ -11,7 +11,7 @@ export function provideSqlite(): void {
   if (!process.versions.node.startsWith("20.")) return;
   if (!existsSync(`${older}/build/Release/better_sqlite3.node`)) {
     console.error("Building SQLite for Node 20, once. Node 22 and later need no build.");
-    execSync("npm run install", { cwd: older, stdio: ["ignore", "ignore", "inherit"] });
+    execSync("npm run install", { cwd: older, stdio: "pipe", maxBuffer: 2 ** 26 });
   }
   rmSync(wanted, { recursive: true, force: true });
   symlinkSync(older, wanted, "junction");
