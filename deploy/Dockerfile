@@ -2,7 +2,8 @@
 FROM node:22-bookworm AS build
 WORKDIR /opt/reins
 COPY . .
-# No dependency needs its install script here. The Kubernetes client is an optional peer, so it is made a dependency before pruning.
+# No dependency needs its install script here.
+# The Kubernetes client is an optional peer, so it is made a dependency before pruning.
 RUN npm ci --ignore-scripts \
   && npm run build \
   && npm pkg delete peerDependencies peerDependenciesMeta \
