@@ -1,6 +1,6 @@
 import { execSync } from "node:child_process";
 import { existsSync, rmSync, symlinkSync } from "node:fs";
-import { resolve } from "node:path";
+import { basename, resolve } from "node:path";
 
 /**
  * A lockfile holds one version of a package. This one holds better-sqlite3 13, which ships its binaries but needs
@@ -14,5 +14,6 @@ export function provideSqlite(): void {
     execSync("npm run install", { cwd: older, stdio: "pipe", maxBuffer: 2 ** 26 });
   }
   rmSync(wanted, { recursive: true, force: true });
-  symlinkSync(older, wanted, "junction");
+  // Relative, so that the checkout can be moved.
+  symlinkSync(basename(older), wanted, "junction");
 }

@@ -110,6 +110,9 @@ int copy_files(char **arguments) {
   return 0;
 }
 
+// When Node's own removal fails at one entry, it goes on with the others, so any of them may vanish.
+static bool is_gone(int result) { return result == 0 || errno == ENOENT; }
+
 // What lies deeper is moved up first, so that no depth of folders takes more than two descriptors.
 static bool empty_by_one_level(DIR *top) {
   static unsigned long moved;
@@ -117,18 +120,21 @@ static bool empty_by_one_level(DIR *top) {
   rewinddir(top);
   for (const char *name; (name = next_name(top));) {
     has_found_any = true;
-    if (unlinkat(dirfd(top), name, 0) == 0) continue;
+    if (is_gone(unlinkat(dirfd(top), name, 0))) continue;
     if (errno != EISDIR) die(name);
-    DIR *folder = open_folder(dirfd(top), name, O_NOFOLLOW);
+    int fd = openat(dirfd(top), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+    if (fd < 0 && errno == ENOENT) continue;
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    if (!folder) die(name);
     for (const char *inner; (inner = next_name(folder));) {
-      if (unlinkat(dirfd(folder), inner, 0) == 0) continue;
+      if (is_gone(unlinkat(dirfd(folder), inner, 0))) continue;
       char new_name[32];
       do snprintf(new_name, sizeof new_name, "%lu", moved++);
       while (faccessat(dirfd(top), new_name, F_OK, AT_SYMLINK_NOFOLLOW) == 0);
-      if (renameat(dirfd(folder), inner, dirfd(top), new_name) < 0) die(inner);
+      if (!is_gone(renameat(dirfd(folder), inner, dirfd(top), new_name))) die(inner);
     }
     closedir(folder);
-    if (unlinkat(dirfd(top), name, AT_REMOVEDIR) < 0) die(name);
+    if (!is_gone(unlinkat(dirfd(top), name, AT_REMOVEDIR))) die(name);
   }
   return has_found_any;
 }

@@ -44,7 +44,8 @@ describe.each(ENGINES)("on %s", (engine) => {
       ]);
       expect(rows, stderr).toMatchObject(Array(2).fill({ reward: 1, output: "ada a=b /emptied .: new\n" }));
       expect(leftovers()).toEqual([]);
-      expect((await reins(["prune", "--older-than", "0"])).stdout).toContain("Removed 1 unused image");
+      const pruned = await reins(["prune", "--older-than", "0"]);
+      expect(pruned.stdout, pruned.stderr).toContain("Removed 1 unused image");
       expect(entries(root)).toEqual([]);
     },
   );
