@@ -6,6 +6,9 @@ const FOR_NODE: BuildOptions = { bundle: true, platform: "node", target: "node20
 /** Editors and scripts start it often, for commands that take a moment. */
 const INLINE_COMMAND = "exec";
 
+/** Nearly every command needs these, and each is many files. */
+const BUNDLED = ["zod", "csv-parse"];
+
 const licencesOf = (...packages: string[]): BuildOptions["footer"] => ({
   js: packages
     .map((name) => `/* This file includes ${name}.\n${readFileSync(`node_modules/${name}/LICENSE`)}*/`)
@@ -62,12 +65,11 @@ export async function bundleCommand(): Promise<void> {
     outdir: "dist/commands",
     format: "esm",
     splitting: true,
-    // Nearly every command needs zod, which is a hundred files.
     external: Object.keys({ ...dependencies, ...optionalDependencies, ...peerDependencies }).filter(
-      (name) => name !== "zod",
+      (name) => !BUNDLED.includes(name),
     ),
   });
-  copyFileSync("node_modules/zod/LICENSE", "dist/commands/zod.LICENSE");
+  for (const name of BUNDLED) copyFileSync(`node_modules/${name}/LICENSE`, `dist/commands/${name}.LICENSE`);
 }
 
 export async function bundleDashboard(): Promise<void> {

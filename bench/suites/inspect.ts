@@ -80,7 +80,7 @@ export async function* measure(): AsyncGenerator<Figure> {
     "--env",
     "NUMBER=input.number",
     "--check",
-    'grep -qw -e "#### $NUMBER" "$REINS_STDOUT_FILE"',
+    'grep -qE "#### $NUMBER([^0-9]|$)" "$REINS_STDOUT_FILE"',
   ];
   const agents = {
     curl: ["--env", "MESSAGES=input.messages", "--", "sh", program("gsm8k-agent.sh")],

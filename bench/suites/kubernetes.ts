@@ -45,7 +45,8 @@ async function costOf(read: () => Promise<Cost>, work: () => Promise<void>): Pro
 async function spentBy(cluster: ControlPlane, gateway: Tree, controller: Tree): Promise<Cost> {
   const { user, system } = process.cpuUsage();
   const { cpuMs, processes } = await controller.inspect();
-  const renderer = processes.find(({ pid }) => pid !== controller.pid)?.cpuMs ?? 0;
+  const renderer =
+    processes.find(({ pid, name }) => pid !== controller.pid && !name.startsWith("reins-"))?.cpuMs ?? 0;
   return {
     cluster: await cluster.cpuMs(),
     client: (user + system) / 1000,

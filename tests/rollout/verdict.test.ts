@@ -70,6 +70,12 @@ const ENDINGS = [
     {},
     counts("check_not_runnable", 0),
   ]),
+  [
+    "a verifier writes nothing",
+    { check: { ...check(exit(0)).check, ignores_exit: true } },
+    {},
+    counts("check_no_reward", 0),
+  ],
   ["the check writes a blank", check(exit(0), BLANK), {}, noScore("check_broken")],
   ["a judge hangs", check(ended("timeout"), null, "infrastructure"), {}, noScore("check_timeout")],
   ["a judge writes nothing", check(exit(0), null, "infrastructure"), {}, noScore("check_broken")],

@@ -49,7 +49,8 @@ export interface Space extends Place {
   readonly isSandbox: boolean;
   /** It wrote more than it may, and was stopped for that. */
   readonly isOverfull: boolean;
-  open(signal: AbortSignal): Promise<void> | void;
+  /** A controller, since making its signal takes longer than opening a folder does. */
+  open(interrupted: Pick<AbortController, "signal">): Promise<void> | void;
   /** After a crash: whether the earlier trees are confirmed gone, soon. */
   isVacated(): Promise<boolean>;
   /** After a crash, for teardown. */

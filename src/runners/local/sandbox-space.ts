@@ -62,7 +62,7 @@ export class SandboxSpace implements Space {
     return this.#sites.flatMap((site) => [...site.sandbox.relay.unreachedHosts]);
   }
 
-  async open(signal?: AbortSignal): Promise<void> {
+  async open({ signal }: { signal?: AbortSignal } = {}): Promise<void> {
     if (this.plan) await this.addSite(await this.plan.blueprint(signal));
   }
 

@@ -127,7 +127,7 @@ export class LocalWork implements Work {
     const { setup } = plan.scripts ?? {};
     const evidence = this.#evidence;
     evidence.reward_key = plan.reward_key ?? null;
-    await this.#space.open(this.#interrupted.signal);
+    await this.#space.open(this.#interrupted);
     if (setup) {
       const { outcome } = await this.#stages.runScript("setup", setup, plan, this.#trees);
       if (!isSuccess(outcome)) {

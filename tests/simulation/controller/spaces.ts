@@ -34,7 +34,7 @@ export class SandboxSpace extends Workspace {
     Object.assign(this, { token, owner });
   }
 
-  async open(signal) {
+  async open({ signal }) {
     const { world } = current;
     await this.#take(world.pick(5, 5, 2500), signal);
     if (world.fault(0.1)) throw new MishapError("sandbox_failed", "no sandbox could be made");
