@@ -1,4 +1,6 @@
-import { readdirSync } from "node:fs";
+import { once } from "node:events";
+import { readdirSync, readFileSync } from "node:fs";
+import { connect } from "node:net";
 import { describe, expect, test } from "vitest";
 import { parentOf } from "../../support/keepers.js";
 import { lacksTool } from "../../support/requires.js";
@@ -114,6 +116,19 @@ print(json.dumps([sys.argv[1], os.environ["N"], json.load(sys.stdin)["n"], rando
       outcome: { cause: "lost", clean: true },
     });
     expect(survivors(mark)).toEqual([]);
+  });
+
+  test("another process that connects to the worker gets no fork", async () => {
+    const files = agentOf(daemonThenWait(newMark()));
+    const running = files.start([...WARM, ...AGENT]);
+    await expect.poll(() => files.lines("pids")).toHaveLength(1);
+    const words = readFileSync(`/proc/${files.lines("imports")[0]}/cmdline`, "utf8").split("\0");
+    const stranger = connect(`\0${JSON.parse(words.at(-2)).name}`).resume();
+    await once(stranger, "connect");
+    // A keeper would wait for its request.
+    await expect.poll(() => stranger.destroyed, { timeout: 5000 }).toBe(true);
+    running.child.kill("SIGINT");
+    await running.result;
   });
 
   test("killing Reins ends the worker and its forks, and a resume confirms that", async () => {
