@@ -81,6 +81,7 @@ test("an agent that wants a login is the infrastructure's fault, and one that is
   const { rows } = await run([...ACP, "--", ...agent("--login")]);
   expect(rows[0]).toMatchObject({
     fault: "infrastructure",
+    reason: "agent_needs_login",
     reward: null,
     error: expect.stringContaining("login methods: token"),
   });
