@@ -109,7 +109,7 @@ export class Tree {
     return this.#awaitEmpty(graceMs);
   }
 
-  /** @internal Replaces its timeout with one that counts from now, or with none for 0. */
+  /** Replaces its timeout with one that counts from now, or with none for 0. */
   setDeadline(leftMs: number): void {
     if (this.#cause || this.#state.phase === "over") return;
     this.#cancelTimeout?.();
