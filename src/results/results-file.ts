@@ -26,6 +26,15 @@ const statOf = (path: string): Stats | undefined => statSync(path, { throwIfNoEn
 const isSameFile = (a: Stats | undefined, b: Stats | undefined): boolean =>
   a !== undefined && a.ino === b?.ino && a.dev === b.dev;
 
+/** Windows refuses to describe a handle that may only be written to. */
+function statOfOpen(fd: number): Stats | undefined {
+  try {
+    return fstatSync(fd);
+  } catch {
+    return undefined;
+  }
+}
+
 /** Where `--out` goes. It never takes the place of anything that would then be lost. */
 export class ResultsFile {
   /** As it was before the run. */
@@ -43,7 +52,7 @@ export class ResultsFile {
       if (found?.isDirectory() || /[/\\]\.{0,2}$/.test(path)) throw new Error("it is a folder");
       if (found && !found.isFile()) return;
       const clash = inputs.findIndex(
-        (input) => input !== undefined && isSameFile(found, input === "-" ? fstatSync(0) : statOf(input)),
+        (input) => input !== undefined && isSameFile(found, input === "-" ? statOfOpen(0) : statOf(input)),
       );
       if (clash >= 0) throw new Error(clash === 0 ? "it is the task file" : "the run reads that file");
       const real = found ? realpathSync(path) : resolve(path);
@@ -66,7 +75,7 @@ export class ResultsFile {
   /** What the shell has opened is written to as it stands, so that `>>` appends. */
   get #stream(): (() => Writable) | undefined {
     const [found, { path }] = [this.#found, this];
-    const own = [process.stdout, process.stderr].find((stream) => isSameFile(found, fstatSync(stream.fd)));
+    const own = [process.stdout, process.stderr].find((stream) => isSameFile(found, statOfOpen(stream.fd)));
     if (own) return () => own;
     const isDescriptor = /^\/(dev|proc\/\w+)\/fd\//.test(resolve(path));
     return found && (!found.isFile() || isDescriptor)
