@@ -1,85 +1,81 @@
 import { hash } from "node:crypto";
-import { chmodSync, copyFileSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { type BuildOptions, build, type Plugin } from "esbuild";
+import { appendFileSync, chmodSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { type BuildOptions, build, type Metafile, type Plugin } from "esbuild";
 
-const FOR_NODE: BuildOptions = { bundle: true, platform: "node", target: "node20" };
-/** Editors and scripts start it often, for commands that take a moment. */
-const INLINE_COMMAND = "exec";
+const FOR_NODE = { bundle: true, platform: "node", target: "node20", format: "cjs" } satisfies BuildOptions;
+/** Compiled code, and what faces the network and so must take updates without waiting for Reins. */
+const NOT_BUNDLED = ["better-sqlite3", "pino", "prom-client", "undici"];
 
-/** Nearly every command needs these, and each is many files. */
-const BUNDLED = ["zod", "csv-parse"];
-
-const licencesOf = (...packages: string[]): BuildOptions["footer"] => ({
-  js: packages
-    .map((name) => `/* This file includes ${name}.\n${readFileSync(`node_modules/${name}/LICENSE`)}*/`)
-    .join("\n"),
-});
-
-const loadOthersOnDemand: Plugin = {
-  name: "load others on demand",
+const keepingLean = (leftOut?: RegExp): Plugin => ({
+  name: "keep lean",
   setup({ onResolve, onLoad }) {
-    onResolve({ filter: /^\.\/commands\// }, ({ path }) =>
-      path.endsWith(`/${INLINE_COMMAND}.js`) ? undefined : { path: `.${path}`, external: true },
-    );
-    onResolve({ filter: /\/sandboxed\.js$/ }, () => ({ path: "../commands/sandboxed.js", external: true }));
+    if (leftOut) onResolve({ filter: leftOut }, ({ path }) => ({ path, external: true }));
+    // A script that is run from its bytecode cannot use `import()`.
+    onResolve({ filter: /\/official-client\.js$/ }, () => ({ path: "./official-client.js", external: true }));
     // Requiring this module opens all three standard streams. The global is the same object.
     onResolve({ filter: /^node:process$/ }, ({ path }) => ({ path, namespace: "global" }));
     onLoad({ filter: /./, namespace: "global" }, () => ({ contents: "module.exports = process" }));
   },
-};
+});
+
+function licencesOf({ inputs }: Metafile): string {
+  const folders = Object.keys(inputs).flatMap(
+    (path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? [],
+  );
+  return Array.from(new Set(folders), (folder) => {
+    const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
+    return `${folder.split("node_modules/").at(-1)}\n\n${readFileSync(`${folder}/${file}`)}`;
+  }).join("\n\n");
+}
 
 /**
- * Loading many small ES modules takes Node longer than starting does. So the program is one CommonJS file
- * that holds `exec`, and the other commands are a few chunks each.
+ * Loading many small ES modules takes Node longer than starting does. So the program is one CommonJS file,
+ * and a far smaller one holds `exec` alone, which editors and scripts start often.
  */
 export async function bundleCommand(): Promise<void> {
-  await build({
+  const program = {
     ...FOR_NODE,
     entryPoints: ["src/cli/program.ts"],
-    outfile: "dist/cli/program.js",
-    format: "cjs",
-    minify: true,
-    plugins: [loadOthersOnDemand],
+    external: NOT_BUNDLED,
+    supported: { "dynamic-import": false },
     define: { "import.meta.url": "ownUrl" },
     banner: { js: '"use strict"; const ownUrl = require("node:url").pathToFileURL(__filename);' },
-    footer: licencesOf("commander"),
-  });
+  } satisfies BuildOptions;
+  const [{ metafile }] = await Promise.all([
+    build({ ...program, outfile: "dist/cli/program.js", plugins: [keepingLean()], metafile: true }),
+    build({
+      ...program,
+      outfile: "dist/cli/exec.js",
+      plugins: [keepingLean(/^\.\/commands\/([^e]|export)|\/sandboxed\.js$/)],
+      minify: true,
+    }),
+    build({
+      ...FOR_NODE,
+      entryPoints: ["src/runners/kubernetes/official-client.ts"],
+      outdir: "dist/cli",
+      packages: "external",
+    }),
+  ]);
   await build({
     ...FOR_NODE,
     entryPoints: ["src/cli/main.ts"],
-    outfile: "dist/cli/main.js",
-    format: "cjs",
+    outdir: "dist/cli",
     define: { PROGRAM_DIGEST: `"${hash("sha256", readFileSync("dist/cli/program.js")).slice(0, 16)}"` },
   });
+  writeFileSync("dist/cli/LICENSES", licencesOf(metafile));
   writeFileSync("dist/cli/package.json", '{ "type": "commonjs" }\n');
   chmodSync("dist/cli/main.js", 0o755);
-
-  const { dependencies, optionalDependencies, peerDependencies } = JSON.parse(
-    readFileSync("package.json", "utf8"),
-  );
-  const others = readdirSync("src/cli/commands").filter((file) => file !== `${INLINE_COMMAND}.ts`);
-  await build({
-    ...FOR_NODE,
-    entryPoints: [...others.map((file) => `src/cli/commands/${file}`), "src/cli/sandboxed.ts"],
-    entryNames: "[name]",
-    outdir: "dist/commands",
-    format: "esm",
-    splitting: true,
-    external: Object.keys({ ...dependencies, ...optionalDependencies, ...peerDependencies }).filter(
-      (name) => !BUNDLED.includes(name),
-    ),
-  });
-  for (const name of BUNDLED) copyFileSync(`node_modules/${name}/LICENSE`, `dist/commands/${name}.LICENSE`);
 }
 
 export async function bundleDashboard(): Promise<void> {
-  await build({
+  const { metafile } = await build({
     entryPoints: ["web/app.tsx", "web/app.css", "web/index.html", "web/icon.svg"],
     outdir: "dist/web",
     loader: { ".html": "copy", ".svg": "copy" },
     format: "esm",
     bundle: true,
     minify: true,
-    footer: licencesOf("preact", "uplot"),
+    metafile: true,
   });
+  appendFileSync("dist/web/app.js", `/* This file includes:\n\n${licencesOf(metafile)}*/\n`);
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
-// Editors and scripts start `exec` often, and compiling it takes longer than running it. So its bytecode is
-// kept beside the program, as Python's is, where nobody can write who could not change the program too.
+// Compiling the program takes longer than most commands do. So its bytecode is kept beside it, as Python's
+// is, where nobody can write who could not change the program too.
 import {
   accessSync,
   chmodSync,
@@ -17,17 +17,13 @@ import { SANDBOX_KEYS } from "../rollout/sandbox-settings.js";
 /** Set by the build, because V8 compares only the length of the source. */
 declare const PROGRAM_DIGEST: string;
 
-const PROGRAM = `${__dirname}/program.js`;
-const BYTECODE = `${__dirname}/${PROGRAM_DIGEST}-${process.arch}-${process.versions.v8}.bytecode`;
+const mayWantSandbox = (word: string): boolean =>
+  ["sandbox", ...SANDBOX_KEYS].some((key) => word.startsWith(`--${key.replace("_", "-")}`));
 
-function runWithBytecode(): void {
-  const cachedData = existsSync(BYTECODE) ? readFileSync(BYTECODE) : undefined;
-  const source = `(function (require, __filename) {${readFileSync(PROGRAM, "utf8")}\n})`;
-  const script = new Script(source, { filename: PROGRAM, cachedData });
-  script.runInThisContext()(require, PROGRAM);
-  // After a run, so that it holds the functions that one needs.
-  if (!cachedData) process.once("beforeExit", () => save(script));
-}
+const command = /^[a-z-]+$/.exec(process.argv[2] ?? "")?.[0];
+const bundle = command === "exec" && !process.argv.some(mayWantSandbox) ? "exec" : "program";
+const PROGRAM = `${__dirname}/${bundle}.js`;
+const BYTECODE = `${__dirname}/${[bundle, command, PROGRAM_DIGEST, process.arch, process.versions.v8].join("-")}.bytecode`;
 
 function save(script: Script): void {
   const partial = `${BYTECODE}.${Math.random()}`;
@@ -42,9 +38,9 @@ function save(script: Script): void {
   }
 }
 
-// A sandbox loads more, which a script that is run this way cannot.
-const mayWantSandbox = (word: string): boolean =>
-  ["sandbox", ...SANDBOX_KEYS].some((key) => word.startsWith(`--${key.replace("_", "-")}`));
-
-if (process.argv[2] === "exec" && !process.argv.some(mayWantSandbox)) runWithBytecode();
-else require(PROGRAM);
+const cachedData = existsSync(BYTECODE) ? readFileSync(BYTECODE) : undefined;
+const source = `(function (require, __filename) {${readFileSync(PROGRAM, "utf8")}\n})`;
+const script = new Script(source, { filename: PROGRAM, cachedData });
+script.runInThisContext()(require, PROGRAM);
+// After a run that went well, so that it holds the functions that one needs.
+if (!cachedData) process.once("beforeExit", (status) => status === 0 && save(script));

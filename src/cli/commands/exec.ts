@@ -1,7 +1,7 @@
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import type { Command } from "commander";
 import { messageOf } from "../../scope/message.js";
-import type { SpawnError } from "../../tree/errors.js";
+import { SpawnError } from "../../tree/errors.js";
 import { type Outcome, outcomeToJson } from "../../tree/outcome.js";
 import { spawn } from "../../tree/spawn.js";
 import type { Tree } from "../../tree/tree.js";
@@ -43,7 +43,7 @@ async function exec(command: string, args: string[], flags: ExecFlags): Promise<
     outcome = await runToEnd(command, args, flags);
     process.exitCode = exitStatusOfOutcome(outcome);
   } catch (error) {
-    if (!isSpawnError(error)) throw error;
+    if (!(error instanceof SpawnError)) throw error;
     process.stderr.write(`reins: ${error.message}\n`);
     outcome = error.outcome;
     process.exitCode = exitStatusOfSpawnError(error);
@@ -52,10 +52,6 @@ async function exec(command: string, args: string[], flags: ExecFlags): Promise<
   writeFileSync(report, `${JSON.stringify(outcomeToJson(outcome))}\n`);
   closeSync(report);
 }
-
-/** By its name, because a sandbox's comes from another bundle. */
-const isSpawnError = (error: unknown): error is SpawnError =>
-  error instanceof Error && error.name === "SpawnError";
 
 function openReport(path: string): number {
   try {

@@ -5,6 +5,7 @@ import type { KubeConfig } from "@kubernetes/client-node";
 import { BadInputError } from "../../rollout/bad-input.js";
 import { askPlugin } from "./credential-plugin.js";
 import { type Context, currentContext } from "./kubeconfig.js";
+import { importClient } from "./official-client.js";
 
 /** Tokens expire, and the files that hold them are replaced. */
 const REFRESH_MS = 60_000;
@@ -84,7 +85,7 @@ async function signIn(
 }
 
 async function emptyConfig(): Promise<KubeConfig> {
-  const client = await import("@kubernetes/client-node").catch((cause: NodeJS.ErrnoException) => {
+  const client = await importClient().catch((cause: NodeJS.ErrnoException) => {
     if (cause.code !== "ERR_MODULE_NOT_FOUND") throw cause;
     throw new BadInputError(
       "Kubernetes needs its official client, which is not installed. Install it beside Reins: " +
