@@ -19,7 +19,7 @@ export interface Recovery {
 
 export interface Queue {
   /** Renews every lease, and from then on ends those that run out. */
-  recover(options: { isFresh: boolean }): Promise<Recovery>;
+  recover(options: { isFresh: boolean; hasModelUrl: boolean }): Promise<Recovery>;
   release(): void;
 }
 
@@ -33,13 +33,15 @@ export function takeQueue(store: Store, log: Logger): Queue {
   }
   let sweeper: NodeJS.Timeout | undefined;
   return {
-    async recover({ isFresh }) {
+    async recover({ isFresh, hasModelUrl }) {
       const recovery = await store.write((): Recovery => {
         const cancelled = isFresh ? startAfresh(store) : 0;
+        const modelServers = store.models.all().length;
         store.claims.renewAll();
+        noteAbsence(store, hasModelUrl || modelServers > 0);
         const { queuing, running } = store.rollouts.counts();
         const isPaused = store.models.pause() !== null;
-        return { queuing, running, modelServers: store.models.all().length, isPaused, cancelled };
+        return { queuing, running, modelServers, isPaused, cancelled };
       });
       sweeper = sweepLeases(store, log);
       return recovery;
@@ -56,6 +58,17 @@ function startAfresh(store: Store): number {
   store.endings.restartLog();
   store.models.startAfresh();
   return cancelled;
+}
+
+/** On each rollout that ran on meanwhile, and has a model to call. */
+function noteAbsence(store: Store, hasOwnModel: boolean): void {
+  for (const { id: run, is_served, rules } of store.runs.all()) {
+    if (!is_served || !(hasOwnModel || rules.model || rules.judge)) continue;
+    for (const id of store.rollouts.ids(["running"], Number.MAX_SAFE_INTEGER, run))
+      store.events.amendActivity(id, (activity) => {
+        activity.isCutOff = true;
+      });
+  }
 }
 
 function sweepLeases(store: Store, log: Logger): NodeJS.Timeout {

@@ -101,7 +101,7 @@ export class Call {
   async #passGate(): Promise<void> {
     const { gate, settings } = this.context;
     const { run, rules, isJudge, reply, signal, objection } = this.order;
-    if (objection) return this.#refuse("request_invalid", 400, objection);
+    if (objection) return this.#refuse("call_not_translated", 400, objection);
     const lane =
       isJudge || rules.concurrency === undefined
         ? undefined

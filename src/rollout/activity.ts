@@ -38,7 +38,11 @@ export interface Activity extends Omit<CallEvidence, "reward" | "main">, Merging
   charged: { calls: number; tokens: number; judgeCalls: number };
   /** The heaviest first. */
   conversations: readonly Conversation[];
+  /** The gateway has been away since its last call. What it asked meanwhile failed, and left no trace. */
+  isCutOff?: true;
 }
+
+const LOST_CALL: LastCall = { ending: "gateway_lost", http_status: 503, message: "", silent_ms: 0 };
 
 const { reward: _reward, main: _main, ...NO_SUMS } = NO_CALLS;
 
@@ -51,8 +55,8 @@ export const newActivity = (): Activity => ({
 });
 
 export function evidenceOf(activity: Activity, reward: number | null): CallEvidence {
-  const { charged: _charged, recent: _recent, conversations, ...sums } = activity;
-  return { reward, ...sums, main: conversations[0]?.last ?? null };
+  const { charged: _charged, recent: _recent, conversations, isCutOff, ...sums } = activity;
+  return { reward, ...sums, main: isCutOff ? LOST_CALL : (conversations[0]?.last ?? null) };
 }
 
 export const conversationOf = (activity: Activity, marks: readonly string[]): Conversation | undefined =>
@@ -64,6 +68,7 @@ export function addEnding(activity: Activity, call: CallFacts, record?: Conversa
     activity.judge = afterSilence(activity.judge, call);
     return;
   }
+  activity.isCutOff = undefined;
   const earlier = conversationOf(activity, call.marks);
   // A request that is sent again and again must not outweigh the conversation that it stands beside.
   const isRepeat = earlier !== undefined && earlier.last.ending !== "whole";

@@ -16,6 +16,8 @@ export const MODEL_FAULTS = [
   "model_paused",
   "token_budget",
   "call_not_recorded",
+  "call_not_translated",
+  "gateway_lost",
 ] as const;
 
 /** What went wrong around an agent, as its runner saw it. */
@@ -126,6 +128,8 @@ export const REASON_WORDS: Record<Reason, string> = {
   model_paused: "the proxy was paused",
   token_budget: "the run's token budget was spent",
   call_not_recorded: "a model call could not be recorded",
+  call_not_translated: "a model call could not be translated",
+  gateway_lost: "its gateway was away, and it made no model call after that",
   context_overflow: "its prompt outgrew the model's context",
   request_filtered: "the model server filtered its request",
   request_invalid: "the model server found its request invalid",

@@ -11,7 +11,7 @@ import type { Store } from "../store/store.js";
 
 const MAX_FAULTS_DEFAULT = 20;
 /** Reins itself cut these short, so they are repeated without using up a retry. */
-const LOSSES = ["controller_lost", "shutdown", "reins_stalled"] as const;
+const LOSSES = ["controller_lost", "gateway_lost", "shutdown", "reins_stalled"] as const;
 /** An agent that takes its controller down with it must not go round for ever. */
 const LOSSES_MAX = 3;
 /** These are about the program, where others are about one task or one moment. */

@@ -290,7 +290,11 @@ const PATHS = { anthropic: "/v1/messages", openai: "/responses", gemini: "/v1bet
 
 async function post(vendor, body, message = undefined, path = PATHS[vendor]) {
   const rig = await startProxy(() => ({ body: completion(message) }), { api: "chat" });
-  return { ...(await rig.send("POST", rig.urls[vendor] + path, { body })), sent: rig.model.calls[0] };
+  return {
+    ...(await rig.send("POST", rig.urls[vendor] + path, { body })),
+    sent: rig.model.calls[0],
+    evidence: rig.evidence,
+  };
 }
 
 test.each([
@@ -311,9 +315,10 @@ test.each([
   ["gemini", "audio/wav", { contents: [{ parts: [{ inlineData: { mimeType: "audio/wav", data: "a" } }] }] }],
   ["gemini", "cachedContent", { cachedContent: "c" }],
   ["gemini", "candidateCount", { generationConfig: { candidateCount: 2 } }],
-])("%s: %s is refused by name", async (vendor, name, body) => {
-  const { status, json, sent } = await post(vendor, body);
+])("%s: %s is refused by name, and not held against the agent", async (vendor, name, body) => {
+  const { status, json, sent, evidence } = await post(vendor, body);
   expect([status, json().error.message, sent]).toEqual([400, expect.stringContaining(name), undefined]);
+  expect(evidence().main.ending).toBe("call_not_translated");
 });
 
 test("a tool's image follows the results, a failure is marked, and a later system message is the user's", async () => {

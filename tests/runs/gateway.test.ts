@@ -1,9 +1,10 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
+import { deferred } from "../../src/scope/deferred.js";
 import { startRelay } from "../cli/controller/rig.js";
 import { KEY, startServe } from "../support/gateway.js";
-import { startModelServer } from "../support/model-server.js";
+import { completion, startModelServer } from "../support/model-server.js";
 import { lacksShared, lacksTool, sharedFile } from "../support/requires.js";
 import { numbered, project } from "../support/run.js";
 import { ask, cluster } from "../support/venues.js";
@@ -127,6 +128,26 @@ test("a run outlives its client and a restart of its gateway, and keeps its mode
   for (const name of readdirSync(gateway.state).filter((file) => file.startsWith("reins.db")))
     expect(readFileSync(path(`gateway/${name}`)).includes("sk-of-the-run")).toBe(false);
 });
+
+test.for([
+  ["fails", "exit 1"],
+  ["hides that", "exit 0"],
+])(
+  "an agent that loses its call with the gateway, and %s, is run again and not scored",
+  async ([, ending]) => {
+    const restarted = deferred();
+    const model = await startModelServer(() => restarted.promise);
+    const recipe = { command: ["sh", "-c", `${ask()} && echo 1 > "$REINS_REWARD_FILE" || ${ending}`] };
+    const { start, gateway, rows } = await cluster(numbered(1), { r: recipe });
+    const client = start("r", ["--model", "m", "--model-url", model.url]);
+    await expect.poll(() => model.calls).toHaveLength(1);
+    await gateway.kill();
+    restarted.resolve({ body: completion() });
+    await startServe({ state: gateway.state, port: gateway.port });
+    await client.result;
+    expect(rows()).toMatchObject([{ tries: 2, reward: 1 }]);
+  },
+);
 
 test("two runs compare two models, each with its own key and settings", async () => {
   const [a, b] = [await startModelServer(), await startModelServer()];

@@ -64,6 +64,7 @@ export async function serve(command: Command, flags: ServeFlags): Promise<void> 
       metricsRoute(inspector, () => sessions.registry.all().map(({ session }) => session.state)),
       ...sessionRoutes(sessions.registry),
     ];
+    const proxy = proxyFrom(settings, flags);
     const gateway: Gateway = scope.add(
       await startGateway({
         store,
@@ -71,13 +72,16 @@ export async function serve(command: Command, flags: ServeFlags): Promise<void> 
         port,
         key,
         logsBytesMax: flags.maxLogs,
-        proxy: proxyFrom(settings, flags),
+        proxy,
         moreRoutes,
         log,
       }),
     );
     // Only now that the port is ours: a start that fails must not have cancelled anything.
-    const recovery = await queue.recover({ isFresh: flags.fresh === true });
+    const recovery = await queue.recover({
+      isFresh: flags.fresh === true,
+      hasModelUrl: proxy.defaultRules?.model.url !== undefined,
+    });
     if (flags.fresh) gateway.proxy.gate.setPause(null);
     log.info({ state: store.folder }, describe(recovery));
     log.info({ host }, `Listening on ${gateway.url}`);
