@@ -7,8 +7,12 @@ import type { FullSummary, Score } from "./summary.js";
 /** A controller syncs at least three times a lease, which is a minute by default. */
 export const SILENT_AFTER_SECONDS = 60;
 
+/** `12,345`. The first `toLocaleString` would take longer than a short run's rollouts do. */
+export const formatCount = (count: number): string =>
+  String(count).replace(/\B(?<!\.\d*)(?=(\d{3})+\b)/g, ",");
+
 export const counted = (count: number, noun: string, plural = `${noun}s`): string =>
-  `${count.toLocaleString("en-US")} ${count === 1 ? noun : plural}`;
+  `${formatCount(count)} ${count === 1 ? noun : plural}`;
 
 /** `850ms`, `12.3s`, `4m 05s`, `2h 07m` or `7d`. */
 export function formatDuration(ms: number): string {

@@ -14,14 +14,14 @@ function rangeOf(...ranges: string[]): BlockList {
 }
 
 /** Loopback, and link-local addresses, where clouds hand out credentials. Two clouds do so elsewhere. */
-const NEAR = rangeOf(
+const NEAR = [
   ...["0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "::/127", "fe80::/10"],
   ...["fd00:ec2::/32", "100.100.100.200"],
-);
+];
 
 function isNear(address: string): boolean {
   const own = Object.values(networkInterfaces()).flatMap((list) => list?.map((it) => it.address) ?? []);
-  return [NEAR, rangeOf(...own)].some((list) => list.check(address, familyOf(address)));
+  return rangeOf(...NEAR, ...own).check(address, familyOf(address));
 }
 
 interface Entry {

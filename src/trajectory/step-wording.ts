@@ -1,5 +1,5 @@
 import type { CallStep } from "../rollout/steps.js";
-import { counted, formatDuration } from "../rollout/wording.js";
+import { counted, formatCount, formatDuration } from "../rollout/wording.js";
 
 const SOURCES = { agent: "", transcript: "", judge: "the judge", posted: "posted, not seen by the proxy" };
 const USUAL_REASONS = ["stop", "end_turn", "tool_calls", "tool_use", "completed"];
@@ -17,13 +17,13 @@ export const errorInWords = ({ http_status, error }: CallStep): string =>
 
 export function figuresInWords(call: CallStep): string {
   const { prompt_tokens, completion_tokens, cached_tokens, finish_reason, latency_ms } = call;
-  const cached = cached_tokens ? ` (${cached_tokens.toLocaleString("en-US")} cached)` : "";
+  const cached = cached_tokens ? ` (${formatCount(cached_tokens)} cached)` : "";
   return [
     call.source !== "transcript" && `Call ${call.number}`,
     SOURCES[call.source],
     call.model,
     prompt_tokens !== null &&
-      `${counted(prompt_tokens, "token")} in${cached}, ${completion_tokens?.toLocaleString("en-US")} out`,
+      `${counted(prompt_tokens, "token")} in${cached}, ${formatCount(completion_tokens ?? 0)} out`,
     finish_reason && !USUAL_REASONS.includes(finish_reason.toLowerCase()) && `ended with ${finish_reason}`,
     latency_ms !== null && formatDuration(latency_ms),
   ]

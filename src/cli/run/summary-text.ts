@@ -1,6 +1,14 @@
 import { reasonInWords } from "../../rollout/reasons.js";
 import type { FullSummary, Group, Usage } from "../../rollout/summary.js";
-import { counted, formatCost, formatScore, meanInWords, shortId, warningsOf } from "../../rollout/wording.js";
+import {
+  counted,
+  formatCost,
+  formatCount,
+  formatScore,
+  meanInWords,
+  shortId,
+  warningsOf,
+} from "../../rollout/wording.js";
 import { lastLines, printableLine } from "../printable.js";
 
 const TAIL_LINES_MAX = 8;
@@ -53,7 +61,7 @@ function tally({ total, succeeded, failed, running, agent_faults, is_live }: Ful
     ["running", is_live ? running : 0],
     ["not run", total - succeeded - failed - (is_live ? running : 0)],
   ]);
-  return `${total.toLocaleString("en-US")}: ${parts}`;
+  return `${formatCount(total)}: ${parts}`;
 }
 
 function usageText({
@@ -88,7 +96,7 @@ function trainingRows({ training, tasks }: FullSummary): Row[] {
     [
       "No signal",
       uniform > 0 &&
-        `${uniform.toLocaleString("en-US")} of ${counted(tasks, "task")}, whose samples all scored the same`,
+        `${formatCount(uniform)} of ${counted(tasks, "task")}, whose samples all scored the same`,
     ],
   ];
 }
@@ -106,14 +114,13 @@ function scoreRows(summary: FullSummary): Row[] {
     rewards,
   } = summary;
   if (mean === null) return [["Score", `none: 0 of ${counted(total, "rollout")} could be scored`]];
-  const denominator = `over ${scored.toLocaleString("en-US")} of ${counted(total, "rollout")}`;
+  const denominator = `over ${formatCount(scored)} of ${counted(total, "rollout")}`;
   const error = summary.standard_error === null ? "" : " (standard error)";
   return [
     [measure === "reward" ? "Mean reward" : "Success rate", `${meanInWords(summary)}${error} ${denominator}`],
     [
       "",
-      left_out > 0 &&
-        `${formatScore(floor ?? 0, measure)} with the ${left_out.toLocaleString("en-US")} left out as 0`,
+      left_out > 0 && `${formatScore(floor ?? 0, measure)} with the ${formatCount(left_out)} left out as 0`,
     ],
     ...pass_at.map(
       ({ k, chance }): Row => [`pass@${k}`, `${chance.toFixed(4)} over ${counted(tasks, "task")}`],
