@@ -42,9 +42,14 @@ export class ClaimsClient {
     return unlessMissing(this.connection.json("GET", path`/api/reins/rollouts/${id}/claim`));
   }
 
-  report(id: string, token: string, report: Testimony, logs?: readonly LogPart[]): Promise<ReportAnswer> {
+  report(
+    id: string,
+    token: string,
+    report: Testimony,
+    more: { logs?: readonly LogPart[]; outage_ms_ago?: number } = {},
+  ): Promise<ReportAnswer> {
     return this.connection.json("POST", path`/api/reins/rollouts/${id}/report`, {
-      body: { token, report, logs },
+      body: { token, report, ...more },
     });
   }
 

@@ -1,5 +1,6 @@
 import type { Logger } from "pino";
 import { BadInputError } from "../rollout/bad-input.js";
+import { noteOutage } from "../runs/outages.js";
 import { expireLeases } from "../runs/reports.js";
 import { GATEWAY_RUN } from "../store/rows.js";
 import type { Store } from "../store/store.js";
@@ -36,12 +37,13 @@ export function takeQueue(store: Store, log: Logger): Queue {
     async recover({ isFresh, hasModelUrl }) {
       const recovery = await store.write((): Recovery => {
         const cancelled = isFresh ? startAfresh(store) : 0;
-        const modelServers = store.models.all().length;
         store.claims.renewAll();
-        noteAbsence(store, hasModelUrl || modelServers > 0);
+        for (const run of store.runs.all().filter(({ is_served }) => is_served))
+          for (const id of store.rollouts.ids(["running"], Number.MAX_SAFE_INTEGER, run.id))
+            noteOutage(store, id, Date.now(), hasModelUrl);
         const { queuing, running } = store.rollouts.counts();
         const isPaused = store.models.pause() !== null;
-        return { queuing, running, modelServers, isPaused, cancelled };
+        return { queuing, running, modelServers: store.models.all().length, isPaused, cancelled };
       });
       sweeper = sweepLeases(store, log);
       return recovery;
@@ -58,17 +60,6 @@ function startAfresh(store: Store): number {
   store.endings.restartLog();
   store.models.startAfresh();
   return cancelled;
-}
-
-/** On each rollout that ran on meanwhile, and has a model to call. */
-function noteAbsence(store: Store, hasOwnModel: boolean): void {
-  for (const { id: run, is_served, rules } of store.runs.all()) {
-    if (!is_served || !(hasOwnModel || rules.model || rules.judge)) continue;
-    for (const id of store.rollouts.ids(["running"], Number.MAX_SAFE_INTEGER, run))
-      store.events.amendActivity(id, (activity) => {
-        activity.isCutOff = true;
-      });
-  }
 }
 
 function sweepLeases(store: Store, log: Logger): NodeJS.Timeout {

@@ -10,6 +10,7 @@ export interface CallFacts {
   /** Calls that share any of these belong to one conversation. */
   marks: readonly string[];
   last: LastCall;
+  endedAtMs: number;
   /** The server sent no part of an answer. */
   wasUnanswered: boolean;
   promptTokens: number;
@@ -38,7 +39,9 @@ export interface Activity extends Omit<CallEvidence, "reward" | "main">, Merging
   charged: { calls: number; tokens: number; judgeCalls: number };
   /** The heaviest first. */
   conversations: readonly Conversation[];
-  /** The gateway has been away since its last call. What it asked meanwhile failed, and left no trace. */
+  /** When a call of the agent's last ended other than by its going away. */
+  answeredAtMs?: number;
+  /** The gateway has been out of its reach since then. What it asked meanwhile failed, and left no trace. */
   isCutOff?: true;
 }
 
@@ -55,7 +58,14 @@ export const newActivity = (): Activity => ({
 });
 
 export function evidenceOf(activity: Activity, reward: number | null): CallEvidence {
-  const { charged: _charged, recent: _recent, conversations, isCutOff, ...sums } = activity;
+  const {
+    charged: _charged,
+    recent: _recent,
+    answeredAtMs: _at,
+    conversations,
+    isCutOff,
+    ...sums
+  } = activity;
   return { reward, ...sums, main: isCutOff ? LOST_CALL : (conversations[0]?.last ?? null) };
 }
 
@@ -68,7 +78,10 @@ export function addEnding(activity: Activity, call: CallFacts, record?: Conversa
     activity.judge = afterSilence(activity.judge, call);
     return;
   }
-  activity.isCutOff = undefined;
+  if (call.last.ending !== "abandoned") {
+    activity.answeredAtMs = call.endedAtMs;
+    activity.isCutOff = undefined;
+  }
   const earlier = conversationOf(activity, call.marks);
   // A request that is sent again and again must not outweigh the conversation that it stands beside.
   const isRepeat = earlier !== undefined && earlier.last.ending !== "whole";

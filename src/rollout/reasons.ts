@@ -129,7 +129,7 @@ export const REASON_WORDS: Record<Reason, string> = {
   token_budget: "the run's token budget was spent",
   call_not_recorded: "a model call could not be recorded",
   call_not_translated: "a model call could not be translated",
-  gateway_lost: "its gateway was away, and it made no model call after that",
+  gateway_lost: "its gateway was out of reach, and it made no model call after that",
   context_overflow: "its prompt outgrew the model's context",
   request_filtered: "the model server filtered its request",
   request_invalid: "the model server found its request invalid",

@@ -70,7 +70,9 @@ async function tryOut(name: EngineName): Promise<Engine> {
     return engine;
   } catch (cause) {
     const read = (path: string): string | undefined => attempt(() => readFileSync(path, "utf8").trim());
-    throw new Error(`${messageOf(cause).replace(/\.$/, "")}. ${remedyFor(name, read)}`, { cause });
+    throw new Error(`${messageOf(cause).replace(/\.$/, "")}. ${remedyFor(name, read, messageOf(cause))}`, {
+      cause,
+    });
   }
 }
 
@@ -87,7 +89,9 @@ async function runTrialStage(engine: Engine): Promise<void> {
   }
 }
 
-export function remedyFor(name: EngineName, read: (path: string) => string | undefined): string {
+export function remedyFor(name: EngineName, read: (path: string) => string | undefined, said = ""): string {
+  if (said.includes("cgroups in hybrid mode"))
+    return 'Boot with `systemd.unified_cgroup_hierarchy=1`, or set `runtime = "runc"` in containers.conf.';
   if (name === "docker")
     return "Start Docker on this machine, and check that `docker run hello-world` works for you.";
   for (const { setting, bad, good } of RESTRICTIONS) {

@@ -280,6 +280,10 @@ test.each([
   expect(remedyFor("bubblewrap", (path) => (path === file ? value : undefined))).toContain(step);
 });
 
+test("a mix of cgroup versions is not taken for a container's restrictions", () => {
+  expect(remedyFor("podman", () => "", "crun: cgroups in hybrid mode not supported")).toContain("runc");
+});
+
 test("a container engine is given the limits for the kernel to enforce", () => {
   const limits = { cpus: 0.5, memoryBytesMax: 2 ** 30, processesMax: 10 };
   const args = argumentsFor("docker", { folder: "/f", mounts: [], limits, command: ["/first"] });

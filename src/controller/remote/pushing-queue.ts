@@ -9,6 +9,7 @@ import { pause } from "../../scope/deadline.js";
 import { type Annotation, type Claim, type Revocation, revocationFor, type Ticket } from "../ports.js";
 import { retryDelayMs } from "../retry.js";
 import { LogShipper } from "./log-shipper.js";
+import { Outages } from "./outages.js";
 import { type RemoteObserver, type RemoteQueue, retryable } from "./queue.js";
 
 const WAIT_MS_MAX = 20_000;
@@ -42,6 +43,7 @@ export class PushingQueue implements RemoteQueue {
   readonly #closed = new AbortController();
   /** By token, from a claim until its report. */
   readonly #shippers = new Map<string, LogShipper>();
+  readonly #outages = new Outages();
   #beat = new AbortController();
   #cancelAnnouncement: (() => void) | undefined;
 
@@ -67,10 +69,12 @@ export class PushingQueue implements RemoteQueue {
     return offers;
   }
 
-  async claim({ id, token }: Ticket): Promise<Claim | undefined> {
+  async claim(ticket: Ticket): Promise<Claim | undefined> {
+    const { id, token } = ticket;
     const { connection, controller, lease, stateFolder } = this.#options;
     const answer = await retryable(this.#client.claim(id, { token, controller: controller.id, ...lease }));
     if (answer.result !== "claimed") return undefined;
+    this.#outages.noteClaim(ticket);
     const { rollout, agent_key, inherited_claimed_at, assignment } = answer;
     if (assignment && stateFolder !== undefined && !this.#shippers.has(token))
       this.#shippers.set(token, new LogShipper(this.#client, stateFolder, { id, token }));
@@ -80,7 +84,7 @@ export class PushingQueue implements RemoteQueue {
         await new GatewayClient(connection).patchRollout(id, { k8s_job_name: annotation.jobName });
       else await this.#client.note(id, token, annotation);
     };
-    const calls: Claim["calls"] = () => this.#client.activity(id);
+    const calls: Claim["calls"] = () => this.#outages.time(ticket, this.#client.activity(id));
     return {
       rollout,
       assignment: assignment ?? undefined,
@@ -108,8 +112,9 @@ export class PushingQueue implements RemoteQueue {
   async report(ticket: Ticket, report: Testimony): Promise<ReportAnswer["verdict"]> {
     const shipper = this.#shippers.get(ticket.token);
     const logs = shipper && (await retryable(shipper.finish()));
+    const outage_ms_ago = this.#outages.msSinceLast(ticket, report);
     const { result, has_reward, verdict } = await retryable(
-      this.#client.report(ticket.id, ticket.token, report, logs),
+      this.#outages.observe(this.#client.report(ticket.id, ticket.token, report, { logs, outage_ms_ago })),
     );
     this.#stopShipping(ticket);
     if (result === "accepted" && verdict?.state === "succeeded" && !has_reward && !shipper)
@@ -152,7 +157,8 @@ export class PushingQueue implements RemoteQueue {
       is_capped: isCapped,
     }));
     const request = { controller: this.#status(), wanted: 0, held, wait_ms };
-    const { revoked } = await this.#client.sync(request, this.#beat.signal);
+    const { signal } = this.#beat;
+    const { revoked } = await this.#outages.observe(this.#client.sync(request, signal), signal);
     const reasons = new Map(revoked.map(({ rollout_id, reason }) => [rollout_id, reason]));
     for (const [ticket, watch] of watched) {
       const reason = reasons.get(ticket.id);

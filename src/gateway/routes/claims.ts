@@ -23,6 +23,7 @@ import type { ModelAccess } from "../../rollout/model.js";
 import { type Assignment, offeredRecipeSchema } from "../../rollout/run.js";
 import { STATES } from "../../rollout/states.js";
 import { assignmentOf, takeRecipe } from "../../runs/offers.js";
+import { noteOutage } from "../../runs/outages.js";
 import { takeReport } from "../../runs/reports.js";
 import type { Logs } from "../../store/logs.js";
 import { GATEWAY_RUN } from "../../store/rows.js";
@@ -145,14 +146,30 @@ export function claimRoutes({ store, access, proxy, logs, defaultModel }: ClaimD
       method: "POST",
       path: "/api/reins/rollouts/:id/report",
       summary: "Give the evidence of how a claimed rollout ended, with the last of its logs",
-      body: z.object({ token: tokenSchema, report: testimonySchema, logs: logPartsSchema.optional() }),
+      body: z.object({
+        token: tokenSchema,
+        report: testimonySchema,
+        logs: logPartsSchema.optional(),
+        outage_ms_ago: z
+          .number()
+          .min(0)
+          .optional()
+          .describe("When the gateway was last out of reach while it ran"),
+      }),
       answer: reportAnswerSchema,
-      async handle({ params: { id }, body: { token, report, logs: parts } }): Promise<ReportAnswer> {
+      async handle({
+        params: { id },
+        body: { token, report, logs: parts, outage_ms_ago },
+      }): Promise<ReportAnswer> {
         const isHolder = receive(id, token, parts ?? []);
         if (isHolder) await proxy.settle(id);
         const hasLogs = isHolder && parts !== undefined;
         const testimony = hasLogs ? withLogsHere(store.folder, id, report) : report;
-        const answer = await store.write(() => takeReport(store, id, token, testimony, proxy.evidence(id)));
+        const answer = await store.write(() => {
+          if (isHolder && outage_ms_ago !== undefined)
+            noteOutage(store, id, Date.now() - outage_ms_ago, defaultModel?.url !== undefined);
+          return takeReport(store, id, token, testimony, proxy.evidence(id));
+        });
         // If the store cannot be written, the next report says so.
         if (hasLogs) logs.keep(id, logs.sizesOf(id), answer.verdict?.state === "failed").catch(() => {});
         return answer;
