@@ -59,7 +59,8 @@ static const char *next_name(DIR *folder) {
 }
 
 static DIR *open_folder(int parent, const char *name, int flags) {
-  DIR *folder = fdopendir(openat(parent, name, O_RDONLY | O_DIRECTORY | flags));
+  int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | flags);
+  DIR *folder = fd < 0 ? NULL : fdopendir(fd);
   if (!folder) die(name);
   return folder;
 }

@@ -124,7 +124,7 @@ test("while a run is going, a rollout can be found, followed and cancelled, and 
     { run: "tasks-1", reason: "it is going on" },
   ]);
 
-  const prefix = rollouts[0].id.slice(0, 4);
+  const prefix = rollouts[0].id.slice(0, 8);
   const follower = startReins(["logs", "-f", prefix], { cwd });
   await expect.poll(() => follower.output.stdout).toBe("first\n");
   expect(await reins(["cancel", prefix], { cwd })).toMatchObject({

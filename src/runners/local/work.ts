@@ -26,6 +26,9 @@ import { Workspace } from "./workspace.js";
 /** Of a stage's time. A longer stall of Reins could have caused its timeout. */
 const STALL_SHARE_MAX = 0.1;
 
+/** An error can quote a path of the agent's making. */
+const QUOTED_LENGTH_MAX = 300;
+
 /** As a shell says it. */
 const COULD_NOT_RUN = 127;
 
@@ -240,7 +243,7 @@ export class LocalWork implements Work {
       const log = await this.#stages.saveWork(this.#trees);
       this.#evidence.details.diff_file = log.path;
     } catch (error) {
-      this.#warnings.push(`its work could not be saved: ${messageOf(error)}`);
+      this.#warnings.push(`its work could not be saved: ${messageOf(error).slice(0, QUOTED_LENGTH_MAX)}`);
     }
   }
 
