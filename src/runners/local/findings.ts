@@ -1,0 +1,89 @@
+import type { PastLaunch } from "../../controller/ports.js";
+import { noEvidence, type Written } from "../../rollout/evidence.js";
+import { type Mishap, REASON_WORDS } from "../../rollout/reasons.js";
+import { CAUSE_MESSAGES } from "../../rollout/report.js";
+import { formatDuration } from "../../rollout/wording.js";
+import { messageOf } from "../../scope/message.js";
+import { KeeperError, SpawnError } from "../../tree/errors.js";
+import { type Cause, type Outcome, outcomeToJson, unmeasuredOutcome } from "../../tree/outcome.js";
+import type { AgentEnding } from "./agent.js";
+import { MishapError } from "./mishap.js";
+import type { Space } from "./place.js";
+import type { Plan } from "./plan.js";
+
+/** Of a stage's time. A longer stall of Reins could have caused its timeout. */
+const STALL_SHARE_MAX = 0.1;
+
+/** Turns what befell one rollout into its evidence and warnings. It starts and stops nothing. */
+export class Findings {
+  readonly evidence = noEvidence();
+  readonly warnings: string[] = [];
+  #agent: AgentEnding | undefined;
+
+  constructor(
+    private readonly space: Pick<Space, "isOverfull">,
+    private readonly plan: Plan | undefined,
+  ) {}
+
+  /** The ending that was recorded last. */
+  get agent(): AgentEnding | undefined {
+    return this.#agent;
+  }
+
+  /** The first mishap stands. */
+  blame(reason: Mishap, message: string): void {
+    this.evidence.mishap ??= { reason, message };
+  }
+
+  /** A stage that prints, or calls the model, waits for Reins. */
+  blameStall({ cause, durationMs }: Outcome, stalledMs: number): void {
+    if (cause === "timeout" && stalledMs > STALL_SHARE_MAX * (durationMs ?? 0))
+      this.blame(
+        "reins_stalled",
+        `it timed out while Reins was suspended or blocked for ${formatDuration(stalledMs)}`,
+      );
+  }
+
+  recordAgent(agent: AgentEnding): void {
+    const { evidence } = this;
+    this.#agent = agent;
+    evidence.outcome = outcomeToJson(agent.outcome);
+    evidence.leftovers = [...(agent.leftovers ?? [])];
+    const isOverfull = this.space.isOverfull && agent.outcome.cause === "capped";
+    evidence.failure = isOverfull
+      ? { reason: "agent_disk", message: REASON_WORDS.agent_disk }
+      : (agent.failure ?? null);
+    evidence.mishap ??= agent.mishap ?? null;
+    Object.assign(evidence.details, agent.details);
+  }
+
+  recordAgentsReward(readReward: () => Written): void {
+    try {
+      this.evidence.written = readReward();
+    } catch (error) {
+      this.evidence.written = { problem: messageOf(error) };
+    }
+    const { written } = this.evidence;
+    if (written && "problem" in written) this.warnings.push(`the agent gave no reward: ${written.problem}`);
+  }
+
+  recordFailureToStart(error: unknown, interruption: Cause | undefined): void {
+    const lost = error instanceof KeeperError ? error.outcome : undefined;
+    this.recordAgent({ outcome: lost ?? unmeasuredOutcome(interruption ?? "spawn-failed", true) });
+    if (lost || interruption) return;
+    if (error instanceof MishapError) this.blame(error.reason, error.message);
+    else this.blame("agent_not_started", `${CAUSE_MESSAGES["spawn-failed"]}: ${messageOf(error)}`);
+    // In a task's own image, it says nothing of the other tasks.
+    if (error instanceof SpawnError && error.step === "command" && !this.plan?.rounds)
+      this.evidence.details.spawn_error = error.code;
+  }
+
+  /** The keepers ended its trees when their owner died, but nobody was there to read an exit. */
+  recordLoss({ cause }: PastLaunch, isClean: boolean): void {
+    this.recordAgent({ outcome: unmeasuredOutcome(cause ?? "lost", isClean) });
+    const isExplained = cause === "timeout" || cause === "memory" || cause === "processes";
+    // A saved timeout needs nothing more to be scored, and must not earn the agent another try.
+    if (!isExplained || this.plan?.scripts?.check || this.plan?.rounds)
+      this.blame("controller_lost", CAUSE_MESSAGES[isExplained ? cause : "lost"]);
+  }
+}
