@@ -81,7 +81,7 @@ describe.skipIf(lacks("Python with Jinja2 and PyYAML", python !== undefined))(
         '["%dMi" % (input.n * 2), input.n % 2, -7 % 3, 9 - 5 % 3 * 2, 2 * 7.5 % 4, 2 ** 3 % 5, input.s[1:-1]]',
         '"{}-{} {{}}".format(input.f, input.no) ~ "{1}{0:03d}{a:>4}{a:*^6}{b:.1f}".format(1, 2, a="x", b=3)',
         '["%s-%d" | format("a", 3), "%(a)s" | format(a=none)]',
-        "[input.s | urlencode, {'k': input.s, 'n': none} | urlencode]",
+        "[input.s | title, input.s | urlencode, {'k': input.s, 'n': none} | urlencode]",
         "[2.5 | round, 3.5 | round | int, 2.675 | round(2), input.n | round, input.no | trim]",
         'input.no ~ input.ok ~ input.f ~ input.absent ~ input.l ~ input.o ~ 1e-7 ~ input.n * 2 if input.n % 2 else ""',
         '[input.l | join(","), input.o | join, input.o.a.b | join(attribute="c"), input.l | map("string") | list]',

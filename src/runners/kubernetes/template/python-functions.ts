@@ -17,6 +17,12 @@ const urlQuoted = (value: RawJson | string): string =>
 /** Jinja2's filters that MiniJinja lacks, or in which it would print a value in its own way. */
 export const PYTHON_FILTERS: Record<string, PythonFunction> = {
   format: (text, args, named) => percentFormat(pythonStr(text), named.size > 0 ? [RawJson.of(named)] : args),
+  // MiniJinja's own starts a word after any punctuation: "It'S".
+  title: (text) =>
+    pythonStr(text).replace(
+      /([^-\s({[<])([^-\s({[<]*)/gu,
+      (_, first, rest) => first.toUpperCase() + rest.toLowerCase(),
+    ),
   round(value, [digits, method], named) {
     const precision = Number((digits ?? named.get("precision"))?.text ?? 0);
     if (method || named.has("method") || precision < 0)
