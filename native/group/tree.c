@@ -12,8 +12,8 @@ const bool SYSTEM_WAKES_FOR_DESCENDANTS = false;
 static pid_t root_pid;
 
 // Node made the pipe when it started this keeper.
-int open_owner_pipe(int stream, bool *awaits_owner) {
-  (void)awaits_owner;
+int open_owner_pipe(int stream, bool may_be_late, bool *awaits_owner) {
+  (void)may_be_late, (void)awaits_owner;
   return copy_owner_stream(stream);
 }
 
@@ -33,7 +33,7 @@ bool tree_start(const Request *start, int64_t *pid, bool *shares_terminal) {
 
 void tree_finish(void) { reap_counted(root_pid, &(int){0}, 0); }
 
-void system_wait(int64_t deadline_ms) { wait_for_activity(deadline_ms); }
+void system_wait(int64_t deadline_ms) { wait_for_activity(deadline_ms, 0); }
 
 static void note_member(const Process *process, void *has_members) {
   (void)process;

@@ -1,7 +1,6 @@
 // Ownership by a child subreaper: every orphan comes back here, so no children means an empty tree.
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -9,13 +8,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "../channel.h"
 #include "../keeper.h"
 #include "../posix/posix.h"
 #include "../sandbox/stage.h"
 #include "adoption.h"
 #include "descendants.h"
 #include "owner.h"
+#include "pipes.h"
 
 // The kernel's PID_MAX_LIMIT.
 #define PIDS_MAX (1 << 22)
@@ -60,16 +59,10 @@ void follow_owner(void) {
 }
 
 #ifndef IN_SANDBOX
-// Node cannot receive a descriptor, but it can open one of ours through /proc.
-int open_owner_pipe(int stream, bool *awaits_owner) {
+int open_owner_pipe(int stream, bool may_be_late, bool *awaits_owner) {
   if (owner.has_one_tree) return copy_owner_stream(stream);
-  int ends[2];
-  struct stat info;
-  if (pipe2(ends, O_CLOEXEC) < 0 || fstat(ends[0], &info) < 0) return -1;
-  bool root_reads = stream == STDIN_FILENO;
-  channel_send("pipe %d %d %d %ju", stream, getpid(), ends[root_reads], (uintmax_t)info.st_ino);
-  *awaits_owner = true;
-  return ends[!root_reads];
+  *awaits_owner |= !may_be_late;
+  return open_shared_pipe(stream, may_be_late);
 }
 #endif
 
@@ -87,12 +80,14 @@ bool tree_start(const Request *start, int64_t *pid, bool *shares_terminal) {
   *pid = root_pid = owner.waiting_root ? hand_over(start, owner.waiting_root) : launch_root(start, probe >= 0 ? owner.group : 0);
   if (owner.has_one_tree) close_from(OWNER_STDIO_FD);
   if (*shares_terminal) terminal = open_terminal();
+  if (root_pid <= 0) forget_silent_pipes();
   return root_pid > 0;
 }
 
-// A shell in the tree may have taken the terminal, and been killed before it could give it back.
 void tree_finish(void) {
+  forget_silent_pipes();
   if (terminal < 0) return;
+  // A shell in the tree may have taken the terminal, and been killed before it could give it back.
   pid_t holder = tcgetpgrp(terminal);
   if (holder > 1 && kill(-holder, 0) < 0 && errno == ESRCH) tcsetpgrp(terminal, owner.group);
   close(terminal);
@@ -100,10 +95,10 @@ void tree_finish(void) {
 }
 
 void system_wait(int64_t deadline_ms) {
-  if (!has_more_to_reap) wait_for_activity(deadline_ms);
+  if (!has_more_to_reap) wait_for_activity(deadline_ms, silent_pipes());
 }
 
-bool tree_reap(Root *root) {
+static bool reap_ended(Root *root) {
   has_more_to_reap = false;
   for (int reaped = 0; reaped < REAPS_AT_ONCE_MAX; reaped++) {
     int status;
@@ -118,6 +113,13 @@ bool tree_reap(Root *root) {
   }
   has_more_to_reap = true;
   return false;
+}
+
+// In this order, so that the owner hears of all that a process wrote before it hears of its end.
+bool tree_reap(Root *root) {
+  bool is_empty = reap_ended(root);
+  announce_written_pipes();
+  return is_empty;
 }
 
 static bool list_if_alive(const Descendant *descendant, void *context) {

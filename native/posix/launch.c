@@ -49,7 +49,7 @@ static int open_stream(const Stdio stdio[3], int stream, bool *awaits_owner) {
     case STDIO_INHERIT:
       return copy_owner_stream(stream);
     case STDIO_PIPE:
-      return open_owner_pipe(stream, awaits_owner);
+      return open_owner_pipe(stream, stream != STDIN_FILENO && strcmp(wanted->path, "late") == 0, awaits_owner);
     case STDIO_FILE:
     case STDIO_APPEND:
       // Always O_APPEND, so that two streams to one file do not overwrite each other.

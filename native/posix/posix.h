@@ -12,7 +12,8 @@ pid_t stand_apart(void);
 void close_from(int first_fd);
 // Lets SIGCHLD alone interrupt a wait.
 sigset_t waiting_mask(void);
-void wait_for_activity(int64_t deadline_ms);
+// `pipes` has a bit for each descriptor below the control channel that should end the wait too.
+void wait_for_activity(int64_t deadline_ms, unsigned pipes);
 
 // Sends `failed`, and returns false.
 bool report_failure(const char *step, int error);
@@ -29,7 +30,7 @@ pid_t reap_counted(pid_t pid, int *status, int options);
 
 // Each kind of ownership supplies these.
 // Returns the root's end of a pipe to the owner, or -1 with errno set.
-int open_owner_pipe(int stream, bool *awaits_owner);
+int open_owner_pipe(int stream, bool may_be_late, bool *awaits_owner);
 // Takes on what a new tree inherits from the owner as it is now, before any file is made.
 void follow_owner(void);
 // Runs in the root, before it executes.

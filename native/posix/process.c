@@ -63,13 +63,16 @@ sigset_t waiting_mask(void) {
   return mask;
 }
 
-void wait_for_activity(int64_t deadline_ms) {
+void wait_for_activity(int64_t deadline_ms, unsigned pipes) {
   int64_t wait_ms = deadline_ms - now_ms();
   if (wait_ms <= 0) return;
   if (wait_ms > WAIT_MS_MAX) wait_ms = WAIT_MS_MAX;
   fd_set readable;
   FD_ZERO(&readable);
   if (!channel_is_closed()) FD_SET(CONTROL_FD, &readable);
+  for (int fd = 0; fd < CONTROL_FD; fd++) {
+    if (pipes & 1U << fd) FD_SET(fd, &readable);
+  }
   sigset_t mask = waiting_mask();
   struct timespec timeout = {wait_ms / 1000, wait_ms % 1000 * 1000000};
   pselect(CONTROL_FD + 1, &readable, NULL, NULL, &timeout, &mask);

@@ -29,7 +29,8 @@ enum { USER, TRAITS, STEPS };
 static pid_t reaper;
 
 // The owner cannot look into this /proc, so the pipe has a name in the folder that they share.
-int open_owner_pipe(int stream, bool *awaits_owner) {
+int open_owner_pipe(int stream, bool may_be_late, bool *awaits_owner) {
+  (void)may_be_late;
   char path[64];
   snprintf(path, sizeof path, OWN_FOLDER "/pipe-%d-%d", getpid(), stream);
   struct stat info;

@@ -1,5 +1,14 @@
 import { hash } from "node:crypto";
-import { appendFileSync, closeSync, mkdirSync, openSync, readSync, rmSync, statSync } from "node:fs";
+import {
+  appendFileSync,
+  closeSync,
+  mkdirSync,
+  openSync,
+  readSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 import { LOG_NAMES, type LogName } from "../rollout/logs.js";
 import type { Database } from "./database.js";
@@ -47,6 +56,8 @@ export function removeLogs(stateFolder: string, id: string): void {
 
 /** The log files of a state folder, under one cap. The oldest go first, and failures' after all others. */
 export class Logs {
+  /** Stands for every log that has no text. */
+  readonly emptyFile: string;
   readonly #folders = new Set<string>();
   /** Written by this process's rollouts that have not ended. */
   #runningBytes = 0;
@@ -57,7 +68,16 @@ export class Logs {
   constructor(
     private readonly store: { folder: string; database: Database },
     private readonly bytesMax = LOGS_BYTES_MAX_DEFAULT,
-  ) {}
+  ) {
+    this.emptyFile = join(store.folder, "logs", "empty");
+    mkdirSync(dirname(this.emptyFile), { recursive: true, mode: 0o700 });
+    writeFileSync(this.emptyFile, "", { mode: 0o600 });
+  }
+
+  /** Another gateway may have used the id before, and a silent rollout would not overwrite that one's logs. */
+  discardEarlier(id: string): void {
+    if (this.#isCounted(id)) removeLogs(this.store.folder, id);
+  }
 
   /** The log's path, with its folder made. */
   prepare(id: string, name: LogName | "files"): string {
@@ -104,10 +124,14 @@ export class Logs {
     if (bytes === 0) return;
     await database.write(() => {
       // A controller that shares its gateway's folder has counted them already.
-      if (database.get("SELECT 1 FROM logs WHERE id = ?", id)) return;
+      if (this.#isCounted(id)) return;
       database.run("INSERT INTO logs VALUES (?, unixepoch('subsec'), ?, ?)", Number(isFailed), id, bytes);
       this.#add(bytes);
     });
+  }
+
+  #isCounted(id: string): boolean {
+    return this.store.database.get("SELECT 1 FROM logs WHERE id = ?", id) !== undefined;
   }
 
   #add(bytes: number): void {

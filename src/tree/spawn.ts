@@ -7,7 +7,7 @@ import { borrowMarker } from "./markers.js";
 import type { Outcome } from "./outcome.js";
 import { takeKeeper } from "./spare-keepers.js";
 import { checkedCommand, encodeStart, type Start } from "./start-request.js";
-import { checkedStdio, type StdioOption } from "./stdio.js";
+import { checkedStdio, type OutputTaker, type StdioOption } from "./stdio.js";
 import type { Tree } from "./tree.js";
 
 export interface SpawnOptions extends Limits {
@@ -24,6 +24,8 @@ export interface SpawnOptions extends Limits {
   foreground?: boolean;
   /** @internal A file that exists for as long as the tree may. */
   marker?: string;
+  /** @internal In place of `stdout` and `stderr`. It spares the cost of a pipe that is never written to. */
+  takeOutput?: OutputTaker;
   /** @internal */
   isScript?: boolean;
   /**
@@ -56,6 +58,7 @@ export async function spawn(
     keepDescendants: options.keepDescendants === true,
     foreground: options.foreground === true,
     isScript: options.isScript === true,
+    takeOutput: options.takeOutput,
     marker: inside?.marker ? undefined : options.marker,
     confinement: inside?.confinement,
   };

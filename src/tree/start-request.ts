@@ -4,7 +4,7 @@ import { SpawnError, type SpawnStep } from "./errors.js";
 import type { Limits } from "./limits.js";
 import { type Invocation, posixProgram } from "./program.js";
 import { encodeRequest, REQUEST_BYTES_MAX } from "./protocol.js";
-import { STREAM_NAMES, type Stdio, stdioFields } from "./stdio.js";
+import { type OutputTaker, STREAM_NAMES, type Stdio, stdioFields } from "./stdio.js";
 import { windowsProgram } from "./windows-program.js";
 
 /** A spawn's arguments, checked and with every default filled in. */
@@ -13,6 +13,7 @@ export interface Start extends Invocation {
   stdio: readonly Stdio[];
   keepDescendants: boolean;
   foreground: boolean;
+  takeOutput?: OutputTaker;
   marker?: string;
   confinement?: readonly string[];
 }
@@ -34,7 +35,7 @@ export function encodeStart(start: Start): Buffer {
     `command=${file}`,
     ...argv.map((argument) => `argument=${argument}`),
     `cwd=${resolve(start.cwd)}`,
-    ...stdioFields(start.stdio),
+    ...stdioFields(start.stdio, start.takeOutput !== undefined && start.stdio[0] !== "pipe"),
     `timeout_ms=${start.limits.timeoutMs}`,
     `grace_ms=${start.limits.graceMs}`,
     `memory_bytes_max=${start.limits.memoryBytesMax}`,

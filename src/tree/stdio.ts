@@ -1,6 +1,7 @@
 import { closeSync, constants, fstatSync, openSync } from "node:fs";
 import type { Socket } from "node:net";
 import { resolve } from "node:path";
+import type { Readable } from "node:stream";
 import { inspect } from "node:util";
 
 /** A relative `file` is relative to this process's folder. Without `append`, an output file is emptied. */
@@ -21,10 +22,13 @@ export function checkedStdio(option: StdioOption = "pipe"): readonly Stdio[] {
   return stdio;
 }
 
-export function stdioFields(stdio: readonly Stdio[]): string[] {
+/** Is given each piped output once: at the start, at its first byte, or never if it has none. */
+export type OutputTaker = (output: Readable, name: "stdout" | "stderr") => void;
+
+export function stdioFields(stdio: readonly Stdio[], mayBeLate: boolean): string[] {
   return stdio.map((kind, stream) =>
     typeof kind === "string"
-      ? `${STREAM_NAMES[stream]}=${kind}:`
+      ? `${STREAM_NAMES[stream]}=${kind}:${kind === "pipe" && mayBeLate ? "late" : ""}`
       : `${STREAM_NAMES[stream]}=${kind.append ? "append" : "file"}:${resolve(kind.file)}`,
   );
 }

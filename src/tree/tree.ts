@@ -12,7 +12,7 @@ import { encodeRequest, type KeeperEvent, STUCK_AFTER_MS, signalNumber } from ".
 import type { Leftover, ProcessSample, Sample } from "./sample.js";
 import { releaseKeeper } from "./spare-keepers.js";
 import type { Start } from "./start-request.js";
-import type { PipeEnd } from "./stdio.js";
+import { type OutputTaker, openKeeperPipe, type PipeEnd } from "./stdio.js";
 
 export interface TreeStopOptions extends StopOptions {
   /** In place of the tree's own. It can shorten a stop that is under way, and never lengthens one. */
@@ -56,13 +56,15 @@ export class Tree {
   readonly #channel: Channel;
   readonly #graceMs: number;
   readonly #keepsDescendants: boolean;
-  readonly #outputs: Output[] = [];
+  readonly #takeOutput: OutputTaker | undefined;
+  readonly #outputs = new Map<number, Output>();
   readonly #exited = deferred<Exit>();
   readonly #decided = deferred<Cause>();
   readonly #done = deferred<Outcome>();
   #cancelTimeout: (() => void) | undefined;
   #state: State = { phase: "running" };
   #cause: Cause | undefined;
+  #hasLostOutput = false;
   #rootEnd: (KeeperEvent & { type: "exited" }) | undefined;
   #leftovers: Leftover[] = [];
   #inspection:
@@ -76,11 +78,12 @@ export class Tree {
     this.#channel = channel;
     this.#graceMs = graceMs;
     this.#keepsDescendants = launched.start.keepDescendants;
+    this.#takeOutput = launched.start.takeOutput;
     this.pid = launched.pid;
     this.sharesTerminal = launched.sharesTerminal;
     this.stdin = inputOf(pipes[0]);
-    this.stdout = this.#read(pipes[1]);
-    this.stderr = this.#read(pipes[2]);
+    this.stdout = this.#read(1, pipes[1]);
+    this.stderr = this.#read(2, pipes[2]);
     this.exited = this.#exited.promise;
     this.decided = this.#decided.promise;
     this.done = this.#done.promise;
@@ -132,11 +135,22 @@ export class Tree {
     await this.stop();
   }
 
-  #read(pipe: PipeEnd | undefined): Output | null {
+  #read(stream: number, pipe: PipeEnd | undefined): Output | null {
     if (pipe === undefined) return null;
     const output = new Output(pipe);
-    this.#outputs.push(output);
+    this.#outputs.set(stream, output);
+    this.#takeOutput?.(output, stream === 1 ? "stdout" : "stderr");
     return output;
+  }
+
+  #readLate({ stream, pid, fd, inode }: KeeperEvent & { type: "pipe" }): void {
+    try {
+      this.#read(stream, openKeeperPipe(stream, `/proc/${pid}/fd/${fd}`, inode));
+    } catch {
+      // Its output would be missing, and a full pipe would hold it up. Neither is its own doing.
+      this.#hasLostOutput = true;
+      this.stop({ force: true }).catch(() => {});
+    }
   }
 
   #awaitEmpty(graceMs: number): Promise<Outcome> {
@@ -155,9 +169,13 @@ export class Tree {
 
   #handle(event: KeeperEvent): boolean {
     switch (event.type) {
+      case "pipe":
+        if (!this.#takeOutput || event.stream === 0 || this.#outputs.has(event.stream)) return false;
+        this.#readLate(event);
+        return true;
       case "cause":
         if (this.#cause) return false;
-        this.#decide(event.cause);
+        this.#decide(this.#hasLostOutput ? "lost" : event.cause);
         return true;
       case "exited":
         if (!this.#cause || this.#rootEnd) return false;
@@ -205,7 +223,7 @@ export class Tree {
 
   #outcome(clean: boolean, totals?: KeeperEvent & { type: "empty" }): Outcome {
     return {
-      cause: this.#cause ?? "lost",
+      cause: (!this.#hasLostOutput && this.#cause) || "lost",
       exitCode: this.#rootEnd?.exit.exitCode ?? null,
       signal: this.#rootEnd?.exit.signal ?? null,
       leftovers: totals?.leftovers ?? null,
@@ -246,7 +264,7 @@ export class Tree {
     this.#decided.resolve(outcome.cause);
     this.#exited.resolve({ exitCode: outcome.exitCode, signal: outcome.signal });
     this.stdin?.destroy();
-    await Promise.all(this.#outputs.map((output) => output.drain()));
+    await Promise.all(Array.from(this.#outputs.values(), (output) => output.drain()));
     this.#done.resolve(outcome);
   }
 

@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
 import { unobserved } from "../../src/rollout/evidence.js";
+import { Logs } from "../../src/store/logs.js";
+import { openStore } from "../support/store.js";
 import { rig } from "./rig.js";
 
 const isCollected = ({ work }) => {
@@ -109,4 +111,16 @@ test("a controller leaves alone the rollouts of a live one that shares its state
   startController();
   await expect.poll(() => stateOf("b")).toBe("succeeded");
   expect(stateOf("a")).toBe("running");
+});
+
+test("a silent rollout does not show the logs of an earlier one with its id", async () => {
+  const { enqueue, startController, stateOf, stateFolder } = rig();
+  const store = openStore(stateFolder);
+  const logs = new Logs(store);
+  logs.receive("again", "stdout", 0, Buffer.from("from another gateway"));
+  await logs.keep("again", logs.sizesOf("again"), false);
+  await enqueue("again", "true");
+  startController();
+  await expect.poll(() => stateOf("again")).toBe("succeeded");
+  expect(logs.sizesOf("again")).toEqual([]);
 });

@@ -80,6 +80,7 @@ export function rig() {
   onTestFinished(() => server.close());
   return {
     server,
+    stateFolder,
     faults,
     sent,
     launches,

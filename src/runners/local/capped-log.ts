@@ -5,6 +5,8 @@ import { TAIL_BYTES } from "../../rollout/logs.js";
 /** An agent that prints more than this for its check has only itself to blame for what is lost. */
 const WHOLE_BYTES_MAX = 1024 ** 3;
 
+const NOTHING = Buffer.alloc(0);
+
 export interface LogOptions {
   /** How many of that many bytes the cap on all logs allows. */
   take?(bytes: number): number;
@@ -12,22 +14,40 @@ export interface LogOptions {
   wholePath?: string;
 }
 
-/** A log file that keeps the start of its text up to a cap, and then the end. Memory holds only the end. */
+/**
+ * A log file that keeps the start of its text up to a cap, and then the end. Memory holds only the end.
+ * Most logs stay empty, so the file is made only for its first text, or for someone who asks where it is.
+ */
 export class CappedLog {
   readonly #sources: Readable[] = [];
+  #path: string | undefined;
   #file: number | undefined;
+  #isClosed = false;
   #wholeFile: number | undefined;
   #received = 0;
   #kept = 0;
-  #tail: Buffer = Buffer.alloc(0);
+  #tail: Buffer = NOTHING;
   #failure: Error | undefined;
 
   constructor(
-    readonly path: string,
+    private readonly preparePath: () => string,
     private readonly bytesMax: number,
     private readonly options: LogOptions = {},
-  ) {
-    this.#file = openSync(path, "w", 0o600);
+  ) {}
+
+  get hasFile(): boolean {
+    return this.#path !== undefined;
+  }
+
+  /** Makes the file if need be, and throws if it cannot. */
+  get path(): string {
+    if (this.#path !== undefined) return this.#path;
+    const path = this.preparePath();
+    const file = openSync(path, "w", 0o600);
+    if (this.#isClosed) closeSync(file);
+    else this.#file = file;
+    this.#path = path;
+    return path;
   }
 
   /** The last 4 KiB, starting at a whole character. */
@@ -68,7 +88,8 @@ export class CappedLog {
   }
 
   write(chunk: Buffer): void {
-    if (this.#file === undefined) return;
+    if (this.#isClosed || chunk.length === 0) return;
+    this.#attempt(() => this.path);
     const wanted = this.#received > this.#kept ? 0 : Math.min(chunk.length, this.bytesMax - this.#kept);
     const granted = wanted > 0 ? (this.options.take?.(wanted) ?? wanted) : 0;
     this.#append(this.#file, chunk.subarray(0, granted));
@@ -82,6 +103,7 @@ export class CappedLog {
   close(): void {
     // Each read also emits what it returns.
     for (const source of this.#sources.splice(0)) while (source.read() !== null);
+    this.#isClosed = true;
     const file = this.#file;
     if (file === undefined) return;
     this.#file = undefined;
@@ -95,20 +117,22 @@ export class CappedLog {
 
   #overflow(bytes: Buffer): void {
     const { wholePath } = this.options;
-    if (wholePath === undefined || this.#failure) return;
-    try {
+    if (wholePath === undefined) return;
+    this.#attempt(() => {
       if (this.#wholeFile === undefined) copyFileSync(this.path, wholePath);
       this.#wholeFile ??= openSync(wholePath, "a");
       this.#append(this.#wholeFile, bytes);
-    } catch (error) {
-      this.#failure = error as Error;
-    }
+    });
   }
 
-  #append(file: number, bytes: Buffer): void {
-    if (bytes.length === 0 || this.#failure) return;
+  #append(file: number | undefined, bytes: Buffer): void {
+    if (file !== undefined && bytes.length > 0) this.#attempt(() => writeFileSync(file, bytes));
+  }
+
+  #attempt(step: () => unknown): void {
+    if (this.#failure) return;
     try {
-      writeFileSync(file, bytes);
+      step();
     } catch (error) {
       this.#failure = error as Error;
     }

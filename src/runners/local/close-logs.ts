@@ -8,16 +8,17 @@ export function closeLogs(
   logs: ReadonlyMap<LogName, CappedLog>,
   evidence: Evidence,
   warnings: string[],
+  emptyFile: string,
 ): { sizes: number[]; takenBytes: number } {
   const totals = { sizes: [] as number[], takenBytes: 0 };
   for (const [name, log] of logs) {
     log.close();
-    totals.sizes.push(log.bytes);
+    if (log.hasFile) totals.sizes.push(log.bytes);
     totals.takenBytes += log.takenBytes;
     if (log.failure)
       evidence.mishap ??= {
         reason: "disk_full",
-        message: `could not write ${log.path}: ${log.failure.message}`,
+        message: `could not write its ${name} log: ${log.failure.message}`,
       };
     if (log.isTruncated) {
       warnings.push(`its ${name} log reached the cap, and the middle is left out`);
@@ -29,7 +30,7 @@ export function closeLogs(
     if (name === "diff") evidence.details.diff_bytes = log.bytes;
     if (name === "stdout" || name === "stderr") {
       evidence[`${name}_tail`] = log.tail;
-      evidence[`${name}_file`] = log.path;
+      evidence[`${name}_file`] = log.hasFile ? log.path : emptyFile;
     } else if (SCRIPT_NAMES.some((script) => script === name) && log.tail) {
       evidence.details[`${name}_tail`] = log.tail;
     }

@@ -15,7 +15,7 @@ export function commandAgent(
       requirePassable(`the argument ${word.slice(0, 80)}`, filled);
       return filled;
     });
-    const [stdout, stderr] = [stage.log("stdout"), stage.log("stderr")];
+    const logs = { stdout: stage.log("stdout"), stderr: stage.log("stderr") };
     const tree = await stage.scope.start((signal) =>
       stage.spawn(program, args, {
         cwd: stage.startIn(cwd),
@@ -23,12 +23,11 @@ export function commandAgent(
         signal,
         // A file, so that an agent that never reads its task blocks nobody.
         stdio: [stdin === "task" ? { file: stage.taskFile } : "ignore", "pipe", "pipe"],
+        takeOutput: (output, name) => logs[name].take(output),
         keepDescendants: stage.keepsLeftovers,
         ...stage.limits,
       }),
     );
-    stdout.take(tree.stdout);
-    stderr.take(tree.stderr);
     stage.control({
       setDeadline: (leftMs) => tree.setDeadline(leftMs),
       // A failure shows in the outcome.

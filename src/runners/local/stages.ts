@@ -127,14 +127,13 @@ export class Stages {
         env: spot.env,
         signal,
         stdio: [{ file: spot.taskFile }, "pipe", "pipe"],
+        takeOutput: (output) => log.take(output),
         timeoutMs: script.timeoutMs,
         graceMs: limits.graceMs,
         memoryBytesMax: script.memoryBytesMax,
         keepDescendants: name === "setup",
       }),
     );
-    log.take(tree.stdout);
-    log.take(tree.stderr);
     this.scriptOutcomes.push(tree.done);
     const outcome = (name === "setup" && (await outcomeOfRoot(tree))) || (await tree.done);
     return { outcome, readReward: spot.readReward };
@@ -156,7 +155,7 @@ export class Stages {
     const { logs, logBytesMax } = this.shared;
     const log =
       this.logs.get(name) ??
-      new CappedLog(logs.prepare(this.id, name), logBytesMax, {
+      new CappedLog(() => logs.prepare(this.id, name), logBytesMax, {
         take: (bytes) => logs.take(bytes),
         wholePath: isWantedWhole ? this.space.freshPath(name) : undefined,
       });

@@ -125,6 +125,7 @@ export class LocalWork implements Work {
     const { setup } = plan.scripts ?? {};
     const { evidence } = this.#findings;
     evidence.reward_key = plan.reward_key ?? null;
+    this.#options.logs.discardEarlier(this.#id);
     await this.#space.open(this.#interrupted);
     if (setup) {
       const { outcome } = await this.#stages.runScript("setup", setup, plan, this.#trees);
@@ -286,7 +287,7 @@ export class LocalWork implements Work {
     const refused = (evidence.details.sandbox as SandboxFacts | undefined)?.refused_hosts ?? [];
     if (refused.length > 0)
       warnings.push(`its sandbox refused ${refused.slice(0, 5).join(", ")}; --network allows hosts`);
-    const logs = closeLogs(this.#stages.logs, evidence, warnings);
+    const logs = closeLogs(this.#stages.logs, evidence, warnings, this.#options.logs.emptyFile);
 
     // Only to choose what to keep. The queue gives the verdict, since only it knows the calls.
     const { state, reward } = verdict(evidence, NO_CALLS);

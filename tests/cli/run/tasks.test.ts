@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, statSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { reins } from "../../support/cli.js";
 import { numbered, project, sh } from "../../support/run.js";
@@ -29,6 +29,34 @@ test("each task and sample gets a row, in task order, whatever order they end in
     stderr_file: expect.any(String),
   });
   expect(readFileSync(rows[0].stdout_file, "utf8")).toBe(rows[0].output);
+});
+
+test("a log gets a file only when it has text, and every row names one that can be read", async () => {
+  const { run, path } = project([{ say: "" }, { say: "hello" }, { say: "" }]);
+  const { rows } = await run(sh('printf %s "$1"', "{{say}}"));
+  expect(
+    rows.map(({ stdout_file, stderr_file }) =>
+      [stdout_file, stderr_file].map((file) => readFileSync(file, "utf8")),
+    ),
+  ).toEqual([
+    ["", ""],
+    ["hello", ""],
+    ["", ""],
+  ]);
+  const files = readdirSync(path(".reins/logs"), { recursive: true, withFileTypes: true });
+  expect(files.filter((entry) => entry.isFile())).toHaveLength(2);
+});
+
+test("a check that writes to a silent agent's log does not change another rollout's", async () => {
+  const check = '[ ! -s "$REINS_STDOUT_FILE" ] && echo scribble >> "$REINS_STDOUT_FILE"';
+  const { rows } = await project(numbered(3)).run(["-j", "1", "--check", check, "--", "true"]);
+  expect(rows.map(({ reward }) => reward)).toEqual([1, 1, 1]);
+});
+
+test("a log that cannot be made is no fault of the agent's", async () => {
+  const script = "for n in $(seq 0 255); do touch .reins/logs/$(printf %02x $n); done; echo lost words";
+  const { rows } = await project(numbered(1)).run(sh(script));
+  expect(rows).toMatchObject([{ fault: "infrastructure", error: expect.stringContaining("its stdout log") }]);
 });
 
 test("tasks can come from stdin, and without --out the rows go to stdout", async () => {

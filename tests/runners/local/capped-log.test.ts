@@ -5,7 +5,7 @@ import { CappedLog } from "../../../src/runners/local/capped-log.js";
 import { scratchFolder } from "../../support/scratch.js";
 
 async function logged(bytesMax, chunks) {
-  const log = new CappedLog(join(scratchFolder(), "log"), bytesMax);
+  const log = new CappedLog(() => join(scratchFolder(), "log"), bytesMax);
   for (const chunk of chunks) log.write(Buffer.from(chunk));
   await log.close();
   return { tail: log.tail, text: readFileSync(log.path, "utf8") };

@@ -32,7 +32,13 @@ export class Host {
       scripts,
       sandbox: isSandboxed ? { owner: this } : undefined,
     });
-    const logs = { prepare: () => "", sizesOf: () => [], keep: async () => {} };
+    const logs = {
+      emptyFile: "",
+      discardEarlier() {},
+      prepare: () => "",
+      sizesOf: () => [],
+      keep: async () => {},
+    };
     let tokens = 0;
     world.record("started", { process: name, slots });
     this.begin = () => {
