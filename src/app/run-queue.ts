@@ -12,17 +12,21 @@ import type { ReportAnswer } from "../rollout/claim.js";
 import type { Testimony } from "../rollout/evidence.js";
 import { assignmentOf, launchable } from "../runs/offers.js";
 import { takeReport } from "../runs/reports.js";
+import { stopOf } from "../runs/stopping.js";
 import { deferred } from "../scope/deferred.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 
 /** Cancellations come from other processes, and looking for them costs a read for each running rollout. */
 const REVOCATION_CHECK_MS = 100;
+const OFFERS_READ_AT_ONCE = 64;
 
 /** A run's own rollouts as its controller's queue: a gateway's part, with no HTTP between the two. */
 export class RunQueue implements Queue {
   readonly #watched = new Map<Ticket, { onRevoked(reason: Revocation): void; is_capped: boolean }>();
   readonly #unwatchStore: () => void;
+  /** They may have gone stale since they were read, which the claim finds out. */
+  #upcoming: string[] = [];
   #onChange: (() => void) | undefined;
   #check: NodeJS.Timeout | undefined;
 
@@ -43,8 +47,11 @@ export class RunQueue implements Queue {
   }
 
   async offers(count: number, signal: AbortSignal): Promise<string[]> {
-    const run = this.store.runs.get(this.run.id);
-    const ids = run ? launchable(this.store, run, count) : [];
+    if (this.#upcoming.length < count) {
+      const run = this.store.runs.get(this.run.id);
+      this.#upcoming = run ? launchable(this.store, run, Math.max(count, OFFERS_READ_AT_ONCE)) : [];
+    }
+    const ids = this.#upcoming.splice(0, count);
     if (ids.length > 0 || signal.aborted) return ids;
     const changed = deferred();
     const wake = (): void => changed.resolve();
@@ -57,9 +64,13 @@ export class RunQueue implements Queue {
 
   claim({ id, token }: Ticket): Promise<Claim | undefined> {
     const { store } = this;
-    return store.write(() =>
-      store.claims.claim(id, token) === "claimed" ? this.#claimOf(id, token) : undefined,
-    );
+    return store.write(() => {
+      const run = store.runs.get(this.run.id);
+      if (run && !stopOf(store, run) && store.claims.claim(id, token) === "claimed")
+        return this.#claimOf(id, token);
+      this.#upcoming = [];
+      return undefined;
+    });
   }
 
   async held({ id, token }: Ticket): Promise<Claim | Revocation> {
