@@ -59,6 +59,15 @@ export async function* measure(): AsyncGenerator<Figure> {
     /accuracy\s+0\.750/,
     { TASKS: tasks, SCRIPTED_BASE_URL: url, SCRIPTED_API_KEY: "none" },
   );
+  const alone = await costOf(
+    ["sh", "-c", `seq ${TASKS} | xargs -P ${WIDTH} -n 1 sh "$0"`, program("gsm8k-curl.sh")],
+    { env: { ...process.env, OPENAI_BASE_URL: url, MESSAGES: '[{"content": ""}]' } },
+  );
+  yield {
+    name: "rate of the curl agent under xargs, with no Reins, check or record, over Inspect AI",
+    value: peer.seconds / alone.seconds,
+    detail: `${alone.seconds.toFixed(1)} and ${peer.seconds.toFixed(1)} s`,
+  };
   const run = [
     ...REINS,
     "run",
@@ -83,10 +92,12 @@ export async function* measure(): AsyncGenerator<Figure> {
     'grep -qE "#### $NUMBER([^0-9]|$)" "$REINS_STDOUT_FILE"',
   ];
   const agents = {
-    curl: ["--env", "MESSAGES=input.messages", "--", "sh", program("gsm8k-agent.sh")],
+    "BusyBox's wget": ["--env", "MESSAGES=input.messages", "--", "sh", program("gsm8k-wget.sh")],
+    curl: ["--env", "MESSAGES=input.messages", "--", "sh", program("gsm8k-curl.sh")],
     "warm Python with openai": [
       "--preload",
-      "openai,openai.resources.chat",
+      // What the client imports only when it is first used, too.
+      "openai.resources.chat.chat,httpcore2",
       "--",
       join(bin, "python"),
       program("gsm8k_agent.py"),

@@ -1,8 +1,14 @@
+import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { GatewayClient } from "../../src/client/index.js";
 import { Scope, spawn, type Tree } from "../../src/index.js";
+import { RawJson } from "../../src/json/raw-json.js";
+import { queuedRollout } from "../../src/rollout/rollout.js";
+import { aglVariables } from "../../src/runners/gateway-variables.js";
+import { JOB_DEFAULTS } from "../../src/runners/kubernetes/defaults.js";
+import { jobFrom } from "../../src/runners/kubernetes/manifest.js";
 import { ControlPlane, hasControlPlaneTools, NAMESPACE } from "../../tests/support/control-plane.js";
 import { type Figure, median } from "../figure.js";
 import { freePort } from "../gateway/free-port.js";
@@ -24,6 +30,14 @@ const TEMPLATE = JSON.stringify(manifestOf("auto", "?"), null, 1).replace(
   '"?"',
   "{{ input.question | yaml_escape }}",
 );
+
+/** As a controller would send it. Its labels make the controller's watch hear of it. */
+function dressedManifestOf(id: string): object {
+  const rollout = queuedRollout({ rollout_id: id, input: RawJson.of(id) }, 0);
+  const env = aglVariables(rollout, { url: "http://127.0.0.1:8080", key: `reins-${"k".repeat(43)}` });
+  const settings = { ...JOB_DEFAULTS, namespace: NAMESPACE };
+  return jobFrom(manifestOf(id, id), { id, token: randomUUID() }, rollout, env, settings);
+}
 
 async function until(isDone: () => Promise<boolean>): Promise<void> {
   for (const deadline = Date.now() + 300_000; !(await isDone().catch(() => false)); await sleep(100)) {
@@ -93,7 +107,7 @@ async function* rounds(
 ): AsyncGenerator<Figure> {
   const timed = (work: () => Promise<void>): Promise<Cost> =>
     costOf(() => spentBy(cluster, gateway, controller), work);
-  const [ours, mebibytes]: [Cost[], number[]] = [[], []];
+  const [ours, dressed, mebibytes]: [Cost[], Cost[], number[]] = [[], [], []];
   const plain = new Map(WIDTHS.map((width): [number, Cost[]] => [width, []]));
   const requests = { forEachRollout: 0, whileRunning: 0 };
   for (let round = 1; round <= ROUNDS; round++) {
@@ -102,6 +116,8 @@ async function* rounds(
       const creates = ids.map((id): [string, object] => [JOBS, manifestOf(`plain-${width}-${id}`, id)]);
       costs.push(await timed(() => sendAll(cluster, "POST", creates, width)));
     }
+    const likeOurs = ids.map((id): [string, object] => [JOBS, dressedManifestOf(`dressed-${id}`)]);
+    dressed.push(await timed(() => sendAll(cluster, "POST", likeOurs)));
 
     const before = await requestsServed(cluster);
     const config = { k8s: { job_template: TEMPLATE } };
@@ -141,6 +157,11 @@ async function* rounds(
       detail: `${oursMs.toFixed(0)} and ${plainMs.toFixed(0)} ms; its CPU ms a Job: ${profileOf(costs, ["cluster", "client"])}`,
     };
   }
+  yield {
+    name: "time for the client with 16 in flight to send a controller's manifests, under its watch, over its own",
+    value: medianOf(dressed, "wall") / medianOf(plain.get(16) ?? [], "wall"),
+    detail: `its CPU ms a Job: ${profileOf(dressed, ["cluster", "client", "controller"])}`,
+  };
   const parties: (keyof Cost)[] = ["cluster", "client", "gateway", "controller", "renderer"];
   yield {
     name: "CPU time for a rollout to become a Job",

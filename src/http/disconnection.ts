@@ -1,5 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
+import { UNWANTED } from "../scope/unwanted.js";
 
 const controllers = new WeakMap<Socket, AbortController>();
 
@@ -10,6 +11,6 @@ export function disconnection({ socket }: IncomingMessage): AbortController {
   const controller = new AbortController();
   controllers.set(socket, controller);
   if (socket.destroyed) controller.abort();
-  else if (!earlier) socket.once("close", () => controllers.get(socket)?.abort());
+  else if (!earlier) socket.once("close", () => controllers.get(socket)?.abort(UNWANTED));
   return controller;
 }

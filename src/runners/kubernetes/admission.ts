@@ -1,4 +1,5 @@
 import { pause } from "../../scope/deadline.js";
+import { UNWANTED } from "../../scope/unwanted.js";
 
 const WINDOW_MS = 60_000;
 /** Claimed rollouts without a Job. More would only keep work from other controllers during a quota or an outage. */
@@ -21,7 +22,7 @@ export class Admission {
       const room = Math.min(PENDING_MAX, this.#allowance()) - this.#pending;
       if ((room > 0 && this.#pending <= PENDING_LOW) || signal.aborted) return room;
       const waited = new AbortController();
-      const wake = (): void => waited.abort();
+      const wake = (): void => waited.abort(UNWANTED);
       signal.addEventListener("abort", wake);
       this.#wake = wake;
       await pause(this.#untilOldestExpiresMs(), waited.signal);

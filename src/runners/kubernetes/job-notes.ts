@@ -1,6 +1,7 @@
 import type { Annotation, Claim } from "../../controller/ports.js";
 import { retryDelayMs } from "../../controller/retry.js";
 import { pause } from "../../scope/deadline.js";
+import { UNWANTED } from "../../scope/unwanted.js";
 
 const PREFIX = "Waiting: ";
 
@@ -30,7 +31,7 @@ export class JobNotes {
 
   /** Retries nothing more, and resolves once what is left has been tried. */
   end(): Promise<void> {
-    this.#ended.abort();
+    this.#ended.abort(UNWANTED);
     return this.#sent;
   }
 

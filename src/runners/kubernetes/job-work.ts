@@ -3,6 +3,7 @@ import type { Evidence } from "../../rollout/evidence.js";
 import { within } from "../../scope/deadline.js";
 import { deferred } from "../../scope/deferred.js";
 import type { StopCause, StopOptions } from "../../scope/stoppable.js";
+import { UNWANTED } from "../../scope/unwanted.js";
 import type { Cause } from "../../tree/outcome.js";
 import type { Cluster } from "./cluster.js";
 import { createJob } from "./creation.js";
@@ -71,7 +72,7 @@ export class JobWork implements Work {
   }
 
   letGo(): void {
-    this.#released.abort();
+    this.#released.abort(UNWANTED);
     this.#interrupt();
     this.#unfollow();
     void this.#notes.end();
@@ -94,7 +95,7 @@ export class JobWork implements Work {
   }
 
   #interrupt(): void {
-    this.#interrupted.abort();
+    this.#interrupted.abort(UNWANTED);
     this.#view.wake();
   }
 

@@ -5,6 +5,7 @@ import { fillPlaceholders } from "../../rollout/placeholders.js";
 import type { ScriptName } from "../../rollout/recipe.js";
 import type { Scope } from "../../scope/scope.js";
 import type { Stoppable } from "../../scope/stoppable.js";
+import { UNWANTED } from "../../scope/unwanted.js";
 import type { Cause, Outcome } from "../../tree/outcome.js";
 import type { AgentControls, AgentEnding, LingeringAgent } from "./agent.js";
 import { CappedLog } from "./capped-log.js";
@@ -75,13 +76,13 @@ export class Stages {
       // A check must be able to read what falls in the middle of a long output.
       log: (name) => this.log(name, plan.scripts?.check !== undefined && name !== "transcript"),
       decide: (cause) => {
-        fairness?.abort();
+        fairness?.abort(UNWANTED);
         decide(cause);
       },
       control,
     }).finally(() => {
       this.#controls = undefined;
-      fairness?.abort();
+      fairness?.abort(UNWANTED);
     });
     // The check reads the agent's output, so that must be on disk. Leftovers hold the pipes open, but what
     // the root wrote is read in the first whole turn of the event loop.
