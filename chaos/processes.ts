@@ -6,6 +6,8 @@ import { fileURLToPath } from "node:url";
 
 const CLI = fileURLToPath(new URL("../dist/cli/main.js", import.meta.url));
 
+const EXIT_USAGE = 2;
+
 const isAlive = ({ exitCode, signalCode }: ChildProcess): boolean => exitCode === null && signalCode === null;
 
 /** A `reins` command that can be ended and started again. */
@@ -14,6 +16,7 @@ export class Daemon {
   crashes = 0;
   #child: ChildProcess | undefined;
   readonly #told = new WeakSet<ChildProcess>();
+  #mayRefuseToStart = false;
 
   constructor(
     private readonly args: readonly string[],
@@ -32,11 +35,17 @@ export class Daemon {
       env: this.env,
     });
     closeSync(log);
-    this.#child = child.on("exit", () => {
+    this.#mayRefuseToStart = false;
+    this.#child = child.on("exit", (status) => {
       if (this.#told.has(child)) return;
-      this.crashes++;
+      if (!this.#mayRefuseToStart || status !== EXIT_USAGE) this.crashes++;
       this.start();
     });
+  }
+
+  /** A controller tries a sandbox as it starts, and rightly refuses to go on if that one is killed. */
+  noteLostKeeper(): void {
+    this.#mayRefuseToStart = true;
   }
 
   freeze(isFrozen: boolean): void {
@@ -82,6 +91,7 @@ export class KeeperKiller {
     const keepers = this.#servers().flatMap(childrenOf);
     if (keepers.length === 0) return false;
     this.#lastKilled = pick(keepers);
+    this.controller.noteLostKeeper();
     return kill(this.#lastKilled);
   }
 
