@@ -1,6 +1,7 @@
 import { systemClock } from "../scope/clock.js";
 import type { Link } from "./link.js";
 import { type KeeperEvent, parseEvent } from "./protocol.js";
+import { openKeeperPipe } from "./stdio.js";
 
 /** A keeper that is this late with an answer is given up. */
 export const LATE_MS = 5000;
@@ -48,6 +49,11 @@ export class Channel {
 
   send(request: Buffer): void {
     if (this.link.control.writable) this.link.control.write(request);
+  }
+
+  /** Opens the owner's end of a pipe that the keeper has announced. */
+  openPipe({ stream, pid, fd, inode }: KeeperEvent & { type: "pipe" }): number {
+    return this.link.openPipe?.(stream, pid, inode) ?? openKeeperPipe(stream, `/proc/${pid}/fd/${fd}`, inode);
   }
 
   /** Gives the keeper up unless the returned function is called in time. */

@@ -4,7 +4,7 @@ import { HANDSHAKE_MS } from "./keeper.js";
 import { unmeasuredOutcome } from "./outcome.js";
 import { encodeRequest, type KeeperEvent } from "./protocol.js";
 import { type Start, startFailure } from "./start-request.js";
-import { closePipe, openKeeperPipe, type PipeEnd, STREAM_NAMES } from "./stdio.js";
+import { closePipe, type PipeEnd, STREAM_NAMES } from "./stdio.js";
 import { Tree } from "./tree.js";
 
 /** Its keeper died before it had read the request, so another may be asked. */
@@ -21,11 +21,10 @@ export function launch(channel: Channel, start: Start, request: Buffer): Promise
       reject(error);
     };
 
-    const attach = ({ stream, pid, fd, inode }: KeeperEvent & { type: "pipe" }): void => {
+    const attach = (event: KeeperEvent & { type: "pipe" }): void => {
+      const { stream } = event;
       try {
-        pipes[stream] =
-          channel.link.openPipe?.(stream, pid, inode) ??
-          openKeeperPipe(stream, `/proc/${pid}/fd/${fd}`, inode);
+        pipes[stream] = channel.openPipe(event);
       } catch (error) {
         const { code = "EIO" } = error as NodeJS.ErrnoException;
         fail(startFailure(start, STREAM_NAMES[stream] as SpawnStep, code));

@@ -12,7 +12,7 @@ import { encodeRequest, type KeeperEvent, STUCK_AFTER_MS, signalNumber } from ".
 import type { Leftover, ProcessSample, Sample } from "./sample.js";
 import { releaseKeeper } from "./spare-keepers.js";
 import type { Start } from "./start-request.js";
-import { type OutputTaker, openKeeperPipe, type PipeEnd } from "./stdio.js";
+import type { OutputTaker, PipeEnd } from "./stdio.js";
 
 export interface TreeStopOptions extends StopOptions {
   /** In place of the tree's own. It can shorten a stop that is under way, and never lengthens one. */
@@ -143,9 +143,9 @@ export class Tree {
     return output;
   }
 
-  #readLate({ stream, pid, fd, inode }: KeeperEvent & { type: "pipe" }): void {
+  #readLate(event: KeeperEvent & { type: "pipe" }): void {
     try {
-      this.#read(stream, openKeeperPipe(stream, `/proc/${pid}/fd/${fd}`, inode));
+      this.#read(event.stream, this.#channel.openPipe(event));
     } catch {
       // Its output would be missing, and a full pipe would hold it up. Neither is its own doing.
       this.#hasLostOutput = true;
