@@ -13,6 +13,8 @@ import type { Plan } from "./plan.js";
 
 /** Of a stage's time. A longer stall of Reins could have caused its timeout. */
 const STALL_SHARE_MAX = 0.1;
+/** As a shell says it. */
+const COULD_NOT_RUN = 127;
 
 /** Turns what befell one rollout into its evidence and warnings. It starts and stops nothing. */
 export class Findings {
@@ -21,7 +23,7 @@ export class Findings {
   #agent: AgentEnding | undefined;
 
   constructor(
-    private readonly space: Pick<Space, "isOverfull">,
+    private readonly space: Pick<Space, "isOverfull" | "isSandbox">,
     private readonly plan: Plan | undefined,
   ) {}
 
@@ -76,6 +78,24 @@ export class Findings {
     // In a task's own image, it says nothing of the other tasks.
     if (error instanceof SpawnError && error.step === "command" && !this.plan?.rounds)
       this.evidence.details.spawn_error = error.code;
+  }
+
+  /** For a check that gave no outcome to score. */
+  recordCheckFailure(
+    error: unknown,
+    interruption: "cancelled" | "shutdown" | undefined,
+    faults: NonNullable<Plan["check_faults"]>,
+  ): void {
+    const { evidence } = this;
+    if (error instanceof KeeperError && error.outcome?.clean === false) evidence.is_clean = false;
+    if (interruption) this.blame(interruption, CAUSE_MESSAGES[interruption]);
+    else if (error instanceof MishapError) this.blame(error.reason, error.message);
+    else if (this.space.isSandbox && error instanceof SpawnError && !error.step.startsWith("std")) {
+      // An agent can remove the shell, or the folder that its check starts in.
+      const outcome = { ...unmeasuredOutcome("exit", true), exitCode: COULD_NOT_RUN };
+      evidence.check = { outcome: outcomeToJson(outcome), written: null, faults };
+      this.warnings.push(error.message);
+    } else this.blame("check_not_started", `check failed: ${messageOf(error)}`);
   }
 
   /** The keepers ended its trees when their owner died, but nobody was there to read an exit. */

@@ -1,20 +1,19 @@
 import type { PastLaunch, Ticket, Work } from "../../controller/ports.js";
 import { NO_CALLS } from "../../rollout/calls.js";
 import type { Evidence } from "../../rollout/evidence.js";
-import { CAUSE_MESSAGES, scriptEnding } from "../../rollout/report.js";
+import { scriptEnding } from "../../rollout/report.js";
 import type { SandboxFacts } from "../../rollout/sandbox-settings.js";
 import { mishapOf, verdict } from "../../rollout/verdict.js";
 import { deferred } from "../../scope/deferred.js";
 import { messageOf } from "../../scope/message.js";
 import { Scope } from "../../scope/scope.js";
 import type { StopOptions, Stoppable } from "../../scope/stoppable.js";
-import { KeeperError, SpawnError } from "../../tree/errors.js";
-import { type Cause, type Outcome, outcomeToJson, unmeasuredOutcome } from "../../tree/outcome.js";
+import { SpawnError } from "../../tree/errors.js";
+import { type Cause, type Outcome, outcomeToJson } from "../../tree/outcome.js";
 import type { AgentEnding } from "./agent.js";
 import { closeLogs } from "./close-logs.js";
 import { Findings } from "./findings.js";
 import type { HostRecord } from "./host-watch.js";
-import { MishapError } from "./mishap.js";
 import type { LocalRunnerOptions } from "./options.js";
 import type { Space } from "./place.js";
 import type { Plan, RoundContext, Script } from "./plan.js";
@@ -24,9 +23,6 @@ import { Workspace } from "./workspace.js";
 
 /** An error can quote a path of the agent's making. */
 const QUOTED_LENGTH_MAX = 300;
-
-/** As a shell says it. */
-const COULD_NOT_RUN = 127;
 
 const isSuccess = ({ cause, exitCode }: Outcome): boolean => cause === "exit" && exitCode === 0;
 const endingOf = (outcome: Outcome): string => `it ${scriptEnding(outcomeToJson(outcome))}`;
@@ -213,15 +209,7 @@ export class LocalWork implements Work {
       };
       this.#findings.blameStall(outcome, this.#stalledMs() - stalledBeforeMs);
     } catch (error) {
-      if (error instanceof KeeperError && error.outcome?.clean === false) evidence.is_clean = false;
-      if (this.#interruption) this.#findings.blame(this.#interruption, CAUSE_MESSAGES[this.#interruption]);
-      else if (error instanceof MishapError) this.#findings.blame(error.reason, error.message);
-      else if (this.#space.isSandbox && error instanceof SpawnError && !error.step.startsWith("std")) {
-        // An agent can remove the shell, or the folder that its check starts in.
-        const outcome = { ...unmeasuredOutcome("exit", true), exitCode: COULD_NOT_RUN };
-        evidence.check = { outcome: outcomeToJson(outcome), written: null, faults };
-        this.#findings.warnings.push(error.message);
-      } else this.#findings.blame("check_not_started", `check failed: ${messageOf(error)}`);
+      this.#findings.recordCheckFailure(error, this.#interruption, faults);
     }
   }
 
