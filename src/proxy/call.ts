@@ -5,6 +5,7 @@ import { StoreError } from "../store/database.js";
 import type { Store } from "../store/store.js";
 import { Exchange, type TryResult } from "./exchange.js";
 import { type Gate, PausedError, type Waiter } from "./gate.js";
+import { keyHeaders } from "./key-headers.js";
 import type { Order } from "./order.js";
 import type { Outbound } from "./outbound.js";
 import { errorResponse } from "./record.js";
@@ -15,7 +16,6 @@ import type { ProxySettings } from "./settings.js";
 import {
   BACKOFF_DEFAULT,
   backoffMs,
-  keyHeaders,
   pickHeaders,
   SILENCE_MS_MAX,
   TRIES_MAX,
@@ -176,7 +176,7 @@ export class Call {
       headers: {
         "content-type": "application/json",
         ...pickHeaders(passedOn.headers, REQUEST_HEADERS),
-        ...keyHeaders(dialect.vendor, model.key),
+        ...keyHeaders(dialect.vendor, model.key, origin),
       },
       body: dialect.path.includes(":name") ? undefined : body,
       signal,

@@ -3,6 +3,7 @@ import type { Activity, CallFacts } from "../rollout/activity.js";
 import { isModelFault, type LastCall } from "../rollout/calls.js";
 import type { SampledIds } from "../rollout/merging.js";
 import type { Model } from "../rollout/model.js";
+import { NO_USAGE } from "../rollout/usage.js";
 import { finishReasonsOf, isPresent, textOf, tokenIdsOf, usageOf } from "../trajectory/answer.js";
 import { isRefused, isTruncated } from "./call-failures.js";
 import { markOfResponse } from "./marks.js";
@@ -75,8 +76,8 @@ export function factsOf(
     last,
     endedAtMs: Date.now(),
     wasUnanswered,
-    promptTokens,
-    completionTokens,
+    usage: usage ?? NO_USAGE,
+    labels: prepared.labels,
     unreportedTokens: Math.max(0, guessed - promptTokens - completionTokens),
     weight:
       prepared.dialect.purpose === "embedding" ? 0 : Math.max(promptTokens, requestTokens) + completionTokens,
@@ -109,8 +110,8 @@ export const factsOfUnread = (message: string, { conversations }: Activity): Cal
   last: { ending: "model_held", http_status: 503, message, silent_ms: 0 },
   endedAtMs: Date.now(),
   wasUnanswered: true,
-  promptTokens: 0,
-  completionTokens: 0,
+  usage: NO_USAGE,
+  labels: {},
   unreportedTokens: 0,
   weight: 0,
   lacksTokenIds: false,

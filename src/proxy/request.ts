@@ -1,6 +1,8 @@
 import { RawJson } from "../json/raw-json.js";
+import type { CallLabels } from "../rollout/event.js";
 import type { CallRules, ModelAccess } from "../rollout/model.js";
 import type { RequestFacts } from "./call-failures.js";
+import { labelsOf } from "./call-labels.js";
 import type { Dialect, SamplingFields } from "./dialects/dialect.js";
 import { marksOf } from "./marks.js";
 
@@ -28,6 +30,7 @@ export interface PreparedRequest extends RequestFacts {
   /** JSON. As text, thousands of long prompts that wait for the model would fill the heap. */
   body: Buffer;
   marks: readonly string[];
+  labels: CallLabels;
   choices: number;
   /** The agent asked for a stream. */
   isStream: boolean;
@@ -78,6 +81,7 @@ export function prepareRequest(
     imposed,
     answerFields: dialect.answerFields,
     marks: dialect.purpose === "generation" ? marksOf(original) : [dialect.purpose],
+    labels: isAgents ? labelsOf(original, rules) : {},
     choices: Number(asked.get("n")?.text) || 1,
     isStream,
     isRestreamed: isStream && changes.stream === false,

@@ -1,6 +1,5 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { Dispatcher } from "undici";
-import type { Vendor } from "./dialects/dialect.js";
 
 /** Far above any generation. It only keeps a dead server from holding a call for ever. */
 export const SILENCE_MS_MAX = 3_600_000;
@@ -31,13 +30,6 @@ export function upstreamTarget(
     .filter((pair) => !/^key=/.test(pair) && !own.has(pair.split("=")[0] ?? ""));
   const query = [search.slice(1), ...asked].filter(Boolean).join("&");
   return { origin, path: `${pathname.replace(/\/$/, "")}/${path}${query && `?${query}`}` };
-}
-
-/** Azure reads `api-key`. Google takes a bearer for an OAuth token. */
-export function keyHeaders(vendor: Vendor, key: string | undefined): Record<string, string> {
-  if (!key) return {};
-  if (vendor === "gemini") return { "x-goog-api-key": key };
-  return { authorization: `Bearer ${key}`, [vendor === "anthropic" ? "x-api-key" : "api-key"]: key };
 }
 
 export const isRetryable = (status: number): boolean => [408, 409, 429].includes(status) || status >= 500;

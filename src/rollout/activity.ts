@@ -1,5 +1,7 @@
 import { type CallEvidence, isModelFault, type LastCall, NO_CALLS } from "./calls.js";
+import type { CallLabels } from "./event.js";
 import { type Merging, type SampledIds, withSamples } from "./merging.js";
+import { addUsage, type Usage } from "./usage.js";
 
 /** The smallest is forgotten first, and that is never the main one. */
 const CONVERSATIONS_MAX = 8;
@@ -13,8 +15,8 @@ export interface CallFacts {
   endedAtMs: number;
   /** The server sent no part of an answer. */
   wasUnanswered: boolean;
-  promptTokens: number;
-  completionTokens: number;
+  usage: Usage;
+  labels: CallLabels;
   /** A guess at what the server used and did not report. It counts only against caps and budgets. */
   unreportedTokens: number;
   /** In tokens. Guessed for a call that failed, since that may be the main conversation's only one. */
@@ -99,10 +101,9 @@ export function addCall(activity: Activity, call: CallFacts, record: Conversatio
   addEnding(activity, call, record);
   activity.charged[call.isJudge ? "judgeCalls" : "calls"] += Number(!isModelFault(call.last.ending));
   if (call.isJudge) return;
-  activity.charged.tokens += call.promptTokens + call.completionTokens + call.unreportedTokens;
+  activity.charged.tokens += call.usage.prompt_tokens + call.usage.completion_tokens + call.unreportedTokens;
   activity.calls++;
-  activity.prompt_tokens += call.promptTokens;
-  activity.completion_tokens += call.completionTokens;
+  addUsage(activity, call.usage);
   activity.calls_without_token_ids += Number(call.lacksTokenIds);
   activity.truncated_calls += Number(call.isTruncated);
   activity.refused_calls += Number(call.isRefused);

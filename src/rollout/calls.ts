@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { MODEL_FAULTS, REQUEST_FAULTS } from "./reasons.js";
+import { NO_USAGE, usageSchema } from "./usage.js";
 
 /** `abandoned`: the agent went away, or was stopped, while the server was at work on it. */
 export const CALL_ENDINGS = ["whole", "abandoned", ...REQUEST_FAULTS, ...MODEL_FAULTS] as const;
@@ -21,8 +22,7 @@ const lastCallSchema = z.object({
 export const callEvidenceSchema = z.object({
   reward: z.number().nullable().describe("The value of its last reward event"),
   calls: z.int(),
-  prompt_tokens: z.int(),
-  completion_tokens: z.int(),
+  ...usageSchema.shape,
   calls_without_token_ids: z.int().describe("Whole answers whose token ids were asked for and not given"),
   truncated_calls: z.int().describe("Answers that stopped at their limit of tokens"),
   refused_calls: z.int().describe("Answers in which the model, or a filter, declined"),
@@ -46,8 +46,7 @@ export type CallEvidence = z.output<typeof callEvidenceSchema>;
 export const NO_CALLS: CallEvidence = {
   reward: null,
   calls: 0,
-  prompt_tokens: 0,
-  completion_tokens: 0,
+  ...NO_USAGE,
   calls_without_token_ids: 0,
   truncated_calls: 0,
   refused_calls: 0,

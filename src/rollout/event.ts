@@ -22,9 +22,15 @@ export const eventSchema = z.object({
 
 export type RolloutEvent = z.output<typeof eventSchema>;
 
+/** What is known of a call from its request. */
+export interface CallLabels {
+  /** Its agent's profile says that it is no part of the task, as a call for a title is not. */
+  isSide?: true;
+}
+
 /** Who wrote an event. Only what the proxy wrote is known to be what a model said. */
 export type Origin =
-  { by: "proxy"; ending?: CallEnding; policyVersion?: number } | { by: "operator" | "agent" };
+  ({ by: "proxy"; ending?: CallEnding; policyVersion?: number } & CallLabels) | { by: "operator" | "agent" };
 
 export interface StoredEvent extends RolloutEvent {
   origin: Origin;

@@ -53,6 +53,10 @@ export interface CallRules {
   };
   /** Set in each request. `maxOutputTokens` only lowers what a request asks for. */
   sampling?: { temperature?: number; topP?: number; seed?: number; maxOutputTokens?: number };
+  /** How the prompts of the agent's side calls begin. */
+  sideCalls?: readonly string[];
+  /** How long calls wait out an outage. Absent for Agent Lightning's queue, which gets no control calls either. */
+  patienceMs?: number;
   /** Of the run's calls, at the server at once. */
   concurrency?: number;
   /** Over the whole run. Once it is spent, calls get 402. */

@@ -1,15 +1,9 @@
 import type { Cause, OutcomeJson } from "../tree/outcome.js";
 import { signalNumber } from "../tree/protocol.js";
-import type { CallEvidence, LastCall } from "./calls.js";
+import { callsWords } from "./call-words.js";
+import type { CallEvidence } from "./calls.js";
 import { type Evidence, isDeclared, type Observations, type Testimony } from "./evidence.js";
-import {
-  CHECK_FAILURES,
-  isAmong,
-  MODEL_FAULTS,
-  REASON_WORDS,
-  REQUEST_FAULTS,
-  type Reason,
-} from "./reasons.js";
+import { CHECK_FAILURES, isAmong, REASON_WORDS, type Reason } from "./reasons.js";
 import { type Verdict, verdict } from "./verdict.js";
 
 /** How a rollout ended, as it is stored: what was observed, the verdict, and that in words. */
@@ -30,11 +24,6 @@ export const CAUSE_MESSAGES: Record<Exclude<Cause, "exit" | "signal" | "complete
   shutdown: SHUTDOWN_MESSAGE,
   lost: "local subprocess is not running",
   "spawn-failed": "local subprocess spawn failed",
-};
-
-const HINTS: Partial<Record<Reason, string>> = {
-  model_key_refused: "; its key comes from REINS_MODEL_KEY",
-  model_unreachable: "; is a model server at --model-url?",
 };
 
 export function reportOf(testimony: Testimony, calls: CallEvidence): Report {
@@ -73,19 +62,6 @@ function agentsWords({ cause, exit_code, signal }: OutcomeJson): string | null {
   if (cause !== "exit" && cause !== "signal") return CAUSE_MESSAGES[cause];
   const code = signal === null ? exit_code : -signalNumber(signal);
   return code === null ? CAUSE_MESSAGES.lost : `subprocess exited with code ${code}`;
-}
-
-function callsWords(reason: Reason | null, { main, judge }: CallEvidence): string | null {
-  if (reason === "max_calls" || reason === "max_tokens") return REASON_WORDS[reason];
-  if (reason === "judge_failed") return REASON_WORDS[reason] + answerOf(judge);
-  if (!isAmong(MODEL_FAULTS, reason) && !isAmong(REQUEST_FAULTS, reason)) return null;
-  return REASON_WORDS[reason] + (main?.ending === reason ? answerOf(main) : "") + (HINTS[reason] ?? "");
-}
-
-function answerOf(call: LastCall | null): string {
-  const status = call && call.http_status >= 300 && `its last model call failed with ${call.http_status}`;
-  const answer = [status, call?.message].filter(Boolean).join(": ");
-  return answer && ` (${answer})`;
 }
 
 /** How a script ended, as the rest of a sentence that begins with its name. */

@@ -43,6 +43,11 @@ export const rulesSchema = z.strictObject({
   train: z.boolean().optional().describe("Ask for token ids and log probabilities"),
   model: z.preprocess(byName, modelSchema).optional(),
   judge: z.preprocess(byName, accessSchema).optional(),
+  model_patience_ms: z
+    .number()
+    .min(0)
+    .optional()
+    .describe("How long calls wait out an outage. Default 10 minutes"),
   token_budget: positive.optional(),
   max_calls: positive.optional(),
   max_tokens: positive.optional(),
@@ -103,6 +108,9 @@ export interface Stop {
     | "check_faults"
     | "token_budget"
     | "cannot_start"
+    | "model_outage"
+    | "no_calls"
+    | "no_token_ids"
     | "broken";
   message: string;
 }

@@ -1,15 +1,17 @@
 // Who could have changed the result? If it is the agent, the rollout counts. If not, it has no score.
-import type { Cause, OutcomeJson } from "../tree/outcome.js";
-import { type CallEvidence, isModelFault, type LastCall } from "./calls.js";
+import type { Cause } from "../tree/outcome.js";
+import { modelFaultOf, refusalOf } from "./call-faults.js";
+import type { CallEvidence } from "./calls.js";
 import {
   type Declaration,
   type Evidence,
   type Fault,
   isDeclared,
+  noEvidence,
   type Testimony,
   type Written,
 } from "./evidence.js";
-import { isAmong, type Mishap, REQUEST_FAULTS, type Reason } from "./reasons.js";
+import type { Mishap, Reason } from "./reasons.js";
 
 export interface Verdict {
   state: "succeeded" | "failed";
@@ -25,10 +27,6 @@ type Rewards = Pick<Verdict, "reward" | "rewards">;
 const COULD_NOT_RUN = [126, 127, 9009];
 /** A shell gives 128 plus the signal that killed its command. */
 const isSignalStatus = (code: number): boolean => code > 128 && code <= 128 + 31;
-/** An agent that gives up on a call sooner has not met a stall, however short its own life. */
-const SILENCE_MS_MIN = 1000;
-/** Of an agent's time. More than this spent in Reins's own queue could have caused its timeout. */
-const HELD_SHARE_MAX = 0.1;
 
 const NOT_ITS_OWN: Partial<Record<Cause, Mishap>> = {
   cancelled: "cancelled",
@@ -89,39 +87,17 @@ function verdictOnDeclared({ state, fault, reward, outcome }: Declaration, calls
   const spoiled =
     fault === "infrastructure"
       ? ((outcome && NOT_ITS_OWN[outcome.cause]) ?? "agent_lost")
-      : modelFaultOf({ outcome, check: null, extended_ms: 0 }, calls);
+      : modelFaultOf({ ...noEvidence(), outcome }, calls);
   if (spoiled) return { ...noScore(spoiled), state };
   const failure = (outcome && FAILURE_BY_CAUSE[outcome.cause]) ?? "agent_failed";
   return counted(state === "failed" ? failure : undefined, only(reward ?? calls.reward));
 }
 
-function modelFaultOf(
-  { outcome, check, extended_ms }: Pick<Evidence, "outcome" | "check" | "extended_ms">,
-  { main, judge, cap, held_ms }: CallEvidence,
-): Reason | undefined {
-  if (!cap) {
-    const fault = faultOfCall(main, outcome);
-    if (fault) return fault;
-    const isShortChanged = held_ms - extended_ms > HELD_SHARE_MAX * (outcome?.duration_ms ?? 0);
-    if (outcome?.cause === "timeout" && isShortChanged) return "model_held";
-  }
-  return faultOfCall(judge, check?.outcome ?? outcome) && "judge_failed";
-}
-
-function faultOfCall(call: LastCall | null, caller: OutcomeJson | null): Reason | undefined {
-  if (!call) return undefined;
-  if (isModelFault(call.ending)) return call.ending;
-  const isLong = call.silent_ms > (caller?.duration_ms ?? Infinity) / 2;
-  const hasWaited = caller?.cause === "timeout" || call.silent_ms >= SILENCE_MS_MIN;
-  return call.ending === "abandoned" && isLong && hasWaited ? "model_stalled" : undefined;
-}
-
-function failureOf({ failure, outcome }: Evidence, { main }: CallEvidence): Reason | undefined {
+function failureOf({ failure, outcome }: Evidence, calls: CallEvidence): Reason | undefined {
   const hasExitedBadly = outcome?.cause === "exit" && outcome.exit_code !== 0;
   const own = failure?.reason ?? (hasExitedBadly ? "agent_exit" : outcome && FAILURE_BY_CAUSE[outcome.cause]);
   if (!own) return undefined;
-  const refusal = main?.ending ?? null;
-  return own !== "agent_timeout" && isAmong(REQUEST_FAULTS, refusal) ? refusal : own;
+  return (own !== "agent_timeout" && refusalOf(calls)) || own;
 }
 
 export function breakdownOf({

@@ -5,6 +5,7 @@ import type { Keys } from "./model-keys.js";
 const NO_MODEL = "(none: this run has no --model)";
 /** At any other, tokens are not sampled from the policy as it is. */
 const TRAINING_TEMPERATURE = 1;
+const PATIENCE_MS_DEFAULT = 600_000;
 
 /** How the proxy treats a run's calls. Without a model of its own, it has its gateway's. */
 export function callRulesOf({ rules }: Run, keys: Keys, gateway: CallRules | undefined): CallRules {
@@ -28,6 +29,7 @@ export function callRulesOf({ rules }: Run, keys: Keys, gateway: CallRules | und
       seed: model.seed,
       maxOutputTokens: model.max_output_tokens,
     },
+    patienceMs: rules.model_patience_ms ?? PATIENCE_MS_DEFAULT,
     concurrency: model.concurrency,
     tokenBudget: rules.token_budget,
     callsMax: rules.max_calls ?? gateway?.callsMax,

@@ -1,9 +1,9 @@
 import type { CallEvidence } from "../rollout/calls.js";
 import type { ReportAnswer } from "../rollout/claim.js";
 import type { Testimony } from "../rollout/evidence.js";
-import { type Report, reportOf } from "../rollout/report.js";
-import type { Run } from "../store/runs.js";
+import { reportOf } from "../rollout/report.js";
 import type { Store } from "../store/store.js";
+import { withCalls } from "./call-details.js";
 import { afterEnding } from "./retries.js";
 
 /** Where every controller's report is judged, and its run's rules applied. Only inside a write. */
@@ -31,33 +31,4 @@ export function expireLeases(store: Store): string[] {
     if (run) afterEnding(store, run, head, report);
     return head.id;
   });
-}
-
-function withCalls(report: Report, evidence: CallEvidence, { rules, regrades }: Run): Report {
-  const { calls, prompt_tokens, completion_tokens, truncated_calls, refused_calls } = evidence;
-  const hasModel = rules.model !== undefined && regrades === null;
-  const isScored = report.fault !== "infrastructure";
-  const warnings = [
-    report.details.warnings ?? [],
-    hasModel &&
-      isScored &&
-      calls === 0 &&
-      "made no model call through the proxy; does the agent use OPENAI_BASE_URL?",
-    evidence.calls_without_token_ids > 0 &&
-      "got no token ids from the model server, so it cannot be trained on; an agent that does not speak chat completions needs --model-api chat",
-    report.rewards !== null &&
-      report.reward === null &&
-      "has several rewards, and --reward-key names none of them",
-  ]
-    .flat()
-    .filter(Boolean);
-  const details = {
-    ...report.details,
-    ...((hasModel || calls > 0) && { calls, prompt_tokens, completion_tokens }),
-    ...(evidence.merging.samples > 0 && { merging: evidence.merging }),
-    ...(truncated_calls > 0 && { truncated_calls }),
-    ...(refused_calls > 0 && { refused_calls }),
-    ...(warnings.length > 0 && { warnings }),
-  };
-  return Object.assign(report, { details });
 }

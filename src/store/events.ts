@@ -17,11 +17,11 @@ import {
   rewardOf,
   type StoredEvent,
 } from "../rollout/event.js";
-import type { TokensUsed } from "../rollout/model.js";
 import { ATTEMPT_ID_DEFAULT } from "../rollout/rollout.js";
 import { CallRecords, type StoredData } from "./call-records.js";
 import type { Database } from "./database.js";
 import type { Endings } from "./endings.js";
+import { addToTally, type ModelTally, tallyOfRun } from "./model-tallies.js";
 import { GATEWAY_RUN, headOf, type RolloutHead, type Seconds } from "./rows.js";
 
 const WRITER_CACHE_BYTES = 64 * 1024 * 1024;
@@ -35,31 +35,6 @@ export interface RecordedCall {
   latencyMs: number;
   policyVersion: number;
 }
-
-/** The judge's calls are in none of the other sums. */
-export interface ModelTally extends TokensUsed {
-  calls: number;
-  failed_calls: number;
-  latency_ms_sum: number;
-  judge_calls: number;
-  judge_prompt_tokens: number;
-  judge_completion_tokens: number;
-}
-
-const NO_TALLY: ModelTally = {
-  calls: 0,
-  failed_calls: 0,
-  prompt_tokens: 0,
-  completion_tokens: 0,
-  unreported_tokens: 0,
-  latency_ms_sum: 0,
-  judge_calls: 0,
-  judge_prompt_tokens: 0,
-  judge_completion_tokens: 0,
-};
-const TALLY_COLUMNS = Object.keys(NO_TALLY) as (keyof ModelTally)[];
-const ADD_TO_TALLY = `INSERT INTO model_tallies (run, ${TALLY_COLUMNS}) VALUES (?${", ?".repeat(TALLY_COLUMNS.length)})
-  ON CONFLICT DO UPDATE SET ${TALLY_COLUMNS.map((name) => `${name} = ${name} + excluded.${name}`)}`;
 
 type EventRow = StoredData & { seq: number; event_type: string; timestamp: number; origin: string | null };
 
@@ -103,12 +78,16 @@ export class Events {
       timestamp: this.now(),
     };
     const seq = this.#records.write(data, likestRecord(activity, call), (stored) =>
-      this.#insert(head, event, { by: "proxy", ending: facts.last.ending, policyVersion }, stored),
+      this.#insert(
+        head,
+        event,
+        { by: "proxy", ending: facts.last.ending, policyVersion, ...facts.labels },
+        stored,
+      ),
     );
     addCall(activity, facts, { seq, bytes: data.length });
     this.#keepActivity(head, activity);
-    const tally = tallyOf(call);
-    this.database.run(ADD_TO_TALLY, head.run, ...TALLY_COLUMNS.map((name) => tally[name] ?? 0));
+    addToTally(this.database, head.run, call);
   }
 
   /** For what leaves no event, such as a call that was turned away. */
@@ -181,7 +160,7 @@ export class Events {
   }
 
   modelTally(run = GATEWAY_RUN): ModelTally {
-    return this.database.get(`SELECT ${TALLY_COLUMNS} FROM model_tallies WHERE run = ?`, run) ?? NO_TALLY;
+    return tallyOfRun(this.database, run);
   }
 
   #activityAt({ seq }: RolloutHead): Activity {
@@ -231,10 +210,10 @@ export class Events {
 
 const currentAttempt = (head: RolloutHead): string => head.last_attempt_id || ATTEMPT_ID_DEFAULT;
 
-/** One that was converted from format 1 has only its sums. */
+/** One that an earlier release stored has fewer members. */
 function activityFrom(json: string | null | undefined): Activity {
   const stored: Partial<Activity> | null = JSON.parse(json ?? "null");
-  return stored?.charged ? (stored as Activity) : { ...newActivity(), ...stored };
+  return Object.assign(newActivity(), stored);
 }
 
 /** That format did not say who wrote an event, but its proxy always wrote these. */
@@ -250,18 +229,4 @@ function likestRecord(activity: Activity, { facts, data }: RecordedCall): number
   return activity.conversations
     .flatMap(({ record }) => record ?? [])
     .sort((a, b) => distance(a) - distance(b))[0]?.seq;
-}
-
-function tallyOf({ facts, latencyMs }: RecordedCall): Partial<ModelTally> {
-  const { promptTokens, completionTokens } = facts;
-  if (facts.isJudge)
-    return { judge_calls: 1, judge_prompt_tokens: promptTokens, judge_completion_tokens: completionTokens };
-  return {
-    calls: 1,
-    failed_calls: Number(facts.last.ending !== "whole"),
-    prompt_tokens: promptTokens,
-    completion_tokens: completionTokens,
-    unreported_tokens: facts.unreportedTokens,
-    latency_ms_sum: latencyMs,
-  };
 }

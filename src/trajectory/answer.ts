@@ -1,13 +1,7 @@
 import type { RawJson } from "../json/raw-json.js";
+import type { Usage } from "../rollout/usage.js";
 
 // What a model's answer says of itself, in whichever API: chat and text completions, Responses, Messages, Gemini.
-
-/** Cached tokens are among the prompt's, and reasoning is among the completion's. */
-export interface Usage {
-  prompt_tokens: number;
-  completion_tokens: number;
-  cached_tokens: number;
-}
 
 export const isPresent = (raw: RawJson | undefined): raw is RawJson =>
   raw !== undefined && raw.kind !== "null";

@@ -5,7 +5,7 @@ import type { Recipe } from "../../rollout/recipe.js";
 import { type Rules, runNameSchema, SAMPLES_MAX } from "../../rollout/run.js";
 import { type Condition, conditionIn } from "../../rollout/task-fields.js";
 import { TASK_FORMATS } from "../../tasks/read.js";
-import { parseCount, parseNumber, parseSize, parseUrl } from "../quantities.js";
+import { parseCount, parseDuration, parseNumber, parseSize, parseUrl } from "../quantities.js";
 import {
   assignmentsIn,
   choice,
@@ -69,10 +69,15 @@ export const MODEL_OPTIONS = {
     "native",
     "chat",
   ]),
+  model_patience: one(
+    "<duration>",
+    "how long calls wait for a server that has stopped answering (default: 10m)",
+    parseDuration,
+  ),
   train: toggle("ask the server for token ids and log probabilities"),
   temperature: one("<number>", "set in each request", parseNumber(0)),
   top_p: one("<number>", "set in each request", parseNumber(0, 1)),
-  seed: one("<number>", "set in each request", parseCount(0)),
+  seed: one("<number>", "set in each request, plus the number of its sample", parseCount(0)),
   max_output_tokens: one("<count>", "lower what each request asks for to this", parseCount(1)),
   judge: text("<name>", "a second model, for the check or a simulated user"),
   judge_url: one("<url>", "its server; its key is $REINS_JUDGE_KEY", parseUrl),
@@ -134,6 +139,7 @@ export function rulesFrom(options: Options, { needsUrl }: { needsUrl: boolean })
   const { REINS_MODEL_KEY, REINS_JUDGE_KEY } = process.env;
   return {
     ...{ samples, retries, retry_failed, max_faults, train, token_budget, max_calls, max_tokens, price },
+    model_patience_ms: options.model_patience,
     model: name ? { name, ...settings, key: url && REINS_MODEL_KEY } : undefined,
     judge: judge ? { name: judge, url: judge_url, key: judge_url && REINS_JUDGE_KEY } : undefined,
   };

@@ -1,7 +1,8 @@
 import { parseOrUndefined, RawJson } from "../../json/raw-json.js";
 import { newId } from "../../rollout/rollout.js";
 import type { ToolCall } from "../../rollout/steps.js";
-import { textOf, type Usage, usageOf } from "../../trajectory/answer.js";
+import type { Usage } from "../../rollout/usage.js";
+import { textOf, usageOf } from "../../trajectory/answer.js";
 
 export type TextKind = "reasoning" | "text" | "refusal";
 

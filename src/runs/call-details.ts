@@ -1,0 +1,34 @@
+import type { CallEvidence } from "../rollout/calls.js";
+import type { Report } from "../rollout/report.js";
+import { usageIn } from "../rollout/usage.js";
+import type { Run } from "../store/runs.js";
+
+/** Adds to a report's details what its calls used, and any warnings about them. */
+export function withCalls(report: Report, evidence: CallEvidence, { rules, regrades }: Run): Report {
+  const { calls, truncated_calls, refused_calls } = evidence;
+  const hasModel = rules.model !== undefined && regrades === null;
+  const isScored = report.fault !== "infrastructure";
+  const warnings = [
+    report.details.warnings ?? [],
+    hasModel &&
+      isScored &&
+      calls === 0 &&
+      "made no model call through the proxy; does the agent use OPENAI_BASE_URL?",
+    evidence.calls_without_token_ids > 0 &&
+      "got no token ids from the model server, so it cannot be trained on; an agent that does not speak chat completions needs --model-api chat",
+    report.rewards !== null &&
+      report.reward === null &&
+      "has several rewards, and --reward-key names none of them",
+  ]
+    .flat()
+    .filter(Boolean);
+  const details = {
+    ...report.details,
+    ...((hasModel || calls > 0) && { calls, ...usageIn(evidence) }),
+    ...(evidence.merging.samples > 0 && { merging: evidence.merging }),
+    ...(truncated_calls > 0 && { truncated_calls }),
+    ...(refused_calls > 0 && { refused_calls }),
+    ...(warnings.length > 0 && { warnings }),
+  };
+  return Object.assign(report, { details });
+}
