@@ -9,6 +9,8 @@ const CONVERSATIONS_MAX = 8;
 /** What is counted of one model call. */
 export interface CallFacts {
   isJudge: boolean;
+  /** Reins made it, to learn who was at fault. It counts in the run's cost alone. */
+  isControl?: true;
   /** Calls that share any of these belong to one conversation. */
   marks: readonly string[];
   last: LastCall;

@@ -37,6 +37,7 @@ export const MISHAPS = [
   "disk_full",
   "reins_stalled",
   "id_reused",
+  "grader_changed",
   "not_saved",
   "no_score_before",
 ] as const;
@@ -99,6 +100,7 @@ export const REASON_WORDS: Record<Reason, string> = {
   disk_full: "a disk was full",
   reins_stalled: "Reins was held up",
   id_reused: "its id was launched before",
+  grader_changed: "a file of its recipe was edited",
   not_saved: "what the check needs was not saved",
   no_score_before: "it had no score in the run that was regraded",
   agent_exit: "the agent exited with an error",

@@ -108,6 +108,7 @@ export interface Stop {
     | "check_faults"
     | "token_budget"
     | "cannot_start"
+    | "recipe_changed"
     | "model_outage"
     | "no_calls"
     | "no_token_ids"

@@ -42,9 +42,10 @@ export function afterEnding(store: Store, run: Run, head: RolloutHead, report: R
 
 function reasonToGiveUp(
   { recipe, rules }: Run,
-  { details, error, fault }: Report,
+  { details, error, fault, reason }: Report,
   streak: number,
 ): Stop | undefined {
+  if (reason === "grader_changed") return { reason: "recipe_changed", message: String(error) };
   // A program that each task names for itself can be missing for one task alone.
   const [program = ""] = (recipe.settings as TaskNeeds).command ?? [];
   if (PROGRAM_ERRORS.includes(String(details.spawn_error)) && placeholdersIn(program).length === 0)
