@@ -48,13 +48,13 @@ def as_completion(result: Result, eos: int) -> dict[str, Any]:
         "completion_ids": trajectory.token_ids[start:],
         "env_mask": trajectory.loss_mask[start:],
         "logprobs": (trajectory.log_probs or [])[start:],
-        "score": result.reward,
+        "score": result.score,
     }
 
 
 def evaluate(gateway: Gateway, name: str, tasks: list[dict[str, Any]]) -> None:
     run = gateway.run(tasks, name=name, model={"name": MODEL, "temperature": 1})
-    right = sum(result.reward == 1 for result in run)
+    right = sum(result.score == 1 for result in run)
     print(f"{name}: {right} of {run.summary()['scored']} held-out tasks", flush=True)
 
 

@@ -37,13 +37,17 @@ class Trajectory:
 
 @dataclass(frozen=True)
 class Result:
-    """The last try of one sample of one task. `row` is all of it, as a line of `reins run --out`."""
+    """The last try of one sample of one task. `row` is all of it, as a line of `reins run --out`.
+
+    `score` is what it adds to the mean, and what to train on. It is None if the agent was not at fault for a failure.
+    """
 
     index: int
     sample: int
     rollout_id: str
     input: Any
     state: str
+    score: float | None
     reward: float | None
     fault: str | None
     reason: str | None

@@ -118,6 +118,6 @@ class _Reader:
         return None
 
     def _with_trajectories(self, row: Json) -> Result:
-        is_trainable = self._run._rules.get("train") and row["reward"] is not None
+        is_trainable = self._run._rules.get("train") and row["score"] is not None
         path = f"/api/reins/rollouts/{row['rollout_id']}/trajectories"
         return Result.from_json(row, self._connection.get(path) if is_trainable else [])

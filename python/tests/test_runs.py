@@ -80,6 +80,15 @@ def test_groups_have_trajectories_unless_there_is_no_score(model_url: str) -> No
     assert [(result.reward, result.trajectories) for result in unscored.results] == [(None, [])] * 3
 
 
+def test_a_crash_is_trained_on_as_0_and_a_mere_exit_is_no_pass(model_url: str) -> None:
+    endings = ["", "raise SystemExit(3)", "open(os.environ['REINS_REWARD_FILE'], 'w').write('0.75')"]
+    with PrivateGateway({"command": [sys.executable, "-c", TWO_TURNS + "{{end}}"]}, jobs=1) as gateway:
+        run = gateway.run([{"end": end} for end in endings], train=True, model={"name": "m", "url": model_url})
+        results = [(result.score, result.reward, len(result.trajectories)) for result in run]
+        assert run.summary()["mean"] == 0.25
+    assert results == [(0, None, 1), (0, None, 1), (0.75, 0.75, 1)]
+
+
 def test_a_pause_holds_calls_and_raises_the_policy_version(model_url: str) -> None:
     async def versions(gateway: Gateway) -> list[int]:
         async with gateway.paused():

@@ -1,6 +1,5 @@
 import { BadInputError } from "../rollout/bad-input.js";
 import type { ResultRow } from "../rollout/row.js";
-import { scoreOf } from "../rollout/verdict.js";
 import { formatReward } from "../rollout/wording.js";
 import { Batch, type BatchRequest, type Preparation, type Watcher } from "./batch.js";
 import { overriding, readRecipeFile } from "./recipes/file.js";
@@ -70,9 +69,7 @@ export async function validateTasks(
 }
 
 function findingIn(row: ResultRow, isOracle: boolean): Finding[] {
-  const { index, rollout_id, error, input, reward, rewards } = row;
-  // With several rewards and none that is the reward, all of them must be whole.
-  const score = reward === null && rewards ? Math.min(...Object.values(rewards)) : scoreOf(row);
+  const { index, rollout_id, error, input, score } = row;
   const who = isOracle ? "its solution" : "doing nothing";
   if (score !== null && score >= 1 === isOracle) return [];
   const problem =

@@ -4,7 +4,6 @@ import type { GroupFigures } from "../rollout/evaluation.js";
 import type { FullSummary } from "../rollout/summary.js";
 import { fieldsOf } from "../rollout/task-fields.js";
 import { addScore, NO_SCORES, type TaskGroup, type TaskScores } from "../rollout/task-scores.js";
-import { scoreOf } from "../rollout/verdict.js";
 import { counted } from "../rollout/wording.js";
 import type { StoredScore } from "../store/results.js";
 import type { Run } from "../store/runs.js";
@@ -30,16 +29,16 @@ class Part {
     counts.leftOut += Number(stored.fault === "infrastructure");
     counts.truncated += Number(Boolean(report?.details.truncated_calls));
     counts.refused += Number(Boolean(report?.details.refused_calls));
+    const { score } = stored;
+    if (score === null) return;
     for (const [name, value] of Object.entries(report?.rewards ?? {})) {
       const { sum, count } = this.#named.get(name) ?? { sum: 0, count: 0 };
       this.#named.set(name, { sum: sum + value, count: count + 1 });
     }
-    const score = scoreOf(stored);
-    if (score === null) return;
     if (stored.task_index !== this.#task.index) this.#closeTask();
     this.#task = {
       index: stored.task_index,
-      scores: addScore(this.#task.scores, score, stored.state === "succeeded"),
+      scores: addScore(this.#task.scores, score),
     };
   }
 
@@ -49,7 +48,7 @@ class Part {
     const { leftOut, ...counts } = this.#counts;
     const score = estimate({
       groups: [...this.#groups.values()],
-      hasRewards: measure === "reward",
+      measure,
       leftOut,
       samples,
     });
@@ -64,11 +63,11 @@ class Part {
     const { scores } = this.#task;
     this.#task = { index: -1, scores: NO_SCORES };
     if (scores.scored === 0) return;
-    const key = `${scores.scored} ${scores.passes} ${scores.successes}`;
-    const group = this.#groups.get(key) ?? { ...scores, tasks: 0, reward_sum: 0, reward_square_sum: 0 };
+    const key = `${scores.scored} ${scores.passes}`;
+    const group = this.#groups.get(key) ?? { ...scores, tasks: 0, score_sum: 0, task_square_sum: 0 };
     group.tasks++;
-    group.reward_sum += scores.reward_sum;
-    group.reward_square_sum += scores.reward_sum ** 2;
+    group.score_sum += scores.score_sum;
+    group.task_square_sum += scores.score_sum ** 2;
     this.#groups.set(key, group);
   }
 }

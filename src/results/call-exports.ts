@@ -5,7 +5,6 @@ import { MODEL_REQUEST } from "../rollout/event.js";
 import { agentOf } from "../rollout/recipe.js";
 import type { ResultRow } from "../rollout/row.js";
 import type { CallStep } from "../rollout/steps.js";
-import { scoreOf } from "../rollout/verdict.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 import { finishReasonsOf, isFilledList } from "../trajectory/answer.js";
@@ -20,19 +19,19 @@ export const CALL_FORMATS = { triplets, trajectories, messages, atif };
 
 /** What every line says of its rollout, so that a trainer needs no second file. */
 function headOf(store: Store, run: Run, row: ResultRow): object {
-  const { rollout_id, index, sample, rewards, state, fault, reason, input } = row;
+  const { rollout_id, index, sample, score, rewards, state, fault, reason, input } = row;
   const rollout = store.rollouts.get(rollout_id);
-  // As in the mean, no reward is 0 beside those that have one. In a run with none, a success is no 0.
+  // A trainer that reads `reward` gets the score, but for a success in a run that has no rewards at all.
   const isUnrewarded =
     row.reward === null &&
     state === "succeeded" &&
     !store.sums.tallies(run.id).some((tally) => tally.rewards > 0);
-  const reward = isUnrewarded ? null : scoreOf(row);
   return {
     rollout_id,
     index,
     sample,
-    reward,
+    score,
+    reward: isUnrewarded ? null : score,
     rewards,
     state,
     fault,

@@ -4,7 +4,6 @@ import { RawJson } from "../json/raw-json.js";
 import { BadInputError } from "../rollout/bad-input.js";
 import type { CompareQuery, Comparison, TaskSide } from "../rollout/evaluation.js";
 import { type Description, differencesBetween } from "../rollout/recipe.js";
-import type { RunSummary } from "../rollout/summary.js";
 import { fieldsOf } from "../rollout/task-fields.js";
 import { runNamed } from "../runs/names.js";
 import { decisiveRules } from "../runs/start.js";
@@ -12,7 +11,7 @@ import { type PairedScore, Pairing, type Side } from "../store/pairing.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 import { eachInTurn } from "./in-turn.js";
-import { fieldOfResult, measuredScore } from "./rows.js";
+import { fieldOfResult } from "./rows.js";
 import { summaryOf } from "./summary.js";
 import { SIGNIFICANCE, tTest } from "./t-test.js";
 
@@ -39,8 +38,8 @@ export async function compareRuns(store: Store, query: CompareQuery): Promise<Co
   const pairing = new Pairing();
   const tally = new PairTally();
   try {
-    await addScores(store, runA, a, query.on, pairing, 0);
-    await addScores(store, runB, b, query.on, pairing, 1);
+    await addScores(store, runA, query.on, pairing, 0);
+    await addScores(store, runB, query.on, pairing, 1);
     await eachInTurn(pairing.sorted(), (score) => tally.add(score));
   } finally {
     pairing.close();
@@ -81,14 +80,13 @@ const described = ({ recipe, rules }: Run, hasUrl: boolean): Description => ({
 function addScores(
   store: Store,
   run: Run,
-  { measure }: RunSummary,
   on: string | undefined,
   pairing: Pairing,
   side: Side,
 ): Promise<void> {
   let last = { input: "", key: "" };
   return eachInTurn(store.results.scoresInTaskOrder(run.id), (stored) => {
-    const score = measuredScore(stored, measure);
+    const { score } = stored;
     if (score === null) return;
     if (stored.input !== last.input || on !== undefined) {
       const value = on === undefined ? new RawJson(stored.input) : fieldOfResult(store, run, stored, on);

@@ -13,28 +13,26 @@ export function passAtK(samples: number, passes: number, k: number): number {
 
 export interface Scored {
   groups: readonly TaskGroup[];
-  /** Whether any rollout has a reward. If none has, success is what is measured. */
-  hasRewards: boolean;
+  measure: Score["measure"];
   leftOut: number;
   samples: number;
 }
 
 /** A mean over rollouts. Samples of a task are not independent, so its error is by task. */
-export function estimate({ groups: given, hasRewards, leftOut, samples }: Scored): Score {
-  const groups = hasRewards ? given : given.map(bySuccess);
+export function estimate({ groups, measure, leftOut, samples }: Scored): Score {
   const total = (part: (group: TaskGroup) => number): number =>
     groups.reduce((sum, group) => sum + part(group), 0);
   const tasks = total((group) => group.tasks);
   const scored = total((group) => group.tasks * group.scored);
-  const sum = total((group) => group.reward_sum);
+  const sum = total((group) => group.score_sum);
   const mean = sum / scored;
-  const squares = total((group) => group.reward_square_sum);
+  const squares = total((group) => group.task_square_sum);
   const spread =
     squares -
-    total((group) => mean * group.scored * (2 * group.reward_sum - mean * group.scored * group.tasks));
+    total((group) => mean * group.scored * (2 * group.score_sum - mean * group.scored * group.tasks));
   const ks = samples > 1 && tasks > 0 ? [...USUAL_KS.filter((k) => k < samples), samples] : [];
   return {
-    measure: hasRewards ? "reward" : "success",
+    measure,
     mean: scored > 0 ? mean : null,
     // What is left of equal scores is rounding.
     standard_error:
@@ -52,10 +50,3 @@ export function estimate({ groups: given, hasRewards, leftOut, samples }: Scored
     })),
   };
 }
-
-const bySuccess = (group: TaskGroup): TaskGroup => ({
-  ...group,
-  passes: group.successes,
-  reward_sum: group.tasks * group.successes,
-  reward_square_sum: group.tasks * group.successes ** 2,
-});

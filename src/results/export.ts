@@ -5,7 +5,6 @@ import { isAmong } from "../rollout/reasons.js";
 import type { ResultRow } from "../rollout/row.js";
 import { isTerminal } from "../rollout/states.js";
 import { conditionIn, meets } from "../rollout/task-fields.js";
-import { scoreOf } from "../rollout/verdict.js";
 import { runNamed } from "../runs/names.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
@@ -56,7 +55,7 @@ async function* chosenRows(
   for (const stored of store.results.inTaskOrder(run.id)) {
     if (
       (unfinished || isTerminal(stored.state)) &&
-      (!needsScore || scoreOf(stored) !== null) &&
+      (!needsScore || stored.score !== null) &&
       meets(conditions, (field) => fieldOfResult(store, run, stored, field))
     )
       yield rowOf(store, run, stored);

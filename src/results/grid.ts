@@ -3,8 +3,6 @@ import type { Grid } from "../rollout/evaluation.js";
 import { INPUT_PREVIEW_LENGTH } from "../store/listing.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
-import { measuredScore } from "./rows.js";
-import { summaryOf } from "./summary.js";
 
 const TASKS_MAX = 100;
 const CELLS_MAX = 64;
@@ -13,11 +11,10 @@ const ROLLOUTS_READ_MAX = 5000;
 
 /** One page of a run's tasks, each with its samples. */
 export function gridOf(store: Store, run: Run, first: number): Grid {
-  const { measure } = summaryOf(store, run);
   const grid: Grid = { run: run.name, samples: run.samples, tasks: [], next: null };
   let [read, sum, scored] = [0, 0, 0];
   for (const stored of store.results.scoresInTaskOrder(run.id, first)) {
-    const { id, task_index: index, state, reason } = stored;
+    const { id, task_index: index, state, reason, score } = stored;
     let task = grid.tasks.at(-1);
     if (task?.index !== index) {
       if (grid.tasks.length === TASKS_MAX || read >= ROLLOUTS_READ_MAX) return { ...grid, next: index };
@@ -31,7 +28,6 @@ export function gridOf(store: Store, run: Run, first: number): Grid {
       [sum, scored] = [0, 0];
     }
     read++;
-    const score = measuredScore(stored, measure);
     if (task.cells.length < CELLS_MAX) task.cells.push({ id, state, score, reason });
     if (score === null) continue;
     sum += score;

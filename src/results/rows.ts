@@ -2,8 +2,6 @@ import { RawJson } from "../json/raw-json.js";
 import { fieldOf } from "../rollout/placeholders.js";
 import { isAmong } from "../rollout/reasons.js";
 import type { ResultRow } from "../rollout/row.js";
-import type { Score } from "../rollout/summary.js";
-import { scoreOf } from "../rollout/verdict.js";
 import { reportFrom } from "../store/endings.js";
 import type { StoredResult, StoredScore } from "../store/results.js";
 import type { Run } from "../store/runs.js";
@@ -30,6 +28,7 @@ export function rowOf(store: Store, run: Run, stored: StoredResult): ResultRow {
     error: report?.error ?? null,
     fault: stored.fault,
     reason: stored.reason,
+    score: stored.score,
     reward: stored.reward,
     rewards: report?.rewards ?? null,
     outcome: report?.outcome ?? null,
@@ -48,13 +47,7 @@ export function rowOf(store: Store, run: Run, stored: StoredResult): ResultRow {
   return row;
 }
 
-/** What a rollout adds to its run's mean, by that run's measure. Null if it does not count. */
-export function measuredScore(stored: StoredScore, measure: Score["measure"]): number | null {
-  const score = scoreOf(stored);
-  return score === null || measure === "reward" ? score : Number(stored.state === "succeeded");
-}
-
-const STORED_FIELDS = ["sample", "state", "fault", "reason", "reward"] as const;
+const STORED_FIELDS = ["sample", "state", "fault", "reason", "score", "reward"] as const;
 
 /**
  * What `--where` and `--by` name: a part of the verdict, such as `state` or `reward`; or else a field of the task;

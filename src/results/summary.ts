@@ -45,7 +45,7 @@ export function summaryOf(store: Store, run: Run, everyTry = store.sums.tallies(
   const hasWorkLeft = left > 0 || (!isQueue && cutShort > 0);
   const score = estimate({
     groups: store.scores.groups(run.id),
-    hasRewards: tallies.some(({ rewards }) => rewards > 0),
+    measure: run.measure,
     leftOut: count(({ fault }) => fault === "infrastructure"),
     samples: run.samples,
   });

@@ -37,6 +37,7 @@ const OF_ROW_LAST = {
   reason: "STRING",
   rewards: "STRING",
   cost: "DOUBLE",
+  score: "DOUBLE",
 } as const;
 
 const columnsOf = (

@@ -82,9 +82,7 @@ export interface TimelinePoint {
   start: number;
   succeeded: number;
   failed: number;
-  /** Both over the rollouts that count in the mean. */
-  mean_reward: number | null;
-  success_rate: number | null;
+  mean_score: number | null;
   mean_duration_ms: number | null;
 }
 
@@ -132,6 +130,7 @@ export interface RolloutSummary {
   reason: Reason | null;
   error: string | null;
   reward: number | null;
+  score: number | null;
   duration_ms: number | null;
   /** Its duration, or the time so far while it runs. */
   elapsed_ms: number | null;

@@ -3,7 +3,7 @@ import { signalNumber } from "../tree/protocol.js";
 import { callsWords } from "./call-words.js";
 import type { CallEvidence } from "./calls.js";
 import { type Evidence, isDeclared, type Observations, type Testimony } from "./evidence.js";
-import { CHECK_FAILURES, isAmong, REASON_WORDS, type Reason } from "./reasons.js";
+import { CHECK_FAILURES, isAmong, REASON_WORDS } from "./reasons.js";
 import { type Verdict, verdict } from "./verdict.js";
 
 /** How a rollout ended, as it is stored: what was observed, the verdict, and that in words. */
@@ -12,6 +12,8 @@ export interface Report extends Observations, Verdict {
   /** From the evidence, so that another check can be judged on it. */
   failure?: Evidence["failure"];
 }
+
+const NAMES_LISTED_MAX = 20;
 
 export const SHUTDOWN_MESSAGE = "local controller shutdown";
 
@@ -27,9 +29,13 @@ export const CAUSE_MESSAGES: Record<Exclude<Cause, "exit" | "signal" | "complete
 };
 
 export function reportOf(testimony: Testimony, calls: CallEvidence): Report {
-  const { outcome, leftovers, stdout_tail, stderr_tail, stdout_file, stderr_file, details } = testimony;
+  const { outcome, leftovers, stdout_tail, stderr_tail, stdout_file, stderr_file } = testimony;
   const decided = verdict(testimony, calls);
-  const own = isDeclared(testimony) ? [testimony.error] : runnersWords(testimony, decided.reason);
+  const own = isDeclared(testimony) ? [testimony.error] : runnersWords(testimony, decided);
+  const warning = isDeclared(testimony) ? undefined : rewardsWarning(testimony, decided);
+  const details = warning
+    ? { ...testimony.details, warnings: [testimony.details.warnings ?? [], warning].flat() }
+    : testimony.details;
   const words = [...own, callsWords(decided.reason, calls)].filter((part) => part !== null);
   return {
     error: words.length > 0 ? words.join("; ") : null,
@@ -40,13 +46,14 @@ export function reportOf(testimony: Testimony, calls: CallEvidence): Report {
 }
 
 function runnersWords(
-  { mishap, failure, outcome, check, is_clean }: Evidence,
-  reason: Reason | null,
+  { mishap, failure, outcome, check, is_clean, reward_key }: Evidence,
+  { reason, rewards }: Verdict,
 ): (string | null)[] {
   const cleanup = is_clean ? null : REASON_WORDS.cleanup_unconfirmed;
   if (mishap) return [mishap.message, cleanup];
   const agent = failure?.message ?? (outcome && agentsWords(outcome));
   if (!check || !(reason === "check_broken" || isAmong(CHECK_FAILURES, reason))) return [agent, cleanup];
+  if (rewards) return [agent, `check failed: it ${unchosenWords(rewards, reward_key)}`];
   const problem = check.written && "problem" in check.written ? check.written.problem : undefined;
   const what =
     reason === "check_broken"
@@ -55,6 +62,28 @@ function runnersWords(
         ? `it could not run (exit code ${check.outcome.exit_code})`
         : `it ${scriptEnding(check.outcome)}`;
   return [agent, `check failed: ${what}`];
+}
+
+/** For named rewards of which none is the reward. */
+function unchosenWords(rewards: Record<string, number>, key: string | null): string {
+  const names = Object.keys(rewards).sort();
+  const listed = names.slice(0, NAMES_LISTED_MAX).join(", ") + (names.length > NAMES_LISTED_MAX ? ", …" : "");
+  return key === null
+    ? `wrote the rewards ${listed}; choose one with --reward-key`
+    : `wrote no reward called ${key}, as --reward-key asks, but only ${listed}`;
+}
+
+function rewardsWarning(
+  { reward_key }: Evidence,
+  { fault, reason, reward, rewards }: Verdict,
+): string | undefined {
+  if (fault === "infrastructure") return undefined;
+  if (rewards)
+    return reward === null ? `scored 0, since the agent ${unchosenWords(rewards, reward_key)}` : undefined;
+  // A check may name its rewards only when it gets far enough, so a plain one must still count.
+  return reason === null && reward !== null && (reward_key ?? "reward") !== "reward"
+    ? `had one plain reward, and none called ${reward_key} for --reward-key to choose`
+    : undefined;
 }
 
 function agentsWords({ cause, exit_code, signal }: OutcomeJson): string | null {

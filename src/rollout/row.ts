@@ -15,6 +15,8 @@ export interface ResultRow {
   error: string | null;
   fault: Fault | null;
   reason: Reason | null;
+  /** What it adds to the mean. Null if it has no score. */
+  score: number | null;
   reward: number | null;
   rewards: Record<string, number> | null;
   outcome: OutcomeJson | null;

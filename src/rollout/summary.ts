@@ -3,10 +3,10 @@ import type { CallEvidence } from "./calls.js";
 import type { Description } from "./recipe.js";
 import type { Rules, Stop } from "./run.js";
 import type { State } from "./states.js";
+import type { Measure } from "./verdict.js";
 
 export interface Score {
-  /** `success` if no rollout has a reward: the mean is then the share that succeeded. */
-  measure: "reward" | "success";
+  measure: Measure;
   /** Null if nothing was scored. */
   mean: number | null;
   /** Clustered by task. Null with fewer than two. */

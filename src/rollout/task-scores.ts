@@ -2,39 +2,36 @@
 export interface TaskScores {
   scored: number;
   passes: number;
-  successes: number;
-  reward_sum: number;
+  score_sum: number;
   /** Of each score. */
   score_square_sum: number;
 }
 
-/** Tasks whose counts are the same. Here `reward_sum` is over all of them. */
+/** Tasks whose counts are the same. Here `score_sum` is over all of them. */
 export interface TaskGroup extends Omit<TaskScores, "score_square_sum"> {
   tasks: number;
   /** Of each task's own sum. */
-  reward_square_sum: number;
+  task_square_sum: number;
 }
 
 export const NO_SCORES: TaskScores = {
   scored: 0,
   passes: 0,
-  successes: 0,
-  reward_sum: 0,
+  score_sum: 0,
   score_square_sum: 0,
 };
 
 /** A score of 1 or more is a pass. */
-export function addScore(task: TaskScores, score: number, isSuccess: boolean, sign: 1 | -1 = 1): TaskScores {
+export function addScore(task: TaskScores, score: number, sign: 1 | -1 = 1): TaskScores {
   const scored = task.scored + sign;
   return {
     scored,
     passes: task.passes + sign * Number(score >= 1),
-    successes: task.successes + sign * Number(isSuccess),
-    reward_sum: scored === 0 ? 0 : task.reward_sum + sign * score,
+    score_sum: scored === 0 ? 0 : task.score_sum + sign * score,
     score_square_sum: scored === 0 ? 0 : task.score_square_sum + sign * score ** 2,
   };
 }
 
 /** Several samples that all scored the same, within rounding, from which a trainer that compares them learns nothing. */
-export const isUniform = ({ scored, reward_sum, score_square_sum }: TaskScores): boolean =>
-  scored > 1 && scored * score_square_sum - reward_sum ** 2 <= 1e-13 * scored * (score_square_sum + 1e-3);
+export const isUniform = ({ scored, score_sum, score_square_sum }: TaskScores): boolean =>
+  scored > 1 && scored * score_square_sum - score_sum ** 2 <= 1e-13 * scored * (score_square_sum + 1e-3);

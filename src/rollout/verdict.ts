@@ -19,7 +19,12 @@ export interface Verdict {
   reason: Reason | null;
   reward: number | null;
   rewards: Record<string, number> | null;
+  /** What the rollout adds to its run's mean. Null if it does not count. */
+  score: number | null;
 }
+
+/** `success` until a rollout of the run is rewarded or trained on: the mean is then the share that succeeded. */
+export type Measure = "reward" | "success";
 
 type Rewards = Pick<Verdict, "reward" | "rewards">;
 
@@ -47,12 +52,16 @@ const noScore = (reason: Reason): Verdict => ({
   fault: "infrastructure",
   reason,
   ...only(null),
+  score: null,
 });
 
-const counted = (reason: Reason | undefined, rewards: Rewards): Verdict =>
-  reason
-    ? { state: "failed", fault: "agent", reason, ...rewards }
-    : { state: "succeeded", fault: null, reason: null, ...rewards };
+/** Only a success that gave nothing to grade scores 1 without a reward. */
+function counted(reason: Reason | undefined, rewards: Rewards, hasWritten = false): Verdict {
+  const score = rewards.reward ?? Number(!reason && !hasWritten);
+  return reason
+    ? { state: "failed", fault: "agent", reason, ...rewards, score }
+    : { state: "succeeded", fault: null, reason: null, ...rewards, score };
+}
 
 /** Decides every rollout, under every runner. */
 export function verdict(testimony: Testimony, calls: CallEvidence): Verdict {
@@ -62,12 +71,13 @@ export function verdict(testimony: Testimony, calls: CallEvidence): Verdict {
 
   const { check, written, reward_key } = testimony;
   const failure = calls.cap ?? failureOf(testimony, calls);
-  if (!check) return counted(failure, rewardsIn(written, reward_key) ?? only(calls.reward));
+  if (!check) return counted(failure, rewardsIn(written, reward_key) ?? only(calls.reward), written !== null);
 
   // Before what it wrote: `grade > "$REINS_REWARD_FILE"` leaves a blank when the agent makes it hang.
   const breakdown = breakdownOf(check);
   if (breakdown) return check.faults === "agent" ? counted(breakdown, only(0)) : noScore(breakdown);
   const rewards = rewardsIn(check.written, reward_key);
+  if (rewards?.reward === null) return { ...noScore("check_broken"), rewards: rewards.rewards };
   if (rewards) return counted(failure, rewards);
   if (check.written || check.faults === "infrastructure") return noScore("check_broken");
   return counted(failure, only(Number(check.outcome.exit_code === 0)));
@@ -118,23 +128,16 @@ function rewardsIn(written: Written, key: string | null): Rewards | undefined {
   if (!written || "problem" in written) return undefined;
   if ("reward" in written) return { reward: written.reward, rewards: null };
   const named = new Map(Object.entries(written.rewards));
-  const [sole] = named.size === 1 ? named.values() : [];
-  return {
-    reward: named.get(key ?? "reward") ?? named.get("reward") ?? sole ?? null,
-    rewards: written.rewards,
-  };
+  const [sole] = named.size === 1 && key === null ? named.values() : [];
+  return { reward: named.get(key ?? "reward") ?? sole ?? null, rewards: written.rewards };
 }
 
-/** What a rollout adds to a mean. Null if it does not count. */
-export function scoreOf({
-  state,
-  fault,
-  reward,
-}: {
-  state: string;
-  fault: string | null;
-  reward: number | null;
-}): number | null {
-  const hasEnded = state === "succeeded" || state === "failed";
-  return hasEnded && fault !== "infrastructure" ? (reward ?? 0) : null;
+/** Whether success no longer measures a run that has this rollout. A trainer must not take a mere exit for a pass. */
+export function needsRewards({ state, reward, rewards, score }: Verdict, isTrain: boolean): boolean {
+  if (score === null) return false;
+  return isTrain || reward !== null || rewards !== null || score !== Number(state === "succeeded");
 }
+
+/** The score in a run that has this measure. Beside rewards, a rollout without one scores 0. */
+export const scoreIn = (measure: Measure, { reward, score }: Verdict): number | null =>
+  measure === "reward" && score !== null ? (reward ?? 0) : score;

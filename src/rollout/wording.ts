@@ -81,8 +81,7 @@ export function inPlainWords(rollout: RolloutDetail): string {
   if (status === "interrupted") return "Its run was killed while it was under way. --resume settles it.";
   if (status === "stopping") return "It was cancelled, and is being stopped.";
   if (state === "running") return stage && stage !== "agent" ? `Its ${stage} is running.` : "It is running.";
-  const blame =
-    fault === "infrastructure" ? ["This is not held against the agent, so it has no reward."] : [];
+  const blame = fault === "infrastructure" ? ["This is not held against the agent, so it has no score."] : [];
   // What decided it comes first, since the agent's own ending may have been a good one.
   const isAgents =
     !reason ||

@@ -20,13 +20,14 @@ export class Endings {
   /** Undefined until the rollout has ended. */
   reportOf(id: string): Report | undefined {
     const row = this.database.get<Parameters<typeof reportFrom>[0]>(
-      `SELECT report, nullif(reason, '') AS reason, reward FROM rollouts JOIN reports ON rollout = seq WHERE id = ?`,
+      `SELECT report, nullif(reason, '') AS reason, reward, score FROM rollouts JOIN reports ON rollout = seq WHERE id = ?`,
       id,
     );
     return row && reportFrom(row);
   }
 
-  end(head: RolloutHead, report: Report): void {
+  end(head: RolloutHead, given: Report): void {
+    const report = this.scores.scored(head, given);
     const { seq, run } = head;
     const { state, error, reason, outcome } = report;
     // The queue's last position may have been deleted with its rollout.
@@ -34,7 +35,7 @@ export class Endings {
     this.database.run(
       `UPDATE rollouts SET state = @state, error_message = @error, version = version + 1, updated_at = @now,
          finished_at = @now, finish_position = @position, cause = @cause, fault = @fault, reason = @reason,
-         reward = @reward, pattern = @pattern, stage = NULL,
+         reward = @reward, score = @score, pattern = @pattern, stage = NULL,
          duration_ms = iif(@cause = '', (@now - started_at) * 1000, @duration_ms),
          leftovers = @leftovers, is_unclean = @is_unclean
        WHERE seq = @seq`,
@@ -49,6 +50,7 @@ export class Endings {
         fault: report.fault ?? "",
         reason: reason ?? "",
         reward: report.reward,
+        score: report.score,
         pattern: patternOfReport(report),
         duration_ms: outcome?.duration_ms ?? null,
         ...cleanupOf(report),
@@ -78,24 +80,24 @@ export class Endings {
   /** A trainer may score a rollout after it has ended. One that has no score is never given one. */
   rewardLate(head: RolloutHead, reward: number | null): void {
     const report = this.reportOf(head.id);
-    if (!report || report.fault === "infrastructure") return;
-    const rewarded = { ...report, reward };
+    if (!report || report.score === null) return;
     this.scores.count(head, report, -1);
+    const rewarded = this.scores.scored(head, { ...report, reward });
     this.scores.count(head, rewarded, 1);
-    const sql = "UPDATE rollouts SET reward = ?, pattern = ? WHERE seq = ?";
-    this.database.run(sql, reward, patternOfReport(rewarded), head.seq);
+    const sql = "UPDATE rollouts SET reward = ?, score = ?, pattern = ? WHERE seq = ?";
+    this.database.run(sql, reward, rewarded.score, patternOfReport(rewarded), head.seq);
   }
 
   /** Takes the logs, the exit and the cleanup that a late report observed. The verdict and the first cause stand. */
   supplement({ seq, id }: RolloutHead, late: Report): void {
     const first = this.reportOf(id);
     if (first === undefined || first.outcome?.clean || late.outcome === null) return;
-    const { state, error, fault, reason, reward, rewards } = first;
+    const { state, error, fault, reason, reward, rewards, score } = first;
     const outcome = { ...late.outcome, cause: first.outcome?.cause ?? late.outcome.cause };
     // These were counted as they first stood.
     const { warnings, truncated_calls, refused_calls } = first.details;
     const details = { ...late.details, warnings, truncated_calls, refused_calls };
-    const report: Report = { ...late, state, error, fault, reason, reward, rewards, outcome, details };
+    const report: Report = { ...late, state, error, fault, reason, reward, rewards, score, outcome, details };
     this.database.run("UPDATE reports SET report = ? WHERE rollout = ?", JSON.stringify(report), seq);
     this.database.run(
       "UPDATE rollouts SET cause = @cause, leftovers = @leftovers, is_unclean = @is_unclean WHERE seq = @seq",
@@ -140,13 +142,14 @@ export class Endings {
   }
 }
 
-/** The columns are the latest: an event may have changed the reward, and format 1 had no reason. */
+/** The columns are the latest: an event may have changed the reward, another rollout the score, and format 1 had no reason. */
 export function reportFrom({
   report,
   reason,
   reward,
-}: Pick<Report, "reason" | "reward"> & { report: string }): Report {
-  return Object.assign({ rewards: null }, JSON.parse(report), { reason, reward });
+  score,
+}: Pick<Report, "reason" | "reward" | "score"> & { report: string }): Report {
+  return Object.assign({ rewards: null }, JSON.parse(report), { reason, reward, score });
 }
 
 function cleanupOf({ outcome }: Report): { leftovers: number; is_unclean: number } {

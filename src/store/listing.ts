@@ -22,8 +22,8 @@ const ORDERS = {
   newest: { isAscending: false },
   oldest: { isAscending: true },
   longest: { isAscending: false, column: "duration_ms", index: "rollouts_by_duration" },
-  "lowest-reward": { isAscending: true, column: "reward", index: "rollouts_by_reward" },
-  "highest-reward": { isAscending: false, column: "reward", index: "rollouts_by_reward" },
+  "lowest-reward": { isAscending: true, column: "score", index: "rollouts_by_score" },
+  "highest-reward": { isAscending: false, column: "score", index: "rollouts_by_score" },
 };
 
 const FILTERS = `run = @run AND state = ifnull(@state, state) AND cause = ifnull(@cause, cause)
@@ -79,7 +79,7 @@ export class Listing {
       `SELECT id, run, task_index AS "index", sample, try, state, is_cancelling AND state = 'running' AS is_cancelling,
          is_unclean AS is_unconfirmed, nullif(cause, '') AS cause, nullif(fault, '') AS fault,
          nullif(reason, '') AS reason, stage, is_retried AS is_replaced,
-         substr(error_message, 1, 2000) AS error, reward, duration_ms, leftovers, controller, created_at,
+         substr(error_message, 1, 2000) AS error, reward, score, duration_ms, leftovers, controller, created_at,
          started_at, finished_at, substr(input, 1, ${INPUT_PREVIEW_LENGTH}) AS input_preview
        FROM rollouts JOIN payloads ON rollout = seq WHERE id = ?`,
       id,

@@ -18,6 +18,7 @@ export interface StoredScore {
   fault: Fault | null;
   reason: Reason | null;
   reward: number | null;
+  score: number | null;
   is_train: number;
   input: string;
 }
@@ -29,7 +30,7 @@ export interface StoredResult extends StoredScore {
 }
 
 const SCORE = `seq, id, ifnull(task_index, seq - 1) AS task_index, ifnull(sample, 0) AS sample, state,
-  nullif(fault, '') AS fault, nullif(reason, '') AS reason, reward, is_train, input`;
+  nullif(fault, '') AS fault, nullif(reason, '') AS reason, reward, score, is_train, input`;
 const RESULT = `${SCORE}, ifnull(try, 1) AS tries, finish_position AS position,
   (SELECT report FROM reports WHERE reports.rollout = seq) AS report`;
 

@@ -16,9 +16,11 @@ export interface RolloutHead {
   last_attempt_id: string | null;
   claim_token: string | null;
   is_cancelling: 0 | 1;
+  is_train: 0 | 1;
 }
 
-export const HEAD_COLUMNS = "seq, id, run, task_index, state, last_attempt_id, claim_token, is_cancelling";
+export const HEAD_COLUMNS =
+  "seq, id, run, task_index, state, last_attempt_id, claim_token, is_cancelling, is_train";
 
 export function headOf(database: Database, id: string): RolloutHead | undefined {
   return database.get(`SELECT ${HEAD_COLUMNS} FROM rollouts WHERE id = ?`, id);

@@ -1,5 +1,6 @@
 import type { Description } from "../rollout/recipe.js";
 import type { Rules, Stop } from "../rollout/run.js";
+import type { Measure } from "../rollout/verdict.js";
 import type { Database } from "./database.js";
 import type { Lock, Locks } from "./locks.js";
 import { GATEWAY_RUN, type Seconds } from "./rows.js";
@@ -18,6 +19,7 @@ export interface Run extends RunSpec {
   id: number;
   name: string;
   samples: number;
+  measure: Measure;
   /** Tasks times samples, and how many of those have been queued. */
   total: number;
   queued: number;

@@ -1,7 +1,7 @@
 import { lastLineOf, patternOf } from "../rollout/last-line.js";
 import type { Report } from "../rollout/report.js";
 import { addScore, isUniform, NO_SCORES, type TaskGroup, type TaskScores } from "../rollout/task-scores.js";
-import { scoreOf } from "../rollout/verdict.js";
+import { type Measure, needsRewards, scoreIn } from "../rollout/verdict.js";
 import type { Database } from "./database.js";
 import type { RolloutHead } from "./rows.js";
 
@@ -23,6 +23,14 @@ export function patternOfReport(report: Report): string | null {
 export class Scores {
   constructor(private readonly database: Database) {}
 
+  /** Gives a report the score that it has in its run. It may change the run's measure, so it comes before `count`. */
+  scored({ run, is_train }: RolloutHead, report: Report): Report {
+    const before = this.#measureOf(run);
+    const measure = needsRewards(report, is_train === 1) ? "reward" : before;
+    if (measure !== before) this.#measureByReward(run);
+    return { ...report, score: scoreIn(measure, report) };
+  }
+
   /** Adds an ending to the sums, or takes it out. */
   count(head: RolloutHead, report: Report, sign: 1 | -1): void {
     const { run } = head;
@@ -33,12 +41,11 @@ export class Scores {
       this.#remark(run, "warning", "", String(warning), sign);
     if (truncated_calls) this.#remark(run, "answers", "", "truncated", sign);
     if (refused_calls) this.#remark(run, "answers", "", "refused", sign);
+
+    if (report.score === null) return;
+    this.#score(head, report.score, sign);
     for (const [name, value] of Object.entries(report.rewards ?? {}))
       this.#remark(run, "reward", "", name, sign, value);
-
-    const score = scoreOf(report);
-    if (score === null) return;
-    this.#score(head, score, report.state === "succeeded", sign);
     for (const [name, count] of Object.entries(merging ?? {}))
       this.#remark(run, "training", "", name, sign, Number(count));
   }
@@ -69,9 +76,32 @@ export class Scores {
     );
   }
 
-  #score({ run, task_index }: RolloutHead, score: number, isSuccess: boolean, sign: 1 | -1): void {
+  #measureOf(run: number): Measure {
+    return (
+      this.database.get<{ measure: Measure }>("SELECT measure FROM runs WHERE id = ?", run)?.measure ??
+      "reward"
+    );
+  }
+
+  /** No rollout so far has a reward, so every score becomes 0. A run never goes back. */
+  #measureByReward(run: number): void {
+    for (const sql of [
+      "UPDATE runs SET measure = 'reward' WHERE id = @run",
+      "UPDATE rollouts SET score = 0 WHERE run = @run AND score = 1",
+      "UPDATE timeline SET score_sum = 0 WHERE run = @run",
+      "UPDATE task_scores SET passes = 0, score_sum = 0, score_square_sum = 0 WHERE run = @run",
+      `REPLACE INTO score_groups SELECT run, scored, 0, sum(tasks), 0, 0 FROM score_groups
+       WHERE run = @run GROUP BY scored`,
+      "DELETE FROM score_groups WHERE run = @run AND passes > 0",
+      `REPLACE INTO remarks SELECT run, 'training', '', 'uniform', count(*), count(*) FROM task_scores
+       WHERE run = @run AND scored > 1 GROUP BY run`,
+    ])
+      this.database.run(sql, { run });
+  }
+
+  #score({ run, task_index }: RolloutHead, score: number, sign: 1 | -1): void {
     if (!this.database.get("SELECT 1 FROM runs WHERE id = ? AND samples > 1", run)) {
-      this.#group(run, addScore(NO_SCORES, score, isSuccess), sign);
+      this.#group(run, addScore(NO_SCORES, score), sign);
       return;
     }
     const before =
@@ -80,18 +110,10 @@ export class Scores {
         run,
         task_index,
       ) ?? NO_SCORES;
-    const after = addScore(before, score, isSuccess, sign);
+    const after = addScore(before, score, sign);
     this.database.run(
-      "INSERT OR REPLACE INTO task_scores VALUES (?, ?, ?, ?, ?, ?, ?)",
-      ...[
-        run,
-        task_index,
-        after.scored,
-        after.passes,
-        after.successes,
-        after.reward_sum,
-        after.score_square_sum,
-      ],
+      "INSERT OR REPLACE INTO task_scores VALUES (?, ?, ?, ?, ?, ?)",
+      ...[run, task_index, after.scored, after.passes, after.score_sum, after.score_square_sum],
     );
     if (isUniform(before) !== isUniform(after))
       this.#remark(run, "training", "", "uniform", isUniform(after) ? 1 : -1, 1);
@@ -99,16 +121,16 @@ export class Scores {
     this.#group(run, after, 1);
   }
 
-  #group(run: number, { scored, passes, successes, reward_sum }: TaskScores, sign: 1 | -1): void {
+  #group(run: number, { scored, passes, score_sum }: TaskScores, sign: 1 | -1): void {
     if (scored === 0) return;
     // An emptied group starts again from nothing, so that no rounding is left behind in it.
     this.database.run(
-      `INSERT INTO score_groups VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+      `INSERT INTO score_groups VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
          tasks = tasks + excluded.tasks,
-         reward_sum = iif(tasks + excluded.tasks = 0, 0, ifnull(reward_sum + excluded.reward_sum, 0)),
-         reward_square_sum =
-           iif(tasks + excluded.tasks = 0, 0, ifnull(reward_square_sum + excluded.reward_square_sum, 0))`,
-      ...[run, scored, passes, successes, sign, sign * reward_sum, sign * reward_sum ** 2],
+         score_sum = iif(tasks + excluded.tasks = 0, 0, ifnull(score_sum + excluded.score_sum, 0)),
+         task_square_sum =
+           iif(tasks + excluded.tasks = 0, 0, ifnull(task_square_sum + excluded.task_square_sum, 0))`,
+      ...[run, scored, passes, sign, sign * score_sum, sign * score_sum ** 2],
     );
   }
 

@@ -112,7 +112,7 @@ export class Sums {
     const first = Math.floor(from / step) * step;
     const points = this.database.all<TimelinePoint>(
       `SELECT start - start % CAST(@step AS INTEGER) AS start, sum(succeeded) AS succeeded, sum(failed) AS failed,
-         sum(reward_sum) / sum(scored) AS mean_reward, min(1.0 * sum(succeeded) / sum(scored), 1) AS success_rate,
+         sum(score_sum) / sum(scored) AS mean_score,
          sum(duration_ms_sum) / sum(durations) AS mean_duration_ms
        FROM timeline WHERE run = @run AND width_seconds = @width AND timeline.start >= @first GROUP BY 1`,
       { run, step, first, width: WIDTHS_SECONDS.find((width) => width <= step) },
@@ -125,8 +125,7 @@ export class Sums {
           start,
           succeeded: 0,
           failed: 0,
-          mean_reward: null,
-          success_rate: null,
+          mean_score: null,
           mean_duration_ms: null,
         }
       );

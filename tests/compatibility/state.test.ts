@@ -1,5 +1,5 @@
-// `state-1` was written by the first release, and is never written again. A new schema adds a folder beside it.
-import { cpSync, readFileSync } from "node:fs";
+// Each `state-N` was written by the release that had format N, and is never written again.
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import Sqlite from "better-sqlite3";
 import { expect, test } from "vitest";
@@ -10,17 +10,17 @@ import { openStore } from "../support/store.js";
 
 const TASKS = '{"n":0,"id":107505301260286111}\n{"n":1}\n{"n":2}\n';
 
-function copyOfState() {
+function copyOfState(format = 1) {
   const state = scratchFolder();
-  cpSync(new URL("state-1", import.meta.url), state, { recursive: true });
+  cpSync(new URL(`state-${format}`, import.meta.url), state, { recursive: true });
   const ask = async (...args) => (await reins(args, { env: { REINS_STATE: state } })).stdout;
   const rows = async (...args) => (await ask("export", ...args)).trim().split("\n").map(JSON.parse);
   return { state, ask, rows };
 }
 
-test("it ends up with the very schema that a new folder has", () => {
+test.each([1, 2])("format %i ends up with the very schema that a new folder has", (format) => {
   const schemaOf = ({ database }) => database.all("SELECT name, sql FROM sqlite_schema ORDER BY name");
-  expect(schemaOf(openStore(copyOfState().state))).toEqual(schemaOf(openStore()));
+  expect(schemaOf(openStore(copyOfState(format).state))).toEqual(schemaOf(openStore()));
 });
 
 test("a finished run keeps its results, hidden fields, logs and model calls", async () => {
@@ -82,6 +82,30 @@ test("its figures, reasons and launch history are there", async () => {
   expect(JSON.parse(await ask("report", "--run", "queue", "--json"))).toMatchObject({ mean: 0.5, scored: 1 });
   expect(launches).not.toEqual([]);
   expect(openStore(state).database.all("SELECT * FROM launches")).toEqual(launches);
+});
+
+test.each([
+  ["plain", [1, 1, 0, 0, 1, 1], { measure: "success", standard_error: expect.closeTo(1 / 3) }],
+  ["mixed", [0, 0.5, 0], { measure: "reward", standard_error: expect.closeTo(1 / 6) }],
+  ["trained", [0, 0], { measure: "reward" }],
+  ["unfinished", [1, null, 1], { measure: "success", left_out: 1 }],
+])("the run %s of format 2 has the scores %j, and their mean", async (name, scores, figures) => {
+  const { ask, rows } = copyOfState(2);
+  expect((await rows("--run", name)).map(({ score }) => score)).toEqual(scores);
+  const scored = scores.filter((score) => score !== null);
+  const mean = scored.reduce((a, b) => a + b) / scored.length;
+  expect(JSON.parse(await ask("report", "--run", name, "--json"))).toMatchObject({ mean, ...figures });
+});
+
+test("a run of format 2 resumes, and its first reward changes what its successes score", async () => {
+  const [{ state }, cwd] = [copyOfState(2), scratchFolder()];
+  writeFileSync(join(cwd, "mended"), "");
+  const flags = ["--state", state, "--name", "unfinished", "--resume", "--setup", "{{do}}"];
+  const agent = ["sh", "-c", "test ! -e mended || echo 0.75 >$REINS_REWARD_FILE"];
+  const input = '{"do":"true"}\n{"do":"test -e mended"}\n{"do":"true"}\n';
+  const { stdout, stderr } = await reins(["run", "-", ...flags, "--", ...agent], { cwd, input });
+  expect(stdout.trim().split("\n").map(JSON.parse)).toMatchObject([0, 0.75, 0].map((score) => ({ score })));
+  expect(stderr).toMatch(/Mean reward +0\.2500/);
 });
 
 test("a migration that is killed before it commits loses nothing", async () => {

@@ -5,11 +5,11 @@ import { addScore, NO_SCORES } from "../../src/rollout/task-scores.js";
 function estimateOf(samples, tasks) {
   const groups = tasks
     .filter((scores) => scores.length > 0)
-    .map((scores) => scores.reduce((task, score) => addScore(task, score, true), NO_SCORES))
-    .map((task) => ({ ...task, tasks: 1, reward_square_sum: task.reward_sum ** 2 }));
+    .map((scores) => scores.reduce((task, score) => addScore(task, score), NO_SCORES))
+    .map((task) => ({ ...task, tasks: 1, task_square_sum: task.score_sum ** 2 }));
   return estimate({
     groups,
-    hasRewards: true,
+    measure: "reward",
     samples,
     leftOut: tasks.length * samples - tasks.flat().length,
   });

@@ -20,6 +20,8 @@ const REPORTS = [
   ended("exit", 0, { written: { reward: 0 }, stderr_tail: "wrong: 12" }),
   ended("exit", 0, { written: { rewards: { reward: 0.3, style: 2 } } }),
   ended("exit", 0, { details: { warnings: ["odd"] } }),
+  ended("exit", 0),
+  ended("exit", 0),
   ended("exit", 1, { stderr_tail: "broke" }),
   ended("timeout", null),
   unobserved("setup_failed", "setup failed"),
@@ -35,11 +37,12 @@ const countsOf = (values) =>
 const choose = (n, k) => (k === 0 ? 1 : (n * choose(n - 1, k - 1)) / k);
 
 /** From the results file alone, the way a user would. */
-function workedOut(rows, samples) {
+function workedOut(rows, { samples, train }) {
   const finished = rows.filter(({ state }) => state === "succeeded" || state === "failed");
   const scored = finished.filter(({ fault }) => fault !== "infrastructure");
-  const hasRewards = scored.some(({ reward }) => reward !== null);
+  const hasRewards = train || scored.some(({ reward }) => reward !== null);
   const score = (row) => (hasRewards ? (row.reward ?? 0) : Number(row.state === "succeeded"));
+  expect(rows.map((row) => row.score)).toEqual(rows.map((row) => (scored.includes(row) ? score(row) : null)));
   const tasks = [...new Set(scored.map(({ index }) => index))].map((index) =>
     scored.filter((row) => row.index === index).map(score),
   );
@@ -75,7 +78,12 @@ test("after any history of retries, resumes and cancels, the API's figures are t
     fc.nat(20),
     fc.constantFrom(...REPORTS),
   );
-  const rules = fc.record({ samples: fc.constantFrom(1, 3), retries: fc.nat(2), retry_failed: fc.boolean() });
+  const rules = fc.record({
+    samples: fc.constantFrom(1, 3),
+    retries: fc.nat(2),
+    retry_failed: fc.boolean(),
+    train: fc.constantFrom(false, false, true),
+  });
   let count = 0;
   const property = fc.asyncProperty(
     rules,
@@ -104,7 +112,7 @@ test("after any history of retries, resumes and cancels, the API's figures are t
       for await (const chunk of await inspector.export({ run: name, format: "jsonl", unfinished: true }))
         text += chunk;
       const rows = text.trim().split("\n").map(JSON.parse);
-      const expected = workedOut(rows, given.samples);
+      const expected = workedOut(rows, given);
       const { selected, runs: listed } = await inspector.overview({ run: name });
       const report = await inspector.report({ run: name, by: "level" });
       for (const summary of [
@@ -131,6 +139,10 @@ test("after any history of retries, resumes and cancels, the API's figures are t
       );
       expect(selected.rewards.style?.count ?? 0).toBe(rows.filter(({ rewards }) => rewards).length);
       expect(sum(selected.timeline.map((point) => point.failed))).toBe(failed.length);
+      const points = selected.timeline.filter(({ mean_score }) => mean_score !== null);
+      if (points.length === 1) expect(points[0].mean_score).toEqual(expected.mean);
+      const cells = inspector.grid({ run: name }).tasks.flatMap((task) => task.cells);
+      expect(cells.map(({ score }) => score)).toEqual(rows.map(({ score }) => score));
       const ids = failed.map(({ rollout_id }) => rollout_id);
       expect((await inspector.list({ run: name, state: "failed" })).items.map(({ id }) => id).sort()).toEqual(
         ids.sort(),

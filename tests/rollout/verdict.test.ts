@@ -4,7 +4,7 @@ import { CALL_ENDINGS, NO_CALLS } from "../../src/rollout/calls.js";
 import { declared, noEvidence } from "../../src/rollout/evidence.js";
 import { AGENT_FAILURES, MISHAPS, MODEL_FAULTS, REASONS, REQUEST_FAULTS } from "../../src/rollout/reasons.js";
 import { reportOf } from "../../src/rollout/report.js";
-import { scoreOf, verdict } from "../../src/rollout/verdict.js";
+import { needsRewards, scoreIn, verdict } from "../../src/rollout/verdict.js";
 import { CAUSES, outcomeToJson, unmeasuredOutcome } from "../../src/tree/outcome.js";
 
 const ended = (cause, exit_code = null) => ({
@@ -18,16 +18,23 @@ const call = (ending, silent_ms = 0) => ({ ending, http_status: 500, message: ""
 const [ONE, BLANK] = [{ reward: 1 }, { problem: "its reward file is blank" }];
 const TIMEOUT = { outcome: ended("timeout") };
 
-const passes = (reward) => ["succeeded", null, null, reward];
-const counts = (reason, reward = null) => ["failed", "agent", reason, reward];
-const noScore = (reason) => ["failed", "infrastructure", reason, null];
+const passes = (reward, score = reward) => ["succeeded", null, null, reward, score];
+const counts = (reason, reward = null) => ["failed", "agent", reason, reward, reward ?? 0];
+const noScore = (reason) => ["failed", "infrastructure", reason, null, null];
 
 /** Each is an agent that exited 0 and made no call, but for what it says. */
 const ENDINGS = [
-  ["nothing else happens", {}, {}, passes(null)],
+  ["nothing else happens", {}, {}, passes(null, 1)],
   ["it writes a reward", { written: { reward: 0.5 } }, { reward: 9 }, passes(0.5)],
   ["it posts a reward", {}, { reward: 0.5 }, passes(0.5)],
-  ["it writes nonsense", { written: BLANK }, {}, passes(null)],
+  ["it writes nonsense", { written: BLANK }, {}, passes(null, 0)],
+  ["it writes several rewards", { written: { rewards: { a: 1, b: 1 } } }, {}, passes(null, 0)],
+  [
+    "it leaves out the chosen reward",
+    { reward_key: "b", written: { rewards: { a: 1 } } },
+    {},
+    passes(null, 0),
+  ],
   ["it exits 3", { outcome: exit(3) }, {}, counts("agent_exit")],
   ["it exits 3 with a reward", { outcome: exit(3), written: ONE }, {}, counts("agent_exit", 1)],
   ...["signal", "timeout", "memory", "processes"].map((cause) => [
@@ -36,7 +43,7 @@ const ENDINGS = [
     {},
     counts(`agent_${cause}`),
   ]),
-  ["its turn is complete", { outcome: ended("completed") }, {}, passes(null)],
+  ["its turn is complete", { outcome: ended("completed") }, {}, passes(null, 1)],
   ...AGENT_FAILURES.map((reason) => [
     reason,
     { outcome: ended("cancelled"), failure: { reason, message: "" } },
@@ -93,8 +100,16 @@ const ENDINGS = [
     "several, and none chosen",
     { reward_key: "toString", ...check(exit(0), { rewards: { a: 1, b: 1 } }) },
     {},
-    passes(null),
+    noScore("check_broken"),
   ],
+  ["several, and no key", check(exit(0), { rewards: { a: 0, b: 0 } }), {}, noScore("check_broken")],
+  ...["a", "reward"].map((name) => [
+    `a mistyped key beside one called ${name}`,
+    { reward_key: "b", ...check(exit(0), { rewards: { [name]: 1 } }) },
+    {},
+    noScore("check_broken"),
+  ]),
+  ["a key, and a check that fails before it writes", { reward_key: "a", ...check(exit(1)) }, {}, passes(0)],
 
   ...MODEL_FAULTS.map((fault) => [fault, check(exit(0)), { main: call(fault) }, noScore(fault)]),
   ...REQUEST_FAULTS.map((fault) => [fault, { outcome: exit(1) }, { main: call(fault) }, counts(fault)]),
@@ -128,8 +143,11 @@ const ENDINGS = [
 const evidenceWith = (facts) => ({ ...noEvidence(), outcome: exit(0), ...facts });
 
 test.each(ENDINGS)("%s", (_, facts, calls, expected) => {
-  const { state, fault, reason, reward, error } = reportOf(evidenceWith(facts), { ...NO_CALLS, ...calls });
-  expect([state, fault, reason, reward]).toEqual(expected);
+  const { state, fault, reason, reward, score, error } = reportOf(evidenceWith(facts), {
+    ...NO_CALLS,
+    ...calls,
+  });
+  expect([state, fault, reason, reward, score]).toEqual(expected);
   expect(error === null).toBe(state === "succeeded");
 });
 
@@ -144,6 +162,31 @@ test("a declared success keeps its state through an outage, but has no score", (
     fault: "infrastructure",
     reward: null,
   });
+});
+
+test("rewards that give no one number are named", () => {
+  const written = { rewards: { format: 0, accuracy: 0 } };
+  const report = (facts) => reportOf(evidenceWith(facts), NO_CALLS);
+  expect(report(check(exit(0), written))).toMatchObject({
+    error: "check failed: it wrote the rewards accuracy, format; choose one with --reward-key",
+    ...written,
+  });
+  expect(report({ reward_key: "acuracy", written }).details.warnings).toEqual([
+    expect.stringMatching(/no reward called acuracy.*accuracy, format/),
+  ]);
+  expect(report({ reward_key: "a", ...check(exit(0)) }).details.warnings).toEqual([
+    expect.stringContaining("none called a"),
+  ]);
+});
+
+test("a score is the reward, or 0, or the 1 of a plain success that nothing is trained on", () => {
+  const property = fc.property(fc.constantFrom(...ENDINGS), fc.boolean(), ([, facts, calls], isTrain) => {
+    const decided = verdict(evidenceWith(facts), { ...NO_CALLS, ...calls });
+    const score = scoreIn(needsRewards(decided, isTrain) ? "reward" : "success", decided);
+    const isPlain = decided.state === "succeeded" && !facts.written && !isTrain;
+    expect(score).toBe(decided.fault === "infrastructure" ? null : (decided.reward ?? Number(isPlain)));
+  });
+  fc.assert(property, { seed: 1, numRuns: 1000 });
 });
 
 test("whether a rollout counts never depends on its reward", () => {
@@ -180,7 +223,7 @@ test("whether a rollout counts never depends on its reward", () => {
         const isPlain = form === "status" && checkOutcome?.exit_code < 2;
         const ending = isPlain ? { ...checkOutcome, exit_code: Number(value <= 0) } : checkOutcome;
         const evidence = evidenceWith({ outcome, written, ...(ending && check(ending, written, faults)) });
-        return scoreOf(verdict(evidence, { ...NO_CALLS, ...calls, reward: value })) !== null;
+        return verdict(evidence, { ...NO_CALLS, ...calls, reward: value }).score !== null;
       });
       seen.add(first);
       expect(first).toBe(second);

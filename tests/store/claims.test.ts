@@ -113,7 +113,7 @@ test("the tallies equal a recount after any history", async () => {
             FROM rollouts GROUP BY 1, 2`),
     );
     expect(
-      rows("SELECT succeeded + failed AS count, reward_sum FROM timeline WHERE width_seconds = 60"),
-    ).toEqual(rows("SELECT count(*) AS count, total(reward) AS reward_sum FROM rollouts WHERE finished_at"));
+      rows("SELECT succeeded + failed AS count, score_sum FROM timeline WHERE width_seconds = 60"),
+    ).toEqual(rows("SELECT count(*) AS count, total(score) AS score_sum FROM rollouts WHERE finished_at"));
   });
 });

@@ -40,6 +40,7 @@ export function Outcome({ rollout }: { rollout: RolloutDetail }): VNode {
       ))}
       <Facts
         facts={{
+          Score: formatReward(rollout.score) ?? NONE,
           Reward: formatReward(isTerminal(state) ? rollout.reward : activity.reward) ?? NONE,
           ...Object.fromEntries(
             Object.entries(rewards ?? {}).map(([name, value]) => [`“${name}”`, formatReward(value)]),

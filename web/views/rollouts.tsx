@@ -17,8 +17,8 @@ const SORT_LABELS: Record<(typeof SORTS)[number], string> = {
   newest: "Newest first",
   oldest: "Oldest first",
   longest: "Longest first",
-  "lowest-reward": "Lowest reward first",
-  "highest-reward": "Highest reward first",
+  "lowest-reward": "Lowest score first",
+  "highest-reward": "Highest score first",
 };
 
 /** A search goes on, request by request, until the page is full or there is nothing left to search. */
@@ -197,7 +197,7 @@ const columns = (now: number): Column<RolloutSummary>[] => [
     kind: "fill",
     cell: ({ error, input_preview }) => error ?? <span class="muted">{input_preview}</span>,
   },
-  { title: "Reward", kind: "number", cell: ({ reward }) => formatReward(reward) ?? NONE },
+  { title: "Score", kind: "number", cell: ({ score }) => formatReward(score) ?? NONE },
   { title: "Duration", isMinor: true, kind: "number", cell: ({ elapsed_ms }) => duration(elapsed_ms) },
   {
     title: "Changed",

@@ -138,9 +138,7 @@ export function Run({
           lines={[
             {
               tone: "accent",
-              values: points.map((point) =>
-                run.measure === "reward" ? point.mean_reward : point.success_rate,
-              ),
+              values: points.map((point) => point.mean_score),
             },
           ]}
         />

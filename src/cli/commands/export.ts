@@ -21,7 +21,7 @@ export function define(command: Command): void {
     .option("--run <name>", "which run (default: the current one)")
     .addOption(new Option("--format <format>", "what to print").choices(EXPORT_FORMATS).default("jsonl"));
   addOptions(command, {
-    where: whereOption("only rollouts whose row or task has this value, such as reward=1"),
+    where: whereOption("only rollouts whose row or task has this value, such as score=1"),
   });
   addSourceOptions(command)
     .addHelpText("after", "\nExample:\n  reins export --run gsm8k-1 --format csv > results.csv")

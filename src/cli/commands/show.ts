@@ -72,6 +72,7 @@ async function describe(inspection: Inspection, rollout: RolloutDetail): Promise
     Replaced: rollout.is_replaced && `by ${rollout.tries.at(-1)}, so it is in none of its run's figures`,
     Reason: rollout.reason,
     Error: rollout.error,
+    Score: formatReward(rollout.score),
     Reward: formatReward(rollout.reward ?? (rollout.finished_at ? null : activity.reward)),
     Rewards: Object.entries(rollout.rewards ?? {})
       .map(([name, value]) => `${name} ${formatReward(value)}`)

@@ -66,7 +66,7 @@ export const rolloutsTable = (rollouts: readonly RolloutSummary[]): string =>
       colour: ({ status }) => STATUS_COLOURS[status],
     },
     { title: "CAUSE", value: ({ cause }) => cause },
-    { title: "REWARD", value: ({ reward }) => formatReward(reward), isNumeric: true },
+    { title: "SCORE", value: ({ score }) => formatReward(score), isNumeric: true },
     {
       title: "TIME",
       value: ({ elapsed_ms }) => (elapsed_ms === null ? null : formatDuration(elapsed_ms)),

@@ -122,8 +122,8 @@ export function migrateScores(sqlite: Sqlite.Database): void {
   sqlite.function("pattern_of", (report: string, reason: string, reward: number | null) =>
     patternOf(lastLineOf({ ...JSON.parse(report), reason: reason || null, reward }) ?? ""),
   );
-  sqlite.function("is_uniform", (scored: number, reward_sum: number, score_square_sum: number) =>
-    Number(isUniform({ ...NO_SCORES, scored, reward_sum, score_square_sum })),
+  sqlite.function("is_uniform", (scored: number, score_sum: number, score_square_sum: number) =>
+    Number(isUniform({ ...NO_SCORES, scored, score_sum, score_square_sum })),
   );
   sqlite.exec(`DROP TRIGGER plot_changed; ${REASON_CODES} ${TABLES} ${FILL} ${TIMELINE}`);
 }

@@ -27,6 +27,34 @@ test("without a check, the reward is what the agent reported", async () => {
   expect(stderr).toMatch(/holds "1,5", which is not a number/);
 });
 
+test.each([
+  ["no rollout has a reward", ["true", "exit 1"], [1, 0]],
+  ["a reward comes last", ["true", "exit 1", reward(0.5)], [0, 0, 0.5]],
+  ["a reward comes first", [reward(0.5), "true"], [0.5, 0]],
+  ["the agent's reward is no number", ["true", reward("high")], [0, 0]],
+])("the rows' scores give the mean when %s", async (_, agents, scores) => {
+  const { rows, stderr } = await project(agents.map((agent) => ({ agent }))).run([
+    ...["-j", "1", "--min-reward", "2"],
+    ...sh("{{agent}}"),
+  ]);
+  expect(rows.map(({ score }) => score)).toEqual(scores);
+  const mean = Number(/The mean, ([\d.]+),/.exec(stderr)[1]);
+  expect(mean).toBeCloseTo(scores.reduce((a, b) => a + b) / scores.length, 3);
+});
+
+test.each([[[]], [["--reward-key", "acuracy"]]])(
+  "a check whose named rewards give no number has no score, with %j",
+  async (flags) => {
+    const { rows, stderr, status } = await project(numbered(2)).run([
+      ...[...flags, "--min-reward", "0.5", "--check", reward(`'{"accuracy": 0, "format": 0}'`)],
+      ...sh("true"),
+    ]);
+    expect(rows).toMatchObject(Array(2).fill({ score: null, reason: "check_broken" }));
+    expect(stderr).toMatch(/Score +none.*accuracy, format/s);
+    expect(status).toBe(3);
+  },
+);
+
 test("with a check, the check alone gives the reward, and the agent cannot shed a 0 by breaking it", async () => {
   const cases = [
     [{ agent: reward(9), check: "true" }, ["succeeded", null, 1]],
