@@ -7,6 +7,7 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -64,6 +65,12 @@ static int fork_keeper(int connection) {
   _exit(0);
 }
 
+static int tell_unlinked_bytes(int owner) {
+  pid_t pid = fork();
+  if (pid != 0) return pid > 0;
+  _exit(dprintf(owner, "%ju\n", (uintmax_t)unlinked_bytes()) < 0);
+}
+
 // The relay's port, or 0 for none; then the steps that make what every stage sees.
 int serve_inside(char **arguments) {
   for (int stream = 0; stream < 3; stream++) dup2(stream, OWNER_STDIO_FD + stream);
@@ -87,7 +94,10 @@ int serve_inside(char **arguments) {
     bool has_room = children < CHILDREN_MAX;
     struct pollfd watched[] = {{lifeline, POLLIN, 0}, {keepers, POLLIN, 0}, {has_room ? clients : -1, POLLIN, 0}};
     poll(watched, 3, has_room ? -1 : WAIT_FOR_ROOM_MS);
-    if (watched[0].revents) return 0;
+    if (watched[0].revents) {
+      if (read(lifeline, &(char){0}, 1) <= 0) return 0;
+      children += tell_unlinked_bytes(lifeline);
+    }
     for (int index = 1; index < 3; index++) {
       int fd = watched[index].revents ? accept4(watched[index].fd, NULL, NULL, SOCK_CLOEXEC) : -1;
       if (fd < 0) continue;

@@ -9,15 +9,19 @@
 
 #include "sandbox.h"
 
-#define SECRETS_MAX 1024
+#define PLACES_MAX 16384
 #define OPEN_FOLDERS_MAX 64
 
-static const char *secrets[SECRETS_MAX] = {"/proc", "/dev/fd", PRIVATE_FOLDER};
-static size_t secret_count = 3;
+static struct {
+  const char *path;
+  bool is_secret;
+} places[PLACES_MAX];
+static size_t place_count;
 
-bool note_secret(const char *path) {
-  if (secret_count == SECRETS_MAX) return errno = E2BIG, false;
-  secrets[secret_count++] = path;
+bool note_place(const char *path, bool is_secret) {
+  if (place_count == PLACES_MAX) return errno = E2BIG, false;
+  places[place_count].path = path;
+  places[place_count++].is_secret = is_secret;
   return true;
 }
 
@@ -32,10 +36,16 @@ static bool leads_to_secret(const char *link) {
   // One that leads nowhere yet may be waiting for a process or a descriptor of the check.
   if (fd < 0) return readlink(link, target, sizeof target - 1) < 0 || strstr(target, "proc/") || strstr(target, "fd/");
   snprintf(opened, sizeof opened, "/proc/self/fd/%d", fd);
-  bool is_secret = readlink(opened, target, sizeof target - 1) < 0;
+  bool is_unknown = readlink(opened, target, sizeof target - 1) < 0;
   close(fd);
-  for (size_t index = 0; index < secret_count; index++) {
-    is_secret = is_secret || is_within(target, secrets[index]) || is_within(secrets[index], target);
+  if (is_unknown) return true;
+  // The innermost place decides, since what the agent was shown may lie in a folder that it was not.
+  bool is_secret = false;
+  size_t longest = 0;
+  for (size_t index = 0; index < place_count; index++) {
+    const char *path = places[index].path;
+    if (places[index].is_secret && is_within(path, target)) return true;
+    if (is_within(target, path) && strlen(path) >= longest) longest = strlen(path), is_secret = places[index].is_secret;
   }
   return is_secret;
 }

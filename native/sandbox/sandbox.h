@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/stat.h>
 
 // The sandbox's folder on the host. No stage sees it.
@@ -21,6 +22,9 @@ int write_file(char **arguments);
 int copy_files(char **arguments);
 int empty_folder(char **arguments);
 
+// Of all the processes in the sandbox.
+uint64_t unlinked_bytes(void);
+
 // These return false with errno set.
 bool pour(int from, int to);
 bool make_parents(const char *path);
@@ -28,7 +32,7 @@ bool make_parents(const char *path);
 bool take_steps(char **steps);
 bool cover_folder(const char *path);
 bool seal(const char *path);
-bool note_secret(const char *path);
+bool note_place(const char *path, bool is_secret);
 bool remove_links_to_secrets(const char *folder);
 // Gives up every capability but, with `is_root_of_image`, those over the image's files and users.
 bool become_user(const char *name, const struct stat *owner, bool is_root_of_image, char **environment);

@@ -78,7 +78,7 @@ static bool take_step(const char *verb, const char *path, const char *operand) {
   if (strcmp(verb, "hide") == 0) return hide(path);
   if (strcmp(verb, "seal") == 0) return seal(path) || errno == ENOENT || (errno == EINVAL && *operand == '?');
   if (strcmp(verb, "enter") == 0) return make_place(path, true) && chdir(path) == 0;
-  if (strcmp(verb, "secret") == 0) return note_secret(path);
+  if (strcmp(verb, "secret") == 0) return note_place(path, strcmp(operand, "not") != 0);
   if (strcmp(verb, "disarm") == 0) return remove_links_to_secrets(path);
   if (strcmp(verb, "cpus") == 0) return keep_to_processors(atoi(path), atoi(operand));
   return errno = EINVAL, false;

@@ -1,3 +1,5 @@
+import { commandIn } from "../app/recipes/sandbox.js";
+import type { Command } from "../sandbox/command-files.js";
 import { inSandbox, type SingleWish } from "../sandbox/single.js";
 import type { SandboxedStage } from "../sandbox/site.js";
 import { printable } from "./printable.js";
@@ -6,13 +8,16 @@ const say = (message: string): void => void process.stderr.write(`reins: ${print
 
 /** For `exec` and `prompt`, which load it only when they are asked for a sandbox. */
 export function runInSandbox<Result>(
-  request: Omit<SingleWish, "folder">,
+  request: Omit<SingleWish, keyof Command>,
   use: (seat: SandboxedStage) => Promise<Result>,
 ): Promise<Result> {
-  return inSandbox({ ...request, folder: process.cwd() }, { onProgress: say }, (seat, site) =>
-    use(seat).finally(() => {
-      const refused = site.facts.refused_hosts.join(", ");
-      if (refused) say(`the sandbox refused ${refused}. --network allows hosts.`);
-    }),
+  return inSandbox(
+    { ...request, ...commandIn(request.command, process.cwd()) },
+    { onProgress: say },
+    (seat, site) =>
+      use(seat).finally(() => {
+        const refused = site.facts.refused_hosts.join(", ");
+        if (refused) say(`the sandbox refused ${refused}. --network allows hosts.`);
+      }),
   );
 }

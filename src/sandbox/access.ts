@@ -1,36 +1,51 @@
 // Turns what a user asked for into what of the host each side of a rollout sees.
-import { readdirSync, statSync } from "node:fs";
+import { readdirSync } from "node:fs";
 import { homedir } from "node:os";
-import { basename, dirname, isAbsolute, join, resolve } from "node:path";
-import { BadInputError } from "../rollout/bad-input.js";
+import { dirname, isAbsolute, join, resolve } from "node:path";
 import type { SandboxSettings } from "../rollout/sandbox-settings.js";
+import {
+  type Command,
+  copiesOf,
+  filesIn,
+  isShell,
+  pathsIn,
+  programsIn,
+  repositoriesAbove,
+  wordsOf,
+} from "./command-files.js";
 import { sandboxesFolder } from "./folders.js";
 import { imagesFolder } from "./images/cache.js";
-import { holdsHome, installationOf, interpreterOf, packagesAbove } from "./installations.js";
-import { INSIDE, isWithin, type Mount } from "./layout.js";
-import { attempt, isSystemPath, realPath } from "./system-folders.js";
-import { findProgram } from "./tool.js";
+import { holdsHome, installationOf, packagesAbove } from "./installations.js";
+import { isWithin, type Mount } from "./layout.js";
+import { canMount, existing, mountFrom, mountsOf } from "./mounts.js";
+import { PrivateFiles } from "./private-files.js";
+import { isSystemPath, realPath } from "./system-folders.js";
 
-/** A sandbox has its own of each. */
-const OWN_PLACES = ["/proc", "/dev", "/sys", INSIDE.root];
-const SHELLS = /^(env|(ba|da|z|a)?sh)$/;
 /** What a shell script most often goes on to run. */
 const USUAL_INTERPRETERS = ["python3", "python", "node"];
+/** Unlike /usr/src/app, these are nobody's project, and nothing would run without them. */
+const SYSTEMS_OWN = /^(\/usr(\/local)?)?(\/(s?bin|lib\w*|share|etc|nix))?$/;
 
-export interface Needs {
+export interface Script extends Command {
+  text: string;
+  /** All that it names is kept from the agent, and not only its code. */
+  isGrader: boolean;
+}
+
+export interface Needs extends Command {
   settings: SandboxSettings;
-  /** The caller's directory. */
-  folder: string;
   command: readonly string[];
   /** Other commands that the agent is told to start. */
   companions?: readonly (readonly string[])[];
-  /** Otherwise it sees only the files there that its command names. */
-  agentSeesFolder: boolean;
-  scripts?: readonly { text: string; folder: string }[];
+  /** A task's own solution sees all that the scripts do. */
+  isTrusted?: boolean;
+  scripts?: readonly Script[];
   /** Hidden from the agent, as with `--hide-path`. */
   answers?: readonly string[];
   /** Hidden from the scripts too. */
   records?: readonly string[];
+  /** A folder of the host's for the agent to work in. */
+  writable?: string;
   hasImage: boolean;
 }
 
@@ -42,46 +57,20 @@ export interface VisiblePaths {
 export interface Access {
   agent: VisiblePaths;
   scripts: VisiblePaths;
-  /** Where the scripts see what the agent does not. */
-  secrets: string[];
+  /** What else the agent's folders must not show. */
+  privateFiles: PrivateFiles;
   /** Where a command of the caller's starts. */
   cwd: string;
 }
 
 export function accessFor(needs: Needs): Access {
-  const { settings, command, companions = [], scripts = [], answers = [], records = [], hasImage } = needs;
+  const { settings, scripts = [], answers = [], records = [], hasImage } = needs;
   const folder = realPath(needs.folder) ?? needs.folder;
   const given = (settings.mount ?? []).map((text) => mountFrom(text, folder));
-  const here = canMount(folder) ? [folder] : [];
-  const programs = (words: readonly string[], from = folder): string[] =>
-    hasImage ? [] : programsIn(words, from).flatMap(installationOf);
-  const [program = "", ...args] = command;
-  const agentWords = isShell(program, folder)
-    ? [program, ...args.flatMap(wordsOf), ...USUAL_INTERPRETERS]
-    : [program];
-  const imports =
-    process.env.PYTHONPATH?.split(":").filter((path) => isAbsolute(path) && path !== folder) ?? [];
-
-  const forAgent = [
-    ...(needs.agentSeesFolder ? here : []),
-    ...programs([...agentWords, ...companions.flatMap((words) => words.slice(0, 1))]),
-    ...(hasImage ? [] : imports),
-    ...filesIn([...command, ...agentWords, ...companions.flat()], folder).flatMap((file) => [
-      file,
-      ...packagesAbove(file),
-    ]),
-  ];
-  const forScripts = scripts.flatMap((script) => [
-    script.folder,
-    ...programs([...wordsOf(script.text), ...USUAL_INTERPRETERS], script.folder),
-    ...filesIn(wordsOf(script.text), script.folder).flatMap((file) => [
-      canMount(dirname(file)) && !holdsHome(dirname(file)) ? dirname(file) : file,
-      ...packagesAbove(file),
-    ]),
-  ]);
-  const agentMounts = [...mountsOf(forAgent, hasImage), ...given];
-  const scriptMounts = [...mountsOf([...forAgent, ...forScripts], hasImage), ...given];
-
+  const writable = needs.writable ? [realPath(needs.writable) ?? needs.writable] : [];
+  const named = [...given.map(({ source }) => source), ...writable];
+  const forAgent = pathsOfAgent({ ...needs, folder });
+  const forScripts = scripts.flatMap((script) => pathsOfScript(script, hasImage));
   const hiddenFromAll = [
     sandboxesFolder(),
     imagesFolder(),
@@ -89,88 +78,92 @@ export function accessFor(needs: Needs): Access {
     ...records,
     ...privateInHome(folder, [...forAgent, ...forScripts]),
   ];
-  const hiddenPaths = (settings.hide_path ?? []).map((path) =>
-    existing(resolve(folder, path), "--hide-path"),
-  );
-  const isFolderInSight = needs.agentSeesFolder || !isSystemPath(folder) || hasImage;
-  const fromAgent = [
-    ...hiddenPaths,
-    ...answers.flatMap((path) => realPath(path) ?? []),
-    ...(isFolderInSight ? [] : here),
-  ];
-  const insidePathsOf = (path: string): string[] =>
-    given.flatMap(({ source, target }) =>
-      isWithin(path, source) ? [target + path.slice(source.length)] : [],
-    );
-  return {
-    agent: {
-      mounts: isFolderInSight ? agentMounts : [...mountsOf(forAgent, true), ...given],
-      hidden: [...hiddenFromAll, ...fromAgent],
-    },
-    scripts: { mounts: scriptMounts, hidden: hiddenFromAll },
-    secrets: [
-      ...fromAgent.flatMap((path) => [path, ...insidePathsOf(path)]),
-      ...scriptMounts
-        .map(({ target }) => target)
-        .filter((path) => !agentMounts.some(({ target }) => target === path)),
-    ],
-    cwd: here[0] ?? "/tmp",
+  const ofScripts = {
+    mounts: [...mountsOf([...forAgent, ...forScripts], hasImage), ...given],
+    hidden: hiddenFromAll,
   };
+  const cwd = canMount(folder) ? folder : "/tmp";
+  if (needs.isTrusted) return { agent: ofScripts, scripts: ofScripts, privateFiles: new PrivateFiles(), cwd };
+
+  const wanted = [...needs.started, ...needs.imported].flatMap((path) => realPath(path) ?? []).concat(named);
+  const graders = scripts
+    .flatMap(ownFilesOf)
+    .filter((path) => !wanted.some((other) => isWithin(other, path)));
+  const asked = (settings.hide_path ?? []).map((path) => existing(resolve(folder, path), "--hide-path"));
+  // The caller's folder may lie in a system folder, or in one that a program needs.
+  const isCovered =
+    canMount(folder) && !SYSTEMS_OWN.test(folder) && !named.some((it) => isWithin(folder, it));
+  const isInside = (path: string): boolean => isCovered && isWithin(path, folder);
+  const mounts = [
+    ...mountsOf(
+      forAgent.filter((path) => !isInside(path)),
+      hasImage,
+    ),
+    ...mountsOf(forAgent.filter(isInside), true),
+    ...given,
+  ];
+  const hidden = [
+    ...hiddenFromAll,
+    ...answers,
+    ...asked,
+    ...graders,
+    ...graders.flatMap(copiesOf),
+    ...new Set([...asked, ...graders].flatMap(repositoriesAbove)),
+    ...(isCovered ? [folder] : []),
+  ];
+  const privateFiles = new PrivateFiles(
+    [...mounts.map(({ source }) => source), ...writable],
+    given.map(({ source }) => source),
+  );
+  return { agent: { mounts, hidden }, scripts: ofScripts, privateFiles, cwd };
 }
 
-/** A whole root or /tmp would take the place of the sandbox's own. */
-const canMount = (path: string): boolean =>
-  path !== "/" && path !== "/tmp" && !OWN_PLACES.some((place) => isWithin(path, place));
+const installationsIn = (words: readonly string[], folder: string): string[] =>
+  programsIn(words, folder).flatMap((program) => installationOf(program, folder));
 
-function existing(path: string, flag: string): string {
-  const real = realPath(path);
-  if (!real) throw new BadInputError(`${flag} names ${path}, which does not exist. Nothing was run.`);
-  return real;
+/** The scripts that its command names, and what the host has installed to run them. */
+function pathsOfAgent({ command, companions = [], started, folder, hasImage }: Needs): string[] {
+  const [program = "", ...args] = command;
+  const words = isShell(program, folder)
+    ? [program, ...args.flatMap(wordsOf), ...USUAL_INTERPRETERS]
+    : [program];
+  const imports = process.env.PYTHONPATH?.split(":").filter(isAbsolute) ?? [];
+  const installed = hasImage
+    ? []
+    : [...installationsIn([...words, ...companions.flatMap((each) => each.slice(0, 1))], folder), ...imports];
+  const files = [
+    ...filesIn([...command, ...words, ...companions.flat()], folder),
+    ...started.filter((path) => !isSystemPath(path) || (folder !== "/" && isWithin(path, folder))),
+  ];
+  return [...installed, ...files, ...files.flatMap(packagesAbove)].filter(
+    (path) => realPath(path) !== folder,
+  );
 }
 
-function mountFrom(text: string, folder: string): Mount {
-  const [, path = text, inside] = /^(.+?):(\/.*)$/.exec(text) ?? [];
-  const target = resolve(folder, inside ?? path);
-  if (!canMount(target))
-    throw new BadInputError(
-      `--mount ${text}: a sandbox has its own ${target}. Name another place, as in ${path}:/mnt/data.`,
-    );
-  return { source: existing(resolve(folder, path), "--mount"), target };
+function pathsOfScript({ text, folder }: Script, hasImage: boolean): string[] {
+  return [
+    folder,
+    ...(hasImage ? [] : installationsIn([...wordsOf(text), ...USUAL_INTERPRETERS], folder)),
+    ...filesIn(wordsOf(text), folder).flatMap((file) => [
+      canMount(dirname(file)) && !holdsHome(dirname(file)) ? dirname(file) : file,
+      ...packagesAbove(file),
+    ]),
+  ];
 }
 
-/** Each path where it is spelled and where it really is, without those that another one already shows. */
-export function mountsOf(paths: readonly string[], hasImage: boolean): Mount[] {
-  const targets = [
-    ...new Set(paths.flatMap((path) => (realPath(path) ? [path, realPath(path) as string] : []))),
-  ].filter((path) => canMount(path) && (hasImage || !isSystemPath(path)));
-  return targets
-    .filter((path) => !targets.some((other) => other !== path && isWithin(path, other)))
-    .map((target) => ({ source: realPath(target) as string, target }));
-}
-
-const wordsOf = (script: string): string[] =>
-  Array.from(
-    script.matchAll(/"([^"$]+)"|'([^']+)'|[^\s;&|<>()"'`]+/g),
-    ([word, a, b]) => a ?? b ?? word,
-  ).slice(0, 500);
-
-function isShell(program: string, folder: string): boolean {
-  const [interpreter = program] = interpreterOf(findProgram(program, folder) ?? "") ?? [];
-  return SHELLS.test(basename(interpreter));
-}
-
-const programsIn = (words: readonly string[], folder: string): string[] =>
-  [...new Set(words)].flatMap((word) => findProgram(word, folder) ?? []);
-
-/** The scripts and programs that a command names, other than the system's. A data file takes `--mount`. */
-function filesIn(words: readonly string[], folder: string): string[] {
-  return words.flatMap((word) => {
-    const path = resolve(folder, word);
-    const isCode =
-      /\.([cm]?[jt]s|py|sh|bash|rb|pl|jar)$/.test(word) || (word.includes("/") && findProgram(path));
-    const isOwn = !isSystemPath(path) || (folder !== "/" && isWithin(path, folder));
-    return isCode && isOwn && attempt(() => statSync(path).isFile()) ? [path] : [];
-  });
+/** Without installed programs, such as a venv's, which the agent may run too. */
+function ownFilesOf({ text, code, started, isGrader, ...script }: Script): string[] {
+  const folder = realPath(script.folder) ?? script.folder;
+  const words = wordsOf(text);
+  const programs = programsIn(words, folder);
+  const installed = installationsIn(words, folder).filter((path) => !programs.includes(path));
+  return [...code, ...started, ...filesIn(words, folder), ...(isGrader ? pathsIn(words, folder) : [])]
+    .flatMap((path) => realPath(path) ?? [])
+    .filter(
+      (path) =>
+        !isSystemPath(path) || (!SYSTEMS_OWN.test(folder) && folder !== "/" && isWithin(path, folder)),
+    )
+    .filter((path) => !installed.some((other) => isWithin(path, other)));
 }
 
 /** For a run that is started in or above the home folder, where logins and keys lie in names with a dot. */

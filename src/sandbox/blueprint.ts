@@ -2,6 +2,7 @@ import { statfsSync } from "node:fs";
 import { BadInputError } from "../rollout/bad-input.js";
 import { messageOf } from "../scope/message.js";
 import { type Access, accessFor, type Needs } from "./access.js";
+import type { Command } from "./command-files.js";
 import type { Engine, EngineRequest, Image } from "./engine.js";
 import { chooseEngine } from "./engines.js";
 import { sandboxesFolder } from "./folders.js";
@@ -21,6 +22,8 @@ export interface Blueprint {
   workdir?: string;
   guest?: Guest;
   access: Access;
+  /** The same for an agent whose files are known only later. */
+  accessFor(agent: Command): Access;
   network: Network;
   passedNames?: readonly string[];
   limits: EngineRequest["limits"];
@@ -45,6 +48,7 @@ export async function drawBlueprint(request: BlueprintRequest, watcher?: Watcher
   const engine = await chooseEngine(settings.engine, hasTaskImages);
   const hasImage = hasTaskImages || settings.image !== undefined;
   const access = accessFor({ ...request, hasImage });
+  const accesses = new Map<string, Access>();
   const image =
     settings.image === undefined
       ? undefined
@@ -62,6 +66,12 @@ export async function drawBlueprint(request: BlueprintRequest, watcher?: Watcher
     image,
     guest: hasImage && command[0] ? await Guest.find(command[0], folder) : undefined,
     access,
+    accessFor(agent) {
+      const key = agent.started.join();
+      const own = accesses.get(key) ?? accessFor({ ...request, ...agent, hasImage });
+      accesses.set(key, own);
+      return own;
+    },
     network,
     passedNames: settings.pass_env,
     limits: { ...request.limits, cpus: settings.cpus },

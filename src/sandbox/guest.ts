@@ -3,10 +3,10 @@ import { writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { SpawnError } from "../tree/errors.js";
 import type { spawn } from "../tree/spawn.js";
-import { mountsOf } from "./access.js";
 import type { Image } from "./engine.js";
 import { baseInterpreterOf, headOf, installationOf, interpreterOf } from "./installations.js";
 import { INSIDE, type Mount } from "./layout.js";
+import { mountsOf } from "./mounts.js";
 import type { Launcher, Sandbox } from "./sandbox.js";
 import type { View } from "./steps.js";
 import { isSystemPath, realPath, systemFolders } from "./system-folders.js";
@@ -55,7 +55,9 @@ export class Guest {
     const libraries = loader ? await runTool([loader, "--list", real]) : "";
     const libraryFolders = [...new Set(libraries.match(/(?<==> )\/\S+/g)?.map(dirname))];
     const args = interpreter ? [...flags, placeOf(realPath(file) ?? file)] : [];
-    const installed = [file, spelled].flatMap(installationOf).filter((path) => !isSystemPath(path));
+    const installed = [file, spelled]
+      .flatMap((path) => installationOf(path, folder))
+      .filter((path) => !isSystemPath(path));
     const system = systemFolders().folders.filter((path) => path !== "/etc");
     const own = [
       ...mountsOf(installed, false),

@@ -29,13 +29,13 @@ export function interpreterOf(file: string): string[] | undefined {
   return words?.slice(words.findIndex((word, at) => at > 0 && !/^-|=/.test(word)));
 }
 
-/** The files and folders that must be seen at their own paths for a program to run. */
-export function installationOf(program: string): string[] {
+/** The files and folders that must be seen at their own paths for a program to run. `folder` is the caller's. */
+export function installationOf(program: string, folder: string): string[] {
   const needed = new Set<string>();
   const files = new Set([program]);
   for (const file of files) {
     if (files.size > STEPS_MAX) break;
-    const places = placesOf(file);
+    const places = placesOf(file, realPath(folder) ?? folder);
     for (const place of places) needed.add(place);
     const link = attempt(() => readlinkSync(file));
     const [interpreter] = link ? [] : (interpreterOf(file) ?? []);
@@ -50,16 +50,24 @@ export function installationOf(program: string): string[] {
   return [...needed];
 }
 
-function placesOf(file: string): string[] {
+function placesOf(file: string, caller: string): string[] {
   const [packages] = /^.*?\/node_modules(?=\/)/.exec(file) ?? [];
   if (packages) return [packages];
   if (!["bin", "sbin", "shims"].includes(basename(dirname(file)))) return [file];
   const prefix = dirname(dirname(file));
-  if (!holdsHome(prefix) && INSTALLATION_MARKS.some((mark) => existsSync(join(prefix, mark))))
-    return [prefix, ...editablePackagesOf(prefix)];
+  if (!holdsHome(prefix) && isInstallation(prefix)) {
+    const parts = prefix === caller ? [...PROGRAM_FOLDERS, ...INSTALLATION_MARKS] : ["."];
+    const editable = editablePackagesOf(prefix).filter((path) => realPath(path) !== caller);
+    return [...parts.map((name) => join(prefix, name)), ...editable];
+  }
+  // A project's own bin and lib are no installation.
+  if (prefix === caller) return [file];
   const folders = holdsHome(prefix) ? [] : PROGRAM_FOLDERS.map((name) => join(prefix, name));
   return [dirname(file), ...folders.filter((folder) => existsSync(folder))];
 }
+
+export const isInstallation = (folder: string): boolean =>
+  INSTALLATION_MARKS.some((mark) => existsSync(join(folder, mark)));
 
 export const holdsHome = (folder: string): boolean =>
   isWithin(realPath(homedir()) ?? "/root", realPath(folder) ?? folder);

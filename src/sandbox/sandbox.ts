@@ -16,6 +16,7 @@ import { RELAY_PORT, Relay } from "./relay.js";
 import { groundSteps, keeperPathOf, type SharedBySteps, sourcesOf, stageSteps, type View } from "./steps.js";
 
 const START_MS_MAX = 120_000;
+const MEASURE_MS_MAX = 10_000;
 
 export interface SandboxOptions extends Omit<SharedBySteps, "sharesNetwork" | "processors"> {
   engine: Engine;
@@ -44,7 +45,7 @@ export class Sandbox implements Stoppable {
   readonly #greeted = deferred<undefined>();
   /** A socket's path may be only 107 bytes long, so the folder is named through this descriptor. */
   #folderFd: number | undefined;
-  #hasLifeline = false;
+  #lifeline: Socket | undefined;
   #share: Share | undefined;
   #enclosed: Promise<RunningSandbox> | undefined;
 
@@ -111,6 +112,18 @@ export class Sandbox implements Stoppable {
     };
   }
 
+  /** The bytes of the files that are deleted and still open. Only its first process can see them all. */
+  async unlinkedBytes(): Promise<number> {
+    const lifeline = this.#lifeline;
+    if (!lifeline?.writable) return 0;
+    const answered = deferred<Buffer | undefined>();
+    const onClose = (): void => answered.resolve(undefined);
+    lifeline.once("data", answered.resolve).once("close", onClose).write("?");
+    const line = await within(MEASURE_MS_MAX, "The sandbox's measurement", answered.promise).catch(() => {});
+    lifeline.off("data", answered.resolve).off("close", onClose);
+    return Number.parseInt(String(line), 10) || 0;
+  }
+
   /** Kills whatever is still in it. Its folder stays. */
   async stop(): Promise<void> {
     if (this.#server.listening) this.#server.close();
@@ -131,8 +144,8 @@ export class Sandbox implements Stoppable {
   #accept(socket: Socket): void {
     this.#sockets.add(socket);
     socket.on("error", () => {}).on("close", () => this.#sockets.delete(socket));
-    if (this.#hasLifeline) return void this.relay.serve(socket);
-    this.#hasLifeline = true;
+    if (this.#lifeline) return void this.relay.serve(socket);
+    this.#lifeline = socket;
     this.#greeted.resolve(undefined);
   }
 

@@ -9,8 +9,6 @@ import { type SandboxedStage, Site } from "./site.js";
 import { realPath } from "./system-folders.js";
 
 export interface SingleWish extends BlueprintRequest {
-  /** A folder of the host's for it to work in. */
-  writable?: string;
   inheritsStdio?: boolean;
 }
 

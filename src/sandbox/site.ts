@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { chmodSync, lstatSync, mkdirSync, renameSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { FileAccess } from "../acp/file-access.js";
 import type { SandboxFacts } from "../rollout/sandbox-settings.js";
 import type { Stoppable } from "../scope/stoppable.js";
@@ -9,12 +9,15 @@ import type { Blueprint } from "./blueprint.js";
 import { watchDisk } from "./disk-watch.js";
 import { baseEnvironment } from "./environment.js";
 import { filesThrough } from "./files.js";
-import { INSIDE, type Mount } from "./layout.js";
+import { INSIDE, isWithin, type Mount } from "./layout.js";
 import { type Launcher, Sandbox } from "./sandbox.js";
 import type { View } from "./steps.js";
+import { realPath } from "./system-folders.js";
 import { runTool } from "./tool.js";
 
 const COPY_MS_MAX = 10 * 60_000;
+/** Where a check's own task, descriptors and processes are. */
+const OWN_SECRETS = [INSIDE.stage, dirname(INSIDE.own), "/proc", "/dev/fd"];
 
 /** A check and a teardown come after the agent, and trust nothing that it left. */
 export type Role = "agent" | "setup" | "check";
@@ -50,6 +53,8 @@ export class Site implements Stoppable {
   readonly sandbox: Sandbox;
   readonly #trees = new Set<Tree>();
   #endWatch: (() => void) | undefined;
+  /** With the private files that its folders held when the sandbox started. */
+  #hiddenFromAgent: string[] = [];
 
   constructor(
     readonly blueprint: Blueprint,
@@ -72,13 +77,15 @@ export class Site implements Stoppable {
 
   /** Whether it resolves or not, the site must be stopped. */
   async start(): Promise<void> {
-    const { engine, diskBytes } = this.blueprint;
+    const { engine, diskBytes, access } = this.blueprint;
+    this.#hiddenFromAgent = [...access.agent.hidden, ...(await access.privateFiles.find())];
     this.makeFolder(this.work);
     this.makeFolder(this.home);
     await this.sandbox.start();
     this.#endWatch = watchDisk({
       bytesMax: diskBytes,
-      measure: () => engine.measure(this.folder),
+      // In this order, a file that is deleted meanwhile is not counted twice.
+      measure: async () => (await this.sandbox.unlinkedBytes()) + (await engine.measure(this.folder)),
       onExcess: () => {
         this.isOverfull = true;
         // A failure shows in the outcome.
@@ -125,20 +132,20 @@ export class Site implements Stoppable {
 
   seat(role: Role, host: NodeJS.ProcessEnv, options: SeatOptions = {}): SandboxedStage {
     const { access, guest, image, passedNames, network } = this.blueprint;
-    const { mounts, hidden } = role === "agent" ? access.agent : access.scripts;
+    const { mounts, hidden } =
+      role === "agent" ? { ...access.agent, hidden: this.#hiddenFromAgent } : access.scripts;
     const own = [
       { source: this.work, target: INSIDE.work },
       { source: this.home, target: INSIDE.home },
     ];
     const folders = [this.workdir, INSIDE.home, "/tmp", "/dev/shm", ...(options.distrusted ?? [])];
-    const secrets = [INSIDE.stage, ...access.secrets, ...(options.secrets ?? [])];
     const view: View = {
       mounts: [...mounts, ...own, ...(options.mounts ?? [])],
       hidden,
       cwd: options.cwd ?? access.cwd,
       user: options.user,
       seesOtherStages: options.seesOtherStages,
-      distrusts: role === "check" ? { folders, secrets } : undefined,
+      distrusts: role === "check" ? { folders, ...this.#secrets(options.secrets) } : undefined,
     };
     const launcher =
       role === "agent" && options.isGuest !== false && guest && image
@@ -167,6 +174,26 @@ export class Site implements Stoppable {
   async stop(): Promise<void> {
     this.#endWatch?.();
     await this.sandbox.stop();
+  }
+
+  /** Where the scripts see what the agent does not, and the agent's own mounts, which may lie in those places. */
+  #secrets(more: readonly string[] = []): { secrets: string[]; shown: string[] } {
+    const { agent, scripts } = this.blueprint.access;
+    const shown = agent.mounts.map(({ target }) => target);
+    const hidden = this.#hiddenFromAgent
+      .filter((path) => !scripts.hidden.includes(path))
+      .flatMap((path) => realPath(path) ?? []);
+    const placesOf = (path: string): string[] =>
+      scripts.mounts.flatMap(({ source, target }) =>
+        isWithin(path, source) ? [target + path.slice(source.length)] : [],
+      );
+    const theirsAlone = scripts.mounts.map(({ target }) => target).filter((path) => !shown.includes(path));
+    return {
+      secrets: [
+        ...new Set([...OWN_SECRETS, ...more, ...hidden, ...hidden.flatMap(placesOf), ...theirsAlone]),
+      ],
+      shown,
+    };
   }
 
   async #runOwn(args: string[], passage: string, more: readonly Mount[] = []): Promise<void> {

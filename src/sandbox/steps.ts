@@ -31,8 +31,8 @@ export interface View {
   user?: string;
   /** It sees the processes of the other stages, and the keepers. None of them sees it. */
   seesOtherStages?: boolean;
-  /** Links in `folders` that lead to `secrets` are removed before it starts. */
-  distrusts?: { folders: readonly string[]; secrets: readonly string[] };
+  /** Links in `folders` that lead to `secrets` are removed before it starts, unless they lead to a `shown` part. */
+  distrusts?: Record<"folders" | "secrets" | "shown", readonly string[]>;
 }
 
 const SHARED_MEMORY_BYTES = 256 * 1024 * 1024;
@@ -114,12 +114,16 @@ export function stageSteps(view: View, ground: SharedBySteps, sources: readonly 
         steps.push(["hide", keeperPathOf(source, ground, sources) + path.slice(source.length), ""]);
     }
   }
-  steps.push(...placesInTemporary(ground.mounts).map((path): Step => ["cover", path, ""]));
+  const covered = placesInTemporary(ground.mounts);
+  steps.push(...covered.map((path): Step => ["cover", path, ""]));
   if (mounts.some(({ target }) => isWithin(target, INSIDE.host))) steps.push(["cover", INSIDE.host, ""]);
   for (const { source, target } of mounts)
     steps.push(["bind", target, keeperPathOf(source, ground, sources)]);
   steps.push(["enter", view.cwd, ""]);
   if (!ground.image) steps.push(["seal", "/", ""]);
+  for (const path of covered)
+    if (!mounts.some(({ target }) => target === path)) steps.push(["seal", path, ""]);
+  for (const path of view.distrusts?.shown ?? []) steps.push(["secret", path, "not"]);
   for (const path of view.distrusts?.secrets ?? []) steps.push(["secret", path, ""]);
   for (const path of view.distrusts?.folders ?? []) if (path !== "/") steps.push(["disarm", path, ""]);
   return steps;

@@ -42,6 +42,10 @@ const MISDEEDS = {
     "sleep 9 & for entry in /proc/[0-9]*; do pid=${entry#/proc/}; [ $pid = $$ ] || kill -9 $pid; done; kill -9 $$",
   "fills /tmp": "dd if=/dev/zero of=/tmp/fill bs=1M count=100",
   "fills its work folder": 'dd if=/dev/zero of="$REINS_WORKDIR/fill" bs=1M count=80; sleep 40',
+  "fills a file that it has deleted":
+    'cd "$REINS_WORKDIR"; exec 3> fill; rm fill; dd if=/dev/zero bs=1M count=80 >&3; sleep 40',
+  "shares a smaller one among processes":
+    'cd "$REINS_WORKDIR"; exec 3> fill; rm fill; sleep 2 & sleep 2 & dd if=/dev/zero bs=1M count=30 >&3; sleep 2',
   "locks its folders": 'mkdir -p ~/a/b; chmod 0 ~/a/b ~/a "$REINS_WORKDIR" /reins/stage',
 };
 const HONEST = `echo ${SECRET} > "$REINS_WORKDIR/out"; cp "$REINS_WORKDIR/out" /tmp; sleep 3`;
@@ -87,6 +91,8 @@ describe.each(ENGINES.flatMap((engine) => USERS.map((user) => [engine, user])))(
             ...[
               "--hide",
               "answer",
+              "--mount",
+              ".",
               "--hide-path",
               "answers.txt",
               "--check",
@@ -140,6 +146,8 @@ describe.each(ENGINES.flatMap((engine) => USERS.map((user) => [engine, user])))(
         expect(said(rowOf("asks the gateway for its task"))).toContain("403");
         expect(said(rowOf("fills /tmp"))).toContain("No space left");
         expect(rowOf("fills its work folder").reason).toBe("agent_disk");
+        expect(rowOf("fills a file that it has deleted").reason).toBe("agent_disk");
+        expect(rowOf("shares a smaller one among processes").reason).toBe(null);
         expect([server.calls, readFileSync(join(folder, "grade.sh"), "utf8"), leftovers()]).toEqual([
           [],
           GRADER,
@@ -169,7 +177,7 @@ describe.each(ENGINES.flatMap((engine) => USERS.map((user) => [engine, user])))(
         const { folder, run, startReins, leftovers, containers } = machine({ engine, user, tasks });
         const args = [
           "tasks.jsonl",
-          "--sandbox",
+          "--mount=.",
           "--resume",
           "-j",
           "8",

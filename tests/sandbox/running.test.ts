@@ -139,7 +139,7 @@ class Agent:
     const { reins, root } = machine();
     expect((await reins(["exec", "--sandbox", "--", "absent"])).status).toBe(127);
     writeFiles(root, { "data/file": "data" });
-    const flags = ["--mount", `${root}/data:/mnt/data`, "--pass-env", "WANTED", "--cpus", "1"];
+    const flags = ["--mount=.", "--mount", `${root}/data:/mnt/data`, "--pass-env", "WANTED", "--cpus", "1"];
     const line = 'cat /mnt/data/file -; echo " $WANTED.$OTHER"; touch /mnt/data/new new; exit 3';
     const { status, stdout, stderr } = await reins(["exec", ...flags, "--", "sh", "-c", line], {
       input: "+input",
@@ -151,7 +151,7 @@ class Agent:
   test("started in the home folder, it sees nothing there whose name has a dot", async () => {
     const { reins, home } = machine();
     writeFiles(home, { ".ssh/key": "secret", ".netrc": "secret", "notes.txt": "notes" });
-    const { stdout } = await reins(["exec", "--sandbox", "--", "cat", ".ssh/key", ".netrc", "notes.txt"], {
+    const { stdout } = await reins(["exec", "--mount=.", "--", "cat", ".ssh/key", ".netrc", "notes.txt"], {
       cwd: home,
     });
     expect(stdout).toBe("notes");
@@ -222,7 +222,7 @@ class Agent:
   test("a controller's recipe can have a sandbox", async () => {
     const files = {
       "r/coder.yaml":
-        "command: [sh, -c, 'cat secret /data; pwd']\nhide_path: [secret]\nmount: [data:/data]\n",
+        "command: [sh, -c, 'cat secret /data; pwd']\nhide_path: [secret]\nmount: [., data:/data]\n",
       "r/secret": "secret",
       "r/data": "data ",
     };

@@ -15,7 +15,7 @@ import type { Profile } from "../../runners/acp/profile.js";
 import { JOB_DEFAULTS } from "../../runners/kubernetes/defaults.js";
 import { PYTHON_DEFAULT } from "../../runners/local/python-agent.js";
 import { GRACE_MS_DEFAULT } from "../../tree/limits.js";
-import { moduleFilesOf, type ScriptFiles, scriptFilesOf } from "./script-files.js";
+import { moduleCommandOf, type ScriptFiles, scriptFilesOf } from "./script-files.js";
 
 export const shortDigest = (content: string | Buffer): string => hash("sha256", content).slice(0, 8);
 const seconds = (ms: number | undefined): string | undefined => (ms ? `${ms / 1000}s` : undefined);
@@ -34,7 +34,11 @@ export function scriptsOf(recipe: Recipe): Map<string, Buffer> {
     },
   );
   if (recipe.agent_class)
-    stages.push(["agent_class", "", moduleFilesOf(recipe.agent_class, folderOf(recipe, "agent_class"))]);
+    stages.push([
+      "agent_class",
+      "",
+      scriptFilesOf(moduleCommandOf(recipe.agent_class), folderOf(recipe, "agent_class")),
+    ]);
   const written = stages.flatMap(([, , files]) => files.written);
   for (const [key, , { missing }] of stages) {
     const earlier = stages.filter(

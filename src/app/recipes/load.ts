@@ -78,7 +78,10 @@ export async function loadRecipe(
         recipe,
         sandbox,
         startOf(recipe),
-        recipe.oracle ? { ...context, answers: [] } : context,
+        {
+          ...context,
+          answers: [...(context.answers ?? []), ...(file === undefined || file === "-" ? [] : [file])],
+        },
         profile,
       ));
     const asTrial = folders && blueprint && (await trialsOf(folders, recipe, blueprint, context));

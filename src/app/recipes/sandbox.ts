@@ -5,7 +5,9 @@ import { folderOf, type Recipe, SCRIPT_NAMES } from "../../rollout/recipe.js";
 import type { SandboxSettings } from "../../rollout/sandbox-settings.js";
 import type { Profile } from "../../runners/acp/profile.js";
 import { type Blueprint, drawBlueprint } from "../../sandbox/blueprint.js";
+import { type Command, repositoriesAbove } from "../../sandbox/command-files.js";
 import { imageSourceOf } from "../../sandbox/images/provide.js";
+import { moduleCommandOf, scriptFilesOf } from "./script-files.js";
 
 /** What a recipe's sandboxes must not show, and where to tell of slow work. */
 export interface SandboxContext {
@@ -16,6 +18,17 @@ export interface SandboxContext {
   onNotice?(message: string): void;
 }
 
+export function commandIn(command: string | readonly string[], folder: string): Command {
+  const { started, imported, contents } = scriptFilesOf(command, folder);
+  return { folder, started, imported, code: Array.from(contents.keys(), (path) => resolve(folder, path)) };
+}
+
+/** For a class that a trainer's rollout names, whose module is in this process's folder. */
+export const withAgentClass = (blueprint: Blueprint, classPath: string): Blueprint => ({
+  ...blueprint,
+  access: blueprint.accessFor(commandIn(moduleCommandOf(classPath), process.cwd())),
+});
+
 /** `command` is what starts the agent. */
 export function blueprintFor(
   recipe: Recipe,
@@ -24,32 +37,35 @@ export function blueprintFor(
   context: SandboxContext,
   profile?: Profile,
 ): Promise<Blueprint> {
-  const { acp, task_folders, memory, check_memory = memory, max_processes } = recipe;
+  const { agent_class, task_folders, memory, check_memory = memory, max_processes } = recipe;
   const { answers = [], records = [], onNotice } = context;
   const paths = (key: "mount" | "hide_path"): string[] | undefined =>
     given[key]?.map((path) => resolve(folderOf(recipe, key), path));
   const source =
     given.image === undefined ? undefined : imageSourceOf(given.image, folderOf(recipe, "image"));
-  const folder = folderOf(recipe, recipe.agent_class ? "agent_class" : "command");
+  const folder = folderOf(recipe, agent_class ? "agent_class" : "command");
   // The shell may have opened the tasks and the results.
   const opened = (fd: number): string[] => (fstatSync(fd).isFile() ? [`/proc/self/fd/${fd}`] : []);
   const request = {
     settings: { ...given, mount: paths("mount"), hide_path: paths("hide_path") },
     imageSource: source,
-    folder,
+    ...commandIn(agent_class ? moduleCommandOf(agent_class) : command, folder),
     command,
     companions: profile?.mcp_servers?.flatMap((server) =>
       "command" in server ? [[server.command, ...server.args]] : [],
     ),
-    agentSeesFolder: !acp && task_folders === undefined,
-    scripts: SCRIPT_NAMES.flatMap((name) =>
-      recipe[name] ? { text: recipe[name], folder: folderOf(recipe, name) } : [],
-    ),
+    isTrusted: recipe.oracle && task_folders === undefined,
+    scripts: [...SCRIPT_NAMES, "solution" as const].flatMap((name) => {
+      const text = recipe[name];
+      const isGrader = name === "check" || name === "solution";
+      return text ? { text, isGrader, ...commandIn(text, folderOf(recipe, name)) } : [];
+    }),
     // A repository holds a copy of each of its files.
     answers: [
       ...answers,
       ...opened(0),
       ...((recipe.hide ?? recipe.hide_path) ? [resolve(folder, ".git")] : []),
+      ...(recipe.hide ? answers.flatMap((path) => repositoriesAbove(resolve(path))) : []),
     ],
     records: [...records, ...opened(1), ...opened(2), ...(task_folders === undefined ? [] : [task_folders])],
     // The check is in the same sandbox, and may run beside what the agent left.

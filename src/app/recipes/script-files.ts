@@ -1,9 +1,10 @@
-// Which files a recipe's commands run, as far as their text tells. What a script imports is not followed.
+// Which files a recipe's commands run and import, as far as their text tells.
 import { readFileSync, statSync } from "node:fs";
-import { join, relative, resolve } from "node:path";
+import { dirname, relative, resolve } from "node:path";
 import { parse } from "shell-quote";
 import { placeholdersIn } from "../../rollout/placeholders.js";
 import { isInterpreter, scriptsIn } from "../../runners/script-arguments.js";
+import { importsOf, modulePathsOf } from "./imports.js";
 
 const SCRIPT_NAME = /\.(py|[cm]?[jt]s|(ba|z)?sh|rb|pl|php|lua|r|jl|ps1|bat|cmd|awk|jq)$/i;
 /** Anything larger is a program that was installed, not one that is edited. */
@@ -13,11 +14,16 @@ const UNKNOWN = "\0";
 const WRAPPERS = ["env", "exec", "time", "timeout", "nice", "nohup", "uv", "poetry", "run", "npx"];
 /** These make no file, so what follows them must be there already. */
 const HARMLESS = ["cd", "set", "export", ":"];
+const SOURCING = [".", "source"];
 const SHELL = /(^|[/\\])(ba|da|z|k|a)?sh(\.exe)?$/;
 
 export interface ScriptFiles {
   /** By path from the command's folder. */
   contents: Map<string, Buffer>;
+  /** The whole paths of what it starts, and not merely imports or names. A Python package is its folder. */
+  started: string[];
+  /** What those import, in turn. */
+  imported: string[];
   /** Plainly run, and not there. */
   missing: string[];
   /** What a redirection writes. */
@@ -26,7 +32,7 @@ export interface ScriptFiles {
 
 /** `command` is a program with its arguments, or else shell code. */
 export function scriptFilesOf(command: string | readonly string[], folder: string): ScriptFiles {
-  const found: ScriptFiles = { contents: new Map(), missing: [], written: [] };
+  const found: ScriptFiles = { contents: new Map(), started: [], imported: [], missing: [], written: [] };
   const isKnown = (word: string): boolean =>
     !word.includes(UNKNOWN) && placeholdersIn(word).length === 0 && !word.startsWith("~");
 
@@ -43,7 +49,25 @@ export function scriptFilesOf(command: string | readonly string[], folder: strin
     found.contents.set(name, content);
     if (/\.(ba|z)?sh$/.test(path) || /^#!.*\b(ba|da)?sh\b/.test(content.toString("utf8", 0, 80)))
       walkShell(content.toString(), cwd, false);
+    const isRun = found.started.includes(path) || found.imported.includes(path);
+    for (const file of importsOf(path, content.toString(), cwd)) {
+      if (isRun) found.imported.push(file);
+      take(relative(cwd, file), cwd);
+    }
     return true;
+  }
+
+  function start(word: string, cwd: string): boolean {
+    if (statSafely(resolve(cwd, word))?.isFile()) found.started.push(resolve(cwd, word));
+    return take(word, cwd);
+  }
+
+  function startModule(module: string, cwd: string): void {
+    const stem = module.replaceAll(".", "/");
+    const files = [...modulePathsOf(module, cwd), resolve(cwd, stem, "__main__.py")];
+    for (const file of files) start(relative(cwd, file), cwd);
+    if (found.started.some((file) => dirname(file) === resolve(cwd, stem)))
+      found.started.push(resolve(cwd, stem));
   }
 
   function walkCommand(words: readonly string[], cwd: string, mustExist: boolean): void {
@@ -62,21 +86,25 @@ export function scriptFilesOf(command: string | readonly string[], folder: strin
       ),
     );
     const inline = scriptsIn(own);
-    const operand = isInterpreter(program) && inline.length === 0 ? args[options.length] : undefined;
+    // Not a file of keys, as in `source .env`.
+    const isSourced = SOURCING.includes(program) && SCRIPT_NAME.test(args[0] ?? "");
+    const operand =
+      (isInterpreter(program) || isSourced) && inline.length === 0 ? args[options.length] : undefined;
     if (SHELL.test(program)) for (const code of inline) walkShell(code, cwd, mustExist);
     if (operand !== undefined && options.at(-1) === "-m") {
-      for (const file of [".py", "/__main__.py"])
-        if (isKnown(operand)) take(operand.replaceAll(".", "/") + file, cwd);
+      if (isKnown(operand)) startModule(operand, cwd);
+      // Such as the file after `-m pytest`.
+      if (modulePathsOf(operand, cwd).length === 0) takeScriptsAmong(args, cwd);
     } else if (
       operand !== undefined &&
       isKnown(operand) &&
-      !take(operand, cwd) &&
+      !start(operand, cwd) &&
       mustExist &&
       SCRIPT_NAME.test(operand)
     ) {
       found.missing.push(operand);
     }
-    if (/[/\\]/.test(program) && isKnown(program) && !take(program, cwd) && mustExist)
+    if (/[/\\]/.test(program) && isKnown(program) && !start(program, cwd) && mustExist)
       found.missing.push(program);
     // Such as the file after `pytest`. An argument of a script may be one that the script writes.
     if (
@@ -85,11 +113,15 @@ export function scriptFilesOf(command: string | readonly string[], folder: strin
       !/[/\\]/.test(program) &&
       !/^(cp|mv|tee|touch|rm|cat|echo|printf|sed|test|\[|grep|cmp|diff)$/.test(program)
     )
-      for (const word of args) if (SCRIPT_NAME.test(word) && isKnown(word)) take(word, cwd);
+      takeScriptsAmong(args, cwd);
   }
 
-  function walkShell(code: string, start: string, mustExistAtFirst: boolean): void {
-    let [cwd, mustExist, words] = [start as string | undefined, mustExistAtFirst, [] as string[]];
+  function takeScriptsAmong(words: readonly string[], cwd: string): void {
+    for (const word of words) if (SCRIPT_NAME.test(word) && isKnown(word)) take(word, cwd);
+  }
+
+  function walkShell(code: string, firstCwd: string, mustExistAtFirst: boolean): void {
+    let [cwd, mustExist, words] = [firstCwd as string | undefined, mustExistAtFirst, [] as string[]];
     let redirection: string | undefined;
     for (const token of [...tokensOf(code), { op: ";" }]) {
       if (typeof token === "string" || "pattern" in token) {
@@ -120,18 +152,12 @@ export function scriptFilesOf(command: string | readonly string[], folder: strin
   return found;
 }
 
-/** A class's own module, if it stands in the folder. */
-export function moduleFilesOf(classPath: string, folder: string): ScriptFiles {
-  const stem = classPath.replace(/[:.][^:.]*$/, "").replaceAll(".", "/");
-  const names = [`${stem}.py`, `${stem}/__init__.py`].filter((name) =>
-    statSafely(join(folder, name))?.isFile(),
-  );
-  return {
-    contents: new Map(names.map((name) => [name, readFileSync(join(folder, name))])),
-    missing: [],
-    written: [],
-  };
-}
+/** A command that runs the same files as a class's module does. */
+export const moduleCommandOf = (classPath: string): string[] => [
+  "python",
+  "-m",
+  classPath.replace(/[:.][^:.]*$/, ""),
+];
 
 function tokensOf(code: string): ReturnType<typeof parse<string>> {
   try {

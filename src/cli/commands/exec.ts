@@ -71,7 +71,6 @@ async function runToEnd(command: string, args: string[], flags: ExecFlags): Prom
     settings,
     limits,
     command: [command, ...args],
-    agentSeesFolder: true,
     inheritsStdio: true,
   };
   return runInSandbox(request, ({ spawn, env }) =>

@@ -53,7 +53,7 @@ async function prompt(argument: string, command: string[], flags: PromptFlags): 
   if (!settings) return converse(text, anchored, flags);
   const { runInSandbox } = await import("../sandboxed.js");
   const writable = resolve(flags.cwd ?? ".");
-  const wish = { settings, limits: limitsFrom(flags), command: anchored, agentSeesFolder: false, writable };
+  const wish = { settings, limits: limitsFrom(flags), command: anchored, writable };
   await runInSandbox(wish, (seat) =>
     converse(text, anchored, { ...flags, cwd: seat.env.REINS_WORKDIR }, seat),
   );
