@@ -40,7 +40,7 @@ def as_completion(result: Result, eos: int) -> dict[str, Any]:
     if not result.trajectories:
         # It has no score. A reward of None keeps it out of its group's mean, where a 0 would be a lie.
         return {"prompt_ids": [eos], "completion_ids": [eos], "env_mask": [0], "logprobs": [0.0], "score": None}
-    # There is a second only if the first answer was tokenised anew as history. TRL has no place for it.
+    # The main one. There is a second only if the first answer was tokenised anew as history. TRL has no place for it.
     trajectory = result.trajectories[0]
     start = trajectory.calls[0].start
     return {

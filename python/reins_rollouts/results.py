@@ -11,24 +11,34 @@ def _members(kind: type, data: Json, **parsed: Any) -> Json:
 
 @dataclass(frozen=True)
 class Call:
-    """One answer of the model: `token_ids[start:end]` of its trajectory."""
+    """One answer of the model: `token_ids[start:end]` of its trajectory.
+
+    `is_constrained`: the server was told to force its tokens, as to fit a schema.
+    """
 
     start: int
     end: int
     policy_version: int
     finish_reason: str | None
+    is_constrained: bool
     reward: float | None
     images: list[str] | None
 
 
 @dataclass(frozen=True)
 class Trajectory:
-    """Calls that continue each other token for token. `loss_mask` is 1 where the model sampled."""
+    """Calls that continue each other token for token. `loss_mask` is 1 where the model sampled.
+
+    One of a result's trajectories `is_main`, and it comes first. `last_answer_lost`: the agent ended, as at its
+    timeout, while the model was still answering, and that answer is in none of them.
+    """
 
     token_ids: list[int]
     loss_mask: list[int]
     log_probs: list[float] | None
     calls: list[Call]
+    is_main: bool
+    last_answer_lost: bool
 
     @classmethod
     def from_json(cls, data: Json) -> "Trajectory":

@@ -1,13 +1,17 @@
 import type { RawJson } from "../json/raw-json.js";
 import type { CallLabels } from "../rollout/event.js";
 import type { CallRules } from "../rollout/model.js";
-import { requestMessages } from "../trajectory/messages.js";
+import type { Message } from "../rollout/steps.js";
+import { isInstruction, openingOf } from "../trajectory/messages.js";
 
-/** `request` is as the agent wrote it. */
+/** `request` is as the agent wrote it. Nothing after its first answer is read, since the model could have written that. */
 export function labelsOf(request: RawJson, { sideCalls = [] }: CallRules): CallLabels {
-  for (const { role, text } of sideCalls.length > 0 ? requestMessages(request) : []) {
-    if (sideCalls.some((opening) => text.startsWith(opening))) return { isSide: true };
-    if (role !== "system" && role !== "developer") break;
-  }
-  return {};
+  if (sideCalls.length === 0) return {};
+  // Instructions come in parts, each on a line of its own. A task that only quotes a side call's prompt is none.
+  const isSide = (message: Message): boolean =>
+    sideCalls.some(
+      (start) =>
+        message.text.startsWith(start) || (isInstruction(message) && message.text.includes(`\n${start}`)),
+    );
+  return openingOf(request).some(isSide) ? { isSide: true } : {};
 }

@@ -10,9 +10,10 @@ import type { Store } from "../store/store.js";
 import { finishReasonsOf, isFilledList } from "../trajectory/answer.js";
 import { atifOf } from "../trajectory/atif.js";
 import { inChatFormat } from "../trajectory/chat-format.js";
+import { isConstrained } from "../trajectory/constraints.js";
 import { blankStep, Conversation } from "../trajectory/conversation.js";
 import { sequencesOf } from "../trajectory/sequences.js";
-import { isSampled, policyVersionOf, serverOf, tripletOf } from "../trajectory/triplets.js";
+import { isSampled, isSideCall, policyVersionOf, serverOf, tripletOf } from "../trajectory/triplets.js";
 import { transcriptSteps } from "./steps.js";
 
 export const CALL_FORMATS = { triplets, trajectories, messages, atif };
@@ -36,6 +37,7 @@ function headOf(store: Store, run: Run, row: ResultRow): object {
     state,
     fault,
     reason,
+    last_answer_lost: row.last_answer_lost === true,
     is_train: rollout?.is_train,
     input,
     metadata: rollout?.metadata,
@@ -53,6 +55,7 @@ function* triplets(store: Store, run: Run, row: ResultRow): Generator<object> {
       const about = {
         choice,
         finish_reason: finish_reason || null,
+        is_constrained: isConstrained(event.data.get("request")),
         policy_version: policyVersionOf(event),
         server: serverOf(event.data),
       };
@@ -69,7 +72,8 @@ function* trajectories(store: Store, run: Run, row: ResultRow): Generator<object
 function* messages(store: Store, run: Run, row: ResultRow): Generator<object> {
   const head = headOf(store, run, row);
   const conversation = new Conversation();
-  for (const event of store.events.of(row.rollout_id, MODEL_REQUEST)) conversation.add(event);
+  for (const event of store.events.of(row.rollout_id, MODEL_REQUEST))
+    if (!isSideCall(event)) conversation.add(event);
   for (const [at, history] of conversation.histories().entries())
     yield { ...head, is_main: at === 0, ...inChatFormat(history) };
 }

@@ -33,9 +33,10 @@ export function reportOf(testimony: Testimony, calls: CallEvidence): Report {
   const decided = verdict(testimony, calls);
   const own = isDeclared(testimony) ? [testimony.error] : runnersWords(testimony, decided);
   const warning = isDeclared(testimony) ? undefined : rewardsWarning(testimony, decided);
-  const details = warning
-    ? { ...testimony.details, warnings: [testimony.details.warnings ?? [], warning].flat() }
-    : testimony.details;
+  const details = { ...testimony.details };
+  if (warning) details.warnings = [details.warnings ?? [], warning].flat();
+  // Its score then falls on the earlier answers alone, which a trainer may want to leave out.
+  if (decided.score !== null && calls.main?.ending === "abandoned") details.last_answer_lost = true;
   const words = [...own, callsWords(decided.reason, calls)].filter((part) => part !== null);
   return {
     error: words.length > 0 ? words.join("; ") : null,

@@ -48,6 +48,12 @@ export const rulesSchema = z.strictObject({
     .min(0)
     .optional()
     .describe("How long calls wait out an outage. Default 10 minutes"),
+  side_calls: z
+    .array(z.string().min(1))
+    .optional()
+    .describe(
+      "How the prompts of calls that are no part of the task begin. Default: as the agent's profile says",
+    ),
   token_budget: positive.optional(),
   max_calls: positive.optional(),
   max_tokens: positive.optional(),

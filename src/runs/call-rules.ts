@@ -29,6 +29,7 @@ export function callRulesOf({ rules }: Run, keys: Keys, gateway: CallRules | und
       seed: model.seed,
       maxOutputTokens: model.max_output_tokens,
     },
+    sideCalls: rules.side_calls,
     patienceMs: rules.model_patience_ms ?? PATIENCE_MS_DEFAULT,
     concurrency: model.concurrency,
     tokenBudget: rules.token_budget,

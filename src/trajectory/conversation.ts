@@ -85,7 +85,7 @@ export class Conversation {
     };
   }
 
-  /** Each of the agent's histories that ends in an answer and that no later call took further. The longest is first. */
+  /** Each of the agent's histories that ends in an answer and that no later call took further. The one with the most answers is first, or of those the longest. */
   histories(): History[] {
     const lengthOf = ({ messages }: History): number =>
       messages.reduce(
@@ -98,8 +98,12 @@ export class Conversation {
         messages: entries.map(({ message }) => message),
         tools: this.#tools.get(call) ?? this.#lastTools,
       }))
-      .map((history) => ({ history, length: lengthOf(history) }))
-      .sort((a, b) => b.length - a.length)
+      .map((history) => ({
+        history,
+        answers: history.messages.filter(({ role }) => role === "assistant").length,
+        length: lengthOf(history),
+      }))
+      .sort((a, b) => b.answers - a.answers || b.length - a.length)
       .map(({ history }) => history);
   }
 

@@ -20,6 +20,18 @@ export function* requestMessages(request: RawJson | undefined): Generator<Messag
   else for (const turn of turns.elements()) yield* fromItem(turn);
 }
 
+export const isInstruction = ({ role }: Message): boolean => role === "system" || role === "developer";
+
+/** The messages before the first answer. */
+export function openingOf(request: RawJson | undefined): Message[] {
+  const opening: Message[] = [];
+  for (const message of requestMessages(request)) {
+    if (message.role === "assistant") break;
+    opening.push(message);
+  }
+  return opening;
+}
+
 /** The messages of each choice. */
 export function answerChoices(response: RawJson | undefined): Message[][] {
   const choices = (response?.get("choices") ?? response?.get("candidates"))?.elements();

@@ -2,7 +2,8 @@ import { hash } from "node:crypto";
 import type { RawJson } from "../json/raw-json.js";
 import { REWARD, rewardOf, type StoredEvent } from "../rollout/event.js";
 import { finishReasonsOf, logProbsOf, tokenIdsOf } from "./answer.js";
-import { requestMessages } from "./messages.js";
+import { isConstrained } from "./constraints.js";
+import { isInstruction, openingOf, requestMessages } from "./messages.js";
 import { isSampled, policyVersionOf } from "./triplets.js";
 
 export interface SequenceCall {
@@ -11,12 +12,16 @@ export interface SequenceCall {
   end: number;
   policy_version: number;
   finish_reason: string | null;
+  /** The server was told to force its tokens, as to fit a schema. */
+  is_constrained: boolean;
   reward?: number;
   /** Those that its prompt added, in order. */
   images?: string[];
 }
 
 export interface Sequence {
+  /** Exactly one of a rollout's is, and it comes first. */
+  is_main: boolean;
   token_ids: number[];
   loss_mask: number[];
   /** Null unless the server gave one for every token that is trained. */
@@ -27,6 +32,10 @@ export interface Sequence {
 /** One sampled answer, with the part of its prompt that its parent does not have. */
 interface Sample extends Omit<SequenceCall, "images"> {
   order: number;
+  /** Stands for what was asked before the first answer, which the calls of a conversation share. */
+  opening: string;
+  /** How many answers its sequence has up to here. */
+  depth: number;
   parent: Sample | undefined;
   children: Sample[];
   /** From its parent's `end` to its own. */
@@ -45,7 +54,9 @@ interface Sample extends Omit<SequenceCall, "images"> {
 export function* sequencesOf(events: Iterable<StoredEvent>): Generator<Sequence> {
   const samples = samplesOf(events);
   const trained = new Set<Sample>();
-  for (const leaf of samples.filter(({ children }) => children.length === 0)) {
+  const main = mainOf(samples);
+  const others = samples.filter((sample) => sample.children.length === 0 && sample !== main);
+  for (const leaf of main ? [main, ...others] : []) {
     const path: Sample[] = [];
     for (let sample: Sample | undefined = leaf; sample; sample = sample.parent) path.push(sample);
     const tokens = new Uint32Array(leaf.end);
@@ -54,7 +65,7 @@ export function* sequencesOf(events: Iterable<StoredEvent>): Generator<Sequence>
     const calls: SequenceCall[] = [];
     const images: string[] = [];
     for (const sample of path.reverse()) {
-      const { start, end, policy_version, finish_reason, reward, logProbs } = sample;
+      const { start, end, policy_version, finish_reason, is_constrained, reward, logProbs } = sample;
       tokens.set(sample.tokens, end - sample.tokens.length);
       images.push(...sample.addedImages);
       if (trained.has(sample)) continue;
@@ -67,12 +78,34 @@ export function* sequencesOf(events: Iterable<StoredEvent>): Generator<Sequence>
         end,
         policy_version,
         finish_reason,
+        is_constrained,
         reward,
         images: images.length > 0 ? images.splice(0) : undefined,
       });
     }
-    yield { token_ids: Array.from(tokens), loss_mask, log_probs, calls };
+    yield { is_main: leaf === main, token_ids: Array.from(tokens), loss_mask, log_probs, calls };
   }
+}
+
+/**
+ * The last answer of the main sequence. The main conversation has the most turns, and then the most sampled tokens:
+ * the size of a prompt says nothing, since one for a title can be the largest. Of its sequences, the first with the
+ * most answers is taken.
+ */
+function mainOf(samples: readonly Sample[]): Sample | undefined {
+  const conversations = new Map<string, { turns: Set<number>; tokens: number; last?: Sample }>();
+  for (const sample of samples) {
+    const own = conversations.get(sample.opening) ?? { turns: new Set(), tokens: 0 };
+    conversations.set(sample.opening, own);
+    // A request that is sent again is no further turn.
+    own.turns.add(sample.start);
+    own.tokens += sample.end - sample.start;
+    if (sample.children.length === 0 && sample.depth > (own.last?.depth ?? 0)) own.last = sample;
+  }
+  return [...conversations.values()]
+    .filter(({ last }) => last)
+    .sort((a, b) => a.turns.size - b.turns.size || a.tokens - b.tokens)
+    .at(-1)?.last;
 }
 
 function samplesOf(events: Iterable<StoredEvent>): Sample[] {
@@ -88,6 +121,12 @@ function samplesOf(events: Iterable<StoredEvent>): Sample[] {
       ? [...requestMessages(request)].flatMap((message) => message.images ?? [])
       : [];
     const imageDigests = images.map((image) => hash("sha1", image));
+    // Without its instructions, in which an agent may put the time.
+    const asked = openingOf(request).filter((message) => !isInstruction(message));
+    const about = {
+      opening: hash("sha1", asked.map(({ text }) => text).join("\0")),
+      is_constrained: isConstrained(request),
+    };
     latest = finishReasonsOf(response).flatMap((reason, choice) => {
       const ids = tokenIdsOf(response, choice);
       const [prompt, answer] = [idsIn(ids.prompt), idsIn(ids.response)];
@@ -99,6 +138,8 @@ function samplesOf(events: Iterable<StoredEvent>): Sample[] {
       const logProbs = logProbsOf(response?.get("choices", choice))?.map(({ text }) => Number(text));
       const sample: Sample = {
         ...{ order: samples.length, parent, children: [], tokens, imageDigests },
+        ...about,
+        depth: (parent?.depth ?? 0) + 1,
         start: prompt.length,
         end: prompt.length + answer.length,
         policy_version: policyVersionOf(event),

@@ -12,9 +12,14 @@ export interface Triplet {
   response_log_probs: RawJson[] | null;
 }
 
-/** An answer that the proxy saw the agent's model give in full. */
-export function isSampled({ event_type, origin, data }: StoredEvent): boolean {
-  if (event_type !== MODEL_REQUEST || origin.by !== "proxy") return false;
+/** Such as one for a title. The task's reward says nothing of its answer. */
+export const isSideCall = ({ origin }: StoredEvent): boolean =>
+  origin.by === "proxy" && origin.isSide === true;
+
+/** An answer for the task that the proxy saw the agent's model give in full. */
+export function isSampled(stored: StoredEvent): boolean {
+  const { event_type, origin, data } = stored;
+  if (event_type !== MODEL_REQUEST || origin.by !== "proxy" || isSideCall(stored)) return false;
   return origin.ending ? origin.ending === "whole" : data.get("status")?.text === '"ok"';
 }
 
@@ -40,10 +45,12 @@ export function* asTriplets(read: () => Iterable<StoredEvent>): Generator<Rollou
     lastWithPrompt.set(digest, position);
   }
   let position = 0;
-  for (const { origin, ...event } of read()) {
+  for (const stored of read()) {
+    const { origin, ...event } = stored;
     if (position === count) return;
     const isMadeUp = event.event_type === MODEL_REQUEST && origin.by === "agent";
-    if (!superseded.has(position++) && !isMadeUp) yield { ...event, data: trim(event) };
+    if (!superseded.has(position++) && !isMadeUp && !isSideCall(stored))
+      yield { ...event, data: trim(event) };
   }
 }
 

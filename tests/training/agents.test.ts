@@ -91,14 +91,16 @@ for (const [profile, { command, shell, eventsOf }] of Object.entries(AGENTS)) {
         });
         const { row, read } = await rollOut(profile, model, "--model-api", "chat", "--train");
         const lines = await read("export", "--format", "trajectories");
-        const main = lines.find(({ token_ids }) => textOfTokens(token_ids).endsWith("All done.<end>"));
+        expect(lines).toMatchObject([{ is_main: true }]);
+        const [main] = lines;
+        expect(await read("export", "--format", "triplets")).toHaveLength(3);
+        expect(await read("export", "--format", "messages")).toHaveLength(1);
         expect(main.calls.map(({ start, end }) => textOfTokens(main.token_ids.slice(start, end)))).toEqual(
           [/^<think>Let me see.*first-/, /^<think>.*second-/, /All done/].map((pattern) =>
             expect.stringMatching(pattern),
           ),
         );
         expect(row.merging).toMatchObject({
-          samples: lines.length + 2,
           merged: 2,
           broke_in_answer: 0,
           broke_in_history: 0,

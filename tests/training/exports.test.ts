@@ -79,20 +79,23 @@ test("a training run says how much merged and which tasks gave no signal, and ea
 
   const trajectories = await exported("trajectories");
   expect(trajectories.map(({ index, calls }) => [index, calls.length])).toEqual([
-    [0, 1],
     [0, 2],
     [0, 1],
     [0, 2],
+    [0, 1],
     ...Array(4).fill([1, 1]),
   ]);
-  expect(trajectories[1]).toMatchObject({
+  expect(trajectories[0]).toMatchObject({
+    is_main: true,
+    last_answer_lost: false,
+    score: 1,
     reward: 1,
     reason: null,
     input: tasks[0],
     metadata: {},
     sample: 0,
   });
-  const { token_ids, loss_mask } = trajectories[1];
+  const { token_ids, loss_mask } = trajectories[0];
   expect(textOfTokens(token_ids.filter((_, at) => loss_mask[at]))).toBe('So<call>add {"a":1}<end>Three<end>');
   expect(await exported("triplets")).toHaveLength(10);
   expect(await exported("trajectories", "--where", "fault=infrastructure")).toMatchObject(

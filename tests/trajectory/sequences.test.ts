@@ -25,15 +25,47 @@ test("calls that continue each other are one sequence, with each turn's version 
   const events = [call([1, 2], [[7, 8]]), reward(0.5), call([1, 2, 7, 8, 3], [[9]], { version: 1 })];
   expect(merged(...events)).toEqual([
     {
+      is_main: true,
       token_ids: [1, 2, 7, 8, 3, 9],
       loss_mask: [0, 0, 1, 1, 0, 1],
       log_probs: [0, 0, -1, -1, 0, -1],
       calls: [
-        { start: 2, end: 4, policy_version: 0, finish_reason: "stop", reward: 0.5 },
-        { start: 5, end: 6, policy_version: 1, finish_reason: "stop" },
+        { start: 2, end: 4, policy_version: 0, finish_reason: "stop", is_constrained: false, reward: 0.5 },
+        { start: 5, end: 6, policy_version: 1, finish_reason: "stop", is_constrained: false },
       ],
     },
   ]);
+});
+
+const asking = (text) => ({ request: { messages: [{ role: "user", content: text }] } });
+
+test.each([
+  ["merge", [1, 7, 3]],
+  ["break", [1, 6, 3]],
+])(
+  "the task's calls come first when they %s, though a larger call was made before them, twice",
+  (_, second) => {
+    const title = call(Array(50).fill(5), [[4, 4, 4]], asking("Title?"));
+    const [main] = merged(title, title, call([1], [[7]], asking("Do")), call(second, [[8]], asking("Do")));
+    expect([main.is_main, ...main.token_ids.slice(0, 2)]).toEqual([true, 1, 7]);
+  },
+);
+
+test.each([
+  [{ response_format: { type: "json_schema" } }, true],
+  [{ response_format: { type: "json_object" } }, true],
+  [{ response_format: { type: "text" } }, false],
+  [{ tool_choice: "required" }, true],
+  [{ tool_choice: { type: "function", function: { name: "add" } } }, true],
+  [{ tool_choice: { type: "allowed_tools", allowed_tools: { mode: "auto" } } }, false],
+  [{ tool_choice: "auto", tools: [{ function: { name: "add" } }] }, false],
+  [{ tools: [{ function: { name: "add", strict: true } }] }, true],
+  [{ structured_outputs: { choice: ["a"] } }, true],
+  [{ guided_regex: "a+" }, true],
+  [{ grammar: "root ::= [a]" }, true],
+  [{ grammar: "", min_tokens: 0, bad_words: [], tool_choice: null }, false],
+])("a call with %j is constrained: %s", (request, expected) => {
+  expect(merged(call([1], [[2]], { request }))[0].calls[0].is_constrained).toBe(expected);
 });
 
 test("one missing log probability voids the list", () => {
@@ -103,6 +135,8 @@ test("no false token: each one that is trained was sampled after exactly what pr
     fc.property(fc.array(move, { maxLength: 14, size: "max" }), (moves) => {
       const { events, samples } = play(moves);
       const trained = [];
+      const marks = merged(...events).map(({ is_main }) => is_main);
+      expect(marks).toEqual(marks.map((_, at) => at === 0));
       for (const { token_ids, loss_mask, log_probs, calls } of merged(...events)) {
         expect(loss_mask).toEqual(
           token_ids.map((_, at) => Number(calls.some(({ start, end }) => start <= at && at < end))),

@@ -4,6 +4,7 @@ import { BadInputError } from "../../rollout/bad-input.js";
 import type { Recipe } from "../../rollout/recipe.js";
 import { type Rules, runNameSchema, SAMPLES_MAX } from "../../rollout/run.js";
 import { type Condition, conditionIn } from "../../rollout/task-fields.js";
+import { sideCallsOf } from "../../runners/acp/profile.js";
 import { TASK_FORMATS } from "../../tasks/read.js";
 import { parseCount, parseDuration, parseNumber, parseSize, parseUrl } from "../quantities.js";
 import {
@@ -136,9 +137,12 @@ export function rulesFrom(options: Options, { needsUrl }: { needsUrl: boolean })
     );
   if (judge ? needsUrl && !judge_url : judge_url)
     throw new BadInputError("A judge needs both --judge NAME and --judge-url URL.");
+  const sideCalls =
+    options.profile === undefined ? [] : sideCallsOf(options.profile, options.folders?.profile);
   const { REINS_MODEL_KEY, REINS_JUDGE_KEY } = process.env;
   return {
     ...{ samples, retries, retry_failed, max_faults, train, token_budget, max_calls, max_tokens, price },
+    side_calls: sideCalls.length > 0 ? sideCalls : undefined,
     model_patience_ms: options.model_patience,
     model: name ? { name, ...settings, key: url && REINS_MODEL_KEY } : undefined,
     judge: judge ? { name: judge, url: judge_url, key: judge_url && REINS_JUDGE_KEY } : undefined,

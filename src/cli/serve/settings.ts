@@ -4,6 +4,7 @@ import { parseCount } from "../../app/quantities.js";
 import type { ProxySettings } from "../../proxy/settings.js";
 import { lenient, lenientBoolean } from "../../rollout/fields.js";
 import type { CallRules } from "../../rollout/model.js";
+import { PROFILE_NAMES, sideCallsOf } from "../../runners/acp/profile.js";
 import type { SettingValues } from "../settings.js";
 
 const temperature = lenient(z.number().min(0));
@@ -78,6 +79,8 @@ export function proxyFrom(settings: SettingValues<typeof SETTINGS>, flags: Proxy
     holdsCalls: flags.holdCalls,
     defaultRules: {
       api: flags.modelApi,
+      // The queue's rollouts have no run to say which profile they use.
+      sideCalls: PROFILE_NAMES.flatMap((name) => sideCallsOf(name)),
       callsMax: flags.maxCalls,
       tokensMax: flags.maxTokens,
       sampling: { maxOutputTokens: flags.maxOutputTokens },

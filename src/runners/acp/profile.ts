@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { isAbsolute } from "node:path";
+import { isAbsolute, resolve } from "node:path";
 import * as z from "zod";
 import { RawJson } from "../../json/raw-json.js";
 import { BadInputError } from "../../rollout/bad-input.js";
@@ -38,26 +38,39 @@ const profileSchema = z.strictObject({
   mcp_servers: z.array(mcpServer).optional(),
   auth_method: z.string().optional(),
   mode: z.string().optional(),
+  side_calls: z.array(z.string().min(1)).default([]),
 });
 
 /** What one ACP agent needs to run apart from its user's own settings and account. */
-export type Profile = z.output<typeof profileSchema>;
+export type Profile = Omit<z.output<typeof profileSchema>, "side_calls">;
 
-/** A built-in profile by its name, or else a JSON file. */
-export function loadProfile(source: string): Profile {
+/** A built-in profile by its name, or else a JSON file, whose path starts from `folder`. */
+export function loadProfile(source: string, folder?: string): Profile {
+  const { side_calls: _, ...profile } = readProfile(source, folder);
+  return profile;
+}
+
+/** How the prompts of its agent's side calls begin. That is for the proxy, and the agent never learns of it. */
+export const sideCallsOf = (source: string, folder?: string): string[] =>
+  readProfile(source, folder).side_calls;
+
+function readProfile(source: string, folder?: string): z.output<typeof profileSchema> {
   const isBuiltIn = Object.hasOwn(BUILT_IN, source);
   const { data: own, error } = profileSchema.safeParse(
-    isBuiltIn ? BUILT_IN[source as "claude"] : readJson(source),
+    isBuiltIn
+      ? BUILT_IN[source as "claude"]
+      : readJson(folder === undefined ? source : resolve(folder, source)),
   );
   if (error) throw new BadInputError(`The profile ${source} cannot be used:\n${z.prettifyError(error)}`);
   if (own.extends === undefined) return own;
-  const base = loadProfile(own.extends);
+  const base = readProfile(own.extends);
   return {
     ...base,
     ...own,
     unset: [...base.unset, ...own.unset],
     env: { ...base.env, ...own.env },
     files: { ...base.files, ...own.files },
+    side_calls: [...base.side_calls, ...own.side_calls],
   };
 }
 
