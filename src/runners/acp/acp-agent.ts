@@ -10,6 +10,7 @@ import {
 import { answerTimeoutWithin, LAST_TURN_SETTLE_MS } from "../../acp/options.js";
 import { RawJson, stringify } from "../../json/raw-json.js";
 import { fillPlaceholders } from "../../rollout/placeholders.js";
+import { messageOf } from "../../scope/message.js";
 import { unmeasuredOutcome } from "../../tree/outcome.js";
 import type { Agent, AgentEnding } from "../local/agent.js";
 import type { CappedLog } from "../local/capped-log.js";
@@ -17,6 +18,9 @@ import { applyProfile } from "./apply-profile.js";
 import type { Profile } from "./profile.js";
 
 const DENIED = "had a request for permission denied; --permissions allow grants them";
+const WORK_UPDATES = ["agent_message_chunk", "agent_thought_chunk", "tool_call", "tool_call_update", "plan"];
+/** The protocol's own words are "Authentication required". */
+const LOGIN_WORDS = /authenticat|unauthori[sz]ed|\b(log|sign)(ged|ed)?[ -]?in\b|api.key|credentials/i;
 
 export interface AcpAgentOptions {
   command: readonly string[];
@@ -88,9 +92,13 @@ async function takeTurn(
   stdout: CappedLog,
 ): Promise<TurnFacts> {
   const answer = new AnswerText();
+  let hasWorked = false;
   try {
     const turn = session.prompt(text, { timeoutMs, settleMs: LAST_TURN_SETTLE_MS });
-    for await (const update of turn) stdout.write(Buffer.from(answer.of(update)));
+    for await (const update of turn) {
+      hasWorked ||= WORK_UPDATES.includes(update.sessionUpdate);
+      stdout.write(Buffer.from(answer.of(update)));
+    }
     const { stopReason } = await turn.result;
     // If Reins was stopping the session, that is what ended the turn.
     const isItsOwnEnd = stopReason !== "end_turn" && session.state === "idle";
@@ -100,7 +108,8 @@ async function takeTurn(
     } as const;
     return { stopReason, failure: isItsOwnEnd ? failure : null };
   } catch (error) {
-    return factsOfFailedTurn(error);
+    // The code for a login is also JSON-RPC's for any error of a server, and an agent at work must not buy another try.
+    return factsOfFailedTurn(error, !hasWorked && LOGIN_WORDS.test(messageOf(error)));
   } finally {
     stdout.write(Buffer.from(answer.endLine()));
   }
@@ -108,7 +117,7 @@ async function takeTurn(
 
 /** It was never given its task, so nothing is known of its skill. */
 function factsOfFailedOpening(error: unknown): TurnFacts {
-  const { mishap, failure } = factsOfFailedTurn(error);
+  const { mishap, failure } = factsOfFailedTurn(error, true);
   const cause = error instanceof AgentError ? error.outcome.cause : undefined;
   const wasStopped = !failure && (cause === "cancelled" || cause === "shutdown");
   if (mishap || wasStopped) return { mishap };
@@ -117,10 +126,10 @@ function factsOfFailedOpening(error: unknown): TurnFacts {
   };
 }
 
-function factsOfFailedTurn(error: unknown): TurnFacts {
+function factsOfFailedTurn(error: unknown, couldNeedLogin: boolean): TurnFacts {
   if (error instanceof RefusalError) {
     const { message, needsLogin } = error;
-    return needsLogin
+    return needsLogin && couldNeedLogin
       ? { mishap: { reason: "agent_needs_login", message } }
       : { failure: { reason: "agent_failed", message } };
   }

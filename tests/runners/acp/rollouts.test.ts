@@ -89,6 +89,23 @@ test("an agent that wants a login is the infrastructure's fault, and one that is
   expect([status, stderr.match(/ENOENT/g).length]).toEqual([2, 1]);
 });
 
+test("the code for a login means that only if the agent says so before it does any work", async () => {
+  const tasks = tasksOf(
+    () => Promise.reject({ code: -32000, message: "Authentication required" }),
+    () => Promise.reject({ code: -32000, message: "The tool crashed" }),
+    ({ tell }) => {
+      tell("working");
+      return Promise.reject({ code: -32000, message: "Authentication required" });
+    },
+  );
+  const { rows } = await project(tasks).run([...ACP, "--check", "false", "--", ...agent()]);
+  expect(rows.map(({ reason, score }) => [reason, score])).toEqual([
+    ["agent_needs_login", null],
+    ["agent_failed", 0],
+    ["agent_failed", 0],
+  ]);
+});
+
 test.each([
   [[], 0],
   [["--keep-leftovers"], 1],
