@@ -70,6 +70,8 @@ export interface Step {
 export interface HarborTask {
   name: string;
   digest: string;
+  /** What that digest is of. */
+  files: [name: string, path: string][];
   metadata: Record<string, unknown>;
   environment: TaskEnvironment;
   solutionEnv: Variables;

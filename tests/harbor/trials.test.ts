@@ -266,6 +266,20 @@ describe.each(ENGINES)("on %s", (engine) => {
       expect(await run(args)).toMatchObject({ status: 2, stderr: expect.stringContaining("a/") });
   });
 
+  test("a task whose tests are edited under a controller gets no score", async () => {
+    const { url } = await startServe();
+    const { run, startReins, folder } = benchmark(
+      { a: {} },
+      { files: { "r.yaml": "oracle: true\ntask_folders: copy\nimage: ../../image" } },
+    );
+    cpSync(join(folder, "tasks"), join(folder, "copy"), { recursive: true });
+    startReins(["controller", "--recipe", "r.yaml", `agl_server.url=${url}`, `agl_server.key=${KEY}`]);
+    const args = ["tasks", "--url", url, "--key", KEY, "--recipe", "r"];
+    expect(await run(args)).toMatchObject({ rows: [{ score: 1 }] });
+    writeFiles(folder, { "copy/a/tests/test.sh": rewardIf("false") });
+    expect(await run(args)).toMatchObject({ rows: [{ score: null, reason: "grader_changed" }] });
+  });
+
   test("what cannot be honoured is refused by name before anything runs", async () => {
     const { run, image, folder } = benchmark({
       fine: {},

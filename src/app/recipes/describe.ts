@@ -1,5 +1,6 @@
 import { hash } from "node:crypto";
-import { basename, isAbsolute } from "node:path";
+import { readFileSync } from "node:fs";
+import { basename, isAbsolute, resolve } from "node:path";
 import { BadInputError } from "../../rollout/bad-input.js";
 import {
   type Description,
@@ -13,7 +14,9 @@ import type { SandboxSettings } from "../../rollout/sandbox-settings.js";
 import { mappedField } from "../../rollout/task-fields.js";
 import type { Profile } from "../../runners/acp/profile.js";
 import { JOB_DEFAULTS } from "../../runners/kubernetes/defaults.js";
+import { EditWatch } from "../../runners/local/edit-watch.js";
 import { PYTHON_DEFAULT } from "../../runners/local/python-agent.js";
+import { attempt } from "../../sandbox/system-folders.js";
 import { GRACE_MS_DEFAULT } from "../../tree/limits.js";
 import { moduleCommandOf, type ScriptFiles, scriptFilesOf } from "./script-files.js";
 
@@ -25,8 +28,7 @@ const byName = <Value>(entries: [string, Value][]): Record<string, Value> =>
 export const digestOf = (description: Description): string =>
   hash("sha256", JSON.stringify(description)).slice(0, 16);
 
-/** The scripts that a recipe runs. Throws if one is missing, and nothing in the recipe could make it. */
-export function scriptsOf(recipe: Recipe): Map<string, Buffer> {
+function stagesOf(recipe: Recipe): [key: keyof Recipe, text: string, files: ScriptFiles][] {
   const stages = (["command", ...SCRIPT_NAMES] as const).flatMap(
     (key): [keyof Recipe, string, ScriptFiles][] => {
       const command = recipe[key];
@@ -39,6 +41,11 @@ export function scriptsOf(recipe: Recipe): Map<string, Buffer> {
       "",
       scriptFilesOf(moduleCommandOf(recipe.agent_class), folderOf(recipe, "agent_class")),
     ]);
+  return stages;
+}
+
+/** The scripts that a recipe runs. Throws if one is missing, and nothing in the recipe could make it. */
+export function scriptsOf(recipe: Recipe, stages = stagesOf(recipe)): Map<string, Buffer> {
   const written = stages.flatMap(([, , files]) => files.written);
   for (const [key, , { missing }] of stages) {
     const earlier = stages.filter(
@@ -63,6 +70,33 @@ export function scriptsOf(recipe: Recipe): Map<string, Buffer> {
   return new Map(
     stages.flatMap(([, , { contents }]) => [...contents]).filter(([path]) => !written.includes(path)),
   );
+}
+
+/** Reads a recipe's scripts once, for its digest and for a watch that sees whether they stay as they were. */
+export function readScripts(recipe: Recipe): { scripts: Map<string, Buffer>; editWatches: EditWatch[] } {
+  const stages = stagesOf(recipe);
+  const scripts = scriptsOf(recipe, stages);
+  const files = stages.flatMap(([key, , { contents }]) =>
+    Array.from(contents, ([name, content]) => ({
+      name,
+      content,
+      path: resolve(folderOf(recipe, key), name),
+    })).filter(({ name }) => scripts.has(name)),
+  );
+  const findEdited = async (): Promise<string | undefined> =>
+    files.find(({ path, content }) => !attempt(() => readFileSync(path))?.equals(content))?.name;
+  return {
+    scripts,
+    editWatches:
+      files.length > 0
+        ? [
+            new EditWatch(
+              files.map(({ path }) => path),
+              findEdited,
+            ),
+          ]
+        : [],
+  };
 }
 
 /** Every default is filled in or left out, so that two ways of saying the same thing have one digest. */

@@ -17,7 +17,7 @@ import type { TaskFolders } from "../../tasks/harbor/folders.js";
 import { requireKeeper } from "../../tree/keeper.js";
 import { JOB_OPTIONS, SCRIPT_OPTIONS, SOLUTION_OPTIONS, WORK_OPTIONS } from "../options/recipe.js";
 import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../options/sandbox.js";
-import { describeRecipe, digestOf, scriptsOf } from "./describe.js";
+import { describeRecipe, digestOf, readScripts } from "./describe.js";
 import { withOracle } from "./oracle.js";
 import { preloadOf } from "./preload.js";
 import { blueprintFor, type SandboxContext } from "./sandbox.js";
@@ -46,7 +46,7 @@ export interface LoadedRecipe {
   blueprint?: Blueprint;
   folders?: TaskFolders;
   preload?: Preload;
-  /** Makes a rollout's plan that of its task's folder. */
+  /** Adds to a rollout's plan the watch on the recipe's files, and what its task's folder says. */
   asTrial?(plan: Plan): Plan;
 }
 
@@ -61,7 +61,8 @@ export async function loadRecipe(
     refuseContradictions(given);
     const profile = given.profile === undefined ? undefined : profileOf(given, given.profile);
     const recipe = { ...given, command: given.command ?? profile?.command };
-    const files = new Map<string, Buffer | string>(scriptsOf(recipe));
+    const { scripts, editWatches } = readScripts(recipe);
+    const files = new Map<string, Buffer | string>(scripts);
     const jobTemplate =
       recipe.job_template && readTemplate(resolve(folderOf(recipe, "job_template"), recipe.job_template));
     if (jobTemplate !== undefined) files.set(basename(recipe.job_template ?? ""), jobTemplate);
@@ -93,7 +94,7 @@ export async function loadRecipe(
       jobTemplate,
       blueprint,
       folders,
-      asTrial,
+      asTrial: (plan) => asTrial?.({ ...plan, editWatches }) ?? { ...plan, editWatches },
       preload,
     };
   } catch (error) {

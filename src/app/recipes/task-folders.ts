@@ -6,6 +6,7 @@ import { BadInputError } from "../../rollout/bad-input.js";
 import { expanded, type HarborTask } from "../../rollout/harbor-task.js";
 import { type Description, folderOf, type Recipe } from "../../rollout/recipe.js";
 import { counted } from "../../rollout/wording.js";
+import { EditWatch } from "../../runners/local/edit-watch.js";
 import { inheritedEnvironment } from "../../runners/local/environment.js";
 import type { Plan } from "../../runners/local/plan.js";
 import type { Blueprint } from "../../sandbox/blueprint.js";
@@ -107,13 +108,26 @@ export async function trialsOf(
   const { trialPlan } = await import("../../runners/harbor/trial.js");
   const { TaskImages } = await import("../../runners/harbor/images.js");
   const images = new TaskImages(blueprint.engine, onNotice);
+  const { digestOf } = await import("../../tasks/harbor/files.js");
+  const watchOf = ({ name, digest, files }: HarborTask): EditWatch =>
+    new EditWatch(
+      files.map(([, path]) => path),
+      async () =>
+        (await digestOf(files).catch(() => {})) === digest ? undefined : `a file of the task ${name}`,
+    );
+  const watches = new Map(Array.from(tasks, ([name, task]) => [name, watchOf(task)]));
   return (plan) => {
     const name = (plan.scriptView ?? plan.agentView).task.get("name")?.asText() ?? "";
     const task = tasks.get(name);
-    if (!task)
+    const watch = watches.get(name);
+    if (!task || !watch)
       throw new Error(
         `${recipe.task_folders} has no task ${JSON.stringify(name.slice(0, 200))} that can be run`,
       );
-    return trialPlan(plan, task, { recipe, blueprint, images });
+    return trialPlan({ ...plan, editWatches: [...(plan.editWatches ?? []), watch] }, task, {
+      recipe,
+      blueprint,
+      images,
+    });
   };
 }

@@ -6,7 +6,7 @@ import { mappedField } from "../../rollout/task-fields.js";
 import { requireGit } from "../../runners/local/saved-work.js";
 import { requireKeeper } from "../../tree/keeper.js";
 import { sandboxSettingsOf } from "../options/sandbox.js";
-import { describeRecipe, digestOf, scriptsOf } from "../recipes/describe.js";
+import { describeRecipe, digestOf, readScripts, scriptsOf } from "../recipes/describe.js";
 import { type LoadedRecipe, refuseSplicedScripts } from "../recipes/load.js";
 import { blueprintFor, type SandboxContext } from "../recipes/sandbox.js";
 import { replayAgent } from "./replay.js";
@@ -78,7 +78,8 @@ export async function regradingRecipe(
   await requireKeeper();
   if (old.save_work) await requireGit();
 
-  const own = describeRecipe(recipe, scriptsOf(recipe));
+  const { scripts, editWatches } = readScripts(recipe);
+  const own = describeRecipe(recipe, scripts);
   const entries = (settings: object, isScoring: boolean): [string, unknown][] =>
     Object.entries(settings).filter(([key]) => SCORING.test(key) === isScoring);
   const agentsFiles = Object.entries(before.files).filter(
@@ -101,5 +102,6 @@ export async function regradingRecipe(
     digest: digestOf(description),
     agent: replayAgent(inspection, name, needs),
     blueprint,
+    asTrial: (plan) => ({ ...plan, editWatches }),
   };
 }

@@ -46,6 +46,12 @@ export class Findings {
       );
   }
 
+  /** It outweighs any other mishap, which the edit may have caused. */
+  recordEdit(file: string): void {
+    const message = `${file} was edited after its recipe was read. Change it back and resume, or start a new run (a controller reads its recipes when it starts)`;
+    this.evidence.mishap = { reason: "grader_changed", message };
+  }
+
   recordAgent(agent: AgentEnding): void {
     const { evidence } = this;
     this.#agent = agent;

@@ -8,6 +8,7 @@ import type { Stoppable } from "../../scope/stoppable.js";
 import type { Limits } from "../../tree/limits.js";
 import type { Agent } from "./agent.js";
 import type { CappedLog } from "./capped-log.js";
+import type { EditWatch } from "./edit-watch.js";
 import type { Environment } from "./environment.js";
 import type { Place, Space } from "./place.js";
 import type { SandboxPlan } from "./sandbox-space.js";
@@ -65,6 +66,8 @@ export interface Plan
   scriptView?: View;
   limits: Limits;
   scripts?: Partial<Record<ScriptName, Script>>;
+  /** Over the files that its recipe's digest stands for. */
+  editWatches?: readonly EditWatch[];
   /** Its model calls so far, if it has a gateway that can tell. */
   calls?(): Promise<CallEvidence>;
   /** With nothing once the last has ended. */

@@ -12,6 +12,7 @@ import { SpawnError } from "../../tree/errors.js";
 import { type Cause, type Outcome, outcomeToJson } from "../../tree/outcome.js";
 import type { AgentEnding } from "./agent.js";
 import { closeLogs } from "./close-logs.js";
+import type { EditWatch } from "./edit-watch.js";
 import { Findings } from "./findings.js";
 import type { HostRecord } from "./host-watch.js";
 import type { LocalRunnerOptions } from "./options.js";
@@ -103,7 +104,7 @@ export class LocalWork implements Work {
     this.#host = this.#options.host?.begin();
     try {
       if (this.#unplanned) throw this.#unplanned;
-      if (this.#plan && !past) await this.#attempt(this.#plan);
+      if (this.#plan && !past) await this.#attemptUnedited(this.#plan, this.#plan.editWatches ?? []);
     } catch (error) {
       if (!past) this.#findings.recordFailureToStart(error, this.#interruption);
     }
@@ -115,6 +116,12 @@ export class LocalWork implements Work {
     await this.#conclude(past !== undefined);
     this.#isOver = true;
     return this.#findings.evidence;
+  }
+
+  async #attemptUnedited(plan: Plan, [watch, ...others]: readonly EditWatch[]): Promise<void> {
+    if (!watch) return this.#attempt(plan);
+    const edited = await watch.during(() => this.#attemptUnedited(plan, others));
+    if (edited !== undefined) this.#findings.recordEdit(edited);
   }
 
   async #attempt(plan: Plan): Promise<void> {

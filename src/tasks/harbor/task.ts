@@ -56,9 +56,11 @@ export async function readHarborTask(path: string, hasOtherImage: boolean): Prom
     filesIn(join(folder, part), folder).map(([name, file]): [string, string] => [`${part}/${name}`, file]),
   );
   const texts = ["task.toml", "instruction.md"].filter((name) => existsSync(join(folder, name)));
+  const files = [...texts.map((name): [string, string] => [name, join(folder, name)]), ...parts];
   return {
     name: basename(path),
-    digest: await digestOf([...texts.map((name): [string, string] => [name, join(folder, name)]), ...parts]),
+    digest: await digestOf(files),
+    files,
     metadata: config.metadata,
     environment,
     solutionEnv: config.solution.env,
