@@ -80,7 +80,7 @@ export class Batch {
     onChecked?.(options, loaded);
     const inputs =
       isFolder(tasks) && loaded.folders ? await inputsOf(loaded.folders, options, onNotice) : tasks;
-    const spool = await spoolTasks(inputs, loaded.recipe, options, tasks);
+    const spool = await spoolTasks(inputs, loaded.recipe, options, { origin: tasks, onNotice });
     const venue = localVenue(loaded, options, onNotice);
     return Batch.queue(venue, spool, { ...rules, recipe: "local" }, options, onNotice);
   }
@@ -125,7 +125,7 @@ export class Batch {
       const folders = isFolder(tasks) ? await readFolders(tasks, needs, false) : undefined;
       const inputs = folders ? await inputsOf(folders, options, onNotice) : tasks;
       if (folders) requireSameFolders(folders, offered?.description);
-      const spool = await spoolTasks(inputs, needs, { samples, ...options }, tasks);
+      const spool = await spoolTasks(inputs, needs, { samples, ...options }, { origin: tasks, onNotice });
       return await Batch.queue(Promise.resolve(venue), spool, { ...rules, recipe }, options, onNotice);
     } catch (error) {
       await venue.close();

@@ -6,9 +6,10 @@ import { fieldOf } from "../rollout/placeholders.js";
 import type { TaskNeeds } from "../rollout/recipe.js";
 import type { RunRequest } from "../rollout/run.js";
 import { meets, objectionOf } from "../rollout/task-fields.js";
+import { refuseSplicedCode, scriptsAmong } from "../runners/script-arguments.js";
 import { requireRoom } from "../runs/tasks.js";
 import { Spool } from "../store/spool.js";
-import { readTasks } from "../tasks/read.js";
+import { readTasks, type TaskSource } from "../tasks/read.js";
 import type { Options } from "./options/run.js";
 
 /** Bounds on what is held in memory, and sent in one request. */
@@ -31,7 +32,7 @@ export async function spoolTasks(
   input: TaskInput,
   needs: TaskNeeds,
   options: Options,
-  origin = input,
+  { origin = input, onNotice }: { origin?: TaskInput; onNotice?(message: string): void } = {},
 ): Promise<TaskSpool> {
   const { where = [], limit = Infinity, samples = 1 } = options;
   const spool = new Spool();
@@ -40,17 +41,20 @@ export async function spoolTasks(
     fieldOf(task, field) ?? fieldOf(task, field.replace(/^input\./, ""));
   const isChosen = (task: RawJson): boolean => meets(where, (field) => read(task, field));
   const objection = objectionOf(needs);
+  const scripts = scriptsAmong(needs);
   const neverSeen = new Map([
     ...where.map(([field]) => [field, "--where"] as const),
     ...(needs.hide ?? []).map((field) => [field, "--hide"] as const),
   ]);
   try {
-    for await (const task of tasksOf(input, options, (each) =>
-      isChosen(each) ? objection(each) : undefined,
-    )) {
+    for await (const task of tasksOf(input, options, {
+      onNotice,
+      objection: (each) => (isChosen(each) ? objection(each) : undefined),
+    })) {
       for (const [field, flag] of neverSeen)
         if (flag === "--hide" ? fieldOf(task, field) : read(task, field)) neverSeen.delete(field);
       if (!isChosen(task)) continue;
+      for (const script of scripts) refuseSplicedCode(script, task);
       requireRoom((spool.count + 1) * samples);
       hash.update(`${task.text}\n`);
       spool.add(task.text);
@@ -88,16 +92,16 @@ export async function spoolTasks(
 async function* tasksOf(
   input: TaskInput,
   options: Options,
-  objection: (task: RawJson) => string | undefined,
+  { objection, onNotice }: Pick<TaskSource, "objection" | "onNotice">,
 ): AsyncGenerator<RawJson> {
   if (typeof input === "string") {
     const { format, tasks_at: tasksAt, columns } = options;
-    return yield* readTasks({ path: input, format, tasksAt, columns, objection });
+    return yield* readTasks({ path: input, format, tasksAt, columns, objection, onNotice });
   }
   let index = 0;
   for await (const value of input) {
     const task = RawJson.of(value).oneLine();
-    const problem = objection(task);
+    const problem = objection?.(task);
     if (problem !== undefined) throw new BadInputError(`Task ${index} ${problem}. Nothing was run.`);
     index++;
     yield task;

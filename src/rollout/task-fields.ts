@@ -1,5 +1,5 @@
 import { RawJson } from "../json/raw-json.js";
-import { fieldOf, placeholdersIn } from "./placeholders.js";
+import { bracedIn, fieldOf, isOnePlaceholder, isPlainName } from "./placeholders.js";
 import { SCRIPT_NAMES, type TaskNeeds } from "./recipe.js";
 
 const FIELDS_SHOWN_MAX = 12;
@@ -27,22 +27,38 @@ function without(value: RawJson, [step = "", ...deeper]: readonly string[]): Raw
 /** Says what keeps a recipe from running a task, as the rest of a sentence that begins with the task's place. */
 export function objectionOf(recipe: TaskNeeds): (task: RawJson) => string | undefined {
   const { command = [], prompt = "", env = {}, hide = [] } = recipe;
-  const forAgent = [prompt, ...command].flatMap(placeholdersIn);
-  const forScripts = SCRIPT_NAMES.flatMap((name) => placeholdersIn(recipe[name] ?? ""));
-  const users = new Map([...forAgent, ...forScripts].map((field) => [field, `{{${field}}}`]));
+  const forAgent = [prompt, ...command].flatMap(bracedIn);
+  const braced = [...forAgent, ...SCRIPT_NAMES.flatMap((name) => bracedIn(recipe[name] ?? ""))];
+  const users = new Map(braced.filter(isPlainName).map((field) => [field, `{{${field}}}`]));
   for (const [name, source] of Object.entries(env)) {
     const field = mappedField(source);
     if (field !== undefined) users.set(field, `--env ${name}`);
   }
+  /** Names that may be another program's, and whether an earlier task has lacked each. */
+  const doubtful = new Map(braced.filter((name) => !users.has(name)).map((name) => [name, false]));
   return (task) => {
+    for (const [name, wasLacking] of doubtful) {
+      if (!fieldOf(task, name) && !isMisspelled(name, task)) doubtful.set(name, true);
+      else if (wasLacking && fieldOf(task, name))
+        return `has the field "${name}" for {{${name}}}, but an earlier task does not`;
+      else users.set(name, `{{${name}}}`);
+    }
     for (const [field, user] of users) {
       if (!fieldOf(task, field)) return `has no field "${field}", which ${user} needs${fieldsOf(task)}`;
     }
+    const literal = Object.entries(env).find(([, source]) => isOnePlaceholder(source, task));
+    if (literal) return `has a field that --env ${literal[0]} names in braces. Use ${literal[0]}=input.FIELD`;
     if (hide.length === 0 || forAgent.length === 0) return undefined;
     const visible = withoutFields(task, hide);
-    const shown = forAgent.find((field) => !fieldOf(visible, field));
+    const shown = forAgent.find((field) => users.has(field) && !fieldOf(visible, field));
     return shown && `would show the agent "${shown}" through {{${shown}}}, although --hide hides it`;
   };
+}
+
+/** As `price($)` is for the column `Price ($)`. */
+function isMisspelled(name: string, task: RawJson): boolean {
+  const simplified = (text: string): string => text.toLowerCase().replace(/\s/g, "");
+  return [...task.members().keys()].some((field) => simplified(field) === simplified(name));
 }
 
 export function fieldsOf(task: RawJson): string {

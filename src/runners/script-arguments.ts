@@ -1,6 +1,8 @@
 import { win32 } from "node:path";
+import type { RawJson } from "../json/raw-json.js";
 import { BadInputError } from "../rollout/bad-input.js";
-import { isOnePlaceholder, placeholdersIn } from "../rollout/placeholders.js";
+import { fillPlaceholders, isOnePlaceholder, placeholdersIn } from "../rollout/placeholders.js";
+import { SCRIPT_NAMES, type TaskNeeds } from "../rollout/recipe.js";
 
 interface Interpreter {
   name: RegExp;
@@ -31,15 +33,28 @@ const INTERPRETERS: Interpreter[] = [
 ];
 
 /** Filling a placeholder there would turn a task's text into code. A script that is one field is meant to. */
-export function refuseSplicedCode(script: string): void {
-  const [field] = placeholdersIn(script);
-  if (field === undefined || isOnePlaceholder(script)) return;
+export function refuseSplicedCode(script: string, task?: RawJson): void {
+  const [field] = placeholdersIn(script, task);
+  if (field === undefined || isOnePlaceholder(script, task)) return;
   const name = field.toUpperCase().replace(/\W+/g, "_").replace(/^_$/, "TASK");
   const source = field === "." ? "input" : `input.${field}`;
+  const word = /^[\w.-]+$/.test(source) ? `${name}=${source}` : `'${name}=${source}'`;
   throw new BadInputError(
     `{{${field}}} stands inside a script, where a task's text would run as code. ` +
-      `Pass it with --env ${name}=${source} and read that variable in the script.`,
+      `Pass it with --env ${word} and read that variable in the script.`,
   );
+}
+
+/** Only a task shows whether braces with an unusual name in them are a placeholder. */
+export function fillScript(script: string, task: RawJson): string {
+  refuseSplicedCode(script, task);
+  return fillPlaceholders(script, task);
+}
+
+export function fillCommand(command: readonly string[], task: RawJson): string[] {
+  if (command.some((word) => word.includes("{{")))
+    for (const script of scriptsIn(command)) refuseSplicedCode(script, task);
+  return command.map((word) => fillPlaceholders(word, task));
 }
 
 function interpreterCalled(word: string): Interpreter | undefined {
@@ -77,3 +92,9 @@ function scriptsOf({ scriptOption, valuedOption, takesRest }: Interpreter, args:
   }
   return scripts;
 }
+
+/** All the code in a recipe's command and scripts. */
+export const scriptsAmong = (recipe: TaskNeeds): string[] => [
+  ...scriptsIn(recipe.command ?? []),
+  ...SCRIPT_NAMES.flatMap((name) => recipe[name] ?? []),
+];

@@ -1,20 +1,14 @@
 import type { ColumnChunk, DecodedArray, SchemaElement, SchemaTree } from "hyparquet";
 import { parquetHeader, readPage } from "hyparquet/src/column.js";
-import { convert, DEFAULT_PARSERS } from "hyparquet/src/convert.js";
+import { convert } from "hyparquet/src/convert.js";
 import { getMaxDefinitionLevel, getTreePath } from "hyparquet/src/schema.js";
 import type { AsyncPages, ColumnDecoder } from "hyparquet/src/types.js";
 import { compressors } from "hyparquet-compressors";
-import { RawJson } from "../json/raw-json.js";
+import { exactly, PARSERS, withRawDecimals } from "./parquet-values.js";
 
 /** A page's header holds its least and greatest values, which writers cut to 4 KiB each. */
 const HEADER_BYTES_MAX = 256 * 1024;
 const PAGE_BYTES_MAX = 512 * 1024 * 1024;
-
-export const PARSERS: typeof DEFAULT_PARSERS = {
-  ...DEFAULT_PARSERS,
-  dateFromDays: (days) => DEFAULT_PARSERS.dateFromDays(days).toJSON().split("T")[0],
-  jsonFromBytes: (bytes) => bytes && RawJson.parse(Buffer.from(bytes).toString()),
-};
 
 type Slice = (start: number, end: number) => Promise<ArrayBuffer>;
 
@@ -23,7 +17,8 @@ type Entry = [definition: number, repetition: number, value: unknown];
 
 /** Reads one leaf column of a row group from front to back. The library's own reader decodes it whole. */
 export class ColumnCursor {
-  readonly path: string;
+  readonly leaf: SchemaTree;
+  readonly #path: string;
   readonly #decoder: ColumnDecoder;
   readonly #element: SchemaElement;
   readonly #definitionMax: number;
@@ -40,21 +35,18 @@ export class ColumnCursor {
   ) {
     if (!column) throw new Error("a column is encrypted, or in another file");
     const schemaPath = getTreePath(schema, column.path_in_schema);
-    this.path = column.path_in_schema.join(".");
-    this.#element = (schemaPath.at(-1) as SchemaTree).element;
+    this.leaf = schemaPath.at(-1) as SchemaTree;
+    this.#path = column.path_in_schema.join(".");
+    this.#element = this.leaf.element;
     this.#definitionMax = getMaxDefinitionLevel(schemaPath);
     this.#offset = Number(column.dictionary_page_offset || column.data_page_offset);
     this.#end = this.#offset + Number(column.total_compressed_size);
-    // The library would round a decimal.
-    const element = isDecimal(this.#element)
-      ? { ...this.#element, converted_type: undefined }
-      : this.#element;
     const pathInSchema = column.path_in_schema;
     this.#decoder = {
       ...column,
       pathInSchema,
       schemaPath,
-      element,
+      element: withRawDecimals(this.#element),
       compressors,
       parsers: PARSERS,
       utf8: false,
@@ -79,7 +71,7 @@ export class ColumnCursor {
       repetitions.push(repetition);
       if (definition === this.#definitionMax) values.push(exactly(value, this.#element));
     }
-    if (taken < rows) throw new Error(`the column ${this.path} is cut short`);
+    if (taken < rows) throw new Error(`the column ${this.#path} is cut short`);
     const [definitionLevels, repetitionLevels] = [Uint8Array.from(definitions), Uint8Array.from(repetitions)];
     return { data: [values], skipped: 0, numRows: rows, definitionLevels, repetitionLevels };
   }
@@ -114,22 +106,4 @@ function* entriesOf(page: ReturnType<typeof readPage>, definitionMax: number): G
   let used = 0;
   for (const [at, definition] of definitionLevels?.entries() ?? [])
     yield [definition, repetitionLevels?.[at] ?? 0, definition === definitionMax ? data[used++] : null];
-}
-
-const isDecimal = (element: SchemaElement): boolean => element.converted_type === "DECIMAL";
-
-/** Numbers as Python would print them. */
-function exactly(value: unknown, element: SchemaElement): unknown {
-  if (isDecimal(element)) {
-    const whole =
-      value instanceof Uint8Array
-        ? BigInt.asIntN(value.length * 8, BigInt(`0x0${Buffer.from(value).toString("hex")}`))
-        : BigInt(value as number);
-    const scale = element.scale ?? 0;
-    const digits = String(whole < 0n ? -whole : whole).padStart(scale + 1, "0");
-    const text = scale > 0 ? `${digits.slice(0, -scale)}.${digits.slice(-scale)}` : digits;
-    return new RawJson(whole < 0n ? `-${text}` : text);
-  }
-  if (element.type !== "DOUBLE" && element.type !== "FLOAT") return value;
-  return new RawJson(String(value).replace(/^-?\d+$/, "$&.0"));
 }

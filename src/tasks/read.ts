@@ -5,6 +5,7 @@ import { BadInputError } from "../rollout/bad-input.js";
 import { tasksIn } from "./document.js";
 import { splitJsonArray } from "./json-array.js";
 import { splitJsonLines } from "./json-lines.js";
+import { HEAD_BYTES, otherFormatIn } from "./other-formats.js";
 import { separatorIn, splitTable } from "./table.js";
 import {
   decode,
@@ -37,6 +38,7 @@ export interface TaskSource {
   columns?: readonly string[];
   /** Returns what is wrong with a task, as the rest of a sentence that begins with its place. */
   objection?(task: RawJson): string | undefined;
+  onNotice?(message: string): void;
 }
 
 /** Yields each task as one line of JSON. Any fault is a `BadInputError`. */
@@ -61,12 +63,18 @@ export async function* readTasks(source: TaskSource): AsyncGenerator<RawJson> {
 
 async function* split(source: TaskSource): AsyncGenerator<TaskText> {
   const { path, tasksAt, columns } = source;
-  const [[magic], bytes] = await peek(await readBytes(path), 4);
-  if (source.format === "parquet" || magic?.toString("latin1", 0, 5) === "PAR1\x15") {
+  const [start, bytes] = await peek(await readBytes(path), HEAD_BYTES);
+  const magic = Buffer.concat(start);
+  if (source.format === "parquet" || magic.toString("latin1", 0, 5) === "PAR1\x15") {
     requireFit("parquet", source);
     for await (const _ of bytes) break;
     if (path === "-" || !statSync(path).isFile()) throw new TaskFileError("is Parquet, which must be a file");
     return yield* (await import("./parquet.js")).splitParquet(path);
+  }
+  const otherFormat = otherFormatIn(magic);
+  if (otherFormat) {
+    for await (const _ of bytes) break;
+    throw new TaskFileError(otherFormat);
   }
   const [first, chunks] = await peek(decode(bytes), HEAD_LENGTH);
   const head = first.join("");
@@ -76,7 +84,14 @@ async function* split(source: TaskSource): AsyncGenerator<TaskText> {
   if (format === "jsonl") return yield* splitJsonLines(chunks);
   if (format === "csv" || format === "tsv") {
     const isWhole = head.length < HEAD_LENGTH;
-    return yield* splitTable(chunks, { head, isWhole, format, statedFormat: source.format, columns });
+    return yield* splitTable(chunks, {
+      head,
+      isWhole,
+      format,
+      statedFormat: source.format,
+      columns,
+      onNotice: source.onNotice,
+    });
   }
   if (format === "json" && tasksAt === undefined && !/^\s*\{/.test(head))
     return yield* splitJsonArray(chunks);

@@ -3,6 +3,7 @@ import { CsvError, type Info, type Options, parse } from "csv-parse";
 import { stringify } from "../json/raw-json.js";
 import { counted } from "../rollout/wording.js";
 import { couldBeRows, usesQuoting } from "./tab-quoting.js";
+import { titleIn } from "./table-title.js";
 import { TASK_BYTES_MAX, TaskFileError, type TaskText, taskTooLong } from "./task-text.js";
 
 const SEPARATORS = [",", "\t", ";", "|"];
@@ -28,10 +29,12 @@ export function separatorIn(head: string): string | undefined {
   const [mostUsed] = SEPARATORS.filter((it) => uses(first, it)).sort(
     (a, b) => uses(first, b) - uses(first, a),
   );
-  const rows = others.slice(-3);
+  const rows = others.slice(-2);
   const isInEveryRow = (it: string): boolean =>
     rows.length > 1 && rows.every((row) => uses(row, it) > 0 && uses(row, it) === uses(rows[0] ?? "", it));
-  return mostUsed ?? SEPARATORS.find(isInEveryRow);
+  // A title may have a comma of its own.
+  const isTitles = mostUsed === undefined || !isInEveryRow(mostUsed);
+  return (isTitles && SEPARATORS.find(isInEveryRow)) || mostUsed;
 }
 
 export interface Table {
@@ -42,22 +45,45 @@ export interface Table {
   /** What the user said that it is. */
   statedFormat?: string;
   columns?: readonly string[];
+  onNotice?(message: string): void;
 }
 
 /** Turns each row under the header into an object of strings. */
 export async function* splitTable(chunks: AsyncIterable<string>, table: Table): AsyncGenerator<TaskText> {
-  const { head, format, columns } = table;
+  const { head, format, columns, onNotice } = table;
   const isTabbed = format === "tsv" && /^[^\r\n]*\t/.test(head);
   const delimiter = isTabbed ? "\t" : (separatorIn(head) ?? (format === "tsv" ? "\t" : ","));
+  const declared = SEPARATOR_LINE.test(head) ? 1 : 0;
+  const title = columns ? [] : titleIn(withoutLines(head, declared), delimiter);
+  const words = title.join(" ").replaceAll(delimiter, " ").trim().slice(0, 60);
+  if (words) onNotice?.(`Passing over the title above the table's header: ${JSON.stringify(words)}`);
+  const linesAbove = declared + title.length;
   let header = columns && headerFrom(columns, "--columns");
   let isFirst = true;
-  for await (const row of rowsOf(chunks, delimiter, table)) {
+  for await (const row of rowsOf(
+    withoutStart(chunks, head.length - withoutLines(head, linesAbove).length),
+    delimiter,
+    linesAbove,
+    { ...table, head: withoutLines(head, linesAbove) },
+  )) {
     if (row.cells.length > COLUMNS_MAX)
       throw new TaskFileError(`line ${row.line} has more than ${COLUMNS_MAX} cells`);
     if (!header) header = headerFrom(requireNames(row), `line ${row.line}`);
     else if (!isFirst || row.cells.some((cell, at) => cell.trim() !== header?.names[at]))
       yield { json: rowAsJson(header, row), line: row.line };
     isFirst = false;
+  }
+}
+
+const withoutLines = (text: string, count: number): string =>
+  text.replace(new RegExp(String.raw`^([^\r\n]*(\r\n|\n|\r)){${count}}`), "");
+
+/** The parser would stumble over a quote in a line that it is told to pass over. */
+async function* withoutStart(chunks: AsyncIterable<string>, length: number): AsyncGenerator<string> {
+  let left = length;
+  for await (const chunk of chunks) {
+    yield chunk.slice(Math.max(0, left));
+    left -= chunk.length;
   }
 }
 
@@ -75,18 +101,22 @@ function isPadded(head: string, delimiter: string): boolean {
 }
 
 /** The rows that are not blank. */
-async function* rowsOf(chunks: AsyncIterable<string>, delimiter: string, table: Table): AsyncGenerator<Row> {
+async function* rowsOf(
+  chunks: AsyncIterable<string>,
+  delimiter: string,
+  linesAbove: number,
+  table: Table,
+): AsyncGenerator<Row> {
   const { head, statedFormat } = table;
   const isGuessed = delimiter === "\t" && statedFormat !== "csv";
   const isQuoted = !isGuessed || (statedFormat !== "tsv" && usesQuoting(head, table.isWhole));
-  const firstLine = SEPARATOR_LINE.test(head) ? 2 : 1;
   // Kept as the parser goes, because it runs ahead of its reader and drops what it holds when it fails.
-  let last = { lines: firstLine - 1, empty_lines: 0 };
-  const lineOfNextRow = (now: Info): number => last.lines + 1 + now.empty_lines - last.empty_lines;
+  let last = { lines: 0, empty_lines: 0 };
+  const lineOfNextRow = (now: Info): number =>
+    linesAbove + last.lines + 1 + now.empty_lines - last.empty_lines;
   const options: Options<Row, string[]> = {
     delimiter,
     record_delimiter: ["\r\n", "\n", "\r"],
-    from_line: firstLine,
     relax_column_count: true,
     skip_empty_lines: true,
     ltrim: delimiter !== "\t" && isPadded(head, delimiter),
@@ -97,7 +127,7 @@ async function* rowsOf(chunks: AsyncIterable<string>, delimiter: string, table: 
     on_record(cells, info) {
       const line = lineOfNextRow(info);
       last = info;
-      if (isGuessed && info.lines > line && couldBeRows(cells.join("\t"), cells.length))
+      if (isGuessed && linesAbove + info.lines > line && couldBeRows(cells.join("\t"), cells.length))
         throw new TaskFileError(
           `line ${line} has a quote that seems to take in the rows below it. ${QUOTE_HINT}`,
         );
@@ -117,7 +147,7 @@ async function* rowsOf(chunks: AsyncIterable<string>, delimiter: string, table: 
     throw new TaskFileError(
       error.code === "CSV_QUOTE_NOT_CLOSED"
         ? `line ${line} starts a row with a quote that is never closed`
-        : `line ${parser.info.lines} has a quote inside a cell. Quote the whole cell, and double the quotes in it`,
+        : `line ${linesAbove + parser.info.lines} has a quote inside a cell. Quote the whole cell, and double the quotes in it`,
     );
   }
 }

@@ -1,8 +1,9 @@
+import fc from "fast-check";
 import { expect, test } from "vitest";
 import { RawJson } from "../../src/json/raw-json.js";
 import { fillPlaceholders } from "../../src/rollout/placeholders.js";
-import { withoutFields } from "../../src/rollout/task-fields.js";
-import { refuseSplicedCode, scriptsIn } from "../../src/runners/script-arguments.js";
+import { objectionOf, withoutFields } from "../../src/rollout/task-fields.js";
+import { fillCommand, fillScript, refuseSplicedCode, scriptsIn } from "../../src/runners/script-arguments.js";
 
 const task = RawJson.parse(
   '{"id":107505301260286111,"a":{"b":[1.0,"x"]},"Full name":"$& {{id}}","v1.2":"dotted"}',
@@ -26,7 +27,7 @@ test("hiding removes a name or a path, and leaves the rest as it was", () => {
   );
 });
 
-const check = (command) => () => scriptsIn(command).forEach(refuseSplicedCode);
+const check = (command) => () => scriptsIn(command).forEach((script) => void refuseSplicedCode(script));
 
 test.each([
   [["sh", "-c", "echo {{x}}"]],
@@ -55,4 +56,38 @@ test.each([
   [["cmd", "/c", "{{x}}"]],
 ])("%j is allowed", (command) => {
   expect(check(command)).not.toThrow();
+});
+
+test("any column can be named in braces", () => {
+  const names = fc
+    .string({ unit: "grapheme", minLength: 1 })
+    .filter((it) => it === it.trim() && !/[{}]|^\.$/.test(it));
+  const property = fc.property(names, (name) => {
+    const own = RawJson.of(new Map([[name, "value"]]));
+    expect(fillPlaceholders(`<{{${name}}}|{{ ${name} }}>`, own)).toBe("<value|value>");
+  });
+  fc.assert(property, { seed: 1, examples: [["Q#"], ["price ($)"], ["a/b"], ["Why?"], ["a  b"], [".ID"]] });
+});
+
+test.each([
+  [{ command: ["ask", "{{Q#}}"] }, [{ "Q#": 1 }, { q: 1 }], 'has no field "Q#"'],
+  [{ command: ["ask", "{{Q#}}"] }, [{ q: 1 }, { "Q#": 1 }], "an earlier task does not"],
+  [{ prompt: "{{price($)}}" }, [{ "Price ($)": 1 }], 'it has "Price ($)"'],
+  [{ prompt: "{{A#}}", hide: ["A#"] }, [{ "A#": 1 }], "although --hide hides it"],
+  [{ env: { Q: "{{Q#}}" } }, [{ "Q#": 1 }], "Use Q=input.FIELD"],
+  [{ command: ["ask", '{{.ID}} {{#id}} {{"id": 1}}'], hide: ["id"] }, [{ id: 1 }], undefined],
+])("%j objects to %j: %s", (recipe, tasks, words) => {
+  const problem = tasks
+    .map((each) => RawJson.of(each))
+    .map(objectionOf(recipe))
+    .find(Boolean);
+  expect(problem).toEqual(words && expect.stringContaining(words));
+});
+
+test("no task can have its text run as code by the name that it gives a field", () => {
+  const [script, sly] = ['print(f"{{1+1}}")', RawJson.of({ "1+1": "code" })];
+  expect(fillCommand(["python", "-c", script], task)[2]).toBe(script);
+  expect(() => fillCommand(["python", "-c", script], sly)).toThrow("would run as code");
+  expect(() => fillScript(script, sly)).toThrow("would run as code");
+  expect(fillScript("{{1+1}}", sly)).toBe("code");
 });

@@ -55,6 +55,64 @@ for row in rows:
   },
 );
 
+test.skipIf(lacks("pyarrow (REINS_TEST_HARBOR)", PEERS))(
+  "no value of any type is changed, or made invalid JSON",
+  async () => {
+    const cases = [
+      [
+        "pa.array([1704164645123456789, -1], pa.timestamp('ns'))",
+        '"2024-01-02T03:04:05.123456789"',
+        '"1969-12-31T23:59:59.999999999"',
+      ],
+      [
+        "pa.array([1704164645123456, 0], pa.timestamp('us'))",
+        '"2024-01-02T03:04:05.123456"',
+        '"1970-01-01T00:00:00"',
+      ],
+      [
+        "pa.array([1704164645123, None], pa.timestamp('ms', 'Asia/Tokyo'))",
+        '"2024-01-02T03:04:05.123000Z"',
+        "null",
+      ],
+      ["pa.array([3723004, 0], pa.time32('ms'))", '"01:02:03.004000"', '"00:00:00"'],
+      ["pa.array([3723000000001, None], pa.time64('ns'))", '"01:02:03.000000001"', "null"],
+      ["pa.array([[3723000001], []], pa.list_(pa.time64('us')))", '["01:02:03.000001"]', "[]"],
+      ["pa.array([float('nan'), -0.0])", "null", "-0.0"],
+      ["pa.array([float('inf'), -float('inf')], pa.float32())", "1e999", "-1e999"],
+      ["pa.array([float('nan'), 2.0]).cast(pa.float16())", "null", "2.0"],
+      ["pa.array([b'/w==', b'\\xff'])", '"L3c9PQ=="', '"/w=="'],
+      ["pa.array([b'ab', b'cd'], pa.binary(2))", '"ab"', '"cd"'],
+      ["pa.array([2**64 - 1, 0], pa.uint64())", "18446744073709551615", "0"],
+      ["pa.array([[(0.5, 1), (1.5, 2)], []], pa.map_(pa.float64(), pa.int8()))", '{"0.5":1,"1.5":2}', "{}"],
+      [
+        "pa.array([[(b'\\xfe', 1), (b'\\xff', 2)], None], pa.map_(pa.binary(), pa.int8()))",
+        '{"/g==":1,"/w==":2}',
+        "null",
+      ],
+      ["pa.array([{'x.y': 1, 'x': {'y': 2}}, None])", '{"x.y":1,"x":{"y":2}}', "null"],
+    ];
+    const path = join(scratchFolder(), "t.parquet");
+    const write = (table, options = "") =>
+      execFileSync(join(PEERS, "python"), [
+        "-c",
+        `import sys, pyarrow as pa, pyarrow.parquet as pq\npq.write_table(${table}, sys.argv[1], row_group_size=1, ${options})`,
+        path,
+      ]);
+    write(
+      `pa.table({"a.b": [1, 2], "a": [{"b": 3}, {"b": 4}], ${cases.map(([array], at) => `"c${at}": ${array}`)}})`,
+    );
+    expect(await read(path)).toEqual(
+      [1, 2].map(
+        (row) => `{"a.b":${row},"a":{"b":${row + 2}},${cases.map((each, at) => `"c${at}":${each[row]}`)}}`,
+      ),
+    );
+    write(`pa.table({"t": ${cases[0][0]}})`, "use_deprecated_int96_timestamps=True");
+    expect((await read(path))[0]).toBe(`{"t":${cases[0][1]}}`);
+    write('pa.table([[1], [2]], names=["a", "a"])');
+    await expect(read(path)).rejects.toThrow('two columns are called "a"');
+  },
+);
+
 test("a million rows in one row group are read in a heap of 40 MiB", () => {
   const filename = join(scratchFolder(), "t.parquet");
   const data = Array.from({ length: 1e6 }, (_, n) => `This is question number ${n} of a great many`);

@@ -34,6 +34,12 @@ describe("the same tasks, saved in different ways", () => {
     ["t.csv", 'q;a\n"é, ""x""";1\ntwo;2\n'],
     ["t.csv", 'sep=;\nq;a\n"é, ""x""";1\ntwo;2\n'],
     ["t.csv", ',q,a,\n0,"é, ""x""",1,\n1,two,2,\n'],
+    ["t.csv", 'My 5" tasks\nq,a\n"é, ""x""",1\ntwo,2\n'],
+    ["t.csv", 'My tasks,\r\n"Saved today, by me",\r\n,\r\nq,a\r\n"é, ""x""",1\r\ntwo,2\r\n'],
+    ["t.csv", 'sep=;\nMy tasks\nq;a\n"é, ""x""";1\ntwo;2\n'],
+    ["t.csv", 'Tasks, all of them\n\nq;a\n"é, ""x""";1\ntwo;2\n'],
+    ["t.csv", '# Tasks\n\nq, a\n"é, ""x""", 1\ntwo, 2\n'],
+    ["t.tsv", 'Tasks, all of them\nq\ta\né, "x"\t1\ntwo\t2\n'],
     ["t.tsv", 'q\ta\né, "x"\t1\ntwo\t2\n'],
     ["t.yml", '\ufeff- q: é, "x"\r\n  a: "1"\r\n- {q: two, a: "2"}\r\n'],
     ["t.YAML", '---\nq: é, "x"\na: "1"\n---\nq: two\na: "2"\n---\n'],
@@ -51,6 +57,13 @@ test("numbers and key order stay as they were written", async () => {
 
 test("a cell keeps its leading spaces, unless the header has them too", async () => {
   expect(await read("t.csv", "a,b\n1,  x")).toEqual(['{"a":"1","b":"  x"}']);
+});
+
+test("the header of one column is no title", async () => {
+  expect(await read("t.csv", ",q\n0,x\n1,y")).toEqual(['{"q":"x"}', '{"q":"y"}']);
+  expect(await read("t.csv", 'q\nx\n\n"y,z"')).toEqual(['{"q":"x"}', '{"q":"y,z"}']);
+  expect(await read("t.csv", 'q\n"x\na,b\nc,d"')).toEqual(['{"q":"x\\na,b\\nc,d"}']);
+  expect(await read("t.csv", "q, a\n\nx,y")).toEqual(['{"q":"x","a":"y"}']);
 });
 
 test("lines that are arrays or bare values are tasks too", async () => {
@@ -83,9 +96,13 @@ describe("a bad file gets one message that names the place", () => {
     ["t.jsonl", "\n \n", /holds no tasks/],
     ["t.csv", "a,b\n", /holds no tasks/],
     ["t.csv", "a,b\n1,2\n3\n", /line 3 has 1 cell/],
-    ["t.csv", "My tasks\na,b\n1,2\n", /line 2 has 2 cells.*is a title/],
-    ["t.csv", "My tasks\n\na;b\n1;2\n", /line 3 has 2 cells.*is a title/],
-    ["t.csv", "My tasks,\na,b\n1,2\n", /line 2 has a value in column 2.*is a title/],
+    ["t.csv", "name\nSmith, John\nDoe, Jane\n", /line 2 has 2 cells/],
+    ["t.csv", "Tasks\nWhat is it?,4\nx,y\n", /line 2 does not seem to be a header/],
+    ["t.csv", "Tasks\n\na,b\n1,2\n3\n", /line 5 has 1 cell/],
+    ["t.xlsx", `PK\x03\x04${"\0".repeat(26)}[Content_Types].xml`, /is an Excel workbook.*"CSV UTF-8"/],
+    ["t.csv", Buffer.from("d0cf11e0a1b11ae100", "hex"), /is an old or encrypted Excel workbook/],
+    ["t.zip", `PK\x03\x04${"\0".repeat(26)}t.csv`, /is a zip archive/],
+    ["t.jsonl.zst", Buffer.from("28b52ffd00", "hex"), /is compressed, but not with gzip/],
     ["t.csv", "a,a\n1,2\n", /line 1 names the column "a" twice/],
     ["t.csv", 'a,b\n1,2\n"3,4\n5,6\n', /line 3 .*never closed/],
     ["t.csv", 'a,b\n\n\n"1\n",2\n\n,\n\n3\n', /line 9 has 1 cell/],

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import { fromCallersFolder } from "../../acp/command.js";
 import { BadInputError } from "../../rollout/bad-input.js";
-import { type Description, folderOf, type Recipe, SCRIPT_NAMES } from "../../rollout/recipe.js";
+import { type Description, folderOf, type Recipe } from "../../rollout/recipe.js";
 import type { AcpAgentOptions } from "../../runners/acp/acp-agent.js";
 import { loadProfile, PROFILE_NAMES, type Profile } from "../../runners/acp/profile.js";
 import type { Agent } from "../../runners/local/agent.js";
@@ -11,7 +11,7 @@ import type { Plan } from "../../runners/local/plan.js";
 import { pythonAgent, pythonOf, requirePythonClass } from "../../runners/local/python-agent.js";
 import { requireGit } from "../../runners/local/saved-work.js";
 import type { Preload } from "../../runners/local/warm-worker.js";
-import { refuseSplicedCode, scriptsIn } from "../../runners/script-arguments.js";
+import { refuseSplicedCode, scriptsAmong } from "../../runners/script-arguments.js";
 import type { Blueprint } from "../../sandbox/blueprint.js";
 import type { TaskFolders } from "../../tasks/harbor/folders.js";
 import { requireKeeper } from "../../tree/keeper.js";
@@ -111,11 +111,7 @@ function startOf(recipe: Recipe): readonly string[] {
 }
 
 export function refuseSplicedScripts(recipe: Recipe): void {
-  for (const script of [
-    ...scriptsIn(recipe.command ?? []),
-    ...SCRIPT_NAMES.map((name) => recipe[name] ?? ""),
-  ])
-    refuseSplicedCode(script);
+  for (const script of scriptsAmong(recipe)) refuseSplicedCode(script);
 }
 
 function refuseContradictions(recipe: Recipe): void {

@@ -2,7 +2,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { dirname, relative, resolve } from "node:path";
 import { parse } from "shell-quote";
-import { placeholdersIn } from "../../rollout/placeholders.js";
+import { bracedIn } from "../../rollout/placeholders.js";
 import { isInterpreter, scriptsIn } from "../../runners/script-arguments.js";
 import { importsOf, modulePathsOf } from "./imports.js";
 
@@ -34,7 +34,7 @@ export interface ScriptFiles {
 export function scriptFilesOf(command: string | readonly string[], folder: string): ScriptFiles {
   const found: ScriptFiles = { contents: new Map(), started: [], imported: [], missing: [], written: [] };
   const isKnown = (word: string): boolean =>
-    !word.includes(UNKNOWN) && placeholdersIn(word).length === 0 && !word.startsWith("~");
+    !word.includes(UNKNOWN) && bracedIn(word).length === 0 && !word.startsWith("~");
 
   /** False if there is no such file. */
   function take(word: string, cwd: string): boolean {

@@ -14,6 +14,7 @@ import { messageOf } from "../../scope/message.js";
 import { unmeasuredOutcome } from "../../tree/outcome.js";
 import type { Agent, AgentEnding } from "../local/agent.js";
 import type { CappedLog } from "../local/capped-log.js";
+import { fillCommand } from "../script-arguments.js";
 import { applyProfile } from "./apply-profile.js";
 import type { Profile } from "./profile.js";
 
@@ -50,7 +51,7 @@ export function acpAgent({ command, folder, prompt, permissions, profile }: AcpA
     const { session, ready } = stage.scope.add(host).begin({
       ...limits,
       ...settings,
-      command: anchored.map((word) => fillPlaceholders(word, stage.task)),
+      command: fillCommand(anchored, stage.task),
       cwd: stage.workdir,
       answerTimeoutMs: answerTimeoutWithin(timeoutMs),
       onStderr: (chunk) => stderr.write(chunk),

@@ -1,4 +1,4 @@
-import { fillPlaceholders } from "../../rollout/placeholders.js";
+import { fillCommand } from "../script-arguments.js";
 import type { Agent } from "./agent.js";
 import { requirePassable } from "./environment.js";
 import { outcomeOfRoot } from "./lingering.js";
@@ -10,9 +10,8 @@ export function commandAgent(
   stdin: "task" | "empty" = "task",
 ): Agent {
   return async (stage) => {
-    const [program = "", ...args] = command.map((word) => {
-      const filled = fillPlaceholders(word, stage.task);
-      requirePassable(`the argument ${word.slice(0, 80)}`, filled);
+    const [program = "", ...args] = fillCommand(command, stage.task).map((filled, at) => {
+      requirePassable(`the argument ${command[at]?.slice(0, 80)}`, filled);
       return filled;
     });
     const logs = { stdout: stage.log("stdout"), stderr: stage.log("stderr") };

@@ -1,12 +1,12 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Written } from "../../rollout/evidence.js";
 import type { LogName } from "../../rollout/logs.js";
-import { fillPlaceholders } from "../../rollout/placeholders.js";
 import type { ScriptName } from "../../rollout/recipe.js";
 import type { Scope } from "../../scope/scope.js";
 import type { Stoppable } from "../../scope/stoppable.js";
 import { UNWANTED } from "../../scope/unwanted.js";
 import type { Cause, Outcome } from "../../tree/outcome.js";
+import { fillScript } from "../script-arguments.js";
 import type { AgentControls, AgentEnding, LingeringAgent } from "./agent.js";
 import { CappedLog } from "./capped-log.js";
 import { requirePassable } from "./environment.js";
@@ -118,7 +118,7 @@ export class Stages {
         REINS_STDERR_FILE: this.log("stderr").wholePath,
       },
     });
-    const text = fillPlaceholders(script.text, scriptView.task);
+    const text = fillScript(script.text, scriptView.task);
     requirePassable(`the ${name} script`, text);
     const log = this.log(name);
     plan.onStage?.(name);
