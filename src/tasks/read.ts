@@ -78,7 +78,9 @@ async function* split(source: TaskSource): AsyncGenerator<TaskText> {
   }
   const [first, chunks] = await peek(decode(bytes), HEAD_LENGTH);
   const head = first.join("");
-  if (head.includes("\0")) throw new TaskFileError(NOT_UTF8);
+  if (head.includes("\0")) throw new TaskFileError(`${NOT_UTF8}, with no NUL characters`);
+  if (head.trimStart().startsWith("```"))
+    throw new TaskFileError("starts with a Markdown fence. Remove the lines with ```");
   const format = source.format ?? formatOf(source, head);
   requireFit(format, source);
   if (format === "jsonl") return yield* splitJsonLines(chunks);

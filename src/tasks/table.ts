@@ -14,7 +14,7 @@ const COLUMNS_MAX = 100_000;
 const NAME_LENGTH_MAX = 1000;
 const LINES_COMPARED_MAX = 8;
 const HEADER_HINT =
-  "The first line must name the columns, unless --columns does. If it is a title, remove it";
+  "One row must name all the columns, unless --columns does. Remove any title or second header";
 const QUOTE_HINT = "Add --format tsv to take quotes as text, or --format csv to take them as quoting";
 
 /** The separator that the first line uses most. If it uses none, it may be a title, and the next lines tell. */
@@ -60,6 +60,7 @@ export async function* splitTable(chunks: AsyncIterable<string>, table: Table): 
   const linesAbove = declared + title.length;
   let header = columns && headerFrom(columns, "--columns");
   let isFirst = true;
+  let last: Row | undefined;
   for await (const row of rowsOf(
     withoutStart(chunks, head.length - withoutLines(head, linesAbove).length),
     delimiter,
@@ -72,8 +73,18 @@ export async function* splitTable(chunks: AsyncIterable<string>, table: Table): 
     else if (!isFirst || row.cells.some((cell, at) => cell.trim() !== header?.names[at]))
       yield { json: rowAsJson(header, row), line: row.line };
     isFirst = false;
+    last = row;
   }
+  if (last && !columns && isTotal(last))
+    throw new TaskFileError(
+      `line ${last.line} seems to be a spreadsheet's total. Remove it or, if it is a task, name the columns with --columns A,B,…`,
+    );
 }
+
+const isTotal = ({ cells: [label = "", ...others] }: Row): boolean =>
+  /^(grand )?totals?:?$/i.test(label.trim()) &&
+  others.includes("") &&
+  others.every((cell) => !/\p{L}/u.test(cell));
 
 const withoutLines = (text: string, count: number): string =>
   text.replace(new RegExp(String.raw`^([^\r\n]*(\r\n|\n|\r)){${count}}`), "");

@@ -99,6 +99,8 @@ describe("a bad file gets one message that names the place", () => {
     ["t.csv", "name\nSmith, John\nDoe, Jane\n", /line 2 has 2 cells/],
     ["t.csv", "Tasks\nWhat is it?,4\nx,y\n", /line 2 does not seem to be a header/],
     ["t.csv", "Tasks\n\na,b\n1,2\n3\n", /line 5 has 1 cell/],
+    ["t.csv", "id,q,n\n1,x,2\nTotal,,2\n", /line 3 seems to be a spreadsheet's total/],
+    ["t.json", "```json\n[1]\n```", /starts with a Markdown fence/],
     ["t.xlsx", `PK\x03\x04${"\0".repeat(26)}[Content_Types].xml`, /is an Excel workbook.*"CSV UTF-8"/],
     ["t.csv", Buffer.from("d0cf11e0a1b11ae100", "hex"), /is an old or encrypted Excel workbook/],
     ["t.zip", `PK\x03\x04${"\0".repeat(26)}t.csv`, /is a zip archive/],
