@@ -65,3 +65,12 @@ test("a regrade stops too", async () => {
   const { stderr } = await ask("regrade", "old", "-j1", "--check", "sh grade.sh");
   expect(stderr).toMatch(/stopped.*grade\.sh was edited/);
 });
+
+test("the code that a test imports is the agent's to change", async () => {
+  const { run, write } = await oneMachine([{ act: "echo TWO = 2 > calc.py" }], {
+    r: { ...RECIPE, check: "python3 test_calc.py" },
+  });
+  write("calc.py", "TWO = 3");
+  write("test_calc.py", "import calc\nassert calc.TWO == 2");
+  expect(scoresOf((await run("r")).rows)).toEqual([1]);
+});

@@ -1,6 +1,6 @@
 // Which files a recipe's commands run and import, as far as their text tells.
 import { readFileSync, statSync } from "node:fs";
-import { dirname, relative, resolve } from "node:path";
+import { basename, dirname, relative, resolve } from "node:path";
 import { parse } from "shell-quote";
 import { bracedIn } from "../../rollout/placeholders.js";
 import { isInterpreter, scriptsIn } from "../../runners/script-arguments.js";
@@ -14,6 +14,7 @@ const UNKNOWN = "\0";
 const WRAPPERS = ["env", "exec", "time", "timeout", "nice", "nohup", "uv", "poetry", "run", "npx"];
 /** These make no file, so what follows them must be there already. */
 const HARMLESS = ["cd", "set", "export", ":"];
+const TEST_NAME = /^tests?[_.]|[_.](test|spec)\.\w+$/;
 const SOURCING = [".", "source"];
 const SHELL = /(^|[/\\])(ba|da|z|k|a)?sh(\.exe)?$/;
 
@@ -49,9 +50,11 @@ export function scriptFilesOf(command: string | readonly string[], folder: strin
     found.contents.set(name, content);
     if (/\.(ba|z)?sh$/.test(path) || /^#!.*\b(ba|da)?sh\b/.test(content.toString("utf8", 0, 80)))
       walkShell(content.toString(), cwd, false);
-    const isRun = found.started.includes(path) || found.imported.includes(path);
-    for (const file of importsOf(path, content.toString(), cwd)) {
-      if (isRun) found.imported.push(file);
+    // What a test imports is the agent's work, which may change.
+    const isRun =
+      (found.started.includes(path) || found.imported.includes(path)) && !TEST_NAME.test(basename(path));
+    for (const file of isRun ? importsOf(path, content.toString(), cwd) : []) {
+      found.imported.push(file);
       take(relative(cwd, file), cwd);
     }
     return true;
