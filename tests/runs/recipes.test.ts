@@ -58,6 +58,7 @@ function scriptsIn(recipe) {
   mkdirSync(path("sub"));
   for (const name of ["a.py", "b.js", "sub/c.py", "out.py", "data.txt"]) write(name, "");
   write("outer.sh", "set -e\npython3 a.py\npython3 later.py");
+  write("sub/beside.sh", 'cd "$(dirname "$0")" && python3 c.py');
   write("writer.sh", "echo 'print(1)' > made.py");
   return [
     ...scriptsOf({ ...recipe, folders: { command: folder, check: folder, setup: folder } }).keys(),
@@ -69,6 +70,11 @@ test.for([
   [{ check: "X=1 timeout 5 node ./b.js && cd sub; python3 c.py" }, ["b.js", "sub/c.py"]],
   [{ check: "python3 -m sub.c" }, ["sub/c.py"]],
   [{ check: "pytest -q a.py" }, ["a.py"]],
+  [{ check: "python3 -m pytest -q sub/ a.py::test_one" }, ["a.py", "sub/c.py"]],
+  [{ check: "pytest ." }, []],
+  [{ check: "python3 -W ignore a.py out.py; node --import tsx b.js" }, ["a.py", "b.js"]],
+  [{ check: 'uv run a.py; node "$PWD/b.js"' }, ["a.py", "b.js"]],
+  [{ check: "sh sub/beside.sh" }, ["sub/beside.sh", "sub/c.py"]],
   [{ command: ["sh", "-c", "./outer.sh"] }, ["a.py", "outer.sh"]],
   [{ command: ["sh", "-c", "cat > out.py"], check: "python3 out.py" }, []],
   [{ command: ["sh", "writer.sh"], check: "python3 made.py" }, ["writer.sh"]],

@@ -1,6 +1,6 @@
 // Which files a recipe's commands run and import, as far as their text tells.
-import { readFileSync, statSync } from "node:fs";
-import { basename, dirname, relative, resolve } from "node:path";
+import { readdirSync, readFileSync, statSync } from "node:fs";
+import { basename, dirname, join, relative, resolve } from "node:path";
 import { parse } from "shell-quote";
 import { bracedIn } from "../../rollout/placeholders.js";
 import { isInterpreter, scriptsIn } from "../../runners/script-arguments.js";
@@ -15,6 +15,11 @@ const WRAPPERS = ["env", "exec", "time", "timeout", "nice", "nohup", "uv", "poet
 /** These make no file, so what follows them must be there already. */
 const HARMLESS = ["cd", "set", "export", ":"];
 const TEST_NAME = /^tests?[_.]|[_.](test|spec)\.\w+$/;
+/** The usual ways in which a shell script names its own folder. */
+const OWN_FOLDER = /\$\(dirname (-- )?"?\$(0|\{?BASH_SOURCE(\[0\])?\}?)"?\)|\$\{0%\/\*\}/g;
+/** Not `.`, which holds the code under test too. */
+const TEST_FOLDER = /^[^-].*\w\/?$/;
+const TEST_FILES_MAX = 1000;
 const SOURCING = [".", "source"];
 const SHELL = /(^|[/\\])(ba|da|z|k|a)?sh(\.exe)?$/;
 
@@ -49,7 +54,11 @@ export function scriptFilesOf(command: string | readonly string[], folder: strin
     if (content.includes(0)) return true;
     found.contents.set(name, content);
     if (/\.(ba|z)?sh$/.test(path) || /^#!.*\b(ba|da)?sh\b/.test(content.toString("utf8", 0, 80)))
-      walkShell(content.toString(), cwd, false);
+      walkShell(
+        content.toString().replace(OWN_FOLDER, () => relative(cwd, dirname(path)) || "."),
+        cwd,
+        false,
+      );
     // What a test imports is the agent's work, which may change.
     const isRun =
       (found.started.includes(path) || found.imported.includes(path)) && !TEST_NAME.test(basename(path));
@@ -109,6 +118,17 @@ export function scriptFilesOf(command: string | readonly string[], folder: strin
     }
     if (/[/\\]/.test(program) && isKnown(program) && !start(program, cwd) && mustExist)
       found.missing.push(program);
+    // The script may come after an option's value, as in `python3 -W ignore x.py`, or be the word after `uv run`.
+    const followsOption =
+      operand !== undefined &&
+      /^-[^m]/.test(options.at(-1) ?? "") &&
+      isKnown(operand) &&
+      !statSafely(resolve(cwd, operand));
+    const followsWrapper =
+      own.length < words.length && (program.startsWith("-") || SCRIPT_NAME.test(program));
+    const script = followsOption || followsWrapper ? own.find((word) => SCRIPT_NAME.test(word)) : undefined;
+    if (script && isKnown(script)) start(script, cwd);
+    if (own.slice(0, 3).some((word) => basename(word) === "pytest")) takeTestsAmong(args, cwd);
     // Such as the file after `pytest`. An argument of a script may be one that the script writes.
     if (
       operand === undefined &&
@@ -121,6 +141,19 @@ export function scriptFilesOf(command: string | readonly string[], folder: strin
 
   function takeScriptsAmong(words: readonly string[], cwd: string): void {
     for (const word of words) if (SCRIPT_NAME.test(word) && isKnown(word)) take(word, cwd);
+  }
+
+  function takeTestsAmong(words: readonly string[], cwd: string): void {
+    for (const [folder = ""] of words.filter(isKnown).map((word) => word.split("::"))) {
+      if (SCRIPT_NAME.test(folder)) take(folder, cwd);
+      if (!TEST_FOLDER.test(folder) || !statSafely(resolve(cwd, folder))?.isDirectory()) continue;
+      const names = readdirSync(resolve(cwd, folder), { recursive: true, encoding: "utf8" });
+      for (const name of names
+        .filter((it) => it.endsWith(".py"))
+        .sort()
+        .slice(0, TEST_FILES_MAX))
+        take(join(folder, name), cwd);
+    }
   }
 
   function walkShell(code: string, firstCwd: string, mustExistAtFirst: boolean): void {
@@ -164,7 +197,9 @@ export const moduleCommandOf = (classPath: string): string[] => [
 
 function tokensOf(code: string): ReturnType<typeof parse<string>> {
   try {
-    return parse(code.replace(/(?<!\\)\n/g, "\n;"), () => UNKNOWN);
+    return parse(code.replace(/(?<!\\)\n/g, "\n;"), (name) =>
+      name === "PWD" && !/\bcd\b/.test(code) ? "." : UNKNOWN,
+    );
   } catch {
     // The shell itself will say what is wrong with it.
     return [];
