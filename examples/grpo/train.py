@@ -3,6 +3,7 @@
 import argparse
 import random
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +65,7 @@ def train(gateway: Gateway, model: Any, tokenizer: Any, tasks: list[Any], flags:
     def roll_out(questions: list[str], trainer: GRPOTrainer) -> dict[str, list[Any]]:
         # TRL repeats each prompt once for each sample.
         batch = [by_question[question] for question in questions[::SAMPLES]]
-        name = f"step-{trainer.state.global_step + 1}"
+        name = f"step-{trainer.state.global_step + 1}{flags.suffix}"
         gateway.resume()
         run = gateway.run(batch, name=name, samples=SAMPLES, train=True, model={"name": MODEL, "temperature": 1})
         groups = sorted(run.groups(), key=lambda group: group.index)
@@ -103,6 +104,8 @@ def main() -> None:
     parser.add_argument("--held-out", type=int, default=64, help="tasks to score before and after")
     parser.add_argument("--state", help="keep the rollouts in this folder, for reins view")
     flags = parser.parse_args()
+    # A run's name can be used once, and the folder may hold an earlier launch.
+    flags.suffix = time.strftime("-%Y%m%d-%H%M%S") if flags.state and Path(flags.state).exists() else ""
 
     set_seed(flags.seed)
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
@@ -114,9 +117,9 @@ def main() -> None:
 
     with PrivateGateway(RECIPE, jobs=TASKS_IN_A_STEP * SAMPLES, state=flags.state) as gateway:
         gateway.register_model(MODEL, ModelServer(model, tokenizer).url)
-        evaluate(gateway, "before", held_out)
+        evaluate(gateway, f"before{flags.suffix}", held_out)
         train(gateway, model, tokenizer, training, flags)
-        evaluate(gateway, "after", held_out)
+        evaluate(gateway, f"after{flags.suffix}", held_out)
 
 
 if __name__ == "__main__":

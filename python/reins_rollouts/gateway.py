@@ -1,9 +1,11 @@
 import asyncio
+import logging
 import os
+import threading
 import time
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 from urllib.parse import quote
 
 from .connection import Connection
@@ -25,18 +27,21 @@ class Gateway:
     def __init__(self, url: str | None = None, key: str | None = None, *, patience: float = 60) -> None:
         self.url = url or os.environ.get("REINS_URL") or "http://localhost:8080"
         self._connection = Connection(self.url, os.environ.get("REINS_KEY", "") if key is None else key, patience)
+        self._updates = _Updates()
 
     def run(self, tasks: Iterable[Any], *, recipe: str, **rules: Any) -> Run:
         """Starts rollouts of a controller's recipe. Each task is any JSON value.
 
         `rules` are those of POST /api/reins/runs, such as `name`, `samples`, `train`, `model` and `retries`.
+        A name that exists is refused, since its results would be old ones, unless `resume=True` asks for them.
         """
         if isinstance(tasks, (str, bytes, dict)):
             raise RequestRefused("tasks must be a list of tasks, not one task or a file's name.")
         self._check_health()
         rest = iter(tasks)
         first = list(islice(rest, TASKS_IN_A_REQUEST))
-        name = self._connection.post("/api/reins/runs", {"recipe": recipe, **rules, "tasks": first})["name"]
+        request = {"recipe": recipe, **rules, "resume": rules.get("resume") or False, "tasks": first}
+        name = self._connection.post("/api/reins/runs", request)["name"]
         run, sent = Run(self._connection, name, self._check_health), len(first)
         try:
             while more := list(islice(rest, TASKS_IN_A_REQUEST)):
@@ -70,7 +75,11 @@ class Gateway:
         self._connection.post("/proxy/resume")
 
     def paused(self, *, timeout: float = 600) -> "Pause":
-        """`pause` and `resume` around a weight update, for `with` or `async with`."""
+        """`pause` and `resume` around a weight update, for `with` or `async with`.
+
+        If the block raises, the weights may be half written, so calls stay paused until `resume`, or the end of a
+        later block.
+        """
         return Pause(self, timeout)
 
     def close(self) -> None:
@@ -86,19 +95,47 @@ class Gateway:
         """Raises if it is known that waiting is in vain."""
 
 
-class Pause:
-    def __init__(self, gateway: Gateway, timeout: float) -> None:
-        self._gateway, self._timeout = gateway, timeout
+class _Updates:
+    """The `paused` blocks that are open. The last to end resumes, unless one of them failed."""
 
-    def __enter__(self) -> None:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._open = 0
+        self._may_resume = self._has_failed = False
+
+    def begin(self, gateway: Gateway, timeout: float) -> None:
+        with self._lock:
+            if self._open == 0:
+                # A block that never runs must not end the pause that a failed update left.
+                self._may_resume = not gateway._connection.get("/proxy/state")["paused"]
+                self._has_failed = False
+            self._open += 1
         try:
-            self._gateway.pause(timeout=self._timeout)
+            gateway.pause(timeout=timeout)
         except BaseException:
-            self._gateway.resume()
+            self.end(gateway, "skipped")
             raise
 
-    def __exit__(self, *_: object) -> None:
-        self._gateway.resume()
+    def end(self, gateway: Gateway, outcome: Literal["updated", "failed", "skipped"]) -> None:
+        with self._lock:
+            self._open -= 1
+            self._may_resume |= outcome == "updated"
+            self._has_failed |= outcome == "failed"
+            if outcome == "failed":
+                logging.getLogger(__package__).warning("An update failed, so calls stay paused until resume().")
+            if self._open == 0 and self._may_resume and not self._has_failed:
+                gateway.resume()
+
+
+class Pause:
+    def __init__(self, gateway: Gateway, timeout: float) -> None:
+        self._gateway, self._updates, self._timeout = gateway, gateway._updates, timeout
+
+    def __enter__(self) -> None:
+        self._updates.begin(self._gateway, self._timeout)
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._updates.end(self._gateway, "failed" if kind else "updated")
 
     async def __aenter__(self) -> None:
         entering = asyncio.ensure_future(asyncio.to_thread(self.__enter__))
@@ -107,8 +144,8 @@ class Pause:
         except asyncio.CancelledError:
             # The thread goes on, and would leave the gateway paused for good.
             await entering
-            await self.__aexit__()
+            await asyncio.to_thread(self._updates.end, self._gateway, "skipped")
             raise
 
-    async def __aexit__(self, *_: object) -> None:
-        await asyncio.to_thread(self.__exit__)
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        await asyncio.to_thread(self.__exit__, kind)

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from conftest import until
@@ -81,8 +82,9 @@ def test_groups_have_trajectories_unless_there_is_no_score(model_url: str) -> No
 
 
 def test_a_crash_is_trained_on_as_0_and_a_mere_exit_is_no_pass(model_url: str) -> None:
-    endings = ["", "raise SystemExit(3)", "open(os.environ['REINS_REWARD_FILE'], 'w').write('0.75')"]
-    with PrivateGateway({"command": [sys.executable, "-c", TWO_TURNS + "{{end}}"]}, jobs=1) as gateway:
+    endings = ["pass", "raise SystemExit(3)", "open(os.environ['REINS_REWARD_FILE'], 'w').write('0.75')"]
+    recipe = {"command": [sys.executable, "-c", TWO_TURNS + "exec(os.environ['END'])"], "env": {"END": "input.end"}}
+    with PrivateGateway(recipe, jobs=1) as gateway:
         run = gateway.run([{"end": end} for end in endings], train=True, model={"name": "m", "url": model_url})
         results = [(result.score, result.reward, len(result.trajectories)) for result in run]
         assert run.summary()["mean"] == 0.25
@@ -101,6 +103,54 @@ def test_a_pause_holds_calls_and_raises_the_policy_version(model_url: str) -> No
     with PrivateGateway(TALKER) as gateway:
         gateway.register_model("m", model_url)
         assert [asyncio.run(versions(gateway)) for _ in range(2)] == [[1] * 4, [2] * 4]
+
+
+def is_paused(gateway: Gateway) -> bool:
+    return gateway._connection.get("/proxy/state")["paused"]
+
+
+def test_a_failed_update_leaves_calls_paused_until_one_succeeds(monkeypatch: pytest.MonkeyPatch) -> None:
+    async def fail(gateway: Gateway) -> None:
+        async with gateway.paused():
+            raise MemoryError
+
+    with PrivateGateway(TALKER) as gateway:
+        with pytest.raises(MemoryError), gateway.paused():
+            raise MemoryError
+        assert is_paused(gateway)
+        with monkeypatch.context() as patch, pytest.raises(TimeoutError):
+            patch.setattr(gateway, "pause", Mock(side_effect=TimeoutError))
+            gateway.paused().__enter__()
+        assert is_paused(gateway)
+        with gateway.paused():
+            with gateway.paused():
+                pass
+            assert is_paused(gateway)
+        assert not is_paused(gateway)
+        with gateway.paused(), pytest.raises(MemoryError):
+            asyncio.run(fail(gateway))
+        assert is_paused(gateway)
+
+
+def test_a_name_that_was_used_gives_no_old_results_unless_they_are_asked_for() -> None:
+    with PrivateGateway({"command": ["true"]}, state="state") as gateway:
+        [first] = gateway.run([1], name="step-1")
+    with PrivateGateway({"command": ["true"]}, state="state") as gateway:
+        with pytest.raises(RequestRefused, match='"step-1" exists'):
+            gateway.run([1], name="step-1")
+        assert [result.rollout_id for result in gateway.run([1], name="step-1", resume=True)] == [first.rollout_id]
+
+
+def test_a_closed_trainers_work_waits_for_a_resume() -> None:
+    tasks = [{"agent": "echo old >> ran; [ -e again ] || sleep 99"}] * 3
+    with PrivateGateway(SCRIPTED, jobs=1, state="state") as gateway:
+        gateway.run(tasks, name="old")
+        until(Path("ran").exists)
+    Path("again").touch()
+    with PrivateGateway(SCRIPTED, jobs=1, state="state") as gateway:
+        list(gateway.run([{"agent": "echo new >> ran"}] * 4))
+        assert Path("ran").read_text().split() == ["old", *["new"] * 4]
+        assert [result.score for result in gateway.run(tasks, name="old", resume=True)] == [1, 1, 1]
 
 
 def test_leaving_a_loop_stops_the_agents() -> None:

@@ -2,6 +2,7 @@ import type { Logger } from "pino";
 import { BadInputError } from "../rollout/bad-input.js";
 import { noteOutage } from "../runs/outages.js";
 import { expireLeases } from "../runs/reports.js";
+import { isDone } from "../runs/stopping.js";
 import { GATEWAY_RUN } from "../store/rows.js";
 import type { Store } from "../store/store.js";
 
@@ -57,6 +58,10 @@ export function takeQueue(store: Store, log: Logger): Queue {
 
 function startAfresh(store: Store): number {
   const cancelled = store.rollouts.abandonAll("cancelled: the gateway was started afresh");
+  // What an earlier trainer left would be sampled from the next one's weights, and read by no one.
+  for (const run of store.runs.all())
+    if (run.id !== GATEWAY_RUN && run.is_served && !isDone(store, run))
+      store.runs.stop(run.id, { reason: "interrupted", message: "the gateway was started afresh" });
   store.endings.restartLog();
   store.models.startAfresh();
   return cancelled;

@@ -8,7 +8,7 @@ Example:
   reins serve port=8080 key="$AGL_KEY" default_proxy.model_name=Qwen/Qwen3-4B`;
 
 export function define(command: Command): void {
-  command.option("--fresh", "cancel unfinished rollouts and forget model servers");
+  command.option("--fresh", "cancel unfinished rollouts, interrupt runs and forget model servers");
   addServeOptions(command)
     .description("serve the rollout queue, the recording model proxy and ACP sessions")
     .addHelpText("after", HELP)
