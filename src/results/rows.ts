@@ -2,19 +2,12 @@ import { RawJson } from "../json/raw-json.js";
 import { fieldOf } from "../rollout/placeholders.js";
 import { isAmong } from "../rollout/reasons.js";
 import type { ResultRow } from "../rollout/row.js";
+import { usageIn } from "../rollout/usage.js";
 import { reportFrom } from "../store/endings.js";
 import type { StoredResult, StoredScore } from "../store/results.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
-
-/** Undefined if the run was given no price. */
-export function costOf(
-  { rules: { price } }: Run,
-  promptTokens: number,
-  completionTokens: number,
-): number | undefined {
-  return price && (promptTokens * price[0] + completionTokens * price[1]) / 1e6;
-}
+import { costOf } from "./cost.js";
 
 export function rowOf(store: Store, run: Run, stored: StoredResult): ResultRow {
   const report = stored.report === null ? undefined : reportFrom({ ...stored, report: stored.report });
@@ -39,11 +32,15 @@ export function rowOf(store: Store, run: Run, stored: StoredResult): ResultRow {
   for (const [name, value] of Object.entries(report?.details ?? {})) if (!(name in row)) row[name] = value;
   // A rollout that was lost, or ended by a patch, has none of these in its report.
   if (report && run.is_served && !("calls" in row)) {
-    const { calls, prompt_tokens, completion_tokens } = store.events.evidence(stored.id);
-    if (calls > 0) Object.assign(row, { calls, prompt_tokens, completion_tokens });
+    const evidence = store.events.evidence(stored.id);
+    if (evidence.calls > 0) Object.assign(row, { calls: evidence.calls, ...usageIn(evidence) });
   }
-  if (report && run.rules.price)
-    row.cost = costOf(run, Number(row.prompt_tokens ?? 0), Number(row.completion_tokens ?? 0));
+  if (report && run.rules.price) {
+    const activity = store.events.activity(stored.id);
+    // The caps are charged a guess for each call that came back with no count.
+    const isShort = activity.charged.tokens > activity.prompt_tokens + activity.completion_tokens;
+    Object.assign(row, costOf(run.rules.price, activity, { isShort }));
+  }
   return row;
 }
 

@@ -4,6 +4,7 @@ import { CHECK_FAILURES, isAmong } from "../rollout/reasons.js";
 import { agentOf } from "../rollout/recipe.js";
 import { isTerminal, type State } from "../rollout/states.js";
 import type { FullSummary, Group, RunSummary, Training, Usage } from "../rollout/summary.js";
+import { usageIn } from "../rollout/usage.js";
 import { whyWaiting } from "../runs/recipes.js";
 import { stopOf } from "../runs/stopping.js";
 import { GATEWAY_RUN } from "../store/rows.js";
@@ -11,9 +12,9 @@ import type { Run } from "../store/runs.js";
 import type { Remark } from "../store/scores.js";
 import type { Store } from "../store/store.js";
 import type { Tally } from "../store/sums.js";
+import { costOf } from "./cost.js";
 import { estimate } from "./estimate.js";
 import { paceOf } from "./pace.js";
-import { costOf } from "./rows.js";
 
 const GROUPS_MAX = 10;
 const NAMED_REWARDS_MAX = 100;
@@ -138,13 +139,23 @@ function groupOf(store: Store, run: Run, remark: Remark): Group {
   };
 }
 
-function usageOf(store: Store, run: Run): Usage {
-  const { calls, failed_calls, prompt_tokens, completion_tokens, latency_ms_sum, judge_calls } =
-    store.events.modelTally(run.id);
+function usageOf(store: Store, { id, rules: { price } }: Run): Usage {
+  const tally = store.events.modelTally(id);
+  const { calls, failed_calls, latency_ms_sum, judge_calls, control_calls } = tally;
+  const billed = {
+    ...tally,
+    // A control call is cut off before its count comes, and is nearly all prompt.
+    prompt_tokens: tally.prompt_tokens + tally.control_prompt_tokens + tally.control_unreported_tokens,
+    completion_tokens: tally.completion_tokens + tally.control_completion_tokens,
+  };
+  const gaps = {
+    isShort: tally.unreported_tokens > 0 || judge_calls > 0,
+    isGuessed: tally.control_unreported_tokens > 0,
+  };
   return {
-    ...{ calls, failed_calls, prompt_tokens, completion_tokens, judge_calls },
+    ...{ calls, failed_calls, ...usageIn(tally), judge_calls, control_calls },
     mean_latency_ms: calls > 0 ? latency_ms_sum / calls : null,
-    cost: costOf(run, prompt_tokens, completion_tokens) ?? null,
+    ...(price ? costOf(price, billed, gaps) : { cost: null, cost_is: null }),
   };
 }
 

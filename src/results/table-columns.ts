@@ -38,6 +38,9 @@ const OF_ROW_LAST = {
   rewards: "STRING",
   cost: "DOUBLE",
   score: "DOUBLE",
+  cost_is: "STRING",
+  cached_tokens: "INT64",
+  cache_write_tokens: "INT64",
 } as const;
 
 const columnsOf = (

@@ -58,9 +58,11 @@ export const rulesSchema = z.strictObject({
   max_calls: positive.optional(),
   max_tokens: positive.optional(),
   price: z
-    .tuple([z.number().min(0), z.number().min(0)])
+    .array(z.number().min(0))
+    .min(2)
+    .max(4)
     .optional()
-    .describe("Of a million tokens, in and out"),
+    .describe("Of a million tokens: in, out, and then perhaps read from the cache and written to it"),
 });
 
 export type Rules = z.output<typeof rulesSchema>;

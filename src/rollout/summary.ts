@@ -3,6 +3,7 @@ import type { CallEvidence } from "./calls.js";
 import type { Description } from "./recipe.js";
 import type { Rules, Stop } from "./run.js";
 import type { State } from "./states.js";
+import type { Usage as Tokens } from "./usage.js";
 import type { Measure } from "./verdict.js";
 
 export interface Score {
@@ -64,16 +65,21 @@ export interface Group {
   example: { id: string; index: number | null; error: string | null; line: string; tail: string } | null;
 }
 
+/** Both are null without a price. */
+export interface Cost {
+  cost: number | null;
+  /** How the figure stands to the bill, at the prices that were given. */
+  cost_is: "exact" | "at_least" | "at_most" | "about" | null;
+}
+
 /** Over every try, since each was paid for. */
-export interface Usage {
+export interface Usage extends Tokens, Cost {
   calls: number;
   failed_calls: number;
-  prompt_tokens: number;
-  completion_tokens: number;
   judge_calls: number;
+  /** Reins's own, which are in the cost and in no other figure. */
+  control_calls: number;
   mean_latency_ms: number | null;
-  /** Null without a price. */
-  cost: number | null;
 }
 
 /** Over the rollouts in the mean. */

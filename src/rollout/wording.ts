@@ -2,7 +2,7 @@
 import type { Comparison } from "./evaluation.js";
 import type { RolloutDetail } from "./inspection.js";
 import { REASON_WORDS } from "./reasons.js";
-import type { FullSummary, Score } from "./summary.js";
+import type { Cost, FullSummary, Score } from "./summary.js";
 
 /** A controller syncs at least three times a lease, which is a minute by default. */
 export const SILENT_AFTER_SECONDS = 60;
@@ -53,9 +53,12 @@ export function meanInWords({ mean, standard_error, measure }: Score): string {
   );
 }
 
-/** In the unit that the price was given in. */
-export const formatCost = (cost: number): string =>
-  cost >= 1 ? cost.toFixed(2) : String(Number(cost.toPrecision(3)));
+/** In the unit that the price was given in, such as `0.062` or `at most 0.249`. Null without a price. */
+export function costInWords({ cost, cost_is }: Cost): string | null {
+  if (cost === null) return null;
+  const figure = cost >= 1 ? cost.toFixed(2) : String(Number(cost.toPrecision(3)));
+  return cost_is === "exact" ? figure : `${cost_is?.replace("_", " ")} ${figure}`;
+}
 
 /** A generated id is told apart by its start. One that a user chose is shown whole. */
 export const shortId = (id: string): string => (/^[\da-f]{32}$/.test(id) ? id.slice(0, 8) : id);

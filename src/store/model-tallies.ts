@@ -1,5 +1,6 @@
 import type { CallFacts } from "../rollout/activity.js";
 import type { TokensUsed } from "../rollout/model.js";
+import { NO_USAGE, type Usage } from "../rollout/usage.js";
 import type { Database } from "./database.js";
 
 interface TalliedCall {
@@ -7,26 +8,34 @@ interface TalliedCall {
   latencyMs: number;
 }
 
-/** The judge's calls are in none of the other sums. */
-export interface ModelTally extends TokensUsed {
+/** The judge's calls and Reins's own control calls are in none of the other sums. */
+export interface ModelTally extends TokensUsed, Usage {
   calls: number;
   failed_calls: number;
   latency_ms_sum: number;
   judge_calls: number;
   judge_prompt_tokens: number;
   judge_completion_tokens: number;
+  control_calls: number;
+  /** Of those to the agent's model. Those to the judge are among its tokens. */
+  control_prompt_tokens: number;
+  control_completion_tokens: number;
+  control_unreported_tokens: number;
 }
 
 const NO_TALLY: ModelTally = {
   calls: 0,
   failed_calls: 0,
-  prompt_tokens: 0,
-  completion_tokens: 0,
+  ...NO_USAGE,
   unreported_tokens: 0,
   latency_ms_sum: 0,
   judge_calls: 0,
   judge_prompt_tokens: 0,
   judge_completion_tokens: 0,
+  control_calls: 0,
+  control_prompt_tokens: 0,
+  control_completion_tokens: 0,
+  control_unreported_tokens: 0,
 };
 const TALLY_COLUMNS = Object.keys(NO_TALLY) as (keyof ModelTally)[];
 const ADD_TO_TALLY = `INSERT INTO model_tallies (run, ${TALLY_COLUMNS}) VALUES (?${", ?".repeat(TALLY_COLUMNS.length)})
@@ -41,14 +50,24 @@ export const tallyOfRun = (database: Database, run: number): ModelTally =>
   database.get(`SELECT ${TALLY_COLUMNS} FROM model_tallies WHERE run = ?`, run) ?? NO_TALLY;
 
 function tallyOf({ facts, latencyMs }: TalliedCall): Partial<ModelTally> {
-  const { prompt_tokens: promptTokens, completion_tokens: completionTokens } = facts.usage;
+  const { prompt_tokens, completion_tokens } = facts.usage;
   if (facts.isJudge)
-    return { judge_calls: 1, judge_prompt_tokens: promptTokens, judge_completion_tokens: completionTokens };
+    return {
+      [facts.isControl ? "control_calls" : "judge_calls"]: 1,
+      judge_prompt_tokens: prompt_tokens,
+      judge_completion_tokens: completion_tokens,
+    };
+  if (facts.isControl)
+    return {
+      control_calls: 1,
+      control_prompt_tokens: prompt_tokens,
+      control_completion_tokens: completion_tokens,
+      control_unreported_tokens: facts.unreportedTokens,
+    };
   return {
     calls: 1,
     failed_calls: Number(facts.last.ending !== "whole"),
-    prompt_tokens: promptTokens,
-    completion_tokens: completionTokens,
+    ...facts.usage,
     unreported_tokens: facts.unreportedTokens,
     latency_ms_sum: latencyMs,
   };

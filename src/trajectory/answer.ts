@@ -20,20 +20,38 @@ export function usageOf(response: RawJson | undefined): Usage | undefined {
     for (const step of steps) for (const name of names) sum += tokensIn(step.members().get(name));
     return sum;
   };
+  const details = usage.get("prompt_tokens_details") ?? usage.get("input_tokens_details");
+  const cached =
+    tokensIn(details?.get("cached_tokens")) ||
+    count("cache_read_input_tokens", "cachedContentTokenCount") ||
+    // DeepSeek's name, and Moonshot's.
+    count("prompt_cache_hit_tokens") ||
+    count("cached_tokens");
+  const written = tokensIn(details?.get("cache_write_tokens")) || count("cache_creation_input_tokens");
+  let prompt =
+    count("prompt_tokens") ||
+    // Anthropic counts cached input apart. The others include it, but for some gateways in front of Anthropic.
+    count("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens") ||
+    count("promptTokenCount", "toolUsePromptTokenCount");
+  const completion =
+    count("completion_tokens") ||
+    count("output_tokens") ||
+    count("candidatesTokenCount", "thoughtsTokenCount");
+  const total = count("total_tokens");
+  if (prompt < cached + written) prompt += cached + written;
+  // xAI, and Gemini's chat completions, count reasoning on top of the completion. Gemini shows it only in the total.
+  const reasoning = tokensIn(usage.get("completion_tokens_details", "reasoning_tokens"));
+  const generated =
+    total > 0 && prompt > 0
+      ? Math.max(completion, total - prompt)
+      : completion + (reasoning > completion ? reasoning : 0);
+  // Some servers fill it with zeros.
+  if (prompt + generated === 0) return undefined;
   return {
-    prompt_tokens:
-      count("prompt_tokens") ||
-      // Anthropic counts cached input apart. The others include it.
-      count("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens") ||
-      count("promptTokenCount", "toolUsePromptTokenCount"),
-    completion_tokens:
-      count("completion_tokens") ||
-      count("output_tokens") ||
-      count("candidatesTokenCount", "thoughtsTokenCount"),
-    cached_tokens:
-      tokensIn(
-        (usage.get("prompt_tokens_details") ?? usage.get("input_tokens_details"))?.get("cached_tokens"),
-      ) || count("cache_read_input_tokens", "cachedContentTokenCount"),
+    prompt_tokens: prompt,
+    completion_tokens: generated,
+    cached_tokens: cached,
+    cache_write_tokens: written,
   };
 }
 

@@ -87,7 +87,7 @@ test("its figures, reasons and launch history are there", async () => {
 test.each([
   ["plain", [1, 1, 0, 0, 1, 1], { measure: "success", standard_error: expect.closeTo(1 / 3) }],
   ["mixed", [0, 0.5, 0], { measure: "reward", standard_error: expect.closeTo(1 / 6) }],
-  ["trained", [0, 0], { measure: "reward" }],
+  ["trained", [0, 0], { measure: "reward", usage: { cached_tokens: 1600, cost_is: "at_most" } }],
   ["unfinished", [1, null, 1], { measure: "success", left_out: 1 }],
 ])("the run %s of format 2 has the scores %j, and their mean", async (name, scores, figures) => {
   const { ask, rows } = copyOfState(2);

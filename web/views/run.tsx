@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import type { Overview, RunDetail } from "../../src/rollout/inspection.js";
 import type { RunSummary } from "../../src/rollout/summary.js";
-import { counted, formatCost, formatReward, formatScore, formatTime } from "../../src/rollout/wording.js";
+import { costInWords, counted, formatReward, formatScore, formatTime } from "../../src/rollout/wording.js";
 import { linkTo } from "../location.js";
 import { Progress, Shares } from "../parts/bars.js";
 import {
@@ -232,8 +232,9 @@ const Model = ({
           "In flight": proxy.inflight,
           "Mean latency": duration(model.mean_latency_ms),
           "Tokens in": number(model.prompt_tokens),
+          Cached: model.cached_tokens > 0 && number(model.cached_tokens),
           "Tokens out": number(model.completion_tokens),
-          Cost: model.cost !== null && formatCost(model.cost),
+          Cost: costInWords(model),
           "Judge's calls": model.judge_calls > 0 && number(model.judge_calls),
           "Merged into": training && counted(training.sequences, "sequence"),
           "Prefix breaks": training && number(training.broke_in_answer + training.broke_in_history),

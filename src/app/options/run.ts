@@ -90,12 +90,16 @@ export const BUDGET_OPTIONS = {
   max_tokens: one("<count>", "stop an agent once its calls have used this many tokens", parseCount(1)),
   token_budget: one("<count>", "stop the run once its calls have used this many tokens", parseCount(1)),
   price: {
-    ...one("<IN,OUT>", "of a million prompt and completion tokens, which gives each row a cost", parsePrice),
+    ...one(
+      "<IN,OUT[,CACHE_READ[,CACHE_WRITE]]>",
+      "of a million tokens, which gives each row a cost",
+      parsePrice,
+    ),
     fromData: (data: unknown) =>
       parsePrice(
         [data]
           .flat()
-          .map((part) => textOf(part, "two numbers"))
+          .map((part) => textOf(part, "two to four numbers"))
           .join(),
       ),
   },
@@ -167,9 +171,9 @@ function parseCondition(given: string): Condition {
   return condition;
 }
 
-function parsePrice(given: string): [number, number] {
-  const [prompt, completion, ...rest] = given.split(",").map((part) => parseNumber(0)(part.replace("$", "")));
-  if (prompt === undefined || completion === undefined || rest.length > 0)
-    throw new InvalidArgumentError("Use two numbers, such as 0.15,0.6.");
-  return [prompt, completion];
+function parsePrice(given: string): number[] {
+  const prices = given.split(",").map((part) => parseNumber(0)(part.replace("$", "")));
+  if (prices.length < 2 || prices.length > 4)
+    throw new InvalidArgumentError("Use two to four numbers, such as 3,15 or 3,15,0.3,3.75.");
+  return prices;
 }

@@ -1,8 +1,8 @@
 import { reasonInWords } from "../../rollout/reasons.js";
 import type { FullSummary, Group, Usage } from "../../rollout/summary.js";
 import {
+  costInWords,
   counted,
-  formatCost,
   formatCount,
   formatScore,
   meanInWords,
@@ -64,20 +64,17 @@ function tally({ total, succeeded, failed, running, agent_faults, is_live }: Ful
   return `${formatCount(total)}: ${parts}`;
 }
 
-function usageText({
-  calls,
-  failed_calls,
-  prompt_tokens,
-  completion_tokens,
-  judge_calls,
-  cost,
-}: Usage): string {
+function usageText(usage: Usage): string {
+  const { calls, failed_calls, prompt_tokens, completion_tokens, cached_tokens, judge_calls, control_calls } =
+    usage;
   const failed = failed_calls > 0 ? ` (${failed_calls} failed)` : "";
-  const tokens = `${counted(prompt_tokens, "prompt token")}, ${counted(completion_tokens, "completion token")}`;
+  const cached = cached_tokens > 0 ? ` (${formatCount(cached_tokens)} cached)` : "";
+  const tokens = `${counted(prompt_tokens, "prompt token")}${cached}, ${counted(completion_tokens, "completion token")}`;
   return [
     `${counted(calls, "call")}${failed}, ${prompt_tokens + completion_tokens > 0 ? tokens : "no tokens reported"}`,
-    cost !== null && `cost ${formatCost(cost)}`,
+    usage.cost !== null && `cost ${costInWords(usage)}`,
     judge_calls > 0 && `${counted(judge_calls, "call")} to the judge`,
+    control_calls > 0 && counted(control_calls, "control call"),
   ]
     .filter(Boolean)
     .join("; ");

@@ -16,6 +16,8 @@ const plot = (row: "OLD" | "NEW", sign: 1 | -1): string => `
 
 /** Each rollout has its score, and the sums are of scores. Before, they were of rewards and of successes. */
 export const SCORES = `
+  DROP TRIGGER plot_changed;
+
   ALTER TABLE runs ADD COLUMN measure TEXT NOT NULL DEFAULT 'success';
   UPDATE runs SET measure = 'reward'
   WHERE EXISTS (SELECT 1 FROM tallies WHERE run = runs.id AND rewards > 0 AND NOT is_retried)
@@ -25,7 +27,6 @@ export const SCORES = `
   UPDATE rollouts SET score = ifnull(reward, state = 'succeeded' AND ${BY_SUCCESS})
   WHERE finished_at IS NOT NULL AND fault != 'infrastructure';
   DROP INDEX rollouts_by_reward;
-  CREATE INDEX rollouts_by_score ON rollouts (run, score) WHERE score IS NOT NULL;
 
   UPDATE task_scores SET passes = successes, reward_sum = successes, score_square_sum = successes WHERE ${BY_SUCCESS};
   ALTER TABLE task_scores DROP COLUMN successes;
@@ -49,11 +50,12 @@ export const SCORES = `
   FROM old_groups WHERE ${BY_SUCCESS} GROUP BY 1, 2, 3;
   DROP TABLE old_groups;
 
-  DROP TRIGGER plot_changed;
   ALTER TABLE timeline RENAME COLUMN reward_sum TO score_sum;
   UPDATE timeline SET score_sum = min(succeeded, scored) WHERE ${BY_SUCCESS};
   -- Not for a score alone: that changes only for a whole run, whose plots are then cleared at once.
   CREATE TRIGGER plot_changed AFTER UPDATE OF finished_at, reward, duration_ms, is_retried ON rollouts
   WHEN NEW.finished_at IS NOT NULL
   BEGIN ${plot("OLD", -1)} ${plot("NEW", 1)} END;
+
+  CREATE INDEX rollouts_by_score ON rollouts (run, score) WHERE score IS NOT NULL;
 `;

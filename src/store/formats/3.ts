@@ -1,3 +1,17 @@
 import { SCORES } from "./3-scores.js";
 
-export const FORMAT_3 = SCORES;
+/** What a run's cost needs. */
+const USAGE = `
+  ALTER TABLE model_tallies ADD COLUMN cached_tokens INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE model_tallies ADD COLUMN cache_write_tokens INTEGER NOT NULL DEFAULT 0;
+  UPDATE model_tallies SET cached_tokens = (
+    SELECT ifnull(sum(of_calls ->> 'cached_tokens'), 0) FROM rollouts JOIN activity ON rollout = seq
+    WHERE rollouts.run = model_tallies.run);
+
+  ALTER TABLE model_tallies ADD COLUMN control_calls INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE model_tallies ADD COLUMN control_prompt_tokens INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE model_tallies ADD COLUMN control_completion_tokens INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE model_tallies ADD COLUMN control_unreported_tokens INTEGER NOT NULL DEFAULT 0;
+`;
+
+export const FORMAT_3 = USAGE + SCORES;
