@@ -403,6 +403,108 @@ test("a count of tokens is guessed, with no call", async () => {
   expect([Math.round(json().input_tokens / 100), sent]).toEqual([10, undefined]);
 });
 
+test("a picture is counted as a picture, and not by its bytes", async () => {
+  const source = { type: "base64", media_type: "image/png", data: "A".repeat(400_000) };
+  const body = { messages: [{ role: "user", content: [{ type: "image", source }] }] };
+  const { json } = await post("anthropic", body, undefined, "/v1/messages/count_tokens");
+  expect(Math.round(json().input_tokens / 100)).toBe(16);
+});
+
+/** For each API: a history with these answers, and the answer and the ids of tool calls in a response. */
+const HISTORIES = {
+  anthropic: {
+    of: (answers) => ({
+      messages: answers.flatMap((content) => [
+        { role: "assistant", content },
+        { role: "user", content: content.map(({ id }) => ({ type: "tool_result", tool_use_id: id })) },
+      ]),
+    }),
+    answerIn: ({ content }) => content,
+    idOf: ({ id }) => id,
+  },
+  openai: {
+    of: (answers) => ({
+      input: answers.flatMap((items) => [
+        ...items,
+        ...items.map(({ call_id }) => ({ type: "function_call_output", call_id })),
+      ]),
+    }),
+    answerIn: ({ output }) => output,
+    idOf: ({ call_id }) => call_id,
+  },
+  gemini: {
+    of: (answers) => ({
+      contents: answers.flatMap((parts) => [
+        { role: "model", parts },
+        { parts: parts.map(({ functionCall: { id, name } }) => ({ functionResponse: { id, name } })) },
+      ]),
+    }),
+    answerIn: ({ candidates }) => candidates[0].content.parts,
+    idOf: ({ functionCall }) => functionCall.id,
+  },
+};
+
+describe.each(Object.entries(HISTORIES))("%s", (vendor, { of, answerIn, idOf }) => {
+  test("an id that the server repeats is new to the agent, and its own again to the server", async () => {
+    const tool_calls = [call("call_0", "{}"), call("call_0", "{}")];
+    const answers = [];
+    for (const _ of [1, 2])
+      answers.push(answerIn((await post(vendor, of(answers), { content: null, tool_calls })).json()));
+    expect(new Set(answers.flat().map(idOf)).size).toBe(4);
+    const turn = [{ tool_calls }, { tool_call_id: "call_0" }, { tool_call_id: "call_0" }];
+    expect((await post(vendor, of(answers))).sent.body.messages).toMatchObject([...turn, ...turn]);
+  });
+
+  test("thought signatures go back to the server that gave them", async () => {
+    const message = {
+      content: null,
+      tool_calls: [{ ...call("c1", "{}"), extra_content: { google: { thought_signature: "c2ln+/==" } } }],
+      reasoning_details: [{ type: "reasoning.encrypted", data: "c2ln" }],
+    };
+    const answer = answerIn((await post(vendor, {}, message)).json());
+    // Gemini's own API has no need of ids.
+    if (vendor === "gemini") answer[0].functionCall.id = undefined;
+    expect((await post(vendor, of([answer]))).sent.body.messages).toMatchObject([
+      message,
+      { tool_call_id: "c1" },
+    ]);
+  });
+});
+
+test.each([
+  ["anthropic", { thinking: { type: "disabled" }, output_config: { effort: "high" } }, "none"],
+  ["anthropic", { thinking: { type: "adaptive" } }, undefined],
+  ["openai", { reasoning: { effort: "none" } }, "none"],
+  ["gemini", { generationConfig: { thinkingConfig: { thinkingBudget: 0 } } }, "none"],
+  ["gemini", { generationConfig: { thinkingConfig: { thinkingBudget: -1 } } }, undefined],
+])("%s: with %j, the effort is %s", async (vendor, body, effort) => {
+  expect((await post(vendor, body)).sent.body.reasoning_effort).toBe(effort);
+});
+
+test.each([
+  ["anthropic", (text) => ({ messages: [{ role: "assistant", content: text }] })],
+  ["gemini", (text) => ({ contents: [{ role: "model", parts: [{ text }] }] })],
+])("%s: the model goes on from a prefill, unless that is empty", async (vendor, prefilled) => {
+  expect((await post(vendor, prefilled("{"))).sent.body).toMatchObject({
+    messages: [{ role: "assistant", content: "{" }],
+    continue_final_message: true,
+    add_generation_prompt: false,
+  });
+  expect((await post(vendor, prefilled(""))).sent.body).toEqual({ model: "scripted", messages: [] });
+});
+
+test.each([
+  ["llama.cpp", { timings: {} }, "ha"],
+  ["another server", {}, "haha"],
+])("a prefill that %s may have repeated is given back only once", async (_, more, text) => {
+  const rig = await startProxy(() => ({ body: { ...completion({ content: "haha" }), ...more } }), {
+    api: "chat",
+  });
+  const body = { messages: [{ role: "assistant", content: "ha" }] };
+  const { json } = await rig.send("POST", rig.urls.anthropic + PATHS.anthropic, { body });
+  expect(json().content).toEqual([{ type: "text", text }]);
+});
+
 test("whatever an agent asks and a server answers, the answer is JSON and no failure of Reins's own", async () => {
   const names = fc.constantFrom(
     ...`messages input contents system tools tool_choice content parts role type text name id source output format schema

@@ -80,16 +80,24 @@ for (const [profile, { command, shell, eventsOf }] of Object.entries(AGENTS)) {
     { timeout: 180_000 },
     () => {
       test("trains on a server that speaks only chat completions, as one sequence", async () => {
-        let calls = 0;
+        // Each turn's call has the same id, and the second a signature as long as Gemini's.
+        const extra_content = { google: { thought_signature: "c2ln".repeat(1000) } };
         const model = await startChatModel((body) => {
           const { text, tool } = nextOf(shell, JSON.stringify(body));
+          const signed = JSON.stringify(tool ?? {}).includes("second") && { extra_content };
           return {
             reasoning_content: "Let me see.",
             content: text ?? "Running it.",
-            tool_calls: tool && [toolCall(`call_${calls++}`, tool.name, tool.input)],
+            tool_calls: tool && [{ ...toolCall("call_0", tool.name, tool.input), ...signed }],
           };
         });
         const { row, read } = await rollOut(profile, model, "--model-api", "chat", "--train");
+        const last = model.calls.findLast(({ raw }) => raw.includes("second-42")).body;
+        expect(last.messages.flatMap(({ tool_calls = [] }) => tool_calls)).toMatchObject([
+          { id: "call_0" },
+          // opencode speaks chat completions itself, so what it sends back is its own affair.
+          { id: "call_0", ...(profile !== "opencode" && { extra_content }) },
+        ]);
         const lines = await read("export", "--format", "trajectories");
         expect(lines).toMatchObject([{ is_main: true }]);
         const [main] = lines;

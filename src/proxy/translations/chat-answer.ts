@@ -1,18 +1,29 @@
 import { parseOrUndefined, RawJson } from "../../json/raw-json.js";
 import { newId } from "../../rollout/rollout.js";
 import type { ToolCall } from "../../rollout/steps.js";
-import type { Usage } from "../../rollout/usage.js";
-import { textOf, usageOf } from "../../trajectory/answer.js";
+import { NO_USAGE, type Usage } from "../../rollout/usage.js";
+import { isFilledList, isPresent, textOf, usageOf } from "../../trajectory/answer.js";
 
 export type TextKind = "reasoning" | "text" | "refusal";
 
 /** Holds arguments that are no JSON object, where an API has room only for one. The agent's tool then objects. */
 export const NOT_JSON = "arguments_that_are_not_json";
 
+/** Gemini refuses a history without its thought signatures. Google puts them in the first, and OpenRouter in the second. */
+export interface Signatures {
+  extra_content?: RawJson;
+  reasoning_details?: RawJson;
+}
+
+export interface AnsweredCall extends ToolCall {
+  /** What the server must be sent with this call in later requests. */
+  signatures?: Signatures;
+}
+
 /** The first choice of a chat completion. */
 export interface ChatAnswer {
   texts: [TextKind, string][];
-  calls: ToolCall[];
+  calls: AnsweredCall[];
   finish: "stop" | "tools" | "length" | "filtered";
   /** The stop sequence that ended it, if the server says. */
   stopSequence: string | null;
@@ -40,10 +51,11 @@ export function textsOf(message: RawJson | undefined): [TextKind, string][] {
 
 export function chatAnswerOf(response: RawJson): ChatAnswer {
   const choice = response.get("choices", 0);
-  const calls = (choice?.get("message", "tool_calls")?.elements() ?? []).map((call) => ({
+  const calls = (choice?.get("message", "tool_calls")?.elements() ?? []).map((call, at) => ({
     id: textOf(call.get("id")) || `call_${newId()}`,
     name: textOf(call.get("function", "name")),
     arguments: textOf(call.get("function", "arguments")),
+    signatures: signaturesOf(call, at === 0 ? choice?.get("message") : undefined),
   }));
   const reason = textOf(choice?.get("finish_reason"));
   // vLLM's name, and SGLang's. A number is the id of a token that ends any answer.
@@ -63,11 +75,20 @@ export function chatAnswerOf(response: RawJson): ChatAnswer {
             : "stop",
     stopSequence: stop?.asText() ?? null,
     usage: {
-      ...(usageOf(response) ?? { prompt_tokens: 0, completion_tokens: 0, cached_tokens: 0 }),
+      ...(usageOf(response) ?? NO_USAGE),
       reasoning_tokens:
         Number(response.get("usage", "completion_tokens_details", "reasoning_tokens")?.text) || 0,
     },
   };
+}
+
+/** `message` is given with its first call. */
+function signaturesOf(call: RawJson, message: RawJson | undefined): Signatures | undefined {
+  const extra_content = [call.get("extra_content")].find(isPresent);
+  const reasoning_details = [message?.get("reasoning_details")].find(
+    (details) => isFilledList(details) && /"(signature|data)":/.test(details.text),
+  );
+  return extra_content || reasoning_details ? { extra_content, reasoning_details } : undefined;
 }
 
 export function inputOf({ arguments: text }: ToolCall): RawJson {

@@ -1,5 +1,6 @@
 import { RawJson } from "../../json/raw-json.js";
 import { isPresent, textOf } from "../../trajectory/answer.js";
+import { unpackId } from "./call-ids.js";
 import { NOT_JSON } from "./chat-answer.js";
 
 /** A request's own text stays as the JSON that it came in, which saves decoding and encoding all of it. */
@@ -14,10 +15,19 @@ export interface FunctionTool {
   strict?: unknown;
 }
 
+/** What of a request bears on how its answer is given. */
+export interface Asked {
+  /** Of the tool calls in its history, as the agent knows them. */
+  callIds: string[];
+  /** The start of the answer, if the agent wrote that. */
+  prefill: string;
+}
+
 interface Assistant {
   text: Text[];
   reasoning: Text[];
   calls: object[];
+  signatures?: RawJson;
 }
 
 const EMPTY = '""';
@@ -25,6 +35,7 @@ const NO_PARAMETERS = { type: "object", properties: {} };
 
 /** Gathers a chat completion's messages and tools, in the form that the most chat templates accept. */
 export class ChatRequest {
+  readonly asked: Asked = { callIds: [], prefill: "" };
   readonly #system: Part[] = [];
   readonly #messages: object[] = [];
   readonly #tools: object[] = [];
@@ -55,13 +66,22 @@ export class ChatRequest {
     if (this.#answer().reasoning.length === 0) this.say("reasoning", reasoning);
   }
 
-  call(id: string, name: string, text: Text): void {
-    this.#answer().calls.push({ id, type: "function", function: { name, arguments: spliced([text]) } });
+  call(agentsId: string, name: string, text: Text): void {
+    const { id, extra_content, reasoning_details } = unpackId(agentsId);
+    const answer = this.#answer();
+    this.asked.callIds.push(agentsId);
+    answer.signatures ??= reasoning_details;
+    answer.calls.push({
+      id,
+      type: "function",
+      function: { name, arguments: spliced([text]) },
+      extra_content,
+    });
   }
 
   result(id: string, parts: readonly Part[]): void {
     this.#endAnswer();
-    this.#messages.push({ role: "tool", tool_call_id: id, content: joined(parts) });
+    this.#messages.push({ role: "tool", tool_call_id: unpackId(id).id, content: joined(parts) });
     for (const part of parts) if ("image" in part) this.#toolImages.push(part);
   }
 
@@ -74,6 +94,17 @@ export class ChatRequest {
       parameters: given(parameters) ?? NO_PARAMETERS,
     };
     this.#tools.push({ type: "function", function: { ...declared, strict: strict === true || undefined } });
+  }
+
+  /** The settings with which the model goes on from a last answer, and starts no other. Call it once all is added. */
+  prefill(): Record<string, boolean> {
+    const last = this.#assistant;
+    if (!last || last.calls.length > 0) return {};
+    this.asked.prefill = spliced(last.text).asText();
+    if (this.asked.prefill || spliced(last.reasoning).text !== EMPTY)
+      return { continue_final_message: true, add_generation_prompt: false };
+    this.#assistant = undefined;
+    return {};
   }
 
   /** A setting that is null is left out, and so is a choice among no tools, which servers refuse. */
@@ -103,7 +134,7 @@ export class ChatRequest {
 
   #endAnswer(): void {
     if (!this.#assistant) return;
-    const { calls } = this.#assistant;
+    const { calls, signatures } = this.#assistant;
     const [text, reasoning] = [spliced(this.#assistant.text), spliced(this.#assistant.reasoning)];
     this.#assistant = undefined;
     this.#messages.push({
@@ -111,7 +142,7 @@ export class ChatRequest {
       content: text.text === EMPTY && calls.length > 0 ? null : text,
       // vLLM reads the second name, and SGLang and llama.cpp the first.
       ...(reasoning.text !== EMPTY && { reasoning_content: reasoning, reasoning }),
-      ...(calls.length > 0 && { tool_calls: calls }),
+      ...(calls.length > 0 && { tool_calls: calls, reasoning_details: signatures }),
     });
   }
 
@@ -165,6 +196,7 @@ export function effortOf(level: RawJson | undefined, budget?: RawJson): string |
   const name = textOf(level).toLowerCase();
   if (name) return ["max", "xhigh"].includes(name) ? "high" : name;
   const tokens = Number(budget?.text);
+  if (tokens === 0) return "none";
   if (!(tokens > 0)) return undefined;
   return tokens <= 2048 ? "low" : tokens <= 16_384 ? "medium" : "high";
 }

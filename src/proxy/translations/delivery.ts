@@ -3,11 +3,12 @@ import { isModelFault } from "../../rollout/calls.js";
 import type { Delivery, WholeAnswer } from "../delivery.js";
 import type { Reply } from "../reply.js";
 import { pickHeaders } from "../upstream.js";
+import { withAgentsIds } from "./call-ids.js";
 import { chatAnswerOf, textsOf } from "./chat-answer.js";
-import type { AnswerWriter } from "./translation.js";
+import type { AgentsWriter } from "./translation.js";
 
 /** Gives a chat completion to an agent that speaks another API, whether or not either side streams. */
-export function translatedDelivery(reply: Reply, writer: AnswerWriter, isStream: boolean): Delivery {
+export function translatedDelivery(reply: Reply, writer: AgentsWriter, isStream: boolean): Delivery {
   function finish(
     { ending, message, response, status, headers }: Omit<WholeAnswer, "bytes">,
     hasRelayed: boolean,
@@ -18,7 +19,13 @@ export function translatedDelivery(reply: Reply, writer: AnswerWriter, isStream:
       reply.fail({ status: told, message, ending }, pickHeaders(headers, ["retry-after", "x-should-retry"]));
       return;
     }
+    const { callIds, prefill } = writer.asked;
     const answer = chatAnswerOf(response);
+    answer.calls = withAgentsIds(answer.calls, callIds);
+    // llama.cpp, which alone gives timings, repeats a prefill in an answer that it does not stream.
+    const said = answer.texts.find(([kind]) => kind === "text");
+    if (!hasRelayed && response.get("timings") && said?.[1].startsWith(prefill))
+      said[1] = said[1].slice(prefill.length);
     if (!isStream) reply.json(200, stringify(writer.whole(answer)));
     else
       reply.end(

@@ -6,12 +6,15 @@ import type { AnswerWriter } from "./translation.js";
 
 const FINISH_REASONS = { stop: "STOP", tools: "STOP", length: "MAX_TOKENS", filtered: "SAFETY" };
 
-/** An agent leaves thoughts out of its history, but keeps a call's signature. So that carries the reasoning. */
-const SIGNATURE_START = "reins:";
+/** An agent may leave thoughts and ids out of its history, but keeps a call's signature. So that carries both. */
+const SIGNATURE = /^reins([\w-]*):(.*)$/s;
 
-export function reasoningIn(signature: string): string {
-  const text = Buffer.from(signature, "base64").toString();
-  return text.startsWith(SIGNATURE_START) ? text.slice(SIGNATURE_START.length) : "";
+const signatureOf = (id: string, reasoning: string): string | undefined =>
+  id || reasoning ? Buffer.from(`reins${id}:${reasoning}`).toString("base64") : undefined;
+
+export function readSignature(signature: string): { id?: string; reasoning?: string } {
+  const [, id, reasoning] = SIGNATURE.exec(Buffer.from(signature, "base64").toString()) ?? [];
+  return { id, reasoning };
 }
 
 export class GeminiWriter implements AnswerWriter {
@@ -37,8 +40,7 @@ export class GeminiWriter implements AnswerWriter {
       ...unsent.map(([kind, text]) => textPart(kind, text)),
       ...calls.map((call, at) => ({
         functionCall: { id: call.id, name: call.name, args: inputOf(call) },
-        thoughtSignature:
-          at === 0 && reasoning ? Buffer.from(SIGNATURE_START + reasoning).toString("base64") : undefined,
+        thoughtSignature: signatureOf(call.signatures ? call.id : "", (at === 0 && reasoning) || ""),
       })),
     ];
     return {

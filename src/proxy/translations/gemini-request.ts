@@ -2,7 +2,7 @@ import { RawJson } from "../../json/raw-json.js";
 import { isPresent, textOf } from "../../trajectory/answer.js";
 import { imageOf } from "../../trajectory/messages.js";
 import { argumentsOf, ChatRequest, effortOf, namedTool, type Part, schemaFormat } from "./chat-request.js";
-import { GeminiWriter, reasoningIn } from "./gemini-answer.js";
+import { GeminiWriter, readSignature } from "./gemini-answer.js";
 import { otherMembers, refuse, refuseMembers, type Translation } from "./translation.js";
 
 /** The last two steer Google's own service, and change nothing that a model reads or writes. */
@@ -63,7 +63,12 @@ export const fromGemini: Translation = (given, model) => {
   const forced = allowed.size === 1 ? namedTool([...allowed][0]) : "required";
   const tool_choice = mode === "ANY" ? forced : mode === "NONE" ? "none" : undefined;
   return {
-    chat: chat.build({ ...settingsOf(camelCased(asked.get("generationConfig"))), tool_choice }),
+    chat: chat.build({
+      ...settingsOf(camelCased(asked.get("generationConfig"))),
+      tool_choice,
+      ...chat.prefill(),
+    }),
+    asked: chat.asked,
     writer: new GeminiWriter(model),
   };
 };
@@ -90,9 +95,10 @@ class History {
   #addAnswer(part: RawJson): void {
     const call = part.get("functionCall");
     if (isPresent(call)) {
-      const [id, name] = [textOf(call.get("id")) || `call_${this.#calls++}`, textOf(call.get("name"))];
-      const signature = textOf(part.get("thoughtSignature"));
-      if (signature) this.chat.recall(reasoningIn(signature));
+      const signed = readSignature(textOf(part.get("thoughtSignature")));
+      const id = signed.id || textOf(call.get("id")) || `call_${this.#calls++}`;
+      const name = textOf(call.get("name"));
+      if (signed.reasoning) this.chat.recall(signed.reasoning);
       this.#unanswered.set(name, (this.#unanswered.get(name) ?? new Set<string>()).add(id));
       this.chat.call(id, name, argumentsOf(call.get("args")));
       return;

@@ -1,10 +1,10 @@
 import type { RawJson } from "../../json/raw-json.js";
 import type { Dialect } from "../dialects/dialect.js";
-import { guessTokens } from "../record.js";
+import { guessTokensIn } from "../token-guess.js";
 import { fromGemini } from "./gemini-request.js";
 import { fromMessages } from "./messages-request.js";
 import { fromResponses } from "./responses-request.js";
-import { refuse, type Translated, type Translation } from "./translation.js";
+import { type AgentsWriter, refuse, type Translation } from "./translation.js";
 
 /** By each dialect's path. */
 const GENERATIONS: Record<string, Translation> = {
@@ -32,13 +32,15 @@ export function translate(
   { path, isStream }: Dialect,
   asked: RawJson,
   model: string,
-): Translated | { answer: object } {
+): { chat: RawJson; writer: AgentsWriter } | { answer: object } {
   const [counted, answerWith] = COUNTS[path] ?? [];
-  if (counted && answerWith)
-    return { answer: answerWith(guessTokens(counted(asked, model).chat.text.length)) };
-  const { chat, writer } = (GENERATIONS[path] ?? refuse(`a request to ${path.replace(":name", "ID")}`))(
+  if (counted && answerWith) return { answer: answerWith(guessTokensIn(counted(asked, model).chat.text)) };
+  const translated = (GENERATIONS[path] ?? refuse(`a request to ${path.replace(":name", "ID")}`))(
     asked,
     model,
   );
+  const { chat } = translated;
+  // A copy, since a slice would keep the whole request's text alive.
+  const writer = Object.assign(translated.writer, { asked: structuredClone(translated.asked) });
   return { chat: isStream ? chat.with({ stream: true }) : chat, writer };
 }

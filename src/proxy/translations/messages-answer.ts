@@ -90,8 +90,8 @@ function stopOf({ finish, stopSequence, texts }: ChatAnswer): object {
 }
 
 const usageOf = ({ usage }: ChatAnswer): object => ({
-  input_tokens: usage.prompt_tokens - usage.cached_tokens,
+  input_tokens: usage.prompt_tokens - usage.cached_tokens - usage.cache_write_tokens,
   cache_read_input_tokens: usage.cached_tokens,
-  cache_creation_input_tokens: 0,
+  cache_creation_input_tokens: usage.cache_write_tokens,
   output_tokens: usage.completion_tokens,
 });

@@ -52,11 +52,16 @@ export const fromMessages: Translation = (asked, model) => {
           ? "required"
           : choiceType || undefined,
     parallel_tool_calls: choice?.get("disable_parallel_tool_use")?.text === "true" ? false : undefined,
-    reasoning_effort: effortOf(asked.get("output_config", "effort"), asked.get("thinking", "budget_tokens")),
+    reasoning_effort:
+      asked.get("thinking", "type")?.text === '"disabled"'
+        ? "none"
+        : effortOf(asked.get("output_config", "effort"), asked.get("thinking", "budget_tokens")),
+    ...chat.prefill(),
     response_format: schema && schemaFormat(schema),
   };
   return {
     chat: chat.build(settings, otherMembers(asked, [...READ, ...IDLE, ...REFUSED])),
+    asked: chat.asked,
     writer: new MessagesWriter(model),
   };
 };

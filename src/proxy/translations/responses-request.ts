@@ -66,6 +66,7 @@ export const fromResponses: Translation = (asked, model) => {
   };
   return {
     chat: chat.build(settings, otherMembers(asked, [...READ, ...IDLE, ...REFUSED])),
+    asked: chat.asked,
     writer: new ResponsesWriter(model, origins),
   };
 };

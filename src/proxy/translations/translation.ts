@@ -2,6 +2,7 @@ import type { EventSourceMessage } from "eventsource-parser";
 import { type RawJson, stringify } from "../../json/raw-json.js";
 import { isPresent } from "../../trajectory/answer.js";
 import type { ChatAnswer, TextKind } from "./chat-answer.js";
+import type { Asked } from "./chat-request.js";
 
 /** Writes one chat completion in the agent's API. */
 export interface AnswerWriter {
@@ -12,10 +13,13 @@ export interface AnswerWriter {
   end(answer: ChatAnswer): EventSourceMessage[];
 }
 
+export type AgentsWriter = AnswerWriter & { asked: Asked };
+
 export interface Translated {
   /** The request, as a chat completion's. */
   chat: RawJson;
   writer: AnswerWriter;
+  asked: Asked;
 }
 
 /** Throws `UntranslatableError`. `model` is the name to answer with. */
