@@ -2,10 +2,18 @@
 # Whatever it starts has $MARK and the digits of its rollout's id as arguments, which `sleep` adds up.
 record() { echo "$REINS_ROLLOUT_ID $1" >> "$RECORDS"; }
 linger="sleep $MARK 0.$(echo "$REINS_ROLLOUT_ID" | tr -d a-f)"
+ask() {
+  curl -sf -m "$1" -H "authorization: Bearer $OPENAI_API_KEY" -d "{\"messages\":[{\"role\":\"user\",\"content\":\"$2\"}]}" \
+    "$OPENAI_BASE_URL/chat/completions" | grep -q 42
+}
+# It goes on after a failed call, as many agents do, and then has no reward.
+ask_twice() { ask "$1" first; missed=$?; ask "$1" second && [ $missed = 0 ] && echo "$NUMBER" > "$REINS_REWARD_FILE"; }
 
 record start
 case $KIND in
   succeed) echo "$NUMBER" > "$REINS_REWARD_FILE" ;;
+  ask) ask_twice 600 ;;
+  ask-impatiently) ask_twice 2 ;;
   fail) record "exit $NUMBER"; exit "$NUMBER" ;;
   crash) setsid $linger & record "signal SIGKILL"; kill -KILL $$ ;;
   flood) yes | head -c 3000000; yes | head -c 300000 >&2 ;;

@@ -1,14 +1,18 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Chance } from "./chance.js";
+import type { Model } from "./model.js";
 import type { Network } from "./network.js";
 import { type Daemon, KeeperKiller } from "./processes.js";
 
 export const LEASE_MS = 4000;
+/** Longer than an impatient agent waits. */
+const OUTAGE_MS_MAX = 3500;
 
 export interface Targets {
   gateway: Daemon;
   controllers: readonly Daemon[];
   network: Network;
+  model: Model;
 }
 
 /** Breaks things at random, and keeps count. */
@@ -27,7 +31,7 @@ export class Faults {
    * a slow machine gets as many and still gets through. Everything is running again when this resolves.
    */
   async inflictUntil(isOver: () => boolean, ended: () => number): Promise<void> {
-    const { gateway, controllers, network } = this.targets;
+    const { gateway, controllers, network, model } = this.targets;
     const repeat = async (meanGap: number, inflict: () => Promise<void>): Promise<void> => {
       while (!isOver()) {
         const due = ended() + this.chance.between(1, 2 * meanGap);
@@ -37,7 +41,15 @@ export class Faults {
       }
     };
     await Promise.all([
-      repeat(300, () => this.#restart(gateway, "gateway killed", "SIGKILL", 300)),
+      repeat(150, () =>
+        this.chance.between(0, 1) === 0
+          ? this.#restart(gateway, "gateway killed", "SIGKILL", 300)
+          : this.#outage("gateway frozen", (isAway) => gateway.freeze(isAway)),
+      ),
+      repeat(200, () => this.#outage("network silent", (isAway) => network.silence(isAway))),
+      repeat(200, () =>
+        this.#outage("model restarted", (isAway) => (isAway ? model.close() : model.listen())),
+      ),
       repeat(60, () => this.#disrupt(network)),
       ...controllers.flatMap((controller) => {
         const killer = new KeeperKiller(controller);
@@ -79,6 +91,15 @@ export class Faults {
     daemon.start();
   }
 
+  async #outage(fault: string, setAway: (isAway: boolean) => unknown): Promise<void> {
+    this.#note(fault);
+    // A controller that cannot renew its leases loses its rollouts.
+    if (fault === "network silent") for (const each of this.targets.controllers) this.#suffer(fault, each);
+    await setAway(true);
+    await sleep(this.chance.between(0, OUTAGE_MS_MAX));
+    await setAway(false);
+  }
+
   async #disrupt(network: Network): Promise<void> {
     if (this.chance.between(0, 1) === 0) {
       this.#note("connections cut");
@@ -92,6 +113,10 @@ export class Faults {
 
   #note(fault: string, daemon?: Daemon): void {
     this.counts.set(fault, (this.counts.get(fault) ?? 0) + 1);
-    if (daemon?.pid) this.suffered.set(daemon.pid, new Set(this.suffered.get(daemon.pid)).add(fault));
+    if (daemon) this.#suffer(fault, daemon);
+  }
+
+  #suffer(fault: string, { pid }: Daemon): void {
+    if (pid) this.suffered.set(pid, new Set(this.suffered.get(pid)).add(fault));
   }
 }

@@ -22,10 +22,12 @@ export interface Evidence {
 
 /** Which promise one rollout's story breaks, if any. */
 export function violationIn(evidence: Evidence): string | undefined {
-  const { records, report, firstSeenState, hasLostEvent } = evidence;
+  const { task, records, report, firstSeenState, hasLostEvent } = evidence;
   if (records.filter((record) => record === "start").length > 1) return "double launch";
   if (!report) return "never finished";
   if (hasLostEvent || report.state !== firstSeenState) return "acknowledged write lost";
+  if (task.kind.startsWith("ask") && report.score !== null && report.score !== task.number)
+    return "a 0 that Reins caused";
   return isTrue(report, evidence) ? undefined : "false outcome";
 }
 
@@ -36,11 +38,11 @@ function isTrue({ state, outcome, reward, fault }: Report, { task, records, faul
     return (
       cause === "exit" &&
       records.includes("exit 0") &&
-      reward === (task.kind === "succeed" ? task.number : null)
+      reward === (/^(succeed|ask)/.test(task.kind) ? task.number : null)
     );
   }
   // A controller or keeper that died may have left the cause on record without the exit.
-  const wasDisturbed = fault === "infrastructure" && faults.size > 0;
+  const wasDisturbed = fault === "infrastructure" && (faults.size > 0 || task.kind.startsWith("ask"));
   switch (cause) {
     case "exit":
       if (wasDisturbed && exit_code === null) return records.some((record) => record.startsWith("exit"));

@@ -1,13 +1,14 @@
 import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 
-/** A relay in front of the gateway, through which connections can be cut, or their answers lost. */
+/** A relay in front of the gateway, through which connections can be cut, fall silent, or have their answers lost. */
 export class Network {
   /** Of the gateway. */
   targetPort = 0;
   readonly #sockets = new Set<Socket>();
   readonly #server = createServer((client) => this.#relay(client));
   #isLosingAnswers = false;
+  #isSilent = false;
 
   async listen(): Promise<string> {
     await once(this.#server.listen(0, "127.0.0.1"), "listening");
@@ -21,6 +22,12 @@ export class Network {
   /** While true, requests take effect and their callers never learn of it. */
   loseAnswers(isLosing: boolean): void {
     this.#isLosingAnswers = isLosing;
+  }
+
+  /** While true, nothing gets through and nothing is refused, as when packets are dropped. */
+  silence(isSilent: boolean): void {
+    this.#isSilent = isSilent;
+    for (const socket of this.#sockets) socket[isSilent ? "pause" : "resume"]();
   }
 
   close(): void {
@@ -42,7 +49,8 @@ export class Network {
           other.destroy();
         });
     }
-    client.pipe(gateway);
+    client.on("data", (chunk) => gateway.write(chunk)).on("end", () => gateway.end());
     gateway.on("data", (chunk) => (this.#isLosingAnswers ? gateway.destroy() : client.write(chunk)));
+    if (this.#isSilent) client.pause();
   }
 }

@@ -9,6 +9,7 @@ import { Store } from "../src/store/store.js";
 import { Chance } from "./chance.js";
 import { judgeAll } from "./evidence.js";
 import { Faults, LEASE_MS } from "./faults.js";
+import { Model } from "./model.js";
 import { Network } from "./network.js";
 import { Daemon, rolloutsWithProcesses, startBystanders } from "./processes.js";
 import { Records } from "./records.js";
@@ -61,7 +62,8 @@ export async function runChaos({
     writeFileSync(file, JSON.stringify(recipe));
     return ["--recipe", file];
   });
-  const network = new Network();
+  const [network, model] = [new Network(), new Model()];
+  const modelUrl = await model.listen();
   const url = await network.listen();
   network.targetPort = await freePort();
   const daemon = (name: string, ...args: string[]): Daemon =>
@@ -97,12 +99,13 @@ export async function runChaos({
         url,
         KEY,
         name,
+        modelUrl,
         (rollouts * SHARE_IN_RUNS) / recipes.length,
         new Chance(`${seed} ${name}`),
       ),
   );
   const ended = (): number => runs.reduce((sum, { rows }) => sum + rows.length, trainer.endings.size);
-  const faults = new Faults({ gateway, controllers, network }, new Chance(`${seed} faults`));
+  const faults = new Faults({ gateway, controllers, network, model }, new Chance(`${seed} faults`));
   const bystanders = startBystanders(mark);
   const violations = new Set<string>();
   /** Only a process that is still there after its rollout was read as clean counts. */
@@ -129,6 +132,7 @@ export async function runChaos({
     if (bystanders.signalled() > 0) violations.add("a bystander was signalled");
     bystanders.end();
     network.close();
+    model.close();
     records.close();
     await client.close();
   }

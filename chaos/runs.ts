@@ -10,6 +10,7 @@ import type { Task } from "./judge.js";
 import { QUICK_KINDS } from "./trainer.js";
 
 const SAMPLES = 2;
+const ASKING_KINDS = ["ask", "ask", "ask-impatiently", "ask-impatiently"];
 
 interface Try {
   id: string;
@@ -31,13 +32,14 @@ export class RunClient {
     url: string,
     key: string,
     private readonly recipe: string,
+    private readonly modelUrl: string,
     rollouts: number,
     chance: Chance,
   ) {
     this.#connection = new Connection({ url, key });
     this.#runs = runsThrough(this.#connection, () => {});
     this.#tasks = Array.from({ length: Math.ceil(rollouts / SAMPLES) }, () => ({
-      kind: chance.pick(QUICK_KINDS),
+      kind: chance.pick([...QUICK_KINDS, ...ASKING_KINDS, ...ASKING_KINDS]),
       number: chance.between(1, 100),
       isQueued: true,
       isCancelled: false,
@@ -46,7 +48,14 @@ export class RunClient {
 
   async follow(signal: AbortSignal): Promise<void> {
     const { recipe } = this;
-    const request = { name: recipe, recipe, samples: SAMPLES, retries: 1, max_faults: 0 };
+    const request = {
+      name: recipe,
+      recipe,
+      samples: SAMPLES,
+      retries: 1,
+      max_faults: 0,
+      model: { name: "right", url: this.modelUrl },
+    };
     const tasks = this.#tasks.map((task) => RawJson.of(task));
     try {
       // Sent again under its name until it is answered, which must not queue anything twice.

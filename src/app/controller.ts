@@ -1,12 +1,17 @@
 import { hostname } from "node:os";
 import { Connection } from "../client/connection.js";
+import { GatewayWatch } from "../client/gateway-watch.js";
 import { Controller } from "../controller/controller.js";
 import { StoreLedger } from "../controller/ledger.js";
-import type { Claim } from "../controller/ports.js";
+import { paced } from "../controller/pacing.js";
+import type { Claim, Runner } from "../controller/ports.js";
 import { connectQueue } from "../controller/remote/connect.js";
+import { GatewayLinks } from "../controller/remote/gateway-links.js";
 import type { RemoteObserver } from "../controller/remote/queue.js";
 import { shutDownController } from "../controller/shut-down.js";
+import { Forwarder } from "../proxy/forwarder.js";
 import type { OfferedRecipe } from "../rollout/run.js";
+import type { GatewayAccess } from "../runners/gateway-variables.js";
 import { Scope } from "../scope/scope.js";
 import { Store } from "../store/store.js";
 import type { LoadedRecipe } from "./recipes/load.js";
@@ -43,6 +48,12 @@ export async function startController(
     shared.defer(() => store.close());
     const connection = new Connection({ url, key });
     shared.defer(() => connection.close());
+    const watch = new GatewayWatch();
+    shared.defer(() => watch.stop());
+    // Pods are on other machines, and outlive their controller.
+    const forwarder = jobs ? undefined : shared.add(new Forwarder(url, watch));
+    const forwarderUrl = await forwarder?.listen();
+    const links = new GatewayLinks(watch, forwarder?.open.bind(forwarder));
     const type = jobs ? "k8s" : "local";
     const { queue, isPushed } = await connectQueue(
       {
@@ -51,6 +62,7 @@ export async function startController(
           key,
           pollMs,
           observer,
+          links,
           stateFolder: store.folder,
           takesRunsOnly: settings.takesRunsOnly,
         },
@@ -67,15 +79,23 @@ export async function startController(
     );
     shared.defer(() => queue.close());
 
-    const gateway = {
-      url: settings.agentUrl,
-      keyOf: ({ agentKey = "" }: Claim) => (settings.sharesKey ? key : agentKey),
-    };
+    if (isPushed) watch.start(url, () => links.size > 0);
+
+    function accessOf({ agentKey = "", rollout }: Claim): GatewayAccess {
+      const { forwarded, scriptsKey } = links.get(rollout.rollout_id) ?? {};
+      return {
+        url: (forwarded && forwarderUrl) ?? settings.agentUrl,
+        key: settings.sharesKey ? key : agentKey,
+        scriptsKey,
+      };
+    }
+    const gateway = { urls: [settings.agentUrl, ...(forwarderUrl ? [forwarderUrl] : [])], accessOf };
     const runner = createRunner({ store, gateway, masterKey: key, shared, onTrouble: observer.onTrouble });
     const controller = new Controller({
       queue,
       ledger: new StoreLedger(store, `${type} ${connection.url}`),
-      runner,
+      runner:
+        jobs || !isPushed ? runner : paced(tellingOfAgentEnds(runner, links), watch, observer.onTrouble),
       slots,
       observer,
     });
@@ -86,4 +106,16 @@ export async function startController(
     await shared.stop();
     throw error;
   }
+}
+
+/** An outage that begins during a rollout's check cannot have touched its agent. */
+function tellingOfAgentEnds(runner: Runner, links: GatewayLinks): Runner {
+  return {
+    ...runner,
+    launch(ticket, claim) {
+      const work = runner.launch(ticket, claim);
+      void work.decided.then(() => links.noteAgentEnd(ticket.id));
+      return work;
+    },
+  };
 }

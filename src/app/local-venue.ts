@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { availableParallelism } from "node:os";
 import { Controller } from "../controller/controller.js";
+import { paced } from "../controller/pacing.js";
 import type { Claim } from "../controller/ports.js";
 import { shutDownController } from "../controller/shut-down.js";
 import type { Gateway } from "../gateway/gateway.js";
@@ -78,14 +79,21 @@ export async function localVenue(
       run.rules.model?.url || run.rules.judge || recipe.agent_class || isJob
         ? await startOwnGateway(run)
         : undefined;
-    const gateway = own && { url: own.url, keyOf: ({ rollout }: Claim) => own.agentKey(rollout.rollout_id) };
+    const gateway = own && {
+      urls: [own.url],
+      accessOf: ({ rollout: { rollout_id: id } }: Claim) => ({
+        url: own.url,
+        key: own.agentKey(id),
+        scriptsKey: own.scriptsKey(id),
+      }),
+    };
     const queue = new RunQueue(store, run, own?.proxy);
     shared.defer(() => queue.close());
     const runner = createRunner({ store, gateway, shared, onTrouble });
     const controller = new Controller({
       queue,
       ledger: new RunLedger(store, `run ${run.id}`),
-      runner,
+      runner: own && !isJob ? paced(runner, own.proxy.watch, onTrouble) : runner,
       slots,
       observer: { onTrouble },
     });

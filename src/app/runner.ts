@@ -5,7 +5,7 @@ import type { Recipe } from "../rollout/recipe.js";
 import { aglVariables, type GatewayAccess } from "../runners/gateway-variables.js";
 import type { JobPlan, KubernetesRunnerOptions } from "../runners/kubernetes/cluster.js";
 import type { Agent } from "../runners/local/agent.js";
-import { bypassingProxy, inheritedEnvironment } from "../runners/local/environment.js";
+import { bypassingProxy, type Environment, inheritedEnvironment } from "../runners/local/environment.js";
 import { HostWatch } from "../runners/local/host-watch.js";
 import type { Plan } from "../runners/local/plan.js";
 import { pythonAgent, pythonOf } from "../runners/local/python-agent.js";
@@ -36,8 +36,8 @@ export interface RunnerSettings extends Pick<Options, "max_log" | "max_logs"> {
 
 export interface RunnerContext {
   store: Store;
-  /** Where agents reach their gateway, and with which key. */
-  gateway?: { url: string; keyOf(claim: Claim): string };
+  /** Every address that agents may be given for their gateway, and what one rollout is given. */
+  gateway?: { urls: readonly string[]; accessOf(claim: Claim): GatewayAccess };
   /** No child may have it. */
   masterKey?: string;
   /** What the runner needs torn down after its rollouts goes in here. */
@@ -75,7 +75,9 @@ export async function prepareRunner(settings: RunnerSettings): Promise<(context:
 function hostRunner(settings: RunnerSettings, context: RunnerContext): Runner {
   const { store, gateway, masterKey } = context;
   const { fallback = {}, fallbackPreload, recipes } = settings;
-  const env = bypassingProxy(inheritedEnvironment([masterKey]), gateway?.url);
+  const reachingGateway = (env: Environment): Environment =>
+    (gateway?.urls ?? []).reduce(bypassingProxy, env);
+  const env = reachingGateway(inheritedEnvironment([masterKey]));
   const workers = new Map<Preload, WarmWorker>();
   function warmed(agent: Agent, preload: Preload | undefined): Agent {
     if (!preload) return agent;
@@ -108,7 +110,7 @@ function hostRunner(settings: RunnerSettings, context: RunnerContext): Runner {
   return localRunner({
     plan,
     env,
-    scriptEnv: bypassingProxy(inheritedEnvironment([masterKey], "script"), gateway?.url),
+    scriptEnv: reachingGateway(inheritedEnvironment([masterKey], "script")),
     logs: new Logs(store, settings.max_logs),
     logBytesMax: settings.max_log ?? LOG_BYTES_MAX_DEFAULT,
     // An agent's calls wait for the store.
@@ -130,7 +132,7 @@ function recipeFor({ recipes }: RunnerSettings, { assignment, rollout }: Claim):
 }
 
 function accessOf({ gateway }: RunnerContext, claim: Claim, url?: string): GatewayAccess | undefined {
-  return gateway && { url: url ?? gateway.url, key: gateway.keyOf(claim) };
+  return gateway && { ...gateway.accessOf(claim), ...(url && { url }) };
 }
 
 function jobSettingsOf(defaults: JobSettings, recipes: readonly LoadedRecipe[]): JobSettings {

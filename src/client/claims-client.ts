@@ -4,6 +4,7 @@ import type {
   ClaimAnswer,
   claimRequestSchema,
   LogPart,
+  OutageEvidence,
   ReportAnswer,
   SyncAnswer,
   syncRequestSchema,
@@ -46,7 +47,7 @@ export class ClaimsClient {
     id: string,
     token: string,
     report: Testimony,
-    more: { logs?: readonly LogPart[]; outage_ms_ago?: number } = {},
+    more: { logs?: readonly LogPart[] } & OutageEvidence = {},
   ): Promise<ReportAnswer> {
     return this.connection.json("POST", path`/api/reins/rollouts/${id}/report`, {
       body: { token, report, ...more },

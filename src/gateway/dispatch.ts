@@ -1,5 +1,5 @@
 import type { SyncAnswer, SyncRequest } from "../rollout/claim.js";
-import { canServe, launchable } from "../runs/offers.js";
+import { canServe, giveToWaitingRuns, isWaitingFor, launchable } from "../runs/offers.js";
 import { howItDiffers } from "../runs/recipes.js";
 import { pause } from "../scope/deadline.js";
 import { GATEWAY_RUN } from "../store/rows.js";
@@ -41,6 +41,7 @@ export class Dispatch {
         request.wanted > 0
           ? store.runs.waiting().filter(({ id }) => id !== GATEWAY_RUN || !request.runs_only)
           : [];
+      if (await this.#describeRuns(request, runs)) continue;
       const notices = this.#noticesFor(request, runs);
       const answer = { offers: this.#offer(request, runs), revoked: store.claims.revoked(watched) };
       if (notices.length > 0) return { ...answer, notices };
@@ -50,6 +51,16 @@ export class Dispatch {
       await Promise.all([store.nextChange(Math.min(leftMs, OFFER_MS), signal), pause(gapMs, signal)]);
     }
     return { offers: [], revoked: [] };
+  }
+
+  /** A run that was submitted while this controller was silent has no recipe yet. False if there is none such. */
+  async #describeRuns({ controller }: SyncRequest, runs: readonly Run[]): Promise<boolean> {
+    const { store } = this;
+    const wanted = controller.recipes
+      .filter((recipe) => runs.some((run) => run.recipe.digest === null && isWaitingFor(recipe, run)))
+      .flatMap((recipe) => store.controllers.recipe(recipe) ?? []);
+    for (const recipe of wanted) await store.write(() => giveToWaitingRuns(store, recipe));
+    return wanted.length > 0;
   }
 
   #offer(

@@ -41,6 +41,7 @@ export interface Gateway extends Stoppable {
   readonly url: string;
   readonly proxy: ModelProxy;
   agentKey(rolloutId: string): string;
+  scriptsKey(rolloutId: string): string;
 }
 
 /** Serves a store over HTTP. The caller closes the store, after stopping this. */
@@ -61,7 +62,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   const proxy = new ModelProxy(store, { rulesFor, ...options.proxy }, log);
   const logs = new Logs(store, options.logsBytesMax);
   const routes = withAboutRoutes([
-    ...proxyRoutes(store, proxy),
+    ...proxyRoutes(store, proxy, access),
     ...rolloutRoutes(store),
     ...eventRoutes(store, proxy),
     ...modelRoutes(store, proxy.gate),
@@ -69,11 +70,14 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     ...runRoutes(new StoreRuns(store, keys)),
     ...(options.moreRoutes ?? []),
   ]);
-  const server = await serveRoutes(routes, { access, host, port, log });
+  const onUnread = (id: string): void => void proxy.noteUnread(id);
+  const server = await serveRoutes(routes, { access, host, port, log, onUnread });
+  proxy.watch.start(server.url);
   return {
     url: server.url,
     proxy,
     agentKey: (rolloutId) => access.agentKey(rolloutId),
+    scriptsKey: (rolloutId) => access.scriptsKey(rolloutId),
     async stop() {
       await Promise.all([server.stop(), proxy.close()]);
     },

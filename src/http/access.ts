@@ -26,40 +26,51 @@ export const isLoopbackName = (host: string): boolean =>
 const isSame = (offered: Buffer, key: Buffer): boolean =>
   offered.length === key.length && timingSafeEqual(offered, key);
 
-export class Access {
-  readonly #masterKey: Buffer;
+/** Whether a request has this key, in any of the places for one. */
+export function offers(headers: IncomingHttpHeaders, key: string): boolean {
+  const offered = [
+    /^bearer +(.+)$/i.exec(headers.authorization ?? "")?.[1],
+    ...KEY_HEADERS.map((name) => headers[name]),
+  ];
+  return offered.some((text) => typeof text === "string" && isSame(Buffer.from(text), Buffer.from(key)));
+}
 
-  constructor(private readonly options: AccessOptions) {
-    this.#masterKey = Buffer.from(options.key);
-  }
+export class Access {
+  constructor(private readonly options: AccessOptions) {}
 
   /** Derived and not stored, so it outlasts a restart, and ends with a change of the master key. */
   agentKey(rolloutId: string): string {
-    const { secret, key } = this.options;
-    return `reins-${createHmac("sha256", secret + key)
-      .update(rolloutId)
-      .digest("base64url")}`;
+    return this.#derived("", rolloutId);
+  }
+
+  /** It admits no more than the agent's key does, but tells a script's calls to the judge from the agent's. */
+  scriptsKey(rolloutId: string): string {
+    return this.#derived("scripts", rolloutId);
   }
 
   /** Says which of the audiences the caller is, or throws. */
   admit(headers: IncomingHttpHeaders, audience: Audience, rolloutId = ""): Audience {
     const { key, hasEnded } = this.options;
     if (!key) this.#refuseWebPages(headers);
-    const offered = [
-      /^bearer +(.+)$/i.exec(headers.authorization ?? "")?.[1],
-      ...KEY_HEADERS.map((name) => headers[name]),
-    ]
-      .filter((text) => typeof text === "string")
-      .map((text) => Buffer.from(text));
-    const includes = (expected: Buffer): boolean => offered.some((one) => isSame(one, expected));
-    if (key && includes(this.#masterKey)) return "operator";
-    if (audience === "agent" && includes(Buffer.from(this.agentKey(rolloutId)))) {
+    const includes = (expected: string): boolean => offers(headers, expected);
+    if (key && includes(key)) return "operator";
+    if (
+      audience === "agent" &&
+      (includes(this.agentKey(rolloutId)) || includes(this.scriptsKey(rolloutId)))
+    ) {
       if (hasEnded?.(rolloutId)) throw new HttpError(401, "This key's rollout has ended");
       return audience;
     }
     if (!key) return "operator";
     if (audience === "anyone") return audience;
     throw new HttpError(401, "Invalid or missing API key");
+  }
+
+  #derived(purpose: string, rolloutId: string): string {
+    const { secret, key } = this.options;
+    return `reins-${createHmac("sha256", purpose + secret + key)
+      .update(rolloutId)
+      .digest("base64url")}`;
   }
 
   /** Any page that the user visits can post to loopback, or point a name of its own there and read too. */

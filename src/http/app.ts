@@ -10,7 +10,17 @@ import { ANSWERED, type Route } from "./route.js";
 import { router } from "./router.js";
 import { endOfTurn } from "./turn.js";
 
-export function requestListener(routes: readonly Route[], access: Access, log: Logger): RequestListener {
+export interface ListenerOptions {
+  access: Access;
+  log: Logger;
+  /** Learns of a rollout's request whose sender had gone before it could be served. */
+  onUnread?(rolloutId: string): void;
+}
+
+export function requestListener(
+  routes: readonly Route[],
+  { access, log, onUnread }: ListenerOptions,
+): RequestListener {
   const find = router(routes);
 
   async function serve(incoming: IncomingMessage, outgoing: ServerResponse): Promise<void> {
@@ -18,17 +28,12 @@ export function requestListener(routes: readonly Route[], access: Access, log: L
     const [path, search] = splitUrl(incoming);
     const { route, params } = find(incoming.method ?? "", path);
     const caller = access.admit(incoming.headers, route.audience ?? "operator", params.id);
-    const query = route.query && validated(route.query, decodeQuery(route.query, search), "query");
-    const { "content-length": length = "0", "transfer-encoding": encoding } = incoming.headers;
-    const isLeftOut = length === "0" && !encoding && route.body?.safeParse(undefined).success;
-    const body =
-      route.body && !isLeftOut
-        ? decodeBody(route.body, await readJson(incoming, outgoing), route.raw ?? [])
-        : undefined;
-    const answer = await route.handle({ params, query, body, caller, incoming, outgoing });
-    if (answer === undefined) outgoing.writeHead(204).end();
-    else if (answer instanceof Answer) await answer.send(outgoing);
-    else if (answer !== ANSWERED) await jsonAnswer(answer, route.status).send(outgoing);
+    try {
+      await answer(route, { params, caller, incoming, outgoing }, search);
+    } catch (error) {
+      if (route.audience === "agent" && params.id && incoming.socket.destroyed) onUnread?.(params.id);
+      throw error;
+    }
   }
 
   return (incoming, outgoing) =>
@@ -38,6 +43,25 @@ export function requestListener(routes: readonly Route[], access: Access, log: L
       if (outgoing.headersSent) outgoing.destroy();
       else void refusalOf(err).send(outgoing);
     });
+}
+
+async function answer(
+  route: Route,
+  request: Omit<Parameters<Route["handle"]>[0], "query" | "body">,
+  search: string,
+): Promise<void> {
+  const { incoming, outgoing } = request;
+  const query = route.query && validated(route.query, decodeQuery(route.query, search), "query");
+  const { "content-length": length = "0", "transfer-encoding": encoding } = incoming.headers;
+  const isLeftOut = length === "0" && !encoding && route.body?.safeParse(undefined).success;
+  const body =
+    route.body && !isLeftOut
+      ? decodeBody(route.body, await readJson(incoming, outgoing), route.raw ?? [])
+      : undefined;
+  const given = await route.handle({ ...request, query, body });
+  if (given === undefined) outgoing.writeHead(204).end();
+  else if (given instanceof Answer) await given.send(outgoing);
+  else if (given !== ANSWERED) await jsonAnswer(given, route.status).send(outgoing);
 }
 
 function splitUrl({ url = "" }: IncomingMessage): [path: string, search: string] {

@@ -1,31 +1,30 @@
 import { once } from "node:events";
 import { createServer, type Server } from "node:http";
 import { type AddressInfo, isIPv6 } from "node:net";
-import type { Logger } from "pino";
 import { BadInputError } from "../rollout/bad-input.js";
 import type { Stoppable } from "../scope/stoppable.js";
-import type { Access } from "./access.js";
-import { requestListener } from "./app.js";
+import { type ListenerOptions, requestListener } from "./app.js";
 import type { Route } from "./route.js";
 
-/** Longer than clients keep an idle connection, so that they are the side that closes it. */
-const KEEP_ALIVE_MS = 120_000;
-/** Thousands of agents may connect in the same instant. The system lowers this to its own limit. */
-const BACKLOG = 65_535;
+export const SERVER_SETTINGS = {
+  /** Longer than clients keep an idle connection, so that they are the side that closes it. */
+  keepAliveTimeout: 120_000,
+  /** Thousands of agents may connect in the same instant. The system lowers this to its own limit. */
+  backlog: 65_535,
+};
 
-export interface ServerOptions {
-  access: Access;
+export interface ServerOptions extends ListenerOptions {
   host: string;
   port: number;
-  log: Logger;
 }
 
 /** `url` is where this machine reaches it. Stopping cuts every connection. */
 export async function serveRoutes(
   routes: readonly Route[],
-  { access, host, port, log }: ServerOptions,
+  options: ServerOptions,
 ): Promise<Stoppable & { url: string }> {
-  const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, requestListener(routes, access, log));
+  const { host, port, log } = options;
+  const server = createServer(SERVER_SETTINGS, requestListener(routes, options));
   const url = await listen(server, host, port);
   // Such as running out of descriptors, which passes as connections close.
   server.on("error", (err) => log.error({ err }, "Cannot accept a connection"));
@@ -41,7 +40,7 @@ export async function serveRoutes(
 
 async function listen(server: Server, host: string, port: number): Promise<string> {
   try {
-    await once(server.listen({ host, port, backlog: BACKLOG }), "listening");
+    await once(server.listen({ host, port, backlog: SERVER_SETTINGS.backlog }), "listening");
   } catch (cause) {
     const { code, message } = cause as NodeJS.ErrnoException;
     const reason = code === "EADDRINUSE" ? "it is in use. Choose another port" : message;

@@ -1,5 +1,5 @@
 import type { RawJson } from "../json/raw-json.js";
-import type { CallEnding } from "../rollout/calls.js";
+import { type CallEnding, isModelFault } from "../rollout/calls.js";
 import { errorOf, errorText, finishReasonsOf, textOf } from "../trajectory/answer.js";
 
 /**
@@ -7,6 +7,15 @@ import { errorOf, errorText, finishReasonsOf, textOf } from "../trajectory/answe
  * Each pattern is tried on an error's type, code and message.
  */
 const WORDINGS: readonly [CallEnding, RegExp[]][] = [
+  // The model wrote what the server cannot parse. These come first, since the server may quote that output.
+  [
+    "request_invalid",
+    [
+      /failed to parse (tool call|input at pos)|does not match the expected \S+ format/, // llama.cpp
+      /error parsing tool call|xml syntax error on line|expected element type <\w+> but have/, // Ollama
+      /failed to parse fc related info|internal server error: .*line \d+ column \d+ \(char [1-9]/, // SGLang
+    ],
+  ],
   [
     "model_no_credit",
     [
@@ -51,8 +60,6 @@ const WORDINGS: readonly [CallEnding, RegExp[]][] = [
     "model_error",
     [/enable-auto-tool-choice|requires --jinja|must provide a chat template|does not support tools/],
   ],
-  // The model wrote a call that cannot be parsed, which llama.cpp gives as a 500.
-  ["request_invalid", [/failed to parse tool call arguments/]],
 ];
 
 /** For an error inside a 200, which may have a type and no status. */
@@ -74,15 +81,26 @@ const SEARCHED_LENGTH_MAX = 1000;
 /** From here on a server quotes the request, whose words are the agent's and prove nothing. */
 const QUOTED_REQUEST = /(["']input["']:|input_value=).*/s;
 
+/** A quotation, or a name such as `get_rate_limit`. */
+const NAMED = /'([^']+)'|"([^"]+)"|`([^`]+)`|(\w+_\w+)/g;
+/** With no wording that is known, these say that the request was refused, and not whose fault that is. */
+const REFUSALS: Record<number, CallEnding> = {
+  400: "request_invalid",
+  413: "context_overflow",
+  422: "request_invalid",
+};
+
 export interface JudgedAnswer {
   ending: CallEnding;
   message: string;
+  /** The table does not know this refusal, so `ending` holds only if the server would answer another request. */
+  isUnknown?: boolean;
 }
 
 /** What is known of the request, to judge its answer by. */
 export interface RequestFacts {
-  /** Fields that Reins put there. The agent is not at fault if one is refused. */
-  imposed: readonly string[];
+  /** JSON. As text, thousands of long prompts that wait for the model would fill the heap. */
+  body: Buffer;
   /** A whole answer has one of these. Empty if any JSON will do. */
   answerFields: readonly string[];
 }
@@ -91,19 +109,19 @@ export interface RequestFacts {
 export function judgeAnswer(
   status: number,
   response: RawJson,
-  { imposed, answerFields }: RequestFacts,
+  { body, answerFields }: RequestFacts,
 ): JudgedAnswer {
   const error = errorOf(response);
   if (status >= 300 || error) {
     const message = errorText(response).slice(0, SEARCHED_LENGTH_MAX).replace(QUOTED_REQUEST, "");
-    const words = [
-      ...["type", "code", "status", "param"].map((name) => textOf(error?.get(name))),
-      message,
-    ].join(" ");
-    const ending = failureOf(status >= 300 ? status : statusInside(response), words.toLowerCase());
-    const isOurs =
-      ending === "request_invalid" && imposed.some((field) => new RegExp(`\\b${field}\\b`).test(words));
-    return { ending: isOurs ? "model_error" : ending, message: message.slice(0, MESSAGE_LENGTH_MAX) };
+    const codes = ["type", "code", "status"].map((name) => textOf(error?.get(name))).join(" ");
+    const worded = wordedAs(codes, message, body);
+    const code = status >= 300 ? status : statusInside(response);
+    return {
+      ending: failureOf(code, worded),
+      message: message.slice(0, MESSAGE_LENGTH_MAX),
+      isUnknown: !worded && code in REFUSALS,
+    };
   }
   for (const reason of finishReasonsOf(response)) {
     const ending = BROKEN_OFF.has(reason) ? "model_cut_short" : FAILED.has(reason) && "model_error";
@@ -115,18 +133,27 @@ export function judgeAnswer(
   return { ending: "model_error", message: `Not an answer: ${response.text.slice(0, MESSAGE_LENGTH_MAX)}` };
 }
 
-function failureOf(status: number, words: string): CallEnding {
+/** Words that come from the request never make a failure the model's, or an agent could choose to have no score. */
+function wordedAs(codes: string, message: string, request: Buffer): CallEnding | undefined {
+  const own = message.replace(NAMED, (whole, ...groups: (string | undefined)[]) =>
+    request.includes(groups.find(Boolean) ?? whole) ? "x" : whole,
+  );
+  return WORDINGS.find(([ending, patterns]) => {
+    const words = `${codes} ${isModelFault(ending) ? own : message}`.toLowerCase();
+    return patterns.some((pattern) => pattern.test(words));
+  })?.[0];
+}
+
+function failureOf(status: number, worded: CallEnding | undefined): CallEnding {
   if (status < 400) return "model_redirected";
   if (status === 401) return "model_key_refused";
   if (status === 402) return "model_no_credit";
-  const worded = WORDINGS.find(([, patterns]) => patterns.some((pattern) => pattern.test(words)))?.[0];
   if (status === 429) return worded === "model_no_credit" ? worded : "model_rate_limited";
   if (worded) return worded;
   if (status === 403 || status === 407) return "model_key_refused";
   if (status === 404 || status === 405 || status === 410) return "model_not_found";
   if (status === 408 || status === 504) return "model_stalled";
-  if (status === 413) return "context_overflow";
-  return status === 400 || status === 422 ? "request_invalid" : "model_error";
+  return REFUSALS[status] ?? "model_error";
 }
 
 /** The status that an error inside a 200 stands for. */

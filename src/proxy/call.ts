@@ -1,66 +1,38 @@
-import type { Logger } from "pino";
+import type { CallFacts } from "../rollout/activity.js";
 import type { CallEnding } from "../rollout/calls.js";
-import { isBudgetSpent, pinnedEndpoint } from "../rollout/model.js";
+import { isBudgetSpent, isRuns, pinnedEndpoint } from "../rollout/model.js";
 import { StoreError } from "../store/database.js";
-import type { Store } from "../store/store.js";
+import { Blame } from "./blame.js";
+import type { CallContext } from "./context.js";
 import { Exchange, type TryResult } from "./exchange.js";
-import { type Gate, PausedError, type Waiter } from "./gate.js";
-import { keyHeaders } from "./key-headers.js";
-import type { Order } from "./order.js";
-import type { Outbound } from "./outbound.js";
+import { PausedError, type Waiter } from "./gate.js";
+import type { CallOrder } from "./order.js";
 import { errorResponse } from "./record.js";
 import { type Conclusion, Recorder } from "./recorder.js";
 import { withoutUsage } from "./request.js";
-import type { RolloutCalls } from "./rollout-calls.js";
-import type { ProxySettings } from "./settings.js";
-import {
-  BACKOFF_DEFAULT,
-  backoffMs,
-  pickHeaders,
-  SILENCE_MS_MAX,
-  TRIES_MAX,
-  type UpstreamResponse,
-  upstreamTarget,
-} from "./upstream.js";
+import { send } from "./send.js";
+import { BACKOFF_DEFAULT, backoffMs, SILENCE_MS_MAX, TRIES_MAX } from "./upstream.js";
 
 const KEEP_ALIVE_MS_DEFAULT = 30_000;
-const REQUEST_HEADERS = [
-  "anthropic-version",
-  "anthropic-beta",
-  "anthropic-workspace-id",
-  "openai-beta",
-  "openai-organization",
-  "openai-project",
-];
+/** How often a call that waits out an outage looks whether that has ended. */
+const OUTAGE_LOOK_MS = 250;
 const PAUSED: Conclusion = { ending: "model_paused", status: 429, message: "The proxy was paused" };
-
-export interface CallContext {
-  store: Store;
-  settings: ProxySettings;
-  gate: Gate;
-  outbound: Outbound;
-  log: Logger;
-  /** The gateway is stopping, so it is not the agent that cuts its calls off. */
-  isClosing: boolean;
-}
-
-export interface CallOrder extends Order {
-  run: number;
-  attemptId: string;
-  rollout: RolloutCalls;
-  signal: AbortSignal;
-}
+const QUEUED: Conclusion = {
+  ending: "model_held",
+  status: 429,
+  message: "It was waiting for its turn at the model",
+};
+const SLOW: Conclusion = { ending: "gateway_slow", status: 499, message: "" };
+const LEFT: Conclusion = { ending: "abandoned", status: 499, message: "The agent went away" };
 
 /** One model call, from the agent's request to its record. */
 export class Call {
   readonly #waiter: Waiter;
   readonly #recorder: Recorder;
+  readonly #blame: Blame;
   /** What the agent has met if it gives up while the call is held back. */
-  #heldBy: Conclusion = {
-    ending: "model_held",
-    status: 429,
-    message: "It was waiting for its turn at the model",
-  };
+  #heldBy = QUEUED;
+  #recorded: CallFacts | undefined;
   #pinger: NodeJS.Timeout | undefined;
 
   constructor(
@@ -74,6 +46,7 @@ export class Call {
       endpoint: model.url ?? "",
       version: 0,
     });
+    this.#blame = new Blame(context, order, this.#recorder);
   }
 
   async run(): Promise<void> {
@@ -86,11 +59,12 @@ export class Call {
           if (error instanceof PausedError) return this.#turnAway(error);
           if (error !== signal.reason) throw error;
           return this.#conclude({
-            ...this.#heldBy,
-            response: errorResponse("The agent went away"),
+            ...(this.#heldBy === QUEUED ? LEFT : this.#heldBy),
+            response: errorResponse(LEFT.message),
             tell: () => reply.breakOff(),
           });
         });
+      if (this.#recorded?.last.ending === "abandoned") await this.#blame.judgeSilence(this.#recorded);
     } catch (error) {
       await this.#giveUp(error);
     } finally {
@@ -101,7 +75,8 @@ export class Call {
   async #passGate(): Promise<void> {
     const { gate, settings } = this.context;
     const { run, rules, isJudge, reply, signal, objection } = this.order;
-    if (objection) return this.#refuse("call_not_translated", 400, objection);
+    if (objection)
+      return this.#refuse(this.#blame.hadAnswer ? "request_invalid" : "call_not_translated", 400, objection);
     const lane =
       isJudge || rules.concurrency === undefined
         ? undefined
@@ -124,36 +99,61 @@ export class Call {
 
   async #tryUntilFinal(): Promise<void> {
     const { gate, settings, store, log } = this.context;
-    const { rules, run, isJudge, rollout } = this.order;
+    const { rules, run, isJudge, rollout, wait } = this.order;
     for (let delayMs = 0; ; ) {
       if (!this.#chooseServer()) return this.#lackServers();
-      const server = `${this.#recorder.server.model} ${this.#recorder.server.endpoint}`;
-      await gate.clearance(this.#waiter, server, delayMs);
+      await gate.clearance(this.#waiter, this.#recorder.serverName, delayMs);
+      const outage = await this.#waitOutOutage();
+      if (outage) return this.#refuse(outage.ending, outage.status, outage.message);
       if (!isJudge && rules.tokenBudget !== undefined && isBudgetSpent(store.events.modelTally(run), rules)) {
         return this.#refuse("token_budget", 402, "The run's token budget is spent");
       }
-      const result = await rollout.atServer(async () => {
-        const result = await this.#try();
-        const isFinal = result.retryAfterMs === undefined || this.#recorder.retries + 1 >= TRIES_MAX;
-        gate.holdBack(server, result.retryAfterMs ?? 0);
-        if (isFinal) await this.#conclude(result);
-        return isFinal ? undefined : result;
-      });
-      if (!result) return;
+      wait.noteSent();
+      const result = await rollout.atServer(() => this.#try());
+      gate.holdBack(this.#recorder.serverName, result.retryAfterMs ?? 0);
+      if (result.ending === "whole" && isRuns(rules)) this.#blame.health.noteAnswer();
+      if (result.retryAfterMs === undefined || this.#recorder.retries + 1 >= TRIES_MAX) {
+        const judged = await this.#blame.judge(result);
+        return rollout.atServer(() => this.#conclude(judged));
+      }
       const { ending, status, message } = result;
       this.#heldBy = { ending, status, message };
+      wait.noteHeld();
+      // One failure may be only a connection that had grown stale.
+      if (this.#recorder.retries > 0) await this.#blame.checkServer(result);
       delayMs = backoffMs(settings.backoff ?? BACKOFF_DEFAULT, this.#recorder.retries++);
       log.warn({ rollout_id: rollout.id, status }, "Trying a model call again");
     }
   }
 
+  /** Resolves once the call's server is up or another has replaced it, or with its failure once the run gives up. */
+  async #waitOutOutage(): Promise<Conclusion | undefined> {
+    const { gate, log } = this.context;
+    const { rollout, rules } = this.order;
+    for (let { outage } = this.#blame.health; outage; { outage } = this.#blame.health) {
+      this.#heldBy = outage.failure;
+      if (this.#recorder.prepared.isStream) this.#keepAlive();
+      this.#blame.health
+        .recheck(outage, rules.patienceMs ?? 0)
+        .catch((err: unknown) => log.error({ err }, "Cannot check a model server that is down"));
+      rollout.inOutage++;
+      await gate.clearance(this.#waiter, "", OUTAGE_LOOK_MS).finally(() => rollout.inOutage--);
+      if (outage.isGivenUp) return outage.failure;
+      this.#chooseServer();
+    }
+    return undefined;
+  }
+
   async #try(): Promise<TryResult> {
-    const { reply, delivery, signal, model } = this.order;
+    const { reply, delivery, signal, model, path, passedOn } = this.order;
     const prepared = this.#recorder.prepared;
     if (model.url === undefined)
       this.#recorder.policyVersion = this.context.store.models.policyVersion(this.#recorder.server);
     const exchange = new Exchange({ prepared, reply, delivery, signal, key: model.key });
-    const result = await exchange.run(() => this.#send());
+    const [{ dialect, body }, { endpoint }] = [prepared, this.#recorder.server];
+    const result = await exchange.run(() =>
+      send(this.context.outbound, { endpoint, dialect, model, path, passedOn, body, signal }),
+    );
     this.#recorder.tried(exchange, result);
     const isUsageRefused =
       prepared.addsUsage &&
@@ -163,24 +163,6 @@ export class Call {
     if (!isUsageRefused) return result;
     this.#recorder.prepared = withoutUsage(prepared);
     return this.#try();
-  }
-
-  #send(): Promise<UpstreamResponse> {
-    const { passedOn, model, signal } = this.order;
-    const { dialect, body } = this.#recorder.prepared;
-    const { origin, path } = upstreamTarget(this.#recorder.server.endpoint, this.order.path, passedOn.url);
-    return this.context.outbound.to(origin).request({
-      origin,
-      path,
-      method: dialect.method ?? "POST",
-      headers: {
-        "content-type": "application/json",
-        ...pickHeaders(passedOn.headers, REQUEST_HEADERS),
-        ...keyHeaders(dialect.vendor, model.key, origin),
-      },
-      body: dialect.path.includes(":name") ? undefined : body,
-      signal,
-    });
   }
 
   /** Again for each try, since a trainer may have registered others, or new versions, meanwhile. */
@@ -204,11 +186,19 @@ export class Call {
   }
 
   async #conclude(result: TryResult): Promise<void> {
-    const isCutOff = result.ending === "abandoned" && this.context.isClosing;
-    await this.#recorder.record(
-      isCutOff ? { ...result, ending: "model_cut_short", message: "The gateway stopped" } : result,
-    );
+    const ownFault = result.ending === "abandoned" ? this.#ownFault() : undefined;
+    this.#recorded = await this.#recorder.record({ ...result, ...ownFault });
+    // The answer is on record, but the agent had stopped waiting for it.
+    const lateFault = result.ending === "whole" && this.order.signal.aborted ? this.#ownFault() : undefined;
+    if (lateFault) await this.#recorder.note(lateFault);
     result.tell();
+  }
+
+  /** Undefined unless it is because of Reins that the agent has gone. */
+  #ownFault(): Conclusion | undefined {
+    if (this.context.isClosing) return { ...LEFT, ending: "model_cut_short", message: "The gateway stopped" };
+    const { fault } = this.order.wait;
+    return fault && (fault === "held" ? this.#heldBy : SLOW);
   }
 
   async #lackServers(): Promise<void> {

@@ -36,7 +36,7 @@ export interface TryResult extends JudgedAnswer {
 
 export interface ExchangeOptions {
   prepared: PreparedRequest;
-  reply: Reply;
+  reply: Pick<Reply, "fail" | "keepAlive" | "breakOff">;
   delivery: Delivery;
   signal: AbortSignal;
   key: string | undefined;
@@ -84,7 +84,9 @@ export class Exchange {
     }
     const split = prepared.addsExperts ? splitExperts(response) : { response, routedExperts: undefined };
     if (split.response !== response) bytes = Buffer.from(split.response.text);
-    const { ending, message } = judgeAnswer(status, response, prepared);
+    const { ending, message, isUnknown } = judgeAnswer(status, response, prepared);
+    // Each try at output that cannot be parsed is another sample, whether Reins or the agent's client makes it.
+    if (status >= 500 && !isModelFault(ending)) headers["x-should-retry"] = "false";
     const passed = pickHeaders(headers, RESPONSE_HEADERS);
     const answer = { ending, message, status, headers: passed, bytes, response: split.response };
     const advice = headers["x-should-retry"];
@@ -93,6 +95,7 @@ export class Exchange {
     return {
       ending,
       message,
+      isUnknown,
       status,
       response: split.response,
       routedExperts: split.routedExperts,

@@ -8,9 +8,11 @@ import { chatCompletions } from "./dialects/completions.js";
 import type { Dialect } from "./dialects/dialect.js";
 import { Reply } from "./reply.js";
 import { type Mode, type PreparedRequest, prepareRequest } from "./request.js";
+import type { RolloutCalls } from "./rollout-calls.js";
 import { translatedDelivery } from "./translations/delivery.js";
 import { needsTranslation, translate } from "./translations/index.js";
 import { UntranslatableError } from "./translations/translation.js";
+import type { Wait } from "./wait.js";
 
 /** No server has it, so a call to it fails as the model's fault and says why. */
 const NO_JUDGE: ModelAccess = { name: "(none: this run has no --judge)" };
@@ -19,6 +21,8 @@ export interface AgentRequest {
   head: RolloutHead;
   attemptId: string;
   mode: Mode;
+  /** It has a key that the agent was not given. */
+  hasScriptsKey: boolean;
   dialect: Dialect;
   /** What its path names: a stored response or, for Gemini, the model. */
   name?: string;
@@ -40,6 +44,16 @@ export interface Order {
   delivery: Delivery;
   /** Why it cannot be sent. */
   objection?: string;
+}
+
+export interface CallOrder extends Order {
+  run: number;
+  attemptId: string;
+  /** A script's call to the judge, as against one of the agent's. */
+  isScripts: boolean;
+  rollout: RolloutCalls;
+  wait: Wait;
+  signal: AbortSignal;
 }
 
 /** Undefined if the request needs no model, and has been answered. */

@@ -1,30 +1,39 @@
 import type { Logger } from "pino";
+import { GatewayWatch, OUTAGE_MS_MIN } from "../client/gateway-watch.js";
 import { readJson } from "../http/body.js";
 import { disconnection } from "../http/disconnection.js";
 import { HttpError } from "../http/errors.js";
 import { RawJson } from "../json/raw-json.js";
-import { evidenceOf } from "../rollout/activity.js";
-import type { CallEvidence } from "../rollout/calls.js";
+import { type CallEnd, chargesOf, evidenceOf, roleOf } from "../rollout/activity.js";
+import type { CallEnding, CallEvidence } from "../rollout/calls.js";
 import type { CallRules, ModelAccess } from "../rollout/model.js";
 import type { RolloutHead } from "../store/rows.js";
 import type { Store } from "../store/store.js";
-import { Call, type CallContext, type CallOrder } from "./call.js";
+import { Call } from "./call.js";
+import type { CallContext } from "./context.js";
+import { Controls } from "./controls.js";
 import { Gate } from "./gate.js";
-import { type AgentRequest, orderFor } from "./order.js";
+import { type AgentRequest, type CallOrder, orderFor } from "./order.js";
+import { ServerHealths } from "./outages.js";
 import { Outbound } from "./outbound.js";
-import { factsOfUnread } from "./record.js";
 import type { Mode } from "./request.js";
 import { RolloutCalls } from "./rollout-calls.js";
 import type { ProxySettings } from "./settings.js";
 import { SILENCE_MS_MAX } from "./upstream.js";
+import { Wait } from "./wait.js";
 
 /** No server has it, so a call to it fails as the model's fault and says why. */
 const NO_MODEL: ModelAccess = { name: "(none: this run has no --model)" };
 
+const PROBES_MAX = 4;
+
 /** Forwards agents' model calls, and records each as an event of its rollout. */
 export class ModelProxy {
   readonly gate = new Gate();
+  /** Of the gateway that serves this proxy, which starts it. */
+  readonly watch = new GatewayWatch();
   readonly #context: CallContext;
+  readonly #calledRuns = new Set<number>();
   readonly #rollouts = new Map<string, RolloutCalls>();
 
   constructor(
@@ -34,7 +43,8 @@ export class ModelProxy {
   ) {
     this.gate.setPause(store.models.pause());
     const outbound = new Outbound(settings.silenceMsMax ?? SILENCE_MS_MAX);
-    this.#context = { store, settings, gate: this.gate, outbound, log, isClosing: false };
+    const [controls, healths] = [new Controls(store, outbound), new ServerHealths(store)];
+    this.#context = { store, settings, gate: this.gate, outbound, controls, healths, log, isClosing: false };
   }
 
   /** The names that a call of this rollout can give. */
@@ -45,18 +55,24 @@ export class ModelProxy {
     );
   }
 
+  patienceMs(head: RolloutHead): number | undefined {
+    return this.#rulesFor(head).patienceMs;
+  }
+
   /** The store's, with what only the proxy knows: time held so far, and calls that it could not record. */
   evidence(rolloutId: string): CallEvidence {
     const stored = this.store.events.evidence(rolloutId);
     const live = this.#rollouts.get(rolloutId);
-    return live ? evidenceOf(live.activity(), stored.reward) : stored;
+    return live ? { ...evidenceOf(live.activity(), stored.reward), is_in_outage: live.inOutage > 0 } : stored;
   }
 
   async forward(request: AgentRequest): Promise<void> {
     const { head, attemptId, mode } = request;
     const { id, run } = head;
-    const rollout = this.#rollouts.get(id) ?? new RolloutCalls(this.store, id);
-    this.#rollouts.set(id, rollout);
+    const [rollout, wait] = [this.#callsOf(id), new Wait(this.watch)];
+    const isScripts = mode === "judge" && request.hasScriptsKey;
+    rollout.owe(wait.queuedMs);
+    if (!isScripts) this.#noteCalled(run);
     const cancellation = disconnection(request.incoming);
     const { signal } = cancellation;
     // In a callback, so that nothing holds the request's text while the model thinks.
@@ -64,19 +80,31 @@ export class ModelProxy {
       .then((asked) => orderFor(request, asked, this.#rulesFor(head)))
       .then(
         (order) =>
-          order && this.#callWithinCaps(Object.assign(order, { run, attemptId, rollout, signal }), mode),
+          order &&
+          this.#callWithinCaps(Object.assign(order, { run, attemptId, isScripts, rollout, wait, signal })),
       );
     rollout.inFlight.set(done, cancellation);
     try {
       await done;
     } finally {
       rollout.inFlight.delete(done);
-      if (rollout.isIdle) this.#rollouts.delete(id);
+      this.#release(rollout);
     }
+  }
+
+  /** For a request whose sender had gone before it could be read. */
+  async noteUnread(rolloutId: string): Promise<void> {
+    if (this.watch.delayMs <= OUTAGE_MS_MIN) return;
+    const rollout = this.#callsOf(rolloutId);
+    await rollout.note(unread("gateway_slow", 499, ""));
+    this.#release(rollout);
   }
 
   /** Cancels what a rollout still has in flight. Resolves once all its calls are on record. */
   async settle(rolloutId: string): Promise<void> {
+    // A call that its agent gave up may still be in the backlog of connections.
+    for (let probes = 0; probes < PROBES_MAX && this.watch.delayMs > 0 && !this.#context.isClosing; probes++)
+      if (await this.watch.probe()) break;
     const calls = [...(this.#rollouts.get(rolloutId)?.inFlight ?? [])];
     for (const [, cancellation] of calls) cancellation.abort();
     await Promise.allSettled(calls.map(([done]) => done));
@@ -84,8 +112,27 @@ export class ModelProxy {
 
   async close(): Promise<void> {
     this.#context.isClosing = true;
+    this.#context.controls.close();
+    this.watch.stop();
     await Promise.all([...this.#rollouts.keys()].map((id) => this.settle(id)));
     await this.#context.outbound.close();
+  }
+
+  #noteCalled(run: number): void {
+    if (this.#calledRuns.has(run)) return;
+    this.#calledRuns.add(run);
+    // If the store cannot be written, the call's own record says so.
+    this.store.write(() => this.store.events.noteCalled(run)).catch(() => {});
+  }
+
+  #callsOf(rolloutId: string): RolloutCalls {
+    const rollout = this.#rollouts.get(rolloutId) ?? new RolloutCalls(this.store, rolloutId);
+    this.#rollouts.set(rolloutId, rollout);
+    return rollout;
+  }
+
+  #release(rollout: RolloutCalls): void {
+    if (rollout.isIdle && this.#rollouts.get(rollout.id) === rollout) this.#rollouts.delete(rollout.id);
   }
 
   /** The gateway's own key is for the servers that are registered with it, and for no address that a run gives. */
@@ -96,13 +143,19 @@ export class ModelProxy {
     const key = defaultRules?.model.url === undefined ? defaultRules?.model.key : undefined;
     const withKey = (model: ModelAccess): ModelAccess =>
       model.url === undefined ? { ...model, key: model.key ?? key } : model;
-    return { ...rules, model: withKey(rules.model), judge: rules.judge && withKey(rules.judge) };
+    const { seed } = rules.sampling ?? {};
+    // One seed for all the samples of a task would make them all the same.
+    const sampling =
+      seed === undefined
+        ? rules.sampling
+        : { ...rules.sampling, seed: seed + (this.store.results.of(head.id)?.sample ?? 0) };
+    return { ...rules, sampling, model: withKey(rules.model), judge: rules.judge && withKey(rules.judge) };
   }
 
-  async #callWithinCaps(order: CallOrder, mode: Mode): Promise<void> {
-    const { rollout, isJudge, prepared, reply } = order;
+  async #callWithinCaps(order: CallOrder): Promise<void> {
+    const { rollout, isScripts, prepared, reply } = order;
     const call = new Call(this.#context, order);
-    if (mode === "judge" || prepared.dialect.purpose === "lookup") return call.run();
+    if (isScripts || prepared.dialect.purpose === "lookup") return call.run();
     const cap = capReached(order);
     if (cap) {
       await rollout.amend((activity) => {
@@ -112,20 +165,24 @@ export class ModelProxy {
       reply.fail({ status: 402, message }, { "x-should-retry": "false" });
       return;
     }
-    const counter = isJudge ? "judgeCalls" : "calls";
-    rollout.charged[counter]++;
-    await call.run().finally(() => rollout.charged[counter]--);
+    rollout.charged[roleOf(order)]++;
+    await call.run().finally(() => rollout.charged[roleOf(order)]--);
   }
 }
 
-/** An agent may call the judge as often as its own model, so that no loop is without a bound. */
-function capReached({ rollout, rules, isJudge }: CallOrder): CallEvidence["cap"] {
-  const { callsMax = Infinity, tokensMax = Infinity } = rules;
+/** An agent may use the judge as much as its own model, so that no loop is without a bound. */
+function capReached(order: CallOrder): CallEvidence["cap"] {
+  const { callsMax = Infinity, tokensMax = Infinity } = order.rules;
   if (callsMax === Infinity && tokensMax === Infinity) return null;
-  const { charged } = rollout.activity();
-  const counter = isJudge ? "judgeCalls" : "calls";
-  if (charged[counter] + rollout.charged[counter] >= callsMax) return "max_calls";
-  return !isJudge && charged.tokens >= tokensMax ? "max_tokens" : null;
+  const { calls, tokens } = chargesOf(order.rollout.activity(), order);
+  if (calls + order.rollout.charged[roleOf(order)] >= callsMax) return "max_calls";
+  return tokens >= tokensMax ? "max_tokens" : null;
+}
+
+/** A call whose request was never read, so that its conversation is not known. */
+function unread(ending: CallEnding, http_status: number, message: string): CallEnd {
+  const last = { ending, http_status, message, silent_ms: 0 };
+  return { isJudge: false, marks: null, labels: {}, last, startedAtMs: Date.now() };
 }
 
 async function readRequest(
@@ -147,7 +204,7 @@ async function readRequest(
     if (body.kind === "object") return body;
   } catch (error) {
     if (!(error instanceof HttpError)) throw error;
-    if (error.status === 503) await rollout.note(factsOfUnread(error.message, rollout.activity()));
+    if (error.status === 503) await rollout.note(unread("model_held", 503, error.message));
     if (error.status !== 422) throw error;
   } finally {
     if (isOnItsWay) signal.removeEventListener("abort", stop);

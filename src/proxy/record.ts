@@ -1,5 +1,5 @@
 import { RawJson, stringify } from "../json/raw-json.js";
-import type { Activity, CallFacts } from "../rollout/activity.js";
+import type { CallFacts } from "../rollout/activity.js";
 import { isModelFault, type LastCall } from "../rollout/calls.js";
 import type { SampledIds } from "../rollout/merging.js";
 import type { Model } from "../rollout/model.js";
@@ -16,6 +16,7 @@ const NO_ANSWER = new RawJson("{}");
 /** How a call ended. Without a response, it never reached the model and leaves no event. */
 export interface Ended {
   last: LastCall;
+  /** The server sent no part of an answer. */
   wasUnanswered: boolean;
   response?: RawJson;
   routedExperts?: RawJson;
@@ -56,33 +57,29 @@ export function recordOf(
 
 export function factsOf(
   prepared: PreparedRequest,
-  isJudge: boolean,
+  caller: Pick<CallFacts, "isJudge" | "isScripts" | "startedAtMs" | "toldAtMs">,
   { last, wasUnanswered, response = NO_ANSWER }: Ended,
 ): CallFacts {
   const isWhole = last.ending === "whole";
   const usage = usageOf(response);
   const { prompt_tokens: promptTokens = 0, completion_tokens: completionTokens = 0 } = usage ?? {};
-  const requestTokens = guessTokens(prepared.body.length);
   // An agent must not get past a cap by hanging up before the usage comes.
   const isUnreported = isWhole
     ? !usage
     : last.ending === "abandoned" || (isModelFault(last.ending) && !wasUnanswered);
-  const guessed = isUnreported ? requestTokens + guessTokens(response.text.length) : 0;
-  const ids = isWhole && prepared.wantsTokenIds ? idsOf(response, prepared.body) : undefined;
+  const guessed = isUnreported ? guessTokens(prepared.body.length) + guessTokens(response.text.length) : 0;
+  const ids = isWhole && prepared.tokenIds ? idsOf(response, prepared.body) : undefined;
   const id = response.get("object")?.text === '"response"' ? textOf(response.get("id")) : "";
   return {
-    isJudge,
+    ...caller,
+    api: prepared.dialect.control?.api,
     marks: id ? [...prepared.marks, markOfResponse(id)] : prepared.marks,
     last,
-    endedAtMs: Date.now(),
-    wasUnanswered,
     usage: usage ?? NO_USAGE,
     labels: prepared.labels,
     unreportedTokens: Math.max(0, guessed - promptTokens - completionTokens),
-    weight:
-      prepared.dialect.purpose === "embedding" ? 0 : Math.max(promptTokens, requestTokens) + completionTokens,
     ids,
-    lacksTokenIds: isWhole && prepared.wantsTokenIds && !ids,
+    missingIds: isWhole && !ids ? prepared.tokenIds : undefined,
     isTruncated: isWhole && isTruncated(response),
     isRefused: isWhole && isRefused(response),
   };
@@ -102,22 +99,6 @@ function idsOf(response: RawJson, request: Buffer): SampledIds | undefined {
     hasHistory: request.includes('"assistant"'),
   };
 }
-
-/** For a request that there was no room to read. Only a main conversation's grow so large. */
-export const factsOfUnread = (message: string, { conversations }: Activity): CallFacts => ({
-  isJudge: false,
-  marks: conversations[0]?.marks ?? [],
-  last: { ending: "model_held", http_status: 503, message, silent_ms: 0 },
-  endedAtMs: Date.now(),
-  wasUnanswered: true,
-  usage: NO_USAGE,
-  labels: {},
-  unreportedTokens: 0,
-  weight: 0,
-  lacksTokenIds: false,
-  isTruncated: false,
-  isRefused: false,
-});
 
 /** Takes the first choice's routing out of an answer, as Agent Lightning does: it is large, and the trainer's alone. */
 export function splitExperts(response: RawJson): { response: RawJson; routedExperts?: RawJson } {

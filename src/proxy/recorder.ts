@@ -1,9 +1,10 @@
+import type { CallFacts } from "../rollout/activity.js";
 import { type CallEnding, isModelFault } from "../rollout/calls.js";
 import type { Model } from "../rollout/model.js";
 import type { Exchange, TryResult } from "./exchange.js";
+import type { CallOrder } from "./order.js";
 import { type Ended, factsOf, recordOf } from "./record.js";
 import type { PreparedRequest } from "./request.js";
-import type { RolloutCalls } from "./rollout-calls.js";
 
 const CHAT_HINT = "If the server speaks only chat completions, pass --model-api chat";
 
@@ -21,36 +22,42 @@ export class Recorder {
 
   /** `prepared` and `server` are those of the latest try. */
   constructor(
-    private readonly owner: { rollout: RolloutCalls; attemptId: string; isJudge: boolean },
+    private readonly owner: CallOrder,
     public prepared: PreparedRequest,
     public server: Model,
   ) {}
+
+  get serverName(): string {
+    return `${this.server.model} ${this.server.endpoint}`;
+  }
 
   tried({ hasRelayed, heardAt }: Exchange, { ending }: Conclusion): void {
     this.#wasUnanswered = !hasRelayed && isUnfinished(ending);
     this.#silentMs = (this.#wasUnanswered ? this.#silentMs : 0) + performance.now() - heardAt;
   }
 
-  async record(result: Omit<TryResult, "tell">): Promise<void> {
+  async record(result: Omit<TryResult, "tell">): Promise<CallFacts | undefined> {
     const { prepared, policyVersion } = this;
-    if (prepared.dialect.purpose === "lookup") return;
-    const { rollout, attemptId, isJudge } = this.owner;
+    if (prepared.dialect.purpose === "lookup") return undefined;
+    const { rollout, attemptId } = this.owner;
     const ended = this.#ended(result);
     const latencyMs = performance.now() - this.#startedAt;
     const data = recordOf(prepared.body, ended, this.server, this.retries, latencyMs);
-    await rollout.record({
-      attemptId,
-      data,
-      facts: factsOf(prepared, isJudge, ended),
-      latencyMs,
-      policyVersion,
-    });
+    const facts = this.#factsOf(ended);
+    await rollout.record({ attemptId, data, facts, latencyMs, policyVersion });
+    return facts;
   }
 
   /** For a call that leaves no event, as in Agent Lightning, but still tells why the agent got no answer. */
   async note(conclusion: Conclusion): Promise<void> {
     if (this.prepared.dialect.purpose === "lookup") return;
-    await this.owner.rollout.note(factsOf(this.prepared, this.owner.isJudge, this.#ended(conclusion)));
+    await this.owner.rollout.note(this.#factsOf(this.#ended(conclusion)));
+  }
+
+  #factsOf(ended: Ended): CallFacts {
+    const { isJudge, isScripts, wait, signal } = this.owner;
+    const toldAtMs = signal.aborted ? undefined : Date.now();
+    return factsOf(this.prepared, { isJudge, isScripts, startedAtMs: wait.startedAtMs, toldAtMs }, ended);
   }
 
   #ended({ ending, status, message, response, routedExperts }: Conclusion & Partial<TryResult>): Ended {

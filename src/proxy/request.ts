@@ -1,8 +1,9 @@
 import { RawJson } from "../json/raw-json.js";
 import type { CallLabels } from "../rollout/event.js";
-import type { CallRules, ModelAccess } from "../rollout/model.js";
+import { type CallRules, isRuns, type ModelAccess } from "../rollout/model.js";
 import type { RequestFacts } from "./call-failures.js";
 import { labelsOf } from "./call-labels.js";
+import { completions } from "./dialects/completions.js";
 import type { Dialect, SamplingFields } from "./dialects/dialect.js";
 import { marksOf } from "./marks.js";
 
@@ -21,14 +22,19 @@ const OFF_POLICY = [
   "use_beam_search",
   "best_of",
 ];
+/**
+ * A server fills in what a request leaves out, from the model's generation config or from its own defaults.
+ * A seed of the agent's would give every sample of a task the same answer.
+ */
+const ON_POLICY = { top_p: 1, top_k: -1, min_p: 0, repetition_penalty: 1, seed: undefined };
 /** Their newer models refuse `max_tokens`, and some other servers ignore its successor. */
 const OPENAI_HOSTS = /^https:\/\/[^/]*\b(openai|azure)\.com\//;
 
 export interface PreparedRequest extends RequestFacts {
   /** The API that the server is spoken to in. */
   dialect: Dialect;
-  /** JSON. As text, thousands of long prompts that wait for the model would fill the heap. */
-  body: Buffer;
+  /** Reins wrote it, from a request in another API. */
+  isTranslated: boolean;
   marks: readonly string[];
   labels: CallLabels;
   choices: number;
@@ -40,7 +46,8 @@ export interface PreparedRequest extends RequestFacts {
   wantsUsage: boolean;
   /** That chunk was asked for by the proxy alone. */
   addsUsage: boolean;
-  wantsTokenIds: boolean;
+  /** `needed`: its run was started for training. */
+  tokenIds?: "wanted" | "needed";
   /** They are for the record, and not for the agent. */
   addsExperts: boolean;
 }
@@ -61,6 +68,11 @@ export function prepareRequest(
   const changes: Record<string, unknown> = {};
   if (dialect.vendor !== "gemini" && dialect.purpose !== "embedding") changes.model = model.name;
   if (training && dialect.asChunks) addTraining(changes, asked, training, mode, isStream);
+  if (training && dialect.asChunks && mode === "train" && isRuns(rules)) {
+    Object.assign(changes, ON_POLICY);
+    // There it is a count of tokens. Agent Lightning sends true all the same.
+    if (changes.logprobs && dialect === completions) changes.logprobs = 1;
+  }
   // A stream reports its tokens only when asked.
   const addsUsage = isStream && !wantsUsage && !training && dialect.asChunks !== undefined;
   if (addsUsage)
@@ -68,17 +80,13 @@ export function prepareRequest(
   const { sampling: fields } = dialect;
   const sampling =
     isAgents && fields && rules.sampling ? forSampling(asked, fields, rules.sampling, model) : {};
-  const added = Object.keys(changes).filter(
-    (name) => changes[name] !== undefined && name !== "model" && name !== "stream",
-  );
-  const imposed = added.concat(Object.keys(sampling));
   if (!fields?.within) Object.assign(changes, sampling);
-  else if (imposed.length > 0)
+  else if (Object.keys(sampling).length > 0)
     changes[fields.within] = (asked.get(fields.within) ?? RawJson.of({})).with(sampling);
   return {
     dialect,
     body: Buffer.from(asked.with(changes).text),
-    imposed,
+    isTranslated: original !== asked,
     answerFields: dialect.answerFields,
     marks: dialect.purpose === "generation" ? marksOf(original) : [dialect.purpose],
     labels: isAgents ? labelsOf(original, rules) : {},
@@ -87,7 +95,7 @@ export function prepareRequest(
     isRestreamed: isStream && changes.stream === false,
     wantsUsage,
     addsUsage,
-    wantsTokenIds: training !== undefined,
+    tokenIds: training && (isRuns(rules) ? "needed" : "wanted"),
     addsExperts: changes.return_routed_experts === true,
   };
 }
@@ -128,13 +136,22 @@ function forSampling(
   }
   const { maxOutputTokens: most } = sampling;
   if (most === undefined) return changes;
-  const settings = fields.within ? asked.get(fields.within) : asked;
-  const given = fields.maxOutputTokens.filter((name) => settings?.get(name)?.kind === "number");
-  const usual = fields.maxOutputTokens.slice(OPENAI_HOSTS.test(url) ? -1 : 0).slice(0, 1);
-  for (const name of given.length > 0 ? given : usual) {
-    // Below 1 means no limit to llama.cpp.
-    const limit = Number(settings?.get(name)?.text);
-    if (!(limit >= 1 && limit <= most)) changes[name] = most;
-  }
+  const given = outputLimitsOf(asked, fields);
+  if (given.length === 0)
+    changes[fields.maxOutputTokens.at(OPENAI_HOSTS.test(url) ? -1 : 0) as string] = most;
+  // Below 1 means no limit to llama.cpp.
+  for (const [name, limit] of given) if (!(limit >= 1 && limit <= most)) changes[name] = most;
   return changes;
 }
+
+function outputLimitsOf(request: RawJson, fields: SamplingFields): [name: string, limit: number][] {
+  const settings = fields.within ? request.get(fields.within) : request;
+  return fields.maxOutputTokens.flatMap((name) => {
+    const limit = settings?.get(name);
+    return limit?.kind === "number" ? [[name, Number(limit.text)]] : [];
+  });
+}
+
+/** Undefined if the request sets none. */
+export const outputLimitOf = ({ body, dialect }: PreparedRequest): number | undefined =>
+  dialect.sampling && outputLimitsOf(new RawJson(body.toString()), dialect.sampling)[0]?.[1];

@@ -1,4 +1,4 @@
-import { type Activity, addEnding, type CallFacts } from "../rollout/activity.js";
+import { type Activity, addEnding, type CallEnd } from "../rollout/activity.js";
 import type { RecordedCall } from "../store/events.js";
 import type { Store } from "../store/store.js";
 
@@ -9,12 +9,14 @@ export class RolloutCalls {
   /** What stops each, and what resolves once it is on record. */
   readonly inFlight = new Map<Promise<void>, AbortController>();
   /** Those that will count against a cap, and are not yet on record. */
-  readonly charged = { calls: 0, judgeCalls: 0 };
+  readonly charged = { model: 0, judge: 0 };
+  /** How many are waiting out an outage. */
+  inOutage = 0;
   #waiting = 0;
   #atServer = 0;
   #since = 0;
   #heldMs = 0;
-  #unwritten: CallFacts[] = [];
+  #unwritten: CallEnd[] = [];
 
   constructor(
     private readonly store: Store,
@@ -44,6 +46,11 @@ export class RolloutCalls {
     }
   }
 
+  /** Time that its agent lost to Reins or to an outage, and that `holding` did not count. */
+  owe(ms: number): void {
+    this.#heldMs += ms;
+  }
+
   /** The store's, brought up to now. */
   activity(): Activity {
     this.#count(0, 0);
@@ -57,8 +64,8 @@ export class RolloutCalls {
   }
 
   /** For a call that leaves no event. If this cannot be written either, it is remembered. */
-  note(facts: CallFacts): Promise<void> {
-    this.#unwritten = [...this.#unwritten, facts].slice(-UNWRITTEN_MAX);
+  note(call: CallEnd): Promise<void> {
+    this.#unwritten = [...this.#unwritten, call].slice(-UNWRITTEN_MAX);
     return this.amend(() => {}).catch(() => {});
   }
 
@@ -72,7 +79,7 @@ export class RolloutCalls {
   }
 
   async #write(work: (amend: (activity: Activity) => void) => void): Promise<void> {
-    let [heldMs, unwritten]: [number, CallFacts[]] = [0, []];
+    let [heldMs, unwritten]: [number, CallEnd[]] = [0, []];
     try {
       await this.store.write(() => {
         this.#count(0, 0);
@@ -95,7 +102,7 @@ export class RolloutCalls {
   }
 }
 
-function catchUp(activity: Activity, heldMs: number, unwritten: readonly CallFacts[]): void {
+function catchUp(activity: Activity, heldMs: number, unwritten: readonly CallEnd[]): void {
   activity.held_ms += Math.floor(heldMs);
-  for (const facts of unwritten) addEnding(activity, facts);
+  for (const call of unwritten) addEnding(activity, call);
 }

@@ -11,17 +11,17 @@ const HELD_SHARE_MAX = 0.1;
 
 export function modelFaultOf(
   { outcome, check, extended_ms }: Pick<Evidence, "outcome" | "check" | "extended_ms">,
-  { main, judge, cap, held_ms }: CallEvidence,
+  { failed, judge_failed, cap, held_ms }: CallEvidence,
 ): Reason | undefined {
-  if (!cap) {
-    const fault = faultOfCall(main, outcome);
-    if (fault) return fault;
-    const isShortChanged = held_ms - extended_ms > HELD_SHARE_MAX * (outcome?.duration_ms ?? 0);
-    if (outcome?.cause === "timeout" && isShortChanged) return "model_held";
-  }
-  return faultOfCall(judge, check?.outcome ?? outcome) && "judge_failed";
+  // An agent that is stopped for a cap leaves its other calls unfinished.
+  const fault = faultOfCall(failed, cap ? null : outcome);
+  if (fault) return fault;
+  const isShortChanged = held_ms - extended_ms > HELD_SHARE_MAX * (outcome?.duration_ms ?? 0);
+  if (outcome?.cause === "timeout" && isShortChanged) return "model_held";
+  return faultOfCall(judge_failed, check?.outcome ?? outcome) && "judge_failed";
 }
 
+/** A call is still `abandoned` only if no control call has judged its silence. */
 function faultOfCall(call: LastCall | null, caller: OutcomeJson | null): Reason | undefined {
   if (!call) return undefined;
   if (isModelFault(call.ending)) return call.ending;

@@ -18,6 +18,12 @@ const lastCallSchema = z.object({
   silent_ms: z.number().describe("How long the server had sent nothing when the call ended"),
 });
 
+const controlSchema = z.object({
+  about: z.enum(["refusal", "silence", "outage"]).describe("What had happened to the agent's call"),
+  is_answered: z.boolean(),
+  message: z.string().describe("Why it was not answered, for people"),
+});
+
 /** What a rollout has done through the gateway so far. */
 export const callEvidenceSchema = z.object({
   reward: z.number().nullable().describe("The value of its last reward event"),
@@ -35,12 +41,16 @@ export const callEvidenceSchema = z.object({
     })
     .describe("How its calls merge into sequences"),
   held_ms: z.number().describe("Time for which Reins held its calls back, while none was at the server"),
+  is_in_outage: z.boolean().describe("One of its calls is waiting out an outage"),
   cap: z.enum(["max_calls", "max_tokens"]).nullable().describe("The cap for which a call was refused"),
-  main: lastCallSchema.nullable().describe("The last call of the conversation with the most tokens"),
-  judge: lastCallSchema.nullable().describe("The last call to the second model"),
+  main: lastCallSchema.nullable().describe("The agent's last call, other than a side call"),
+  failed: lastCallSchema.nullable().describe("A call that got no whole answer, and was not made good"),
+  judge_failed: lastCallSchema.nullable().describe("The same, of the second model"),
+  controls: z.array(controlSchema).describe("The latest calls that Reins made to learn who was at fault"),
 });
 
 export type LastCall = z.output<typeof lastCallSchema>;
+export type Control = z.output<typeof controlSchema>;
 export type CallEvidence = z.output<typeof callEvidenceSchema>;
 
 export const NO_CALLS: CallEvidence = {
@@ -52,7 +62,10 @@ export const NO_CALLS: CallEvidence = {
   refused_calls: 0,
   merging: { samples: 0, merged: 0, broke_in_answer: 0, broke_in_history: 0 },
   held_ms: 0,
+  is_in_outage: false,
   cap: null,
   main: null,
-  judge: null,
+  failed: null,
+  judge_failed: null,
+  controls: [],
 };

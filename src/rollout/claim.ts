@@ -51,11 +51,29 @@ export const claimAnswerSchema = z.union([
     result: claimResultSchema.extract(["claimed"]),
     rollout: rolloutSchema,
     agent_key: z.string().describe("Good only for this rollout"),
+    scripts_key: z.string().describe("The same, for its scripts' calls to the judge"),
+    patience_ms: z
+      .number()
+      .nullable()
+      .describe("How long its calls wait out an outage. Null unless it belongs to a run"),
     assignment: assignmentSchema.nullable().describe("Null unless it belongs to a run"),
     inherited_claimed_at: z.number().nullable().describe("If it was handed over, when it was first claimed"),
   }),
   z.object({ result: claimResultSchema.exclude(["claimed"]) }),
 ]);
+
+/** What a controller saw of a rollout's way to the gateway. */
+export const outageEvidenceSchema = z.object({
+  outage_ms_ago: z
+    .number()
+    .min(0)
+    .optional()
+    .describe("For an agent that calls the gateway directly: when that was last out of reach while it ran"),
+  call_trouble: z
+    .enum(["lost", "resent"])
+    .optional()
+    .describe("For calls that pass through the controller: one got no whole answer, or had to be sent again"),
+});
 
 export const reportAnswerSchema = z.object({
   result: reportResultSchema,
@@ -106,3 +124,5 @@ export type ReportResult = z.output<typeof reportResultSchema>;
 export type Revocation = z.output<typeof revocationSchema>;
 export type CancelResult = z.output<typeof cancelResultSchema>;
 export type ControllerStatus = z.output<typeof controllerSchema>;
+export type OutageEvidence = z.output<typeof outageEvidenceSchema>;
+export type CallTrouble = NonNullable<OutageEvidence["call_trouble"]>;

@@ -66,6 +66,10 @@ export interface CallRules {
   tokensMax?: number;
 }
 
+/** False for Agent Lightning's queue, whose requests and retries are those of Agent Lightning's own server. */
+export const isRuns = (rules: CallRules): rules is CallRules & { patienceMs: number } =>
+  rules.patienceMs !== undefined;
+
 /** What a run has used. The tokens that a server did not report are a guess. */
 export interface TokensUsed {
   prompt_tokens: number;

@@ -18,6 +18,8 @@ export const MODEL_FAULTS = [
   "call_not_recorded",
   "call_not_translated",
   "gateway_lost",
+  "gateway_slow",
+  "no_token_ids",
 ] as const;
 
 /** What went wrong around an agent, as its runner saw it. */
@@ -40,6 +42,7 @@ export const MISHAPS = [
   "grader_changed",
   "not_saved",
   "no_score_before",
+  "no_model_call",
 ] as const;
 
 /** How an agent can fail by itself. */
@@ -103,6 +106,7 @@ export const REASON_WORDS: Record<Reason, string> = {
   grader_changed: "a file of its recipe was edited",
   not_saved: "what the check needs was not saved",
   no_score_before: "it had no score in the run that was regraded",
+  no_model_call: "every agent of its run failed before its first model call",
   agent_exit: "the agent exited with an error",
   agent_signal: "the agent died of a signal",
   agent_timeout: "the agent timed out",
@@ -131,7 +135,9 @@ export const REASON_WORDS: Record<Reason, string> = {
   token_budget: "the run's token budget was spent",
   call_not_recorded: "a model call could not be recorded",
   call_not_translated: "a model call could not be translated",
-  gateway_lost: "its gateway was out of reach, and it made no model call after that",
+  gateway_lost: "its gateway was out of reach, so a model call may have been lost",
+  gateway_slow: "it gave up a model call that Reins was too busy to serve",
+  no_token_ids: "the model server gave no token ids, which --train needs",
   context_overflow: "its prompt outgrew the model's context",
   request_filtered: "the model server filtered its request",
   request_invalid: "the model server found its request invalid",

@@ -8,6 +8,8 @@ const NO_KEY = "none";
 export interface GatewayAccess {
   url: string;
   key: string;
+  /** For its scripts' calls to the judge. A server that is not Reins has none. */
+  scriptsKey?: string;
 }
 
 /** What Agent Lightning gives every agent. */
@@ -35,9 +37,9 @@ export function modelVariables(
 /** Points a script's model clients at the run's second model, through the proxy. */
 export function judgeVariables(
   { rollout_id, is_train }: Rollout,
-  { url, key }: GatewayAccess,
+  { url, key, scriptsKey = key }: GatewayAccess,
 ): Record<string, string> {
-  return clientVariables(rolloutUrls(url, rollout_id, is_train).judge, key);
+  return clientVariables(rolloutUrls(url, rollout_id, is_train).judge, scriptsKey);
 }
 
 function clientVariables({ openai, anthropic }: RolloutUrls["judge"], key: string): Record<string, string> {

@@ -14,8 +14,9 @@ export function withCalls(report: Report, evidence: CallEvidence, { rules, regra
       isScored &&
       calls === 0 &&
       "made no model call through the proxy; does the agent use OPENAI_BASE_URL?",
-    evidence.calls_without_token_ids > 0 &&
-      "got no token ids from the model server, so it cannot be trained on; an agent that does not speak chat completions needs --model-api chat",
+    isScored &&
+      evidence.calls_without_token_ids > 0 &&
+      "got no token ids for some calls, which cannot be trained on; an agent that does not speak chat completions needs --model-api chat",
     report.rewards !== null &&
       report.reward === null &&
       "has several rewards, and --reward-key names none of them",
@@ -26,6 +27,7 @@ export function withCalls(report: Report, evidence: CallEvidence, { rules, regra
     ...report.details,
     ...((hasModel || calls > 0) && { calls, ...usageIn(evidence) }),
     ...(evidence.merging.samples > 0 && { merging: evidence.merging }),
+    ...(evidence.controls.length > 0 && { controls: evidence.controls }),
     ...(truncated_calls > 0 && { truncated_calls }),
     ...(refused_calls > 0 && { refused_calls }),
     ...(warnings.length > 0 && { warnings }),

@@ -10,10 +10,19 @@ import { stopOf } from "./stopping.js";
 /** Keeps a controller's recipe, and gives it to the runs that were waiting for its name. Only inside a write. */
 export function takeRecipe(store: Store, recipe: OfferedRecipe): void {
   store.controllers.keepRecipe({ ...recipe, defaults: withoutKeys(recipe.defaults) });
+  giveToWaitingRuns(store, recipe);
+}
+
+export function isWaitingFor({ name, digest }: RecipeReference, { recipe }: Run): boolean {
+  return (
+    recipe.name === name && (recipe.digest ?? digest) === digest && Object.keys(recipe.settings).length === 0
+  );
+}
+
+/** Only inside a write. */
+export function giveToWaitingRuns(store: Store, recipe: OfferedRecipe): void {
   for (const run of store.runs.all()) {
-    const { name, digest, settings } = run.recipe;
-    const isWaitingForIt = name === recipe.name && (digest ?? recipe.digest) === recipe.digest;
-    if (!isWaitingForIt || Object.keys(settings).length > 0) continue;
+    if (!isWaitingFor(recipe, run)) continue;
     const rules = rulesOver(withoutKeys(recipe.defaults), run.rules);
     const { samples, train } = run.rules;
     store.runs.setSpec(run.id, { ...run, recipe: recipeSpecOf(recipe), rules: { ...rules, samples, train } });

@@ -1,14 +1,29 @@
+// What it means for a rollout that its gateway was away. All of this is only for use inside a write.
+import { addOutage } from "../rollout/activity.js";
+import type { OutageEvidence } from "../rollout/claim.js";
 import type { Store } from "../store/store.js";
 
-/**
- * Says that a rollout could not reach its gateway at that time. Unless it has called its model since, a call may
- * have failed unseen. `hasModelUrl` is of the gateway's own model. Only inside a write.
- */
+/** `hasModelUrl` is of the gateway's own model. */
+export function takeOutageEvidence(
+  store: Store,
+  id: string,
+  { outage_ms_ago, call_trouble }: OutageEvidence,
+  hasModelUrl: boolean,
+): void {
+  if (outage_ms_ago !== undefined) noteUnseenCalls(store, id, Date.now() - outage_ms_ago, hasModelUrl);
+  // A call that was sent twice may have been counted twice against a cap.
+  if (call_trouble === "lost" || (call_trouble && store.events.activity(id).cap))
+    store.events.amendActivity(id, (activity) => addOutage(activity, Number.MAX_SAFE_INTEGER));
+}
+
+/** For a gateway that is starting. A Job outlives its controller, so nobody else may have seen this outage. */
 export function noteOutage(store: Store, id: string, atMs: number, hasModelUrl: boolean): void {
+  if (store.claims.outlivesController(id)) noteUnseenCalls(store, id, atMs, hasModelUrl);
+}
+
+function noteUnseenCalls(store: Store, id: string, atMs: number, hasModelUrl: boolean): void {
   const head = store.rollouts.head(id);
   const rules = head?.state === "running" ? store.runs.get(head.run)?.rules : undefined;
-  if (!rules || !(rules.model || rules.judge || hasModelUrl || store.models.all().length > 0)) return;
-  store.events.amendActivity(id, (activity) => {
-    if ((activity.answeredAtMs ?? 0) <= atMs) activity.isCutOff = true;
-  });
+  if (rules && (rules.model || rules.judge || hasModelUrl || store.models.all().length > 0))
+    store.events.amendActivity(id, (activity) => addOutage(activity, atMs));
 }

@@ -8,10 +8,11 @@ import type { Stop } from "../rollout/run.js";
 import type { RolloutHead } from "../store/rows.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
+import { stopIfNoAgentCalls } from "./no-calls.js";
 
 const MAX_FAULTS_DEFAULT = 20;
 /** Reins itself cut these short, so they are repeated without using up a retry. */
-const LOSSES = ["controller_lost", "gateway_lost", "shutdown", "reins_stalled"] as const;
+const LOSSES = ["controller_lost", "gateway_lost", "gateway_slow", "shutdown", "reins_stalled"] as const;
 /** An agent that takes its controller down with it must not go round for ever. */
 const LOSSES_MAX = 3;
 /** These are about the program, where others are about one task or one moment. */
@@ -24,7 +25,12 @@ const isWorthRepeating = (fault: Fault | "" | null, { rules }: Run): boolean =>
 /** Only inside the write that ended the rollout. */
 export function afterEnding(store: Store, run: Run, head: RolloutHead, report: Report): void {
   // The queue's rollouts are a trainer's to repeat.
-  if (head.task_index === null || run.stop || head.is_cancelling) return;
+  if (head.task_index === null) return;
+  if (!run.stop && !head.is_cancelling) repeatOrStop(store, run, head, report);
+  stopIfNoAgentCalls(store, run, report);
+}
+
+function repeatOrStop(store: Store, run: Run, head: RolloutHead, report: Report): void {
   const { retries_used, losses } = report.fault ? store.tries.soFar(head) : { retries_used: 0, losses: 0 };
   if (isAmong(LOSSES, report.reason) && losses < LOSSES_MAX) {
     store.tries.addNext(head, { retries_used, losses: losses + 1 });
@@ -46,6 +52,7 @@ function reasonToGiveUp(
   streak: number,
 ): Stop | undefined {
   if (reason === "grader_changed") return { reason: "recipe_changed", message: String(error) };
+  if (reason === "no_token_ids") return { reason, message: String(error) };
   // A program that each task names for itself can be missing for one task alone.
   const [program = ""] = (recipe.settings as TaskNeeds).command ?? [];
   if (PROGRAM_ERRORS.includes(String(details.spawn_error)) && placeholdersIn(program).length === 0)

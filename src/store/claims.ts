@@ -61,6 +61,12 @@ export class Claims {
     return this.database.get<{ started_at: number }>(sql, id)?.started_at ?? null;
   }
 
+  outlivesController(id: string): boolean {
+    const sql =
+      "SELECT 1 FROM leases JOIN rollouts ON seq = rollout WHERE id = ? AND on_expiry = 'hand-over'";
+    return this.database.get(sql, id) !== undefined;
+  }
+
   /** After the rollout has ended, a report can still add its logs and confirm its cleanup. */
   finish(id: string, token: string, report: Report): ReportResult {
     const head = headOf(this.database, id);

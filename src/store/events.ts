@@ -24,6 +24,9 @@ import type { Endings } from "./endings.js";
 import { addToTally, type ModelTally, tallyOfRun } from "./model-tallies.js";
 import { GATEWAY_RUN, headOf, type RolloutHead, type Seconds } from "./rows.js";
 
+/** Of what one agent posts. */
+export const AGENT_EVENTS_MAX = 10_000;
+export const AGENT_EVENT_BYTES_MAX = 64 * 1024 * 1024;
 const WRITER_CACHE_BYTES = 64 * 1024 * 1024;
 const READER_CACHE_BYTES = 16 * 1024 * 1024;
 
@@ -65,6 +68,20 @@ export class Events {
     return event;
   }
 
+  /** Counts an event of the agent's against its caps. False if there is no room for it. */
+  admitFromAgent(id: string, bytes: number): boolean {
+    let hasRoom = true;
+    this.amendActivity(id, (activity) => {
+      const posted = {
+        events: (activity.posted?.events ?? 0) + 1,
+        bytes: (activity.posted?.bytes ?? 0) + bytes,
+      };
+      hasRoom = posted.events <= AGENT_EVENTS_MAX && posted.bytes <= AGENT_EVENT_BYTES_MAX;
+      if (hasRoom) activity.posted = posted;
+    });
+    return hasRoom;
+  }
+
   /** `amend` brings in what the proxy has learnt since its last write. */
   appendCall(id: string, call: RecordedCall, amend?: (activity: Activity) => void): void {
     const head = headOf(this.database, id);
@@ -88,6 +105,18 @@ export class Events {
     addCall(activity, facts, { seq, bytes: data.length });
     this.#keepActivity(head, activity);
     addToTally(this.database, head.run, call);
+  }
+
+  /** A control call leaves no event, and counts in its run's cost alone. */
+  countControl(run: number, call: Pick<RecordedCall, "facts" | "latencyMs">): void {
+    addToTally(this.database, run, call);
+  }
+
+  /** The record of one model call. */
+  callAt(seq: number): RawJson | undefined {
+    const row = this.database.get<StoredData>("SELECT data, base, delta FROM events WHERE seq = ?", seq);
+    const text = row && new CallRecords(this.database, 0).read(seq, row);
+    return text === undefined ? undefined : new RawJson(text);
   }
 
   /** For what leaves no event, such as a call that was turned away. */
@@ -157,6 +186,19 @@ export class Events {
   isSpoiled(id: string): boolean {
     const sql = "SELECT 1 FROM rollouts WHERE id = ? AND (fault = 'infrastructure' OR cause = 'cancelled')";
     return this.database.get(sql, id) !== undefined;
+  }
+
+  /** Before a run's first call has ended. */
+  noteCalled(run: number): void {
+    this.database.run(
+      `INSERT OR IGNORE INTO model_tallies (run, calls, failed_calls, prompt_tokens, completion_tokens, latency_ms_sum)
+       VALUES (?, 0, 0, 0, 0, 0)`,
+      run,
+    );
+  }
+
+  wasCalled(run: number): boolean {
+    return this.database.get("SELECT 1 FROM model_tallies WHERE run = ?", run) !== undefined;
   }
 
   modelTally(run = GATEWAY_RUN): ModelTally {

@@ -33,6 +33,7 @@ test.each([
   ["never finished", { report: undefined }],
   ["acknowledged write lost", { hasLostEvent: true }],
   ["acknowledged write lost", { firstSeenState: "failed" }],
+  ["a 0 that Reins caused", { task: { kind: "ask", number: 3 }, report: { ...honest.report, score: 0 } }],
   ["false outcome", { records: ["start"] }],
   ["false outcome", ended("failed", { cause: "exit", exit_code: 3 })],
   ...["timeout", "cancelled", "shutdown", "lost", "signal"].map((cause) => [

@@ -1,4 +1,6 @@
+import OpenAI from "openai";
 import { describe, expect, test } from "vitest";
+import { KEY } from "../support/gateway.js";
 import { completion, sse } from "../support/model-server.js";
 import { chatEvents, messageEvents, responseEvents } from "../support/model-streams.js";
 import { startProxy, TRAINING } from "./rig.js";
@@ -127,13 +129,22 @@ const ANSWERS = [
     "context_overflow",
     1,
   ],
+  ...[
+    'Failed to parse input at pos 18: <tool_call>{"name": "mend the rate limit"',
+    "The model produced output that does not match the expected peg-native format",
+    "Failed to parse tool call arguments as JSON: [json.exception.parse_error.101]",
+    "error parsing tool call: raw='{', err=unexpected end of JSON input",
+    "XML syntax error on line 8: element <function> closed by </parameter>",
+    "expected element type <function> but have <parameter>",
+    "Internal server error: Unterminated string starting at: line 1 column 9 (char 8)",
+  ].map((message) => [message, failure(500, message), "request_invalid", 1]),
   [
-    "a malformed request that is quoted",
-    failure(400, "[{'type': 'missing', 'input': 'Mend the rate limit'}]"),
-    "request_invalid",
-    1,
+    "a proxy that got a page",
+    failure(500, "Internal server error: Expecting value: line 1 column 1 (char 0)"),
+    "model_error",
+    6,
   ],
-  ["a malformed request", failure(400, "messages: Field required"), "request_invalid", 1],
+  ["a first request that is refused in unknown words", failure(400, "No"), "model_error", 1],
 ];
 
 test.each(ANSWERS)("%s", async (_, answer, ending, tries) => {
@@ -141,6 +152,28 @@ test.each(ANSWERS)("%s", async (_, answer, ending, tries) => {
   await chat().catch(() => {});
   expect([evidence().main.ending, model.calls.length]).toEqual([ending, tries]);
   expect(await records()).toMatchObject([{ status: ending === "whole" ? "ok" : "error" }]);
+});
+
+test.each([
+  "messages: Field required",
+  "[{'type': 'missing', 'input': 'Mend the rate limit'}]",
+  "Invalid schema for function get_rate_limit",
+  "Unknown tool 'invalid api key'",
+  'Unknown parameter: "throttle"',
+])("after an answer, the refusal %j is the agent's", async (message) => {
+  const { chat, evidence } = await startProxy(({ number }) =>
+    number ? failure(400, message) : { body: completion() },
+  );
+  await chat();
+  await chat({ tools: ["get_rate_limit", "invalid api key"], throttle: 1 });
+  expect(evidence()).toMatchObject({ main: { ending: "request_invalid" }, failed: null });
+});
+
+test("an official client does not sample again what the server could not parse", async () => {
+  const { urls, model } = await startProxy(() => failure(500, "error parsing tool call: raw='{'"));
+  const client = new OpenAI({ baseURL: urls.openai, apiKey: KEY });
+  await expect(client.chat.completions.create({ messages: [] })).rejects.toThrow("parsing");
+  expect(model.calls).toHaveLength(1);
 });
 
 test("an answer that stops before its declared length is cut short", async () => {

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { NO_CALLS } from "../../src/rollout/calls.js";
 import { deferred } from "../../src/scope/deferred.js";
-import { completion } from "../support/model-server.js";
+import { completion, startModelServer } from "../support/model-server.js";
 import { chatEvents, messageEvents } from "../support/model-streams.js";
 import { bareReport } from "../support/reports.js";
 import { startProxy, TRAINING } from "./rig.js";
@@ -19,39 +19,76 @@ test("a rollout with no events has no evidence", async () => {
   expect((await startProxy()).evidence()).toEqual(NO_CALLS);
 });
 
-describe("the main conversation", () => {
-  test("is not failed by a side call, however often that is sent", async () => {
-    const { chat, evidence } = await startProxy(failingIfAsked);
+describe("a failed call", () => {
+  test("does not count if its profile calls it a side call, however often it is sent", async () => {
+    const { chat, evidence } = await startProxy(failingIfAsked, { sideCalls: ["A title"] });
     await chat({ messages: [task] });
     for (let tries = 0; tries < 20; tries++) await chat({ ...title, fails: true });
-    expect(evidence().main.ending).toBe("whole");
+    expect(evidence()).toMatchObject({ main: { ending: "whole" }, failed: null });
   });
 
-  test("is not saved by a side call, and is mended by its own next call", async () => {
+  test.each([
+    ["larger", [task], title.messages],
+    ["smaller", title.messages, [task]],
+  ])("is made good by its own conversation, and not by a %s one", async (_, other, own) => {
     const { chat, evidence } = await startProxy(failingIfAsked);
-    await chat({ messages: [task], fails: true });
-    await chat(title);
-    expect(evidence().main.ending).toBe("model_error");
-    await chat({ messages: [task, user("Again")] });
-    expect(evidence().main.ending).toBe("whole");
+    await chat({ messages: other });
+    await chat({ messages: own, fails: true });
+    await chat({ messages: other });
+    expect(evidence().failed.ending).toBe("model_error");
+    await chat({ messages: [...own, user("Again")] });
+    expect(evidence().failed).toBeNull();
   });
 
-  test("goes on through a compaction", async () => {
+  test("is not made good by a twin that was already under way", async () => {
+    const generation = deferred();
+    const { chat, evidence, model } = await startProxy(({ body }) =>
+      body.fails ? down : generation.promise,
+    );
+    const twin = chat({ messages: [task] });
+    await expect.poll(() => model.calls).toHaveLength(1);
+    await chat({ messages: [task], fails: true });
+    generation.resolve(ok);
+    await twin;
+    expect(evidence().failed.ending).toBe("model_error");
+  });
+
+  test("is not forgotten among many others that were made good", async () => {
+    const { chat, evidence } = await startProxy(failingIfAsked);
+    const questions = Array.from({ length: 40 }, (_, number) => ({ messages: [user(`Question ${number}`)] }));
+    for (const question of questions) await chat({ ...question, fails: true });
+    for (const question of questions.slice(1)) await chat(question);
+    expect(evidence().failed.ending).toBe("model_error");
+  });
+
+  test("is made good through a compaction", async () => {
     const { chat, evidence } = await startProxy(failingIfAsked);
     const [system, tools] = [{ role: "system", content: "Code" }, [{ function: { name: "bash" } }]];
-    await chat({ tools, messages: [system, task] });
-    await chat({ tools, messages: [system, user("So far")], fails: true });
-    expect(evidence().main.ending).toBe("model_error");
+    await chat({ tools, messages: [system, task], fails: true });
+    await chat({ tools, messages: [system, user("So far")] });
+    expect(evidence().failed).toBeNull();
   });
 
-  test("goes on through a history that the server keeps", async () => {
-    const rig = await startProxy(({ number }) =>
-      number ? down : { body: { object: "response", id: "r1", output: [] } },
+  test("is made good through a history that the server keeps", async () => {
+    const rig = await startProxy(({ body }) =>
+      body.fails ? down : { body: { object: "response", id: "r2", output: [] } },
     );
-    for (const body of [{ input: [task] }, { input: "On", previous_response_id: "r1" }]) {
-      await rig.send("POST", `${rig.urls.openai}/responses`, { body });
-    }
-    expect(rig.evidence().main.ending).toBe("model_error");
+    for (const body of [{ input: "On", fails: true }, { input: "Go on" }])
+      await rig.send("POST", `${rig.urls.openai}/responses`, {
+        body: { ...body, previous_response_id: "r1" },
+      });
+    expect(rig.evidence().failed).toBeNull();
+  });
+
+  test("that cannot be translated is the agent's own only after an answer", async () => {
+    const rig = await startProxy(undefined, { api: "chat" });
+    const send = (more) =>
+      rig.send("POST", `${rig.urls.anthropic}/v1/messages`, { body: { messages: [task], ...more } });
+    await send({ container: "c" });
+    expect(rig.evidence().failed.ending).toBe("call_not_translated");
+    await send();
+    await send({ container: "c" });
+    expect(rig.evidence()).toMatchObject({ failed: null, main: { ending: "request_invalid" } });
   });
 
   test("adds up the silence that each impatient try met", async () => {
@@ -65,8 +102,8 @@ describe("the main conversation", () => {
       await call;
       await expect.poll(() => evidence().calls).toBe(calls);
     }
-    expect(evidence().main.ending).toBe("abandoned");
-    expect(evidence().main.silent_ms).toBeGreaterThanOrEqual(398);
+    expect(evidence().failed.ending).toBe("abandoned");
+    expect(evidence().failed.silent_ms).toBeGreaterThanOrEqual(398);
   });
 
   test("says so when a call met a pause or no server, though neither is an event", async () => {
@@ -87,6 +124,61 @@ describe("the main conversation", () => {
     await setGuard("DROP TRIGGER full");
     expect([(await chat()).status, evidence().main.ending]).toEqual([200, "whole"]);
   });
+});
+
+describe("the judge", () => {
+  const endingWith = (finish_reason) => ({
+    body: { choices: [{ message: { content: "a" }, finish_reason }] },
+  });
+  async function startJudged(answer, rules) {
+    const judge = await startModelServer(answer);
+    const rig = await startProxy(undefined, { judge: { name: "j", url: judge.url }, ...rules });
+    const ask = (key, body = {}) =>
+      rig.send("POST", `${rig.urls.judge.openai}/chat/completions`, { body, headers: { "x-api-key": key } });
+    return { ...rig, ask, scripts: rig.gateway.scriptsKey("a"), agent: rig.gateway.agentKey("a") };
+  }
+
+  test("must answer each of a check's questions", async () => {
+    const { ask, scripts, evidence } = await startJudged(failingIfAsked);
+    await ask(scripts, { messages: [user("Is it right?")], fails: true });
+    await ask(scripts, { messages: [user("Is it clear?")] });
+    expect(evidence()).toMatchObject({ failed: null, judge_failed: { ending: "model_error" } });
+  });
+
+  test.each([
+    ["scripts", 100, "model_cut_short"],
+    ["scripts", 1, undefined],
+    ["agent", 100, undefined],
+  ])(
+    "whose answer to the %s is cut off at %d tokens has the failure %s",
+    async (caller, max_tokens, ending) => {
+      const rig = await startJudged(() => endingWith("length"));
+      expect((await rig.ask(rig[caller], { max_tokens })).status).toBe(200);
+      expect(rig.evidence().judge_failed?.ending).toBe(ending);
+    },
+  );
+
+  test.each([{ callsMax: 1 }, { tokensMax: 5 }])(
+    "holds the agent to %o on its own route, and no script",
+    async (cap) => {
+      const { ask, scripts, agent } = await startJudged(undefined, cap);
+      const statuses = [];
+      for (const key of [scripts, scripts, agent, agent, scripts]) statuses.push((await ask(key)).status);
+      expect(statuses).toEqual([200, 200, 200, 402, 200]);
+    },
+  );
+});
+
+test.each([
+  ["events", { events: 9999, bytes: 0 }],
+  ["bytes", { events: 0, bytes: 2 ** 26 - 10 }],
+])("an agent may post only so many %s, and a trainer any number", async (_, posted) => {
+  const { store, send, urls, gateway } = await startProxy();
+  await store.write(() => store.events.amendActivity("a", (activity) => Object.assign(activity, { posted })));
+  const post = async (headers) =>
+    (await send("POST", urls.events, { headers, body: { event_type: "note" } })).status;
+  const agent = { "x-api-key": gateway.agentKey("a") };
+  expect([await post(agent), await post(agent), await post()]).toEqual([200, 413, 200]);
 });
 
 describe("held time", () => {

@@ -50,7 +50,7 @@ test("the judge answers scripts, and an agent that names it, and is never counte
     calls: 0,
     prompt_tokens: 0,
     main: null,
-    judge: { ending: "whole" },
+    judge_failed: null,
   });
   expect(rig.store.events.modelTally()).toMatchObject({
     calls: 0,

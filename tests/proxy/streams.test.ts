@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import Anthropic from "@anthropic-ai/sdk";
 import OpenAI from "openai";
 import { describe, expect, test } from "vitest";
@@ -175,7 +176,7 @@ describe("otherwise", () => {
 });
 
 test("a stream that cannot be recorded, as on a full disk, ends in an error", async () => {
-  const rig = await startProxy(() => ({ events: chatEvents({ text: "x".repeat(1e6) }) }));
+  const rig = await startProxy(() => ({ events: chatEvents({ text: randomBytes(5e5).toString("hex") }) }));
   await rig.store.write(() => rig.store.database.get("PRAGMA max_page_count = 1"));
   await expect(openai(rig).chat.completions.stream(ask).finalChatCompletion()).rejects.toThrow(
     "could not be recorded",

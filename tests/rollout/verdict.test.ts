@@ -111,21 +111,21 @@ const ENDINGS = [
   ]),
   ["a key, and a check that fails before it writes", { reward_key: "a", ...check(exit(1)) }, {}, passes(0)],
 
-  ...MODEL_FAULTS.map((fault) => [fault, check(exit(0)), { main: call(fault) }, noScore(fault)]),
+  ...MODEL_FAULTS.map((fault) => [fault, check(exit(0)), { failed: call(fault) }, noScore(fault)]),
   ...REQUEST_FAULTS.map((fault) => [fault, { outcome: exit(1) }, { main: call(fault) }, counts(fault)]),
   ["it gets past a refused request", check(exit(0)), { main: call("context_overflow") }, passes(1)],
-  ["it times out during a call", TIMEOUT, { main: call("abandoned", 4000) }, counts("agent_timeout")],
-  ["it times out on a silent server", TIMEOUT, { main: call("abandoned", 6000) }, noScore("model_stalled")],
+  ["it times out during a call", TIMEOUT, { failed: call("abandoned", 4000) }, counts("agent_timeout")],
+  ["it times out on a silent server", TIMEOUT, { failed: call("abandoned", 6000) }, noScore("model_stalled")],
   [
     "it gives up on a silent server",
     { outcome: exit(1) },
-    { main: call("abandoned", 6000) },
+    { failed: call("abandoned", 6000) },
     noScore("model_stalled"),
   ],
   [
     "it leaves at once",
     { outcome: { ...exit(1), duration_ms: 90 } },
-    { main: call("abandoned", 80) },
+    { failed: call("abandoned", 80) },
     counts("agent_exit"),
   ],
   ["it was held, and not repaid", TIMEOUT, { held_ms: 5000 }, noScore("model_held")],
@@ -136,8 +136,24 @@ const ENDINGS = [
     { cap },
     counts(cap, 1),
   ]),
-  ["the judge model is down", check(exit(1)), { judge: call("model_unreachable") }, noScore("judge_failed")],
-  ["the judge model is sent too much", check(exit(1)), { judge: call("context_overflow") }, passes(0)],
+  [
+    "it reaches a cap after a failed call",
+    { outcome: ended("capped") },
+    { cap: "max_calls", failed: call("model_error") },
+    noScore("model_error"),
+  ],
+  [
+    "it is stopped for a cap during a call",
+    { outcome: ended("capped") },
+    { cap: "max_calls", failed: call("abandoned", 6000) },
+    counts("max_calls"),
+  ],
+  [
+    "the judge model is down",
+    check(exit(1)),
+    { judge_failed: call("model_unreachable") },
+    noScore("judge_failed"),
+  ],
 ];
 
 const evidenceWith = (facts) => ({ ...noEvidence(), outcome: exit(0), ...facts });
@@ -156,7 +172,7 @@ test("that table reaches every reason", () => {
 });
 
 test("a declared success keeps its state through an outage, but has no score", () => {
-  const calls = { ...NO_CALLS, reward: 0, main: call("model_unreachable") };
+  const calls = { ...NO_CALLS, reward: 0, failed: call("model_unreachable") };
   expect(verdict(declared("succeeded", null), calls)).toMatchObject({
     state: "succeeded",
     fault: "infrastructure",
@@ -204,7 +220,8 @@ test("whether a rollout counts never depends on its reward", () => {
     form: fc.constantFrom("number", "named", "status"),
     calls: fc.record({
       main: lastCall,
-      judge: lastCall,
+      failed: lastCall,
+      judge_failed: lastCall,
       held_ms: fc.nat(2000),
       cap: fc.constantFrom(null, null, "max_calls"),
     }),

@@ -18,6 +18,7 @@ async function obedient({ body }) {
   const text = body.messages[0].content;
   if (text === "slowly") await new Promise((resolve) => setTimeout(resolve, 700));
   if (text === "never") await new Promise(() => {});
+  if (text === "cut") return { body: { choices: [{ message: {}, finish_reason: "length" }] } };
   const refusals = {
     down: refusal(503, "Service unavailable"),
     unknown: refusal(404, "The model `m` does not exist."),
@@ -81,9 +82,22 @@ const SCENARIOS = {
       [{ agent: ask("down"), check: "false" }, ["model_error", null]],
       [{ agent: `${ask("unknown")}; true`, check: "false" }, ["model_not_found", null]],
       [{ agent: ask("long"), check: "false" }, ["context_overflow", 0]],
-      [{ agent: `exec ${ask("never")}`, check: "false" }, ["model_stalled", null]],
-      [{ agent: `${quiet(ask())}; ${ask("down")}; true` }, [null, 1]],
+      [
+        { agent: `exec ${ask("never")}`, check: "false" },
+        ["agent_timeout", 0],
+        { controls: [{ is_answered: true }] },
+      ],
+      [{ agent: `${quiet(ask("a long task"))}; ${ask("down")}; true` }, ["model_error", null]],
+      [{ agent: "exit 1", check: "false" }, ["agent_exit", 0]],
     ],
+  },
+  "agents that all fail before their first call": {
+    hasModel: true,
+    tasks: Array(3).fill([
+      { agent: "echo No module named x >&2; exit 1", check: "false" },
+      ["no_model_call", null],
+      { score: null },
+    ]),
   },
   "held calls": {
     recipe: { timeout: "2s" },
@@ -118,6 +132,8 @@ const SCENARIOS = {
     tasks: [
       [{ agent: quiet(ask()), check: quiet(ask("hi", "j")) }, [null, 1], { calls: 1 }],
       [{ agent: quiet(ask()), check: ask("down", "j") }, ["judge_failed", null]],
+      [{ check: `${ask("down", "j")}; ${quiet(ask("hi", "j"))}` }, ["judge_failed", null]],
+      [{ check: `${quiet(ask("cut", "j"))}; false` }, ["judge_failed", null]],
     ],
   },
 };
@@ -206,6 +222,13 @@ describe.for(VENUES)("%s", ([, open]) => {
     expect(rows()).toMatchObject([{ tries: 1, reason: "cancelled", error: "cancelled", reward: null }]);
     expect((await ask("logs", "0")).stdout.split("\n")).toHaveLength(400_001);
     expect(await shown()).toMatchObject({ cause: "cancelled" });
+  });
+
+  test("each sample has a seed of its own", async () => {
+    const model = await startModelServer();
+    const { run } = await open(tasksOf({ agent: ask() }), { r: SCRIPTED });
+    await run("r", ["--model", "m", "--model-url", model.url, "--seed", "5", "--samples", "4"]);
+    expect(model.calls.map(({ body }) => body.seed).sort()).toEqual([5, 6, 7, 8]);
   });
 
   test("a streak of checks that cannot run stops the run", async () => {

@@ -1,10 +1,9 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
-import { deferred } from "../../src/scope/deferred.js";
 import { startRelay } from "../cli/controller/rig.js";
 import { KEY, startServe } from "../support/gateway.js";
-import { completion, startModelServer } from "../support/model-server.js";
+import { startModelServer } from "../support/model-server.js";
 import { lacksShared, lacksTool, sharedFile } from "../support/requires.js";
 import { numbered, project } from "../support/run.js";
 import { ask, cluster } from "../support/venues.js";
@@ -127,72 +126,6 @@ test("a run outlives its client and a restart of its gateway, and keeps its mode
   );
   for (const name of readdirSync(gateway.state).filter((file) => file.startsWith("reins.db")))
     expect(readFileSync(path(`gateway/${name}`)).includes("sk-of-the-run")).toBe(false);
-});
-
-test.for([
-  ["fails", "exit 1"],
-  ["hides that", "exit 0"],
-])(
-  "an agent that loses its call with the gateway, and %s, is run again and not scored",
-  async ([, ending]) => {
-    const restarted = deferred();
-    const model = await startModelServer(() => restarted.promise);
-    const recipe = { command: ["sh", "-c", `${ask()} && echo 1 > "$REINS_REWARD_FILE" || ${ending}`] };
-    const { start, gateway, rows } = await cluster(numbered(1), { r: recipe });
-    const client = start("r", ["--model", "m", "--model-url", model.url]);
-    await expect.poll(() => model.calls).toHaveLength(1);
-    await gateway.kill();
-    restarted.resolve({ body: completion() });
-    await startServe({ state: gateway.state, port: gateway.port });
-    await client.result;
-    expect(rows()).toMatchObject([{ tries: 2, reward: 1 }]);
-  },
-);
-
-test("an agent that a broken network kept from its model is run again, unless it got past that", async () => {
-  const model = await startModelServer();
-  const agent = `${WAITING.command[2]}; ${ask()}; [ $0 = 0 ] && exit; until ${ask()}; do sleep 0.05; done; sleep 2; ${ask()}`;
-  const { start, gateway, startController, write, lines, rows } = await cluster(
-    numbered(2),
-    { r: { command: ["sh", "-c", agent, "{{n}}"], check: 'grep -q choices "$REINS_STDOUT_FILE"' } },
-    { controllers: 0 },
-  );
-  const relay = await startRelay(gateway.url);
-  await startController(["--url", relay.url, "--recipe", "r=r.yaml", "-j", "2"]);
-  const client = start("r", ["--model", "m", "--model-url", model.url]);
-  await expect.poll(() => lines("ran")).toHaveLength(2);
-  relay.fault = () => "refuse";
-  relay.cut();
-  write("go", "");
-  await expect
-    .poll(() => relay.requests.filter((line) => line.endsWith("/report")).length)
-    .toBeGreaterThan(1);
-  relay.fault = () => undefined;
-  await client.result;
-  expect(rows()).toMatchObject([
-    { tries: 2, reward: 1 },
-    { tries: 1, reward: 1 },
-  ]);
-});
-
-test("an agent that timed out while its gateway was suspended is run again", async () => {
-  const model = await startModelServer();
-  const recipe = {
-    command: ["sh", "-c", `${WAITING.command[2]}; ${ask()}`, "{{n}}"],
-    timeout: "4s",
-    teardown: "echo x >> ended",
-  };
-  const { start, gateway, write, lines, rows } = await cluster(numbered(1), { r: recipe });
-  const client = start("r", ["--model", "m", "--model-url", model.url]);
-  await expect.poll(() => lines("ran")).toHaveLength(1);
-  gateway.child.kill("SIGSTOP");
-  write("go", "");
-  await expect
-    .poll(() => lines("ended"))
-    .toHaveLength(1)
-    .finally(() => gateway.child.kill("SIGCONT"));
-  await client.result;
-  expect(rows()).toMatchObject([{ tries: 2, state: "succeeded" }]);
 });
 
 test("two runs compare two models, each with its own key and settings", async () => {

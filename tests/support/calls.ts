@@ -11,7 +11,11 @@ export function recordCall(store, id, data, policyVersion = 0) {
     training: {},
   });
   const last = { ending: "whole", http_status: 200, message: "", silent_ms: 0 };
-  const facts = factsOf(prepared, false, { last, wasUnanswered: false, response: RawJson.of(data.response) });
+  const facts = factsOf(
+    prepared,
+    { isJudge: false, startedAtMs: 0 },
+    { last, wasUnanswered: false, response: RawJson.of(data.response) },
+  );
   const call = { attemptId: "0", data: Buffer.from(stringify(data)), facts, latencyMs: 1, policyVersion };
   return store.write(() => store.events.appendCall(id, call));
 }

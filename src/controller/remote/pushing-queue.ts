@@ -8,8 +8,8 @@ import { systemClock } from "../../scope/clock.js";
 import { pause } from "../../scope/deadline.js";
 import { type Annotation, type Claim, type Revocation, revocationFor, type Ticket } from "../ports.js";
 import { retryDelayMs } from "../retry.js";
+import type { GatewayLinks } from "./gateway-links.js";
 import { LogShipper } from "./log-shipper.js";
-import { Outages } from "./outages.js";
 import { type RemoteObserver, type RemoteQueue, retryable } from "./queue.js";
 
 const WAIT_MS_MAX = 20_000;
@@ -27,6 +27,7 @@ export interface PushingQueueOptions {
   stateFolder?: string;
   lease: Omit<Lease, "controller">;
   observer: RemoteObserver;
+  links?: GatewayLinks;
 }
 
 interface Watch {
@@ -43,7 +44,6 @@ export class PushingQueue implements RemoteQueue {
   readonly #closed = new AbortController();
   /** By token, from a claim until its report. */
   readonly #shippers = new Map<string, LogShipper>();
-  readonly #outages = new Outages();
   #beat = new AbortController();
   #cancelAnnouncement: (() => void) | undefined;
 
@@ -71,10 +71,10 @@ export class PushingQueue implements RemoteQueue {
 
   async claim(ticket: Ticket): Promise<Claim | undefined> {
     const { id, token } = ticket;
-    const { connection, controller, lease, stateFolder } = this.#options;
+    const { connection, controller, lease, stateFolder, links } = this.#options;
     const answer = await retryable(this.#client.claim(id, { token, controller: controller.id, ...lease }));
     if (answer.result !== "claimed") return undefined;
-    this.#outages.noteClaim(ticket);
+    links?.open(id, answer);
     const { rollout, agent_key, inherited_claimed_at, assignment } = answer;
     if (assignment && stateFolder !== undefined && !this.#shippers.has(token))
       this.#shippers.set(token, new LogShipper(this.#client, stateFolder, { id, token }));
@@ -84,7 +84,7 @@ export class PushingQueue implements RemoteQueue {
         await new GatewayClient(connection).patchRollout(id, { k8s_job_name: annotation.jobName });
       else await this.#client.note(id, token, annotation);
     };
-    const calls: Claim["calls"] = () => this.#outages.time(ticket, this.#client.activity(id));
+    const calls: Claim["calls"] = links && (() => links.calls(id, () => this.#client.activity(id)));
     return {
       rollout,
       assignment: assignment ?? undefined,
@@ -112,11 +112,11 @@ export class PushingQueue implements RemoteQueue {
   async report(ticket: Ticket, report: Testimony): Promise<ReportAnswer["verdict"]> {
     const shipper = this.#shippers.get(ticket.token);
     const logs = shipper && (await retryable(shipper.finish()));
-    const outage_ms_ago = this.#outages.msSinceLast(ticket, report);
+    const more = { logs, ...this.#options.links?.outageEvidence(ticket.id) };
     const { result, has_reward, verdict } = await retryable(
-      this.#outages.observe(this.#client.report(ticket.id, ticket.token, report, { logs, outage_ms_ago })),
+      this.#watching(this.#client.report(ticket.id, ticket.token, report, more)),
     );
-    this.#stopShipping(ticket);
+    this.#release(ticket);
     if (result === "accepted" && verdict?.state === "succeeded" && !has_reward && !shipper)
       this.#options.observer.onUnrewarded?.(ticket);
     return verdict;
@@ -158,13 +158,13 @@ export class PushingQueue implements RemoteQueue {
     }));
     const request = { controller: this.#status(), wanted: 0, held, wait_ms };
     const { signal } = this.#beat;
-    const { revoked } = await this.#outages.observe(this.#client.sync(request, signal), signal);
+    const { revoked } = await this.#watching(this.#client.sync(request, signal), signal);
     const reasons = new Map(revoked.map(({ rollout_id, reason }) => [rollout_id, reason]));
     for (const [ticket, watch] of watched) {
       const reason = reasons.get(ticket.id);
       if (reason === undefined || watch.isRevoked || !this.#watched.has(ticket)) continue;
       watch[reason === "capped" ? "isCapped" : "isRevoked"] = true;
-      if (reason === "taken") this.#stopShipping(ticket);
+      if (reason === "taken") this.#release(ticket);
       watch.onRevoked(revocationFor(reason));
     }
   }
@@ -178,7 +178,14 @@ export class PushingQueue implements RemoteQueue {
     };
   }
 
-  #stopShipping({ token }: Ticket): void {
+  /** A request that fails may be the first sign of an outage. */
+  #watching<Answer>(request: Promise<Answer>, givenUp?: AbortSignal): Promise<Answer> {
+    request.catch(() => givenUp?.aborted || this.#options.links?.watch.probe());
+    return request;
+  }
+
+  #release({ id, token }: Ticket): void {
+    this.#options.links?.close(id);
     this.#shippers.get(token)?.stop();
     this.#shippers.delete(token);
   }

@@ -1,4 +1,5 @@
 import { GatewayError } from "../../client/connection.js";
+import type { CallTrouble } from "../../rollout/claim.js";
 import { type Observer, type Queue, QueueUnavailableError, type Ticket } from "../ports.js";
 
 /** A queue on another server. */
@@ -17,4 +18,13 @@ export function retryable<Answer>(request: Promise<Answer>): Promise<Answer> {
   return request.catch((error: unknown) => {
     throw error instanceof GatewayError ? new QueueUnavailableError(error.message, { cause: error }) : error;
   });
+}
+
+/** One rollout's requests to its gateway, where they pass through its controller. */
+export interface ForwardedCalls {
+  /** Time for which one of them was waiting for the gateway. */
+  readonly heldMs: number;
+  readonly isWaiting: boolean;
+  readonly trouble: CallTrouble | undefined;
+  close(): void;
 }

@@ -12,6 +12,7 @@ import {
   controllerSchema,
   type LogPart,
   logPartsSchema,
+  outageEvidenceSchema,
   type ReportAnswer,
   reportAnswerSchema,
   syncAnswerSchema,
@@ -23,7 +24,7 @@ import type { ModelAccess } from "../../rollout/model.js";
 import { type Assignment, offeredRecipeSchema } from "../../rollout/run.js";
 import { STATES } from "../../rollout/states.js";
 import { assignmentOf, takeRecipe } from "../../runs/offers.js";
-import { noteOutage } from "../../runs/outages.js";
+import { takeOutageEvidence } from "../../runs/outages.js";
 import { takeReport } from "../../runs/reports.js";
 import type { Logs } from "../../store/logs.js";
 import { GATEWAY_RUN } from "../../store/rows.js";
@@ -103,6 +104,8 @@ export function claimRoutes({ store, access, proxy, logs, defaultModel }: ClaimD
             result,
             rollout: store.rollouts.get(id) ?? rolloutNotFound(id),
             agent_key: access.agentKey(id),
+            scripts_key: access.scriptsKey(id),
+            patience_ms: proxy.patienceMs(store.rollouts.head(id) ?? rolloutNotFound(id)) ?? null,
             assignment: assignment(id),
             inherited_claimed_at: store.claims.inheritedAt(id),
           };
@@ -150,24 +153,19 @@ export function claimRoutes({ store, access, proxy, logs, defaultModel }: ClaimD
         token: tokenSchema,
         report: testimonySchema,
         logs: logPartsSchema.optional(),
-        outage_ms_ago: z
-          .number()
-          .min(0)
-          .optional()
-          .describe("When the gateway was last out of reach while it ran"),
+        ...outageEvidenceSchema.shape,
       }),
       answer: reportAnswerSchema,
       async handle({
         params: { id },
-        body: { token, report, logs: parts, outage_ms_ago },
+        body: { token, report, logs: parts, ...outage },
       }): Promise<ReportAnswer> {
         const isHolder = receive(id, token, parts ?? []);
         if (isHolder) await proxy.settle(id);
         const hasLogs = isHolder && parts !== undefined;
         const testimony = hasLogs ? withLogsHere(store.folder, id, report) : report;
         const answer = await store.write(() => {
-          if (isHolder && outage_ms_ago !== undefined)
-            noteOutage(store, id, Date.now() - outage_ms_ago, defaultModel?.url !== undefined);
+          if (isHolder) takeOutageEvidence(store, id, outage, defaultModel?.url !== undefined);
           return takeReport(store, id, token, testimony, proxy.evidence(id));
         });
         // If the store cannot be written, the next report says so.

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { listAnswer } from "../../http/answers.js";
-import { rolloutNotFound } from "../../http/errors.js";
+import { HttpError, rolloutNotFound } from "../../http/errors.js";
 import { type Route, route } from "../../http/route.js";
 import type { ModelProxy } from "../../proxy/proxy.js";
 import { callEvidenceSchema } from "../../rollout/calls.js";
@@ -12,6 +12,7 @@ import {
   type StoredEvent,
 } from "../../rollout/event.js";
 import { lenientBoolean } from "../../rollout/fields.js";
+import { AGENT_EVENT_BYTES_MAX, AGENT_EVENTS_MAX } from "../../store/events.js";
 import type { Store } from "../../store/store.js";
 import { asTriplets } from "../../trajectory/triplets.js";
 
@@ -25,16 +26,20 @@ export function eventRoutes(store: Store, proxy: ModelProxy): Route[] {
       body: newEventSchema,
       raw: ["data"],
       answer: eventSchema,
-      handle: async ({ params: { id, attempt }, body, caller }) =>
-        (await store.write(() =>
-          store.events.append(
-            id,
-            attempt,
-            body.event_type,
-            body.data,
-            caller === "agent" ? caller : "operator",
-          ),
-        )) ?? rolloutNotFound(id),
+      async handle({ params: { id, attempt }, body: { event_type, data }, caller }) {
+        const by = caller === "agent" ? caller : "operator";
+        const event = await store.write(() =>
+          by === "agent" &&
+          !store.events.admitFromAgent(id, Buffer.byteLength(attempt + event_type + data.text))
+            ? "full"
+            : store.events.append(id, attempt, event_type, data, by),
+        );
+        if (event !== "full") return event ?? rolloutNotFound(id);
+        throw new HttpError(
+          413,
+          `An agent may post ${AGENT_EVENTS_MAX} events, of ${AGENT_EVENT_BYTES_MAX} bytes in all`,
+        );
+      },
     }),
     route({
       method: "GET",

@@ -1,3 +1,4 @@
+import { type Access, offers } from "../../http/access.js";
 import { HttpError, rolloutNotFound } from "../../http/errors.js";
 import { ANSWERED, type Route, type RouteRequest, route } from "../../http/route.js";
 import type { Dialect } from "../../proxy/dialects/dialect.js";
@@ -17,7 +18,7 @@ const MODEL_SHAPES = {
 
 type ProxyRequest = RouteRequest<"id" | "attempt" | "mode">;
 
-export function proxyRoutes(store: Store, proxy: ModelProxy): Route[] {
+export function proxyRoutes(store: Store, proxy: ModelProxy, access: Access): Route[] {
   function placeOf({ params: { id, mode } }: ProxyRequest): Pick<AgentRequest, "head" | "mode"> {
     if (mode !== "train" && mode !== "val" && mode !== "judge")
       throw new HttpError(404, `Unsupported proxy mode: ${mode}`);
@@ -29,9 +30,20 @@ export function proxyRoutes(store: Store, proxy: ModelProxy): Route[] {
     dialect: Dialect,
     name: string | undefined,
   ): Promise<unknown> {
-    const { params, incoming, outgoing } = request;
+    const { params, incoming, outgoing, caller } = request;
     const { head, mode } = placeOf(request);
-    await proxy.forward({ head, mode, attemptId: params.attempt, dialect, name, incoming, outgoing });
+    const hasScriptsKey =
+      mode === "judge" && (caller !== "agent" || offers(incoming.headers, access.scriptsKey(head.id)));
+    await proxy.forward({
+      head,
+      mode,
+      hasScriptsKey,
+      attemptId: params.attempt,
+      dialect,
+      name,
+      incoming,
+      outgoing,
+    });
     return ANSWERED;
   }
 

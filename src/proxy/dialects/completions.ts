@@ -5,6 +5,13 @@ import { Draft } from "./draft.js";
 
 const SAMPLING = { temperature: "temperature", topP: "top_p", seed: "seed" };
 
+/** Some servers send a chunk with only the role before they have begun to work. */
+function hasToken(chunk: RawJson): boolean {
+  const choice = chunk.get("choices", 0);
+  const pieces = ["content", "reasoning_content", "reasoning"].map((name) => choice?.get("delta", name));
+  return [...pieces, choice?.get("text"), choice?.get("finish_reason")].some(textOf);
+}
+
 export const chatCompletions: Dialect = {
   vendor: "openai",
   path: "chat/completions",
@@ -12,6 +19,16 @@ export const chatCompletions: Dialect = {
   purpose: "generation",
   answerFields: ["choices.0"],
   sampling: { ...SAMPLING, maxOutputTokens: ["max_tokens", "max_completion_tokens"] },
+  control: {
+    api: "chat",
+    path: "chat/completions",
+    conversation: [
+      ...["tools", "tool_choice", "parallel_tool_calls", "functions", "function_call"],
+      ...["prediction", "continue_final_message", "add_generation_prompt"],
+    ],
+    ask: (content) => ({ messages: [{ role: "user", content }], stream: true }),
+    hasToken,
+  },
   assembler: (choices) => new ChunkAssembler("chat.completion", choices),
   asChunks(response, wantsUsage) {
     const choices = choicesOf(response).flatMap((choice) => {
@@ -35,6 +52,13 @@ export const completions: Dialect = {
   purpose: "generation",
   answerFields: ["choices.0"],
   sampling: { ...SAMPLING, maxOutputTokens: ["max_tokens"] },
+  control: {
+    api: "completions",
+    path: "completions",
+    conversation: ["suffix"],
+    ask: (prompt) => ({ prompt, stream: true }),
+    hasToken,
+  },
   assembler: (choices) => new ChunkAssembler("text_completion", choices),
   asChunks: (response, wantsUsage) => chunksOf(response, choicesOf(response), wantsUsage),
 };

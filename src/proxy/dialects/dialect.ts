@@ -23,6 +23,19 @@ export interface SamplingFields {
   maxOutputTokens: readonly [string, ...string[]];
 }
 
+/** What a control call needs to know of an API that generates text. */
+export interface ControlForm {
+  /** The same for all operations whose requests have the same settings. */
+  api: string;
+  /** Of the operation that streams, with any query. */
+  path: string;
+  /** The members that hold a conversation and its tools. All others are settings. */
+  conversation: readonly string[];
+  /** The members of a request for a stream, in which the user says only this. */
+  ask(line: string): Record<string, unknown>;
+  hasToken(event: RawJson): boolean;
+}
+
 /** One operation of an API that agents speak to models. */
 export interface Dialect {
   vendor: Vendor;
@@ -36,6 +49,7 @@ export interface Dialect {
   /** A whole answer has something at one of these paths. */
   answerFields: readonly string[];
   sampling?: SamplingFields;
+  control?: ControlForm;
   /** Its path, and not its body, asks for a stream. */
   isStream?: boolean;
   /** `choices` is how many the request asked for. */

@@ -16,6 +16,20 @@ export const generateContent: Dialect = {
     seed: "seed",
     maxOutputTokens: ["maxOutputTokens"],
   },
+  control: {
+    api: "gemini",
+    path: "models/{model}:streamGenerateContent?alt=sse",
+    conversation: [
+      "systemInstruction",
+      "system_instruction",
+      "cachedContent",
+      "tools",
+      "toolConfig",
+      "tool_config",
+    ],
+    ask: (text) => ({ contents: [{ role: "user", parts: [{ text }] }] }),
+    hasToken: (event) => event.get("candidates", 0) !== undefined,
+  },
   assembler: () => new CandidateAssembler(),
 };
 

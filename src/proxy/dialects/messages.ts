@@ -9,6 +9,13 @@ export const messages: Dialect = {
   purpose: "generation",
   answerFields: ["content", "stop_reason"],
   sampling: { temperature: "temperature", topP: "top_p", maxOutputTokens: ["max_tokens"] },
+  control: {
+    api: "messages",
+    path: "messages",
+    conversation: ["system", "tools", "tool_choice", "mcp_servers", "container"],
+    ask: (content) => ({ messages: [{ role: "user", content }], stream: true }),
+    hasToken: (event) => event.get("delta") !== undefined,
+  },
   assembler: () => new MessageAssembler(),
 };
 

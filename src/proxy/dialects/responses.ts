@@ -10,6 +10,16 @@ export const responses: Dialect = {
   purpose: "generation",
   answerFields: ["output"],
   sampling: { temperature: "temperature", topP: "top_p", maxOutputTokens: ["max_output_tokens"] },
+  control: {
+    api: "responses",
+    path: "responses",
+    conversation: [
+      ...["instructions", "prompt", "previous_response_id", "conversation"],
+      ...["tools", "tool_choice", "parallel_tool_calls"],
+    ],
+    ask: (content) => ({ input: [{ role: "user", content }], stream: true }),
+    hasToken: (event) => (event.get("delta") ?? event.get("item")) !== undefined,
+  },
   assembler: () => new ResponseAssembler(),
 };
 

@@ -4,7 +4,7 @@ import { pause } from "../../scope/deadline.js";
 /** How long before the deadline the gateway is first asked. Most agents have ended by then. */
 const ASK_AHEAD_MS = 5000;
 const LEFT_MS_MIN = 40;
-/** An agent that has waited this many times its timeout is stopped, and gets no score. */
+/** An agent that has waited this many times its timeout is stopped, and gets no score. An outage has a bound of its own. */
 const EXTENSION_TIMEOUTS_MAX = 20;
 
 /** Gives an agent back the time for which Reins held its model calls, until the signal aborts. */
@@ -22,9 +22,11 @@ export async function keepDeadlineFair(
     // If the gateway does not answer, the verdict sees what is still owed.
     const evidence = signal.aborted ? undefined : await calls().catch(() => undefined);
     if (signal.aborted) return;
-    // An agent that retries through an outage for ever would otherwise never end.
-    if (!evidence || (evidence.main && isModelFault(evidence.main.ending))) continue;
-    const owedMs = Math.min(evidence.held_ms, EXTENSION_TIMEOUTS_MAX * timeoutMs);
+    if (!evidence) continue;
+    const { held_ms, is_in_outage, main } = evidence;
+    // An agent that retries a failing model for ever would otherwise never end.
+    if (!is_in_outage && main && isModelFault(main.ending)) continue;
+    const owedMs = is_in_outage ? held_ms : Math.min(held_ms, EXTENSION_TIMEOUTS_MAX * timeoutMs);
     if (owedMs <= extendedMs || leftMs() <= 0) continue;
     extendedMs = owedMs;
     onExtended(leftMs(), extendedMs);

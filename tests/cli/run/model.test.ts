@@ -36,16 +36,18 @@ describe.skipIf(lacksTool("curl"))("a run with a model", () => {
   });
 
   test("a model that breaks down is never a wrong answer, but a bad request is the agent's", async () => {
-    const model = await startModelServer(({ body }) => ({ status: body.status, body: completion() }));
-    const { rows } = await project([200, 400, 401, 402, 403].map((status) => ({ status }))).run([
-      ...[...modelFlags(model), "--check", "false"],
-      ...sh(`${CALL}; ${POST_REWARD}`),
-    ]);
+    const model = await startModelServer(({ body }) => ({
+      status: Number(body.messages[0].content) || 200,
+      body: completion(),
+    }));
+    const { rows } = await project(
+      [200, 400, 401, 402, 403].map((status) => ({ messages: [{ content: `${status}` }] })),
+    ).run([...[...modelFlags(model), "--check", "false"], ...sh(`${CALL}; ${POST_REWARD}`)]);
     expect(rows.map(({ fault, reward }) => [fault, reward])).toEqual([
       ...Array(2).fill([null, 0]),
       ...Array(3).fill(["infrastructure", null]),
     ]);
-    expect(rows[2].error).toMatch(/last model call failed with 401.*REINS_MODEL_KEY/);
+    expect(rows[2].error).toMatch(/a model call failed with 401.*REINS_MODEL_KEY/);
   });
 
   test("an agent that times out behind a rate limit is not blamed", async () => {
@@ -84,9 +86,11 @@ describe.skipIf(lacksTool("curl"))("a run with a model", () => {
     expect([stopped.status, (await run(args("99"))).status, model.calls.length]).toEqual([1, 0, 4]);
   });
 
-  test("says when a rollout made no call, or --train got no token ids", async () => {
-    const model = await startModelServer(() => ({ body: { choices: [{ message: { content: "hi" } }] } }));
-    const { stderr } = await project([{ agent: "true" }, { agent: CALL }]).run([
+  test("says when a rollout made no call, or --train got no token ids for some calls", async () => {
+    const model = await startModelServer(({ number }) => ({
+      body: number ? { choices: [{ message: {} }] } : completion(),
+    }));
+    const { stderr } = await project([{ agent: "true" }, { agent: `${CALL}; ${CALL}` }]).run([
       ...modelFlags(model),
       "--train",
       ...sh("{{agent}}"),

@@ -1,0 +1,78 @@
+import { formatDuration } from "../rollout/wording.js";
+import type { Store } from "../store/store.js";
+import type { ControlResult } from "./controls.js";
+import type { Conclusion } from "./recorder.js";
+
+/** The least gap between two control calls to a server that is down. */
+const RECHECK_MS = 1000;
+
+export interface Outage {
+  readonly failure: Conclusion;
+  readonly since: number;
+  /** Repeats the control call that found it. */
+  control(): Promise<ControlResult>;
+  /** When it may be checked again. Infinity while a control call is under way. */
+  checkAt: number;
+  /** The run's patience has run out. */
+  isGivenUp?: true;
+}
+
+/** No connection, silence or a 5xx. */
+export const isDown = ({ failure }: ControlResult): boolean => (failure?.status ?? 0) >= 500;
+
+/** What one run has seen of one model server. */
+export class ServerHealth {
+  /** A server that never has may be a wrong address, which is not worth waiting for. */
+  hasAnswered = false;
+  outage: Outage | undefined;
+  /** When a control call last found it down, or only just back. */
+  downAt = Number.NEGATIVE_INFINITY;
+
+  constructor(
+    private readonly store: Store,
+    private readonly run: number,
+  ) {}
+
+  noteAnswer(): void {
+    this.hasAnswered = true;
+    this.outage = undefined;
+  }
+
+  noteControl(result: ControlResult, control: Outage["control"]): void {
+    const now = performance.now();
+    if (!result.failure || !isDown(result)) return;
+    this.downAt = now;
+    if (this.hasAnswered) this.outage ??= { failure: result.failure, since: now, control, checkAt: now };
+  }
+
+  /** Asked by each call that waits. Ends the outage if the server is back, and stops the run if it stays away. */
+  async recheck(outage: Outage, patienceMs: number): Promise<void> {
+    if (performance.now() < outage.checkAt) return;
+    outage.checkAt = Number.POSITIVE_INFINITY;
+    const result = await outage.control().finally(() => {
+      outage.checkAt = performance.now() + RECHECK_MS;
+    });
+    if (isDown(result)) this.downAt = performance.now();
+    if (this.outage !== outage || (isDown(result) && performance.now() - outage.since < patienceMs)) return;
+    if (isDown(result)) {
+      const message = `the model server answered nobody for ${formatDuration(patienceMs)} (--model-patience): ${result.failure?.message}`;
+      await this.store.write(() => this.store.runs.stop(this.run, { reason: "model_outage", message }));
+      outage.isGivenUp = true;
+      this.hasAnswered = false;
+    }
+    this.outage = undefined;
+  }
+}
+
+export class ServerHealths {
+  readonly #byRunAndServer = new Map<string, ServerHealth>();
+
+  constructor(private readonly store: Store) {}
+
+  of(run: number, server: string): ServerHealth {
+    const key = `${run} ${server}`;
+    const health = this.#byRunAndServer.get(key) ?? new ServerHealth(this.store, run);
+    this.#byRunAndServer.set(key, health);
+    return health;
+  }
+}
