@@ -82,6 +82,7 @@ export function withoutKeys({ model, judge, ...rest }: Rules): Rules {
 
 function earlierRun(store: Store, request: RunRequest, own: OfferedRecipe | undefined): Run | undefined {
   const { name, resume, source } = request;
+  const regrades = request.regrades === undefined ? null : runNamed(store, request.regrades).id;
   if (name === QUEUE_NAME)
     throw new BadInputError(`"${name}" stands for the gateway's rollouts. Choose another --name.`);
   if (name !== undefined) {
@@ -94,6 +95,7 @@ function earlierRun(store: Store, request: RunRequest, own: OfferedRecipe | unde
       throw new BadInputError(
         `The run "${name}" was started ${own ? "on a gateway: add --url" : "without a gateway"}.`,
       );
+    if (named && named.regrades !== regrades) throw new BadInputError(howToContinue(store, named));
     return named;
   }
   if (!resume || !source) return undefined;
@@ -101,10 +103,18 @@ function earlierRun(store: Store, request: RunRequest, own: OfferedRecipe | unde
     own
       ? !is_served &&
         AGENT_SETTINGS.every((key) => isDeepStrictEqual(recipe.settings[key], own.description.settings[key]))
-      : is_served && recipe.name === request.recipe;
+      : is_served && (regrades !== null || recipe.name === request.recipe);
   const isSameTasks = (run: Run): boolean =>
     run.source?.file === source.file || run.source?.digest === source.digest;
-  return store.runs.all().find((run) => run.regrades === null && isSameTasks(run) && isSameAgent(run));
+  return store.runs.all().find((run) => run.regrades === regrades && isSameTasks(run) && isSameAgent(run));
+}
+
+/** A regrade has its first run's agent in its description, but must never launch it. */
+function howToContinue(store: Store, { name, regrades }: Run): string {
+  if (regrades === null)
+    return `The run "${name}" is no regrade. Continue it with \`reins run --resume\`, or choose another --name.`;
+  const first = store.runs.get(regrades)?.name ?? "RUN";
+  return `The run "${name}" regrades "${first}". Continue it with \`reins regrade ${first} --name ${name} --resume\` and the same check.`;
 }
 
 /** The rules that could change a result. A server's address is not one: a broken server often comes back at another. */
@@ -124,9 +134,10 @@ export function decisiveRules({
 
 function refuseDifferences(run: Run, now: RunSpec, request: RunRequest): void {
   const [isKnown, isMigrated] = [now.recipe.digest !== null && request.resume, run.recipe.digest === null];
-  const comparable = ({ recipe, rules }: RunSpec) => ({
+  const comparable = ({ recipe, rules, regrades }: RunSpec) => ({
     settings: {
-      recipe: recipe.name ?? undefined,
+      // Each process that regrades gives its recipe a name of its own.
+      recipe: (regrades === null && recipe.name) || undefined,
       ...(isKnown && !(isMigrated && run.is_served) && recipe.settings),
       ...decisiveRules(rules),
     },
@@ -144,7 +155,7 @@ function refuseDifferences(run: Run, now: RunSpec, request: RunRequest): void {
   const isAboutScoring = differences.some(({ name, isFile }) => isFile || /^(check|reward|judge)/.test(name));
   throw new BadInputError(
     `Cannot resume the run "${run.name}": ${words.join("; ")}. Change that back, or start a new run without --resume.` +
-      (isAboutScoring
+      (isAboutScoring && run.regrades === null
         ? " If only the check has changed, `reins regrade` scores what is finished again, with no agent."
         : ""),
   );

@@ -1,7 +1,9 @@
 import { BadInputError } from "../../rollout/bad-input.js";
 import type { RunReport } from "../../rollout/evaluation.js";
 import type { Inspection } from "../../rollout/inspection.js";
+import { isAmong } from "../../rollout/reasons.js";
 import type { Recipe } from "../../rollout/recipe.js";
+import { SANDBOX_KEYS } from "../../rollout/sandbox-settings.js";
 import { mappedField } from "../../rollout/task-fields.js";
 import { requireGit } from "../../runners/local/saved-work.js";
 import { requireKeeper } from "../../tree/keeper.js";
@@ -12,7 +14,8 @@ import { blueprintFor, type SandboxContext } from "../recipes/sandbox.js";
 import { replayAgent } from "./replay.js";
 
 /** The settings that the new run has for itself. The rest describe the agent, whose outputs they still are. */
-const SCORING = /^(setup|teardown|check|reward_key)/;
+const isScoring = (key: string): boolean =>
+  /^(setup|teardown|check|reward_key|sandbox)/.test(key) || isAmong(SANDBOX_KEYS, key);
 
 /** The old run's setup and variables around a new check. Throws if that check needs what was not saved. */
 export async function regradingRecipe(
@@ -79,14 +82,18 @@ export async function regradingRecipe(
   if (old.save_work) await requireGit();
 
   const { scripts, editWatches } = readScripts(recipe);
-  const own = describeRecipe(recipe, scripts);
-  const entries = (settings: object, isScoring: boolean): [string, unknown][] =>
-    Object.entries(settings).filter(([key]) => SCORING.test(key) === isScoring);
+  const sandbox = sandboxSettingsOf(recipe);
+  const own = describeRecipe(recipe, scripts, undefined, sandbox);
+  const entries = (settings: object, isOwn: boolean): [string, unknown][] =>
+    Object.entries(settings).filter(([key]) => isScoring(key) === isOwn);
   const agentsFiles = Object.entries(before.files).filter(
     ([path]) => !(path in own.files) && !old.check?.includes(path),
   );
   const description = {
-    settings: Object.fromEntries([...entries(old, false), ...entries(own.settings, true)]),
+    settings: {
+      ...Object.fromEntries([...entries(old, false), ...entries(own.settings, true)]),
+      ...(given.env && { env: { ...old.env, ...(own.settings.env as object) } }),
+    },
     files: { ...Object.fromEntries(agentsFiles), ...own.files },
   };
   const needs = {
@@ -94,7 +101,6 @@ export async function regradingRecipe(
     stderr: checkText.includes("REINS_STDERR_FILE"),
     diff: old.save_work === true,
   };
-  const sandbox = sandboxSettingsOf(recipe);
   const blueprint = sandbox && (await blueprintFor(recipe, sandbox, [], context));
   return {
     recipe,

@@ -13,6 +13,7 @@ const { name, out, jobs, retries, min_reward, judge, judge_url } = OPTIONS;
 const REGRADE_OPTIONS = {
   check: SCRIPTS.check,
   name,
+  resume: { ...OPTIONS.resume, help: "continue the named regrade, or else the latest of this run" },
   out,
   jobs,
   retries,
@@ -44,7 +45,7 @@ export function define(command: Command): void {
       const { state, url, key } = sourceOf(command);
       const file = flags.recipe === undefined ? {} : await readRecipeFile(flags.recipe);
       const isWanted = ([option]: [string, unknown]): boolean =>
-        option === "folders" || (option in REGRADE_OPTIONS && !/^(name|out)$/.test(option));
+        option === "folders" || (option in REGRADE_OPTIONS && !/^(name|out|resume)$/.test(option));
       const options = {
         ...overriding(
           Object.fromEntries(Object.entries(file).filter(isWanted)),
@@ -56,7 +57,6 @@ export function define(command: Command): void {
       await runToEnd(
         (preparation) => openRegrade({ run, options, inspection, url, key }, preparation),
         [undefined, flags.recipe],
-        "regrade",
       ).finally(close);
     });
 }

@@ -17,7 +17,6 @@ const EXIT_BELOW_MIN_REWARD = 3;
 export async function runToEnd(
   open: (preparation: Preparation) => Promise<Batch>,
   inputs: (string | undefined)[],
-  command: "run" | "regrade" = "run",
 ): Promise<void> {
   // A terminal or pipe that goes away must not take the run's cleanup with it.
   process.stderr.on("error", () => {});
@@ -40,7 +39,7 @@ export async function runToEnd(
     },
   });
   try {
-    process.exitCode = await follow(batch, display, file, command === "run");
+    process.exitCode = await follow(batch, display, file);
   } finally {
     display.stop();
     await batch.close();
@@ -51,14 +50,11 @@ async function follow(
   batch: Batch,
   display: ProgressDisplay,
   file: ResultsFile | undefined,
-  canResume: boolean,
 ): Promise<number> {
   const startedAt = performance.now();
   const { options, venue, started } = batch;
   const { name } = started;
-  const howToResume = !canResume
-    ? "What has no score can be regraded again."
-    : `To continue, run the same command with ${options.name ? "--resume" : resumeFlags(name)}.`;
+  const howToResume = `To continue, run the same command with ${options.name ? "--resume" : resumeFlags(name)}.`;
   const interruption = watchInterruption({ dieWithParent: options.die_with_parent });
   const interrupted = new AbortController();
   void interruption.first.then((signal) => {

@@ -1,6 +1,7 @@
-import { cpSync } from "node:fs";
+import { cpSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { reins, start } from "../../support/cli.js";
+import { reins, start, startReins } from "../../support/cli.js";
 import { scratchFolder } from "../../support/scratch.js";
 import { oneMachine, reward, VENUES } from "../../support/venues.js";
 
@@ -52,6 +53,53 @@ describe.for(VENUES)("%s", ([, open]) => {
     expect([lines("ran").length, rows()[3].regraded_from]).toEqual([4, before[3].rollout_id]);
     expect(JSON.parse((await ask("report", "--run", "old", "--json")).stdout)).toMatchObject({ scored: 0 });
     expect(read("out.jsonl")).toContain("diff_file");
+  });
+
+  test("a regrade that was stopped is resumed by regrade alone, and launches no agent", async () => {
+    const {
+      run,
+      ask,
+      lines,
+      rows,
+      write,
+      folder,
+      at = [],
+    } = await open(
+      [0, 1, 2],
+      {
+        r: { command: ["sh", "-c", "echo x >> ran"], check: "sh grade.sh" },
+      },
+      { controllers: 0 },
+    ).then(async (venue) => {
+      venue.write("grade.sh", "read n; echo $n >> checked; [ $n = 0 ] || [ ! -e slow ] || sleep 60");
+      await venue.startController?.();
+      return venue;
+    });
+    await run("r", ["--name", "old"]);
+    write("slow", "");
+    write("checked", "");
+    const regrade = ["regrade", "old", "-j1", "--check", "sh grade.sh", "--out", "out.jsonl"];
+    const { child, result } = startReins([...regrade, ...at], { cwd: folder, env: { TMPDIR: folder } });
+    await expect.poll(() => lines("checked")).toEqual(["0", "1"]);
+    // A gateway would wait a minute for a controller that was killed.
+    child.kill(at.length > 0 ? "SIGINT" : "SIGKILL");
+    await result;
+    rmSync(join(folder, "slow"));
+
+    const name = ["--name", "old-regraded-1", "--resume"];
+    expect(await run("r", name)).toMatchObject({
+      status: 2,
+      stderr: expect.stringContaining("reins regrade old --name old-regraded-1 --resume"),
+    });
+    expect((await ask(...regrade, "--name", "old", "--resume")).stderr).toContain("is no regrade");
+    expect((await ask(...regrade, "--resume", "--check", "true")).stderr).toContain("--check was");
+    expect((await ask(...regrade, "--resume", "--env", "A=b")).stderr).toContain("--env was");
+    expect((await ask(...regrade, "--resume")).stderr).toContain("Resuming old-regraded-1");
+    expect([rows().map(({ score }) => score), lines("checked").sort(), lines("ran").length]).toEqual([
+      [1, 1, 1],
+      ["0", "1", "1", "2"],
+      3,
+    ]);
   });
 
   test("a check that needs work that was not saved scores nothing", async () => {
