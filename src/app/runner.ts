@@ -19,6 +19,7 @@ import type { Store } from "../store/store.js";
 import type { Options } from "./options/run.js";
 import type { LoadedRecipe } from "./recipes/load.js";
 import { jobPlan, localPlan } from "./recipes/plans.js";
+import { withAgentClass } from "./recipes/sandbox.js";
 
 type JobSettings = Pick<KubernetesRunnerOptions, "namespace" | "ttlSeconds" | "jobsPerMinute">;
 
@@ -104,7 +105,10 @@ function hostRunner(settings: RunnerSettings, context: RunnerContext): Runner {
     if (names && !/[:.]/.test(agent_class))
       throw new Error(`no agent is named ${JSON.stringify(agent_class)}${names}`);
     const agent = warmed(pythonAgent(pythonOf(fallback), agent_class), fallbackPreload);
-    return placed(localPlan({ ...fallback, agent_class }, agent, claim, access), settings.fallbackBlueprint);
+    return placed(
+      localPlan({ ...fallback, agent_class }, agent, claim, access),
+      settings.fallbackBlueprint && withAgentClass(settings.fallbackBlueprint, agent_class),
+    );
   }
 
   return localRunner({

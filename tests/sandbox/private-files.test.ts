@@ -133,6 +133,34 @@ describe.each(ENGINES)("on %s", (engine) => {
     expect(status, stderr).toBe(0);
   });
 
+  test("a class that a trainer's rollout names gets its module, and nothing beside it", async () => {
+    const code = "import os\nclass Agent:\n    def run(self):\n        assert os.listdir() == ['agent.py']";
+    const [{ url }, { startReins }] = [
+      await startServe(),
+      machine({ files: { ...FILES, "agent.py": code } }),
+    ];
+    startReins([
+      "controller",
+      "--sandbox",
+      "runner_type=local",
+      `agl_server.url=${url}`,
+      `agl_server.key=${KEY}`,
+    ]);
+    const ask = async (path, body) => {
+      const headers = { authorization: `Bearer ${KEY}`, "content-type": "application/json" };
+      return (
+        await fetch(`${url}/api/${path}`, {
+          headers,
+          ...(body && { method: "POST", body: JSON.stringify(body) }),
+        })
+      ).text();
+    };
+    const [{ rollout_id }] = JSON.parse(
+      await ask("rollouts", [{ input: {}, config: { local: { agent_class: "agent:Agent" } } }]),
+    );
+    await expect.poll(() => ask(`rollouts/${rollout_id}`)).toContain('"succeeded"');
+  });
+
   test("under a controller, keys, results and sockets that come later are hidden too", async () => {
     const files = {
       "r/look.sh": `${LOOK}; stat -c './%a' socket`,
