@@ -1,4 +1,6 @@
+import type { ReportAnswer } from "../rollout/claim.js";
 import { type Testimony, unobserved } from "../rollout/evidence.js";
+import { isWorthKeeping } from "../rollout/keeping.js";
 import { SHUTDOWN_MESSAGE } from "../rollout/report.js";
 import type { Clock } from "../scope/clock.js";
 import { pause } from "../scope/deadline.js";
@@ -135,7 +137,11 @@ export class Launch {
     phase = "ended";
     cancelSave();
     endWatch();
-    const [, isConfirmed] = await Promise.all([report && this.#saveAndReport(report), this.#cleanUp(work)]);
+    const [verdict, isConfirmed] = await Promise.all([
+      report && this.#saveAndReport(report),
+      this.#cleanUp(work),
+    ]);
+    if (report && isWorkdirUnwanted(report, verdict)) await work.dropWorkdir?.();
     if (isConfirmed && report?.outcome && !report.is_clean) {
       // The rollout has ended, so of this the queue takes only that nothing is left after all.
       const confirmation = { ...report, outcome: { ...report.outcome, clean: true } };
@@ -155,12 +161,12 @@ export class Launch {
 
   async #reportAgain(report: Testimony): Promise<void> {
     const { runner, works, ledger, stopping } = this.#dependencies;
-    await this.#report(report);
-    if (report.outcome?.clean === false) {
+    const verdict = await this.#report(report);
+    if (report.outcome?.clean === false || isWorkdirUnwanted(report, verdict)) {
       stopping.throwIfAborted();
       const remains = runner.recover(this.#ticket, undefined, {
         launchedAtMs: 0,
-        cause: report.outcome.cause,
+        cause: report.outcome?.cause ?? null,
       });
       works.add(remains);
       await remains.finished;
@@ -169,17 +175,18 @@ export class Launch {
     await ledger.settle(this.#ticket);
   }
 
-  async #saveAndReport(report: Testimony): Promise<void> {
+  async #saveAndReport(report: Testimony): Promise<ReportAnswer["verdict"]> {
     // Saved before it is sent: a restart must repeat this outcome, not call the rollout lost. If the disk
     // refuses, sending it is the one way left to keep it.
     await this.#dependencies.ledger.saveReport(this.#ticket, report).catch(this.#dependencies.halt);
-    await this.#report(report);
+    return this.#report(report);
   }
 
-  async #report(report: Testimony): Promise<void> {
+  async #report(report: Testimony): Promise<ReportAnswer["verdict"]> {
     const { queue, observer, closed } = this.#dependencies;
     const verdict = await this.#retry("report", () => queue.report(this.#ticket, report), closed);
     observer.onReported?.(this.#ticket.id, report, verdict);
+    return verdict;
   }
 
   /** Holds the slot until nothing is left of the work. False if that can never be confirmed. */
@@ -208,6 +215,9 @@ export class Launch {
     return retry(`${verb} rollout ${this.#ticket.id}`, call, until, this.#dependencies, this.#ticket.id);
   }
 }
+
+const isWorkdirUnwanted = (report: Testimony, verdict: ReportAnswer["verdict"]): boolean =>
+  "held_workdir" in report && !(verdict && isWorthKeeping(verdict));
 
 function isBeyondRetry(error: unknown): boolean {
   if (error instanceof AggregateError) return error.errors.every(isBeyondRetry);

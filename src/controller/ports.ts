@@ -90,6 +90,8 @@ export interface Work extends Stoppable {
   readonly finished: Promise<Evidence | undefined>;
   /** Stops the agent alone, which has reached a cap. */
   cap?(): void;
+  /** Removes the work folder that its report held for the verdict. It never rejects. */
+  dropWorkdir?(): Promise<void>;
   /** Stops following work that can outlive its controller. Other work has no such method. */
   letGo?(): void;
 }

@@ -78,7 +78,9 @@ export const outageEvidenceSchema = z.object({
 export const reportAnswerSchema = z.object({
   result: reportResultSchema,
   has_reward: z.boolean(),
-  verdict: z.object({ state: z.string(), error: z.string().nullable() }).optional(),
+  verdict: z
+    .object({ state: z.string(), error: z.string().nullable(), reward: z.number().nullish() })
+    .optional(),
 });
 
 export const logPartsSchema = z

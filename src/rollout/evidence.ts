@@ -67,6 +67,10 @@ export const evidenceSchema = observationsSchema.extend({
     })
     .nullable(),
   reward_key: z.string().nullable(),
+  held_workdir: z
+    .string()
+    .optional()
+    .describe("Its work folder, which is kept only if the verdict is a failure or a reward of 0"),
   is_clean: z.boolean().describe("Everything that this controller started for it was confirmed gone"),
   extended_ms: z.number().describe("Time added to the agent's deadline, because its calls were held back"),
 });

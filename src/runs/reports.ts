@@ -1,6 +1,7 @@
 import type { CallEvidence } from "../rollout/calls.js";
 import type { ReportAnswer } from "../rollout/claim.js";
 import type { Testimony } from "../rollout/evidence.js";
+import { isWorthKeeping } from "../rollout/keeping.js";
 import { reportOf } from "../rollout/report.js";
 import type { Store } from "../store/store.js";
 import { withCalls } from "./call-details.js";
@@ -18,10 +19,11 @@ export function takeReport(
   const run = head && store.runs.get(head.run);
   if (!head || !run) return { result: "gone", has_reward: false };
   const report = withCalls(reportOf(testimony, calls), calls, run);
+  if ("held_workdir" in testimony && isWorthKeeping(report)) report.details.workdir = testimony.held_workdir;
   const result = store.claims.finish(id, token, report);
   if (result === "accepted") afterEnding(store, run, head, report);
   const { state, error, reward } = report;
-  return { result, has_reward: (reward ?? calls.reward) !== null, verdict: { state, error } };
+  return { result, has_reward: (reward ?? calls.reward) !== null, verdict: { state, error, reward } };
 }
 
 /** Ends the rollouts whose controllers have fallen silent, and returns their ids. Only inside a write. */

@@ -69,7 +69,7 @@ export class PollingQueue implements RemoteQueue {
     const hasReward = await retryable(unlessMissing(this.#postReward(ticket, reward)));
     const isAccepted = await this.#patch(ticket, { state, error_message: error });
     if (isAccepted && state === "succeeded" && !hasReward) this.#options.observer.onUnrewarded?.(ticket);
-    return { state, error };
+    return { state, error, reward };
   }
 
   close(): void {

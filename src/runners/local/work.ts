@@ -284,9 +284,12 @@ export class LocalWork implements Work {
       warnings.push(`its sandbox refused ${refused.slice(0, 5).join(", ")}; --network allows hosts`);
     const logs = closeLogs(this.#stages.logs, evidence, warnings, this.#options.logs.emptyFile);
 
-    // Only to choose what to keep. The queue gives the verdict, since only it knows the calls.
-    const { state, reward } = verdict(evidence, NO_CALLS);
-    await this.#leaveWorkspace(state === "failed" || reward === 0);
+    const keep = this.#plan?.keep;
+    if (keep === "all") evidence.details.workdir = this.#space.workdir;
+    // The queue gives the verdict, since only it knows the calls.
+    else if (keep === "failed") evidence.held_workdir = this.#space.workdir;
+    else await this.dropWorkdir();
+    const { state } = verdict(evidence, NO_CALLS);
     const sizes = isRecovery ? this.#options.logs.sizesOf(this.#id) : logs.sizes;
     if (this.#keptBytes > 0) sizes.push(this.#keptBytes);
     // If the store cannot be written, saving the report fails too, and says so.
@@ -300,12 +303,7 @@ export class LocalWork implements Work {
     this.#isEmptied = this.#space.isSandbox;
   }
 
-  async #leaveWorkspace(isFailure: boolean): Promise<void> {
-    const keep = this.#plan?.keep;
-    if (keep === "all" || (keep === "failed" && isFailure)) {
-      this.#findings.evidence.details.workdir = this.#space.workdir;
-      return;
-    }
+  async dropWorkdir(): Promise<void> {
     await this.#space
       .remove(
         this.#findings.evidence.is_clean &&
