@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
@@ -101,6 +102,8 @@ describe("a bad file gets one message that names the place", () => {
     ["t.csv", "Tasks\n\na,b\n1,2\n3\n", /line 5 has 1 cell/],
     ["t.csv", "id,q,n\n1,x,2\nTotal,,2\n", /line 3 seems to be a spreadsheet's total/],
     ["t.json", "```json\n[1]\n```", /starts with a Markdown fence/],
+    ["t.yaml", "- a: 1\n\tb: 2", /line 2.*not tabs/],
+    ["t.yaml", "- a:\u00a01\n  b: 2", /line 2.*no-break space/],
     ["t.xlsx", `PK\x03\x04${"\0".repeat(26)}[Content_Types].xml`, /is an Excel workbook.*"CSV UTF-8"/],
     ["t.csv", Buffer.from("d0cf11e0a1b11ae100", "hex"), /is an old or encrypted Excel workbook/],
     ["t.zip", `PK\x03\x04${"\0".repeat(26)}t.csv`, /is a zip archive/],
@@ -228,4 +231,32 @@ test("YAML keeps words and digits as they were written", async () => {
 test("YAML whose anchors multiply is refused", async () => {
   const levels = Array.from({ length: 9 }, (_, n) => `- &a${n + 1} [${Array(9).fill(`*a${n}`)}]`);
   await expect(read("t.yaml", ["- &a0 [x]", ...levels].join("\n"))).rejects.toThrow("is not valid YAML");
+});
+
+test("YAML's keys and tags lose nothing", async () => {
+  const text =
+    "- {2: a, 1.0: b, True: c, __proto__: !function f.g, s: !!str 1, l: !mine [1], m: !mine {a: .nan}}";
+  expect(await read("t.yaml", text)).toEqual([
+    '{"2":"a","1.0":"b","True":"c","__proto__":"f.g","s":"1","l":[1],"m":{"a":".nan"}}',
+  ]);
+  await expect(read("t.yaml", "- a: 1\n  a: 2")).rejects.toThrow(/duplicate.*line 2/);
+  await expect(read("t.yaml", "- &a [*a]")).rejects.toThrow("is not valid YAML");
+});
+
+test.each([
+  ["a slip after many values", `[${"1,".repeat(2e6)}]x`],
+  ["a great many slips", "- ]\n".repeat(1e6)],
+  [
+    "a repeated key after many others",
+    `${Array.from({ length: 4e5 }, (_, n) => `k${n}: 1\n`).join("")}k1: 2`,
+  ],
+])("4 MB of YAML with %s is refused in a heap of 400 MiB", (_, text) => {
+  const path = join(scratchFolder(), "t.yaml");
+  writeFileSync(path, text);
+  const script = `import { readTasks } from "./dist/tasks/read.js";
+    await readTasks({ path: process.argv[1] }).next().catch(({ message }) => console.log(message));`;
+  const args = ["--max-old-space-size=400", "--input-type=module", "-e", script, path];
+  expect(execFileSync(process.execPath, args, { encoding: "utf8", timeout: 20_000 })).toContain(
+    "is not valid YAML",
+  );
 });
