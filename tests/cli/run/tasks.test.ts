@@ -13,6 +13,7 @@ test("each task and sample gets a row, in task order, whatever order they end in
   expect(rows.map(({ index, sample }) => `${index}.${sample}`)).toEqual(["0.0", "0.1", "1.0", "1.1"]);
   expect(rows[0]).toEqual({
     reason: null,
+    score: 1,
     rewards: null,
     index: 0,
     sample: 0,
