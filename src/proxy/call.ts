@@ -1,3 +1,4 @@
+import { OUTAGE_MS_MIN } from "../client/gateway-watch.js";
 import type { CallFacts } from "../rollout/activity.js";
 import type { CallEnding } from "../rollout/calls.js";
 import { isBudgetSpent, isRuns, pinnedEndpoint } from "../rollout/model.js";
@@ -33,6 +34,7 @@ export class Call {
   /** What the agent has met if it gives up while the call is held back. */
   #heldBy = QUEUED;
   #recorded: CallFacts | undefined;
+  #noted: Promise<void> | undefined;
   #pinger: NodeJS.Timeout | undefined;
 
   constructor(
@@ -64,6 +66,7 @@ export class Call {
             tell: () => reply.breakOff(),
           });
         });
+      if (this.#noted) await this.#noted;
       if (this.#recorded?.last.ending === "abandoned") await this.#blame.judgeSilence(this.#recorded);
     } catch (error) {
       await this.#giveUp(error);
@@ -108,7 +111,8 @@ export class Call {
       if (!isJudge && rules.tokenBudget !== undefined && isBudgetSpent(store.events.modelTally(run), rules)) {
         return this.#refuse("token_budget", 402, "The run's token budget is spent");
       }
-      wait.noteSent();
+      const heldMs = wait.noteSent();
+      if (heldMs > OUTAGE_MS_MIN / 2 && isRuns(rules)) this.order.reply.noteHeld(heldMs);
       const result = await rollout.atServer(() => this.#try());
       gate.holdBack(this.#recorder.serverName, result.retryAfterMs ?? 0);
       if (result.ending === "whole" && isRuns(rules)) this.#blame.health.noteAnswer();
@@ -188,10 +192,11 @@ export class Call {
   async #conclude(result: TryResult): Promise<void> {
     const ownFault = result.ending === "abandoned" ? this.#ownFault() : undefined;
     this.#recorded = await this.#recorder.record({ ...result, ...ownFault });
-    // The answer is on record, but the agent had stopped waiting for it.
-    const lateFault = result.ending === "whole" && this.order.signal.aborted ? this.#ownFault() : undefined;
-    if (lateFault) await this.#recorder.note(lateFault);
+    const lateFault = result.ending === "whole" ? this.#ownFault() : undefined;
+    const isUnread = lateFault && this.order.reply.isLeftUnread(this.#recorder.prepared.isStream);
     result.tell();
+    // The answer is on record, but the agent had stopped waiting for it.
+    this.#noted = isUnread?.then((isSo) => (isSo && lateFault ? this.#recorder.note(lateFault) : undefined));
   }
 
   /** Undefined unless it is because of Reins that the agent has gone. */

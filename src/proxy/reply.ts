@@ -1,7 +1,10 @@
 import type { ServerResponse } from "node:http";
 import type { EventSourceMessage } from "eventsource-parser";
+import { isLeftUnread } from "../http/receipt.js";
 import type { Dialect } from "./dialects/dialect.js";
 import { errorBody, errorEvent, type Failure } from "./dialects/errors.js";
+
+export const HELD_HEADER = "x-reins-held-ms";
 
 /** The agent's side of a call. Writes never wait: a stalled agent must not hold up the model or a drain. */
 export class Reply {
@@ -13,6 +16,16 @@ export class Reply {
   /** A stream has begun, so the status is spent. */
   get hasBegun(): boolean {
     return this.outgoing.headersSent;
+  }
+
+  /** For the controller that forwards the call, which cannot see how long Reins has held it. */
+  noteHeld(ms: number): void {
+    if (!this.hasBegun) this.outgoing.setHeader(HELD_HEADER, Math.round(ms));
+  }
+
+  /** Call this before the answer is ended. */
+  isLeftUnread(isStream: boolean): Promise<boolean> {
+    return isLeftUnread(this.outgoing, isStream);
   }
 
   whole(status: number, headers: Record<string, string>, body: Buffer | string): void {

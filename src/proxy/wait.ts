@@ -19,8 +19,10 @@ export class Wait {
     this.#delayedBeforeMs = watch.delayedMs;
   }
 
-  noteSent(): void {
+  /** Returns how long it has been held until now. */
+  noteSent(): number {
     this.#sentAt = performance.now();
+    return this.#sentAt - this.#arrivedAt;
   }
 
   noteHeld(): void {
