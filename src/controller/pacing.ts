@@ -6,8 +6,10 @@ import type { Runner } from "./ports.js";
 const STEP_MS = 250;
 /** So many rollouts are always allowed. */
 const LIMIT_MIN = 32;
-/** In each step: until the gateway is first late, and afterwards. */
-const [FIRST_GROWTH, LATER_GROWTH] = [1.2, 1.02];
+/** In each step: until the gateway first falls behind, and afterwards. */
+const [FIRST_GROWTH, LATER_GROWTH] = [1.25, 1.05];
+/** A shorter delay only stops the growth. */
+const BEHIND_MS = 500;
 const SHRINKAGE = 0.8;
 
 /** Lets more rollouts run while the gateway keeps up with their calls, and starts none while it is behind. */
@@ -18,13 +20,14 @@ export function paced(runner: Runner, watch: GatewayWatch, onFewer: (message: st
 
   function step(): void {
     if (performance.now() - steppedAt < STEP_MS) return;
-    if (watch.delayedMs > delayedMs && running > LIMIT_MIN) {
+    const lateMs = Math.max(watch.delayMs, watch.delayedMs - delayedMs);
+    if (lateMs > BEHIND_MS && running > LIMIT_MIN) {
       if (growth === FIRST_GROWTH)
         onFewer(
           `Model calls are waiting for Reins with ${running} rollouts running, so it will start fewer at once.`,
         );
       [limit, growth] = [Math.max(LIMIT_MIN, Math.floor(running * SHRINKAGE)), LATER_GROWTH];
-    } else if (running >= limit) {
+    } else if (lateMs === 0 && running >= limit) {
       limit = Math.ceil(running * growth);
     }
     [steppedAt, delayedMs] = [performance.now(), watch.delayedMs];

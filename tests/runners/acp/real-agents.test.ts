@@ -29,9 +29,10 @@ const AGENTS = {
 };
 
 /** Has the agent run one shell line, and then says that it is done. Side calls, which offer no tools, get text. */
-function scriptedModel({ eventsOf, shell }, line) {
+function scriptedModel({ eventsOf, shell }, line, isDown) {
   return startModelServer(({ body, raw }) => {
     const hasShell = body.tools?.some((tool) => (tool.function ?? tool).name === shell);
+    if (isDown(hasShell)) return { status: 503, body: { error: { message: "Service unavailable" } } };
     const hasRun = /"tool_result"|"tool_call_id"|"function_call_output"/.test(raw);
     const input =
       shell === "exec_command"
@@ -42,11 +43,14 @@ function scriptedModel({ eventsOf, shell }, line) {
 }
 
 for (const [profile, traits] of Object.entries(AGENTS)) {
-  async function rollOut(...flags) {
+  const rollOut = (...flags) => rollOutWhile(() => false, ...flags);
+
+  async function rollOutWhile(isDown, ...flags) {
     const [childMark, serverMark] = [newMark(), newMark()];
     const model = await scriptedModel(
       traits,
       `setsid sleep ${childMark} >/dev/null 2>&1 </dev/null & sleep 0.3; echo 42 > answer.txt`,
+      isDown,
     );
     const { run, write } = project([{ question: "six times seven" }]);
     const server = {
@@ -102,6 +106,22 @@ for (const [profile, traits] of Object.entries(AGENTS)) {
   }, async () => {
     const { row, stderr } = await rollOut("--permissions", "allow", "--image", DEBIAN);
     expect(row, stderr).toMatchObject({ state: "succeeded", reward: 1 });
+  });
+
+  test(`${profile} has no score after an outage on its first turn`, options, async () => {
+    const { row, stderr } = await rollOutWhile(
+      (isTask) => isTask,
+      "--permissions",
+      "allow",
+      "--timeout",
+      "20s",
+    );
+    expect(row, stderr).toMatchObject({ reason: "model_error", score: null });
+  });
+
+  test(`${profile} keeps its score when only its side calls fail`, options, async () => {
+    const { row, stderr } = await rollOutWhile((isTask) => !isTask, "--permissions", "allow");
+    expect(row, stderr).toMatchObject({ state: "succeeded", score: 1 });
   });
 
   test(`${profile} runs no command unless that is allowed`, options, async () => {
