@@ -91,10 +91,13 @@ def test_a_crash_is_trained_on_as_0_and_a_mere_exit_is_no_pass(model_url: str) -
     assert results == [(0, None, 1), (0, None, 1), (0.75, 0.75, 1)]
 
 
-def test_a_pause_holds_calls_and_raises_the_policy_version(model_url: str) -> None:
+@pytest.mark.parametrize("is_registered", [True, False])
+def test_a_pause_holds_calls_and_raises_the_policy_version(model_url: str, is_registered: bool) -> None:
+    model = "m" if is_registered else {"name": "m", "url": model_url}
+
     async def versions(gateway: Gateway) -> list[int]:
         async with gateway.paused():
-            run = gateway.run([{"r": 1}], recipe="agent", samples=2, train=True, model="m")
+            run = gateway.run([{"r": 1}], recipe="agent", samples=2, train=True, model=model)
             await asyncio.sleep(1)
             assert run.summary()["usage"]["calls"] == 0
         [group] = [group async for group in run.agroups()]

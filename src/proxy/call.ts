@@ -41,8 +41,10 @@ export class Call {
     private readonly context: CallContext,
     private readonly order: CallOrder,
   ) {
-    const { model, signal, prepared } = order;
-    this.#waiter = { signal, isPausable: model.url === undefined };
+    const { model, signal, prepared, rules, isJudge } = order;
+    // A trainer may give its policy's address itself, and must not be sampled from while it updates the weights.
+    const isPolicy = !isJudge && rules.training !== undefined && context.settings.holdsCalls === true;
+    this.#waiter = { signal, isPausable: model.url === undefined || isPolicy };
     this.#recorder = new Recorder(order, prepared, {
       model: model.name,
       endpoint: model.url ?? "",
@@ -151,7 +153,7 @@ export class Call {
   async #try(): Promise<TryResult> {
     const { reply, delivery, signal, model, path, passedOn } = this.order;
     const prepared = this.#recorder.prepared;
-    if (model.url === undefined)
+    if (this.#waiter.isPausable)
       this.#recorder.policyVersion = this.context.store.models.policyVersion(this.#recorder.server);
     const exchange = new Exchange({ prepared, reply, delivery, signal, key: model.key });
     const [{ dialect, body }, { endpoint }] = [prepared, this.#recorder.server];

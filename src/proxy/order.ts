@@ -70,7 +70,7 @@ export function orderFor(request: AgentRequest, asked: RawJson, rules: CallRules
     return asItIs(request, asked, mode, common);
 
   try {
-    const translated = translate(dialect, asked, model.name);
+    const translated = translate(dialect, asked, model);
     if ("answer" in translated) return void reply.json(200, JSON.stringify(translated.answer));
     const prepared = prepareRequest(translated.chat, chatCompletions, mode, model, rules, asked);
     const delivery = translatedDelivery(reply, translated.writer, prepared.isStream);

@@ -1,5 +1,6 @@
 import { BlockList, isIP } from "node:net";
 import { Agent, type Dispatcher, EnvHttpProxyAgent } from "undici";
+import { KeyHeaders } from "./key-headers.js";
 
 const familyOf = (address: string): "ipv4" | "ipv6" => (isIP(address) === 6 ? "ipv6" : "ipv4");
 
@@ -19,6 +20,7 @@ export function isReachedDirectly(hostname: string, noProxy: string): boolean {
 
 /** The way to each model server: direct, or through the HTTP proxy that the environment names. */
 export class Outbound {
+  readonly keyHeaders = new KeyHeaders();
   readonly #byOrigin = new Map<string, Dispatcher>();
   readonly #env = { ...process.env };
 

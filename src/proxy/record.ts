@@ -8,9 +8,9 @@ import { finishReasonsOf, isPresent, textOf, tokenIdsOf, usageOf } from "../traj
 import { isRefused, isTruncated } from "./call-failures.js";
 import { markOfResponse } from "./marks.js";
 import type { PreparedRequest } from "./request.js";
+import { guessTokensIn } from "./token-guess.js";
 
 const ERROR_TEXT_LENGTH_MAX = 64 * 1024;
-const BYTES_A_TOKEN = 4;
 const NO_ANSWER = new RawJson("{}");
 
 /** How a call ended. Without a response, it never reached the model and leaves no event. */
@@ -25,8 +25,6 @@ export interface Ended {
 /** What stands on record for an answer that was not JSON, or for no answer. */
 export const errorResponse = (message: string): RawJson =>
   RawJson.of({ error: { message: message.slice(0, ERROR_TEXT_LENGTH_MAX) } });
-
-export const guessTokens = (bytes: number): number => Math.ceil(bytes / BYTES_A_TOKEN);
 
 /** The data of a `model_request` event, as Agent Lightning's trainer reads it. */
 export function recordOf(
@@ -67,7 +65,7 @@ export function factsOf(
   const isUnreported = isWhole
     ? !usage
     : last.ending === "abandoned" || (isModelFault(last.ending) && !wasUnanswered);
-  const guessed = isUnreported ? guessTokens(prepared.body.length) + guessTokens(response.text.length) : 0;
+  const guessed = isUnreported ? guessTokensIn(prepared.body.toString()) + guessTokensIn(response.text) : 0;
   const ids = isWhole && prepared.tokenIds ? idsOf(response, prepared.body) : undefined;
   const id = response.get("object")?.text === '"response"' ? textOf(response.get("id")) : "";
   return {

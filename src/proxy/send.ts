@@ -1,5 +1,4 @@
 import type { Dialect } from "./dialects/dialect.js";
-import { keyHeaders } from "./key-headers.js";
 import type { Order } from "./order.js";
 import type { Outbound } from "./outbound.js";
 import { pickHeaders, type UpstreamResponse, upstreamTarget } from "./upstream.js";
@@ -23,16 +22,19 @@ export interface UpstreamRequest extends Pick<Order, "model" | "path" | "passedO
 export function send(outbound: Outbound, request: UpstreamRequest): Promise<UpstreamResponse> {
   const { endpoint, dialect, passedOn, model, body, signal } = request;
   const { origin, path } = upstreamTarget(endpoint, request.path, passedOn.url);
-  return outbound.to(origin).request({
-    origin,
-    path,
-    method: dialect.method ?? "POST",
-    headers: {
-      "content-type": "application/json",
-      ...pickHeaders(passedOn.headers, REQUEST_HEADERS),
-      ...keyHeaders(dialect.vendor, model.key, origin),
-    },
-    body: dialect.path.includes(":name") ? undefined : body,
-    signal,
-  });
+  const keyed = { vendor: dialect.vendor, key: model.key, origin, agentsHeaders: passedOn.headers };
+  return outbound.keyHeaders.send(keyed, (keyHeader) =>
+    outbound.to(origin).request({
+      origin,
+      path,
+      method: dialect.method ?? "POST",
+      headers: {
+        "content-type": "application/json",
+        ...pickHeaders(passedOn.headers, REQUEST_HEADERS),
+        ...keyHeader,
+      },
+      body: dialect.path.includes(":name") ? undefined : body,
+      signal,
+    }),
+  );
 }

@@ -149,7 +149,7 @@ export function addCall(activity: Activity, call: CallFacts, record: Conversatio
   if (call.missingIds === "needed") activity.needsIds = true;
   activity.truncated_calls += Number(call.isTruncated);
   activity.refused_calls += Number(call.isRefused);
-  if (call.ids) Object.assign(activity, withSamples(activity, call.ids));
+  if (call.ids && !call.labels.isSide) Object.assign(activity, withSamples(activity, call.ids));
 }
 
 export function addControl(activity: Activity, control: Control): void {

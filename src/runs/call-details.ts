@@ -17,9 +17,6 @@ export function withCalls(report: Report, evidence: CallEvidence, { rules, regra
     isScored &&
       evidence.calls_without_token_ids > 0 &&
       "got no token ids for some calls, which cannot be trained on; an agent that does not speak chat completions needs --model-api chat",
-    report.rewards !== null &&
-      report.reward === null &&
-      "has several rewards, and --reward-key names none of them",
   ]
     .flat()
     .filter(Boolean);

@@ -478,7 +478,8 @@ test.each([
   ["gemini", { generationConfig: { thinkingConfig: { thinkingBudget: 0 } } }, "none"],
   ["gemini", { generationConfig: { thinkingConfig: { thinkingBudget: -1 } } }, undefined],
 ])("%s: with %j, the effort is %s", async (vendor, body, effort) => {
-  expect((await post(vendor, body)).sent.body.reasoning_effort).toBe(effort);
+  const { reasoning_effort, chat_template_kwargs } = (await post(vendor, body)).sent.body;
+  expect([reasoning_effort, chat_template_kwargs]).toEqual([effort, effort && { enable_thinking: false }]);
 });
 
 test.each([
@@ -537,4 +538,11 @@ test("whatever an agent asks and a server answers, the answer is JSON and no fai
   expect(rig.model.calls.filter(({ body }) => Array.isArray(body.messages)).length).toBeGreaterThan(100);
   const inspector = new Inspector(rig.store);
   expect((await inspector.steps("a", 499)).steps).toHaveLength(1);
+});
+
+test("a picture in a call with no count of tokens does not use up a cap", async () => {
+  const rig = await startProxy(() => ({ body: { choices: [{ message: {} }] } }), { tokensMax: 10_000 });
+  const content = [{ type: "image_url", image_url: { url: `data:image/png;base64,${"A".repeat(400_000)}` } }];
+  for (const _ of [1, 2])
+    expect((await rig.chat({ messages: [{ role: "user", content }] })).status).toBe(200);
 });

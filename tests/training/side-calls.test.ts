@@ -46,7 +46,7 @@ test.each(VENUES)(
     here.write("coder.yaml", JSON.stringify(recipe));
     await here.startController?.(["--recipe", "coder=coder.yaml"]);
     const { rows, stderr } = await here.run("coder", ["--train", "--model", "m", "--model-url", model.url]);
-    expect(rows, stderr).toMatchObject([{ score: 1, calls: 2 }]);
+    expect(rows, stderr).toMatchObject([{ score: 1, calls: 2, merging: { samples: 1 } }]);
     const exported = async (format) => linesOf(await here.ask("export", "--format", format));
     expect((await exported("trajectories")).map(({ token_ids }) => textOfTokens(token_ids))).toEqual([
       expect.stringContaining("Work"),

@@ -4,7 +4,7 @@ import { fromCallersFolder } from "../../acp/command.js";
 import { BadInputError } from "../../rollout/bad-input.js";
 import { type Description, folderOf, type Recipe } from "../../rollout/recipe.js";
 import type { AcpAgentOptions } from "../../runners/acp/acp-agent.js";
-import { loadProfile, PROFILE_NAMES, type Profile } from "../../runners/acp/profile.js";
+import { loadProfile, type Profile } from "../../runners/acp/profile.js";
 import type { Agent } from "../../runners/local/agent.js";
 import { commandAgent } from "../../runners/local/command-agent.js";
 import type { Plan } from "../../runners/local/plan.js";
@@ -59,7 +59,8 @@ export async function loadRecipe(
   try {
     const given = withOracle(withFolders(asked));
     refuseContradictions(given);
-    const profile = given.profile === undefined ? undefined : profileOf(given, given.profile);
+    const profile =
+      given.profile === undefined ? undefined : loadProfile(given.profile, given.folders?.profile);
     const recipe = { ...given, command: given.command ?? profile?.command };
     const { scripts, editWatches } = readScripts(recipe);
     const files = new Map<string, Buffer | string>(scripts);
@@ -138,13 +139,6 @@ function refuseContradictions(recipe: Recipe): void {
   if (!has("job_template") && Object.keys(JOB_OPTIONS).some(has))
     refuse("The options for Kubernetes need --job-template.");
   refuseSplicedScripts(recipe);
-}
-
-function profileOf(recipe: Recipe, source: string): Profile {
-  const folder = recipe.folders?.profile;
-  return loadProfile(
-    folder === undefined || PROFILE_NAMES.some((name) => name === source) ? source : resolve(folder, source),
-  );
 }
 
 async function agentOf(recipe: Recipe, profile: Profile | undefined): Promise<Agent> {

@@ -1,4 +1,5 @@
 import type { RawJson } from "../../json/raw-json.js";
+import type { ModelAccess } from "../../rollout/model.js";
 import type { Dialect } from "../dialects/dialect.js";
 import { guessTokensIn } from "../token-guess.js";
 import { fromGemini } from "./gemini-request.js";
@@ -31,7 +32,7 @@ export const needsTranslation = ({ asChunks, purpose }: Dialect): boolean =>
 export function translate(
   { path, isStream }: Dialect,
   asked: RawJson,
-  model: string,
+  { name: model, url = "" }: ModelAccess,
 ): { chat: RawJson; writer: AgentsWriter } | { answer: object } {
   const [counted, answerWith] = COUNTS[path] ?? [];
   if (counted && answerWith) return { answer: answerWith(guessTokensIn(counted(asked, model).chat.text)) };
@@ -39,7 +40,12 @@ export function translate(
     asked,
     model,
   );
-  const { chat } = translated;
+  let { chat } = translated;
+  // llama.cpp ignores the effort and reads only this, which the vendors' servers, all on HTTPS, refuse.
+  if (!url.startsWith("https:") && chat.get("reasoning_effort")?.text === '"none"')
+    chat = chat.with({
+      chat_template_kwargs: chat.get("chat_template_kwargs") ?? { enable_thinking: false },
+    });
   // A copy, since a slice would keep the whole request's text alive.
   const writer = Object.assign(translated.writer, { asked: structuredClone(translated.asked) });
   return { chat: isStream ? chat.with({ stream: true }) : chat, writer };
