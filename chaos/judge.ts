@@ -1,4 +1,4 @@
-import type { Report } from "../src/rollout/report.js";
+import type { Report } from "../src/scoring/report.js";
 
 export interface Task {
   kind: string;

@@ -51,7 +51,7 @@ export async function bundleCommand(): Promise<void> {
     }),
     build({
       ...FOR_NODE,
-      entryPoints: ["src/runners/kubernetes/official-client.ts"],
+      entryPoints: ["src/kubernetes/official-client.ts"],
       outdir: "dist/cli",
       packages: "external",
     }),

@@ -1,7 +1,7 @@
 import { render, type VNode } from "preact";
 import { useEffect, useRef } from "preact/hooks";
-import type { Overview } from "../src/rollout/inspection.js";
-import type { SessionSummary } from "../src/rollout/session.js";
+import type { Overview } from "../src/schemas/inspection.js";
+import type { SessionSummary } from "../src/schemas/session.js";
 import { get, signInFromLink } from "./api.js";
 import { useLive } from "./live.js";
 import { linkTo, type Place, usePlace } from "./location.js";

@@ -3,7 +3,7 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { runTool } from "../../src/sandbox/tool.js";
+import { runTool } from "../../src/sandboxes/tool.js";
 import { hasHarbor, runHarbor, serveDockerSocket } from "../../tests/support/harbor.js";
 import type { Figure } from "../figure.js";
 

@@ -7,7 +7,7 @@ import { fileURLToPath } from "node:url";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { client, ndJsonStream } from "@agentclientprotocol/sdk";
-import { SessionHost } from "../../src/acp/index.js";
+import { SessionHost } from "../../src/sessions/index.js";
 import { type Figure, sideBySide } from "../figure.js";
 
 const AGENT = fileURLToPath(new URL("../../tests/support/acp-agent.mjs", import.meta.url));

@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { rolloutUrls } from "../../src/client/urls.js";
 import { Scope, spawn } from "../../src/index.js";
-import { EXPORT_FORMATS } from "../../src/rollout/inspection.js";
+import { EXPORT_FORMATS } from "../../src/schemas/inspection.js";
 import type { Figure } from "../figure.js";
 import { CLI, KEY, MODEL, startServer } from "../gateway/servers.js";
 

@@ -1,10 +1,10 @@
-import { BadInputError } from "../rollout/bad-input.js";
-import type { Description } from "../rollout/recipe.js";
-import type { OfferedRecipe, RunRequest, Started } from "../rollout/run.js";
-import type { RunStatus } from "../rollout/summary.js";
-import { counted } from "../rollout/wording.js";
+import { BadInputError } from "../errors/bad-input.js";
+import type { Description } from "../recipe/recipe.js";
+import type { OfferedRecipe, RunRequest, Started } from "../schemas/run.js";
+import type { RunStatus } from "../schemas/summary.js";
 import { pause } from "../scope/deadline.js";
 import { messageOf } from "../scope/message.js";
+import { counted } from "../wording/wording.js";
 import { localVenue, stateFolderOf } from "./local-venue.js";
 import { RECIPE_OPTIONS } from "./options/recipe.js";
 import { LOG_OPTIONS, type Options, rulesFrom } from "./options/run.js";

@@ -1,4 +1,5 @@
 import { hostname } from "node:os";
+import type { GatewayAccess } from "../agents/gateway-variables.js";
 import { Connection } from "../client/connection.js";
 import { GatewayWatch } from "../client/gateway-watch.js";
 import { Controller } from "../controller/controller.js";
@@ -10,8 +11,7 @@ import { GatewayLinks } from "../controller/remote/gateway-links.js";
 import type { RemoteObserver } from "../controller/remote/queue.js";
 import { shutDownController } from "../controller/shut-down.js";
 import { Forwarder } from "../proxy/forwarder.js";
-import type { OfferedRecipe } from "../rollout/run.js";
-import type { GatewayAccess } from "../runners/gateway-variables.js";
+import type { OfferedRecipe } from "../schemas/run.js";
 import { Scope } from "../scope/scope.js";
 import { Store } from "../store/store.js";
 import type { LoadedRecipe } from "./recipes/load.js";

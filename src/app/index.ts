@@ -1,6 +1,6 @@
 // `import { run } from "reins/run"`
-import type { ResultRow } from "../rollout/row.js";
-import type { FullSummary } from "../rollout/summary.js";
+import type { ResultRow } from "../schemas/row.js";
+import type { FullSummary } from "../schemas/summary.js";
 import { deferred } from "../scope/deferred.js";
 import { Batch } from "./batch.js";
 import type { OPTIONS } from "./options/run.js";
@@ -8,8 +8,8 @@ import { optionsFrom } from "./recipes/file.js";
 import type { TaskInput } from "./task-spool.js";
 
 export { RawJson } from "../json/raw-json.js";
-export type { Reason } from "../rollout/reasons.js";
-export type { FullSummary as Summary } from "../rollout/summary.js";
+export type { FullSummary as Summary } from "../schemas/summary.js";
+export type { Reason } from "../scoring/reasons.js";
 
 type CamelCase<Key> = Key extends `${infer Head}_${infer Rest}`
   ? `${Head}${Capitalize<CamelCase<Rest>>}`

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { availableParallelism } from "node:os";
+import { JOB_DEFAULTS } from "../agent-lightning/jobs/defaults.js";
 import { Controller } from "../controller/controller.js";
 import { paced } from "../controller/pacing.js";
 import type { Claim } from "../controller/ports.js";
@@ -7,7 +8,6 @@ import { shutDownController } from "../controller/shut-down.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { Inspector } from "../results/inspector.js";
 import { StoreRuns } from "../results/store-runs.js";
-import { JOB_DEFAULTS } from "../runners/kubernetes/defaults.js";
 import { callRulesOf } from "../runs/call-rules.js";
 import { ModelKeys } from "../runs/model-keys.js";
 import { runNamed } from "../runs/names.js";

@@ -7,13 +7,13 @@ import {
   type Ticket,
 } from "../controller/ports.js";
 import type { ModelProxy } from "../proxy/proxy.js";
-import { NO_CALLS } from "../rollout/calls.js";
-import type { ReportAnswer } from "../rollout/claim.js";
-import type { Testimony } from "../rollout/evidence.js";
 import { assignmentOf, launchable } from "../runs/offers.js";
 import { takeReport } from "../runs/reports.js";
 import { stopOf } from "../runs/stopping.js";
+import type { ReportAnswer } from "../schemas/claim.js";
 import { deferred } from "../scope/deferred.js";
+import { NO_CALLS } from "../scoring/calls.js";
+import type { Testimony } from "../scoring/evidence.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 

@@ -1,18 +1,19 @@
 // The one place where runners are put together, for `reins run` and for `reins controller`.
+
+import type { JobPlan, KubernetesRunnerOptions } from "../agent-lightning/jobs/cluster.js";
+import type { Agent } from "../agents/agent.js";
+import { aglVariables, type GatewayAccess } from "../agents/gateway-variables.js";
+import { pythonAgent, pythonOf } from "../agents/python-agent.js";
+import { type Preload, WarmWorker } from "../agents/warm-worker.js";
 import type { Claim, Runner } from "../controller/ports.js";
-import { BadInputError } from "../rollout/bad-input.js";
-import type { Recipe } from "../rollout/recipe.js";
-import { aglVariables, type GatewayAccess } from "../runners/gateway-variables.js";
-import type { JobPlan, KubernetesRunnerOptions } from "../runners/kubernetes/cluster.js";
-import type { Agent } from "../runners/local/agent.js";
-import { bypassingProxy, type Environment, inheritedEnvironment } from "../runners/local/environment.js";
-import { HostWatch } from "../runners/local/host-watch.js";
-import type { Plan } from "../runners/local/plan.js";
-import { pythonAgent, pythonOf } from "../runners/local/python-agent.js";
-import { localRunner } from "../runners/local/runner.js";
-import { type Preload, WarmWorker } from "../runners/local/warm-worker.js";
-import { TEMPORARY_FOLDER } from "../runners/local/workspace.js";
-import type { Blueprint } from "../sandbox/blueprint.js";
+import { BadInputError } from "../errors/bad-input.js";
+import type { Recipe } from "../recipe/recipe.js";
+import { HostWatch } from "../rollout/host-watch.js";
+import type { Plan } from "../rollout/plan.js";
+import { localRunner } from "../rollout/runner.js";
+import type { Blueprint } from "../sandboxes/blueprint.js";
+import { TEMPORARY_FOLDER } from "../sandboxes/host/workspace.js";
+import { bypassingProxy, type Environment, inheritedEnvironment } from "../sandboxes/variables.js";
 import type { Scope } from "../scope/scope.js";
 import { LOG_BYTES_MAX_DEFAULT, Logs } from "../store/logs.js";
 import type { Store } from "../store/store.js";
@@ -49,7 +50,7 @@ export interface RunnerContext {
 /** Checks that rollouts could be launched, before anything is stored. */
 export async function prepareRunner(settings: RunnerSettings): Promise<(context: RunnerContext) => Runner> {
   if (!settings.jobs) return (context) => hostRunner(settings, context);
-  const { connectCluster, kubernetesRunner } = await import("../runners/kubernetes/runner.js");
+  const { connectCluster, kubernetesRunner } = await import("../agent-lightning/jobs/runner.js");
   const jobs = jobSettingsOf(settings.jobs, [...settings.recipes.values()]);
   const api = await connectCluster(jobs.namespace, { mustAnswer: !settings.isController });
   return (context) => {

@@ -1,6 +1,6 @@
-import { BadInputError } from "../rollout/bad-input.js";
-import type { ResultRow } from "../rollout/row.js";
-import { formatReward } from "../rollout/wording.js";
+import { BadInputError } from "../errors/bad-input.js";
+import type { ResultRow } from "../schemas/row.js";
+import { formatReward } from "../wording/wording.js";
 import { Batch, type BatchRequest, type Preparation, type Watcher } from "./batch.js";
 import { overriding, readRecipeFile } from "./recipes/file.js";
 import { isFolder } from "./recipes/task-folders.js";

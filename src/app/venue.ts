@@ -1,5 +1,5 @@
-import type { Inspection } from "../rollout/inspection.js";
-import type { RunService } from "../rollout/run-service.js";
+import type { Inspection } from "../schemas/inspection.js";
+import type { RunService } from "../schemas/run-service.js";
 
 /** Where a run is kept: a state folder that this process works on, or a gateway. */
 export interface Venue {

@@ -1,5 +1,5 @@
 import { type Logger, pino } from "pino";
-import { BadInputError } from "../rollout/bad-input.js";
+import { BadInputError } from "../errors/bad-input.js";
 import { printable } from "./printable.js";
 
 const LEVELS = ["debug", "info", "warn", "error", "silent"];

@@ -12,7 +12,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { Script } from "node:vm";
-import { SANDBOX_KEYS } from "../rollout/sandbox-settings.js";
+import { SANDBOX_KEYS } from "../recipe/sandbox-settings.js";
 
 /** Set by the build, because V8 compares only the length of the source. */
 declare const PROGRAM_DIGEST: string;

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../app/options/sandbox.js";
-import type { SandboxSettings } from "../rollout/sandbox-settings.js";
+import type { SandboxSettings } from "../recipe/sandbox-settings.js";
 import { addOptions, optionsGiven } from "./option-flags.js";
 
 export const addSandboxFlags = (command: Command): Command => addOptions(command, SANDBOX_OPTIONS);

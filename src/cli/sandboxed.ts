@@ -1,7 +1,7 @@
 import { commandIn } from "../app/recipes/sandbox.js";
-import type { Command } from "../sandbox/command-files.js";
-import { inSandbox, type SingleWish } from "../sandbox/single.js";
-import type { SandboxedStage } from "../sandbox/site.js";
+import type { Command } from "../sandboxes/command-files.js";
+import { inSandbox, type SingleWish } from "../sandboxes/single.js";
+import type { SandboxedStage } from "../sandboxes/site.js";
 import { printable } from "./printable.js";
 
 const say = (message: string): void => void process.stderr.write(`reins: ${printable(message)}\n`);

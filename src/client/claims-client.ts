@@ -1,5 +1,4 @@
 import type * as z from "zod";
-import type { CallEvidence } from "../rollout/calls.js";
 import type {
   ClaimAnswer,
   claimRequestSchema,
@@ -8,11 +7,12 @@ import type {
   ReportAnswer,
   SyncAnswer,
   syncRequestSchema,
-} from "../rollout/claim.js";
-import type { Testimony } from "../rollout/evidence.js";
-import { decodeKeeping } from "../rollout/fields.js";
-import type { OfferedRecipe } from "../rollout/run.js";
-import type { State } from "../rollout/states.js";
+} from "../schemas/claim.js";
+import { decodeKeeping } from "../schemas/fields.js";
+import type { OfferedRecipe } from "../schemas/run.js";
+import type { State } from "../schemas/states.js";
+import type { CallEvidence } from "../scoring/calls.js";
+import type { Testimony } from "../scoring/evidence.js";
 import { type Connection, unlessMissing } from "./connection.js";
 import { rolloutFrom } from "./gateway-client.js";
 import { path } from "./urls.js";

@@ -1,6 +1,6 @@
 import { Agent, type Dispatcher, request } from "undici";
+import { BadInputError } from "../errors/bad-input.js";
 import { RawJson, stringify } from "../json/raw-json.js";
-import { BadInputError } from "../rollout/bad-input.js";
 import { withoutTrailingSlash } from "./urls.js";
 
 const TIMEOUT_MS_DEFAULT = 30_000;

@@ -1,17 +1,17 @@
 import type * as z from "zod";
 import type { RawJson } from "../json/raw-json.js";
-import type { CancelResult, ControllerStatus } from "../rollout/claim.js";
-import type { RolloutEvent } from "../rollout/event.js";
-import { decodeKeeping } from "../rollout/fields.js";
-import type { Model, modelSchema, Pause, ProxyState } from "../rollout/model.js";
+import type { CancelResult, ControllerStatus } from "../schemas/claim.js";
+import type { RolloutEvent } from "../schemas/event.js";
+import { decodeKeeping } from "../schemas/fields.js";
+import type { Model, modelSchema, Pause, ProxyState } from "../schemas/model.js";
 import {
   ATTEMPT_ID_DEFAULT,
   type Rollout,
   type RolloutConfig,
   type StatusPatch,
   type TerminalPage,
-} from "../rollout/rollout.js";
-import type { State } from "../rollout/states.js";
+} from "../schemas/rollout.js";
+import type { State } from "../schemas/states.js";
 import { Connection, type ConnectionOptions, unlessMissing } from "./connection.js";
 import { path } from "./urls.js";
 

@@ -1,5 +1,5 @@
-import { BadInputError } from "../rollout/bad-input.js";
-import type * as Wire from "../rollout/inspection.js";
+import { BadInputError } from "../errors/bad-input.js";
+import type * as Wire from "../schemas/inspection.js";
 import { type Connection, GatewayError } from "./connection.js";
 import { GatewayClient } from "./gateway-client.js";
 import { path } from "./urls.js";

@@ -1,7 +1,7 @@
-import { decodeKeeping } from "../rollout/fields.js";
-import type { ResultRow } from "../rollout/row.js";
-import type { WaitQuery } from "../rollout/run.js";
-import type { RunService } from "../rollout/run-service.js";
+import { decodeKeeping } from "../schemas/fields.js";
+import type { ResultRow } from "../schemas/row.js";
+import type { WaitQuery } from "../schemas/run.js";
+import type { RunService } from "../schemas/run-service.js";
 import { pause } from "../scope/deadline.js";
 import { type Connection, GatewayError, type RequestOptions } from "./connection.js";
 import { blameUser } from "./inspection-client.js";

@@ -1,5 +1,5 @@
 import { linesOf } from "../json/lines.js";
-import type { NewSession, SessionDetail, SessionSummary, TurnLine } from "../rollout/session.js";
+import type { NewSession, SessionDetail, SessionSummary, TurnLine } from "../schemas/session.js";
 import { type Connection, GatewayError } from "./connection.js";
 import { path } from "./urls.js";
 

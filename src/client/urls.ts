@@ -1,4 +1,4 @@
-import { ATTEMPT_ID_DEFAULT } from "../rollout/rollout.js";
+import { ATTEMPT_ID_DEFAULT } from "../schemas/rollout.js";
 
 /** Where one rollout's agent finds the gateway. */
 export interface RolloutUrls {

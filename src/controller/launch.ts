@@ -1,12 +1,12 @@
-import type { ReportAnswer } from "../rollout/claim.js";
-import { type Testimony, unobserved } from "../rollout/evidence.js";
-import { isWorthKeeping } from "../rollout/keeping.js";
-import { SHUTDOWN_MESSAGE } from "../rollout/report.js";
+import { isWorthKeeping } from "../recipe/keeping.js";
+import type { ReportAnswer } from "../schemas/claim.js";
 import type { Clock } from "../scope/clock.js";
 import { pause } from "../scope/deadline.js";
 import { deferred } from "../scope/deferred.js";
 import { messageOf } from "../scope/message.js";
 import type { Scope } from "../scope/scope.js";
+import { type Testimony, unobserved } from "../scoring/evidence.js";
+import { SHUTDOWN_MESSAGE } from "../scoring/report.js";
 import type {
   Claim,
   Ledger,

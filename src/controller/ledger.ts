@@ -1,4 +1,4 @@
-import type { Testimony } from "../rollout/evidence.js";
+import type { Testimony } from "../scoring/evidence.js";
 import type { LedgerRow } from "../store/ledger.js";
 import type { Store } from "../store/store.js";
 import type { Cause } from "../tree/outcome.js";

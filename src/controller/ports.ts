@@ -1,9 +1,9 @@
-import type { CallEvidence } from "../rollout/calls.js";
-import type { ReportAnswer } from "../rollout/claim.js";
-import type { Evidence, Testimony } from "../rollout/evidence.js";
-import type { Rollout } from "../rollout/rollout.js";
-import type { Assignment } from "../rollout/run.js";
+import type { ReportAnswer } from "../schemas/claim.js";
+import type { Rollout } from "../schemas/rollout.js";
+import type { Assignment } from "../schemas/run.js";
 import type { Stoppable } from "../scope/stoppable.js";
+import type { CallEvidence } from "../scoring/calls.js";
+import type { Evidence, Testimony } from "../scoring/evidence.js";
 import type { Cause } from "../tree/outcome.js";
 
 /** One controller's bid for one rollout. The token is random, and is used for nothing else. */

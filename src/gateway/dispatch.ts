@@ -1,6 +1,6 @@
-import type { SyncAnswer, SyncRequest } from "../rollout/claim.js";
 import { canServe, giveToWaitingRuns, isWaitingFor, launchable } from "../runs/offers.js";
 import { howItDiffers } from "../runs/recipes.js";
+import type { SyncAnswer, SyncRequest } from "../schemas/claim.js";
 import { pause } from "../scope/deadline.js";
 import { GATEWAY_RUN } from "../store/rows.js";
 import type { Run } from "../store/runs.js";

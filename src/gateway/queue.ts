@@ -1,5 +1,5 @@
 import type { Logger } from "pino";
-import { BadInputError } from "../rollout/bad-input.js";
+import { BadInputError } from "../errors/bad-input.js";
 import { noteOutage } from "../runs/outages.js";
 import { expireLeases } from "../runs/reports.js";
 import { isDone } from "../runs/stopping.js";

@@ -1,5 +1,5 @@
-import type { Testimony } from "../rollout/evidence.js";
-import type { LogName } from "../rollout/logs.js";
+import type { LogName } from "../schemas/logs.js";
+import type { Testimony } from "../scoring/evidence.js";
 import { logPath, logSize } from "../store/logs.js";
 
 /** A row then names the gateway's copy of each log that it has, and not the controller's. */

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { RawJson } from "../json/raw-json.js";
-import { decodeKeeping, decodeMember } from "../rollout/fields.js";
+import { decodeKeeping, decodeMember } from "../schemas/fields.js";
 import { HttpError, validated } from "./errors.js";
 
 export const BATCH_LENGTH_MAX = 100_000;

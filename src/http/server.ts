@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer, type Server } from "node:http";
 import { type AddressInfo, isIPv6 } from "node:net";
-import { BadInputError } from "../rollout/bad-input.js";
+import { BadInputError } from "../errors/bad-input.js";
 import type { Stoppable } from "../scope/stoppable.js";
 import { type ListenerOptions, requestListener } from "./app.js";
 import type { Route } from "./route.js";

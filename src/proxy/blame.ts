@@ -1,8 +1,9 @@
 // Who is at fault for a call that got no whole answer, where its answer alone does not say.
-import { addControl } from "../rollout/activity.js";
-import { type Control, isModelFault } from "../rollout/calls.js";
-import { isRuns } from "../rollout/model.js";
-import { type PlacedCall, withSilenceJudged } from "../rollout/open-failures.js";
+
+import { isRuns } from "../schemas/model.js";
+import { addControl } from "../scoring/activity.js";
+import { type Control, isModelFault } from "../scoring/calls.js";
+import { type PlacedCall, withSilenceJudged } from "../scoring/open-failures.js";
 import { isTruncated } from "./call-failures.js";
 import type { CallContext } from "./context.js";
 import type { ControlResult, Suspect } from "./controls.js";

@@ -1,5 +1,5 @@
 import type { RawJson } from "../json/raw-json.js";
-import { type CallEnding, isModelFault } from "../rollout/calls.js";
+import { type CallEnding, isModelFault } from "../scoring/calls.js";
 import { errorOf, errorText, finishReasonsOf, textOf } from "../trajectory/answer.js";
 
 /**

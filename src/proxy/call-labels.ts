@@ -1,7 +1,7 @@
 import type { RawJson } from "../json/raw-json.js";
-import type { CallLabels } from "../rollout/event.js";
-import type { CallRules } from "../rollout/model.js";
-import type { Message } from "../rollout/steps.js";
+import type { CallRules } from "../schemas/model.js";
+import type { Message } from "../schemas/steps.js";
+import type { CallLabels } from "../scoring/calls.js";
 import { isInstruction, openingOf } from "../trajectory/messages.js";
 
 /** `request` is as the agent wrote it. Nothing after its first answer is read, since the model could have written that. */

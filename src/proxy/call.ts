@@ -1,7 +1,7 @@
 import { OUTAGE_MS_MIN } from "../client/gateway-watch.js";
-import type { CallFacts } from "../rollout/activity.js";
-import type { CallEnding } from "../rollout/calls.js";
-import { isBudgetSpent, isRuns, pinnedEndpoint } from "../rollout/model.js";
+import { isBudgetSpent, isRuns, pinnedEndpoint } from "../schemas/model.js";
+import type { CallFacts } from "../scoring/activity.js";
+import type { CallEnding } from "../scoring/calls.js";
 import { StoreError } from "../store/database.js";
 import { Blame } from "./blame.js";
 import type { CallContext } from "./context.js";

@@ -1,6 +1,7 @@
 // A control call asks a server the same thing again, without the part that is under suspicion.
-import { firstCallKey } from "../rollout/activity.js";
+
 import { systemClock } from "../scope/clock.js";
+import { firstCallKey } from "../scoring/activity.js";
 import type { Store } from "../store/store.js";
 import { controlRequest, type FirstCall } from "./control-request.js";
 import type { ControlForm } from "./dialects/dialect.js";

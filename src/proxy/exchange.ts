@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { readBytes } from "../http/body.js";
 import { parseOrUndefined, type RawJson } from "../json/raw-json.js";
-import { type CallEnding, isModelFault } from "../rollout/calls.js";
+import { type CallEnding, isModelFault } from "../scoring/calls.js";
 import { errorOf } from "../trajectory/answer.js";
 import { type JudgedAnswer, judgeAnswer, statusInside } from "./call-failures.js";
 import type { Delivery } from "./delivery.js";

@@ -1,4 +1,4 @@
-import type { Pause, ProxyState } from "../rollout/model.js";
+import type { Pause, ProxyState } from "../schemas/model.js";
 
 /** A call that had not reached the model when the proxy was paused. */
 export class PausedError extends Error {

@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { RawJson } from "../json/raw-json.js";
-import type { CallRules, ModelAccess } from "../rollout/model.js";
+import type { CallRules, ModelAccess } from "../schemas/model.js";
 import type { RolloutHead } from "../store/rows.js";
 import { textOf } from "../trajectory/answer.js";
 import { type Delivery, nativeDelivery } from "./delivery.js";

@@ -1,5 +1,5 @@
-import { formatDuration } from "../rollout/wording.js";
 import type { Store } from "../store/store.js";
+import { formatDuration } from "../wording/wording.js";
 import type { ControlResult } from "./controls.js";
 import type { Conclusion } from "./recorder.js";
 

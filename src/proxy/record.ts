@@ -1,9 +1,9 @@
 import { RawJson, stringify } from "../json/raw-json.js";
-import type { CallFacts } from "../rollout/activity.js";
-import { isModelFault, type LastCall } from "../rollout/calls.js";
-import type { SampledIds } from "../rollout/merging.js";
-import type { Model } from "../rollout/model.js";
-import { NO_USAGE } from "../rollout/usage.js";
+import type { Model } from "../schemas/model.js";
+import type { CallFacts } from "../scoring/activity.js";
+import { isModelFault, type LastCall } from "../scoring/calls.js";
+import type { SampledIds } from "../scoring/merging.js";
+import { NO_USAGE } from "../scoring/usage.js";
 import { finishReasonsOf, isPresent, textOf, tokenIdsOf, usageOf } from "../trajectory/answer.js";
 import { isRefused, isTruncated } from "./call-failures.js";
 import { markOfResponse } from "./marks.js";

@@ -1,6 +1,6 @@
-import type { CallFacts } from "../rollout/activity.js";
-import { type CallEnding, isModelFault } from "../rollout/calls.js";
-import type { Model } from "../rollout/model.js";
+import type { Model } from "../schemas/model.js";
+import type { CallFacts } from "../scoring/activity.js";
+import { type CallEnding, isModelFault } from "../scoring/calls.js";
 import type { Exchange, TryResult } from "./exchange.js";
 import type { CallOrder } from "./order.js";
 import { type Ended, factsOf, recordOf } from "./record.js";

@@ -1,6 +1,6 @@
 import { RawJson } from "../json/raw-json.js";
-import type { CallLabels } from "../rollout/event.js";
-import { type CallRules, isRuns, type ModelAccess } from "../rollout/model.js";
+import { type CallRules, isRuns, type ModelAccess } from "../schemas/model.js";
+import type { CallLabels } from "../scoring/calls.js";
 import type { RequestFacts } from "./call-failures.js";
 import { labelsOf } from "./call-labels.js";
 import { completions } from "./dialects/completions.js";

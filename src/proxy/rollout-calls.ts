@@ -1,4 +1,4 @@
-import { type Activity, addEnding, type CallEnd } from "../rollout/activity.js";
+import { type Activity, addEnding, type CallEnd } from "../scoring/activity.js";
 import type { RecordedCall } from "../store/events.js";
 import type { Store } from "../store/store.js";
 

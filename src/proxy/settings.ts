@@ -1,4 +1,4 @@
-import type { CallRules } from "../rollout/model.js";
+import type { CallRules } from "../schemas/model.js";
 import type { RolloutHead } from "../store/rows.js";
 import type { Backoff } from "./upstream.js";
 

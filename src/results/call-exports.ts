@@ -1,10 +1,10 @@
 // The exports that are made from a rollout's model calls.
 
 import { RawJson } from "../json/raw-json.js";
-import { MODEL_REQUEST } from "../rollout/event.js";
-import { agentOf } from "../rollout/recipe.js";
-import type { ResultRow } from "../rollout/row.js";
-import type { CallStep } from "../rollout/steps.js";
+import { agentOf } from "../recipe/recipe.js";
+import { MODEL_REQUEST } from "../schemas/event.js";
+import type { ResultRow } from "../schemas/row.js";
+import type { CallStep } from "../schemas/steps.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 import { finishReasonsOf, isFilledList } from "../trajectory/answer.js";

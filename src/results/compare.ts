@@ -1,12 +1,12 @@
 import { hash } from "node:crypto";
+import { BadInputError } from "../errors/bad-input.js";
 import { canonicalText } from "../json/canonical.js";
 import { RawJson } from "../json/raw-json.js";
-import { BadInputError } from "../rollout/bad-input.js";
-import type { CompareQuery, Comparison, TaskSide } from "../rollout/evaluation.js";
-import { type Description, differencesBetween } from "../rollout/recipe.js";
-import { fieldsOf } from "../rollout/task-fields.js";
+import { type Description, differencesBetween } from "../recipe/recipe.js";
+import { fieldsOf } from "../recipe/task-fields.js";
 import { runNamed } from "../runs/names.js";
 import { decisiveRules } from "../runs/start.js";
+import type { CompareQuery, Comparison, TaskSide } from "../schemas/evaluation.js";
 import { type PairedScore, Pairing, type Side } from "../store/pairing.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";

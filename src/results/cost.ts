@@ -1,6 +1,6 @@
-import type { Rules } from "../rollout/run.js";
-import type { Cost } from "../rollout/summary.js";
-import type { Usage } from "../rollout/usage.js";
+import type { Rules } from "../schemas/run.js";
+import type { Cost } from "../schemas/summary.js";
+import type { Usage } from "../scoring/usage.js";
 
 export interface Gaps {
   /** Something that was paid for is left out: a call with no count of tokens, or the judge, who has no price. */

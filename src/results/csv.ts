@@ -1,4 +1,4 @@
-import type { ResultRow } from "../rollout/row.js";
+import type { ResultRow } from "../schemas/row.js";
 import { COLUMNS } from "./table-columns.js";
 
 export const CSV_HEADER = `${COLUMNS.map(({ name }) => name).join(",")}\r\n`;

@@ -1,5 +1,5 @@
-import type { Score } from "../rollout/summary.js";
-import type { TaskGroup } from "../rollout/task-scores.js";
+import type { Score } from "../schemas/summary.js";
+import type { TaskGroup } from "../scoring/task-scores.js";
 
 const USUAL_KS = [1, 2, 5, 10, 20, 50, 100];
 

@@ -1,11 +1,11 @@
 import { setImmediate } from "node:timers/promises";
 import { stringify } from "../json/raw-json.js";
-import { type ExportQuery, TRAINING_FORMATS } from "../rollout/inspection.js";
-import { isAmong } from "../rollout/reasons.js";
-import type { ResultRow } from "../rollout/row.js";
-import { isTerminal } from "../rollout/states.js";
-import { conditionIn, meets } from "../rollout/task-fields.js";
+import { conditionIn, meets } from "../recipe/task-fields.js";
 import { runNamed } from "../runs/names.js";
+import { type ExportQuery, TRAINING_FORMATS } from "../schemas/inspection.js";
+import type { ResultRow } from "../schemas/row.js";
+import { isTerminal } from "../schemas/states.js";
+import { isAmong } from "../scoring/reasons.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 import { CALL_FORMATS, lineOf } from "./call-exports.js";

@@ -1,8 +1,8 @@
 // What takes more than one request of an `Inspection`, on a state folder or through a gateway alike.
 
-import type { Inspection, ListQuery, RolloutDetail, RolloutSummary } from "../rollout/inspection.js";
-import type { LogName } from "../rollout/logs.js";
-import type { State } from "../rollout/states.js";
+import type { Inspection, ListQuery, RolloutDetail, RolloutSummary } from "../schemas/inspection.js";
+import type { LogName } from "../schemas/logs.js";
+import type { State } from "../schemas/states.js";
 import { pause } from "../scope/deadline.js";
 
 const PAGE_LENGTH_MAX = 1000;

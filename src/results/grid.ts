@@ -1,5 +1,5 @@
 import { withPlainLetters } from "../json/escapes.js";
-import type { Grid } from "../rollout/evaluation.js";
+import type { Grid } from "../schemas/evaluation.js";
 import { INPUT_PREVIEW_LENGTH } from "../store/listing.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";

@@ -1,11 +1,11 @@
-import { NotFoundError } from "../rollout/bad-input.js";
-import type { CancelResult } from "../rollout/claim.js";
-import type * as Evaluation from "../rollout/evaluation.js";
-import type * as Wire from "../rollout/inspection.js";
-import type { LogName } from "../rollout/logs.js";
-import type { StepPage } from "../rollout/steps.js";
-import { isResumable } from "../rollout/summary.js";
+import { NotFoundError } from "../errors/bad-input.js";
 import { runNamed } from "../runs/names.js";
+import type { CancelResult } from "../schemas/claim.js";
+import type * as Evaluation from "../schemas/evaluation.js";
+import type * as Wire from "../schemas/inspection.js";
+import type { LogName } from "../schemas/logs.js";
+import type { StepPage } from "../schemas/steps.js";
+import { isResumable } from "../schemas/summary.js";
 import { Pruning } from "../store/pruning.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";

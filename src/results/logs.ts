@@ -1,7 +1,7 @@
-import type { LogChunk } from "../rollout/inspection.js";
-import { LOG_NAMES, type LogName } from "../rollout/logs.js";
-import type { Report } from "../rollout/report.js";
-import { isTerminal } from "../rollout/states.js";
+import type { LogChunk } from "../schemas/inspection.js";
+import { LOG_NAMES, type LogName } from "../schemas/logs.js";
+import { isTerminal } from "../schemas/states.js";
+import type { Report } from "../scoring/report.js";
 import { logSize, readLogBytes } from "../store/logs.js";
 import type { Store } from "../store/store.js";
 import { isAbandoned } from "./rollout-status.js";

@@ -1,7 +1,7 @@
-import { BadInputError, NotFoundError } from "../rollout/bad-input.js";
-import type { Lookup } from "../rollout/inspection.js";
-import { QUEUE_NAME } from "../rollout/run.js";
+import { BadInputError, NotFoundError } from "../errors/bad-input.js";
 import { runNamed } from "../runs/names.js";
+import type { Lookup } from "../schemas/inspection.js";
+import { QUEUE_NAME } from "../schemas/run.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 

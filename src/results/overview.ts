@@ -1,5 +1,5 @@
-import type { Failure, Overview, OverviewQuery, RunDetail } from "../rollout/inspection.js";
 import { nameOfRun } from "../runs/names.js";
+import type { Failure, Overview, OverviewQuery, RunDetail } from "../schemas/inspection.js";
 import { GATEWAY_RUN } from "../store/rows.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";

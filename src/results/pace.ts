@@ -1,4 +1,4 @@
-import type { RunSummary } from "../rollout/summary.js";
+import type { RunSummary } from "../schemas/summary.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 

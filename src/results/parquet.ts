@@ -1,5 +1,5 @@
 import { ByteWriter, ParquetWriter, schemaFromColumnData } from "hyparquet-writer";
-import type { ResultRow } from "../rollout/row.js";
+import type { ResultRow } from "../schemas/row.js";
 import { COLUMNS } from "./table-columns.js";
 
 /** A group of rows is held whole, and written in one go. */

@@ -17,7 +17,7 @@ import { basename, dirname, join, parse, relative, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import type { Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { BadInputError } from "../rollout/bad-input.js";
+import { BadInputError } from "../errors/bad-input.js";
 import { DATABASE_FILE } from "../store/store.js";
 
 type Lines = AsyncIterable<string | Uint8Array>;

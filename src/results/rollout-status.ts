@@ -1,5 +1,5 @@
-import type { RolloutSummary } from "../rollout/inspection.js";
 import { nameOfRun } from "../runs/names.js";
+import type { RolloutSummary } from "../schemas/inspection.js";
 import type { StoredSummary } from "../store/listing.js";
 import type { Store } from "../store/store.js";
 

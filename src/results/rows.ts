@@ -1,8 +1,8 @@
 import { RawJson } from "../json/raw-json.js";
-import { fieldOf } from "../rollout/placeholders.js";
-import { isAmong } from "../rollout/reasons.js";
-import type { ResultRow } from "../rollout/row.js";
-import { usageIn } from "../rollout/usage.js";
+import { fieldOf } from "../recipe/placeholders.js";
+import type { ResultRow } from "../schemas/row.js";
+import { isAmong } from "../scoring/reasons.js";
+import { usageIn } from "../scoring/usage.js";
 import { reportFrom } from "../store/endings.js";
 import type { StoredResult, StoredScore } from "../store/results.js";
 import type { Run } from "../store/runs.js";

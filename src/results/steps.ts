@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
-import { isTerminal } from "../rollout/states.js";
-import type { CallStep, Message, Step, StepPage } from "../rollout/steps.js";
+import { isTerminal } from "../schemas/states.js";
+import type { CallStep, Message, Step, StepPage } from "../schemas/steps.js";
 import { logPath } from "../store/logs.js";
 import type { Store } from "../store/store.js";
 import { Conversation } from "../trajectory/conversation.js";

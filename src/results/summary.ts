@@ -1,12 +1,13 @@
 // The one place where a run's figures are computed. It reads only sums, so its cost does not grow with the run.
-import { lastLineOf, tellingTail } from "../rollout/last-line.js";
-import { CHECK_FAILURES, isAmong } from "../rollout/reasons.js";
-import { agentOf } from "../rollout/recipe.js";
-import { isTerminal, type State } from "../rollout/states.js";
-import type { FullSummary, Group, RunSummary, Training, Usage } from "../rollout/summary.js";
-import { usageIn } from "../rollout/usage.js";
+
+import { agentOf } from "../recipe/recipe.js";
 import { whyWaiting } from "../runs/recipes.js";
 import { stopOf } from "../runs/stopping.js";
+import { isTerminal, type State } from "../schemas/states.js";
+import type { FullSummary, Group, RunSummary, Training, Usage } from "../schemas/summary.js";
+import { lastLineOf, tellingTail } from "../scoring/last-line.js";
+import { CHECK_FAILURES, isAmong } from "../scoring/reasons.js";
+import { usageIn } from "../scoring/usage.js";
 import { GATEWAY_RUN } from "../store/rows.js";
 import type { Run } from "../store/runs.js";
 import type { Remark } from "../store/scores.js";

@@ -1,5 +1,5 @@
 import { stringify } from "../json/raw-json.js";
-import type { ResultRow } from "../rollout/row.js";
+import type { ResultRow } from "../schemas/row.js";
 
 export interface Column {
   name: string;

@@ -1,6 +1,6 @@
-import type { CallEvidence } from "../rollout/calls.js";
-import type { Report } from "../rollout/report.js";
-import { usageIn } from "../rollout/usage.js";
+import type { CallEvidence } from "../scoring/calls.js";
+import type { Report } from "../scoring/report.js";
+import { usageIn } from "../scoring/usage.js";
 import type { Run } from "../store/runs.js";
 
 /** Adds to a report's details what its calls used, and any warnings about them. */

@@ -1,4 +1,4 @@
-import type { CallRules, ModelAccess } from "../rollout/model.js";
+import type { CallRules, ModelAccess } from "../schemas/model.js";
 import type { Run } from "../store/runs.js";
 import type { Keys } from "./model-keys.js";
 

@@ -1,4 +1,4 @@
-import { NotFoundError } from "../rollout/bad-input.js";
+import { NotFoundError } from "../errors/bad-input.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 

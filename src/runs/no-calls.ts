@@ -1,7 +1,7 @@
 // Agents that all fail before their first model call lack something, such as a mount. Their zeros say nothing of the model.
-import { lastLineOf } from "../rollout/last-line.js";
-import { AGENT_FAILURES, isAmong, REASON_WORDS } from "../rollout/reasons.js";
-import type { Report } from "../rollout/report.js";
+import { lastLineOf } from "../scoring/last-line.js";
+import { AGENT_FAILURES, isAmong, REASON_WORDS } from "../scoring/reasons.js";
+import type { Report } from "../scoring/report.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 import { withdrawScore } from "../store/withdrawal.js";

@@ -1,5 +1,5 @@
-import type { RecipeReference } from "../rollout/recipe.js";
-import type { Assignment, OfferedRecipe } from "../rollout/run.js";
+import type { RecipeReference } from "../recipe/recipe.js";
+import type { Assignment, OfferedRecipe } from "../schemas/run.js";
 import { GATEWAY_RUN } from "../store/rows.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";

@@ -1,6 +1,7 @@
 // What it means for a rollout that its gateway was away. All of this is only for use inside a write.
-import { addOutage } from "../rollout/activity.js";
-import type { OutageEvidence } from "../rollout/claim.js";
+
+import type { OutageEvidence } from "../schemas/claim.js";
+import { addOutage } from "../scoring/activity.js";
 import type { Store } from "../store/store.js";
 
 /** `hasModelUrl` is of the gateway's own model. */

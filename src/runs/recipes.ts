@@ -1,16 +1,16 @@
 // Which of its controllers' recipes a gateway's run gets, and what to say when none fits.
-import { NotFoundError } from "../rollout/bad-input.js";
+import { NotFoundError } from "../errors/bad-input.js";
 import {
   differenceInWords,
   differencesBetween,
   type RecipeReference,
   type TaskNeeds,
-} from "../rollout/recipe.js";
-import type { OfferedRecipe, RunRequest } from "../rollout/run.js";
-import { SILENT_AFTER_SECONDS } from "../rollout/wording.js";
+} from "../recipe/recipe.js";
+import type { OfferedRecipe, RunRequest } from "../schemas/run.js";
 import { GATEWAY_RUN } from "../store/rows.js";
 import type { Run, RunSpec } from "../store/runs.js";
 import type { Store } from "../store/store.js";
+import { SILENT_AFTER_SECONDS } from "../wording/wording.js";
 
 export const recipesOnOffer = (store: Store): OfferedRecipe[] =>
   store.controllers.recipesOffered(SILENT_AFTER_SECONDS);

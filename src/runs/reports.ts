@@ -1,8 +1,8 @@
-import type { CallEvidence } from "../rollout/calls.js";
-import type { ReportAnswer } from "../rollout/claim.js";
-import type { Testimony } from "../rollout/evidence.js";
-import { isWorthKeeping } from "../rollout/keeping.js";
-import { reportOf } from "../rollout/report.js";
+import { isWorthKeeping } from "../recipe/keeping.js";
+import type { ReportAnswer } from "../schemas/claim.js";
+import type { CallEvidence } from "../scoring/calls.js";
+import type { Testimony } from "../scoring/evidence.js";
+import { reportOf } from "../scoring/report.js";
 import type { Store } from "../store/store.js";
 import { withCalls } from "./call-details.js";
 import { afterEnding } from "./retries.js";

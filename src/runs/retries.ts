@@ -1,10 +1,11 @@
 // What a run does about each ending: try again, go on, or give up.
-import type { Fault } from "../rollout/evidence.js";
-import { placeholdersIn } from "../rollout/placeholders.js";
-import { CHECK_FAILURES, isAmong } from "../rollout/reasons.js";
-import type { TaskNeeds } from "../rollout/recipe.js";
-import type { Report } from "../rollout/report.js";
-import type { Stop } from "../rollout/run.js";
+
+import { placeholdersIn } from "../recipe/placeholders.js";
+import type { TaskNeeds } from "../recipe/recipe.js";
+import type { Stop } from "../schemas/run.js";
+import type { Fault } from "../scoring/evidence.js";
+import { CHECK_FAILURES, isAmong } from "../scoring/reasons.js";
+import type { Report } from "../scoring/report.js";
 import type { RolloutHead } from "../store/rows.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";

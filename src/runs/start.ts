@@ -1,8 +1,8 @@
 import { basename } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { BadInputError } from "../rollout/bad-input.js";
-import { differenceInWords, differencesBetween } from "../rollout/recipe.js";
-import { type OfferedRecipe, QUEUE_NAME, type Rules, type RunRequest } from "../rollout/run.js";
+import { BadInputError } from "../errors/bad-input.js";
+import { differenceInWords, differencesBetween } from "../recipe/recipe.js";
+import { type OfferedRecipe, QUEUE_NAME, type Rules, type RunRequest } from "../schemas/run.js";
 import type { Run, RunSpec } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 import { runNamed } from "./names.js";

@@ -1,7 +1,7 @@
-import { BadInputError } from "../rollout/bad-input.js";
-import { isBudgetSpent } from "../rollout/model.js";
-import type { Stop } from "../rollout/run.js";
-import type { State } from "../rollout/states.js";
+import { BadInputError } from "../errors/bad-input.js";
+import { isBudgetSpent } from "../schemas/model.js";
+import type { Stop } from "../schemas/run.js";
+import type { State } from "../schemas/states.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 

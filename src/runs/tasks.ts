@@ -1,10 +1,10 @@
+import { BadInputError } from "../errors/bad-input.js";
 import type { RawJson } from "../json/raw-json.js";
-import { BadInputError } from "../rollout/bad-input.js";
-import { ROLLOUTS_MAX } from "../rollout/run.js";
-import { objectionOf } from "../rollout/task-fields.js";
-import { counted } from "../rollout/wording.js";
+import { objectionOf } from "../recipe/task-fields.js";
+import { ROLLOUTS_MAX } from "../schemas/run.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
+import { counted } from "../wording/wording.js";
 import { runNamed } from "./names.js";
 
 /** Bounds on one write, which keeps other processes waiting. */

@@ -1,11 +1,11 @@
 import { RawJson } from "../json/raw-json.js";
-import { NO_CALLS } from "../rollout/calls.js";
-import type { ClaimResult, Held, Lease, ReportResult, Revocation } from "../rollout/claim.js";
-import { REWARD } from "../rollout/event.js";
-import { unobserved } from "../rollout/evidence.js";
-import { type Report, reportOf } from "../rollout/report.js";
-import { ATTEMPT_ID_DEFAULT } from "../rollout/rollout.js";
-import { isTerminal } from "../rollout/states.js";
+import type { ClaimResult, Held, Lease, ReportResult, Revocation } from "../schemas/claim.js";
+import { REWARD } from "../schemas/event.js";
+import { ATTEMPT_ID_DEFAULT } from "../schemas/rollout.js";
+import { isTerminal } from "../schemas/states.js";
+import { NO_CALLS } from "../scoring/calls.js";
+import { unobserved } from "../scoring/evidence.js";
+import { type Report, reportOf } from "../scoring/report.js";
 import type { Database } from "./database.js";
 import type { Endings } from "./endings.js";
 import type { Events } from "./events.js";

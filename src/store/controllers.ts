@@ -1,6 +1,6 @@
-import type { ControllerStatus } from "../rollout/claim.js";
-import type { RecipeReference } from "../rollout/recipe.js";
-import type { OfferedRecipe } from "../rollout/run.js";
+import type { RecipeReference } from "../recipe/recipe.js";
+import type { ControllerStatus } from "../schemas/claim.js";
+import type { OfferedRecipe } from "../schemas/run.js";
 import type { Database } from "./database.js";
 import type { Seconds } from "./rows.js";
 

@@ -1,7 +1,7 @@
 import { RawJson } from "../json/raw-json.js";
-import type { Report } from "../rollout/report.js";
-import type { TerminalPage } from "../rollout/rollout.js";
-import type { State } from "../rollout/states.js";
+import type { TerminalPage } from "../schemas/rollout.js";
+import type { State } from "../schemas/states.js";
+import type { Report } from "../scoring/report.js";
 import type { Database } from "./database.js";
 import { GATEWAY_RUN, type RolloutHead, type Seconds } from "./rows.js";
 import { patternOfReport, type Scores } from "./scores.js";

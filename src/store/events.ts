@@ -1,14 +1,5 @@
 import { RawJson } from "../json/raw-json.js";
 import {
-  type Activity,
-  addCall,
-  type CallFacts,
-  conversationOf,
-  evidenceOf,
-  newActivity,
-} from "../rollout/activity.js";
-import { type CallEvidence, NO_CALLS } from "../rollout/calls.js";
-import {
   JUDGE_REQUEST,
   MODEL_REQUEST,
   type Origin,
@@ -16,8 +7,17 @@ import {
   type RolloutEvent,
   rewardOf,
   type StoredEvent,
-} from "../rollout/event.js";
-import { ATTEMPT_ID_DEFAULT } from "../rollout/rollout.js";
+} from "../schemas/event.js";
+import { ATTEMPT_ID_DEFAULT } from "../schemas/rollout.js";
+import {
+  type Activity,
+  addCall,
+  type CallFacts,
+  conversationOf,
+  evidenceOf,
+  newActivity,
+} from "../scoring/activity.js";
+import { type CallEvidence, NO_CALLS } from "../scoring/calls.js";
 import { CallRecords, type StoredData } from "./call-records.js";
 import type { Database } from "./database.js";
 import type { Endings } from "./endings.js";

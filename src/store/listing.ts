@@ -1,5 +1,5 @@
 import { withPlainLetters } from "../json/escapes.js";
-import type { ListQuery, RolloutSummary } from "../rollout/inspection.js";
+import type { ListQuery, RolloutSummary } from "../schemas/inspection.js";
 import type { Database } from "./database.js";
 
 export const INPUT_PREVIEW_LENGTH = 200;

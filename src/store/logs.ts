@@ -10,7 +10,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
-import { LOG_NAMES, type LogName } from "../rollout/logs.js";
+import { LOG_NAMES, type LogName } from "../schemas/logs.js";
 import type { Database } from "./database.js";
 
 export const LOG_BYTES_MAX_DEFAULT = 16 * 1024 ** 2;

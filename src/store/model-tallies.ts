@@ -1,6 +1,6 @@
-import type { CallFacts } from "../rollout/activity.js";
-import type { TokensUsed } from "../rollout/model.js";
-import { NO_USAGE, type Usage } from "../rollout/usage.js";
+import type { TokensUsed } from "../schemas/model.js";
+import type { CallFacts } from "../scoring/activity.js";
+import { NO_USAGE, type Usage } from "../scoring/usage.js";
 import type { Database } from "./database.js";
 
 interface TalliedCall {

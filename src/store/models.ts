@@ -1,4 +1,4 @@
-import type { Model, Pause } from "../rollout/model.js";
+import type { Model, Pause } from "../schemas/model.js";
 import type { Database } from "./database.js";
 
 /** The model servers that a trainer has registered, and whether it has paused calls to them. */

@@ -1,8 +1,8 @@
 import { statSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
-import type { Pruned, PruneRequest } from "../rollout/inspection.js";
-import { LOG_NAMES } from "../rollout/logs.js";
-import { STATES } from "../rollout/states.js";
+import type { Pruned, PruneRequest } from "../schemas/inspection.js";
+import { LOG_NAMES } from "../schemas/logs.js";
+import { STATES } from "../schemas/states.js";
 import { logPath, removeLogs } from "./logs.js";
 import { GATEWAY_RUN } from "./rows.js";
 import type { Run } from "./runs.js";

@@ -1,6 +1,6 @@
-import type { Fault } from "../rollout/evidence.js";
-import type { Reason } from "../rollout/reasons.js";
-import type { State } from "../rollout/states.js";
+import type { State } from "../schemas/states.js";
+import type { Fault } from "../scoring/evidence.js";
+import type { Reason } from "../scoring/reasons.js";
 import type { Database } from "./database.js";
 import { GATEWAY_RUN } from "./rows.js";
 

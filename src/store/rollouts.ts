@@ -1,8 +1,5 @@
 import { stringify } from "../json/raw-json.js";
-import { NO_CALLS } from "../rollout/calls.js";
-import type { CancelResult } from "../rollout/claim.js";
-import { declared, unobserved } from "../rollout/evidence.js";
-import { type Report, reportOf } from "../rollout/report.js";
+import type { CancelResult } from "../schemas/claim.js";
 import {
   CONFIG_DEFAULT,
   configJson,
@@ -11,8 +8,11 @@ import {
   queuedRollout,
   type Rollout,
   type StatusPatch,
-} from "../rollout/rollout.js";
-import { canTransition, isTerminal, type State } from "../rollout/states.js";
+} from "../schemas/rollout.js";
+import { canTransition, isTerminal, type State } from "../schemas/states.js";
+import { NO_CALLS } from "../scoring/calls.js";
+import { declared, unobserved } from "../scoring/evidence.js";
+import { type Report, reportOf } from "../scoring/report.js";
 import type { Database } from "./database.js";
 import type { Endings } from "./endings.js";
 import type { Events } from "./events.js";

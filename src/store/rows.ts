@@ -1,6 +1,6 @@
 import { RawJson } from "../json/raw-json.js";
-import { CONFIG_DEFAULT, METADATA_DEFAULT, type Rollout } from "../rollout/rollout.js";
-import type { State } from "../rollout/states.js";
+import { CONFIG_DEFAULT, METADATA_DEFAULT, type Rollout } from "../schemas/rollout.js";
+import type { State } from "../schemas/states.js";
 import type { Database } from "./database.js";
 
 /** The run of rollouts that came through the gateway's queue. */

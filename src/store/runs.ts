@@ -1,6 +1,6 @@
-import type { Description } from "../rollout/recipe.js";
-import type { Rules, Stop } from "../rollout/run.js";
-import type { Measure } from "../rollout/verdict.js";
+import type { Description } from "../recipe/recipe.js";
+import type { Rules, Stop } from "../schemas/run.js";
+import type { Measure } from "../scoring/verdict.js";
 import type { Database } from "./database.js";
 import type { Lock, Locks } from "./locks.js";
 import { GATEWAY_RUN, type Seconds } from "./rows.js";

@@ -1,7 +1,7 @@
-import { lastLineOf, patternOf } from "../rollout/last-line.js";
-import type { Report } from "../rollout/report.js";
-import { addScore, isUniform, NO_SCORES, type TaskGroup, type TaskScores } from "../rollout/task-scores.js";
-import { type Measure, needsRewards, scoreIn } from "../rollout/verdict.js";
+import { lastLineOf, patternOf } from "../scoring/last-line.js";
+import type { Report } from "../scoring/report.js";
+import { addScore, isUniform, NO_SCORES, type TaskGroup, type TaskScores } from "../scoring/task-scores.js";
+import { type Measure, needsRewards, scoreIn } from "../scoring/verdict.js";
 import type { Database } from "./database.js";
 import type { RolloutHead } from "./rows.js";
 

@@ -1,6 +1,6 @@
 import { chmodSync, existsSync, mkdirSync, statSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { BadInputError } from "../rollout/bad-input.js";
+import { BadInputError } from "../errors/bad-input.js";
 import { type Clock, systemClock } from "../scope/clock.js";
 import { messageOf } from "../scope/message.js";
 import { Claims } from "./claims.js";

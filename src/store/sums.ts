@@ -1,5 +1,5 @@
-import type { TimelinePoint } from "../rollout/inspection.js";
-import type { State } from "../rollout/states.js";
+import type { TimelinePoint } from "../schemas/inspection.js";
+import type { State } from "../schemas/states.js";
 import type { Database } from "./database.js";
 
 const POINTS_MIN = 12;

@@ -1,6 +1,6 @@
 import type { RawJson } from "../json/raw-json.js";
-import type { Fault } from "../rollout/evidence.js";
-import { newId } from "../rollout/rollout.js";
+import { newId } from "../schemas/rollout.js";
+import type { Fault } from "../scoring/evidence.js";
 import type { Database } from "./database.js";
 import type { Endings } from "./endings.js";
 import { HEAD_COLUMNS, type RolloutHead, type Seconds } from "./rows.js";

@@ -1,5 +1,5 @@
-import type { Reason } from "../rollout/reasons.js";
-import type { Report } from "../rollout/report.js";
+import type { Reason } from "../scoring/reasons.js";
+import type { Report } from "../scoring/report.js";
 import type { RolloutHead } from "./rows.js";
 import type { Store } from "./store.js";
 

@@ -1,5 +1,5 @@
 import type { RawJson } from "../json/raw-json.js";
-import { fieldOf } from "../rollout/placeholders.js";
+import { fieldOf } from "../recipe/placeholders.js";
 import { TaskFileError } from "./task-text.js";
 
 const KEY_DEPTH_MAX = 3;

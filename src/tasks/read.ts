@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { extname } from "node:path";
+import { BadInputError } from "../errors/bad-input.js";
 import { JsonError, RawJson } from "../json/raw-json.js";
-import { BadInputError } from "../rollout/bad-input.js";
 import { tasksIn } from "./document.js";
 import { splitJsonArray } from "./json-array.js";
 import { splitJsonLines } from "./json-lines.js";

@@ -1,7 +1,7 @@
 import { pipeline, Readable } from "node:stream";
 import { CsvError, type Info, type Options, parse } from "csv-parse";
 import { stringify } from "../json/raw-json.js";
-import { counted } from "../rollout/wording.js";
+import { counted } from "../wording/wording.js";
 import { couldBeRows, usesQuoting } from "./tab-quoting.js";
 import { titleIn } from "./table-title.js";
 import { TASK_BYTES_MAX, TaskFileError, type TaskText, taskTooLong } from "./task-text.js";

@@ -1,5 +1,5 @@
 import type { RawJson } from "../json/raw-json.js";
-import type { Usage } from "../rollout/usage.js";
+import type { Usage } from "../scoring/usage.js";
 
 // What a model's answer says of itself, in whichever API: chat and text completions, Responses, Messages, Gemini.
 

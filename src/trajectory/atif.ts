@@ -1,5 +1,5 @@
 import type { RawJson } from "../json/raw-json.js";
-import type { CallStep, Message } from "../rollout/steps.js";
+import type { CallStep, Message } from "../schemas/steps.js";
 import { argumentsObject } from "./chat-format.js";
 
 export interface AtifHead {

@@ -1,5 +1,5 @@
 import { parseOrUndefined, type RawJson } from "../json/raw-json.js";
-import type { Message, ToolCall } from "../rollout/steps.js";
+import type { Message, ToolCall } from "../schemas/steps.js";
 import type { History } from "./conversation.js";
 
 /** Chat templates and ATIF take a call's arguments only as an object. */

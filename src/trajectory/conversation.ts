@@ -1,6 +1,6 @@
 import { RawJson } from "../json/raw-json.js";
-import { JUDGE_REQUEST, MODEL_REQUEST, type StoredEvent } from "../rollout/event.js";
-import type { CallStep, Message, Step } from "../rollout/steps.js";
+import { JUDGE_REQUEST, MODEL_REQUEST, type StoredEvent } from "../schemas/event.js";
+import type { CallStep, Message, Step } from "../schemas/steps.js";
 import { errorOf, errorText, finishReasonsOf, textOf, usageOf } from "./answer.js";
 import { answerChoices, requestMessages, toolsOf } from "./messages.js";
 import { Threads } from "./threads.js";

@@ -1,5 +1,5 @@
 import type { RawJson } from "../json/raw-json.js";
-import type { Message, ToolCall } from "../rollout/steps.js";
+import type { Message, ToolCall } from "../schemas/steps.js";
 import { isPresent, textOf } from "./answer.js";
 
 export interface Tool {

@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import type { RawJson } from "../json/raw-json.js";
-import { REWARD, rewardOf, type StoredEvent } from "../rollout/event.js";
+import { REWARD, rewardOf, type StoredEvent } from "../schemas/event.js";
 import { finishReasonsOf, logProbsOf, tokenIdsOf } from "./answer.js";
 import { isConstrained } from "./constraints.js";
 import { isInstruction, openingOf, requestMessages } from "./messages.js";

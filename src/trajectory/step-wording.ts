@@ -1,5 +1,5 @@
-import type { CallStep } from "../rollout/steps.js";
-import { counted, formatCount, formatDuration } from "../rollout/wording.js";
+import type { CallStep } from "../schemas/steps.js";
+import { counted, formatCount, formatDuration } from "../wording/wording.js";
 
 const SOURCES = { agent: "", transcript: "", judge: "the judge", posted: "posted, not seen by the proxy" };
 const USUAL_REASONS = ["stop", "end_turn", "tool_calls", "tool_use", "completed"];

@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import { parseOrUndefined } from "../json/raw-json.js";
-import type { Message } from "../rollout/steps.js";
+import type { Message } from "../schemas/steps.js";
 
 /** How many threads a request is compared with, besides the longest. */
 const RECENT_MAX = 64;

@@ -1,5 +1,5 @@
 import { parseOrUndefined, type RawJson } from "../json/raw-json.js";
-import type { CallStep, Message } from "../rollout/steps.js";
+import type { CallStep, Message } from "../schemas/steps.js";
 import { isPresent, textOf } from "./answer.js";
 import { blankStep } from "./conversation.js";
 

@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import { RawJson } from "../json/raw-json.js";
-import { MODEL_REQUEST, REWARD, type RolloutEvent, type StoredEvent } from "../rollout/event.js";
+import { MODEL_REQUEST, REWARD, type RolloutEvent, type StoredEvent } from "../schemas/event.js";
 import { isFilledList, logProbsOf, tokenIdsOf } from "./answer.js";
 
 const EMPTY_LIST = new RawJson("[]");

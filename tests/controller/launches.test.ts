@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { unobserved } from "../../src/rollout/evidence.js";
+import { unobserved } from "../../src/scoring/evidence.js";
 import { Logs } from "../../src/store/logs.js";
 import { openStore } from "../support/store.js";
 import { rig } from "./rig.js";

@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { inform } from "../../src/runners/kubernetes/informer.js";
+import { inform } from "../../src/kubernetes/informer.js";
 import { reins, startReins } from "../support/cli.js";
 import { NAMESPACE } from "../support/control-plane.js";
 import { KEY } from "../support/gateway.js";

@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { createServer } from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Scope, spawn } from "../../src/index.js";
-import { Api } from "../../src/runners/kubernetes/api.js";
-import { inform } from "../../src/runners/kubernetes/informer.js";
+import { Api } from "../../src/kubernetes/api.js";
+import { inform } from "../../src/kubernetes/informer.js";
 import { NAMESPACE } from "../support/control-plane.js";
 
 const terminated = (exitCode, reason, startedAt = new Date()) => ({

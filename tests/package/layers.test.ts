@@ -5,8 +5,8 @@ import { start } from "../support/cli.js";
 import { scratchFolder } from "../support/scratch.js";
 
 test.for([
-  [{ "store/a.ts": 'import "../rollout/b.js";', "rollout/b.ts": "" }, ""],
-  [{ "store/a.ts": "", "rollout/b.ts": 'import type { A } from "../store/a.js";' }, "imports upward"],
+  [{ "store/a.ts": 'import "../scoring/b.js";', "scoring/b.ts": "" }, ""],
+  [{ "store/a.ts": "", "scoring/b.ts": 'import type { A } from "../store/a.js";' }, "imports upward"],
   [{ "store/a.ts": 'import "./b.js";', "store/b.ts": 'await import("./a.js");' }, "leads to a cycle"],
   [{ "runs/a.ts": 'store.database.get("SELECT 1");' }, "SQL outside src/store"],
 ])("the check of layers finds in %j: %j", async ([files, complaint]) => {

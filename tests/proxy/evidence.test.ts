@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { NO_CALLS } from "../../src/rollout/calls.js";
 import { deferred } from "../../src/scope/deferred.js";
+import { NO_CALLS } from "../../src/scoring/calls.js";
 import { completion, startModelServer } from "../support/model-server.js";
 import { chatEvents, messageEvents } from "../support/model-streams.js";
 import { bareReport } from "../support/reports.js";

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { RawJson } from "../../src/json/raw-json.js";
 import { fullSummaryOf } from "../../src/results/summary.js";
-import { NO_USAGE } from "../../src/rollout/usage.js";
+import { NO_USAGE } from "../../src/scoring/usage.js";
 import { addToTally } from "../../src/store/model-tallies.js";
 import { usageOf } from "../../src/trajectory/answer.js";
 import { completion, startModelServer } from "../support/model-server.js";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { estimate, passAtK } from "../../src/results/estimate.js";
-import { addScore, NO_SCORES } from "../../src/rollout/task-scores.js";
+import { addScore, NO_SCORES } from "../../src/scoring/task-scores.js";
 
 function estimateOf(samples, tasks) {
   const groups = tasks

@@ -3,10 +3,10 @@ import { expect, test } from "vitest";
 import { RawJson } from "../../src/json/raw-json.js";
 import { Inspector } from "../../src/results/inspector.js";
 import { StoreRuns } from "../../src/results/store-runs.js";
-import { NO_CALLS } from "../../src/rollout/calls.js";
-import { noEvidence, unobserved } from "../../src/rollout/evidence.js";
 import { ModelKeys } from "../../src/runs/model-keys.js";
 import { takeReport } from "../../src/runs/reports.js";
+import { NO_CALLS } from "../../src/scoring/calls.js";
+import { noEvidence, unobserved } from "../../src/scoring/evidence.js";
 import { outcomeToJson, unmeasuredOutcome } from "../../src/tree/outcome.js";
 import { openStore } from "../support/store.js";
 

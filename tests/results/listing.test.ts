@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { SORTS } from "../../src/rollout/inspection.js";
+import { SORTS } from "../../src/schemas/inspection.js";
 import { inspectorOf } from "./filled.js";
 
 async function everyPage(inspector, query) {

@@ -1,7 +1,7 @@
 import { fileURLToPath } from "node:url";
 import { onTestFinished } from "vitest";
-import { SessionHost } from "../../src/acp/index.js";
 import { spawn } from "../../src/index.js";
+import { SessionHost } from "../../src/sessions/index.js";
 import { scratchFolder } from "./scratch.js";
 
 export const AGENT_SCRIPT = fileURLToPath(new URL("acp-agent.mjs", import.meta.url));

@@ -1,7 +1,7 @@
 // Harbor itself, on a Docker socket of podman's own.
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { runTool } from "../../src/sandbox/tool.js";
+import { runTool } from "../../src/sandboxes/tool.js";
 import { pause } from "../../src/scope/deadline.js";
 import { spawn } from "../../src/tree/spawn.js";
 

@@ -1,6 +1,6 @@
-import { NO_CALLS } from "../../src/rollout/calls.js";
-import { declared, unobserved } from "../../src/rollout/evidence.js";
-import { reportOf } from "../../src/rollout/report.js";
+import { NO_CALLS } from "../../src/scoring/calls.js";
+import { declared, unobserved } from "../../src/scoring/evidence.js";
+import { reportOf } from "../../src/scoring/report.js";
 
 /** A stored report that knows nothing but the state, and whatever else is given. */
 export const bareReport = (state, error = null, more = {}) =>

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { RawJson } from "../../src/json/raw-json.js";
-import { newActivity } from "../../src/rollout/activity.js";
-import { withSamples } from "../../src/rollout/merging.js";
+import { newActivity } from "../../src/scoring/activity.js";
+import { withSamples } from "../../src/scoring/merging.js";
 import { sequencesOf } from "../../src/trajectory/sequences.js";
 
 function call(

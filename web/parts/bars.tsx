@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { RunSummary } from "../../src/rollout/summary.js";
+import type { RunSummary } from "../../src/schemas/summary.js";
 import { number } from "./basics.js";
 
 const percent = (part: number, whole: number): string => `${(100 * part) / Math.max(whole, 1)}%`;

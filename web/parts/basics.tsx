@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useState } from "preact/hooks";
-import { formatDuration, shortId } from "../../src/rollout/wording.js";
+import { formatDuration, shortId } from "../../src/wording/wording.js";
 import { type ApiError, rolloutPath } from "../api.js";
 import type { Live } from "../live.js";
 import { currentPlace, linkTo } from "../location.js";

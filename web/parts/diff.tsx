@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { LogChunk } from "../../src/rollout/inspection.js";
+import type { LogChunk } from "../../src/schemas/inspection.js";
 import { get, rolloutPath } from "../api.js";
 import { useLive } from "../live.js";
 import { Card, Empty, Pending } from "./basics.js";

@@ -1,7 +1,7 @@
 // A summary's figures, as every view shows them.
 import type { VNode } from "preact";
-import type { RunSummary, Score } from "../../src/rollout/summary.js";
-import { formatScore } from "../../src/rollout/wording.js";
+import type { RunSummary, Score } from "../../src/schemas/summary.js";
+import { formatScore } from "../../src/wording/wording.js";
 import { NONE, number } from "./basics.js";
 
 export const nameOfMean = ({ measure }: Score): string =>

@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { Step, StepPage } from "../../src/rollout/steps.js";
+import type { Step, StepPage } from "../../src/schemas/steps.js";
 import { get, rolloutPath } from "../api.js";
 import { useLive } from "../live.js";
 import { Card, Empty, number } from "./basics.js";

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import type { LogChunk, RolloutDetail } from "../../src/rollout/inspection.js";
-import type { LogName } from "../../src/rollout/logs.js";
+import type { LogChunk, RolloutDetail } from "../../src/schemas/inspection.js";
+import type { LogName } from "../../src/schemas/logs.js";
 import { get, rolloutPath } from "../api.js";
 import { useLive } from "../live.js";
 import { currentPlace, linkTo } from "../location.js";

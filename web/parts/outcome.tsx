@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
-import type { RolloutDetail } from "../../src/rollout/inspection.js";
-import type { SandboxFacts } from "../../src/rollout/sandbox-settings.js";
-import { isTerminal } from "../../src/rollout/states.js";
-import { formatBytes, formatReward, inPlainWords } from "../../src/rollout/wording.js";
+import type { SandboxFacts } from "../../src/recipe/sandbox-settings.js";
+import type { RolloutDetail } from "../../src/schemas/inspection.js";
+import { isTerminal } from "../../src/schemas/states.js";
+import { formatBytes, formatReward, inPlainWords } from "../../src/wording/wording.js";
 import { get, rolloutPath } from "../api.js";
 import { type Live, useLive } from "../live.js";
 import { linkTo } from "../location.js";

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
-import type { RunDetail } from "../../src/rollout/inspection.js";
-import { isResumable } from "../../src/rollout/summary.js";
-import { resumeFlags, warningsOf } from "../../src/rollout/wording.js";
+import type { RunDetail } from "../../src/schemas/inspection.js";
+import { isResumable } from "../../src/schemas/summary.js";
+import { resumeFlags, warningsOf } from "../../src/wording/wording.js";
 import { Card } from "./basics.js";
 import { Table } from "./table.js";
 

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
-import type { RolloutDetail } from "../../src/rollout/inspection.js";
-import type { Step } from "../../src/rollout/steps.js";
+import type { RolloutDetail } from "../../src/schemas/inspection.js";
+import type { Step } from "../../src/schemas/steps.js";
 import { errorInWords } from "../../src/trajectory/step-wording.js";
 import { clockTime, duration } from "./basics.js";
 

@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from "preact";
-import type { Comparison } from "../../src/rollout/evaluation.js";
-import type { RunSummary } from "../../src/rollout/summary.js";
+import type { Comparison } from "../../src/schemas/evaluation.js";
+import type { RunSummary } from "../../src/schemas/summary.js";
 import {
   comparisonInWords,
   counted,
@@ -9,7 +9,7 @@ import {
   formatTime,
   measureOf,
   signed,
-} from "../../src/rollout/wording.js";
+} from "../../src/wording/wording.js";
 import { get } from "../api.js";
 import { useLive } from "../live.js";
 import { go, linkTo, type Place } from "../location.js";

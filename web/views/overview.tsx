@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
-import type { Overview } from "../../src/rollout/inspection.js";
-import type { RunSummary } from "../../src/rollout/summary.js";
-import { formatScore, formatTime, SILENT_AFTER_SECONDS } from "../../src/rollout/wording.js";
+import type { Overview } from "../../src/schemas/inspection.js";
+import type { RunSummary } from "../../src/schemas/summary.js";
+import { formatScore, formatTime, SILENT_AFTER_SECONDS } from "../../src/wording/wording.js";
 import { linkTo, type Place } from "../location.js";
 import { Progress } from "../parts/bars.js";
 import { ago, Badge, Card, Empty, NONE, number } from "../parts/basics.js";

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { RolloutDetail } from "../../src/rollout/inspection.js";
+import type { RolloutDetail } from "../../src/schemas/inspection.js";
 import type { Place } from "../location.js";
 import { Badge, Pending, RolloutLink } from "../parts/basics.js";
 import { Diff } from "../parts/diff.js";

@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
 import { useEffect } from "preact/hooks";
 import { withPlainLetters } from "../../src/json/escapes.js";
-import type { RolloutDetail } from "../../src/rollout/inspection.js";
-import { isTerminal } from "../../src/rollout/states.js";
+import type { RolloutDetail } from "../../src/schemas/inspection.js";
+import { isTerminal } from "../../src/schemas/states.js";
 import { post, rolloutPath } from "../api.js";
 import { amendPlace, linkTo, type Place } from "../location.js";
 import { Action, Badge, Card, number, Pending } from "../parts/basics.js";

@@ -1,9 +1,9 @@
 import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import type { Overview, RolloutPage, RolloutSummary, SORTS } from "../../src/rollout/inspection.js";
-import { reasonInWords } from "../../src/rollout/reasons.js";
-import { STATES } from "../../src/rollout/states.js";
-import { formatReward } from "../../src/rollout/wording.js";
+import type { Overview, RolloutPage, RolloutSummary, SORTS } from "../../src/schemas/inspection.js";
+import { STATES } from "../../src/schemas/states.js";
+import { reasonInWords } from "../../src/scoring/reasons.js";
+import { formatReward } from "../../src/wording/wording.js";
 import { get, type Query } from "../api.js";
 import { useLive } from "../live.js";
 import { go, linkTo, type Place } from "../location.js";

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
-import type { Overview, RunDetail } from "../../src/rollout/inspection.js";
-import type { RunSummary } from "../../src/rollout/summary.js";
-import { costInWords, counted, formatReward, formatScore, formatTime } from "../../src/rollout/wording.js";
+import type { Overview, RunDetail } from "../../src/schemas/inspection.js";
+import type { RunSummary } from "../../src/schemas/summary.js";
+import { costInWords, counted, formatReward, formatScore, formatTime } from "../../src/wording/wording.js";
 import { linkTo } from "../location.js";
 import { Progress, Shares } from "../parts/bars.js";
 import {

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
-import type { SessionDetail, SessionSummary } from "../../src/rollout/session.js";
-import { formatBytes, shortId } from "../../src/rollout/wording.js";
+import type { SessionDetail, SessionSummary } from "../../src/schemas/session.js";
+import { formatBytes, shortId } from "../../src/wording/wording.js";
 import { get, post, sessionPath } from "../api.js";
 import { useLive } from "../live.js";
 import { linkTo } from "../location.js";

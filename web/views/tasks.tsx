@@ -1,9 +1,9 @@
 import type { VNode } from "preact";
-import type { Grid } from "../../src/rollout/evaluation.js";
-import type { Overview } from "../../src/rollout/inspection.js";
-import { reasonInWords } from "../../src/rollout/reasons.js";
-import { isTerminal } from "../../src/rollout/states.js";
-import { formatReward } from "../../src/rollout/wording.js";
+import type { Grid } from "../../src/schemas/evaluation.js";
+import type { Overview } from "../../src/schemas/inspection.js";
+import { isTerminal } from "../../src/schemas/states.js";
+import { reasonInWords } from "../../src/scoring/reasons.js";
+import { formatReward } from "../../src/wording/wording.js";
 import { get, rolloutPath } from "../api.js";
 import { useLive } from "../live.js";
 import { go, linkTo, type Place } from "../location.js";

@@ -1,5 +1,5 @@
-import type { EngineName } from "../../rollout/sandbox-settings.js";
-import { engineNames, USER_RANGE_STEP, workingEngine } from "../../sandbox/engines.js";
+import type { EngineName } from "../../recipe/sandbox-settings.js";
+import { engineNames, USER_RANGE_STEP, workingEngine } from "../../sandboxes/engines.js";
 import { requireKeeper } from "../../tree/keeper.js";
 import type { Limits } from "../../tree/limits.js";
 import type { Cause, Outcome, Ownership } from "../../tree/outcome.js";

@@ -1,11 +1,11 @@
 // The options that say how each rollout is run and scored. On a gateway, its controllers decide these.
 import { InvalidArgumentError } from "commander";
-import { FAULTS } from "../../rollout/evidence.js";
-import { isOnePlaceholder } from "../../rollout/placeholders.js";
-import { KEEP_CHOICES } from "../../rollout/recipe.js";
-import { PROFILE_NAMES } from "../../runners/acp/profile.js";
-import { JOB_DEFAULTS } from "../../runners/kubernetes/defaults.js";
-import { PYTHON_DEFAULT } from "../../runners/local/python-agent.js";
+import { JOB_DEFAULTS } from "../../agent-lightning/jobs/defaults.js";
+import { PROFILE_NAMES } from "../../agents/profiles/profile.js";
+import { PYTHON_DEFAULT } from "../../agents/python-agent.js";
+import { isOnePlaceholder } from "../../recipe/placeholders.js";
+import { KEEP_CHOICES } from "../../recipe/recipe.js";
+import { FAULTS } from "../../scoring/evidence.js";
 import { commandOf } from "../named-commands.js";
 import { parseCount, parseDuration, parseSize, parseUrl } from "../quantities.js";
 import { LIMIT_OPTIONS } from "./limits.js";

@@ -1,10 +1,10 @@
 // The options that a run decides for itself, wherever its rollouts run.
 import { InvalidArgumentError } from "commander";
-import { BadInputError } from "../../rollout/bad-input.js";
-import type { Recipe } from "../../rollout/recipe.js";
-import { type Rules, runNameSchema, SAMPLES_MAX } from "../../rollout/run.js";
-import { type Condition, conditionIn } from "../../rollout/task-fields.js";
-import { sideCallsOf } from "../../runners/acp/profile.js";
+import { sideCallsOf } from "../../agents/profiles/profile.js";
+import { BadInputError } from "../../errors/bad-input.js";
+import type { Recipe } from "../../recipe/recipe.js";
+import { type Condition, conditionIn } from "../../recipe/task-fields.js";
+import { type Rules, runNameSchema, SAMPLES_MAX } from "../../schemas/run.js";
 import { TASK_FORMATS } from "../../tasks/read.js";
 import { parseCount, parseDuration, parseNumber, parseSize, parseUrl } from "../quantities.js";
 import {

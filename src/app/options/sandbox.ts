@@ -1,5 +1,5 @@
-import { BadInputError } from "../../rollout/bad-input.js";
-import { ENGINE_NAMES, SANDBOX_KEYS, type SandboxSettings } from "../../rollout/sandbox-settings.js";
+import { BadInputError } from "../../errors/bad-input.js";
+import { ENGINE_NAMES, SANDBOX_KEYS, type SandboxSettings } from "../../recipe/sandbox-settings.js";
 import { parseNumber, parseSize } from "../quantities.js";
 import { choice, many, one, text, textOf, toggle } from "./option.js";
 

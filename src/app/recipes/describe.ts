@@ -1,22 +1,22 @@
 import { hash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { basename, isAbsolute, resolve } from "node:path";
-import { BadInputError } from "../../rollout/bad-input.js";
+import { JOB_DEFAULTS } from "../../agent-lightning/jobs/defaults.js";
+import type { Profile } from "../../agents/profiles/profile.js";
+import { PYTHON_DEFAULT } from "../../agents/python-agent.js";
+import { BadInputError } from "../../errors/bad-input.js";
 import {
   type Description,
   folderOf,
   type Recipe,
   SCRIPT_NAMES,
   SCRIPT_TIMEOUT_MS_DEFAULT,
-} from "../../rollout/recipe.js";
-import { TIMEOUT_SECONDS_DEFAULT } from "../../rollout/rollout.js";
-import type { SandboxSettings } from "../../rollout/sandbox-settings.js";
-import { mappedField } from "../../rollout/task-fields.js";
-import type { Profile } from "../../runners/acp/profile.js";
-import { JOB_DEFAULTS } from "../../runners/kubernetes/defaults.js";
-import { EditWatch } from "../../runners/local/edit-watch.js";
-import { PYTHON_DEFAULT } from "../../runners/local/python-agent.js";
-import { attempt } from "../../sandbox/system-folders.js";
+} from "../../recipe/recipe.js";
+import type { SandboxSettings } from "../../recipe/sandbox-settings.js";
+import { mappedField } from "../../recipe/task-fields.js";
+import { EditWatch } from "../../rollout/edit-watch.js";
+import { attempt } from "../../sandboxes/system-folders.js";
+import { TIMEOUT_SECONDS_DEFAULT } from "../../schemas/rollout.js";
 import { GRACE_MS_DEFAULT } from "../../tree/limits.js";
 import { moduleCommandOf, type ScriptFiles, scriptFilesOf } from "./script-files.js";
 

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { BadInputError } from "../../rollout/bad-input.js";
-import { nearest } from "../../rollout/nearest.js";
-import { folderOf } from "../../rollout/recipe.js";
+import { BadInputError } from "../../errors/bad-input.js";
+import { nearest } from "../../errors/nearest.js";
+import { folderOf } from "../../recipe/recipe.js";
 import { messageOf } from "../../scope/message.js";
 import { OPTIONS, type Options } from "../options/run.js";
 

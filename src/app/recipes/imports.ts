@@ -1,7 +1,7 @@
 // The user's own modules that a Python or JavaScript file imports by name. Installed packages are not followed.
 import { statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { attempt } from "../../sandbox/system-folders.js";
+import { attempt } from "../../sandboxes/system-folders.js";
 
 const PYTHON_IMPORT = /^[ \t]*(?:from +(\.*)([\w.]*) +)?import +(\([^()]*\)|[^\n#;]+)/gm;
 const JAVASCRIPT_IMPORT = /\b(?:from|import|require)[ (]{0,3}["'](\.\.?\/[^"'\n]+)["']/g;

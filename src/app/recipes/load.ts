@@ -1,18 +1,18 @@
 import { readFileSync } from "node:fs";
 import { basename, resolve } from "node:path";
-import { fromCallersFolder } from "../../acp/command.js";
-import { BadInputError } from "../../rollout/bad-input.js";
-import { type Description, folderOf, type Recipe } from "../../rollout/recipe.js";
-import type { AcpAgentOptions } from "../../runners/acp/acp-agent.js";
-import { loadProfile, type Profile } from "../../runners/acp/profile.js";
-import type { Agent } from "../../runners/local/agent.js";
-import { commandAgent } from "../../runners/local/command-agent.js";
-import type { Plan } from "../../runners/local/plan.js";
-import { pythonAgent, pythonOf, requirePythonClass } from "../../runners/local/python-agent.js";
-import { requireGit } from "../../runners/local/saved-work.js";
-import type { Preload } from "../../runners/local/warm-worker.js";
-import { refuseSplicedCode, scriptsAmong } from "../../runners/script-arguments.js";
-import type { Blueprint } from "../../sandbox/blueprint.js";
+import type { AcpAgentOptions } from "../../agents/acp-agent.js";
+import type { Agent } from "../../agents/agent.js";
+import { commandAgent } from "../../agents/command-agent.js";
+import { loadProfile, type Profile } from "../../agents/profiles/profile.js";
+import { pythonAgent, pythonOf, requirePythonClass } from "../../agents/python-agent.js";
+import type { Preload } from "../../agents/warm-worker.js";
+import { BadInputError } from "../../errors/bad-input.js";
+import { type Description, folderOf, type Recipe } from "../../recipe/recipe.js";
+import { refuseSplicedCode, scriptsAmong } from "../../recipe/script-arguments.js";
+import type { Plan } from "../../rollout/plan.js";
+import type { Blueprint } from "../../sandboxes/blueprint.js";
+import { requireGit } from "../../sandboxes/saved-work.js";
+import { fromCallersFolder } from "../../sessions/command.js";
 import type { TaskFolders } from "../../tasks/harbor/folders.js";
 import { requireKeeper } from "../../tree/keeper.js";
 import { JOB_OPTIONS, SCRIPT_OPTIONS, SOLUTION_OPTIONS, WORK_OPTIONS } from "../options/recipe.js";
@@ -158,7 +158,7 @@ async function agentOf(recipe: Recipe, profile: Profile | undefined): Promise<Ag
   if (!acp) return commandAgent(startOf(recipe), folder);
   const options: AcpAgentOptions = { command, folder, prompt, permissions, profile };
   // Loaded only when it is used, because the protocol's schemas would slow the start of every other run.
-  return (await import("../../runners/acp/acp-agent.js")).acpAgent(options);
+  return (await import("../../agents/acp-agent.js")).acpAgent(options);
 }
 
 function readTemplate(path: string): string {

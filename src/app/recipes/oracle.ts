@@ -1,5 +1,5 @@
-import { BadInputError } from "../../rollout/bad-input.js";
-import { folderOf, type Recipe } from "../../rollout/recipe.js";
+import { BadInputError } from "../../errors/bad-input.js";
+import { folderOf, type Recipe } from "../../recipe/recipe.js";
 
 /** The solution takes the agent's place, and nothing is hidden from it. */
 export function withOracle(recipe: Recipe): Recipe {

@@ -1,19 +1,20 @@
 // From a recipe and a claim to what a runner needs, for a run's rollouts and a trainer's alike.
-import type { Claim } from "../../controller/ports.js";
-import { fieldOf } from "../../rollout/placeholders.js";
-import { type Recipe, SCRIPT_NAMES, SCRIPT_TIMEOUT_MS_DEFAULT } from "../../rollout/recipe.js";
-import { TIMEOUT_SECONDS_DEFAULT } from "../../rollout/rollout.js";
-import { mappedField, withoutFields } from "../../rollout/task-fields.js";
+
+import type { JobPlan } from "../../agent-lightning/jobs/cluster.js";
+import type { Agent } from "../../agents/agent.js";
 import {
   aglVariables,
   type GatewayAccess,
   judgeVariables,
   modelVariables,
-} from "../../runners/gateway-variables.js";
-import type { JobPlan } from "../../runners/kubernetes/cluster.js";
-import type { Agent } from "../../runners/local/agent.js";
-import { mappedEnvironment } from "../../runners/local/environment.js";
-import type { Plan, View } from "../../runners/local/plan.js";
+} from "../../agents/gateway-variables.js";
+import type { Claim } from "../../controller/ports.js";
+import { fieldOf } from "../../recipe/placeholders.js";
+import { type Recipe, SCRIPT_NAMES, SCRIPT_TIMEOUT_MS_DEFAULT } from "../../recipe/recipe.js";
+import { mappedField, withoutFields } from "../../recipe/task-fields.js";
+import type { Plan, View } from "../../rollout/plan.js";
+import { mappedEnvironment } from "../../sandboxes/variables.js";
+import { TIMEOUT_SECONDS_DEFAULT } from "../../schemas/rollout.js";
 import { GRACE_MS_DEFAULT } from "../../tree/limits.js";
 import { limitsOf } from "../options/limits.js";
 

@@ -1,8 +1,8 @@
-import { BadInputError } from "../../rollout/bad-input.js";
-import type { Recipe } from "../../rollout/recipe.js";
-import { mappedField } from "../../rollout/task-fields.js";
-import { pythonOf, requirePythonModules } from "../../runners/local/python-agent.js";
-import { type Preload, pythonCommandIn, requireForks } from "../../runners/local/warm-worker.js";
+import { pythonOf, requirePythonModules } from "../../agents/python-agent.js";
+import { type Preload, pythonCommandIn, requireForks } from "../../agents/warm-worker.js";
+import { BadInputError } from "../../errors/bad-input.js";
+import type { Recipe } from "../../recipe/recipe.js";
+import { mappedField } from "../../recipe/task-fields.js";
 
 export const isPython = ({ acp, agent_class, command = [] }: Recipe): boolean =>
   !acp && (agent_class !== undefined || pythonCommandIn(command) !== undefined);

@@ -1,12 +1,12 @@
 // From a recipe to the blueprint of its sandboxes.
 import { fstatSync } from "node:fs";
 import { resolve } from "node:path";
-import { folderOf, type Recipe, SCRIPT_NAMES } from "../../rollout/recipe.js";
-import type { SandboxSettings } from "../../rollout/sandbox-settings.js";
-import type { Profile } from "../../runners/acp/profile.js";
-import { type Blueprint, drawBlueprint } from "../../sandbox/blueprint.js";
-import { type Command, repositoriesAbove } from "../../sandbox/command-files.js";
-import { imageSourceOf } from "../../sandbox/images/provide.js";
+import type { Profile } from "../../agents/profiles/profile.js";
+import { folderOf, type Recipe, SCRIPT_NAMES } from "../../recipe/recipe.js";
+import type { SandboxSettings } from "../../recipe/sandbox-settings.js";
+import { type Blueprint, drawBlueprint } from "../../sandboxes/blueprint.js";
+import { type Command, repositoriesAbove } from "../../sandboxes/command-files.js";
+import { imageSourceOf } from "../../sandboxes/images/provide.js";
 import { moduleCommandOf, scriptFilesOf } from "./script-files.js";
 
 /** What a recipe's sandboxes must not show, and where to tell of slow work. */

@@ -2,8 +2,8 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { parse } from "shell-quote";
-import { bracedIn } from "../../rollout/placeholders.js";
-import { isInterpreter, scriptsIn } from "../../runners/script-arguments.js";
+import { bracedIn } from "../../recipe/placeholders.js";
+import { isInterpreter, scriptsIn } from "../../recipe/script-arguments.js";
 import { importsOf, modulePathsOf } from "./imports.js";
 
 const SCRIPT_NAME = /\.(py|[cm]?[jt]s|(ba|z)?sh|rb|pl|php|lua|r|jl|ps1|bat|cmd|awk|jq)$/i;

@@ -1,17 +1,17 @@
 // A recipe whose tasks are Harbor's folders.
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
+import { BadInputError } from "../../errors/bad-input.js";
 import type { RawJson } from "../../json/raw-json.js";
-import { BadInputError } from "../../rollout/bad-input.js";
-import { expanded, type HarborTask } from "../../rollout/harbor-task.js";
-import { type Description, folderOf, type Recipe } from "../../rollout/recipe.js";
-import { counted } from "../../rollout/wording.js";
-import { EditWatch } from "../../runners/local/edit-watch.js";
-import { inheritedEnvironment } from "../../runners/local/environment.js";
-import type { Plan } from "../../runners/local/plan.js";
-import type { Blueprint } from "../../sandbox/blueprint.js";
+import { type Description, folderOf, type Recipe } from "../../recipe/recipe.js";
+import { EditWatch } from "../../rollout/edit-watch.js";
+import type { Plan } from "../../rollout/plan.js";
+import type { Blueprint } from "../../sandboxes/blueprint.js";
+import { inheritedEnvironment } from "../../sandboxes/variables.js";
 import { messageOf } from "../../scope/message.js";
 import type { TaskFolders } from "../../tasks/harbor/folders.js";
+import { expanded, type HarborTask } from "../../tasks/harbor/harbor-task.js";
+import { counted } from "../../wording/wording.js";
 import { shortDigest } from "./describe.js";
 import type { SandboxContext } from "./sandbox.js";
 
@@ -105,8 +105,8 @@ export async function trialsOf(
   blueprint: Blueprint,
   { onNotice = () => {} }: SandboxContext,
 ): Promise<(plan: Plan) => Plan> {
-  const { trialPlan } = await import("../../runners/harbor/trial.js");
-  const { TaskImages } = await import("../../runners/harbor/images.js");
+  const { trialPlan } = await import("../../tasks/harbor/trial/trial.js");
+  const { TaskImages } = await import("../../tasks/harbor/trial/images.js");
   const images = new TaskImages(blueprint.engine, onNotice);
   const { digestOf } = await import("../../tasks/harbor/files.js");
   const watchOf = ({ name, digest, files }: HarborTask): EditWatch =>

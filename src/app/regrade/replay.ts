@@ -1,10 +1,10 @@
+import type { Agent, AgentEnding, AgentStage } from "../../agents/agent.js";
 import { logParts } from "../../results/following.js";
-import type { Inspection, RolloutDetail } from "../../rollout/inspection.js";
-import { type LogName, TAIL_BYTES } from "../../rollout/logs.js";
-import { AGENT_FAILURES, CHECK_FAILURES, isAmong } from "../../rollout/reasons.js";
-import type { Agent, AgentEnding, AgentStage } from "../../runners/local/agent.js";
-import { applyWork } from "../../runners/local/saved-work.js";
+import { applyWork } from "../../sandboxes/saved-work.js";
+import type { Inspection, RolloutDetail } from "../../schemas/inspection.js";
+import { type LogName, TAIL_BYTES } from "../../schemas/logs.js";
 import { messageOf } from "../../scope/message.js";
+import { AGENT_FAILURES, CHECK_FAILURES, isAmong } from "../../scoring/reasons.js";
 import { outcomeFromJson, unmeasuredOutcome } from "../../tree/outcome.js";
 
 /** These say that the old check failed, and nothing of the agent. */

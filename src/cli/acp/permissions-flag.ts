@@ -1,5 +1,5 @@
 import { Option } from "commander";
-import { PERMISSION_MODES } from "../../rollout/session.js";
+import { PERMISSION_MODES } from "../../schemas/session.js";
 
 /** For a command that has someone to ask. */
 export const permissionsOption = (): Option =>

@@ -1,8 +1,8 @@
 import type { RequestPermissionRequest } from "@agentclientprotocol/sdk";
-import type { SessionUpdate } from "../../acp/index.js";
 import { unlessMissing } from "../../client/connection.js";
 import type { SessionsClient } from "../../client/sessions-client.js";
-import type { TurnLine } from "../../rollout/session.js";
+import type { TurnLine } from "../../schemas/session.js";
+import type { SessionUpdate } from "../../sessions/index.js";
 import { unmeasuredOutcome } from "../../tree/outcome.js";
 import { watchInterruption } from "../interruption.js";
 import { TurnConsole } from "./turn-console.js";

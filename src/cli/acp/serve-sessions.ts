@@ -1,12 +1,12 @@
 import { totalmem } from "node:os";
 import type { Command } from "commander";
 import type { Logger } from "pino";
-import { fromCallersFolder } from "../../acp/command.js";
-import { SessionHost } from "../../acp/index.js";
 import { type NamedCommands, parseNamedCommand } from "../../app/named-commands.js";
 import { parseDuration, parseSize } from "../../app/quantities.js";
 import { SessionRegistry } from "../../gateway/sessions/registry.js";
-import { inheritedEnvironment } from "../../runners/local/environment.js";
+import { inheritedEnvironment } from "../../sandboxes/variables.js";
+import { fromCallersFolder } from "../../sessions/command.js";
+import { SessionHost } from "../../sessions/index.js";
 import { requireKeeper } from "../../tree/keeper.js";
 import { addLimitFlags, type LimitFlags, limitsFrom } from "../limit-flags.js";
 

@@ -1,5 +1,5 @@
-import type { SessionDetail, SessionState, SessionSummary } from "../../rollout/session.js";
-import { formatBytes, formatDuration, shortId } from "../../rollout/wording.js";
+import type { SessionDetail, SessionState, SessionSummary } from "../../schemas/session.js";
+import { formatBytes, formatDuration, shortId } from "../../wording/wording.js";
 import { printable, printableLine } from "../printable.js";
 import { type Colour, painted, table } from "../table.js";
 

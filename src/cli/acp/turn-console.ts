@@ -2,9 +2,9 @@ import { once } from "node:events";
 import { createInterface } from "node:readline/promises";
 import { text as readText } from "node:stream/consumers";
 import type { RequestPermissionRequest } from "@agentclientprotocol/sdk";
-import { AnswerText } from "../../acp/answer-text.js";
-import type { PermissionPolicy, SessionUpdate } from "../../acp/index.js";
-import type { PermissionMode } from "../../rollout/session.js";
+import type { PermissionMode } from "../../schemas/session.js";
+import { AnswerText } from "../../sessions/answer-text.js";
+import type { PermissionPolicy, SessionUpdate } from "../../sessions/index.js";
 import { printable, printableLine } from "../printable.js";
 
 /** `-` stands for standard input. */

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
 import { parseDuration } from "../../app/quantities.js";
 import { whenStopped } from "../../results/following.js";
-import type { Inspection } from "../../rollout/inspection.js";
-import { inPlainWords, shortId } from "../../rollout/wording.js";
+import type { Inspection } from "../../schemas/inspection.js";
+import { inPlainWords, shortId } from "../../wording/wording.js";
 import { addSourceOptions, ROLLOUT_ARGUMENT, runOption, withInspection } from "../inspect/source.js";
 import { print } from "../output.js";
 import { printableLine } from "../printable.js";

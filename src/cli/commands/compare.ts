@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { Comparison } from "../../rollout/evaluation.js";
+import type { Comparison } from "../../schemas/evaluation.js";
 import {
   comparisonInWords,
   counted,
@@ -8,7 +8,7 @@ import {
   measureOf,
   shortId,
   signed,
-} from "../../rollout/wording.js";
+} from "../../wording/wording.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { print, printJson } from "../output.js";
 import { printableLine } from "../printable.js";

@@ -1,8 +1,8 @@
 import { type Command, Option } from "commander";
 import { whereOption } from "../../app/options/run.js";
-import { BadInputError } from "../../rollout/bad-input.js";
-import { EXPORT_FORMATS, type ExportQuery } from "../../rollout/inspection.js";
-import type { Condition } from "../../rollout/task-fields.js";
+import { BadInputError } from "../../errors/bad-input.js";
+import type { Condition } from "../../recipe/task-fields.js";
+import { EXPORT_FORMATS, type ExportQuery } from "../../schemas/inspection.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { addOptions } from "../option-flags.js";
 import { print } from "../output.js";

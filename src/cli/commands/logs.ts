@@ -1,8 +1,8 @@
 import { StringDecoder } from "node:string_decoder";
 import { type Command, Option } from "commander";
 import { logParts } from "../../results/following.js";
-import type { Inspection } from "../../rollout/inspection.js";
-import { LOG_NAMES, type LogName } from "../../rollout/logs.js";
+import type { Inspection } from "../../schemas/inspection.js";
+import { LOG_NAMES, type LogName } from "../../schemas/logs.js";
 import { addSourceOptions, ROLLOUT_ARGUMENT, runOption, withInspection } from "../inspect/source.js";
 import { print } from "../output.js";
 import { printable } from "../printable.js";

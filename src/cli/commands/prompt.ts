@@ -1,11 +1,11 @@
 import { resolve } from "node:path";
 import type { Command } from "commander";
-import { fromCallersFolder } from "../../acp/command.js";
-import { AgentError, RefusalError, SessionHost } from "../../acp/index.js";
-import { answerTimeoutWithin, LAST_TURN_SETTLE_MS } from "../../acp/options.js";
-import { BadInputError } from "../../rollout/bad-input.js";
-import type { PermissionMode } from "../../rollout/session.js";
-import type { SandboxedStage } from "../../sandbox/site.js";
+import { BadInputError } from "../../errors/bad-input.js";
+import type { SandboxedStage } from "../../sandboxes/site.js";
+import type { PermissionMode } from "../../schemas/session.js";
+import { fromCallersFolder } from "../../sessions/command.js";
+import { AgentError, RefusalError, SessionHost } from "../../sessions/index.js";
+import { answerTimeoutWithin, LAST_TURN_SETTLE_MS } from "../../sessions/options.js";
 import { SpawnError } from "../../tree/errors.js";
 import { permissionsOption } from "../acp/permissions-flag.js";
 import { promptText, TurnConsole } from "../acp/turn-console.js";

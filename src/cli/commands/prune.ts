@@ -1,8 +1,8 @@
 import type { Command } from "commander";
 import { parseDuration } from "../../app/quantities.js";
-import { QUEUE_NAME } from "../../rollout/run.js";
-import { counted, formatBytes, formatDuration } from "../../rollout/wording.js";
-import { pruneImages } from "../../sandbox/images/cache.js";
+import { pruneImages } from "../../sandboxes/images/cache.js";
+import { QUEUE_NAME } from "../../schemas/run.js";
+import { counted, formatBytes, formatDuration } from "../../wording/wording.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { print, printJson } from "../output.js";
 import { printableLine } from "../printable.js";

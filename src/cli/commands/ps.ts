@@ -1,10 +1,10 @@
 import { type Command, Option } from "commander";
 import { parseCount } from "../../app/quantities.js";
 import { firstRollouts } from "../../results/following.js";
-import { type Inspection, type ListQuery, SORTS } from "../../rollout/inspection.js";
-import { STATES, type State } from "../../rollout/states.js";
-import { counted } from "../../rollout/wording.js";
+import { type Inspection, type ListQuery, SORTS } from "../../schemas/inspection.js";
+import { STATES, type State } from "../../schemas/states.js";
 import { CAUSES } from "../../tree/outcome.js";
+import { counted } from "../../wording/wording.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { rolloutsTable, runsTable } from "../inspect/tables.js";
 import { print, printJson } from "../output.js";

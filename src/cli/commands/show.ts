@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { RawJson, stringify } from "../../json/raw-json.js";
-import type { Inspection, RolloutDetail } from "../../rollout/inspection.js";
-import type { CallStep } from "../../rollout/steps.js";
+import type { Inspection, RolloutDetail } from "../../schemas/inspection.js";
+import type { CallStep } from "../../schemas/steps.js";
 import {
   counted,
   formatBytes,
@@ -10,7 +10,7 @@ import {
   formatTime,
   inPlainWords,
   shortId,
-} from "../../rollout/wording.js";
+} from "../../wording/wording.js";
 import { callText } from "../inspect/conversation-text.js";
 import { addSourceOptions, ROLLOUT_ARGUMENT, runOption, withInspection } from "../inspect/source.js";
 import { print } from "../output.js";

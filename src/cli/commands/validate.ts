@@ -4,7 +4,7 @@ import { FIELD_OPTIONS, SCRIPT_OPTIONS, SOLUTION_OPTIONS } from "../../app/optio
 import { FILE_OPTIONS, FLOW_OPTIONS, OPTIONS, TASK_OPTIONS } from "../../app/options/run.js";
 import { SANDBOX_OPTIONS } from "../../app/options/sandbox.js";
 import { validateTasks } from "../../app/validate.js";
-import { counted } from "../../rollout/wording.js";
+import { counted } from "../../wording/wording.js";
 import { watchInterruption } from "../interruption.js";
 import { addOptions, optionsGiven } from "../option-flags.js";
 import { print, printJson } from "../output.js";

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type { Command } from "commander";
 import { parseCount } from "../../app/quantities.js";
+import { BadInputError } from "../../errors/bad-input.js";
 import { cancelRoute } from "../../gateway/routes/claims.js";
 import { dashboardRoutes } from "../../gateway/routes/dashboard.js";
 import { viewingRoutes } from "../../gateway/routes/inspection.js";
@@ -8,7 +9,6 @@ import { metricsRoute } from "../../gateway/routes/metrics.js";
 import { Access, isLoopbackName } from "../../http/access.js";
 import { serveRoutes } from "../../http/server.js";
 import { Inspector } from "../../results/inspector.js";
-import { BadInputError } from "../../rollout/bad-input.js";
 import { keyOption } from "../gateway-flags.js";
 import { openExistingStore } from "../inspect/source.js";
 import { watchInterruption } from "../interruption.js";

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { pythonOf } from "../../agents/python-agent.js";
 import { type ControllerSettings, startController } from "../../app/controller.js";
 import { parseNamedCommand } from "../../app/named-commands.js";
 import { LIMIT_OPTIONS } from "../../app/options/limits.js";
@@ -17,9 +18,8 @@ import { refuseSplicedScripts } from "../../app/recipes/load.js";
 import { preloadOf } from "../../app/recipes/preload.js";
 import { blueprintFor } from "../../app/recipes/sandbox.js";
 import { affordableSlots } from "../../app/slots.js";
-import { BadInputError } from "../../rollout/bad-input.js";
-import { LEASE_MS_DEFAULT, leaseSchema } from "../../rollout/claim.js";
-import { pythonOf } from "../../runners/local/python-agent.js";
+import { BadInputError } from "../../errors/bad-input.js";
+import { LEASE_MS_DEFAULT, leaseSchema } from "../../schemas/claim.js";
 import { requireKeeper } from "../../tree/keeper.js";
 import { watchInterruption } from "../interruption.js";
 import { createLog } from "../log.js";

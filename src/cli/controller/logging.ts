@@ -1,7 +1,7 @@
 import type { Logger } from "pino";
 import type { RemoteObserver } from "../../controller/remote/queue.js";
-import { NO_CALLS } from "../../rollout/calls.js";
-import { reportOf } from "../../rollout/report.js";
+import { NO_CALLS } from "../../scoring/calls.js";
+import { reportOf } from "../../scoring/report.js";
 
 const STDERR_LINES_MAX = 10;
 

@@ -7,9 +7,9 @@ import { overriding, readRecipeFile } from "../../app/recipes/file.js";
 import { type LoadedRecipe, loadRecipe } from "../../app/recipes/load.js";
 import { isPython } from "../../app/recipes/preload.js";
 import type { SandboxContext } from "../../app/recipes/sandbox.js";
-import { BadInputError } from "../../rollout/bad-input.js";
-import type { OfferedRecipe } from "../../rollout/run.js";
+import { BadInputError } from "../../errors/bad-input.js";
 import { withoutKeys } from "../../runs/start.js";
+import type { OfferedRecipe } from "../../schemas/run.js";
 
 export interface RecipeFlags {
   recipe?: [name: string, file: string][];

@@ -1,7 +1,7 @@
 import * as z from "zod";
+import { JOB_DEFAULTS } from "../../agent-lightning/jobs/defaults.js";
 import { DURATION_HINT, millisecondsIn } from "../../app/quantities.js";
-import { lenient } from "../../rollout/fields.js";
-import { JOB_DEFAULTS } from "../../runners/kubernetes/defaults.js";
+import { lenient } from "../../schemas/fields.js";
 import type { SettingValues } from "../settings.js";
 
 const url = z.url({ protocol: /^https?$/, error: "Give a URL such as http://localhost:8080" });

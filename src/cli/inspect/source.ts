@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { type Command, Option } from "commander";
-import { BadInputError } from "../../rollout/bad-input.js";
-import type { Inspection } from "../../rollout/inspection.js";
+import { BadInputError } from "../../errors/bad-input.js";
+import type { Inspection } from "../../schemas/inspection.js";
 import { DATABASE_FILE, Store } from "../../store/store.js";
 import { type GatewayFlags, keyOption, urlOption } from "../gateway-flags.js";
 import { endQuietlyOnClosedPipe } from "../output.js";

@@ -1,6 +1,6 @@
-import type { RolloutSummary } from "../../rollout/inspection.js";
-import type { RunSummary } from "../../rollout/summary.js";
-import { formatDuration, formatReward, formatTime, meanInWords, shortId } from "../../rollout/wording.js";
+import type { RolloutSummary } from "../../schemas/inspection.js";
+import type { RunSummary } from "../../schemas/summary.js";
+import { formatDuration, formatReward, formatTime, meanInWords, shortId } from "../../wording/wording.js";
 import { type Colour, type Column, table } from "../table.js";
 
 const STATUS_COLOURS: Record<string, Colour> = {

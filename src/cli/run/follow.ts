@@ -1,10 +1,10 @@
 import { resolve } from "node:path";
 import type { Batch, Preparation } from "../../app/batch.js";
 import { stateFolderOf } from "../../app/local-venue.js";
+import { folderOf, SCRIPT_NAMES } from "../../recipe/recipe.js";
 import { ResultsFile, streamResults } from "../../results/results-file.js";
-import { folderOf, SCRIPT_NAMES } from "../../rollout/recipe.js";
-import { type FullSummary, isResumable } from "../../rollout/summary.js";
-import { counted, formatDuration, formatReward, resumeFlags } from "../../rollout/wording.js";
+import { type FullSummary, isResumable } from "../../schemas/summary.js";
+import { counted, formatDuration, formatReward, resumeFlags } from "../../wording/wording.js";
 import { exitStatusOfSignal, watchInterruption } from "../interruption.js";
 import { printableLine } from "../printable.js";
 import { ProgressDisplay } from "./progress.js";

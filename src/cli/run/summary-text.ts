@@ -1,5 +1,5 @@
-import { reasonInWords } from "../../rollout/reasons.js";
-import type { FullSummary, Group, Usage } from "../../rollout/summary.js";
+import type { FullSummary, Group, Usage } from "../../schemas/summary.js";
+import { reasonInWords } from "../../scoring/reasons.js";
 import {
   costInWords,
   counted,
@@ -8,7 +8,7 @@ import {
   meanInWords,
   shortId,
   warningsOf,
-} from "../../rollout/wording.js";
+} from "../../wording/wording.js";
 import { lastLines, printableLine } from "../printable.js";
 
 const TAIL_LINES_MAX = 8;

@@ -1,10 +1,10 @@
 import { type Command, Option } from "commander";
 import * as z from "zod";
+import { PROFILE_NAMES, sideCallsOf } from "../../agents/profiles/profile.js";
 import { parseCount } from "../../app/quantities.js";
 import type { ProxySettings } from "../../proxy/settings.js";
-import { lenient, lenientBoolean } from "../../rollout/fields.js";
-import type { CallRules } from "../../rollout/model.js";
-import { PROFILE_NAMES, sideCallsOf } from "../../runners/acp/profile.js";
+import { lenient, lenientBoolean } from "../../schemas/fields.js";
+import type { CallRules } from "../../schemas/model.js";
 import type { SettingValues } from "../settings.js";
 
 const temperature = lenient(z.number().min(0));

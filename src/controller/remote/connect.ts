@@ -1,6 +1,6 @@
 import { ClaimsClient } from "../../client/claims-client.js";
 import { GatewayError } from "../../client/connection.js";
-import { BadInputError } from "../../rollout/bad-input.js";
+import { BadInputError } from "../../errors/bad-input.js";
 import { systemClock } from "../../scope/clock.js";
 import type { Observer } from "../ports.js";
 import { retry } from "../retry.js";

@@ -1,7 +1,7 @@
 import type { GatewayWatch } from "../../client/gateway-watch.js";
-import { type CallEvidence, NO_CALLS } from "../../rollout/calls.js";
-import type { ClaimAnswer, OutageEvidence } from "../../rollout/claim.js";
+import type { ClaimAnswer, OutageEvidence } from "../../schemas/claim.js";
 import { pause } from "../../scope/deadline.js";
+import { type CallEvidence, NO_CALLS } from "../../scoring/calls.js";
 import type { ForwardedCalls } from "./queue.js";
 
 /** An agent's deadline may be near, so a slower answer about its calls is used only the next time. */

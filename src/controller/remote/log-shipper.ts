@@ -1,6 +1,6 @@
 import type { ClaimsClient } from "../../client/claims-client.js";
-import type { LogPart } from "../../rollout/claim.js";
-import { LOG_NAMES, type LogName } from "../../rollout/logs.js";
+import type { LogPart } from "../../schemas/claim.js";
+import { LOG_NAMES, type LogName } from "../../schemas/logs.js";
 import { readLogBytes } from "../../store/logs.js";
 import type { Ticket } from "../ports.js";
 

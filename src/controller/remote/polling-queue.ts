@@ -1,12 +1,12 @@
 import { type Connection, GatewayError, unlessMissing } from "../../client/connection.js";
 import { GatewayClient } from "../../client/gateway-client.js";
-import { NO_CALLS } from "../../rollout/calls.js";
-import type { ReportAnswer } from "../../rollout/claim.js";
-import { REWARD, rewardOf } from "../../rollout/event.js";
-import type { Testimony } from "../../rollout/evidence.js";
-import { reportOf } from "../../rollout/report.js";
-import { ATTEMPT_ID_DEFAULT, type Rollout, type StatusPatch } from "../../rollout/rollout.js";
+import type { ReportAnswer } from "../../schemas/claim.js";
+import { REWARD, rewardOf } from "../../schemas/event.js";
+import { ATTEMPT_ID_DEFAULT, type Rollout, type StatusPatch } from "../../schemas/rollout.js";
 import { pause } from "../../scope/deadline.js";
+import { NO_CALLS } from "../../scoring/calls.js";
+import type { Testimony } from "../../scoring/evidence.js";
+import { reportOf } from "../../scoring/report.js";
 import type { Annotation, Claim, Revocation, Ticket } from "../ports.js";
 import { type RemoteObserver, type RemoteQueue, retryable } from "./queue.js";
 

@@ -1,11 +1,11 @@
 import { ClaimsClient } from "../../client/claims-client.js";
 import type { Connection } from "../../client/connection.js";
 import { GatewayClient } from "../../client/gateway-client.js";
-import type { Lease, ReportAnswer, SyncRequest } from "../../rollout/claim.js";
-import type { Testimony } from "../../rollout/evidence.js";
-import type { OfferedRecipe } from "../../rollout/run.js";
+import type { Lease, ReportAnswer, SyncRequest } from "../../schemas/claim.js";
+import type { OfferedRecipe } from "../../schemas/run.js";
 import { systemClock } from "../../scope/clock.js";
 import { pause } from "../../scope/deadline.js";
+import type { Testimony } from "../../scoring/evidence.js";
 import { type Annotation, type Claim, type Revocation, revocationFor, type Ticket } from "../ports.js";
 import { retryDelayMs } from "../retry.js";
 import type { GatewayLinks } from "./gateway-links.js";

@@ -1,5 +1,5 @@
 import { GatewayError } from "../../client/connection.js";
-import type { CallTrouble } from "../../rollout/claim.js";
+import type { CallTrouble } from "../../schemas/claim.js";
 import { type Observer, type Queue, QueueUnavailableError, type Ticket } from "../ports.js";
 
 /** A queue on another server. */

@@ -4,6 +4,9 @@ import { disconnection } from "../../http/disconnection.js";
 import { rolloutNotFound } from "../../http/errors.js";
 import { type Route, route } from "../../http/route.js";
 import type { ModelProxy } from "../../proxy/proxy.js";
+import { assignmentOf, takeRecipe } from "../../runs/offers.js";
+import { takeOutageEvidence } from "../../runs/outages.js";
+import { takeReport } from "../../runs/reports.js";
 import {
   type ClaimAnswer,
   cancelResultSchema,
@@ -18,14 +21,11 @@ import {
   syncAnswerSchema,
   syncRequestSchema,
   tokenSchema,
-} from "../../rollout/claim.js";
-import { testimonySchema } from "../../rollout/evidence.js";
-import type { ModelAccess } from "../../rollout/model.js";
-import { type Assignment, offeredRecipeSchema } from "../../rollout/run.js";
-import { STATES } from "../../rollout/states.js";
-import { assignmentOf, takeRecipe } from "../../runs/offers.js";
-import { takeOutageEvidence } from "../../runs/outages.js";
-import { takeReport } from "../../runs/reports.js";
+} from "../../schemas/claim.js";
+import type { ModelAccess } from "../../schemas/model.js";
+import { type Assignment, offeredRecipeSchema } from "../../schemas/run.js";
+import { STATES } from "../../schemas/states.js";
+import { testimonySchema } from "../../scoring/evidence.js";
 import type { Logs } from "../../store/logs.js";
 import { GATEWAY_RUN } from "../../store/rows.js";
 import type { Store } from "../../store/store.js";

@@ -3,15 +3,15 @@ import { listAnswer } from "../../http/answers.js";
 import { HttpError, rolloutNotFound } from "../../http/errors.js";
 import { type Route, route } from "../../http/route.js";
 import type { ModelProxy } from "../../proxy/proxy.js";
-import { callEvidenceSchema } from "../../rollout/calls.js";
 import {
   eventSchema,
   MODEL_REQUEST,
   newEventSchema,
   type RolloutEvent,
   type StoredEvent,
-} from "../../rollout/event.js";
-import { lenientBoolean } from "../../rollout/fields.js";
+} from "../../schemas/event.js";
+import { lenientBoolean } from "../../schemas/fields.js";
+import { callEvidenceSchema } from "../../scoring/calls.js";
 import { AGENT_EVENT_BYTES_MAX, AGENT_EVENTS_MAX } from "../../store/events.js";
 import type { Store } from "../../store/store.js";
 import { asTriplets } from "../../trajectory/triplets.js";

@@ -3,9 +3,9 @@ import { Answer, listAnswer } from "../../http/answers.js";
 import { validated } from "../../http/errors.js";
 import { type Route, route } from "../../http/route.js";
 import type { Inspector } from "../../results/inspector.js";
-import { compareQuerySchema, gridQuerySchema, reportQuerySchema } from "../../rollout/evaluation.js";
-import * as Wire from "../../rollout/inspection.js";
-import { LOG_NAMES } from "../../rollout/logs.js";
+import { compareQuerySchema, gridQuerySchema, reportQuerySchema } from "../../schemas/evaluation.js";
+import * as Wire from "../../schemas/inspection.js";
+import { LOG_NAMES } from "../../schemas/logs.js";
 import { refusingBadInput } from "./refusals.js";
 
 const EXPORT_TYPES: Record<string, string> = {

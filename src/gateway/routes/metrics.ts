@@ -2,8 +2,8 @@ import { Counter, Gauge, Registry } from "prom-client";
 import { Answer } from "../../http/answers.js";
 import { type Route, route } from "../../http/route.js";
 import type { Inspector } from "../../results/inspector.js";
-import { isTerminal } from "../../rollout/states.js";
-import { SILENT_AFTER_SECONDS } from "../../rollout/wording.js";
+import { isTerminal } from "../../schemas/states.js";
+import { SILENT_AFTER_SECONDS } from "../../wording/wording.js";
 
 /** Read from the store at each scrape, so counters outlast a restart. No label holds a user's text. */
 export function metricsRoute(inspector: Inspector, sessionStates: () => string[] = () => []): Route {

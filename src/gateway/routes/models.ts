@@ -7,7 +7,7 @@ import {
   type ProxyState,
   pauseSchema,
   proxyStateSchema,
-} from "../../rollout/model.js";
+} from "../../schemas/model.js";
 import type { Store } from "../../store/store.js";
 
 export function modelRoutes(store: Store, gate: Gate): Route[] {

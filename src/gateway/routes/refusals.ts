@@ -1,6 +1,6 @@
+import { BadInputError, NotFoundError } from "../../errors/bad-input.js";
 import { HttpError } from "../../http/errors.js";
 import type { Route } from "../../http/route.js";
-import { BadInputError, NotFoundError } from "../../rollout/bad-input.js";
 
 /** Answers what is the user's to mend with 404 or 409. */
 export function refusingBadInput(declared: Route): Route {

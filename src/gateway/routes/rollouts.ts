@@ -2,7 +2,9 @@ import * as z from "zod";
 import { listAnswer } from "../../http/answers.js";
 import { HttpError, rolloutNotFound } from "../../http/errors.js";
 import { type Route, route } from "../../http/route.js";
-import { lenientInt } from "../../rollout/fields.js";
+import { withoutFields } from "../../recipe/task-fields.js";
+import { hiddenFieldsOf } from "../../runs/recipes.js";
+import { lenientInt } from "../../schemas/fields.js";
 import {
   configJson,
   newRolloutSchema,
@@ -10,10 +12,8 @@ import {
   rolloutSchema,
   statusPatchSchema,
   terminalPageSchema,
-} from "../../rollout/rollout.js";
-import { STATES, type State } from "../../rollout/states.js";
-import { withoutFields } from "../../rollout/task-fields.js";
-import { hiddenFieldsOf } from "../../runs/recipes.js";
+} from "../../schemas/rollout.js";
+import { STATES, type State } from "../../schemas/states.js";
 import { TransitionError } from "../../store/rollouts.js";
 import type { Store } from "../../store/store.js";
 

@@ -3,8 +3,8 @@ import { BATCH_LENGTH_MAX } from "../../http/decode.js";
 import { disconnection } from "../../http/disconnection.js";
 import { type Route, route } from "../../http/route.js";
 import { RawJson } from "../../json/raw-json.js";
-import { offeredRecipeSchema, runRequestSchema, waitQuerySchema } from "../../rollout/run.js";
-import type { RunService } from "../../rollout/run-service.js";
+import { offeredRecipeSchema, runRequestSchema, waitQuerySchema } from "../../schemas/run.js";
+import type { RunService } from "../../schemas/run-service.js";
 import { refusingBadInput } from "./refusals.js";
 
 const tasksSchema = z

@@ -1,5 +1,4 @@
 import * as z from "zod";
-import { SessionStateError } from "../../acp/errors.js";
 import { HttpError } from "../../http/errors.js";
 import { ANSWERED, type Route, route } from "../../http/route.js";
 import {
@@ -7,8 +6,9 @@ import {
   sessionDetailSchema,
   sessionSchema,
   turnLineSchema,
-} from "../../rollout/session.js";
+} from "../../schemas/session.js";
 import { messageOf } from "../../scope/message.js";
+import { SessionStateError } from "../../sessions/errors.js";
 import type { SessionRegistry } from "../sessions/registry.js";
 import { detailOf, summaryOf } from "../sessions/views.js";
 

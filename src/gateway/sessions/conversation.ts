@@ -1,10 +1,10 @@
 import type { ServerResponse } from "node:http";
 import type { RequestPermissionRequest } from "@agentclientprotocol/sdk";
-import { AgentError, type PermissionPolicy, type Session } from "../../acp/index.js";
 import { disconnection } from "../../http/disconnection.js";
-import { newId } from "../../rollout/rollout.js";
-import type { TurnLine } from "../../rollout/session.js";
+import { newId } from "../../schemas/rollout.js";
+import type { TurnLine } from "../../schemas/session.js";
 import { messageOf } from "../../scope/message.js";
+import { AgentError, type PermissionPolicy, type Session } from "../../sessions/index.js";
 import { outcomeToJson } from "../../tree/outcome.js";
 
 const FORGOTTEN =

@@ -1,8 +1,8 @@
 import type { Logger } from "pino";
-import type { Hold, SessionHost, SessionOptions } from "../../acp/index.js";
 import { HttpError } from "../../http/errors.js";
-import type { NewSession } from "../../rollout/session.js";
+import type { NewSession } from "../../schemas/session.js";
 import { messageOf } from "../../scope/message.js";
+import type { Hold, SessionHost, SessionOptions } from "../../sessions/index.js";
 import { SpawnError } from "../../tree/errors.js";
 import { Conversation } from "./conversation.js";
 import type { Listing } from "./views.js";

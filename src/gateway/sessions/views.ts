@@ -1,5 +1,5 @@
-import type { ResourceSample, Session } from "../../acp/index.js";
-import type { SessionDetail, SessionSummary } from "../../rollout/session.js";
+import type { SessionDetail, SessionSummary } from "../../schemas/session.js";
+import type { ResourceSample, Session } from "../../sessions/index.js";
 import { outcomeToJson } from "../../tree/outcome.js";
 
 export interface Listing {

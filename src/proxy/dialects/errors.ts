@@ -1,5 +1,5 @@
 import type { EventSourceMessage } from "eventsource-parser";
-import type { CallEnding } from "../../rollout/calls.js";
+import type { CallEnding } from "../../scoring/calls.js";
 import type { Dialect, Vendor } from "./dialect.js";
 
 /** A failure that Reins must put into words for the agent. */

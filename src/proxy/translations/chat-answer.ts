@@ -1,7 +1,7 @@
 import { parseOrUndefined, RawJson } from "../../json/raw-json.js";
-import { newId } from "../../rollout/rollout.js";
-import type { ToolCall } from "../../rollout/steps.js";
-import { NO_USAGE, type Usage } from "../../rollout/usage.js";
+import { newId } from "../../schemas/rollout.js";
+import type { ToolCall } from "../../schemas/steps.js";
+import { NO_USAGE, type Usage } from "../../scoring/usage.js";
 import { isFilledList, isPresent, textOf, usageOf } from "../../trajectory/answer.js";
 
 export type TextKind = "reasoning" | "text" | "refusal";

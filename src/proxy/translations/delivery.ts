@@ -1,5 +1,5 @@
 import { stringify } from "../../json/raw-json.js";
-import { isModelFault } from "../../rollout/calls.js";
+import { isModelFault } from "../../scoring/calls.js";
 import type { Delivery, WholeAnswer } from "../delivery.js";
 import type { Reply } from "../reply.js";
 import { pickHeaders } from "../upstream.js";

@@ -1,6 +1,6 @@
 import type { EventSourceMessage } from "eventsource-parser";
 import { stringify } from "../../json/raw-json.js";
-import { newId } from "../../rollout/rollout.js";
+import { newId } from "../../schemas/rollout.js";
 import { type ChatAnswer, inputOf, type TextKind } from "./chat-answer.js";
 import type { AnswerWriter } from "./translation.js";
 

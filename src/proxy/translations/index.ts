@@ -1,5 +1,5 @@
 import type { RawJson } from "../../json/raw-json.js";
-import type { ModelAccess } from "../../rollout/model.js";
+import type { ModelAccess } from "../../schemas/model.js";
 import type { Dialect } from "../dialects/dialect.js";
 import { guessTokensIn } from "../token-guess.js";
 import { fromGemini } from "./gemini-request.js";

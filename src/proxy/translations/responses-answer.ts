@@ -1,6 +1,6 @@
 import type { EventSourceMessage } from "eventsource-parser";
-import { newId } from "../../rollout/rollout.js";
-import type { ToolCall } from "../../rollout/steps.js";
+import { newId } from "../../schemas/rollout.js";
+import type { ToolCall } from "../../schemas/steps.js";
 import { type ChatAnswer, inputOf, type TextKind } from "./chat-answer.js";
 import { type AnswerWriter, namedEvent } from "./translation.js";
 

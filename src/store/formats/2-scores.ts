@@ -1,6 +1,6 @@
 import type Sqlite from "better-sqlite3";
-import { lastLineOf, patternOf } from "../../rollout/last-line.js";
-import { isUniform, NO_SCORES } from "../../rollout/task-scores.js";
+import { lastLineOf, patternOf } from "../../scoring/last-line.js";
+import { isUniform, NO_SCORES } from "../../scoring/task-scores.js";
 
 /** Format 1 had only the error's words. */
 const REASON_CODES = `

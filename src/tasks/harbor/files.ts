@@ -3,8 +3,8 @@ import { createReadStream, existsSync, readdirSync, readFileSync, realpathSync, 
 import { join, relative } from "node:path";
 import { pipeline } from "node:stream/promises";
 import ignore from "ignore";
-import type { FileSet } from "../../rollout/harbor-task.js";
-import { isWithin } from "../../sandbox/layout.js";
+import { isWithin } from "../../sandboxes/layout.js";
+import type { FileSet } from "./harbor-task.js";
 
 const IGNORE_FILE = ".harborignore";
 const DEPTH_MAX = 64;

@@ -1,9 +1,9 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
+import { BadInputError } from "../../errors/bad-input.js";
 import { RawJson } from "../../json/raw-json.js";
-import { BadInputError } from "../../rollout/bad-input.js";
-import type { HarborTask } from "../../rollout/harbor-task.js";
 import { messageOf } from "../../scope/message.js";
+import type { HarborTask } from "./harbor-task.js";
 import { readHarborTask } from "./task.js";
 
 export interface TaskFolders {

@@ -2,8 +2,7 @@ import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { basename, join, posix, relative } from "node:path";
 import { parse } from "yaml";
 import * as z from "zod";
-import type { HarborTask, Healthcheck, Step, TaskEnvironment, Verifier } from "../../rollout/harbor-task.js";
-import { Network } from "../../sandbox/network.js";
+import { Network } from "../../sandboxes/network.js";
 import {
   type EnvironmentConfig,
   type HealthcheckConfig,
@@ -14,6 +13,7 @@ import {
   unsupportedIn,
 } from "./config.js";
 import { digestOf, fileSetOf, filesIn } from "./files.js";
+import type { HarborTask, Healthcheck, Step, TaskEnvironment, Verifier } from "./harbor-task.js";
 
 const CANARY_LINES = /^(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*(?:\n|$))*(?:[ \t]*\n)*/i;
 const COMPOSE_FILE = "docker-compose.yaml";

@@ -6,15 +6,15 @@ import { simulate } from "./simulate.js";
 // and shutdown. Simulated: time, the network, the server, the ledger's disk, the keeper, and a rollout's files and sandbox.
 vi.mock("../../../src/scope/clock.js", async () => ({ systemClock: (await import("./world.js")).clock }));
 vi.mock("../../../src/tree/spawn.js", () => import("./keeper.js"));
-vi.mock("../../../src/runners/local/capped-log.js", () => ({
+vi.mock("../../../src/store/capped-log.js", () => ({
   CappedLog: class {
     path = "";
     take() {}
     async close() {}
   },
 }));
-vi.mock("../../../src/runners/local/workspace.js", () => import("./spaces.js"));
-vi.mock("../../../src/runners/local/sandbox-space.js", () => import("./spaces.js"));
+vi.mock("../../../src/sandboxes/host/workspace.js", () => import("./spaces.js"));
+vi.mock("../../../src/sandboxes/sandbox-space.js", () => import("./spaces.js"));
 
 const FAILURES_SHOWN_MAX = 20;
 

@@ -1,11 +1,11 @@
+import { commandAgent } from "../../../src/agents/command-agent.js";
 import { Controller } from "../../../src/controller/controller.js";
 import { PollingQueue } from "../../../src/controller/remote/polling-queue.js";
 import { PushingQueue } from "../../../src/controller/remote/pushing-queue.js";
 import { shutDownController } from "../../../src/controller/shut-down.js";
-import { NO_CALLS } from "../../../src/rollout/calls.js";
-import { reportOf } from "../../../src/rollout/report.js";
-import { commandAgent } from "../../../src/runners/local/command-agent.js";
-import { localRunner } from "../../../src/runners/local/runner.js";
+import { localRunner } from "../../../src/rollout/runner.js";
+import { NO_CALLS } from "../../../src/scoring/calls.js";
+import { reportOf } from "../../../src/scoring/report.js";
 import { never } from "./world.js";
 
 /** One controller process, of real parts, which can die before or after any of its effects. */

@@ -1,6 +1,6 @@
 import { stringify } from "../../../src/json/raw-json.js";
-import { NO_CALLS } from "../../../src/rollout/calls.js";
-import { reportOf } from "../../../src/rollout/report.js";
+import { NO_CALLS } from "../../../src/scoring/calls.js";
+import { reportOf } from "../../../src/scoring/report.js";
 
 const NOT_FOUND = [404];
 

@@ -1,4 +1,4 @@
-import { MishapError } from "../../../src/runners/local/mishap.js";
+import { MishapError } from "../../../src/scoring/mishap.js";
 import { spawn, spawnShell } from "./keeper.js";
 import { current, never } from "./world.js";
 

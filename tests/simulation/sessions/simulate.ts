@@ -1,4 +1,4 @@
-import { SessionHost } from "../../../src/acp/index.js";
+import { SessionHost } from "../../../src/sessions/index.js";
 import * as checkers from "./checkers.js";
 import { playAgent } from "./fake-agent.js";
 import { FakeTree } from "./fake-tree.js";

@@ -1,0 +1,83 @@
+import { statfsSync } from "node:fs";
+import { BadInputError } from "../errors/bad-input.js";
+import { messageOf } from "../scope/message.js";
+import { type Access, accessFor, type Needs } from "./access.js";
+import type { Command } from "./command-files.js";
+import type { Engine, EngineRequest, Image } from "./engine.js";
+import { chooseEngine } from "./engines.js";
+import { sandboxesFolder } from "./folders.js";
+import { Guest } from "./guest.js";
+import { type ImageSource, imageSourceOf, provideImage, type Watcher } from "./images/provide.js";
+import { Network } from "./network.js";
+
+const DISK_BYTES_DEFAULT = 10 * 2 ** 30;
+/** Of what a sandbox may write. /tmp is in memory. */
+const TEMPORARY_SHARE = 0.1;
+
+/** All that is worked out once, for every sandbox of a recipe or a command. */
+export interface Blueprint {
+  engine: Engine;
+  image?: Image;
+  /** Default: the image's working folder, or else an empty one. */
+  workdir?: string;
+  guest?: Guest;
+  access: Access;
+  /** The same for an agent whose files are known only later. */
+  accessFor(agent: Command): Access;
+  network: Network;
+  passedNames?: readonly string[];
+  limits: EngineRequest["limits"];
+  diskBytes: number;
+  /** Without it, /tmp is the image's own. */
+  temporaryBytes?: number;
+}
+
+export interface BlueprintRequest extends Omit<Needs, "hasImage"> {
+  /** Default: what `settings.image` means in `folder`. */
+  imageSource?: ImageSource;
+  /** For the whole sandbox. */
+  limits?: Omit<EngineRequest["limits"], "cpus">;
+  /** Each task brings an image, in which things are installed. */
+  hasTaskImages?: boolean;
+}
+
+/** Throws a `BadInputError` that says what to do if no such sandbox can be made. */
+export async function drawBlueprint(request: BlueprintRequest, watcher?: Watcher): Promise<Blueprint> {
+  const { settings, folder, command, hasTaskImages = false } = request;
+  const network = new Network(settings.network);
+  const engine = await chooseEngine(settings.engine, hasTaskImages);
+  const hasImage = hasTaskImages || settings.image !== undefined;
+  const access = accessFor({ ...request, hasImage });
+  const accesses = new Map<string, Access>();
+  const image =
+    settings.image === undefined
+      ? undefined
+      : await provideImage(
+          request.imageSource ?? imageSourceOf(settings.image, folder),
+          engine,
+          watcher,
+        ).catch((cause) => {
+          throw new BadInputError(`${messageOf(cause).replace(/\.$/, "")}. Nothing was run.`, { cause });
+        });
+  const { bavail, bsize } = statfsSync(sandboxesFolder());
+  const diskBytes = settings.disk || Math.min(DISK_BYTES_DEFAULT, Math.max((bavail * bsize) / 2, 2 ** 20));
+  return {
+    engine,
+    image,
+    guest: hasImage && command[0] ? await Guest.find(command[0], folder) : undefined,
+    access,
+    accessFor(agent) {
+      const key = agent.started.join();
+      const own = accesses.get(key) ?? accessFor({ ...request, ...agent, hasImage });
+      accesses.set(key, own);
+      return own;
+    },
+    network,
+    passedNames: settings.pass_env,
+    limits: { ...request.limits, cpus: settings.cpus },
+    diskBytes,
+    temporaryBytes: hasTaskImages
+      ? undefined
+      : Math.ceil((settings.disk || DISK_BYTES_DEFAULT) * TEMPORARY_SHARE),
+  };
+}

@@ -1,0 +1,106 @@
+import { existsSync, readFileSync } from "node:fs";
+import { BadInputError } from "../errors/bad-input.js";
+import { ENGINE_NAMES, type EngineName } from "../recipe/sandbox-settings.js";
+import { messageOf } from "../scope/message.js";
+import { bubblewrap } from "./bubblewrap.js";
+import { containers } from "./containers.js";
+import type { Engine } from "./engine.js";
+import { newSandboxFolder, removeFolder } from "./folders.js";
+import { INSIDE, sandboxProgram } from "./layout.js";
+import { Network } from "./network.js";
+import { Sandbox } from "./sandbox.js";
+import { attempt } from "./system-folders.js";
+import { findProgram, runTool } from "./tool.js";
+
+/** Each of these settings, at that value, keeps plain users from making user namespaces. */
+const RESTRICTIONS = [
+  { setting: "kernel.apparmor_restrict_unprivileged_userns", bad: "1", good: 0 },
+  { setting: "kernel.unprivileged_userns_clone", bad: "0", good: 1 },
+  { setting: "user.max_user_namespaces", bad: "0", good: 65_536 },
+];
+export const USER_RANGE_STEP =
+  "Give yourself a range of users: install uidmap, and run `sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 $USER`.";
+
+const tried = new Map<EngineName, Promise<Engine>>();
+
+/** The engines that may be used, best first. */
+export function engineNames(): EngineName[] {
+  const listed = process.env.REINS_ENGINES?.split(",").map((name) => name.trim());
+  return listed?.flatMap((name) => ENGINE_NAMES.filter((known) => known === name)) ?? [...ENGINE_NAMES];
+}
+
+/** An engine that has really run a stage here. Otherwise the error says what mends it. */
+export function workingEngine(name: EngineName): Promise<Engine> {
+  const engine = tried.get(name) ?? tryOut(name);
+  tried.set(name, engine);
+  return engine;
+}
+
+export async function chooseEngine(wanted: EngineName | undefined, needsUsers = false): Promise<Engine> {
+  const problems: string[] = [];
+  for (const name of wanted ? [wanted] : engineNames()) {
+    const engine = await workingEngine(name).catch(
+      (error) => void problems.push(`${name}: ${messageOf(error)}`),
+    );
+    if (engine && (engine.hasUsers || !needsUsers)) return engine;
+    if (engine) problems.push(`${name}: it can map only one user, so apt would fail. ${USER_RANGE_STEP}`);
+  }
+  throw new BadInputError(
+    `No sandbox can be made here, so nothing was run.\n${problems.map((line) => `  ${line}\n`).join("")}` +
+      "To run on this machine with no sandbox, add --no-sandbox.",
+  );
+}
+
+async function tryOut(name: EngineName): Promise<Engine> {
+  if (process.platform !== "linux")
+    throw new Error("Sandboxes need Linux. Run Reins in a Linux machine or container.");
+  if (!existsSync(sandboxProgram()))
+    throw new Error(
+      `${sandboxProgram()} is missing. Reinstall Reins, or run \`npm run build\` in its checkout.`,
+    );
+  if (!findProgram(name === "bubblewrap" ? "bwrap" : name)) {
+    const debianName = name === "docker" ? "docker.io" : name;
+    throw new Error(
+      `It is not installed. Run \`sudo apt install ${debianName}\`, or your system's like of that.`,
+    );
+  }
+  try {
+    const engine = name === "bubblewrap" ? bubblewrap() : await containers(name);
+    await runTrialStage(engine);
+    return engine;
+  } catch (cause) {
+    const read = (path: string): string | undefined => attempt(() => readFileSync(path, "utf8").trim());
+    throw new Error(`${messageOf(cause).replace(/\.$/, "")}. ${remedyFor(name, read, messageOf(cause))}`, {
+      cause,
+    });
+  }
+}
+
+async function runTrialStage(engine: Engine): Promise<void> {
+  const folder = newSandboxFolder();
+  const sandbox = new Sandbox({ engine, folder, mounts: [], network: new Network() });
+  try {
+    await sandbox.start();
+    const { spawn } = sandbox.launcher({ mounts: [], cwd: "/" });
+    await runTool([INSIDE.program, "read", "/proc/self/comm"], { spawn });
+  } finally {
+    await sandbox.stop();
+    await removeFolder(folder, engine);
+  }
+}
+
+export function remedyFor(name: EngineName, read: (path: string) => string | undefined, said = ""): string {
+  if (said.includes("cgroups in hybrid mode"))
+    return 'Boot with `systemd.unified_cgroup_hierarchy=1`, or set `runtime = "runc"` in containers.conf.';
+  if (name === "docker")
+    return "Start Docker on this machine, and check that `docker run hello-world` works for you.";
+  for (const { setting, bad, good } of RESTRICTIONS) {
+    if (read(`/proc/sys/${setting.replace(".", "/")}`) !== bad) continue;
+    return `This system restricts user namespaces. Run \`sudo sysctl -w ${setting}=${good}\`, and put that setting in /etc/sysctl.d to keep it.`;
+  }
+  if (read("/.dockerenv") !== undefined || read("/run/.containerenv") !== undefined)
+    return "This is a container: start it with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`.";
+  return name === "podman"
+    ? "Check that `podman run hello-world` works for you."
+    : "Check that `bwrap --unshare-all --ro-bind / / true` works for you, and that bwrap is not setuid.";
+}

@@ -1,0 +1,34 @@
+import { closeSync, constants, lstatSync, openSync, readSync, statSync } from "node:fs";
+import * as z from "zod";
+import type { Written } from "../scoring/evidence.js";
+
+const REWARD_BYTES_MAX = 64 * 1024;
+const DECIMAL = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
+const namedSchema = z.record(z.string(), z.number()).refine((named) => Object.keys(named).length > 0);
+
+/** A reward file holds a number, or a JSON object of numbers. */
+export function readReward(file: string, links: "follow" | "refuse" = "follow"): Written {
+  const stats = (links === "follow" ? statSync : lstatSync)(file, { throwIfNoEntry: false });
+  if (!stats) return null;
+  // Reading a named pipe would never end.
+  if (!stats.isFile() || stats.size > REWARD_BYTES_MAX)
+    return { problem: "its reward file is not a small file of text" };
+  // What a sandbox left running may have swapped the file since.
+  const guards = (constants.O_NONBLOCK ?? 0) | (links === "refuse" ? constants.O_NOFOLLOW : 0);
+  const [fd, bytes] = [openSync(file, constants.O_RDONLY | guards), Buffer.alloc(stats.size)];
+  try {
+    readSync(fd, bytes);
+  } finally {
+    closeSync(fd);
+  }
+  const text = bytes.toString().trim();
+  if (DECIMAL.test(text) && Number.isFinite(Number(text))) return { reward: Number(text) };
+  try {
+    return { rewards: namedSchema.parse(JSON.parse(text)) };
+  } catch {
+    const content = text === "" ? "is blank" : `holds ${JSON.stringify(text.slice(0, 40))}`;
+    return {
+      problem: `its reward file ${content}, which is not a number such as 0.5, or a JSON object of numbers`,
+    };
+  }
+}

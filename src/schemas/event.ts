@@ -1,0 +1,39 @@
+import * as z from "zod";
+import { RawJson } from "../json/raw-json.js";
+import type { CallEnding, CallLabels } from "../scoring/calls.js";
+import { rawObject } from "./fields.js";
+
+export const MODEL_REQUEST = "model_request";
+export const JUDGE_REQUEST = "judge_request";
+export const REWARD = "reward";
+
+export const newEventSchema = z.object({
+  event_type: z.string().max(512),
+  data: rawObject.default(() => new RawJson("{}")),
+});
+
+export const eventSchema = z.object({
+  event_type: z.string(),
+  rollout_id: z.string(),
+  attempt_id: z.string(),
+  timestamp: z.number().describe("Seconds since the epoch"),
+  data: rawObject,
+});
+
+export type RolloutEvent = z.output<typeof eventSchema>;
+
+/** Who wrote an event. Only what the proxy wrote is known to be what a model said. */
+export type Origin =
+  ({ by: "proxy"; ending?: CallEnding; policyVersion?: number } & CallLabels) | { by: "operator" | "agent" };
+
+export interface StoredEvent extends RolloutEvent {
+  origin: Origin;
+}
+
+/** The number in a reward event, read as Python's `float()` reads it. Null if there is no finite one. */
+export function rewardOf(data: RawJson): number | null {
+  const raw = data.get("value");
+  if (raw?.kind === "boolean") return Number(raw.value());
+  const reward = Number(raw?.asText().trim() || Number.NaN);
+  return Number.isFinite(reward) ? reward : null;
+}

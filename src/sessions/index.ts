@@ -1,0 +1,10 @@
+export type { ContentBlock, McpServer, SessionUpdate } from "@agentclientprotocol/sdk";
+export type { SessionState } from "../schemas/session.js";
+export { AgentError, RefusalError, SessionStateError } from "./errors.js";
+export type { EvictionOptions } from "./eviction.js";
+export type { ResourceSample } from "./history.js";
+export { SessionHost, type SessionHostOptions } from "./host.js";
+export type { AgentOptions, SessionOptions } from "./options.js";
+export type { PermissionDecision, PermissionHandler, PermissionPolicy } from "./permissions.js";
+export type { Hold, PromptOptions, Session } from "./session.js";
+export type { Turn } from "./turn.js";
