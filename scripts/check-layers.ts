@@ -21,6 +21,7 @@ const LAYERS = [
   "store",
   "client",
   "trajectory",
+  "apis",
   "wording",
   "schemas",
   "recipe",

@@ -1,4 +1,5 @@
-import { type RolloutUrls, rolloutUrls } from "../client/urls.js";
+import { APIS } from "../apis/index.js";
+import { proxyUrl, rolloutUrls } from "../client/urls.js";
 import type { Rollout } from "../schemas/rollout.js";
 
 /** The official SDKs refuse to start with an empty key, though a gateway may need none. */
@@ -22,34 +23,17 @@ export function aglVariables(
 }
 
 /** Points the usual model clients at the recording proxy. */
-export function modelVariables(
+export const modelVariables = (
   { rollout_id, is_train }: Rollout,
   { url, key }: GatewayAccess,
-): Record<string, string> {
-  const urls = rolloutUrls(url, rollout_id, is_train);
-  return {
-    ...clientVariables(urls, key),
-    GOOGLE_GEMINI_BASE_URL: urls.gemini,
-    GEMINI_API_KEY: key || NO_KEY,
-  };
-}
+): Record<string, string> =>
+  clientVariables(proxyUrl(url, rollout_id, is_train ? "train" : "val"), key, "model");
 
 /** Points a script's model clients at the run's second model, through the proxy. */
-export function judgeVariables(
-  { rollout_id, is_train }: Rollout,
+export const judgeVariables = (
+  { rollout_id }: Rollout,
   { url, key, scriptsKey = key }: GatewayAccess,
-): Record<string, string> {
-  return clientVariables(rolloutUrls(url, rollout_id, is_train).judge, scriptsKey);
-}
+): Record<string, string> => clientVariables(proxyUrl(url, rollout_id, "judge"), scriptsKey, "judge");
 
-function clientVariables({ openai, anthropic }: RolloutUrls["judge"], key: string): Record<string, string> {
-  const apiKey = key || NO_KEY;
-  return {
-    OPENAI_BASE_URL: openai,
-    OPENAI_API_BASE: openai,
-    OPENAI_API_KEY: apiKey,
-    ANTHROPIC_BASE_URL: anthropic,
-    ANTHROPIC_API_KEY: apiKey,
-    ...(process.env.ANTHROPIC_AUTH_TOKEN !== undefined && { ANTHROPIC_AUTH_TOKEN: apiKey }),
-  };
-}
+const clientVariables = (url: string, key: string, role: "model" | "judge"): Record<string, string> =>
+  Object.assign({}, ...APIS.map((api) => api.variables(url, key || NO_KEY, role)));

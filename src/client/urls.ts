@@ -13,17 +13,22 @@ export interface RolloutUrls {
   judge: { openai: string; anthropic: string };
 }
 
+const attemptOf = (rolloutId: string): string =>
+  `${encodeURIComponent(rolloutId)}/attempt/${ATTEMPT_ID_DEFAULT}`;
+
+/** Each model API has its routes below this. */
+export const proxyUrl = (gatewayUrl: string, rolloutId: string, mode: "train" | "val" | "judge"): string =>
+  `${withoutTrailingSlash(gatewayUrl)}/proxy/rollout/${attemptOf(rolloutId)}/mode/${mode}`;
+
 export function rolloutUrls(gatewayUrl: string, rolloutId: string, isTrain: boolean): RolloutUrls {
-  const base = withoutTrailingSlash(gatewayUrl);
-  const attempt = `${encodeURIComponent(rolloutId)}/attempt/${ATTEMPT_ID_DEFAULT}`;
-  const modes = `${base}/proxy/rollout/${attempt}/mode`;
-  const proxy = `${modes}/${isTrain ? "train" : "val"}`;
+  const proxy = proxyUrl(gatewayUrl, rolloutId, isTrain ? "train" : "val");
+  const judge = proxyUrl(gatewayUrl, rolloutId, "judge");
   return {
-    events: `${base}/api/rollouts/${attempt}/events`,
+    events: `${withoutTrailingSlash(gatewayUrl)}/api/rollouts/${attemptOf(rolloutId)}/events`,
     openai: `${proxy}/openai/v1`,
     anthropic: `${proxy}/anthropic`,
     gemini: `${proxy}/gemini`,
-    judge: { openai: `${modes}/judge/openai/v1`, anthropic: `${modes}/judge/anthropic` },
+    judge: { openai: `${judge}/openai/v1`, anthropic: `${judge}/anthropic` },
   };
 }
 

@@ -1,5 +1,6 @@
 import { createHmac, timingSafeEqual } from "node:crypto";
 import type { IncomingHttpHeaders } from "node:http";
+import { APIS } from "../apis/index.js";
 import { HttpError } from "./errors.js";
 
 /** Who may call a route. `agent` also admits the key of the rollout that the path names. */
@@ -16,8 +17,10 @@ export interface AccessOptions {
   hasEnded?(rolloutId: string): boolean;
 }
 
-/** Where the clients of Anthropic, Azure and Gemini put a key. */
-const KEY_HEADERS = ["x-api-key", "api-key", "x-goog-api-key"];
+/** Besides `Authorization`. */
+const KEY_HEADERS = new Set(
+  APIS.flatMap((api) => api.keyHeaders("", {})).filter((name) => name !== "authorization"),
+);
 
 export const isLoopbackName = (host: string): boolean =>
   /^(localhost|127(\.\d+){3}|::1|\[::1\])$/i.test(host);
@@ -30,7 +33,7 @@ const isSame = (offered: Buffer, key: Buffer): boolean =>
 export function offers(headers: IncomingHttpHeaders, key: string): boolean {
   const offered = [
     /^bearer +(.+)$/i.exec(headers.authorization ?? "")?.[1],
-    ...KEY_HEADERS.map((name) => headers[name]),
+    ...Array.from(KEY_HEADERS, (name = "") => headers[name]),
   ];
   return offered.some((text) => typeof text === "string" && isSame(Buffer.from(text), Buffer.from(key)));
 }

@@ -8,10 +8,10 @@ import { isTruncated } from "./call-failures.js";
 import type { CallContext } from "./context.js";
 import type { ControlResult, Suspect } from "./controls.js";
 import type { TryResult } from "./exchange.js";
-import type { CallOrder } from "./order.js";
 import type { ServerHealth } from "./outages.js";
 import type { Conclusion, Recorder } from "./recorder.js";
 import { outputLimitOf } from "./request.js";
+import type { CallRequest } from "./upstream-request.js";
 
 /** An agent that leaves sooner has not waited for the server. */
 const SILENCE_MS_MIN = 250;
@@ -30,28 +30,28 @@ export class Blame {
 
   constructor(
     private readonly context: CallContext,
-    private readonly order: CallOrder,
+    private readonly request: CallRequest,
     private readonly recorder: Recorder,
   ) {}
 
   get health(): ServerHealth {
-    return this.context.healths.of(this.order.run, this.recorder.serverName);
+    return this.context.healths.of(this.request.run, this.recorder.serverName);
   }
 
   /** Undefined where no control call can be made. */
   get #suspect(): Suspect | undefined {
-    const { order, recorder } = this;
-    const { control: form, purpose } = recorder.prepared.dialect;
+    const { request, recorder } = this;
+    const { control: form, purpose } = recorder.prepared.operation;
     const canControl =
-      form && purpose === "generation" && isRuns(order.rules) && !recorder.prepared.labels.isSide;
+      form && purpose === "generation" && isRuns(request.rules) && !recorder.prepared.labels.isSide;
     return canControl
-      ? { order, form, prepared: recorder.prepared, endpoint: recorder.server.endpoint }
+      ? { request, form, prepared: recorder.prepared, endpoint: recorder.server.endpoint }
       : undefined;
   }
 
   /** With no control call to make, a request can be blamed only if the rollout has had an answer to another. */
   get hadAnswer(): boolean {
-    return this.order.rollout.activity().answeredAtMs !== undefined;
+    return this.request.rollout.activity().answeredAtMs !== undefined;
   }
 
   /** Gives the last try of a call its true ending. */
@@ -76,8 +76,8 @@ export class Blame {
 
   /** For a call that its agent has left, once it is cancelled and on record. */
   async judgeSilence(call: PlacedCall): Promise<void> {
-    const [suspect, { order }] = [this.#suspect, this];
-    if (!suspect || order.isScripts || call.last.silent_ms < SILENCE_MS_MIN || this.#isMoot()) return;
+    const [suspect, { request }] = [this.#suspect, this];
+    if (!suspect || request.isScripts || call.last.silent_ms < SILENCE_MS_MIN || this.#isMoot()) return;
     const [{ controls }, { health }] = [this.context, this];
     const silentSince = performance.now() - call.last.silent_ms;
     let result = await controls.ask(suspect);
@@ -87,7 +87,7 @@ export class Blame {
       result = second;
     }
     if (!result.failure && health.downAt > silentSince) result = { ...result, failure: JUST_BACK };
-    if (result.failure) order.rollout.owe(call.last.silent_ms);
+    if (result.failure) request.rollout.owe(call.last.silent_ms);
     await this.#note("silence", suspect, result, call);
   }
 
@@ -99,7 +99,7 @@ export class Blame {
   ): Promise<ControlResult> {
     const { failure } = result;
     this.health.noteControl(result, () => this.context.controls.ask(suspect));
-    await this.order.rollout.amend((activity) => {
+    await this.request.rollout.amend((activity) => {
       addControl(activity, { about, is_answered: !failure, message: failure?.message ?? "" });
       if (silent) activity.failures = withSilenceJudged(activity.failures, silent, !failure);
     });
@@ -117,13 +117,17 @@ export class Blame {
 
   /** A judge that is asked for a single token has given all that was wanted. */
   #isJudgeCutOff({ response }: TryResult): boolean {
-    return this.order.isScripts && isTruncated(response) && outputLimitOf(this.recorder.prepared) !== 1;
+    return (
+      this.request.isScripts &&
+      isTruncated(this.recorder.prepared.api, response) &&
+      outputLimitOf(this.recorder.prepared) !== 1
+    );
   }
 
   /** Reins itself has stopped the agent, or a trainer has paused the server. */
   #isMoot(): boolean {
     const { store, gate, isClosing } = this.context;
-    const { rollout, run, model } = this.order;
+    const { rollout, run, model } = this.request;
     const isStopped = store.rollouts.head(rollout.id)?.is_cancelling || store.runs.get(run)?.stop;
     const isPaused = model.url === undefined && gate.state.paused;
     return Boolean(isClosing || isStopped || isPaused || rollout.activity().cap);

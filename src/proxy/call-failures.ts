@@ -1,6 +1,9 @@
+import type { Api, Operation } from "../apis/api.js";
+import { errorOf, errorText } from "../apis/errors.js";
+import { plain } from "../apis/neutral.js";
 import type { RawJson } from "../json/raw-json.js";
+import { textOf } from "../json/values.js";
 import { type CallEnding, isModelFault } from "../scoring/calls.js";
-import { errorOf, errorText, finishReasonsOf, textOf } from "../trajectory/answer.js";
 
 /**
  * How servers word their errors, for those whose status misleads or is missing. The first match wins.
@@ -99,17 +102,18 @@ export interface JudgedAnswer {
 
 /** What is known of the request, to judge its answer by. */
 export interface RequestFacts {
+  /** The one that the server is spoken to in. */
+  api: Api;
+  operation: Operation;
   /** JSON. As text, thousands of long prompts that wait for the model would fill the heap. */
   body: Buffer;
-  /** A whole answer has one of these. Empty if any JSON will do. */
-  answerFields: readonly string[];
 }
 
 /** How a call ended, by the server's status and what it sent. */
 export function judgeAnswer(
   status: number,
   response: RawJson,
-  { body, answerFields }: RequestFacts,
+  { api, body, operation: { answerFields } }: RequestFacts,
 ): JudgedAnswer {
   const error = errorOf(response);
   if (status >= 300 || error) {
@@ -123,7 +127,7 @@ export function judgeAnswer(
       isUnknown: !worded && code in REFUSALS,
     };
   }
-  for (const reason of finishReasonsOf(response)) {
+  for (const reason of api.finishReasonsOf(response)) {
     const ending = BROKEN_OFF.has(reason) ? "model_cut_short" : FAILED.has(reason) && "model_error";
     if (ending) return { ending, message: `The server ended its answer with "${reason}"` };
   }
@@ -166,10 +170,9 @@ export function statusInside(response: RawJson): number {
   return Number(code ?? (Object.hasOwn(STATUS_BY_TYPE, type) ? STATUS_BY_TYPE[type] : 502));
 }
 
-export const isTruncated = (response: RawJson): boolean =>
-  finishReasonsOf(response).some((reason) => TRUNCATED.has(reason.toLowerCase()));
+export const isTruncated = (api: Api, response: RawJson): boolean =>
+  api.finishReasonsOf(response).some((reason) => TRUNCATED.has(reason.toLowerCase()));
 
-export const isRefused = (response: RawJson): boolean =>
-  finishReasonsOf(response).some((reason) => REFUSED.has(reason.toLowerCase())) ||
-  textOf(response.get("choices", 0, "message", "refusal")) !== "" ||
-  (response.get("output")?.elements() ?? []).some((item) => item.get("content", 0, "refusal"));
+export const isRefused = (api: Api, response: RawJson): boolean =>
+  api.finishReasonsOf(response).some((reason) => REFUSED.has(reason.toLowerCase())) ||
+  (api.choicesOf(response)[0] ?? []).some((item) => item.kind === "refusal" && plain(item.text) !== "");

@@ -7,12 +7,12 @@ import { Blame } from "./blame.js";
 import type { CallContext } from "./context.js";
 import { Exchange, type TryResult } from "./exchange.js";
 import { PausedError, type Waiter } from "./gate.js";
-import type { CallOrder } from "./order.js";
 import { errorResponse } from "./record.js";
 import { type Conclusion, Recorder } from "./recorder.js";
 import { withoutUsage } from "./request.js";
 import { send } from "./send.js";
 import { BACKOFF_DEFAULT, backoffMs, SILENCE_MS_MAX, TRIES_MAX } from "./upstream.js";
+import type { CallRequest } from "./upstream-request.js";
 
 const KEEP_ALIVE_MS_DEFAULT = 30_000;
 /** How often a call that waits out an outage looks whether that has ended. */
@@ -39,22 +39,22 @@ export class Call {
 
   constructor(
     private readonly context: CallContext,
-    private readonly order: CallOrder,
+    private readonly request: CallRequest,
   ) {
-    const { model, signal, prepared, rules, isJudge } = order;
+    const { model, signal, prepared, rules, isJudge } = request;
     // A trainer may give its policy's address itself, and must not be sampled from while it updates the weights.
     const isPolicy = !isJudge && rules.training !== undefined && context.settings.holdsCalls === true;
     this.#waiter = { signal, isPausable: model.url === undefined || isPolicy };
-    this.#recorder = new Recorder(order, prepared, {
+    this.#recorder = new Recorder(request, prepared, {
       model: model.name,
       endpoint: model.url ?? "",
       version: 0,
     });
-    this.#blame = new Blame(context, order, this.#recorder);
+    this.#blame = new Blame(context, request, this.#recorder);
   }
 
   async run(): Promise<void> {
-    const { rollout, signal, reply } = this.order;
+    const { rollout, signal, reply } = this.request;
     if (this.#recorder.prepared.isRestreamed) this.#keepAlive();
     try {
       await rollout
@@ -79,7 +79,7 @@ export class Call {
 
   async #passGate(): Promise<void> {
     const { gate, settings } = this.context;
-    const { run, rules, isJudge, reply, signal, objection } = this.order;
+    const { run, rules, isJudge, reply, signal, objection } = this.request;
     if (objection)
       return this.#refuse(this.#blame.hadAnswer ? "request_invalid" : "call_not_translated", 400, objection);
     const lane =
@@ -104,7 +104,7 @@ export class Call {
 
   async #tryUntilFinal(): Promise<void> {
     const { gate, settings, store, log } = this.context;
-    const { rules, run, isJudge, rollout, wait } = this.order;
+    const { rules, run, isJudge, rollout, wait } = this.request;
     for (let delayMs = 0; ; ) {
       if (!this.#chooseServer()) return this.#lackServers();
       await gate.clearance(this.#waiter, this.#recorder.serverName, delayMs);
@@ -114,7 +114,7 @@ export class Call {
         return this.#refuse("token_budget", 402, "The run's token budget is spent");
       }
       const heldMs = wait.noteSent();
-      if (heldMs > OUTAGE_MS_MIN / 2 && isRuns(rules)) this.order.reply.noteHeld(heldMs);
+      if (heldMs > OUTAGE_MS_MIN / 2 && isRuns(rules)) this.request.reply.noteHeld(heldMs);
       const result = await rollout.atServer(() => this.#try());
       gate.holdBack(this.#recorder.serverName, result.retryAfterMs ?? 0);
       if (result.ending === "whole" && isRuns(rules)) this.#blame.health.noteAnswer();
@@ -135,7 +135,7 @@ export class Call {
   /** Resolves once the call's server is up or another has replaced it, or with its failure once the run gives up. */
   async #waitOutOutage(): Promise<Conclusion | undefined> {
     const { gate, log } = this.context;
-    const { rollout, rules } = this.order;
+    const { rollout, rules } = this.request;
     for (let { outage } = this.#blame.health; outage; { outage } = this.#blame.health) {
       this.#heldBy = outage.failure;
       if (this.#recorder.prepared.isStream) this.#keepAlive();
@@ -151,14 +151,14 @@ export class Call {
   }
 
   async #try(): Promise<TryResult> {
-    const { reply, delivery, signal, model, path, passedOn } = this.order;
+    const { reply, delivery, signal, model, path, passedOn } = this.request;
     const prepared = this.#recorder.prepared;
     if (this.#waiter.isPausable)
       this.#recorder.policyVersion = this.context.store.models.policyVersion(this.#recorder.server);
     const exchange = new Exchange({ prepared, reply, delivery, signal, key: model.key });
-    const [{ dialect, body }, { endpoint }] = [prepared, this.#recorder.server];
+    const [{ api, operation, body }, { endpoint }] = [prepared, this.#recorder.server];
     const result = await exchange.run(() =>
-      send(this.context.outbound, { endpoint, dialect, model, path, passedOn, body, signal }),
+      send(this.context.outbound, { endpoint, api, operation, model, path, passedOn, body, signal }),
     );
     this.#recorder.tried(exchange, result);
     const isUsageRefused =
@@ -173,7 +173,7 @@ export class Call {
 
   /** Again for each try, since a trainer may have registered others, or new versions, meanwhile. */
   #chooseServer(): boolean {
-    const { model, rollout } = this.order;
+    const { model, rollout } = this.request;
     if (model.url !== undefined) return true;
     const server = pinnedEndpoint(rollout.id, this.context.store.models.serving(model.name));
     this.#recorder.server = server ?? this.#recorder.server;
@@ -182,12 +182,12 @@ export class Call {
 
   #keepAlive(): void {
     const { keepAliveMs = KEEP_ALIVE_MS_DEFAULT } = this.context.settings;
-    this.#pinger ??= setInterval(() => this.order.reply.keepAlive(), keepAliveMs);
+    this.#pinger ??= setInterval(() => this.request.reply.keepAlive(), keepAliveMs);
   }
 
   /** Records a call that Reins itself would not send. */
   #refuse(ending: CallEnding, status: number, message: string): Promise<void> {
-    const tell = (): void => this.order.reply.fail({ status, message }, { "x-should-retry": "false" });
+    const tell = (): void => this.request.reply.fail({ status, message }, { "x-should-retry": "false" });
     return this.#conclude({ ending, status, message, response: errorResponse(message), tell });
   }
 
@@ -195,7 +195,7 @@ export class Call {
     const ownFault = result.ending === "abandoned" ? this.#ownFault() : undefined;
     this.#recorded = await this.#recorder.record({ ...result, ...ownFault });
     const lateFault = result.ending === "whole" ? this.#ownFault() : undefined;
-    const isUnread = lateFault && this.order.reply.isLeftUnread(this.#recorder.prepared.isStream);
+    const isUnread = lateFault && this.request.reply.isLeftUnread(this.#recorder.prepared.isStream);
     result.tell();
     // The answer is on record, but the agent had stopped waiting for it.
     this.#noted = isUnread?.then((isSo) => (isSo && lateFault ? this.#recorder.note(lateFault) : undefined));
@@ -204,12 +204,12 @@ export class Call {
   /** Undefined unless it is because of Reins that the agent has gone. */
   #ownFault(): Conclusion | undefined {
     if (this.context.isClosing) return { ...LEFT, ending: "model_cut_short", message: "The gateway stopped" };
-    const { fault } = this.order.wait;
+    const { fault } = this.request.wait;
     return fault && (fault === "held" ? this.#heldBy : SLOW);
   }
 
   async #lackServers(): Promise<void> {
-    const { reply, model } = this.order;
+    const { reply, model } = this.request;
     const detail = `No servers available for model '${model.name}'`;
     await this.#recorder.note({ ending: "model_unreachable", status: 503, message: detail });
     if (reply.hasBegun) reply.fail({ status: 503, message: detail });
@@ -217,7 +217,7 @@ export class Call {
   }
 
   async #turnAway({ message, pause }: PausedError): Promise<void> {
-    const { reply } = this.order;
+    const { reply } = this.request;
     await this.#recorder.note(PAUSED);
     const headers = { "retry-after": String(pause.retry_after_seconds), "x-agl-paused": "true" };
     if (reply.hasBegun) reply.fail({ status: 429, message });
@@ -226,7 +226,7 @@ export class Call {
 
   /** As on a full disk. An answer that is not on record is not given, and a stream may have begun. */
   async #giveUp(err: unknown): Promise<void> {
-    const { rollout, reply } = this.order;
+    const { rollout, reply } = this.request;
     const [status, message] = [err instanceof StoreError ? 503 : 500, "The call could not be recorded"];
     this.context.log.error({ err, rollout_id: rollout.id }, "A model call could not be recorded");
     await this.#recorder.note({ ending: "call_not_recorded", status, message });

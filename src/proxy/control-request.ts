@@ -1,5 +1,5 @@
+import type { ControlForm } from "../apis/api.js";
 import { RawJson } from "../json/raw-json.js";
-import type { ControlForm } from "./dialects/dialect.js";
 import type { PreparedRequest } from "./request.js";
 
 /** OpenAI refuses a request for JSON that does not have that word in it. */

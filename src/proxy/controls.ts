@@ -1,17 +1,17 @@
 // A control call asks a server the same thing again, without the part that is under suspicion.
 
+import type { ControlForm } from "../apis/api.js";
 import { systemClock } from "../scope/clock.js";
 import { firstCallKey } from "../scoring/activity.js";
 import type { Store } from "../store/store.js";
 import { controlRequest, type FirstCall } from "./control-request.js";
-import type { ControlForm } from "./dialects/dialect.js";
 import { Exchange } from "./exchange.js";
-import type { CallOrder } from "./order.js";
 import type { Outbound } from "./outbound.js";
 import { factsOf } from "./record.js";
 import type { Conclusion } from "./recorder.js";
 import type { PreparedRequest } from "./request.js";
 import { send } from "./send.js";
+import type { CallRequest } from "./upstream-request.js";
 
 const CONTROL_MS_MAX = 10_000;
 const SILENT: Conclusion = {
@@ -23,7 +23,7 @@ const ignore = (): void => {};
 
 /** A call whose failure may be its agent's or the server's. */
 export interface Suspect {
-  order: CallOrder;
+  request: CallRequest;
   prepared: PreparedRequest;
   form: ControlForm;
   endpoint: string;
@@ -45,17 +45,17 @@ export class Controls {
     private readonly outbound: Outbound,
   ) {}
 
-  firstCall({ order, form }: Suspect): FirstCall | undefined {
-    const seq = order.rollout.activity().firstCalls[firstCallKey(order, form.api)];
+  firstCall({ request, form }: Suspect): FirstCall | undefined {
+    const seq = request.rollout.activity().firstCalls[firstCallKey(request, form.path)];
     const record = seq === undefined ? undefined : this.store.events.callAt(seq);
-    const request = record?.get("request");
-    return request && { request, wasAnswered: record?.get("status")?.text === '"ok"' };
+    const sent = record?.get("request");
+    return sent && { request: sent, wasAnswered: record?.get("status")?.text === '"ok"' };
   }
 
   /** Suspects with the same settings share a control. Its answer speaks only for those that came before it was sent. */
   ask(suspect: Suspect): Promise<ControlResult> {
     const prepared = controlRequest(suspect.prepared, suspect.form, this.firstCall(suspect));
-    const key = `${suspect.order.run} ${suspect.endpoint} ${suspect.form.path} ${prepared.body}`;
+    const key = `${suspect.request.run} ${suspect.endpoint} ${suspect.form.path} ${prepared.body}`;
     const begin = (): Promise<ControlResult> => {
       const sent = this.#send(suspect, prepared).finally(() => {
         if (!this.#shared.get(key)?.next) this.#shared.delete(key);
@@ -77,8 +77,8 @@ export class Controls {
     this.#closed.abort();
   }
 
-  async #send({ order, form, endpoint }: Suspect, prepared: PreparedRequest): Promise<ControlResult> {
-    const { model, run, isJudge } = order;
+  async #send({ request, form, endpoint }: Suspect, prepared: PreparedRequest): Promise<ControlResult> {
+    const { model, run, isJudge } = request;
     const [startedAtMs, cut] = [Date.now(), new AbortController()];
     const cancelDeadline = systemClock.after(CONTROL_MS_MAX, () => cut.abort());
     const signal = AbortSignal.any([cut.signal, this.#closed.signal]);
@@ -96,10 +96,10 @@ export class Controls {
       },
     });
     const [path = "", query] = form.path.replace("{model}", () => encodeURI(model.name)).split("?");
-    const passedOn = { headers: order.passedOn.headers, url: query ? `?${query}` : order.passedOn.url };
-    const { dialect, body } = prepared;
+    const passedOn = { headers: request.passedOn.headers, url: query ? `?${query}` : request.passedOn.url };
+    const { api, operation, body } = prepared;
     const { ending, status, message, response } = await exchange.run(() =>
-      send(this.outbound, { endpoint, dialect, model, path, passedOn, body, signal }),
+      send(this.outbound, { endpoint, api, operation, model, path, passedOn, body, signal }),
     );
     cancelDeadline();
     const waitedMs = Date.now() - startedAtMs;

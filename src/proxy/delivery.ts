@@ -1,6 +1,6 @@
 import type { EventSourceMessage } from "eventsource-parser";
+import { errorOf } from "../apis/errors.js";
 import type { RawJson } from "../json/raw-json.js";
-import { errorOf } from "../trajectory/answer.js";
 import { type JudgedAnswer, statusInside } from "./call-failures.js";
 import type { Reply } from "./reply.js";
 import type { PreparedRequest } from "./request.js";
@@ -29,7 +29,7 @@ export interface Delivery {
 
 /** For an agent that speaks the server's own API. */
 export function nativeDelivery(reply: Reply, prepared: PreparedRequest): Delivery {
-  const { dialect, isRestreamed, wantsUsage, addsUsage } = prepared;
+  const { operation, isRestreamed, wantsUsage, addsUsage } = prepared;
   const isWithheld = (data: RawJson | undefined): boolean =>
     addsUsage && data?.get("usage")?.kind === "object" && !data.get("choices", 0);
   return {
@@ -39,13 +39,17 @@ export function nativeDelivery(reply: Reply, prepared: PreparedRequest): Deliver
     streamed: ({ last }) => reply.end(...last),
     whole({ status, headers, bytes, response, ending, message }) {
       const isAnswer = status < 300 && !errorOf(response) && response.get("choices");
-      if (isRestreamed && isAnswer && dialect.asChunks) {
-        const chunks = dialect
+      if (isRestreamed && isAnswer && operation.asChunks) {
+        const chunks = operation
           .asChunks(response, wantsUsage)
           .map((chunk) => ({ data: chunk.finite().oneLine().text }));
         reply.end(...chunks, { data: "[DONE]" });
       } else if (reply.hasBegun || (isRestreamed && status < 300)) {
-        reply.fail({ status: status < 300 ? statusInside(response) : status, message, ending });
+        reply.fail({
+          status: status < 300 ? statusInside(response) : status,
+          message,
+          isOverflow: ending === "context_overflow",
+        });
       } else {
         reply.whole(status, headers, bytes);
       }

@@ -1,8 +1,8 @@
 import type { IncomingHttpHeaders } from "node:http";
+import { errorOf } from "../apis/errors.js";
 import { readBytes } from "../http/body.js";
 import { parseOrUndefined, type RawJson } from "../json/raw-json.js";
 import { type CallEnding, isModelFault } from "../scoring/calls.js";
-import { errorOf } from "../trajectory/answer.js";
 import { type JudgedAnswer, judgeAnswer, statusInside } from "./call-failures.js";
 import type { Delivery } from "./delivery.js";
 import { errorResponse, splitExperts } from "./record.js";
@@ -107,7 +107,7 @@ export class Exchange {
   /** What arrived stays on record even if the stream breaks. */
   async #relay({ statusCode, headers, body }: UpstreamResponse): Promise<TryResult> {
     const { prepared, delivery, reply } = this.options;
-    const assembler = prepared.dialect.assembler(prepared.choices);
+    const assembler = prepared.api.assembler(prepared.operation, prepared.choices);
     try {
       const events = await relay(body, assembler, {
         onPing: () => prepared.isStream && reply.keepAlive(),

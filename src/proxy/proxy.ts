@@ -13,13 +13,13 @@ import { Call } from "./call.js";
 import type { CallContext } from "./context.js";
 import { Controls } from "./controls.js";
 import { Gate } from "./gate.js";
-import { type AgentRequest, type CallOrder, orderFor } from "./order.js";
 import { ServerHealths } from "./outages.js";
 import { Outbound } from "./outbound.js";
 import type { Mode } from "./request.js";
 import { RolloutCalls } from "./rollout-calls.js";
 import type { ProxySettings } from "./settings.js";
 import { SILENCE_MS_MAX } from "./upstream.js";
+import { type AgentRequest, type CallRequest, upstreamRequestFor } from "./upstream-request.js";
 import { Wait } from "./wait.js";
 
 /** No server has it, so a call to it fails as the model's fault and says why. */
@@ -77,11 +77,11 @@ export class ModelProxy {
     const { signal } = cancellation;
     // In a callback, so that nothing holds the request's text while the model thinks.
     const done = readRequest(request, rollout, signal)
-      .then((asked) => orderFor(request, asked, this.#rulesFor(head)))
+      .then((asked) => upstreamRequestFor(request, asked, this.#rulesFor(head)))
       .then(
-        (order) =>
-          order &&
-          this.#callWithinCaps(Object.assign(order, { run, attemptId, isScripts, rollout, wait, signal })),
+        (call) =>
+          call &&
+          this.#callWithinCaps(Object.assign(call, { run, attemptId, isScripts, rollout, wait, signal })),
       );
     rollout.inFlight.set(done, cancellation);
     try {
@@ -152,11 +152,10 @@ export class ModelProxy {
     return { ...rules, sampling, model: withKey(rules.model), judge: rules.judge && withKey(rules.judge) };
   }
 
-  async #callWithinCaps(order: CallOrder): Promise<void> {
-    const { rollout, isScripts, prepared, reply } = order;
-    const call = new Call(this.#context, order);
-    if (isScripts || prepared.dialect.purpose === "lookup") return call.run();
-    const cap = capReached(order);
+  async #callWithinCaps(call: CallRequest): Promise<void> {
+    const { rollout, isScripts, prepared, reply } = call;
+    if (isScripts || prepared.operation.purpose === "lookup") return new Call(this.#context, call).run();
+    const cap = capReached(call);
     if (cap) {
       await rollout.amend((activity) => {
         activity.cap ??= cap;
@@ -165,17 +164,17 @@ export class ModelProxy {
       reply.fail({ status: 402, message }, { "x-should-retry": "false" });
       return;
     }
-    rollout.charged[roleOf(order)]++;
-    await call.run().finally(() => rollout.charged[roleOf(order)]--);
+    rollout.charged[roleOf(call)]++;
+    await new Call(this.#context, call).run().finally(() => rollout.charged[roleOf(call)]--);
   }
 }
 
 /** An agent may use the judge as much as its own model, so that no loop is without a bound. */
-function capReached(order: CallOrder): CallEvidence["cap"] {
-  const { callsMax = Infinity, tokensMax = Infinity } = order.rules;
+function capReached(call: CallRequest): CallEvidence["cap"] {
+  const { callsMax = Infinity, tokensMax = Infinity } = call.rules;
   if (callsMax === Infinity && tokensMax === Infinity) return null;
-  const { calls, tokens } = chargesOf(order.rollout.activity(), order);
-  if (calls + order.rollout.charged[roleOf(order)] >= callsMax) return "max_calls";
+  const { calls, tokens } = chargesOf(call.rollout.activity(), call);
+  if (calls + call.rollout.charged[roleOf(call)] >= callsMax) return "max_calls";
   return tokens >= tokensMax ? "max_tokens" : null;
 }
 
@@ -186,11 +185,11 @@ function unread(ending: CallEnding, http_status: number, message: string): CallE
 }
 
 async function readRequest(
-  { dialect, incoming, outgoing }: AgentRequest,
+  { operation, incoming, outgoing }: AgentRequest,
   rollout: RolloutCalls,
   signal: AbortSignal,
 ): Promise<RawJson> {
-  if (dialect.path.includes(":name")) return new RawJson("{}");
+  if (operation.path.includes(":name")) return new RawJson("{}");
   // A body that is still on its way must not hold up `settle`.
   const stop = (): void => void incoming.destroy();
   const isOnItsWay = !incoming.complete;

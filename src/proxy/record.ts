@@ -1,14 +1,15 @@
+import { tokenIdsOf } from "../apis/chat/tokens.js";
+import { guessTokensIn } from "../apis/token-guess.js";
 import { RawJson, stringify } from "../json/raw-json.js";
+import { isPresent } from "../json/values.js";
 import type { Model } from "../schemas/model.js";
 import type { CallFacts } from "../scoring/activity.js";
 import { isModelFault, type LastCall } from "../scoring/calls.js";
 import type { SampledIds } from "../scoring/merging.js";
 import { NO_USAGE } from "../scoring/usage.js";
-import { finishReasonsOf, isPresent, textOf, tokenIdsOf, usageOf } from "../trajectory/answer.js";
+import { callMarksOf } from "../trajectory/same-conversation.js";
 import { isRefused, isTruncated } from "./call-failures.js";
-import { markOfResponse } from "./marks.js";
 import type { PreparedRequest } from "./request.js";
-import { guessTokensIn } from "./token-guess.js";
 
 const ERROR_TEXT_LENGTH_MAX = 64 * 1024;
 const NO_ANSWER = new RawJson("{}");
@@ -28,7 +29,7 @@ export const errorResponse = (message: string): RawJson =>
 
 /** The data of a `model_request` event, as Agent Lightning's trainer reads it. */
 export function recordOf(
-  request: Buffer,
+  { api, body }: PreparedRequest,
   { last, response, routedExperts }: Ended,
   server: Model,
   retries: number,
@@ -44,11 +45,11 @@ export function recordOf(
     retry_count: retries,
     routed_experts: routedExperts,
     usage: [response?.get("usage")].find((raw) => raw?.kind === "object") ?? null,
-    finish_reason: finishReasonsOf(response)[0] || null,
+    finish_reason: (response && api.finishReasonsOf(response)[0]) || null,
   });
   return Buffer.concat([
     Buffer.from(`${before.slice(0, -1)},"request":`),
-    request,
+    body,
     Buffer.from(`,${after.slice(1)}`),
   ]);
 }
@@ -59,7 +60,8 @@ export function factsOf(
   { last, wasUnanswered, response = NO_ANSWER }: Ended,
 ): CallFacts {
   const isWhole = last.ending === "whole";
-  const usage = usageOf(response);
+  const { api } = prepared;
+  const usage = api.usageOf(response);
   const { prompt_tokens: promptTokens = 0, completion_tokens: completionTokens = 0 } = usage ?? {};
   // An agent must not get past a cap by hanging up before the usage comes.
   const isUnreported = isWhole
@@ -67,19 +69,19 @@ export function factsOf(
     : last.ending === "abandoned" || (isModelFault(last.ending) && !wasUnanswered);
   const guessed = isUnreported ? guessTokensIn(prepared.body.toString()) + guessTokensIn(response.text) : 0;
   const ids = isWhole && prepared.tokenIds ? idsOf(response, prepared.body) : undefined;
-  const id = response.get("object")?.text === '"response"' ? textOf(response.get("id")) : "";
   return {
     ...caller,
-    api: prepared.dialect.control?.api,
-    marks: id ? [...prepared.marks, markOfResponse(id)] : prepared.marks,
+    api: api.name,
+    controlPath: prepared.operation.control?.path,
+    marks: isWhole ? callMarksOf(prepared, api, response) : prepared.marks,
     last,
     usage: usage ?? NO_USAGE,
     labels: prepared.labels,
     unreportedTokens: Math.max(0, guessed - promptTokens - completionTokens),
     ids,
     missingIds: isWhole && !ids ? prepared.tokenIds : undefined,
-    isTruncated: isWhole && isTruncated(response),
-    isRefused: isWhole && isRefused(response),
+    isTruncated: isWhole && isTruncated(api, response),
+    isRefused: isWhole && isRefused(api, response),
   };
 }
 
@@ -87,7 +89,7 @@ function idsOf(response: RawJson, request: Buffer): SampledIds | undefined {
   const asText = ({ text }: RawJson): string =>
     `${(text.includes(" ") || text.includes("\n") ? text.replace(/\s+/g, "") : text).slice(1, -1)},`;
   const { prompt } = tokenIdsOf(response);
-  const answers = finishReasonsOf(response).flatMap(
+  const answers = (response.get("choices")?.elements() ?? []).flatMap(
     (_, choice) => tokenIdsOf(response, choice).response ?? [],
   );
   if (!prompt || answers.length === 0) return undefined;

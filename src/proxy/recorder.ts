@@ -2,9 +2,9 @@ import type { Model } from "../schemas/model.js";
 import type { CallFacts } from "../scoring/activity.js";
 import { type CallEnding, isModelFault } from "../scoring/calls.js";
 import type { Exchange, TryResult } from "./exchange.js";
-import type { CallOrder } from "./order.js";
 import { type Ended, factsOf, recordOf } from "./record.js";
 import type { PreparedRequest } from "./request.js";
+import type { CallRequest } from "./upstream-request.js";
 
 const CHAT_HINT = "If the server speaks only chat completions, pass --model-api chat";
 
@@ -22,7 +22,7 @@ export class Recorder {
 
   /** `prepared` and `server` are those of the latest try. */
   constructor(
-    private readonly owner: CallOrder,
+    private readonly owner: CallRequest,
     public prepared: PreparedRequest,
     public server: Model,
   ) {}
@@ -38,11 +38,11 @@ export class Recorder {
 
   async record(result: Omit<TryResult, "tell">): Promise<CallFacts | undefined> {
     const { prepared, policyVersion } = this;
-    if (prepared.dialect.purpose === "lookup") return undefined;
+    if (prepared.operation.purpose === "lookup") return undefined;
     const { rollout, attemptId } = this.owner;
     const ended = this.#ended(result);
     const latencyMs = performance.now() - this.#startedAt;
-    const data = recordOf(prepared.body, ended, this.server, this.retries, latencyMs);
+    const data = recordOf(prepared, ended, this.server, this.retries, latencyMs);
     const facts = this.#factsOf(ended);
     await rollout.record({ attemptId, data, facts, latencyMs, policyVersion });
     return facts;
@@ -50,7 +50,7 @@ export class Recorder {
 
   /** For a call that leaves no event, as in Agent Lightning, but still tells why the agent got no answer. */
   async note(conclusion: Conclusion): Promise<void> {
-    if (this.prepared.dialect.purpose === "lookup") return;
+    if (this.prepared.operation.purpose === "lookup") return;
     await this.owner.rollout.note(this.#factsOf(this.#ended(conclusion)));
   }
 
@@ -61,7 +61,7 @@ export class Recorder {
   }
 
   #ended({ ending, status, message, response, routedExperts }: Conclusion & Partial<TryResult>): Ended {
-    const { asChunks, purpose } = this.prepared.dialect;
+    const { asChunks, purpose } = this.prepared.operation;
     const mayLackApi =
       (status === 404 || status === 405) && !asChunks && purpose === "generation" && !this.owner.isJudge;
     const silent_ms = isUnfinished(ending) ? Math.round(this.#silentMs) : 0;

@@ -1,7 +1,7 @@
 import { createParser, type EventSourceMessage } from "eventsource-parser";
+import type { Assembler } from "../apis/api.js";
 import { BODY_BYTES_MAX } from "../http/body.js";
 import { parseOrUndefined, RawJson } from "../json/raw-json.js";
-import type { Assembler } from "./dialects/dialect.js";
 import type { UpstreamResponse } from "./upstream.js";
 
 /** After its last event a stream gets this long to close, which lets its connection be used again. */

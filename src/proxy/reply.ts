@@ -1,8 +1,8 @@
 import type { ServerResponse } from "node:http";
 import type { EventSourceMessage } from "eventsource-parser";
+import type { Api } from "../apis/api.js";
+import type { Failure } from "../apis/errors.js";
 import { isLeftUnread } from "../http/receipt.js";
-import type { Dialect } from "./dialects/dialect.js";
-import { errorBody, errorEvent, type Failure } from "./dialects/errors.js";
 
 export const HELD_HEADER = "x-reins-held-ms";
 
@@ -10,10 +10,10 @@ export const HELD_HEADER = "x-reins-held-ms";
 export class Reply {
   constructor(
     private readonly outgoing: ServerResponse,
-    private readonly dialect: Dialect,
+    private readonly api: Api,
   ) {}
 
-  /** A stream has begun, so the status is spent. */
+  /** The headers are already sent, so the status cannot change. */
   get hasBegun(): boolean {
     return this.outgoing.headersSent;
   }
@@ -38,11 +38,17 @@ export class Reply {
 
   /** In the shape of the agent's API. `detail` is what Agent Lightning's clients read. */
   fail(failure: Failure, headers?: Record<string, string>): void {
-    const body = errorBody(this.dialect.vendor, failure);
-    // Google's clients look for an error between events, and pass over one inside.
-    if (this.hasBegun && this.dialect.vendor === "gemini") this.outgoing.end(JSON.stringify(body));
-    else if (this.hasBegun) this.end(errorEvent(this.dialect, failure));
-    else this.json(failure.status, JSON.stringify({ ...body, detail: failure.message }), headers);
+    if (!this.hasBegun) {
+      this.json(
+        failure.status,
+        JSON.stringify({ ...this.api.errorBody(failure), detail: failure.message }),
+        headers,
+      );
+      return;
+    }
+    const error = this.api.errorInStream(failure);
+    if (typeof error === "string") this.outgoing.end(error);
+    else this.end(error);
   }
 
   event({ event, data }: EventSourceMessage): void {
@@ -51,8 +57,7 @@ export class Reply {
 
   /** Keeps the agent's client, and anything between, from giving up on a silent stream. */
   keepAlive(): void {
-    // Older clients of Gemini's take a comment for a broken event.
-    this.#write(this.dialect.vendor === "gemini" ? "\n" : ":\n\n");
+    this.#write(this.api.keepAlive ?? ":\n\n");
   }
 
   end(...last: EventSourceMessage[]): void {

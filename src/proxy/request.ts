@@ -1,11 +1,12 @@
+import type { SamplingFields } from "../apis/api.js";
+import { textCompletions } from "../apis/chat/index.js";
+import { type NeutralRequest, openingOf } from "../apis/neutral.js";
 import { RawJson } from "../json/raw-json.js";
 import { type CallRules, isRuns, type ModelAccess } from "../schemas/model.js";
 import type { CallLabels } from "../scoring/calls.js";
+import { type RequestMarks, requestMarksOf } from "../trajectory/same-conversation.js";
 import type { RequestFacts } from "./call-failures.js";
 import { labelsOf } from "./call-labels.js";
-import { completions } from "./dialects/completions.js";
-import type { Dialect, SamplingFields } from "./dialects/dialect.js";
-import { marksOf } from "./marks.js";
 
 export type Mode = "train" | "val" | "judge";
 
@@ -30,12 +31,9 @@ const ON_POLICY = { top_p: 1, top_k: -1, min_p: 0, repetition_penalty: 1, seed: 
 /** Their newer models refuse `max_tokens`, and some other servers ignore its successor. */
 const OPENAI_HOSTS = /^https:\/\/[^/]*\b(openai|azure)\.com\//;
 
-export interface PreparedRequest extends RequestFacts {
-  /** The API that the server is spoken to in. */
-  dialect: Dialect;
+export interface PreparedRequest extends RequestFacts, RequestMarks {
   /** Reins wrote it, from a request in another API. */
   isTranslated: boolean;
-  marks: readonly string[];
   labels: CallLabels;
   choices: number;
   /** The agent asked for a stream. */
@@ -52,44 +50,50 @@ export interface PreparedRequest extends RequestFacts {
   addsExperts: boolean;
 }
 
-/** Sets the model, and what the rules ask for. All else passes as it was written. `original` is what it was translated from. */
+/** Sets the model, and what the rules ask for. All else passes as it was written. `original` is what it was translated from, if it was. */
 export function prepareRequest(
   asked: RawJson,
-  dialect: Dialect,
+  { api, operation }: Pick<RequestFacts, "api" | "operation">,
   mode: Mode,
   model: ModelAccess,
   rules: CallRules,
-  original = asked,
+  original?: NeutralRequest,
 ): PreparedRequest {
-  const isStream = dialect.isStream ?? asked.get("stream")?.text === "true";
+  const isStream = operation.isStream ?? asked.get("stream")?.text === "true";
   const wantsUsage = asked.get("stream_options", "include_usage")?.text === "true";
-  const isAgents = mode !== "judge" && dialect.purpose === "generation";
+  const isAgents = mode !== "judge" && operation.purpose === "generation";
   const training = isAgents ? rules.training : undefined;
   const changes: Record<string, unknown> = {};
-  if (dialect.vendor !== "gemini" && dialect.purpose !== "embedding") changes.model = model.name;
-  if (training && dialect.asChunks) addTraining(changes, asked, training, mode, isStream);
-  if (training && dialect.asChunks && mode === "train" && isRuns(rules)) {
+  if (!operation.path.includes("{model}") && operation.purpose !== "embedding") changes.model = model.name;
+  if (training && operation.asChunks) addTraining(changes, asked, training, mode, isStream);
+  if (training && operation.asChunks && mode === "train" && isRuns(rules)) {
     Object.assign(changes, ON_POLICY);
     // There it is a count of tokens. Agent Lightning sends true all the same.
-    if (changes.logprobs && dialect === completions) changes.logprobs = 1;
+    if (changes.logprobs && operation === textCompletions) changes.logprobs = 1;
   }
   // A stream reports its tokens only when asked.
-  const addsUsage = isStream && !wantsUsage && !training && dialect.asChunks !== undefined;
+  const addsUsage = isStream && !wantsUsage && !training && operation.asChunks !== undefined;
   if (addsUsage)
     changes.stream_options = (asked.get("stream_options") ?? RawJson.of({})).with({ include_usage: true });
-  const { sampling: fields } = dialect;
+  const { sampling: fields } = operation;
   const sampling =
     isAgents && fields && rules.sampling ? forSampling(asked, fields, rules.sampling, model) : {};
   if (!fields?.within) Object.assign(changes, sampling);
   else if (Object.keys(sampling).length > 0)
     changes[fields.within] = (asked.get(fields.within) ?? RawJson.of({})).with(sampling);
+  const neutral = operation.purpose === "generation" ? (original ?? api.read(asked)) : undefined;
+  const opening = neutral && openingOf(neutral);
+  const { marks, unanswered }: RequestMarks = neutral
+    ? requestMarksOf(neutral, opening)
+    : { marks: [operation.purpose] };
   return {
-    dialect,
+    api,
+    operation,
     body: Buffer.from(asked.with(changes).text),
-    isTranslated: original !== asked,
-    answerFields: dialect.answerFields,
-    marks: dialect.purpose === "generation" ? marksOf(original) : [dialect.purpose],
-    labels: isAgents ? labelsOf(original, rules) : {},
+    isTranslated: original !== undefined,
+    marks,
+    unanswered,
+    labels: isAgents && opening ? labelsOf(opening, rules) : {},
     choices: Number(asked.get("n")?.text) || 1,
     isStream,
     isRestreamed: isStream && changes.stream === false,
@@ -153,5 +157,5 @@ function outputLimitsOf(request: RawJson, fields: SamplingFields): [name: string
 }
 
 /** Undefined if the request sets none. */
-export const outputLimitOf = ({ body, dialect }: PreparedRequest): number | undefined =>
-  dialect.sampling && outputLimitsOf(new RawJson(body.toString()), dialect.sampling)[0]?.[1];
+export const outputLimitOf = ({ body, operation }: PreparedRequest): number | undefined =>
+  operation.sampling && outputLimitsOf(new RawJson(body.toString()), operation.sampling)[0]?.[1];

@@ -1,39 +1,35 @@
-import type { Dialect } from "./dialects/dialect.js";
-import type { Order } from "./order.js";
+import type { Api, Operation } from "../apis/api.js";
+import { APIS } from "../apis/index.js";
 import type { Outbound } from "./outbound.js";
 import { pickHeaders, type UpstreamResponse, upstreamTarget } from "./upstream.js";
+import type { UpstreamRequest } from "./upstream-request.js";
 
-const REQUEST_HEADERS = [
-  "anthropic-version",
-  "anthropic-beta",
-  "anthropic-workspace-id",
-  "openai-beta",
-  "openai-organization",
-  "openai-project",
-];
+/** Whatever the API, since a vendor may serve another's too. */
+const PASSED_HEADERS = [...new Set(APIS.flatMap((api) => api.passedHeaders))];
 
-export interface UpstreamRequest extends Pick<Order, "model" | "path" | "passedOn"> {
+export interface Outgoing extends Pick<UpstreamRequest, "model" | "path" | "passedOn"> {
   endpoint: string;
-  dialect: Dialect;
+  api: Api;
+  operation: Operation;
   body: Buffer;
   signal: AbortSignal;
 }
 
-export function send(outbound: Outbound, request: UpstreamRequest): Promise<UpstreamResponse> {
-  const { endpoint, dialect, passedOn, model, body, signal } = request;
+export function send(outbound: Outbound, request: Outgoing): Promise<UpstreamResponse> {
+  const { endpoint, api, operation, passedOn, model, body, signal } = request;
   const { origin, path } = upstreamTarget(endpoint, request.path, passedOn.url);
-  const keyed = { vendor: dialect.vendor, key: model.key, origin, agentsHeaders: passedOn.headers };
+  const keyed = { api, key: model.key, origin, agentsHeaders: passedOn.headers };
   return outbound.keyHeaders.send(keyed, (keyHeader) =>
     outbound.to(origin).request({
       origin,
       path,
-      method: dialect.method ?? "POST",
+      method: operation.method ?? "POST",
       headers: {
         "content-type": "application/json",
-        ...pickHeaders(passedOn.headers, REQUEST_HEADERS),
+        ...pickHeaders(passedOn.headers, PASSED_HEADERS),
         ...keyHeader,
       },
-      body: dialect.path.includes(":name") ? undefined : body,
+      body: operation.path.includes(":name") ? undefined : body,
       signal,
     }),
   );

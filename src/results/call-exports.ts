@@ -1,19 +1,20 @@
 // The exports that are made from a rollout's model calls.
 
+import { isConstrained } from "../apis/chat/constraints.js";
 import { RawJson } from "../json/raw-json.js";
+import { isFilledList } from "../json/values.js";
 import { agentOf } from "../recipe/recipe.js";
 import { MODEL_REQUEST } from "../schemas/event.js";
 import type { ResultRow } from "../schemas/row.js";
 import type { CallStep } from "../schemas/steps.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
-import { finishReasonsOf, isFilledList } from "../trajectory/answer.js";
 import { atifOf } from "../trajectory/atif.js";
 import { inChatFormat } from "../trajectory/chat-format.js";
-import { isConstrained } from "../trajectory/constraints.js";
 import { blankStep, Conversation } from "../trajectory/conversation.js";
 import { sequencesOf } from "../trajectory/sequences.js";
-import { isSampled, isSideCall, policyVersionOf, serverOf, tripletOf } from "../trajectory/triplets.js";
+import { callOf, isSampled, isSideCall, policyVersionOf } from "../trajectory/stored-call.js";
+import { serverOf, tripletOf } from "../trajectory/triplets.js";
 import { transcriptSteps } from "./steps.js";
 
 export const CALL_FORMATS = { triplets, trajectories, messages, atif };
@@ -48,14 +49,14 @@ function headOf(store: Store, run: Run, row: ResultRow): object {
 function* triplets(store: Store, run: Run, row: ResultRow): Generator<object> {
   const head = headOf(store, run, row);
   for (const event of store.events.of(row.rollout_id, MODEL_REQUEST)) {
-    const response = event.data.get("response");
-    for (const [choice, finish_reason] of isSampled(event) ? finishReasonsOf(response).entries() : []) {
+    const { api, request, response } = callOf(event);
+    for (const [choice, finish_reason] of isSampled(event) ? api.finishReasonsOf(response).entries() : []) {
       const triplet = tripletOf(response, choice);
       if (!isFilledList(triplet.prompt_token_ids) || !isFilledList(triplet.response_token_ids)) continue;
       const about = {
         choice,
         finish_reason: finish_reason || null,
-        is_constrained: isConstrained(event.data.get("request")),
+        is_constrained: isConstrained(request),
         policy_version: policyVersionOf(event),
         server: serverOf(event.data),
       };

@@ -24,7 +24,8 @@ export type RolloutEvent = z.output<typeof eventSchema>;
 
 /** Who wrote an event. Only what the proxy wrote is known to be what a model said. */
 export type Origin =
-  ({ by: "proxy"; ending?: CallEnding; policyVersion?: number } & CallLabels) | { by: "operator" | "agent" };
+  | ({ by: "proxy"; ending?: CallEnding; policyVersion?: number; api?: string } & CallLabels)
+  | { by: "operator" | "agent" };
 
 export interface StoredEvent extends RolloutEvent {
   origin: Origin;

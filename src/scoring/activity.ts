@@ -30,8 +30,9 @@ export interface CallEnd extends PlacedCall {
 /** What is counted of one model call. */
 export interface CallFacts extends CallEnd {
   marks: readonly string[];
-  /** The name of its API, if that generates text. */
-  api?: string;
+  api: string;
+  /** Calls with the same one have the same settings, so that one's can stand in a control call for another. */
+  controlPath?: string;
   /** Reins made it, to learn who was at fault. It counts in the run's cost alone. */
   isControl?: true;
   /** A script made it, so it counts against none of the agent's caps. */
@@ -116,7 +117,7 @@ export const roleOf = ({ isJudge }: { isJudge: boolean }): "model" | "judge" => 
 export const chargesOf = (activity: Activity, { isJudge }: { isJudge: boolean }): Charges =>
   isJudge ? activity.judgeCharged : activity.charged;
 
-export const firstCallKey = (call: { isJudge: boolean }, api: string): string => `${roleOf(call)} ${api}`;
+export const firstCallKey = (call: { isJudge: boolean }, path: string): string => `${roleOf(call)} ${path}`;
 
 export const conversationOf = (activity: Activity, marks: readonly string[]): Conversation | undefined =>
   activity.conversations.find((conversation) => sharesMark(conversation.marks, marks));
@@ -142,7 +143,8 @@ export function addCall(activity: Activity, call: CallFacts, record: Conversatio
   const earlier = conversationOf(activity, marks);
   const others = activity.conversations.filter((other) => other !== earlier).slice(0, CONVERSATIONS_MAX - 1);
   activity.conversations = [{ marks, record }, ...others].sort((a, b) => b.record.bytes - a.record.bytes);
-  if (call.api && !call.labels.isSide) activity.firstCalls[firstCallKey(call, call.api)] ??= record.seq;
+  if (call.controlPath && !call.labels.isSide)
+    activity.firstCalls[firstCallKey(call, call.controlPath)] ??= record.seq;
   if (!call.isScripts) {
     const charges = chargesOf(activity, call);
     charges.calls += Number(!isModelFault(call.last.ending));

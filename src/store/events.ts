@@ -98,7 +98,7 @@ export class Events {
       this.#insert(
         head,
         event,
-        { by: "proxy", ending: facts.last.ending, policyVersion, ...facts.labels },
+        { by: "proxy", ending: facts.last.ending, policyVersion, api: facts.api, ...facts.labels },
         stored,
       ),
     );

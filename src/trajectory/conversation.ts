@@ -1,8 +1,11 @@
+import { errorOf, errorText } from "../apis/errors.js";
+import { messagesOf, type Tool } from "../apis/neutral.js";
 import { RawJson } from "../json/raw-json.js";
+import { textOf } from "../json/values.js";
 import { JUDGE_REQUEST, MODEL_REQUEST, type StoredEvent } from "../schemas/event.js";
 import type { CallStep, Message, Step } from "../schemas/steps.js";
-import { errorOf, errorText, finishReasonsOf, textOf, usageOf } from "./answer.js";
-import { answerChoices, requestMessages, toolsOf } from "./messages.js";
+import { type ConversationSize, Conversations, mainFirst } from "./same-conversation.js";
+import { callOf } from "./stored-call.js";
 import { Threads } from "./threads.js";
 
 /** One whole history, with the tools that its last call offered, as a list of functions. */
@@ -30,46 +33,50 @@ const numberOf = (raw: RawJson | undefined): number | null =>
 /** Turns a rollout's events, in order, into what was said. Each request repeats the history; a step has only what is new. */
 export class Conversation {
   readonly #threads = { agent: new Threads(), judge: new Threads(), posted: new Threads() };
-  /** By the call. Those that are the same as the call before's are kept once. */
-  readonly #tools = new Map<number, RawJson>();
+  readonly #conversations = new Conversations();
+  /** By the number of each of the agent's calls that was answered. */
+  readonly #answered = new Map<number, { tools: RawJson; conversation: ConversationSize }>();
   #lastTools = new RawJson("[]");
   #calls = 0;
 
-  add({ event_type, timestamp, data, origin }: StoredEvent): Step {
+  add(event: StoredEvent): Step {
+    const { event_type, timestamp, data, origin } = event;
     if (event_type !== MODEL_REQUEST && event_type !== JUDGE_REQUEST)
       return { type: "event", timestamp, name: event_type, data: data.text };
     const number = ++this.#calls;
     const source = origin.by !== "proxy" ? "posted" : event_type === JUDGE_REQUEST ? "judge" : "agent";
-    const [request, response] = [data.get("request"), data.get("response")];
+    const call = callOf(event);
+    const { api, request, response } = call;
+    const neutral = api.read(request);
     const http_status = numberOf(data.get("http_status"));
     const ending = (origin.by === "proxy" && origin.ending) || null;
     const hasFailed = ending
       ? ending !== "whole"
       : (http_status ?? 0) >= 300 || errorOf(response) !== undefined;
-    const choices = answerChoices(response);
+    const choices = api.choicesOf(response).map((items) => [...messagesOf(items)]);
 
     const threads = this.#threads[source];
-    const placed = threads.place(
-      number,
-      [...requestMessages(request)],
-      textOf(request?.get("previous_response_id")),
-    );
+    const placed = threads.place(number, [...messagesOf(neutral.items())], neutral.storedAs ?? "");
     const { follows, continued, added, entries } = placed;
     const isNext = continued?.call === number - 1;
     // A question that is asked again is shown again, or its answer would stand under another.
     const repeated = added.length === 0 && !isNext ? entries.slice(-1).map(({ message }) => message) : [];
-    threads.extend(placed, number, hasFailed ? [] : choices, textOf(response?.get("id")));
-    if (source === "agent") this.#keepTools(number, request);
+    threads.extend(placed, number, hasFailed ? [] : choices, api.storedAs?.(response) ?? "");
+    if (source === "agent" && !hasFailed)
+      this.#answered.set(number, {
+        tools: this.#toolsAsText(neutral.tools()),
+        conversation: this.#conversations.add(call),
+      });
 
-    const usage = usageOf(response);
+    const usage = api.usageOf(response);
     const kept = (follows?.messages ?? 0) - repeated.length;
     // Copied, so that no part of it keeps the call's whole text in memory.
     const said = structuredClone({
-      model: textOf(data.get("model") ?? request?.get("model")),
+      model: textOf(data.get("model") ?? request.get("model")),
       answer: choices[0] ?? [],
       other_choices: choices.slice(1),
-      finish_reason: finishReasonsOf(response)[0] || null,
-      error: hasFailed ? failureInWords(response, choices.length > 0) : null,
+      finish_reason: api.finishReasonsOf(response)[0] || null,
+      error: hasFailed ? failureInWords(data.get("response"), choices.length > 0) : null,
     });
     return {
       ...{ type: "call", timestamp, number, source },
@@ -85,32 +92,27 @@ export class Conversation {
     };
   }
 
-  /** Each of the agent's histories that ends in an answer and that no later call took further. The one with the most answers is first, or of those the longest. */
+  /** Each of the agent's histories that ends in an answer and that no later call took further. The main conversation's longest is first. */
   histories(): History[] {
-    const lengthOf = ({ messages }: History): number =>
-      messages.reduce(
-        (sum, { text, tool_calls }) => sum + text.length + JSON.stringify(tool_calls).length,
-        0,
-      );
     return this.#threads.agent.all
-      .filter(({ isAnswered }) => isAnswered)
-      .map(({ entries, call }) => ({
-        messages: entries.map(({ message }) => message),
-        tools: this.#tools.get(call) ?? this.#lastTools,
-      }))
-      .map((history) => ({
-        history,
-        answers: history.messages.filter(({ role }) => role === "assistant").length,
-        length: lengthOf(history),
-      }))
-      .sort((a, b) => b.answers - a.answers || b.length - a.length)
-      .map(({ history }) => history);
+      .flatMap(({ entries, call, isAnswered }) => {
+        const answered = isAnswered && this.#answered.get(call);
+        return answered ? { ...answered, messages: entries.map(({ message }) => message) } : [];
+      })
+      .sort((a, b) => mainFirst(a.conversation, b.conversation) || b.messages.length - a.messages.length)
+      .map(({ messages, tools }) => ({ messages, tools }));
   }
 
-  #keepTools(call: number, request: RawJson | undefined): void {
-    const tools = RawJson.of(toolsOf(request).map((tool) => ({ type: "function", function: tool })));
-    if (tools.text !== this.#lastTools.text) this.#lastTools = new RawJson(structuredClone(tools.text));
-    this.#tools.set(call, this.#lastTools);
+  /** Tools that are the same as the call before's are kept once. */
+  #toolsAsText(tools: readonly Tool[]): RawJson {
+    const { text } = RawJson.of(
+      tools.map(({ name, description, parameters }) => ({
+        type: "function",
+        function: { name, description, parameters },
+      })),
+    );
+    if (text !== this.#lastTools.text) this.#lastTools = new RawJson(structuredClone(text));
+    return this.#lastTools;
   }
 }
 

@@ -1,10 +1,11 @@
 import { hash } from "node:crypto";
+import { isConstrained } from "../apis/chat/constraints.js";
+import { logProbsOf, tokenIdsOf } from "../apis/chat/tokens.js";
+import { messagesOf } from "../apis/neutral.js";
 import type { RawJson } from "../json/raw-json.js";
 import { REWARD, rewardOf, type StoredEvent } from "../schemas/event.js";
-import { finishReasonsOf, logProbsOf, tokenIdsOf } from "./answer.js";
-import { isConstrained } from "./constraints.js";
-import { isInstruction, openingOf, requestMessages } from "./messages.js";
-import { isSampled, policyVersionOf } from "./triplets.js";
+import { type ConversationSize, Conversations, mainFirst } from "./same-conversation.js";
+import { callOf, isSampled, policyVersionOf } from "./stored-call.js";
 
 export interface SequenceCall {
   /** Its sampled tokens are those from `start` up to, and without, `end`. */
@@ -32,8 +33,7 @@ export interface Sequence {
 /** One sampled answer, with the part of its prompt that its parent does not have. */
 interface Sample extends Omit<SequenceCall, "images"> {
   order: number;
-  /** Stands for what was asked before the first answer, which the calls of a conversation share. */
-  opening: string;
+  conversation: ConversationSize;
   /** How many answers its sequence has up to here. */
   depth: number;
   parent: Sample | undefined;
@@ -87,47 +87,28 @@ export function* sequencesOf(events: Iterable<StoredEvent>): Generator<Sequence>
   }
 }
 
-/**
- * The last answer of the main sequence. The main conversation has the most turns, and then the most sampled tokens:
- * the size of a prompt says nothing, since one for a title can be the largest. Of its sequences, the first with the
- * most answers is taken.
- */
-function mainOf(samples: readonly Sample[]): Sample | undefined {
-  const conversations = new Map<string, { turns: Set<number>; tokens: number; last?: Sample }>();
-  for (const sample of samples) {
-    const own = conversations.get(sample.opening) ?? { turns: new Set(), tokens: 0 };
-    conversations.set(sample.opening, own);
-    // A request that is sent again is no further turn.
-    own.turns.add(sample.start);
-    own.tokens += sample.end - sample.start;
-    if (sample.children.length === 0 && sample.depth > (own.last?.depth ?? 0)) own.last = sample;
-  }
-  return [...conversations.values()]
-    .filter(({ last }) => last)
-    .sort((a, b) => a.turns.size - b.turns.size || a.tokens - b.tokens)
-    .at(-1)?.last;
-}
+/** The last answer of the main conversation's first sequence with the most answers. */
+const mainOf = (samples: readonly Sample[]): Sample | undefined =>
+  samples
+    .filter(({ children }) => children.length === 0)
+    .sort((a, b) => mainFirst(a.conversation, b.conversation) || b.depth - a.depth)[0];
 
 function samplesOf(events: Iterable<StoredEvent>): Sample[] {
   const samples: Sample[] = [];
   const roots: Sample[] = [];
+  const conversations = new Conversations();
   let latest: Sample[] = [];
   for (const event of events) {
     const reward = event.event_type === REWARD ? rewardOf(event.data) : null;
     if (reward !== null) for (const sample of latest) sample.reward = reward;
     if (!isSampled(event)) continue;
-    const [request, response] = [event.data.get("request"), event.data.get("response")];
-    const images = /image/.test(request?.text ?? "")
-      ? [...requestMessages(request)].flatMap((message) => message.images ?? [])
-      : [];
+    const call = callOf(event);
+    const { api, request, response } = call;
+    const messages = /image/.test(request.text) ? [...messagesOf(api.read(request).items())] : [];
+    const images = messages.flatMap((message) => message.images ?? []);
     const imageDigests = images.map((image) => hash("sha1", image));
-    // Without its instructions, in which an agent may put the time.
-    const asked = openingOf(request).filter((message) => !isInstruction(message));
-    const about = {
-      opening: hash("sha1", asked.map(({ text }) => text).join("\0")),
-      is_constrained: isConstrained(request),
-    };
-    latest = finishReasonsOf(response).flatMap((reason, choice) => {
+    const about = { conversation: conversations.add(call), is_constrained: isConstrained(request) };
+    latest = api.finishReasonsOf(response).flatMap((reason, choice) => {
       const ids = tokenIdsOf(response, choice);
       const [prompt, answer] = [idsIn(ids.prompt), idsIn(ids.response)];
       if (!prompt || !answer) return [];
@@ -135,7 +116,7 @@ function samplesOf(events: Iterable<StoredEvent>): Sample[] {
       const tokens = new Uint32Array(prompt.length - (parent?.end ?? 0) + answer.length);
       tokens.set(prompt.subarray(parent?.end));
       tokens.set(answer, tokens.length - answer.length);
-      const logProbs = logProbsOf(response?.get("choices", choice))?.map(({ text }) => Number(text));
+      const logProbs = logProbsOf(response.get("choices", choice))?.map(({ text }) => Number(text));
       const sample: Sample = {
         ...{ order: samples.length, parent, children: [], tokens, imageDigests },
         ...about,

@@ -1,6 +1,6 @@
 import { parseOrUndefined, type RawJson } from "../json/raw-json.js";
+import { isPresent, textOf } from "../json/values.js";
 import type { CallStep, Message } from "../schemas/steps.js";
-import { isPresent, textOf } from "./answer.js";
 import { blankStep } from "./conversation.js";
 
 const textOfBlock = (block: RawJson | undefined): string =>

@@ -1,7 +1,9 @@
 import { hash } from "node:crypto";
+import { logProbsOf, tokenIdsOf } from "../apis/chat/tokens.js";
 import { RawJson } from "../json/raw-json.js";
+import { isFilledList } from "../json/values.js";
 import { MODEL_REQUEST, REWARD, type RolloutEvent, type StoredEvent } from "../schemas/event.js";
-import { isFilledList, logProbsOf, tokenIdsOf } from "./answer.js";
+import { isSideCall } from "./stored-call.js";
 
 const EMPTY_LIST = new RawJson("[]");
 
@@ -11,21 +13,6 @@ export interface Triplet {
   response_token_ids: RawJson;
   response_log_probs: RawJson[] | null;
 }
-
-/** Such as one for a title. The task's reward says nothing of its answer. */
-export const isSideCall = ({ origin }: StoredEvent): boolean =>
-  origin.by === "proxy" && origin.isSide === true;
-
-/** An answer for the task that the proxy saw the agent's model give in full. */
-export function isSampled(stored: StoredEvent): boolean {
-  const { event_type, origin, data } = stored;
-  if (event_type !== MODEL_REQUEST || origin.by !== "proxy" || isSideCall(stored)) return false;
-  return origin.ending ? origin.ending === "whole" : data.get("status")?.text === '"ok"';
-}
-
-export const policyVersionOf = ({ origin, data }: StoredEvent): number =>
-  (origin.by === "proxy" ? origin.policyVersion : undefined) ??
-  (Number(data.get("server", "version")?.text) || 0);
 
 /**
  * Trims model calls and rewards as Agent Lightning does: of calls with the same prompt, only the last is kept,

@@ -61,6 +61,14 @@ describe("a failed call", () => {
     expect(evidence().failed.ending).toBe("model_error");
   });
 
+  test("is made good by an agent that puts the time in its instructions", async () => {
+    const { chat, evidence } = await startProxy(failingIfAsked);
+    const history = [task, { role: "assistant", content: "ok" }, user("On")];
+    await chat({ messages: [{ role: "system", content: "It is 1" }, ...history], fails: true });
+    await chat({ messages: [{ role: "system", content: "It is 2" }, ...history] });
+    expect(evidence().failed).toBeNull();
+  });
+
   test("is made good through a compaction", async () => {
     const { chat, evidence } = await startProxy(failingIfAsked);
     const [system, tools] = [{ role: "system", content: "Code" }, [{ function: { name: "bash" } }]];

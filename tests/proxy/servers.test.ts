@@ -51,7 +51,7 @@ test("a gzipped request is read, and an encoding that is not known is named", as
 });
 
 test("the official clients' other routes work, and only those that use tokens are recorded", async () => {
-  const body = { data: [], output: [], usage: { prompt_tokens: 4 } };
+  const body = { data: [], output: [], usage: { prompt_tokens: 4, input_tokens: 4 } };
   const { urls, model, evidence } = await startProxy(() => ({ body }));
   const openai = new OpenAI({ baseURL: urls.openai, apiKey: KEY });
   await openai.embeddings.create({ model: "embedder", input: "a" });

@@ -1,9 +1,10 @@
 import { expect, test } from "vitest";
+import { chat as chatApi } from "../../src/apis/chat/index.js";
+import { messages } from "../../src/apis/messages/index.js";
 import { RawJson } from "../../src/json/raw-json.js";
 import { fullSummaryOf } from "../../src/results/summary.js";
 import { NO_USAGE } from "../../src/scoring/usage.js";
 import { addToTally } from "../../src/store/model-tallies.js";
-import { usageOf } from "../../src/trajectory/answer.js";
 import { completion, startModelServer } from "../support/model-server.js";
 import { numbered, project, sh } from "../support/run.js";
 import { openStore } from "../support/store.js";
@@ -39,8 +40,9 @@ test.each([
   ],
   ["embeddings", { prompt_tokens: 100, total_tokens: 100 }, [100, 0, 0, 0]],
   ["one that fills in zeros", { prompt_tokens: 0, completion_tokens: 0 }, []],
-])("the tokens in, out, read and written, from %s", (_, usage, expected) => {
-  expect(Object.values(usageOf(RawJson.of({ usage })) ?? {})).toEqual(expected);
+])("the tokens in, out, read and written, from %s", (server, usage, expected) => {
+  const api = server === "Anthropic" ? messages : chatApi;
+  expect(Object.values(api.usageOf(RawJson.of({ usage })) ?? {})).toEqual(expected);
 });
 
 const CACHED = {

@@ -1,15 +1,21 @@
+import { chat, chatCompletions } from "../../src/apis/chat/index.js";
 import { RawJson, stringify } from "../../src/json/raw-json.js";
-import { chatCompletions } from "../../src/proxy/dialects/completions.js";
 import { factsOf } from "../../src/proxy/record.js";
 import { prepareRequest } from "../../src/proxy/request.js";
 
 /** Stores a whole call as the proxy would, with no server. `data` has its `request`, `response` and the like. */
 export function recordCall(store, id, data, policyVersion = 0) {
   const model = { name: "scripted" };
-  const prepared = prepareRequest(RawJson.of(data.request ?? {}), chatCompletions, "train", model, {
+  const prepared = prepareRequest(
+    RawJson.of(data.request ?? {}),
+    { api: chat, operation: chatCompletions },
+    "train",
     model,
-    training: {},
-  });
+    {
+      model,
+      training: {},
+    },
+  );
   const last = { ending: "whole", http_status: 200, message: "", silent_ms: 0 };
   const facts = factsOf(
     prepared,

@@ -1,4 +1,6 @@
 import { expect, test } from "vitest";
+import { callIn } from "../../src/apis/index.js";
+import { openingOf } from "../../src/apis/neutral.js";
 import { RawJson } from "../../src/json/raw-json.js";
 import { labelsOf } from "../../src/proxy/call-labels.js";
 import { agent, script } from "../support/acp.js";
@@ -13,12 +15,19 @@ const linesOf = ({ stdout }) => stdout.trim().split("\n").map(JSON.parse);
 
 test.each([
   ["its instructions", { messages: [said("system", "Name it."), said("user", "Hi")] }, true],
-  ["a later part of its instructions", { system: [{ text: "Header" }, { text: "Name it." }] }, true],
+  [
+    "a later part of its instructions",
+    { system: ["Header", "Name it."].map((text) => ({ type: "text", text })) },
+    true,
+  ],
   ["its second message", { input: [said("user", "<context>"), said("user", "Name it: Hi")] }, true],
   ["a quotation in the task", { messages: [said("user", "Mend this prompt:\nName it.")] }, false],
   ["a message after an answer", { messages: [said("assistant", "Hi"), said("user", "Name it.")] }, false],
 ])("whether a call with the words in %s is a side call", (_, request, expected) => {
-  expect(labelsOf(RawJson.of(request), { sideCalls: ["Name it"] }).isSide ?? false).toBe(expected);
+  const call = callIn(RawJson.of({ request }));
+  expect(labelsOf(openingOf(call.api.read(call.request)), { sideCalls: ["Name it"] }).isSide ?? false).toBe(
+    expected,
+  );
 });
 
 async function titleAndWork() {

@@ -37,7 +37,9 @@ test("calls that continue each other are one sequence, with each turn's version 
   ]);
 });
 
-const asking = (text) => ({ request: { messages: [{ role: "user", content: text }] } });
+const asking = (...texts) => ({
+  request: { messages: texts.map((content, at) => ({ role: at % 2 ? "assistant" : "user", content })) },
+});
 
 test.each([
   ["merge", [1, 7, 3]],
@@ -46,7 +48,12 @@ test.each([
   "the task's calls come first when they %s, though a larger call was made before them, twice",
   (_, second) => {
     const title = call(Array(50).fill(5), [[4, 4, 4]], asking("Title?"));
-    const [main] = merged(title, title, call([1], [[7]], asking("Do")), call(second, [[8]], asking("Do")));
+    const [main] = merged(
+      title,
+      title,
+      call([1], [[7]], asking("Do")),
+      call(second, [[8]], asking("Do", "So", "On")),
+    );
     expect([main.is_main, ...main.token_ids.slice(0, 2)]).toEqual([true, 1, 7]);
   },
 );

@@ -1,20 +1,16 @@
+import type { Api, Operation } from "../../apis/api.js";
+import { APIS } from "../../apis/index.js";
 import { type Access, offers } from "../../http/access.js";
 import { HttpError, rolloutNotFound } from "../../http/errors.js";
 import { ANSWERED, type Route, type RouteRequest, route } from "../../http/route.js";
-import type { Dialect } from "../../proxy/dialects/dialect.js";
-import { GEMINI_DIALECTS, generateContent } from "../../proxy/dialects/gemini.js";
-import { DIALECTS } from "../../proxy/dialects/index.js";
-import type { AgentRequest } from "../../proxy/order.js";
 import type { ModelProxy } from "../../proxy/proxy.js";
+import type { AgentRequest } from "../../proxy/upstream-request.js";
 import type { Store } from "../../store/store.js";
 
 const BASE = "/proxy/rollout/:id/attempt/:attempt/mode/:mode";
 
-/** How each vendor describes a model. */
-const MODEL_SHAPES = {
-  openai: (id: string) => ({ id, object: "model", created: 0, owned_by: "reins" }),
-  anthropic: (id: string) => ({ id, type: "model", display_name: id, created_at: "1970-01-01T00:00:00Z" }),
-};
+/** A model's name may have slashes in it, so one route serves all the operations that have it in their path. */
+const MODEL_PATH = "models/{model}:";
 
 type ProxyRequest = RouteRequest<"id" | "attempt" | "mode">;
 
@@ -27,7 +23,8 @@ export function proxyRoutes(store: Store, proxy: ModelProxy, access: Access): Ro
 
   async function forward(
     request: ProxyRequest,
-    dialect: Dialect,
+    api: Api,
+    operation: Operation,
     name: string | undefined,
   ): Promise<unknown> {
     const { params, incoming, outgoing, caller } = request;
@@ -39,7 +36,8 @@ export function proxyRoutes(store: Store, proxy: ModelProxy, access: Access): Ro
       mode,
       hasScriptsKey,
       attemptId: params.attempt,
-      dialect,
+      api,
+      operation,
       name,
       incoming,
       outgoing,
@@ -52,62 +50,71 @@ export function proxyRoutes(store: Store, proxy: ModelProxy, access: Access): Ro
     return proxy.modelNames(head, mode);
   }
 
-  const calls = DIALECTS.map((dialect) =>
+  const operationRoute = (api: Api, operation: Operation): Route =>
     route({
-      method: dialect.method ?? "POST",
-      path: `${BASE}/${dialect.vendor}/v1/${dialect.path}` as `${typeof BASE}/:name`,
-      summary: dialect.summary,
+      method: operation.method ?? "POST",
+      path: `${BASE}/${api.base}/${operation.path}` as `${typeof BASE}/:name`,
+      summary: operation.summary,
       audience: "agent",
       handle(request) {
         const { name = "none" } = request.params;
         // It becomes part of a path that is sent with the model's key.
         if (!/^[\w-]+$/.test(name)) throw new HttpError(404, "No response has such an id");
-        return forward(request, dialect, name);
+        return forward(request, api, operation, name);
       },
-    }),
-  );
-  const gemini = route({
-    method: "POST",
-    path: `${BASE}/gemini/:version/models/:call`,
-    isOpenEnded: true,
-    summary: generateContent.summary,
-    audience: "agent",
-    handle(request) {
-      const [, model, operation = ""] = /^(.*):(\w+)$/s.exec(request.params.call) ?? [];
-      const dialect = GEMINI_DIALECTS.get(operation);
-      if (!dialect)
-        throw new HttpError(404, `Of Gemini's API, Reins has only ${[...GEMINI_DIALECTS.keys()].join(", ")}`);
-      if (dialect.isStream && !/[?&]alt=sse\b/.test(request.incoming.url ?? ""))
-        throw new HttpError(400, "Reins streams only with alt=sse");
-      return forward(request, dialect, model);
-    },
-  });
-  const models = Object.entries(MODEL_SHAPES).flatMap(([vendor, shape]) => [
+    });
+
+  const modelPathRoute = (api: Api, operations: readonly Operation[]): Route =>
+    route({
+      method: "POST",
+      path: `${BASE}/${api.base}/models/:call` as `${typeof BASE}/:call`,
+      isOpenEnded: true,
+      summary: operations[0]?.summary ?? "",
+      audience: "agent",
+      handle(request) {
+        const [, model, verb = ""] = /^(.*):(\w+)$/s.exec(request.params.call) ?? [];
+        const verbs = operations.map(({ path }) => path.slice(MODEL_PATH.length));
+        const operation = operations[verbs.indexOf(verb)];
+        if (!operation) throw new HttpError(404, `Of this API, Reins has only ${verbs.join(", ")}`);
+        if (operation.isStream && !/[?&]alt=sse\b/.test(request.incoming.url ?? ""))
+          throw new HttpError(400, "Reins streams only with alt=sse");
+        return forward(request, api, operation, model);
+      },
+    });
+
+  const modelRoutes = (base: string, { describe, page }: NonNullable<Api["models"]>): Route[] => [
     route({
       method: "GET",
-      path: `${BASE}/${vendor}/v1/models` as typeof BASE,
+      path: `${BASE}/${base}/models` as typeof BASE,
       summary: "List the models that answer",
       audience: "agent",
       handle(request) {
         const names = namesFor(request);
-        const page =
-          vendor === "openai"
-            ? { object: "list" }
-            : { has_more: false, first_id: names[0], last_id: names.at(-1) };
-        return { ...page, data: names.map((name) => shape(name)) };
+        return { ...page(names), data: names.map((name) => describe(name)) };
       },
     }),
     route({
       method: "GET",
-      path: `${BASE}/${vendor}/v1/models/:name` as `${typeof BASE}/:name`,
+      path: `${BASE}/${base}/models/:name` as `${typeof BASE}/:name`,
       isOpenEnded: true,
       summary: "Describe the model that answers a call which gives this name",
       audience: "agent",
       handle(request) {
         const names = namesFor(request);
-        return shape(names.find((name) => name === request.params.name) ?? names[0] ?? request.params.name);
+        return describe(
+          names.find((name) => name === request.params.name) ?? names[0] ?? request.params.name,
+        );
       },
     }),
-  ]);
-  return [...calls, gemini, ...models];
+  ];
+
+  // Chat completions first, since routes are tried in order.
+  return APIS.toReversed().flatMap((api) => {
+    const withModel = api.operations.filter(({ path }) => path.startsWith(MODEL_PATH));
+    return [
+      ...api.operations.filter((each) => !withModel.includes(each)).map((each) => operationRoute(api, each)),
+      ...(withModel.length > 0 ? [modelPathRoute(api, withModel)] : []),
+      ...(api.models ? modelRoutes(api.base, api.models) : []),
+    ];
+  });
 }

@@ -1,0 +1,105 @@
+import type { RawJson } from "../../json/raw-json.js";
+import { isPresent, textOf } from "../../json/values.js";
+import type { Usage } from "../../scoring/usage.js";
+import {
+  END_OF_ANSWER,
+  type Item,
+  type NeutralRequest,
+  type Part,
+  type Tool,
+  unknownPart,
+} from "../neutral.js";
+import { tokensIn, unlessZero } from "../usage.js";
+
+const isResult = (block: RawJson): boolean => block.get("type")?.text === '"tool_result"';
+
+export const read = (request: RawJson): NeutralRequest => ({
+  *items() {
+    const system = partsOf(request.get("system"));
+    if (system.length > 0) yield { kind: "message", role: "system", parts: system };
+    for (const message of request.get("messages")?.elements() ?? []) {
+      const [role, content] = [textOf(message.get("role")), message.get("content")];
+      if (role === "assistant") {
+        yield* answerIn(content);
+        yield END_OF_ANSWER;
+        continue;
+      }
+      const blocks = content?.elements() ?? [];
+      yield* blocks.filter(isResult).map(resultOf);
+      const parts =
+        blocks.length > 0 ? blocks.filter((block) => !isResult(block)).map(partOf) : partsOf(content);
+      if (parts.length > 0) yield { kind: "message", role, parts };
+    }
+  },
+  tools: () => request.get("tools")?.elements().map(toolOf) ?? [],
+});
+
+export function choicesOf(response: RawJson): Item[][] {
+  const content = response.get("content");
+  return content ? [[{ kind: "text", text: "" }, ...answerIn(content)]] : [];
+}
+
+const answerIn = (content: RawJson | undefined): Item[] =>
+  content?.kind === "array" ? content.elements().map(answerItemOf) : [{ kind: "text", text: content }];
+
+function answerItemOf(block: RawJson): Item {
+  const type = textOf(block.get("type"));
+  if (type === "text") return { kind: "text", text: block.get("text") };
+  if (type === "thinking") return { kind: "reasoning", text: block.get("thinking") };
+  const untranslatable = type === "tool_use" ? undefined : `a "${type}" block`;
+  if (type === "redacted_thinking") return { kind: "reasoning", text: "[encrypted]", untranslatable };
+  if (type.endsWith("tool_use")) {
+    const [id, name] = [textOf(block.get("id")), textOf(block.get("name"))];
+    return { kind: "call", id, name, arguments: block.get("input"), untranslatable };
+  }
+  const result = type.endsWith("_tool_result") ? ` ${textOf(block.get("content"))}` : "";
+  return { kind: "text", text: `[${type}]${result}`, untranslatable };
+}
+
+const resultOf = (block: RawJson): Item => ({
+  kind: "result",
+  id: textOf(block.get("tool_use_id")),
+  parts: partsOf(block.get("content")),
+  isError: block.get("is_error")?.text === "true",
+});
+
+function partsOf(content: RawJson | undefined): Part[] {
+  if (!isPresent(content)) return [];
+  return content.kind === "array" ? content.elements().map(partOf) : [{ text: content }];
+}
+
+function partOf(block: RawJson): Part {
+  const type = textOf(block.get("type"));
+  if (type === "text") return { text: block.get("text") };
+  // Its definition is among the request's tools, all of which a translation shows to the model.
+  if (type === "tool_reference") return { text: `The tool ${textOf(block.get("tool_name"))} is loaded.` };
+  if (type !== "image") return unknownPart(type, `a "${type}" block`);
+  const [data, url] = [textOf(block.get("source", "data")), textOf(block.get("source", "url"))];
+  const image = data ? `data:${textOf(block.get("source", "media_type"))};base64,${data}` : url;
+  return image ? { image } : unknownPart(type, "an image that is given by its file_id");
+}
+
+function toolOf(tool: RawJson): Tool {
+  const type = textOf(tool.get("type"));
+  return {
+    name: textOf(tool.get("name")) || type,
+    description: tool.get("description"),
+    parameters: tool.get("input_schema"),
+    isStrict: tool.get("strict")?.text === "true",
+    untranslatable: type && type !== "custom" ? `the tool "${type}"` : undefined,
+  };
+}
+
+export function usageOf(response: RawJson): Usage | undefined {
+  const usage = response.get("usage");
+  // The totals leave out the steps that compact the context, which only this list has.
+  const iterations = usage?.get("iterations")?.elements() ?? [];
+  const count = (...names: string[]): number =>
+    (iterations.length > 0 ? iterations : [usage]).reduce((sum, step) => sum + tokensIn(step, ...names), 0);
+  return unlessZero({
+    prompt_tokens: count("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
+    completion_tokens: count("output_tokens"),
+    cached_tokens: count("cache_read_input_tokens"),
+    cache_write_tokens: count("cache_creation_input_tokens"),
+  });
+}

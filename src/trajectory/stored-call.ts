@@ -1,0 +1,20 @@
+import { callIn } from "../apis/index.js";
+import { MODEL_REQUEST, type StoredEvent } from "../schemas/event.js";
+
+export const callOf = ({ data, origin }: StoredEvent): ReturnType<typeof callIn> =>
+  callIn(data, origin.by === "proxy" ? origin.api : undefined);
+
+/** Such as one for a title. The task's reward says nothing of its answer. */
+export const isSideCall = ({ origin }: StoredEvent): boolean =>
+  origin.by === "proxy" && origin.isSide === true;
+
+/** An answer for the task that the proxy saw the agent's model give in full. */
+export function isSampled(stored: StoredEvent): boolean {
+  const { event_type, origin, data } = stored;
+  if (event_type !== MODEL_REQUEST || origin.by !== "proxy" || isSideCall(stored)) return false;
+  return origin.ending ? origin.ending === "whole" : data.get("status")?.text === '"ok"';
+}
+
+export const policyVersionOf = ({ origin, data }: StoredEvent): number =>
+  (origin.by === "proxy" ? origin.policyVersion : undefined) ??
+  (Number(data.get("server", "version")?.text) || 0);
