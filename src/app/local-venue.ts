@@ -5,7 +5,6 @@ import { Controller } from "../controller/controller.js";
 import { paced } from "../controller/pacing.js";
 import type { Claim } from "../controller/ports.js";
 import { shutDownController } from "../controller/shut-down.js";
-import type { Gateway } from "../gateway/gateway.js";
 import { Inspector } from "../results/inspector.js";
 import { StoreRuns } from "../results/store-runs.js";
 import { callRulesOf } from "../runs/call-rules.js";
@@ -14,6 +13,7 @@ import { runNamed } from "../runs/names.js";
 import { Scope } from "../scope/scope.js";
 import type { Run } from "../store/runs.js";
 import { Store } from "../store/store.js";
+import type { Gateway } from "./gateway.js";
 import type { Options } from "./options/run.js";
 import type { LoadedRecipe } from "./recipes/load.js";
 import { RunLedger } from "./run-ledger.js";
@@ -55,7 +55,7 @@ export async function localVenue(
   /** For the agents' calls and events. Nobody is given its master key. */
   async function startOwnGateway(run: Run): Promise<Gateway> {
     // Loaded only now, because most of a short run's start would go on it.
-    const { startGateway } = await import("../gateway/gateway.js");
+    const { startGateway } = await import("./gateway.js");
     const rules = callRulesOf(run, keys.of(run), undefined);
     const address = recipe.agent_url && {
       host: "0.0.0.0",

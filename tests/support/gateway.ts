@@ -1,9 +1,9 @@
 import { request } from "undici";
 import { expect, onTestFinished } from "vitest";
+import { startGateway } from "../../src/app/gateway.js";
 import { ClaimsClient } from "../../src/client/claims-client.js";
 import { Connection } from "../../src/client/connection.js";
 import { GatewayClient } from "../../src/client/index.js";
-import { startGateway } from "../../src/gateway/gateway.js";
 import { startReins } from "./cli.js";
 import { scratchFolder } from "./scratch.js";
 import { openStore } from "./store.js";

@@ -1,5 +1,5 @@
+import { parseCount, parseDuration, parseSize } from "../../recipe/quantities.js";
 import type { Limits } from "../../tree/limits.js";
-import { parseCount, parseDuration, parseSize } from "../quantities.js";
 import { type OptionValues, one } from "./option.js";
 
 export const LIMIT_OPTIONS = {

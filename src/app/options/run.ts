@@ -2,11 +2,11 @@
 import { InvalidArgumentError } from "commander";
 import { sideCallsOf } from "../../agents/profiles/profile.js";
 import { BadInputError } from "../../errors/bad-input.js";
+import { parseCount, parseDuration, parseNumber, parseSize, parseUrl } from "../../recipe/quantities.js";
 import type { Recipe } from "../../recipe/recipe.js";
 import { type Condition, conditionIn } from "../../recipe/task-fields.js";
 import { type Rules, runNameSchema, SAMPLES_MAX } from "../../schemas/run.js";
 import { TASK_FORMATS } from "../../tasks/read.js";
-import { parseCount, parseDuration, parseNumber, parseSize, parseUrl } from "../quantities.js";
 import {
   assignmentsIn,
   choice,

@@ -1,6 +1,6 @@
 import { BadInputError } from "../../errors/bad-input.js";
+import { parseNumber, parseSize } from "../../recipe/quantities.js";
 import { ENGINE_NAMES, SANDBOX_KEYS, type SandboxSettings } from "../../recipe/sandbox-settings.js";
-import { parseNumber, parseSize } from "../quantities.js";
 import { choice, many, one, text, textOf, toggle } from "./option.js";
 
 export const SANDBOX_OPTIONS = {

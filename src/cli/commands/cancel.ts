@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { parseDuration } from "../../app/quantities.js";
+import { parseDuration } from "../../recipe/quantities.js";
 import { whenStopped } from "../../results/following.js";
 import type { Inspection } from "../../schemas/inspection.js";
 import { inPlainWords, shortId } from "../../wording/wording.js";

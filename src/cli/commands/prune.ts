@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { parseDuration } from "../../app/quantities.js";
+import { parseDuration } from "../../recipe/quantities.js";
 import { pruneImages } from "../../sandboxes/images/cache.js";
 import { QUEUE_NAME } from "../../schemas/run.js";
 import { counted, formatBytes, formatDuration } from "../../wording/wording.js";

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { parseCount } from "../../app/quantities.js";
+import { parseCount } from "../../recipe/quantities.js";
 import { firstRollouts } from "../../results/following.js";
 import { type Inspection, type ListQuery, SORTS } from "../../schemas/inspection.js";
 import { STATES, type State } from "../../schemas/states.js";

@@ -1,6 +1,5 @@
 import { randomBytes } from "node:crypto";
 import type { Command } from "commander";
-import { parseCount } from "../../app/quantities.js";
 import { BadInputError } from "../../errors/bad-input.js";
 import { cancelRoute } from "../../gateway/routes/claims.js";
 import { dashboardRoutes } from "../../gateway/routes/dashboard.js";
@@ -8,6 +7,7 @@ import { viewingRoutes } from "../../gateway/routes/inspection.js";
 import { metricsRoute } from "../../gateway/routes/metrics.js";
 import { Access, isLoopbackName } from "../../http/access.js";
 import { serveRoutes } from "../../http/server.js";
+import { parseCount } from "../../recipe/quantities.js";
 import { Inspector } from "../../results/inspector.js";
 import { keyOption } from "../gateway-flags.js";
 import { openExistingStore } from "../inspect/source.js";

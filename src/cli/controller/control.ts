@@ -1,4 +1,6 @@
 import type { Command } from "commander";
+import { SETTINGS } from "../../agent-lightning/settings/controller.js";
+import { addSettings, readSettings } from "../../agent-lightning/settings/hydra.js";
 import { pythonOf } from "../../agents/python-agent.js";
 import { type ControllerSettings, startController } from "../../app/controller.js";
 import { parseNamedCommand } from "../../app/named-commands.js";
@@ -13,22 +15,20 @@ import {
 } from "../../app/options/recipe.js";
 import { LOG_OPTIONS } from "../../app/options/run.js";
 import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../../app/options/sandbox.js";
-import { parseDuration } from "../../app/quantities.js";
 import { refuseSplicedScripts } from "../../app/recipes/load.js";
 import { preloadOf } from "../../app/recipes/preload.js";
 import { blueprintFor } from "../../app/recipes/sandbox.js";
 import { affordableSlots } from "../../app/slots.js";
 import { BadInputError } from "../../errors/bad-input.js";
+import { parseDuration } from "../../recipe/quantities.js";
 import { LEASE_MS_DEFAULT, leaseSchema } from "../../schemas/claim.js";
 import { requireKeeper } from "../../tree/keeper.js";
 import { watchInterruption } from "../interruption.js";
 import { createLog } from "../log.js";
 import { addOptions, optionsGiven } from "../option-flags.js";
-import { addSettings, readSettings } from "../settings.js";
 import { stateOption } from "../state-flag.js";
 import { loggingObserver } from "./logging.js";
 import { loadRecipes, parseNamedRecipe, type RecipeFlags } from "./recipes.js";
-import { SETTINGS } from "./settings.js";
 
 interface ControllerFlags extends RecipeFlags {
   state: string;

@@ -1,7 +1,9 @@
 import type { Command } from "commander";
+import { addSettings, readSettings } from "../../agent-lightning/settings/hydra.js";
+import { SETTINGS } from "../../agent-lightning/settings/server.js";
+import { type Gateway, startGateway } from "../../app/gateway.js";
 import { LOG_OPTIONS } from "../../app/options/run.js";
 import { BadInputError } from "../../errors/bad-input.js";
-import { type Gateway, startGateway } from "../../gateway/gateway.js";
 import { type Recovery, takeQueue } from "../../gateway/queue.js";
 import { dashboardRoutes } from "../../gateway/routes/dashboard.js";
 import { pruneRoute, viewingRoutes } from "../../gateway/routes/inspection.js";
@@ -17,9 +19,8 @@ import { addSessionFlags, hostSessions, type SessionFlags } from "../acp/serve-s
 import { watchInterruption } from "../interruption.js";
 import { createLog } from "../log.js";
 import { addOptions } from "../option-flags.js";
-import { addSettings, readSettings } from "../settings.js";
 import { stateOption } from "../state-flag.js";
-import { addProxyFlags, type ProxyFlags, proxyFrom, SETTINGS } from "./settings.js";
+import { addProxyFlags, type ProxyFlags, proxyFrom } from "./proxy-flags.js";
 
 export interface ServeFlags extends SessionFlags, ProxyFlags {
   state: string;

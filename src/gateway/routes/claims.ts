@@ -25,6 +25,7 @@ import {
 import type { ModelAccess } from "../../schemas/model.js";
 import { type Assignment, offeredRecipeSchema } from "../../schemas/run.js";
 import { STATES } from "../../schemas/states.js";
+import { callEvidenceSchema } from "../../scoring/calls.js";
 import { testimonySchema } from "../../scoring/evidence.js";
 import type { Logs } from "../../store/logs.js";
 import { GATEWAY_RUN } from "../../store/rows.js";
@@ -172,6 +173,13 @@ export function claimRoutes({ store, access, proxy, logs, defaultModel }: ClaimD
         if (hasLogs) logs.keep(id, logs.sizesOf(id), answer.verdict?.state === "failed").catch(() => {});
         return answer;
       },
+    }),
+    route({
+      method: "GET",
+      path: "/api/reins/rollouts/:id/activity",
+      summary: "Read a rollout's last reward, and how its model calls went",
+      answer: callEvidenceSchema,
+      handle: ({ params }) => proxy.evidence(params.id),
     }),
     cancelRoute(store),
   ];

@@ -1,6 +1,6 @@
+import { PollingQueue } from "../../../src/agent-lightning/polling-queue.js";
 import { commandAgent } from "../../../src/agents/command-agent.js";
 import { Controller } from "../../../src/controller/controller.js";
-import { PollingQueue } from "../../../src/controller/remote/polling-queue.js";
 import { PushingQueue } from "../../../src/controller/remote/pushing-queue.js";
 import { shutDownController } from "../../../src/controller/shut-down.js";
 import { localRunner } from "../../../src/rollout/runner.js";

@@ -1,14 +1,14 @@
-import { type Connection, GatewayError, unlessMissing } from "../../client/connection.js";
-import { GatewayClient } from "../../client/gateway-client.js";
-import type { ReportAnswer } from "../../schemas/claim.js";
-import { REWARD, rewardOf } from "../../schemas/event.js";
-import { ATTEMPT_ID_DEFAULT, type Rollout, type StatusPatch } from "../../schemas/rollout.js";
-import { pause } from "../../scope/deadline.js";
-import { NO_CALLS } from "../../scoring/calls.js";
-import type { Testimony } from "../../scoring/evidence.js";
-import { reportOf } from "../../scoring/report.js";
-import type { Annotation, Claim, Revocation, Ticket } from "../ports.js";
-import { type RemoteObserver, type RemoteQueue, retryable } from "./queue.js";
+import { type Connection, GatewayError, unlessMissing } from "../client/connection.js";
+import { GatewayClient } from "../client/gateway-client.js";
+import type { Annotation, Claim, Revocation, Ticket } from "../controller/ports.js";
+import { type RemoteObserver, type RemoteQueue, retryable } from "../controller/remote/queue.js";
+import type { ReportAnswer } from "../schemas/claim.js";
+import { REWARD, rewardOf } from "../schemas/event.js";
+import { ATTEMPT_ID_DEFAULT, type Rollout, type StatusPatch } from "../schemas/rollout.js";
+import { pause } from "../scope/deadline.js";
+import { NO_CALLS } from "../scoring/calls.js";
+import type { Testimony } from "../scoring/evidence.js";
+import { reportOf } from "../scoring/report.js";
 
 export interface PollingQueueOptions {
   connection: Connection;

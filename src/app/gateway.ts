@@ -1,4 +1,11 @@
 import { type Logger, pino } from "pino";
+import { eventRoutes } from "../agent-lightning/routes/events.js";
+import { modelRoutes } from "../agent-lightning/routes/models.js";
+import { rolloutRoutes } from "../agent-lightning/routes/rollouts.js";
+import { withAboutRoutes } from "../gateway/routes/about.js";
+import { claimRoutes } from "../gateway/routes/claims.js";
+import { proxyRoutes } from "../gateway/routes/proxy.js";
+import { runRoutes } from "../gateway/routes/runs.js";
 import { Access, isLoopbackName } from "../http/access.js";
 import type { Route } from "../http/route.js";
 import { serveRoutes } from "../http/server.js";
@@ -13,13 +20,6 @@ import type { Stoppable } from "../scope/stoppable.js";
 import { Logs } from "../store/logs.js";
 import { GATEWAY_RUN, type RolloutHead } from "../store/rows.js";
 import type { Store } from "../store/store.js";
-import { withAboutRoutes } from "./routes/about.js";
-import { claimRoutes } from "./routes/claims.js";
-import { eventRoutes } from "./routes/events.js";
-import { modelRoutes } from "./routes/models.js";
-import { proxyRoutes } from "./routes/proxy.js";
-import { rolloutRoutes } from "./routes/rollouts.js";
-import { runRoutes } from "./routes/runs.js";
 
 export interface GatewayOptions {
   store: Store;
@@ -64,7 +64,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   const routes = withAboutRoutes([
     ...proxyRoutes(store, proxy, access),
     ...rolloutRoutes(store),
-    ...eventRoutes(store, proxy),
+    ...eventRoutes(store),
     ...modelRoutes(store, proxy.gate),
     ...claimRoutes({ store, access, proxy, logs, defaultModel: defaultRules?.model }),
     ...runRoutes(new StoreRuns(store, keys)),

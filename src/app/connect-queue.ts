@@ -1,12 +1,12 @@
-import { ClaimsClient } from "../../client/claims-client.js";
-import { GatewayError } from "../../client/connection.js";
-import { BadInputError } from "../../errors/bad-input.js";
-import { systemClock } from "../../scope/clock.js";
-import type { Observer } from "../ports.js";
-import { retry } from "../retry.js";
-import { PollingQueue, type PollingQueueOptions } from "./polling-queue.js";
-import { PushingQueue, type PushingQueueOptions } from "./pushing-queue.js";
-import { type RemoteQueue, retryable } from "./queue.js";
+import { PollingQueue, type PollingQueueOptions } from "../agent-lightning/polling-queue.js";
+import { ClaimsClient } from "../client/claims-client.js";
+import { GatewayError } from "../client/connection.js";
+import type { Observer } from "../controller/ports.js";
+import { PushingQueue, type PushingQueueOptions } from "../controller/remote/pushing-queue.js";
+import { type RemoteQueue, retryable } from "../controller/remote/queue.js";
+import { retry } from "../controller/retry.js";
+import { BadInputError } from "../errors/bad-input.js";
+import { systemClock } from "../scope/clock.js";
 
 export type ConnectOptions = PushingQueueOptions & PollingQueueOptions & { observer: Observer };
 

@@ -2,7 +2,6 @@ import * as z from "zod";
 import { listAnswer } from "../../http/answers.js";
 import { HttpError, rolloutNotFound } from "../../http/errors.js";
 import { type Route, route } from "../../http/route.js";
-import type { ModelProxy } from "../../proxy/proxy.js";
 import {
   eventSchema,
   MODEL_REQUEST,
@@ -11,12 +10,11 @@ import {
   type StoredEvent,
 } from "../../schemas/event.js";
 import { lenientBoolean } from "../../schemas/fields.js";
-import { callEvidenceSchema } from "../../scoring/calls.js";
 import { AGENT_EVENT_BYTES_MAX, AGENT_EVENTS_MAX } from "../../store/events.js";
 import type { Store } from "../../store/store.js";
-import { asTriplets } from "../../trajectory/triplets.js";
+import { asTriplets } from "../triplets.js";
 
-export function eventRoutes(store: Store, proxy: ModelProxy): Route[] {
+export function eventRoutes(store: Store): Route[] {
   return [
     route({
       method: "POST",
@@ -62,13 +60,6 @@ export function eventRoutes(store: Store, proxy: ModelProxy): Route[] {
           listed(isTriplets ? asTriplets(read) : read(), hasCalls, query.include_routed_experts),
         );
       },
-    }),
-    route({
-      method: "GET",
-      path: "/api/reins/rollouts/:id/activity",
-      summary: "Read a rollout's last reward, and how its model calls went",
-      answer: callEvidenceSchema,
-      handle: ({ params }) => proxy.evidence(params.id),
     }),
   ];
 }

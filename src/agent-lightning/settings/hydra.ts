@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import * as z from "zod";
-import { BadInputError } from "../errors/bad-input.js";
-import { nearest } from "../errors/nearest.js";
+import { BadInputError } from "../../errors/bad-input.js";
+import { nearest } from "../../errors/nearest.js";
 
 /** One of Agent Lightning's `key=value` settings, and the ordinary flag for the same thing. */
 export interface Setting {

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { asTriplets } from "../../src/agent-lightning/triplets.js";
 import { RawJson } from "../../src/json/raw-json.js";
-import { asTriplets } from "../../src/trajectory/triplets.js";
 
 const tripletsOf = (...responses) =>
   Array.from(
