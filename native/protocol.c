@@ -46,6 +46,7 @@ static bool parse_setting(char *field, Request *request) {
       {"signal=", NULL, &request->signal},
       {"keep_descendants=", NULL, &request->keep_descendants},
       {"foreground=", NULL, &request->foreground},
+      {"lends_stdio=", NULL, &request->lends_stdio},
   };
   for (size_t index = 0; index < COUNT(settings); index++) {
     char *value = after(field, settings[index].name);

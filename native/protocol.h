@@ -36,7 +36,7 @@ typedef struct {
   char **arguments, **environment, **confinement;
   Stdio stdio[3];
   Limits limits;
-  int64_t grace_ms, signal, keep_descendants, foreground;
+  int64_t grace_ms, signal, keep_descendants, foreground, lends_stdio;
 } Request;
 
 // Takes over `body`, which comes from malloc. Call request_free whatever the result.

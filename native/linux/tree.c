@@ -58,13 +58,11 @@ void follow_owner(void) {
   close(folder);
 }
 
-#ifndef IN_SANDBOX
 int open_owner_pipe(int stream, bool may_be_late, bool *awaits_owner) {
   if (owner.has_one_tree) return copy_owner_stream(stream);
   *awaits_owner |= !may_be_late;
   return open_shared_pipe(stream, may_be_late);
 }
-#endif
 
 void prepare_root(void) {
   // In case the keeper and the fork server are killed together.

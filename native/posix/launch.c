@@ -108,6 +108,7 @@ static Failure become_root(const Request *start, pid_t group) {
   prepare_root();
   if (group == 0 || setpgid(0, group) < 0) setsid();
   for (int stream = 0; stream < 3; stream++) dup2(root_stdio[stream], stream);
+  for (int fd = OWNER_STDIO_FD; start->lends_stdio && fd < FIRST_FREE_FD; fd++) fcntl(fd, F_SETFD, 0);
   if (!stage_confine(start)) return (Failure){"sandbox", errno};
   if (chdir(start->cwd) < 0) return (Failure){"cwd", errno};
   sigset_t none;

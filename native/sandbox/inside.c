@@ -1,17 +1,15 @@
-// A sandbox's first process. It forks a keeper for each stage, passes connections on to Reins, and ends when Reins
-// hangs up, whereupon the kernel ends everything else in the sandbox.
+// A sandbox's first process. It serves its owner over one stream, and ends with that stream, whereupon the kernel
+// ends everything else in the sandbox.
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/keyctl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -20,18 +18,15 @@
 #include "../linux/owner.h"
 #include "../posix/posix.h"
 #include "sandbox.h"
+#include "stream.h"
 
-// Connections beyond what this many processes can carry wait for their turn.
-#define CHILDREN_MAX 256
-#define WAIT_FOR_ROOM_MS 20
+// Connections beyond these wait for their turn.
+#define CLIENTS_MAX 256
+// The owner numbers its channels from 0, and this process its own from here.
+#define FIRST_CLIENT_ID 0x80000000u
 
-static const struct sockaddr_un OWNER = {AF_UNIX, OWN_FOLDER "/owner.sock"};
-static const struct sockaddr_un KEEPERS = {AF_UNIX, OWN_FOLDER "/keepers.sock"};
-
-static int connect_to_owner(void) {
-  int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  return connect(fd, (const struct sockaddr *)&OWNER, sizeof OWNER) == 0 ? fd : -1;
-}
+// No stage sees it.
+static const struct sockaddr_un ATTACH = {AF_UNIX, OWN_FOLDER "/attach"};
 
 static int listen_at(int family, const void *address, socklen_t size) {
   int fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -39,70 +34,123 @@ static int listen_at(int family, const void *address, socklen_t size) {
   return fd;
 }
 
-// Returns 1 if it made a process.
-static int forward(int from, int to) {
-  pid_t pid = fork();
-  if (pid != 0) return pid > 0;
-  if (pour(from, to)) _exit(shutdown(to, SHUT_WR));
-  shutdown(from, SHUT_RDWR);
-  _exit(shutdown(to, SHUT_RDWR));
+// `piped` has the digit of each of the root's streams that is a channel. For the others it has what the engine lent.
+static void open_keeper(uint32_t id, const char *piped) {
+  int control[2] = {-1, -1}, pipes[3][2] = {{-1, -1}, {-1, -1}, {-1, -1}};
+  bool is_ready = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, control) == 0;
+  for (int stream = 0; stream < 3; stream++) {
+    if (!strchr(piped, '0' + stream)) continue;
+    // Any user of the image may open it again, as /dev/stdout.
+    is_ready &= pipe2(pipes[stream], O_CLOEXEC) == 0 && fchmod(pipes[stream][0], 0666) == 0;
+    channel_add(id + 1 + (uint32_t)stream, stream ? TO_OUTPUT : TO_INPUT, pipes[stream][!stream]);
+  }
+  if (is_ready && fork() == 0) {
+    for (int stream = 0; stream < 3; stream++) dup3(pipes[stream][!!stream], OWNER_STDIO_FD + stream, O_CLOEXEC);
+    become_keeper((Owner){.has_one_tree = true}, control[1]);
+    _exit(0);
+  }
+  for (int stream = 0; stream < 3; stream++) close(pipes[stream][!!stream]);
+  close(control[1]);
+  channel_add(id, TO_KEEPER, control[0]);
 }
 
-static int relay(int client) {
-  int owner = connect_to_owner();
-  if (owner < 0) return 0;
-  setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-  int count = forward(client, owner) + forward(owner, client);
-  if (count < 2) shutdown(client, SHUT_RDWR);
-  close(owner);
-  return count;
+static int tell_unlinked_bytes(const char *operand) {
+  (void)operand;
+  return dprintf(STDOUT_FILENO, "%ju\n", (uintmax_t)unlinked_bytes()) < 0;
 }
 
-static int fork_keeper(int connection) {
-  pid_t pid = fork();
-  if (pid != 0) return pid > 0;
-  become_keeper((Owner){0}, connection);
-  _exit(0);
+// Each runs in a process of its own, with the channel as its standard streams.
+static const struct {
+  const char *name;
+  int (*serve)(const char *operand);
+} SERVICES[] = {{"unlinked", tell_unlinked_bytes}};
+
+bool open_service(uint32_t id, const char *name, const char *operand) {
+  if (strcmp(name, "keeper") == 0) return open_keeper(id, operand), true;
+  for (size_t index = 0; index < sizeof SERVICES / sizeof *SERVICES; index++) {
+    if (strcmp(name, SERVICES[index].name) != 0) continue;
+    int ends[2] = {-1, -1};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 && fork() == 0) {
+      for (int stream = 0; stream < 3; stream++) dup2(ends[1], stream);
+      close_from(3);
+      _exit(SERVICES[index].serve(operand));
+    }
+    close(ends[1]);
+    return channel_add(id, TO_SERVICE, ends[0]), true;
+  }
+  return false;
 }
 
-static int tell_unlinked_bytes(int owner) {
-  pid_t pid = fork();
-  if (pid != 0) return pid > 0;
-  _exit(dprintf(owner, "%ju\n", (uintmax_t)unlinked_bytes()) < 0);
+static void accept_client(int listener) {
+  static uint32_t count;
+  int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+  // Out of descriptors or memory: the listener stays readable, so do not spin on it.
+  if (fd < 0 && errno != EAGAIN) usleep(1000);
+  if (fd < 0) return;
+  setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+  uint32_t id = FIRST_CLIENT_ID | count++;
+  stream_send(FRAME_OPEN, id, NULL, 0);
+  channel_add(id, TO_CLIENT, fd);
 }
 
-// The relay's port, or 0 for none; then the steps that make what every stage sees.
+static void serve(int clients, int owners, int64_t patience_ms) {
+  enum { INPUT, OUTPUT, CLIENTS, OWNERS, CHANNELS };
+  static struct pollfd watched[CHANNELS + CHANNELS_MAX];
+  sigset_t mask = waiting_mask();
+  for (int64_t heard_at = now_ms();; stream_write()) {
+    int64_t left_ms = heard_at + patience_ms - now_ms();
+    if (patience_ms ? left_ms <= 0 : !stream_is_attached()) return;
+    stream_watch(watched);
+    bool may_accept = stream_has_room() && count_channels(TO_CLIENT) < CLIENTS_MAX;
+    watched[CLIENTS] = (struct pollfd){may_accept ? clients : -1, POLLIN, 0};
+    watched[OWNERS] = (struct pollfd){owners, POLLIN, 0};
+    size_t count = channels_watch(watched + CHANNELS);
+    struct timespec timeout = {left_ms / 1000, left_ms % 1000 * 1000000};
+    ppoll(watched, CHANNELS + count, patience_ms ? &timeout : NULL, &mask);
+    while (waitpid(-1, NULL, WNOHANG) > 0) continue;
+    channels_serve(watched + CHANNELS, count);
+    if (watched[CLIENTS].revents) accept_client(clients);
+    if (watched[INPUT].revents) heard_at = now_ms();
+    if (watched[INPUT].revents && !stream_read()) return;
+    int owner = watched[OWNERS].revents ? accept4(owners, NULL, NULL, SOCK_CLOEXEC) : -1;
+    if (owner >= 0) stream_attach(owner, fcntl(owner, F_DUPFD_CLOEXEC, FIRST_FREE_FD));
+  }
+}
+
+// The relay's port, or 0 for none; how long it waits for an owner that is away; the steps that make what every stage sees.
 int serve_inside(char **arguments) {
-  for (int stream = 0; stream < 3; stream++) dup2(stream, OWNER_STDIO_FD + stream);
+  // Streams that the engine has not lent are /dev/null.
+  for (int fd = 0; fd < FIRST_FREE_FD;) {
+    if ((fd = open("/dev/null", O_RDWR)) < 0) die("/dev/null");
+  }
   stand_apart();
+  // No keeper may hold the stream, so it moves to descriptors that they close.
+  int input = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, FIRST_FREE_FD), output = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, FIRST_FREE_FD);
+  dup2(CONTROL_FD, STDIN_FILENO), dup2(CONTROL_FD, STDOUT_FILENO);
   umask(022);
   // No namespace covers the keys of the user's session.
   syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL);
   // For a plain user, bubblewrap leaves the mounts to a user namespace above this one.
-  if (unshare(CLONE_NEWNS) < 0 || !take_steps(arguments + 1)) die("setting up the sandbox");
+  if (unshare(CLONE_NEWNS) < 0 || !take_steps(arguments + 2)) die("setting up the sandbox");
 
   uint16_t port = (uint16_t)atoi(arguments[0]);
+  int64_t patience_ms = atoi(arguments[1]);
   struct sockaddr_in loopback = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  int keepers = listen_at(AF_UNIX, &KEEPERS, sizeof KEEPERS);
   int clients = port ? listen_at(AF_INET, &loopback, sizeof loopback) : -1;
-  chmod(KEEPERS.sun_path, 0666);
-  int lifeline = connect_to_owner();
-  if (lifeline < 0) die("reaching Reins");
+  int owners = patience_ms ? listen_at(AF_UNIX, &ATTACH, sizeof ATTACH) : -1;
+  stream_attach(input, output);
+  serve(clients, owners, patience_ms);
+  return 0;
+}
 
-  for (int children = 0;;) {
-    while (waitpid(-1, NULL, WNOHANG) > 0) children--;
-    bool has_room = children < CHILDREN_MAX;
-    struct pollfd watched[] = {{lifeline, POLLIN, 0}, {keepers, POLLIN, 0}, {has_room ? clients : -1, POLLIN, 0}};
-    poll(watched, 3, has_room ? -1 : WAIT_FOR_ROOM_MS);
-    if (watched[0].revents) {
-      if (read(lifeline, &(char){0}, 1) <= 0) return 0;
-      children += tell_unlinked_bytes(lifeline);
-    }
-    for (int index = 1; index < 3; index++) {
-      int fd = watched[index].revents ? accept4(watched[index].fd, NULL, NULL, SOCK_CLOEXEC) : -1;
-      if (fd < 0) continue;
-      children += watched[index].fd == keepers ? fork_keeper(fd) : relay(fd);
-      close(fd);
-    }
-  }
+// An engine runs this in the sandbox when a connection has dropped. Its stdin and stdout carry the stream on.
+int attach_again(char **arguments) {
+  (void)arguments;
+  int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+  if (connect(fd, (const struct sockaddr *)&ATTACH, sizeof ATTACH) < 0) die("attaching to the sandbox");
+  pid_t pid = fork();
+  if (pid < 0) die("fork");
+  if (pid == 0) pour(STDIN_FILENO, fd), _exit(shutdown(fd, SHUT_WR));
+  pour(fd, STDOUT_FILENO);
+  return kill(pid, SIGKILL);
 }

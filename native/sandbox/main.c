@@ -10,9 +10,9 @@ static const struct {
   int (*play)(char **arguments);
   int arguments_min;
 } ROLES[] = {
-    {"inside", serve_inside, 1}, {"as-root", map_users, 3}, {"overlay", mount_overlay, 5},
+    {"inside", serve_inside, 2}, {"as-root", map_users, 3}, {"overlay", mount_overlay, 5},
     {"read", read_file, 1},      {"write", write_file, 1},    {"whiteouts", convert_whiteouts, 1},
-    {"copy", copy_files, 2},     {"empty", empty_folder, 1},
+    {"copy", copy_files, 2},     {"empty", empty_folder, 1}, {"attach", attach_again, 0},
 };
 
 void die(const char *what) {

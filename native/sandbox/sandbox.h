@@ -14,6 +14,7 @@ _Noreturn void die(const char *what);
 
 // Each takes what follows the role's name on the command line.
 int serve_inside(char **arguments);
+int attach_again(char **arguments);
 int map_users(char **arguments);
 int mount_overlay(char **arguments);
 int convert_whiteouts(char **arguments);

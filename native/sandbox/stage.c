@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -11,7 +10,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "../channel.h"
 #include "../posix/posix.h"
 #include "sandbox.h"
 
@@ -27,21 +25,6 @@ enum { USER, TRAITS, STEPS };
 
 // 0 for a stage that stays in the sandbox's own process space, above those of the others.
 static pid_t reaper;
-
-// The owner cannot look into this /proc, so the pipe has a name in the folder that they share.
-int open_owner_pipe(int stream, bool may_be_late, bool *awaits_owner) {
-  (void)may_be_late;
-  char path[64];
-  snprintf(path, sizeof path, OWN_FOLDER "/pipe-%d-%d", getpid(), stream);
-  struct stat info;
-  unlink(path);
-  // Holding both ends lets either be opened without waiting.
-  int both = mkfifo(path, 0) == 0 && chmod(path, 0666) == 0 ? open(path, O_RDWR | O_CLOEXEC) : -1;
-  if (both < 0 || fstat(both, &info) < 0) return -1;
-  channel_send("pipe %d %d %d %ju", stream, getpid(), stream, (uintmax_t)info.st_ino);
-  *awaits_owner = true;
-  return open(path, (stream == STDIN_FILENO ? O_RDONLY : O_WRONLY) | O_CLOEXEC);
-}
 
 // Nothing in the stage can signal, trace or look into this process.
 static _Noreturn void reap_orphans(void) {

@@ -5,6 +5,7 @@ import { spawn } from "../tree/spawn.js";
 import { type Engine, type EngineRequest, lastWordsOf } from "./engine.js";
 import { bytesIn } from "./folders.js";
 import { INSIDE, sandboxProgram } from "./layout.js";
+import type { Connection } from "./stream/frames.js";
 import { findProgram, runTool } from "./tool.js";
 import { userMaps } from "./user-maps.js";
 
@@ -33,11 +34,16 @@ export function bubblewrap(): Engine {
         : [bwrap, "--unshare-user", ...argumentsFor(enclosure)];
       const tree = await spawn(program, args, {
         env: { PATH: process.env.PATH },
-        stdio: inheritsStdio ? "inherit" : ["ignore", "ignore", "pipe"],
+        lendsStdio: inheritsStdio,
         marker: newMarkerIn(folder),
       });
       const lastWords = lastWordsOf(tree.stderr);
-      return { ended: tree.done.then(lastWords), stop: () => tree.stop({ force: true }) };
+      return {
+        connection: tree as Connection,
+        hasLentStdio: inheritsStdio,
+        ended: tree.done.then(lastWords),
+        stop: () => tree.stop({ force: true }),
+      };
     },
     measure: (folder) => bytesIn(folder, asRoot),
     async empty(folder) {

@@ -38,13 +38,11 @@ export async function containers(tool: ContainerTool): Promise<Engine> {
     forget,
     async start(enclosure) {
       // Not in a tree: if Reins is killed, the client must live on to remove the container, which ends by itself.
-      const client = spawn(tool, argumentsFor(tool, enclosure), {
-        detached: true,
-        stdio: enclosure.inheritsStdio ? "inherit" : ["ignore", "ignore", "pipe"],
-      });
+      const client = spawn(tool, argumentsFor(tool, enclosure), { detached: true });
       const lastWords = lastWordsOf(client.stderr);
       const status = new Promise((resolve) => client.on("error", resolve).on("exit", resolve));
       return {
+        connection: client,
         ended: status.then(lastWords),
         async stop() {
           if ((await within(LEAVING_MS_MAX, "The container", status).catch(() => null)) === 0) return;
@@ -84,11 +82,19 @@ function mountOption({ source, target, isWritable }: Mount): string {
 }
 
 export function argumentsFor(tool: ContainerTool, enclosure: EngineRequest): string[] {
-  const { folder, image, mounts, sharesNetwork, limits, inheritsStdio, command } = enclosure;
+  const { folder, image, mounts, sharesNetwork, limits, command } = enclosure;
   const { cpus, memoryBytesMax, processesMax } = limits;
   const memory = memoryBytesMax && memoryBytesMax + OWN_BYTES;
   return [
-    ...["run", "--rm", `--name=${nameOf(folder)}`, "--pull=never", "--log-driver=none", "--no-healthcheck"],
+    ...[
+      "run",
+      "-i",
+      "--rm",
+      `--name=${nameOf(folder)}`,
+      "--pull=never",
+      "--log-driver=none",
+      "--no-healthcheck",
+    ],
     ...["--user=0:0", "--workdir=/", "--stop-timeout=0", `--network=${sharesNetwork ? "host" : "none"}`],
     ...(sharesNetwork ? [] : ["--hostname=localhost"]),
     // For the first process, which makes each stage's namespaces. A stage keeps none of these.
@@ -100,7 +106,6 @@ export function argumentsFor(tool: ContainerTool, enclosure: EngineRequest): str
     ...(cpus ? [`--cpus=${Math.min(cpus, availableParallelism())}`] : []),
     ...(memory ? [`--memory=${memory}`, `--memory-swap=${memory}`] : []),
     ...(processesMax ? [`--pids-limit=${processesMax * THREADS_PER_PROCESS + OWN_PROCESSES}`] : []),
-    ...(inheritsStdio ? ["--interactive"] : []),
     `--tmpfs=${INSIDE.root}:mode=755`,
     ...mounts.map(mountOption),
     `--entrypoint=${command[0]}`,

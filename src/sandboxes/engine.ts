@@ -1,6 +1,7 @@
 import type { EngineName } from "../recipe/sandbox-settings.js";
 import type { Stoppable } from "../scope/stoppable.js";
 import type { Mount } from "./layout.js";
+import type { Connection, Reconnection } from "./stream/frames.js";
 
 /** The files that a sandbox starts from. */
 export interface Image {
@@ -25,7 +26,7 @@ export interface EngineRequest {
   sharesNetwork: boolean;
   /** For the kernel to enforce over the whole sandbox, where the engine can. */
   limits: { cpus?: number; memoryBytesMax?: number; processesMax?: number };
-  /** Its first process gets this process's standard streams, for a stage to inherit. */
+  /** A stage will inherit this process's standard streams, which the engine may lend it. */
   inheritsStdio: boolean;
   command: readonly string[];
 }
@@ -33,6 +34,11 @@ export interface EngineRequest {
 export interface RunningSandbox extends Stoppable {
   /** Resolves with the engine's last words once its first process is gone. */
   ended: Promise<string>;
+  connection: Connection;
+  /** The first process has this process's standard streams as descriptors 4 to 6. */
+  hasLentStdio?: boolean;
+  /** For an engine that `canAttach`. */
+  attach?: Reconnection["attach"];
 }
 
 /** Makes namespaces and mounts. The first process in them, which is Reins's, does all the rest. */
@@ -40,6 +46,8 @@ export interface Engine {
   name: EngineName;
   /** Whether an image's other users exist, as apt and su need. */
   hasUsers: boolean;
+  /** Its connections can drop, so a sandbox waits for its owner to attach again. */
+  canAttach?: boolean;
   /** The first process ends when its owner hangs up. `stop` comes after that. */
   start(enclosure: EngineRequest): Promise<RunningSandbox>;
   /** The bytes that a sandbox has on disk. */

@@ -1,16 +1,19 @@
 import http, { type ClientRequest, type IncomingMessage, type ServerResponse } from "node:http";
-import https from "node:https";
-import type { Socket } from "node:net";
+import { connect, isIP, type Socket } from "node:net";
 import { type Duplex, pipeline } from "node:stream";
+import { connect as connectSecurely } from "node:tls";
 import { messageOf } from "../scope/message.js";
 import { dial, RefusedHost, UnreachedHost } from "./egress.js";
 import { isWithin } from "./layout.js";
 import type { Network } from "./network.js";
+import type { StreamChannel } from "./stream/channels.js";
 
 /** Below the range that the kernel hands out, and no program's default. */
 export const RELAY_PORT = 28_417;
 const RELAY_ORIGIN = `http://127.0.0.1:${RELAY_PORT}`;
 const REFUSED_HOSTS_MAX = 50;
+/** Longer than the gateway waits to hear of an answer that was left unread. */
+const RECEIPT_MS_MAX = 1000;
 const HOP_HEADERS = ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "expect"];
 
 /** A sandbox's only way out: to its own rollout's routes of the gateway, and as an HTTP proxy to allowed hosts. */
@@ -42,7 +45,7 @@ export class Relay {
     return { ...lower, ...Object.fromEntries(upper) };
   }
 
-  serve(socket: Socket): void {
+  serve(socket: StreamChannel): void {
     this.#server ??= http
       .createServer({ requestTimeout: 0, keepAliveTimeout: 0 }, (request, response) => {
         this.#forward(request, response).catch((error) => {
@@ -63,8 +66,13 @@ export class Relay {
       const route = this.#routes.find(({ pathname }) => isWithin(url.pathname, pathname));
       if (!route)
         return void response.writeHead(403).end("A sandbox reaches only its own rollout's routes.\n");
-      const client = route.protocol === "https:" ? https : http;
-      return pass(request, client.request(route.origin, { ...options, agent: false }), response);
+      const outgoing = http.request({
+        ...options,
+        // Otherwise the gateway would hang up before it could hear whether its answer was read.
+        headers: { ...headers, host: route.host, connection: "keep-alive" },
+        createConnection: () => connectToGateway(route, request.socket, response),
+      });
+      return pass(request, outgoing, response);
     }
     // Some clients send https through a proxy this way too, which would leave here unencrypted.
     if (url.protocol !== "http:") throw new Error("anything but http must be tunnelled with CONNECT");
@@ -75,6 +83,7 @@ export class Relay {
       headers: { ...headers, ...proxyHeaders, host: url.host },
       createConnection: () => socket,
     });
+    response.on("close", () => socket.destroy());
     return pass(request, outgoing, response);
   }
 
@@ -101,6 +110,31 @@ export class Relay {
   }
 }
 
+/** The connection is reset if the client leaves its answer unread, as the client's own would be. */
+function connectToGateway(route: URL, client: Duplex, response: ServerResponse): Socket {
+  const [host, isSecure] = [route.hostname.replace(/^\[|\]$/g, ""), route.protocol === "https:"];
+  const socket = connect({ host, port: Number(route.port) || (isSecure ? 443 : 80), noDelay: true });
+  const outer = isSecure
+    ? connectSecurely({ socket, host, servername: isIP(host) ? undefined : host })
+    : socket;
+  const hangUp = (isUnread: boolean): void => {
+    clearTimeout(timer);
+    client.off("gone", hangUp).off("data", onNextRequest);
+    if (isUnread && !socket.destroyed && !socket.connecting) socket.resetAndDestroy();
+    outer.destroy();
+  };
+  const onNextRequest = (): void => hangUp(false);
+  let timer: NodeJS.Timeout | undefined;
+  client.on("gone", hangUp);
+  response.prependListener("close", () => {
+    if (!response.writableFinished) return hangUp(true);
+    timer = setTimeout(hangUp, RECEIPT_MS_MAX, false).unref();
+    client.on("data", onNextRequest);
+  });
+  socket.on("error", () => {});
+  return outer.on("error", () => {});
+}
+
 const withoutHopHeaders = (headers: http.IncomingHttpHeaders): http.IncomingHttpHeaders =>
   Object.fromEntries(Object.entries(headers).filter(([name]) => !HOP_HEADERS.includes(name)));
 
@@ -118,7 +152,7 @@ function pass(request: IncomingMessage, outgoing: ClientRequest, response: Serve
       resolve();
     });
     if (request.socket.destroyed) outgoing.destroy();
-    response.on("close", () => outgoing.destroy());
+    response.on("close", () => response.writableFinished || outgoing.destroy());
     request.pipe(outgoing);
   });
 }

@@ -1,19 +1,18 @@
-import { once } from "node:events";
-import { chmodSync, closeSync, openSync, rmSync, unlinkSync } from "node:fs";
-import { connect, createServer, type Socket } from "node:net";
-import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import { within } from "../scope/deadline.js";
-import { deferred } from "../scope/deferred.js";
 import type { Stoppable } from "../scope/stoppable.js";
 import type { Link } from "../tree/link.js";
 import { type SpawnOptions, spawn } from "../tree/spawn.js";
-import { checkedStdio, openKeeperPipe, type Stdio } from "../tree/stdio.js";
+import { checkedStdio, type Stdio } from "../tree/stdio.js";
+import type { Tree } from "../tree/tree.js";
 import type { Engine, EngineRequest, RunningSandbox } from "./engine.js";
 import { INSIDE, type Mount, sandboxProgram } from "./layout.js";
 import type { Network } from "./network.js";
 import { type Share, shareOfProcessors } from "./processors.js";
 import { RELAY_PORT, Relay } from "./relay.js";
 import { groundSteps, keeperPathOf, type SharedBySteps, sourcesOf, stageSteps, type View } from "./steps.js";
+import { SandboxStream } from "./stream/channels.js";
+import { PATIENCE_MS } from "./stream/frames.js";
 
 const START_MS_MAX = 120_000;
 const MEASURE_MS_MAX = 10_000;
@@ -40,12 +39,9 @@ export class Sandbox implements Stoppable {
   readonly folder: string;
   readonly #ground: SharedBySteps;
   readonly #sources: Mount[];
-  readonly #sockets = new Set<Socket>();
-  readonly #server = createServer({ allowHalfOpen: true }, (socket) => this.#accept(socket));
-  readonly #greeted = deferred<undefined>();
-  /** A socket's path may be only 107 bytes long, so the folder is named through this descriptor. */
-  #folderFd: number | undefined;
-  #lifeline: Socket | undefined;
+  #stream: SandboxStream | undefined;
+  #hasLentStdio = false;
+  #isStopped = false;
   #share: Share | undefined;
   #enclosed: Promise<RunningSandbox> | undefined;
 
@@ -65,26 +61,22 @@ export class Sandbox implements Stoppable {
     // /tmp is in memory, and has a limit of its own.
     limits.memoryBytesMax &&= limits.memoryBytesMax + temporaryBytes;
     const { sharesNetwork } = this.#ground;
-    this.#folderFd = openSync(folder, "r");
-    for (const name of ["owner.sock", "keepers.sock"]) rmSync(join(folder, name), { force: true });
-    this.#server.listen(this.#socketPath("owner"));
     const own = [
       { source: sandboxProgram(), target: INSIDE.program },
       { source: folder, target: INSIDE.own, isWritable: true },
     ];
     const steps = groundSteps(this.#ground, this.#sources).flat();
-    const command = [INSIDE.program, "inside", String(sharesNetwork ? 0 : RELAY_PORT), ...steps];
+    const figures = [sharesNetwork ? 0 : RELAY_PORT, engine.canAttach ? PATIENCE_MS : 0];
+    const command = [INSIDE.program, "inside", ...figures.map(String), ...steps];
     const mounts = [...own, ...this.#sources];
-    this.#enclosed = once(this.#server, "listening").then(() => {
-      chmodSync(join(folder, "owner.sock"), 0o666);
-      return engine.start({ folder, image, mounts, sharesNetwork, limits, inheritsStdio, command });
-    });
-    const ended = (await this.#enclosed).ended;
-    const lastWords = await within(
-      START_MS_MAX,
-      "The sandbox's start",
-      Promise.race([this.#greeted.promise, ended]),
-    );
+    this.#enclosed = engine.start({ folder, image, mounts, sharesNetwork, limits, inheritsStdio, command });
+    const { connection, attach, ended, hasLentStdio = false } = await this.#enclosed;
+    const reconnection = attach && { attach, patienceMs: PATIENCE_MS };
+    this.#stream = new SandboxStream(connection, (client) => this.relay.serve(client), reconnection);
+    this.#hasLentStdio = hasLentStdio;
+    if (this.#isStopped) this.#stream.close();
+    const failure = this.#stream.greeted.then((problem) => (problem === "" ? ended : problem));
+    const lastWords = await within(START_MS_MAX, "The sandbox's start", failure);
     if (lastWords !== undefined) throw new Error(lastWords || `${engine.name} could not start a sandbox`);
   }
 
@@ -95,16 +87,21 @@ export class Sandbox implements Stoppable {
       const steps = stageSteps(view, this.#ground, this.#sources).flat();
       const traits = [image && "image", view.seesOtherStages && "sees-stages"].filter(Boolean).join();
       const confinement = [view.user ?? (image ? image.user || "0" : ""), traits, ...steps];
-      const stdio = checkedStdio(options.stdio).map((kind) =>
-        typeof kind === "string" ? kind : { ...kind, file: keeperPathOf(kind.file, this.#ground, []) },
-      );
-      return spawn(command, args, {
+      const wanted = checkedStdio(options.stdio);
+      const isCarried = (kind?: Stdio): boolean => kind === "inherit" && !this.#hasLentStdio;
+      const stdio = wanted.map((kind) => {
+        if (typeof kind === "string") return isCarried(kind) ? "pipe" : kind;
+        return { ...kind, file: keeperPathOf(kind.file, this.#ground, []) };
+      });
+      const tree = await spawn(command, args, {
         ...options,
         cwd: options.cwd ?? view.cwd,
         env: options.env ?? {},
         stdio: stdio as [Stdio, Stdio, Stdio],
-        inside: { link: () => this.#link(), confinement },
+        inside: { link: () => this.#link(stdio), confinement },
       });
+      carryStdio(tree, wanted.map(isCarried));
+      return tree;
     };
     return {
       spawn: start,
@@ -114,57 +111,43 @@ export class Sandbox implements Stoppable {
 
   /** The bytes of the files that are deleted and still open. Only its first process can see them all. */
   async unlinkedBytes(): Promise<number> {
-    const lifeline = this.#lifeline;
-    if (!lifeline?.writable) return 0;
-    const answered = deferred<Buffer | undefined>();
-    const onClose = (): void => answered.resolve(undefined);
-    lifeline.once("data", answered.resolve).once("close", onClose).write("?");
-    const line = await within(MEASURE_MS_MAX, "The sandbox's measurement", answered.promise).catch(() => {});
-    lifeline.off("data", answered.resolve).off("close", onClose);
+    const answer = this.#stream?.open("unlinked").end();
+    const line =
+      answer && (await within(MEASURE_MS_MAX, "The sandbox's measurement", text(answer)).catch(() => {}));
+    answer?.destroy();
     return Number.parseInt(String(line), 10) || 0;
   }
 
   /** Kills whatever is still in it. Its folder stays. */
   async stop(): Promise<void> {
-    if (this.#server.listening) this.#server.close();
-    for (const socket of this.#sockets) socket.destroy();
-    if (this.#folderFd !== undefined) closeSync(this.#folderFd);
-    this.#folderFd = undefined;
+    this.#isStopped = true;
+    this.#stream?.close();
     this.#share?.release();
     this.#share = undefined;
     await (await this.#enclosed?.catch(() => {}))?.stop();
   }
 
-  #socketPath(name: string): string {
-    if (this.#folderFd === undefined) throw new Error("the sandbox is closed");
-    return `/proc/self/fd/${this.#folderFd}/${name}.sock`;
+  async #link(stdio: readonly Stdio[]): Promise<Link> {
+    if (!this.#stream) throw new Error("the sandbox was never started");
+    const { control, pipes } = this.#stream.openKeeper(stdio.map((kind) => kind === "pipe"));
+    const keeper = { path: INSIDE.program, ownership: "subreaper" } as const;
+    return { control, pipes, keeper, isReusable: false, abandon: () => void control.end(), kill() {} };
   }
+}
 
-  /** The first connection is the first process's own, and the sandbox lasts as long as it does. */
-  #accept(socket: Socket): void {
-    this.#sockets.add(socket);
-    socket.on("error", () => {}).on("close", () => this.#sockets.delete(socket));
-    if (this.#lifeline) return void this.relay.serve(socket);
-    this.#lifeline = socket;
-    this.#greeted.resolve(undefined);
+/** Joins a tree's pipes to this process's own streams. */
+function carryStdio({ stdin, stdout, stderr, done }: Tree, isCarried: readonly boolean[]): void {
+  if (isCarried[0] && stdin) {
+    process.stdin.pipe(stdin);
+    void done.then(() => process.stdin.unpipe(stdin).destroy());
   }
-
-  async #link(): Promise<Link> {
-    const control = connect(this.#socketPath("keepers"));
-    await once(control, "connect");
-    return {
-      control,
-      keeper: { path: sandboxProgram(), ownership: "subreaper" },
-      isReusable: false,
-      pipes: [],
-      abandon: () => void control.end(),
-      kill() {},
-      openPipe: (stream, keeperPid, inode) => {
-        const path = join(this.folder, `pipe-${keeperPid}-${stream}`);
-        const fd = openKeeperPipe(stream, path, inode);
-        unlinkSync(path);
-        return fd;
-      },
-    };
-  }
+  for (const [stream, output, own] of [
+    [1, stdout, process.stdout],
+    [2, stderr, process.stderr],
+  ] as const)
+    if (isCarried[stream])
+      output?.pipe(
+        own.on("error", () => output.destroy()),
+        { end: false },
+      );
 }

@@ -53,7 +53,7 @@ export class Channel {
 
   /** Opens the owner's end of a pipe that the keeper has announced. */
   openPipe({ stream, pid, fd, inode }: KeeperEvent & { type: "pipe" }): number {
-    return this.link.openPipe?.(stream, pid, inode) ?? openKeeperPipe(stream, `/proc/${pid}/fd/${fd}`, inode);
+    return openKeeperPipe(stream, `/proc/${pid}/fd/${fd}`, inode);
   }
 
   /** Gives the keeper up unless the returned function is called in time. */

@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
+import type { Duplex } from "node:stream";
 import {
   CONTROL_STDIO,
   type ForkServer,
@@ -14,16 +15,14 @@ import type { Stdio } from "./stdio.js";
 /** The way to one keeper process. */
 export interface Link extends Connection {
   readonly keeper: Keeper;
-  /** For a keeper whose pipes cannot be opened through /proc. */
-  openPipe?(stream: number, keeperPid: number, inode: number): number;
 }
 
 interface Connection {
-  readonly control: Socket;
+  readonly control: Duplex & Partial<Pick<Socket, "ref" | "unref">>;
   /** Whether it can take another tree once its own is empty. */
   readonly isReusable: boolean;
-  /** The owner's end of each pipe that Node made for it. */
-  readonly pipes: readonly (Socket | undefined)[];
+  /** The owner's end of each pipe that was made with it. */
+  readonly pipes: readonly (Duplex | undefined)[];
   /**
    * Ends the tree without the keeper's help, as far as the system allows. The channel stays readable.
    * A stopped keeper is woken only once it can see the hang-up, or it would still carry out a waiting start.

@@ -1,6 +1,6 @@
 import { readSync } from "node:fs";
 import { Socket } from "node:net";
-import { Readable } from "node:stream";
+import { type Duplex, Readable } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { systemClock } from "../scope/clock.js";
 import { closePipe, type PipeEnd } from "./stdio.js";
@@ -43,7 +43,7 @@ export class Output extends Readable {
     if (this.readableLength > 0) await nextTurn();
   }
 
-  #follow(pipe: Socket): Socket {
+  #follow(pipe: Duplex): Duplex {
     // A quick, silent root can close it before its start is even reported.
     if (pipe.destroyed) this.push(null);
     return pipe
@@ -60,7 +60,7 @@ export class Output extends Readable {
       .on("close", () => this.push(null));
   }
 
-  async #drainSocket(pipe: Socket): Promise<void> {
+  async #drainSocket(pipe: Duplex): Promise<void> {
     this.#drainedBytes = 0;
     const cancel = systemClock.after(DRAIN_MS_MAX, () => pipe.destroy());
     await new Promise((resolve) => pipe.resume().once("close", resolve));

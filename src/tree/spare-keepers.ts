@@ -14,7 +14,7 @@ export async function takeKeeper(stdio: readonly Stdio[]): Promise<Channel> {
     if (channel.link.keeper !== keeper || !channel.isSound) continue;
     spares.delete(channel);
     clearTimeout(expiry);
-    channel.link.control.ref();
+    channel.link.control.ref?.();
     return channel;
   }
   return new Channel(await openLink(stdio));
@@ -28,7 +28,7 @@ export function releaseKeeper(channel: Channel): void {
     channel.close();
   };
   channel.rest();
-  control.unref();
+  control.unref?.();
   if (isReusable && channel.isSound) spares.set(channel, setTimeout(dismiss, SPARE_MS).unref());
   else dismiss();
 }

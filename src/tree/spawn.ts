@@ -22,6 +22,8 @@ export interface SpawnOptions extends Limits {
   signal?: AbortSignal;
   /** @internal On a terminal, the root joins this process's group instead of starting a session. */
   foreground?: boolean;
+  /** @internal The root also gets this process's own streams, as descriptors 4 to 6. */
+  lendsStdio?: boolean;
   /** @internal A file that exists for as long as the tree may. */
   marker?: string;
   /** @internal In place of `stdout` and `stderr`. It spares the cost of a pipe that is never written to. */
@@ -57,6 +59,7 @@ export async function spawn(
     stdio: checkedStdio(options.stdio),
     keepDescendants: options.keepDescendants === true,
     foreground: options.foreground === true,
+    lendsStdio: options.lendsStdio,
     isScript: options.isScript === true,
     takeOutput: options.takeOutput,
     marker: inside?.marker ? undefined : options.marker,

@@ -13,6 +13,7 @@ export interface Start extends Invocation {
   stdio: readonly Stdio[];
   keepDescendants: boolean;
   foreground: boolean;
+  lendsStdio?: boolean;
   takeOutput?: OutputTaker;
   marker?: string;
   confinement?: readonly string[];
@@ -43,6 +44,7 @@ export function encodeStart(start: Start): Buffer {
     `keep_descendants=${Number(start.keepDescendants)}`,
     `foreground=${Number(start.foreground)}`,
   ];
+  if (start.lendsStdio) fields.push("lends_stdio=1");
   if (start.marker) fields.push(`marker=${start.marker}`);
   for (const word of start.confinement ?? []) fields.push(`confine=${word}`);
   for (const [name, value] of env) {

@@ -1,7 +1,6 @@
 import { closeSync, constants, fstatSync, openSync } from "node:fs";
-import type { Socket } from "node:net";
 import { resolve } from "node:path";
-import type { Readable } from "node:stream";
+import type { Duplex, Readable } from "node:stream";
 import { inspect } from "node:util";
 
 /** A relative `file` is relative to this process's folder. Without `append`, an output file is emptied. */
@@ -33,8 +32,8 @@ export function stdioFields(stdio: readonly Stdio[], mayBeLate: boolean): string
   );
 }
 
-/** The owner's end of a pipe: as Node made it, or a descriptor that does not block. */
-export type PipeEnd = Socket | number;
+/** The owner's end of a pipe: a stream, or a descriptor that does not block. */
+export type PipeEnd = Duplex | number;
 
 export function closePipe(pipe: PipeEnd | undefined): void {
   if (typeof pipe === "number") closeSync(pipe);

@@ -242,7 +242,7 @@ export class Tree {
     this.#state = { phase: "stuck" };
     cancelDeadline();
     // Node may exit meanwhile.
-    this.#channel.link.control.unref();
+    this.#channel.link.control.unref?.();
     const outcome = this.#outcome(false);
     void this.#settle(outcome).then(() =>
       attempt.reject(new CleanupError(this.pid, "a process in it has outlived SIGKILL", outcome, true)),
