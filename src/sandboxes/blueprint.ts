@@ -6,8 +6,8 @@ import type { Command } from "./command-files.js";
 import type { Engine, EngineRequest, Image } from "./engine.js";
 import { chooseEngine } from "./engines.js";
 import { sandboxesFolder } from "./folders.js";
-import { Guest } from "./guest.js";
 import { type ImageSource, imageSourceOf, provideImage, type Watcher } from "./images/provide.js";
+import { Guest } from "./mounted-agent.js";
 import { Network } from "./network.js";
 
 const DISK_BYTES_DEFAULT = 10 * 2 ** 30;

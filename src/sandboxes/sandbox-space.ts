@@ -7,7 +7,7 @@ import type { Evidence } from "../scoring/evidence.js";
 import { MishapError } from "../scoring/mishap.js";
 import { hasMarkers, markersGone } from "../tree/markers.js";
 import type { Blueprint } from "./blueprint.js";
-import { bubblewrap } from "./bubblewrap.js";
+import { bubblewrap } from "./bubblewrap/engine.js";
 import type { Engine } from "./engine.js";
 import { workingEngine } from "./engines.js";
 import { removeFolder, sandboxesFolder, sandboxesPath } from "./folders.js";

@@ -1,6 +1,6 @@
 import { BadInputError } from "../errors/bad-input.js";
 import { type BlueprintRequest, drawBlueprint } from "./blueprint.js";
-import { bubblewrap } from "./bubblewrap.js";
+import { bubblewrap } from "./bubblewrap/engine.js";
 import { newSandboxFolder, removeFolder, removeLooseFolders } from "./folders.js";
 import type { Watcher } from "./images/provide.js";
 import { holdsHome } from "./installations.js";

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { argumentsFor } from "../../src/sandboxes/containers.js";
+import { argumentsFor } from "../../src/sandboxes/container/engine.js";
 import { remedyFor } from "../../src/sandboxes/engines.js";
 import { agent, script } from "../support/acp.js";
 import { KEY, startServe } from "../support/gateway.js";

@@ -9,7 +9,7 @@ import { PassThrough, Transform } from "node:stream";
 import { buffer, text } from "node:stream/consumers";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { bubblewrap } from "../../src/sandboxes/bubblewrap.js";
+import { bubblewrap } from "../../src/sandboxes/bubblewrap/engine.js";
 import { Network } from "../../src/sandboxes/network.js";
 import { RELAY_PORT } from "../../src/sandboxes/relay.js";
 import { Sandbox } from "../../src/sandboxes/sandbox.js";

@@ -13,7 +13,7 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { pause } from "../../scope/deadline.js";
 import { Locks } from "../../store/locks.js";
-import { bubblewrap } from "../bubblewrap.js";
+import { bubblewrap } from "../bubblewrap/engine.js";
 import type { Image } from "../engine.js";
 import { removeFolder } from "../folders.js";
 import { attempt } from "../system-folders.js";

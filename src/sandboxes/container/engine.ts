@@ -1,12 +1,12 @@
 import { spawn } from "node:child_process";
 import { hash } from "node:crypto";
 import { availableParallelism } from "node:os";
-import { within } from "../scope/deadline.js";
-import { type Engine, type EngineRequest, lastWordsOf } from "./engine.js";
-import { bytesIn } from "./folders.js";
-import { INSIDE, type Mount, sandboxProgram } from "./layout.js";
-import { runTool } from "./tool.js";
-import { userMaps } from "./user-maps.js";
+import { within } from "../../scope/deadline.js";
+import { type Engine, type EngineRequest, lastWordsOf } from "../engine.js";
+import { bytesIn } from "../folders.js";
+import { INSIDE, type Mount, sandboxProgram } from "../layout.js";
+import { runTool } from "../tool.js";
+import { userMaps } from "../user-maps.js";
 
 export type ContainerTool = "podman" | "docker";
 

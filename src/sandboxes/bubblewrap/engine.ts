@@ -1,13 +1,13 @@
 import { chmodSync, mkdirSync, mkdtempSync } from "node:fs";
 import { join } from "node:path";
-import { newMarkerIn } from "../tree/markers.js";
-import { spawn } from "../tree/spawn.js";
-import { type Engine, type EngineRequest, lastWordsOf } from "./engine.js";
-import { bytesIn } from "./folders.js";
-import { INSIDE, sandboxProgram } from "./layout.js";
-import type { Connection } from "./stream/frames.js";
-import { findProgram, runTool } from "./tool.js";
-import { userMaps } from "./user-maps.js";
+import { newMarkerIn } from "../../tree/markers.js";
+import { spawn } from "../../tree/spawn.js";
+import { type Engine, type EngineRequest, lastWordsOf } from "../engine.js";
+import { bytesIn } from "../folders.js";
+import { INSIDE, sandboxProgram } from "../layout.js";
+import type { Connection } from "../stream/frames.js";
+import { findProgram, runTool } from "../tool.js";
+import { userMaps } from "../user-maps.js";
 
 const EMPTYING_MS_MAX = 10 * 60_000;
 
