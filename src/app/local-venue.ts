@@ -66,7 +66,7 @@ export async function localVenue(
         store,
         ...address,
         key: randomBytes(32).toString("hex"),
-        proxy: { rulesFor: () => rules },
+        proxy: { rulesFor: () => rules, onOutage: onTrouble },
       }),
     );
   }

@@ -31,6 +31,7 @@ export class ServerHealth {
   constructor(
     private readonly store: Store,
     private readonly run: number,
+    private readonly onOutage: (message: string) => void,
   ) {}
 
   noteAnswer(): void {
@@ -42,7 +43,9 @@ export class ServerHealth {
     const now = performance.now();
     if (!result.failure || !isDown(result)) return;
     this.downAt = now;
-    if (this.hasAnswered) this.outage ??= { failure: result.failure, since: now, control, checkAt: now };
+    if (!this.hasAnswered || this.outage) return;
+    this.outage = { failure: result.failure, since: now, control, checkAt: now };
+    this.onOutage(`The model server has stopped answering, so calls wait for it: ${result.failure.message}`);
   }
 
   /** Asked by each call that waits. Ends the outage if the server is back, and stops the run if it stays away. */
@@ -67,11 +70,14 @@ export class ServerHealth {
 export class ServerHealths {
   readonly #byRunAndServer = new Map<string, ServerHealth>();
 
-  constructor(private readonly store: Store) {}
+  constructor(
+    private readonly store: Store,
+    private readonly onOutage: (message: string) => void,
+  ) {}
 
   of(run: number, server: string): ServerHealth {
     const key = `${run} ${server}`;
-    const health = this.#byRunAndServer.get(key) ?? new ServerHealth(this.store, run);
+    const health = this.#byRunAndServer.get(key) ?? new ServerHealth(this.store, run, this.onOutage);
     this.#byRunAndServer.set(key, health);
     return health;
   }

@@ -43,7 +43,10 @@ export class ModelProxy {
   ) {
     this.gate.setPause(store.models.pause());
     const outbound = new Outbound(settings.silenceMsMax ?? SILENCE_MS_MAX);
-    const [controls, healths] = [new Controls(store, outbound), new ServerHealths(store)];
+    const [controls, healths] = [
+      new Controls(store, outbound),
+      new ServerHealths(store, settings.onOutage ?? ((message) => log.warn(message))),
+    ];
     this.#context = { store, settings, gate: this.gate, outbound, controls, healths, log, isClosing: false };
   }
 

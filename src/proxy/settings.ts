@@ -9,6 +9,8 @@ export interface ProxySettings {
   rulesFor?(head: RolloutHead): CallRules | undefined;
   /** A pause holds calls until the resume, and does not turn them away. */
   holdsCalls?: boolean;
+  /** For people. Default: the log. */
+  onOutage?(message: string): void;
   backoff?: Backoff;
   /** The gap between signs of life on a stream that waits for a whole answer. */
   keepAliveMs?: number;

@@ -97,6 +97,16 @@ test("agents that fail early keep their 0 while another is in its first call", a
   expect((await result).rows.map(({ score }) => score)).toEqual([1, ...Array(13).fill(0)]);
 });
 
+test("the terminal says why calls wait", async () => {
+  const model = await startRestartable();
+  const { start, lines, write } = await oneMachine(numbered(1), recipeOf(`${ask()}; ${WAIT}; ${ask()}`));
+  const { output } = start("r", using(model));
+  await expect.poll(() => lines("ran")).toHaveLength(1);
+  model.stop();
+  write("go", "");
+  await expect.poll(() => output.stderr).toMatch(/stopped answering, so calls wait.*ECONNREFUSED/);
+});
+
 test("an address that has never answered is not waited for", async () => {
   const model = await startRestartable();
   model.stop();
