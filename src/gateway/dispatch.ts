@@ -57,8 +57,9 @@ export class Dispatch {
   async #describeRuns({ controller }: SyncRequest, runs: readonly Run[]): Promise<boolean> {
     const { store } = this;
     const wanted = controller.recipes
-      .filter((recipe) => runs.some((run) => run.recipe.digest === null && isWaitingFor(recipe, run)))
-      .flatMap((recipe) => store.controllers.recipe(recipe) ?? []);
+      .filter((recipe) => runs.some((run) => isWaitingFor(recipe, run)))
+      .flatMap((recipe) => store.controllers.recipe(recipe) ?? [])
+      .filter(({ description }) => Object.keys(description.settings).length > 0);
     for (const recipe of wanted) await store.write(() => giveToWaitingRuns(store, recipe));
     return wanted.length > 0;
   }

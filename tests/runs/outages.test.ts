@@ -124,21 +124,23 @@ test("a run for training stops at a server that gives no token ids", async () =>
   });
 });
 
-test("an agent that gives up a call while Reins is suspended is run again", async () => {
-  const { start, lines, write, rows } = await oneMachine(
-    numbered(1),
-    recipeOf(`${WAIT}; ${impatiently(2)}; echo x >> ended`),
-  );
+test("an agent that gives up a call while Reins is suspended is run again, also if it never sent all of it", async () => {
+  const large = impatiently(2).replace(/-d '.*'/, "-d @large.json");
+  const agent = `${WAIT}; if [ $0 = 0 ]; then ${impatiently(2)}; else ${large}; fi; echo x >> ended`;
+  const { start, lines, write, rows } = await oneMachine(numbered(2), recipeOf(agent), {
+    flags: ["-j", "2"],
+  });
+  write("large.json", JSON.stringify({ messages: [{ role: "user", content: "a".repeat(2e7) }] }));
   const { child, result } = start("r", using(await startModelServer()));
-  await expect.poll(() => lines("ran")).toHaveLength(1);
+  await expect.poll(() => lines("ran")).toHaveLength(2);
   child.kill("SIGSTOP");
   write("go", "");
   await expect
     .poll(() => lines("ended"))
-    .toHaveLength(1)
+    .toHaveLength(2)
     .finally(() => child.kill("SIGCONT"));
   await result;
-  expect(rows()).toMatchObject([{ tries: 2, score: 1 }]);
+  expect(rows()).toMatchObject(Array(2).fill({ tries: 2, score: 1 }));
 });
 
 describe("a gateway's restart", () => {
@@ -263,7 +265,10 @@ test("a run that was submitted while its controller was silent starts when that 
   await expect.poll(() => store.controllers.all()).toHaveLength(1);
   controller.child.kill("SIGSTOP");
   await sleep(500);
-  await store.write(() => store.database.run("UPDATE controllers SET last_contact = last_contact - 3600"));
+  await store.write(() => {
+    store.database.run("UPDATE controllers SET last_contact = last_contact - 3600");
+    store.database.run("UPDATE recipes SET loaded_at = loaded_at - 3600");
+  });
   await gateway.send("POST", "/api/reins/runs", { body: { name: "a", recipe: "r", tasks: numbered(1) } });
   controller.child.kill("SIGCONT");
   await expect
