@@ -7,7 +7,7 @@ import { REWARD, rewardOf } from "../schemas/event.js";
 import { ATTEMPT_ID_DEFAULT, type Rollout, type StatusPatch } from "../schemas/rollout.js";
 import { pause } from "../scope/deadline.js";
 import { NO_CALLS } from "../scoring/calls.js";
-import type { Testimony } from "../scoring/evidence.js";
+import type { ControllerReport } from "../scoring/evidence.js";
 import { reportOf } from "../scoring/report.js";
 
 export interface PollingQueueOptions {
@@ -60,9 +60,9 @@ export class PollingQueue implements RemoteQueue {
     return () => void this.#watched.delete(ticket);
   }
 
-  async report(ticket: Ticket, testimony: Testimony): Promise<ReportAnswer["verdict"]> {
+  async report(ticket: Ticket, reported: ControllerReport): Promise<ReportAnswer["verdict"]> {
     // Such a server gives no verdict, and does not say how the calls went.
-    const { state, error, reward } = reportOf(testimony, NO_CALLS);
+    const { state, error, reward } = reportOf(reported, NO_CALLS);
     // A PATCH cannot be made conditional, and by now the id may belong to another's rollout.
     if (!(await this.#readIfHeld(ticket))) return undefined;
     // Before the PATCH, because a trainer reads the events and deletes the rollout as soon as it has ended.

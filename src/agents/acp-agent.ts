@@ -34,7 +34,7 @@ export interface AcpAgentOptions {
 }
 
 /** What the turn says of the rollout, where the outcome alone does not. */
-type TurnFacts = Pick<AgentEnding, "failure" | "mishap"> & { stopReason?: string };
+type TurnFacts = Pick<AgentEnding, "failure" | "infrastructure_fault"> & { stopReason?: string };
 
 /** An agent that is one turn of a fresh ACP session, in the rollout's work folder. */
 export function acpAgent({ command, folder, prompt, permissions, profile }: AcpAgentOptions): Agent {
@@ -118,12 +118,15 @@ async function takeTurn(
 
 /** It was never given its task, so nothing is known of its skill. */
 function factsOfFailedOpening(error: unknown): TurnFacts {
-  const { mishap, failure } = factsOfFailedTurn(error, true);
+  const { infrastructure_fault, failure } = factsOfFailedTurn(error, true);
   const cause = error instanceof AgentError ? error.outcome.cause : undefined;
   const wasStopped = !failure && (cause === "cancelled" || cause === "shutdown");
-  if (mishap || wasStopped) return { mishap };
+  if (infrastructure_fault || wasStopped) return { infrastructure_fault };
   return {
-    mishap: { reason: "session_not_opened", message: failure?.message ?? (error as AgentError).reason },
+    infrastructure_fault: {
+      reason: "session_not_opened",
+      message: failure?.message ?? (error as AgentError).reason,
+    },
   };
 }
 
@@ -131,7 +134,7 @@ function factsOfFailedTurn(error: unknown, couldNeedLogin: boolean): TurnFacts {
   if (error instanceof RefusalError) {
     const { message, needsLogin } = error;
     return needsLogin && couldNeedLogin
-      ? { mishap: { reason: "agent_needs_login", message } }
+      ? { infrastructure_fault: { reason: "agent_needs_login", message } }
       : { failure: { reason: "agent_failed", message } };
   }
   if (!(error instanceof AgentError)) throw error;

@@ -36,7 +36,7 @@ export interface AgentEnding {
   readonly outcome: Outcome;
   /** Its own failure, or what went wrong around it, where the outcome cannot say. */
   readonly failure?: Evidence["failure"];
-  readonly mishap?: Evidence["mishap"];
+  readonly infrastructure_fault?: Evidence["infrastructure_fault"];
   readonly leftovers?: readonly { pid: number; name: string }[];
   readonly warnings?: readonly string[];
   /** Added to the report's details. */

@@ -13,7 +13,7 @@ import { stopOf } from "../runs/stopping.js";
 import type { ReportAnswer } from "../schemas/claim.js";
 import { deferred } from "../scope/deferred.js";
 import { NO_CALLS } from "../scoring/calls.js";
-import type { Testimony } from "../scoring/evidence.js";
+import type { ControllerReport } from "../scoring/evidence.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 
@@ -83,7 +83,7 @@ export class RunQueue implements Queue {
     return () => void this.#watched.delete(ticket);
   }
 
-  async report({ id, token }: Ticket, report: Testimony): Promise<ReportAnswer["verdict"]> {
+  async report({ id, token }: Ticket, report: ControllerReport): Promise<ReportAnswer["verdict"]> {
     const { store, proxy } = this;
     if (proxy) await proxy.settle(id);
     return (await store.write(() => takeReport(store, id, token, report, proxy?.evidence(id) ?? NO_CALLS)))

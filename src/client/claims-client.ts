@@ -12,7 +12,7 @@ import { decodeKeeping } from "../schemas/fields.js";
 import type { OfferedRecipe } from "../schemas/run.js";
 import type { State } from "../schemas/states.js";
 import type { CallEvidence } from "../scoring/calls.js";
-import type { Testimony } from "../scoring/evidence.js";
+import type { ControllerReport } from "../scoring/evidence.js";
 import { type Connection, unlessMissing } from "./connection.js";
 import { rolloutFrom } from "./gateway-client.js";
 import { path } from "./urls.js";
@@ -46,7 +46,7 @@ export class ClaimsClient {
   report(
     id: string,
     token: string,
-    report: Testimony,
+    report: ControllerReport,
     more: { logs?: readonly LogPart[] } & OutageEvidence = {},
   ): Promise<ReportAnswer> {
     return this.connection.json("POST", path`/api/reins/rollouts/${id}/report`, {

@@ -5,7 +5,7 @@ import { pause } from "../scope/deadline.js";
 import { deferred } from "../scope/deferred.js";
 import { messageOf } from "../scope/message.js";
 import type { Scope } from "../scope/scope.js";
-import { type Testimony, unobserved } from "../scoring/evidence.js";
+import { type ControllerReport, unobserved } from "../scoring/evidence.js";
 import { SHUTDOWN_MESSAGE } from "../scoring/report.js";
 import type {
   Claim,
@@ -154,12 +154,12 @@ export class Launch {
     if (!isLeftForRestart) await ledger.settle(ticket);
   }
 
-  async #refuse(report: Testimony): Promise<void> {
+  async #refuse(report: ControllerReport): Promise<void> {
     await this.#saveAndReport(report);
     await this.#dependencies.ledger.settle(this.#ticket);
   }
 
-  async #reportAgain(report: Testimony): Promise<void> {
+  async #reportAgain(report: ControllerReport): Promise<void> {
     const { runner, works, ledger, stopping } = this.#dependencies;
     const verdict = await this.#report(report);
     if (report.outcome?.clean === false || isWorkdirUnwanted(report, verdict)) {
@@ -175,14 +175,14 @@ export class Launch {
     await ledger.settle(this.#ticket);
   }
 
-  async #saveAndReport(report: Testimony): Promise<ReportAnswer["verdict"]> {
+  async #saveAndReport(report: ControllerReport): Promise<ReportAnswer["verdict"]> {
     // Saved before it is sent: a restart must repeat this outcome, not call the rollout lost. If the disk
     // refuses, sending it is the one way left to keep it.
     await this.#dependencies.ledger.saveReport(this.#ticket, report).catch(this.#dependencies.halt);
     return this.#report(report);
   }
 
-  async #report(report: Testimony): Promise<ReportAnswer["verdict"]> {
+  async #report(report: ControllerReport): Promise<ReportAnswer["verdict"]> {
     const { queue, observer, closed } = this.#dependencies;
     const verdict = await this.#retry("report", () => queue.report(this.#ticket, report), closed);
     observer.onReported?.(this.#ticket.id, report, verdict);
@@ -216,7 +216,7 @@ export class Launch {
   }
 }
 
-const isWorkdirUnwanted = (report: Testimony, verdict: ReportAnswer["verdict"]): boolean =>
+const isWorkdirUnwanted = (report: ControllerReport, verdict: ReportAnswer["verdict"]): boolean =>
   "held_workdir" in report && !(verdict && isWorthKeeping(verdict));
 
 function isBeyondRetry(error: unknown): boolean {

@@ -1,4 +1,4 @@
-import type { Testimony } from "../scoring/evidence.js";
+import type { ControllerReport } from "../scoring/evidence.js";
 import type { LedgerRow } from "../store/ledger.js";
 import type { Store } from "../store/store.js";
 import type { Cause } from "../tree/outcome.js";
@@ -45,7 +45,7 @@ export class StoreLedger implements Ledger {
     return this.store.write(() => this.store.ledger.setCause(token, cause));
   }
 
-  saveReport({ token }: Ticket, report: Testimony): Promise<void> {
+  saveReport({ token }: Ticket, report: ControllerReport): Promise<void> {
     return this.store.write(() => this.store.ledger.setReport(token, JSON.stringify(report)));
   }
 

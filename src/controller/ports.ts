@@ -3,7 +3,7 @@ import type { Rollout } from "../schemas/rollout.js";
 import type { Assignment } from "../schemas/run.js";
 import type { Stoppable } from "../scope/stoppable.js";
 import type { CallEvidence } from "../scoring/calls.js";
-import type { Evidence, Testimony } from "../scoring/evidence.js";
+import type { ControllerReport, Evidence } from "../scoring/evidence.js";
 import type { Cause } from "../tree/outcome.js";
 
 /** One controller's bid for one rollout. The token is random, and is used for nothing else. */
@@ -46,7 +46,7 @@ export interface Queue {
   /** Calls back once the ticket is seen to hold no claim, however long ago, and once for a cap. Returns what ends the watch. */
   watch(ticket: Ticket, onRevoked: (reason: Revocation) => void): () => void;
   /** Resolves once the report is accepted, or the rollout proves to be gone or finished. */
-  report(ticket: Ticket, report: Testimony): Promise<ReportAnswer["verdict"]>;
+  report(ticket: Ticket, report: ControllerReport): Promise<ReportAnswer["verdict"]>;
 }
 
 /**
@@ -67,7 +67,11 @@ export interface PastLaunch {
 
 /** A ticket that is not yet settled. */
 export type LedgerEntry = Ticket &
-  ({ phase: "intended" } | ({ phase: "launched" } & PastLaunch) | { phase: "ended"; report: Testimony });
+  (
+    | { phase: "intended" }
+    | ({ phase: "launched" } & PastLaunch)
+    | { phase: "ended"; report: ControllerReport }
+  );
 
 /** A controller's own durable record. Each write has survived a crash by the time it resolves. */
 export interface Ledger {
@@ -77,7 +81,7 @@ export interface Ledger {
   /** False if this id was ever launched before. */
   markLaunch(ticket: Ticket, atMs: number): Promise<boolean>;
   saveCause(ticket: Ticket, cause: Cause): Promise<void>;
-  saveReport(ticket: Ticket, report: Testimony): Promise<void>;
+  saveReport(ticket: Ticket, report: ControllerReport): Promise<void>;
   /** Drops the entry. The id's launch stays in the history. */
   settle(ticket: Ticket): Promise<void>;
 }
@@ -107,7 +111,7 @@ export interface Runner {
 
 export interface Observer {
   /** The report has been acknowledged. */
-  onReported?(id: string, report: Testimony, verdict: ReportAnswer["verdict"]): void;
+  onReported?(id: string, report: ControllerReport, verdict: ReportAnswer["verdict"]): void;
   /** Something failed and is being retried. */
   onTrouble?(message: string, rolloutId?: string): void;
 }

@@ -1,9 +1,9 @@
 import type { LogName } from "../schemas/logs.js";
-import type { Testimony } from "../scoring/evidence.js";
+import type { ControllerReport } from "../scoring/evidence.js";
 import { logPath, logSize } from "../store/logs.js";
 
 /** A row then names the gateway's copy of each log that it has, and not the controller's. */
-export function withLogsHere(stateFolder: string, id: string, report: Testimony): Testimony {
+export function withLogsHere(stateFolder: string, id: string, report: ControllerReport): ControllerReport {
   const here = <Path>(name: LogName, reported: Path): Path | string =>
     reported && logSize(stateFolder, id, name) !== undefined ? logPath(stateFolder, id, name) : reported;
   const { transcript_file, diff_file } = report.details;

@@ -16,7 +16,7 @@ export function closeLogs(
     if (log.hasFile) totals.sizes.push(log.bytes);
     totals.takenBytes += log.takenBytes;
     if (log.failure)
-      evidence.mishap ??= {
+      evidence.infrastructure_fault ??= {
         reason: "disk_full",
         message: `could not write its ${name} log: ${log.failure.message}`,
       };

@@ -2,9 +2,9 @@ import type { AgentEnding } from "../agents/agent.js";
 import type { PastLaunch } from "../controller/ports.js";
 import type { Space } from "../sandboxes/place.js";
 import { messageOf } from "../scope/message.js";
-import { noEvidence, type Written } from "../scoring/evidence.js";
-import { MishapError } from "../scoring/mishap.js";
-import { type Mishap, REASON_WORDS } from "../scoring/reasons.js";
+import { noEvidence, type RewardFile } from "../scoring/evidence.js";
+import { InfrastructureError } from "../scoring/infrastructure-error.js";
+import { type InfrastructureFault, REASON_WORDS } from "../scoring/reasons.js";
 import { CAUSE_MESSAGES } from "../scoring/report.js";
 import { KeeperError, SpawnError } from "../tree/errors.js";
 import { type Cause, type Outcome, outcomeToJson, unmeasuredOutcome } from "../tree/outcome.js";
@@ -32,9 +32,9 @@ export class Findings {
     return this.#agent;
   }
 
-  /** The first mishap stands. */
-  blame(reason: Mishap, message: string): void {
-    this.evidence.mishap ??= { reason, message };
+  /** The first fault stands. */
+  blame(reason: InfrastructureFault, message: string): void {
+    this.evidence.infrastructure_fault ??= { reason, message };
   }
 
   /** A stage that prints, or calls the model, waits for Reins. */
@@ -46,10 +46,10 @@ export class Findings {
       );
   }
 
-  /** It outweighs any other mishap, which the edit may have caused. */
+  /** It outweighs any other fault, which the edit may have caused. */
   recordEdit(file: string): void {
     const message = `${file} was edited after its recipe was read. Change it back and resume, or start a new run (a controller reads its recipes when it starts)`;
-    this.evidence.mishap = { reason: "grader_changed", message };
+    this.evidence.infrastructure_fault = { reason: "grader_changed", message };
   }
 
   recordAgent(agent: AgentEnding): void {
@@ -61,11 +61,11 @@ export class Findings {
     evidence.failure = isOverfull
       ? { reason: "agent_disk", message: REASON_WORDS.agent_disk }
       : (agent.failure ?? null);
-    evidence.mishap ??= agent.mishap ?? null;
+    evidence.infrastructure_fault ??= agent.infrastructure_fault ?? null;
     Object.assign(evidence.details, agent.details);
   }
 
-  recordAgentsReward(readReward: () => Written): void {
+  recordAgentsReward(readReward: () => RewardFile): void {
     try {
       this.evidence.written = readReward();
     } catch (error) {
@@ -79,7 +79,7 @@ export class Findings {
     const lost = error instanceof KeeperError ? error.outcome : undefined;
     this.recordAgent({ outcome: lost ?? unmeasuredOutcome(interruption ?? "spawn-failed", true) });
     if (lost || interruption) return;
-    if (error instanceof MishapError) this.blame(error.reason, error.message);
+    if (error instanceof InfrastructureError) this.blame(error.reason, error.message);
     else this.blame("agent_not_started", `${CAUSE_MESSAGES["spawn-failed"]}: ${messageOf(error)}`);
     // In a task's own image, it says nothing of the other tasks.
     if (error instanceof SpawnError && error.step === "command" && !this.plan?.rounds)
@@ -95,7 +95,7 @@ export class Findings {
     const { evidence } = this;
     if (error instanceof KeeperError && error.outcome?.clean === false) evidence.is_clean = false;
     if (interruption) this.blame(interruption, CAUSE_MESSAGES[interruption]);
-    else if (error instanceof MishapError) this.blame(error.reason, error.message);
+    else if (error instanceof InfrastructureError) this.blame(error.reason, error.message);
     else if (this.space.isSandbox && error instanceof SpawnError && !error.step.startsWith("std")) {
       // An agent can remove the shell, or the folder that its check starts in.
       const outcome = { ...unmeasuredOutcome("exit", true), exitCode: COULD_NOT_RUN };

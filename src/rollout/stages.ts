@@ -10,7 +10,7 @@ import type { LogName } from "../schemas/logs.js";
 import type { Scope } from "../scope/scope.js";
 import type { Stoppable } from "../scope/stoppable.js";
 import { UNWANTED } from "../scope/unwanted.js";
-import type { Written } from "../scoring/evidence.js";
+import type { RewardFile } from "../scoring/evidence.js";
 import { CappedLog } from "../store/capped-log.js";
 import type { Cause, Outcome } from "../tree/outcome.js";
 import { keepDeadlineFair } from "./fair-deadline.js";
@@ -20,12 +20,12 @@ import type { Plan, Script } from "./plan.js";
 export interface ScriptRun {
   /** Of the script itself. What setup leaves running is not yet counted. */
   outcome: Outcome;
-  readReward(): Written;
+  readReward(): RewardFile;
 }
 
 export interface AgentRun {
   result: AgentEnding | LingeringAgent;
-  readReward(): Written;
+  readReward(): RewardFile;
   extendedMs: number;
 }
 

@@ -11,7 +11,7 @@ import type { StopOptions, Stoppable } from "../scope/stoppable.js";
 import { NO_CALLS } from "../scoring/calls.js";
 import type { Evidence } from "../scoring/evidence.js";
 import { scriptEnding } from "../scoring/report.js";
-import { mishapOf, verdict } from "../scoring/verdict.js";
+import { infrastructureFaultOf, verdict } from "../scoring/verdict.js";
 import { SpawnError } from "../tree/errors.js";
 import { type Cause, type Outcome, outcomeToJson } from "../tree/outcome.js";
 import { closeLogs } from "./close-logs.js";
@@ -190,7 +190,7 @@ export class LocalWork implements Work {
     // The end of its sandbox will confirm the cleanup, but by then the check has been passed over.
     if (this.#space.isSandbox && !agent.outcome.clean)
       this.#findings.blame("agent_lost", "its processes could not be stopped");
-    if (mishapOf(evidence)) return;
+    if (infrastructureFaultOf(evidence)) return;
     if (plan.save_work) await this.#saveWork();
     if (check) await this.#check(check, plan, agent.outcome);
     else this.#findings.recordAgentsReward(readReward);

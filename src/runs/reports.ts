@@ -1,7 +1,7 @@
 import { isWorthKeeping } from "../recipe/keeping.js";
 import type { ReportAnswer } from "../schemas/claim.js";
 import type { CallEvidence } from "../scoring/calls.js";
-import type { Testimony } from "../scoring/evidence.js";
+import type { ControllerReport } from "../scoring/evidence.js";
 import { reportOf } from "../scoring/report.js";
 import type { Store } from "../store/store.js";
 import { withCalls } from "./call-details.js";
@@ -12,14 +12,14 @@ export function takeReport(
   store: Store,
   id: string,
   token: string,
-  testimony: Testimony,
+  reported: ControllerReport,
   calls: CallEvidence,
 ): ReportAnswer {
   const head = store.rollouts.head(id);
   const run = head && store.runs.get(head.run);
   if (!head || !run) return { result: "gone", has_reward: false };
-  const report = withCalls(reportOf(testimony, calls), calls, run);
-  if ("held_workdir" in testimony && isWorthKeeping(report)) report.details.workdir = testimony.held_workdir;
+  const report = withCalls(reportOf(reported, calls), calls, run);
+  if ("held_workdir" in reported && isWorthKeeping(report)) report.details.workdir = reported.held_workdir;
   const result = store.claims.finish(id, token, report);
   if (result === "accepted") afterEnding(store, run, head, report);
   const { state, error, reward } = report;

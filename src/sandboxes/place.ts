@@ -1,7 +1,7 @@
 // Where stages run. The host is the plainest sandbox, so the stages are written once.
 
 import type { RawJson } from "../json/raw-json.js";
-import type { Evidence, Written } from "../scoring/evidence.js";
+import type { Evidence, RewardFile } from "../scoring/evidence.js";
 import type { FileAccess } from "../sessions/file-access.js";
 import type { Launcher } from "./sandbox.js";
 import type { Role } from "./site.js";
@@ -30,7 +30,7 @@ export interface StageAccess extends Launcher {
   home: string;
   /** Where to start a command that was given for this folder of the host. */
   startIn(folder: string | undefined): string | undefined;
-  readReward(): Written;
+  readReward(): RewardFile;
   /** Lets a program of the host's change the work, while no agent runs. */
   editWork(edit: (folder: string) => Promise<void>): Promise<void>;
 }

@@ -1,13 +1,13 @@
 import { closeSync, constants, lstatSync, openSync, readSync, statSync } from "node:fs";
 import * as z from "zod";
-import type { Written } from "../scoring/evidence.js";
+import type { RewardFile } from "../scoring/evidence.js";
 
 const REWARD_BYTES_MAX = 64 * 1024;
 const DECIMAL = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 const namedSchema = z.record(z.string(), z.number()).refine((named) => Object.keys(named).length > 0);
 
 /** A reward file holds a number, or a JSON object of numbers. */
-export function readReward(file: string, links: "follow" | "refuse" = "follow"): Written {
+export function readReward(file: string, links: "follow" | "refuse" = "follow"): RewardFile {
   const stats = (links === "follow" ? statSync : lstatSync)(file, { throwIfNoEntry: false });
   if (!stats) return null;
   // Reading a named pipe would never end.

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { EngineName } from "../recipe/sandbox-settings.js";
 import { messageOf } from "../scope/message.js";
 import type { Evidence } from "../scoring/evidence.js";
-import { MishapError } from "../scoring/mishap.js";
+import { InfrastructureError } from "../scoring/infrastructure-error.js";
 import { hasMarkers, markersGone } from "../tree/markers.js";
 import type { Blueprint } from "./blueprint.js";
 import { bubblewrap } from "./bubblewrap/engine.js";
@@ -83,7 +83,7 @@ export class SandboxSpace implements Space {
       await site.start();
       return site;
     } catch (error) {
-      throw new MishapError("sandbox_failed", `its sandbox could not be made: ${messageOf(error)}`);
+      throw new InfrastructureError("sandbox_failed", `its sandbox could not be made: ${messageOf(error)}`);
     }
   }
 

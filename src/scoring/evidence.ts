@@ -7,7 +7,7 @@ import {
   outcomeToJson,
   unmeasuredOutcome,
 } from "../tree/outcome.js";
-import { AGENT_FAILURES, MISHAPS, type Mishap } from "./reasons.js";
+import { AGENT_FAILURES, INFRASTRUCTURE_FAULTS, type InfrastructureFault } from "./reasons.js";
 
 export const FAULTS = ["agent", "infrastructure"] as const;
 export type Fault = (typeof FAULTS)[number];
@@ -24,7 +24,7 @@ export const outcomeSchema = z.object({
   ownership: z.enum(OWNERSHIPS).nullable().default(null),
 }) satisfies z.ZodType<OutcomeJson>;
 
-const writtenSchema = z
+const rewardFileSchema = z
   .union([
     z.object({ reward: z.number() }),
     z.object({ rewards: z.record(z.string(), z.number()) }),
@@ -46,19 +46,19 @@ const observationsSchema = z.object({
 
 /** The facts of one rollout, as its runner saw them. A `message` is for people: no code reads it. */
 export const evidenceSchema = observationsSchema.extend({
-  mishap: z
-    .object({ reason: z.enum(MISHAPS), message: z.string() })
+  infrastructure_fault: z
+    .object({ reason: z.enum(INFRASTRUCTURE_FAULTS), message: z.string() })
     .nullable()
     .describe("The first thing that went wrong around the agent"),
   failure: z
     .object({ reason: z.enum(AGENT_FAILURES), message: z.string() })
     .nullable()
     .describe("The agent's own failure, where its outcome does not tell it"),
-  written: writtenSchema,
+  written: rewardFileSchema,
   check: z
     .object({
       outcome: outcomeSchema,
-      written: writtenSchema,
+      written: rewardFileSchema,
       faults: z.enum(FAULTS).describe("Who answers for a check that gives no reward"),
       ignores_exit: z
         .boolean()
@@ -76,21 +76,21 @@ export const evidenceSchema = observationsSchema.extend({
 });
 
 /** An ending from a controller that decides for itself, as Agent Lightning's does. */
-export const declarationSchema = observationsSchema.extend({
+export const declaredEndingSchema = observationsSchema.extend({
   state: z.enum(["succeeded", "failed"]),
   error: z.string().nullable(),
   fault: z.enum(FAULTS).nullable(),
   reward: z.number().nullable(),
 });
 
-export const testimonySchema = z.union([evidenceSchema, declarationSchema]);
+export const controllerReportSchema = z.union([evidenceSchema, declaredEndingSchema]);
 
-export type Written = z.output<typeof writtenSchema>;
+export type RewardFile = z.output<typeof rewardFileSchema>;
 export type Observations = z.output<typeof observationsSchema>;
 export type Evidence = z.output<typeof evidenceSchema>;
-export type Declaration = z.output<typeof declarationSchema>;
+export type DeclaredEnding = z.output<typeof declaredEndingSchema>;
 /** What a queue is told of an ending. */
-export type Testimony = Evidence | Declaration;
+export type ControllerReport = Evidence | DeclaredEnding;
 
 const nothingObserved = (): Observations => ({
   outcome: null,
@@ -103,7 +103,7 @@ const nothingObserved = (): Observations => ({
 });
 
 export const noEvidence = (): Evidence => ({
-  mishap: null,
+  infrastructure_fault: null,
   failure: null,
   written: null,
   check: null,
@@ -114,13 +114,18 @@ export const noEvidence = (): Evidence => ({
 });
 
 /** For a rollout that ended with no process observed. Without a cause, none was ever tried. */
-export function unobserved(reason: Mishap, message: string, cause?: Cause, clean = true): Evidence {
+export function unobserved(
+  reason: InfrastructureFault,
+  message: string,
+  cause?: Cause,
+  clean = true,
+): Evidence {
   const outcome = cause ? outcomeToJson(unmeasuredOutcome(cause, clean)) : null;
-  return { ...noEvidence(), mishap: { reason, message }, outcome };
+  return { ...noEvidence(), infrastructure_fault: { reason, message }, outcome };
 }
 
-export function declared(state: Declaration["state"], error: string | null): Declaration {
+export function declared(state: DeclaredEnding["state"], error: string | null): DeclaredEnding {
   return { ...nothingObserved(), state, error, fault: null, reward: null };
 }
 
-export const isDeclared = (testimony: Testimony): testimony is Declaration => "state" in testimony;
+export const isDeclared = (reported: ControllerReport): reported is DeclaredEnding => "state" in reported;

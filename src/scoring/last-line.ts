@@ -1,4 +1,4 @@
-import { CHECK_FAILURES, isAmong, MISHAPS } from "./reasons.js";
+import { CHECK_FAILURES, INFRASTRUCTURE_FAULTS, isAmong } from "./reasons.js";
 import type { Report } from "./report.js";
 
 const LINE_LENGTH_MAX = 200;
@@ -17,7 +17,7 @@ export function tellingTail({ reason, details, stderr_tail }: Report): string {
 export function lastLineOf(report: Report): string | undefined {
   const { reason, reward, fault, error } = report;
   if (reason === null && reward !== 0) return undefined;
-  const isScripts = reason === "setup_failed" || !isAmong(MISHAPS, reason);
+  const isScripts = reason === "setup_failed" || !isAmong(INFRASTRUCTURE_FAULTS, reason);
   const isPrintTelling = isScripts && (fault !== "infrastructure" || /^(setup|check)_/.test(reason ?? ""));
   const printed = isPrintTelling ? tellingTail(report).split(/[\r\n]/) : [];
   const line = printed.findLast((text) => text.trim() !== "" && !TRAILERS.test(text)) ?? error ?? "";

@@ -23,7 +23,7 @@ export const MODEL_FAULTS = [
 ] as const;
 
 /** What went wrong around an agent, as its runner saw it. */
-export const MISHAPS = [
+export const INFRASTRUCTURE_FAULTS = [
   "cancelled",
   "shutdown",
   "controller_lost",
@@ -68,7 +68,7 @@ export const CHECK_FAILURES = [
 ] as const;
 
 export const REASONS = [
-  ...MISHAPS,
+  ...INFRASTRUCTURE_FAULTS,
   ...AGENT_FAILURES,
   ...CHECK_FAILURES,
   ...MODEL_FAULTS,
@@ -82,7 +82,7 @@ export const REASONS = [
 
 /** Why a rollout failed. These are stable: programs match on them. */
 export type Reason = (typeof REASONS)[number];
-export type Mishap = (typeof MISHAPS)[number];
+export type InfrastructureFault = (typeof INFRASTRUCTURE_FAULTS)[number];
 
 export const isAmong = <Code extends string>(codes: readonly Code[], code: string | null): code is Code =>
   codes.includes(code as Code);

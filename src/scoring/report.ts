@@ -2,7 +2,7 @@ import type { Cause, OutcomeJson } from "../tree/outcome.js";
 import { signalNumber } from "../tree/protocol.js";
 import { callsWords } from "./call-words.js";
 import type { CallEvidence } from "./calls.js";
-import { type Evidence, isDeclared, type Observations, type Testimony } from "./evidence.js";
+import { type ControllerReport, type Evidence, isDeclared, type Observations } from "./evidence.js";
 import { CHECK_FAILURES, isAmong, REASON_WORDS } from "./reasons.js";
 import { type Verdict, verdict } from "./verdict.js";
 
@@ -28,12 +28,12 @@ export const CAUSE_MESSAGES: Record<Exclude<Cause, "exit" | "signal" | "complete
   "spawn-failed": "local subprocess spawn failed",
 };
 
-export function reportOf(testimony: Testimony, calls: CallEvidence): Report {
-  const { outcome, leftovers, stdout_tail, stderr_tail, stdout_file, stderr_file } = testimony;
-  const decided = verdict(testimony, calls);
-  const own = isDeclared(testimony) ? [testimony.error] : runnersWords(testimony, decided);
-  const warning = isDeclared(testimony) ? undefined : rewardsWarning(testimony, decided);
-  const details = { ...testimony.details };
+export function reportOf(reported: ControllerReport, calls: CallEvidence): Report {
+  const { outcome, leftovers, stdout_tail, stderr_tail, stdout_file, stderr_file } = reported;
+  const decided = verdict(reported, calls);
+  const own = isDeclared(reported) ? [reported.error] : runnersWords(reported, decided);
+  const warning = isDeclared(reported) ? undefined : rewardsWarning(reported, decided);
+  const details = { ...reported.details };
   if (warning) details.warnings = [details.warnings ?? [], warning].flat();
   // Its score then falls on the earlier answers alone, which a trainer may want to leave out.
   if (decided.score !== null && calls.main?.ending === "abandoned") details.last_answer_lost = true;
@@ -42,16 +42,16 @@ export function reportOf(testimony: Testimony, calls: CallEvidence): Report {
     error: words.length > 0 ? words.join("; ") : null,
     ...decided,
     ...{ outcome, leftovers, stdout_tail, stderr_tail, stdout_file, stderr_file, details },
-    ...(!isDeclared(testimony) && testimony.failure && { failure: testimony.failure }),
+    ...(!isDeclared(reported) && reported.failure && { failure: reported.failure }),
   };
 }
 
 function runnersWords(
-  { mishap, failure, outcome, check, is_clean, reward_key }: Evidence,
+  { infrastructure_fault, failure, outcome, check, is_clean, reward_key }: Evidence,
   { reason, rewards }: Verdict,
 ): (string | null)[] {
   const cleanup = is_clean ? null : REASON_WORDS.cleanup_unconfirmed;
-  if (mishap) return [mishap.message, cleanup];
+  if (infrastructure_fault) return [infrastructure_fault.message, cleanup];
   const agent = failure?.message ?? (outcome && agentsWords(outcome));
   if (!check || !(reason === "check_broken" || isAmong(CHECK_FAILURES, reason))) return [agent, cleanup];
   if (rewards) return [agent, `check failed: it ${unchosenWords(rewards, reward_key)}`];

@@ -3,15 +3,15 @@ import type { Cause } from "../tree/outcome.js";
 import { modelFaultOf, refusalOf } from "./call-faults.js";
 import type { CallEvidence } from "./calls.js";
 import {
-  type Declaration,
+  type ControllerReport,
+  type DeclaredEnding,
   type Evidence,
   type Fault,
   isDeclared,
   noEvidence,
-  type Testimony,
-  type Written,
+  type RewardFile,
 } from "./evidence.js";
-import type { Mishap, Reason } from "./reasons.js";
+import type { InfrastructureFault, Reason } from "./reasons.js";
 
 export interface Verdict {
   state: "succeeded" | "failed";
@@ -33,7 +33,7 @@ const COULD_NOT_RUN = [126, 127, 9009];
 /** A shell gives 128 plus the signal that killed its command. */
 const isSignalStatus = (code: number): boolean => code > 128 && code <= 128 + 31;
 
-const NOT_ITS_OWN: Partial<Record<Cause, Mishap>> = {
+const NOT_ITS_OWN: Partial<Record<Cause, InfrastructureFault>> = {
   cancelled: "cancelled",
   shutdown: "shutdown",
   lost: "agent_lost",
@@ -64,13 +64,13 @@ function counted(reason: Reason | undefined, rewards: Rewards, hasWritten = fals
 }
 
 /** Decides every rollout, under every runner. */
-export function verdict(testimony: Testimony, calls: CallEvidence): Verdict {
-  if (isDeclared(testimony)) return verdictOnDeclared(testimony, calls);
-  const spoiled = mishapOf(testimony) ?? modelFaultOf(testimony, calls);
+export function verdict(reported: ControllerReport, calls: CallEvidence): Verdict {
+  if (isDeclared(reported)) return verdictOnDeclared(reported, calls);
+  const spoiled = infrastructureFaultOf(reported) ?? modelFaultOf(reported, calls);
   if (spoiled) return noScore(spoiled);
 
-  const { check, written, reward_key } = testimony;
-  const failure = calls.cap ?? failureOf(testimony, calls);
+  const { check, written, reward_key } = reported;
+  const failure = calls.cap ?? failureOf(reported, calls);
   if (!check) return counted(failure, rewardsIn(written, reward_key) ?? only(calls.reward), written !== null);
 
   // Before what it wrote: `grade > "$REINS_REWARD_FILE"` leaves a blank when the agent makes it hang.
@@ -84,8 +84,13 @@ export function verdict(testimony: Testimony, calls: CallEvidence): Verdict {
 }
 
 /** Why it has no score, as far as its runner can tell. There is then nothing to check. */
-export function mishapOf({ mishap, outcome, failure, is_clean }: Evidence): Reason | undefined {
-  if (mishap) return mishap.reason;
+export function infrastructureFaultOf({
+  infrastructure_fault,
+  outcome,
+  failure,
+  is_clean,
+}: Evidence): Reason | undefined {
+  if (infrastructure_fault) return infrastructure_fault.reason;
   if (!outcome) return "agent_not_started";
   // An agent that is stopped for breaking its protocol has the cause of any other stop.
   const stop = failure ? undefined : NOT_ITS_OWN[outcome.cause];
@@ -93,7 +98,7 @@ export function mishapOf({ mishap, outcome, failure, is_clean }: Evidence): Reas
 }
 
 /** The state stands, since its sender has been promised that. */
-function verdictOnDeclared({ state, fault, reward, outcome }: Declaration, calls: CallEvidence): Verdict {
+function verdictOnDeclared({ state, fault, reward, outcome }: DeclaredEnding, calls: CallEvidence): Verdict {
   const spoiled =
     fault === "infrastructure"
       ? ((outcome && NOT_ITS_OWN[outcome.cause]) ?? "agent_lost")
@@ -124,7 +129,7 @@ export function breakdownOf({
   return isSignalStatus(exit_code) && !rewardsIn(written, null) ? "check_killed" : undefined;
 }
 
-function rewardsIn(written: Written, key: string | null): Rewards | undefined {
+function rewardsIn(written: RewardFile, key: string | null): Rewards | undefined {
   if (!written || "problem" in written) return undefined;
   if ("reward" in written) return { reward: written.reward, rewards: null };
   const named = new Map(Object.entries(written.rewards));

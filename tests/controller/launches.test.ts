@@ -37,7 +37,7 @@ test("unconfirmed cleanup is reported, and keeps the record and the slot until a
     decided: Promise.resolve("timeout"),
     finished: Promise.resolve({
       ...unobserved("cancelled", "", "timeout", false),
-      mishap: null,
+      infrastructure_fault: null,
       is_clean: false,
     }),
     async stop() {

@@ -2,7 +2,13 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { CALL_ENDINGS, NO_CALLS } from "../../src/scoring/calls.js";
 import { declared, noEvidence } from "../../src/scoring/evidence.js";
-import { AGENT_FAILURES, MISHAPS, MODEL_FAULTS, REASONS, REQUEST_FAULTS } from "../../src/scoring/reasons.js";
+import {
+  AGENT_FAILURES,
+  INFRASTRUCTURE_FAULTS,
+  MODEL_FAULTS,
+  REASONS,
+  REQUEST_FAULTS,
+} from "../../src/scoring/reasons.js";
 import { reportOf } from "../../src/scoring/report.js";
 import { needsRewards, scoreIn, verdict } from "../../src/scoring/verdict.js";
 import { CAUSES, outcomeToJson, unmeasuredOutcome } from "../../src/tree/outcome.js";
@@ -50,9 +56,9 @@ const ENDINGS = [
     {},
     counts(reason),
   ]),
-  ...MISHAPS.map((reason) => [
+  ...INFRASTRUCTURE_FAULTS.map((reason) => [
     reason,
-    { mishap: { reason, message: "" }, ...check(exit(0), ONE) },
+    { infrastructure_fault: { reason, message: "" }, ...check(exit(0), ONE) },
     {},
     noScore(reason),
   ]),

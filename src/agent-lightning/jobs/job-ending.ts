@@ -7,7 +7,7 @@ import {
   type Termination,
 } from "../../kubernetes/objects.js";
 import type { Evidence } from "../../scoring/evidence.js";
-import type { Mishap } from "../../scoring/reasons.js";
+import type { InfrastructureFault } from "../../scoring/reasons.js";
 import type { Cause } from "../../tree/outcome.js";
 import type { JobView } from "./job-view.js";
 
@@ -19,13 +19,13 @@ const START_ERRORS = ["StartError", "ContainerCannotRun"];
 /** The Job controller's own words. */
 const DEADLINE_MESSAGE = "Job was active longer than specified deadline";
 
-export interface Ending extends Partial<Pick<Evidence, "mishap" | "failure">> {
+export interface Ending extends Partial<Pick<Evidence, "infrastructure_fault" | "failure">> {
   cause: Cause;
 }
 
-export const spoiled = (cause: Cause, reason: Mishap, message: string): Ending => ({
+export const spoiled = (cause: Cause, reason: InfrastructureFault, message: string): Ending => ({
   cause,
-  mishap: { reason, message },
+  infrastructure_fault: { reason, message },
 });
 
 export const DISAPPEARED = spoiled("lost", "agent_lost", "Job disappeared");

@@ -23,11 +23,11 @@ export async function readLogTail(api: Api, pod: Pod | undefined): Promise<strin
 
 export function evidenceOf(
   view: JobView,
-  { cause, mishap = null, failure = null }: Ending,
+  { cause, infrastructure_fault = null, failure = null }: Ending,
   log: string,
   isClean: boolean,
 ): Evidence {
-  const hasFailed = (mishap ?? failure) !== null;
+  const hasFailed = (infrastructure_fault ?? failure) !== null;
   const { exitCode = null, startedAt = "", finishedAt = "" } = decidingContainer(view.pod)?.termination ?? {};
   const durationMs = Date.parse(finishedAt) - Date.parse(startedAt);
   const outcome = {
@@ -38,7 +38,7 @@ export function evidenceOf(
   };
   return {
     ...noEvidence(),
-    mishap,
+    infrastructure_fault,
     failure,
     is_clean: isClean,
     outcome: outcomeToJson(outcome),

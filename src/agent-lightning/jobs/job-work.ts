@@ -107,7 +107,7 @@ export class JobWork implements Work {
     this.#decided.resolve(ending.cause);
 
     // A trainer reads no output, so its successes are spared the request.
-    const isLogWanted = ending.mishap ?? ending.failure ?? this.#claim?.assignment;
+    const isLogWanted = ending.infrastructure_fault ?? ending.failure ?? this.#claim?.assignment;
     const log = isLogWanted ? await readLogTail(this.#cluster.api, view.pod) : "";
     // A Job that ended by itself is left for its TTL, so that it can be looked at.
     const isOver =

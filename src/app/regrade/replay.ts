@@ -34,7 +34,7 @@ export function replayAgent(inspection: Inspection, runName: string, needs: Need
     if (!outcome || (fault === "infrastructure" && !isAmong(OF_THE_CHECK, reason)))
       return {
         ...ending,
-        mishap: {
+        infrastructure_fault: {
           reason: "no_score_before",
           message: `it had no score in ${runName}: ${error ?? "it never ended"}`,
         },
@@ -42,7 +42,7 @@ export function replayAgent(inspection: Inspection, runName: string, needs: Need
 
     const lacking = (message: string): AgentEnding => ({
       ...ending,
-      mishap: { reason: "not_saved", message },
+      infrastructure_fault: { reason: "not_saved", message },
     });
     for (const name of ["stdout", "stderr", "diff"] as const) {
       const isWhole = await copyLog(inspection, earlier, name, stage);

@@ -5,7 +5,7 @@ import type { Lease, ReportAnswer, SyncRequest } from "../../schemas/claim.js";
 import type { OfferedRecipe } from "../../schemas/run.js";
 import { systemClock } from "../../scope/clock.js";
 import { pause } from "../../scope/deadline.js";
-import type { Testimony } from "../../scoring/evidence.js";
+import type { ControllerReport } from "../../scoring/evidence.js";
 import { type Annotation, type Claim, type Revocation, revocationFor, type Ticket } from "../ports.js";
 import { retryDelayMs } from "../retry.js";
 import type { GatewayLinks } from "./gateway-links.js";
@@ -109,7 +109,7 @@ export class PushingQueue implements RemoteQueue {
     return () => void this.#watched.delete(ticket);
   }
 
-  async report(ticket: Ticket, report: Testimony): Promise<ReportAnswer["verdict"]> {
+  async report(ticket: Ticket, report: ControllerReport): Promise<ReportAnswer["verdict"]> {
     const shipper = this.#shippers.get(ticket.token);
     const logs = shipper && (await retryable(shipper.finish()));
     const more = { logs, ...this.#options.links?.outageEvidence(ticket.id) };

@@ -25,8 +25,10 @@ import {
 import type { ModelAccess } from "../../schemas/model.js";
 import { type Assignment, offeredRecipeSchema } from "../../schemas/run.js";
 import { STATES } from "../../schemas/states.js";
+
 import { callEvidenceSchema } from "../../scoring/calls.js";
-import { testimonySchema } from "../../scoring/evidence.js";
+import { controllerReportSchema } from "../../scoring/evidence.js";
+
 import type { Logs } from "../../store/logs.js";
 import { GATEWAY_RUN } from "../../store/rows.js";
 import type { Store } from "../../store/store.js";
@@ -152,7 +154,7 @@ export function claimRoutes({ store, access, proxy, logs, defaultModel }: ClaimD
       summary: "Give the evidence of how a claimed rollout ended, with the last of its logs",
       body: z.object({
         token: tokenSchema,
-        report: testimonySchema,
+        report: controllerReportSchema,
         logs: logPartsSchema.optional(),
         ...outageEvidenceSchema.shape,
       }),
@@ -164,10 +166,10 @@ export function claimRoutes({ store, access, proxy, logs, defaultModel }: ClaimD
         const isHolder = receive(id, token, parts ?? []);
         if (isHolder) await proxy.settle(id);
         const hasLogs = isHolder && parts !== undefined;
-        const testimony = hasLogs ? withLogsHere(store.folder, id, report) : report;
+        const reported = hasLogs ? withLogsHere(store.folder, id, report) : report;
         const answer = await store.write(() => {
           if (isHolder) takeOutageEvidence(store, id, outage, defaultModel?.url !== undefined);
-          return takeReport(store, id, token, testimony, proxy.evidence(id));
+          return takeReport(store, id, token, reported, proxy.evidence(id));
         });
         // If the store cannot be written, the next report says so.
         if (hasLogs) logs.keep(id, logs.sizesOf(id), answer.verdict?.state === "failed").catch(() => {});

@@ -1,4 +1,4 @@
-import { MishapError } from "../../../src/scoring/mishap.js";
+import { InfrastructureError } from "../../../src/scoring/infrastructure-error.js";
 import { spawn, spawnShell } from "./keeper.js";
 import { current, never } from "./world.js";
 
@@ -37,7 +37,7 @@ export class SandboxSpace extends Workspace {
   async open({ signal }) {
     const { world } = current;
     await this.#take(world.pick(5, 5, 2500), signal);
-    if (world.fault(0.1)) throw new MishapError("sandbox_failed", "no sandbox could be made");
+    if (world.fault(0.1)) throw new InfrastructureError("sandbox_failed", "no sandbox could be made");
     this.#isOpen = true;
     world.record("sandbox-opened", { token: this.token, process: this.owner.name });
   }

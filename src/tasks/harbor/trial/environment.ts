@@ -8,7 +8,7 @@ import type { Mount } from "../../../sandboxes/layout.js";
 import { Network } from "../../../sandboxes/network.js";
 import type { SandboxedStage, SeatOptions, Site } from "../../../sandboxes/site.js";
 import { pause } from "../../../scope/deadline.js";
-import { MishapError } from "../../../scoring/mishap.js";
+import { InfrastructureError } from "../../../scoring/infrastructure-error.js";
 import { SpawnError } from "../../../tree/errors.js";
 import type { SpawnOptions } from "../../../tree/spawn.js";
 import type { Tree } from "../../../tree/tree.js";
@@ -69,7 +69,7 @@ export class LiveEnvironment {
     if (image.entrypoint.length > 0)
       await this.#start([...image.entrypoint, "sh", "-c", "sleep infinity"], {}, { keepDescendants: true });
     const problem = await this.checkHealth(definition.healthcheck);
-    if (problem) throw new MishapError("setup_failed", problem);
+    if (problem) throw new InfrastructureError("setup_failed", problem);
   }
 
   /** How a phase's stages are seated. It also switches the network, for all that runs. */

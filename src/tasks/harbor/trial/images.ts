@@ -6,7 +6,7 @@ import { imagesFolder, keyOf } from "../../../sandboxes/images/cache.js";
 import { type ImageSource, provideImage } from "../../../sandboxes/images/provide.js";
 import { attempt } from "../../../sandboxes/system-folders.js";
 import { messageOf } from "../../../scope/message.js";
-import { MishapError } from "../../../scoring/mishap.js";
+import { InfrastructureError } from "../../../scoring/infrastructure-error.js";
 import type { TaskEnvironment } from "../harbor-task.js";
 
 /** The samples of one task share a failure, and a later try gets a fresh one. */
@@ -68,7 +68,10 @@ export class TaskImages {
         () => this.#wanted.get(key)?.image === image && this.#wanted.delete(key),
         FAILURE_KEPT_MS,
       ).unref();
-      throw new MishapError("image_failed", `${messageOf(error)}${hasLog ? ` (its log is ${log})` : ""}`);
+      throw new InfrastructureError(
+        "image_failed",
+        `${messageOf(error)}${hasLog ? ` (its log is ${log})` : ""}`,
+      );
     });
     const wanted = { image, waiting: 0, unwanted };
     this.#wanted.set(key, wanted);

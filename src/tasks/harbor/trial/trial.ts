@@ -12,7 +12,7 @@ import type { Place } from "../../../sandboxes/place.js";
 import type { SandboxSpace } from "../../../sandboxes/sandbox-space.js";
 import { TIMEOUT_SECONDS_DEFAULT } from "../../../schemas/rollout.js";
 import type { Evidence } from "../../../scoring/evidence.js";
-import { MishapError } from "../../../scoring/mishap.js";
+import { InfrastructureError } from "../../../scoring/infrastructure-error.js";
 import { breakdownOf } from "../../../scoring/verdict.js";
 import type { HarborTask, Step, TaskEnvironment } from "../harbor-task.js";
 import { type CollectedArtifact, giveArtifacts, keep, takeArtifacts } from "./artifacts.js";
@@ -94,7 +94,7 @@ class Trial {
     let lastGraded: Evidence["check"] = null;
     for (const step of task.steps) {
       const problem = await this.#prepare(step);
-      if (problem && graded.length === 0) throw new MishapError("setup_failed", problem);
+      if (problem && graded.length === 0) throw new InfrastructureError("setup_failed", problem);
       if (problem) {
         // What the agent did in an earlier step may be the cause, so the steps so far count.
         context.warn(`the step ${step.name} was not run: ${problem}`);
@@ -105,7 +105,7 @@ class Trial {
       yield this.#roundOf(step);
       if (this.#verifierLogs) await this.#keepVerifierLogs(step, this.#verifierLogs);
       const check = evidence.check as Evidence["check"];
-      if (!check || evidence.mishap || step.name === undefined) return;
+      if (!check || evidence.infrastructure_fault || step.name === undefined) return;
       const isBroken = breakdownOf(check) !== undefined;
       const rewards = isBroken ? undefined : rewardsIn(check.written);
       if (!rewards && (graded.length === 0 || !isBroken || check.faults === "infrastructure")) return;
@@ -244,7 +244,7 @@ function requireWorkingSudo({ steps }: HarborTask, { image }: Blueprint): void {
   ]);
   const hasSudo = image?.layers?.some((layer) => existsSync(join(layer, "usr/bin/sudo")));
   if (hasSudo && users.some((user) => !/^(root|0)(:|$)/.test(user ?? "root")))
-    throw new MishapError(
+    throw new InfrastructureError(
       "sandbox_failed",
       "its user may need sudo, which does not work in bubblewrap. Add --engine podman",
     );
