@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { Scope } from "../../src/index.js";
 import { RawJson } from "../../src/json/raw-json.js";
 import { NO_CALLS } from "../../src/scoring/calls.js";
-import { noEvidence } from "../../src/scoring/evidence.js";
+import { evidenceOfStep } from "../../src/scoring/evidence.js";
 import { type Report, reportOf } from "../../src/scoring/report.js";
 import { Store } from "../../src/store/store.js";
 import { outcomeToJson, unmeasuredOutcome } from "../../src/tree/outcome.js";
@@ -23,7 +23,7 @@ export function reportAt(index: number): Report {
     durationMs: (index * 7919) % 60_000,
   };
   return reportOf(
-    { ...noEvidence(), written: { reward: index % 2 }, outcome: outcomeToJson(outcome) },
+    evidenceOfStep({ reward_file: { reward: index % 2 }, outcome: outcomeToJson(outcome) }),
     NO_CALLS,
   );
 }

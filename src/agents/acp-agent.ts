@@ -34,7 +34,7 @@ export interface AcpAgentOptions {
 }
 
 /** What the turn says of the rollout, where the outcome alone does not. */
-type TurnFacts = Pick<AgentEnding, "failure" | "infrastructure_fault"> & { stopReason?: string };
+type TurnFacts = Pick<AgentEnding, "failure" | "infrastructureFault"> & { stopReason?: string };
 
 /** An agent that is one turn of a fresh ACP session, in the rollout's work folder. */
 export function acpAgent({ command, folder, prompt, permissions, profile }: AcpAgentOptions): Agent {
@@ -118,12 +118,12 @@ async function takeTurn(
 
 /** It was never given its task, so nothing is known of its skill. */
 function factsOfFailedOpening(error: unknown): TurnFacts {
-  const { infrastructure_fault, failure } = factsOfFailedTurn(error, true);
+  const { infrastructureFault, failure } = factsOfFailedTurn(error, true);
   const cause = error instanceof AgentError ? error.outcome.cause : undefined;
   const wasStopped = !failure && (cause === "cancelled" || cause === "shutdown");
-  if (infrastructure_fault || wasStopped) return { infrastructure_fault };
+  if (infrastructureFault || wasStopped) return { infrastructureFault };
   return {
-    infrastructure_fault: {
+    infrastructureFault: {
       reason: "session_not_opened",
       message: failure?.message ?? (error as AgentError).reason,
     },
@@ -134,7 +134,7 @@ function factsOfFailedTurn(error: unknown, couldNeedLogin: boolean): TurnFacts {
   if (error instanceof RefusalError) {
     const { message, needsLogin } = error;
     return needsLogin && couldNeedLogin
-      ? { infrastructure_fault: { reason: "agent_needs_login", message } }
+      ? { infrastructureFault: { reason: "agent_needs_login", message } }
       : { failure: { reason: "agent_failed", message } };
   }
   if (!(error instanceof AgentError)) throw error;

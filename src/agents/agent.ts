@@ -3,7 +3,7 @@ import type { StageAccess } from "../sandboxes/place.js";
 import type { LogName } from "../schemas/logs.js";
 import type { Scope } from "../scope/scope.js";
 import type { Stoppable } from "../scope/stoppable.js";
-import type { Evidence } from "../scoring/evidence.js";
+import type { Details, Evidence, StepEvidence } from "../scoring/evidence.js";
 import type { CappedLog } from "../store/capped-log.js";
 import type { Limits } from "../tree/limits.js";
 import type { Cause, Outcome } from "../tree/outcome.js";
@@ -35,12 +35,12 @@ export interface AgentControls {
 export interface AgentEnding {
   readonly outcome: Outcome;
   /** Its own failure, or what went wrong around it, where the outcome cannot say. */
-  readonly failure?: Evidence["failure"];
-  readonly infrastructure_fault?: Evidence["infrastructure_fault"];
+  readonly failure?: StepEvidence["failure"];
+  readonly infrastructureFault?: Evidence["infrastructure_fault"];
   readonly leftovers?: readonly { pid: number; name: string }[];
   readonly warnings?: readonly string[];
   /** Added to the report's details. */
-  readonly details?: Readonly<Record<string, unknown>>;
+  readonly details?: Details;
 }
 
 /** An agent whose own part is over while its leftovers live on. `ending` settles once its scope has stopped. */

@@ -4,13 +4,14 @@ import type { OfferedRecipe, RunRequest, Started } from "../schemas/run.js";
 import type { RunStatus } from "../schemas/summary.js";
 import { pause } from "../scope/deadline.js";
 import { messageOf } from "../scope/message.js";
+import { readTaskFolders } from "../tasks/folders.js";
 import { counted } from "../wording/wording.js";
 import { localVenue, stateFolderOf } from "./local-venue.js";
 import { RECIPE_OPTIONS } from "./options/recipe.js";
 import { LOG_OPTIONS, type Options, rulesFrom } from "./options/run.js";
 import { overriding, readRecipeFile } from "./recipes/file.js";
 import { type LoadedRecipe, loadRecipe } from "./recipes/load.js";
-import { inputsOf, isFolder, readFolders, requireSameFolders } from "./recipes/task-folders.js";
+import { inputsOf, isFolder, requireSameFolders } from "./recipes/task-folders.js";
 import { spoolTasks, type TaskInput, type TaskSpool } from "./task-spool.js";
 import { gatewayVenue, type Venue, type Worker } from "./venue.js";
 
@@ -78,8 +79,7 @@ export class Batch {
         "A profile points the agent at the recording proxy, so it needs --model and --model-url.",
       );
     onChecked?.(options, loaded);
-    const inputs =
-      isFolder(tasks) && loaded.folders ? await inputsOf(loaded.folders, options, onNotice) : tasks;
+    const inputs = isFolder(tasks) && loaded.folders ? inputsOf(loaded.folders, options, onNotice) : tasks;
     const spool = await spoolTasks(inputs, loaded.recipe, options, { origin: tasks, onNotice });
     const venue = localVenue(loaded, options, onNotice);
     return Batch.queue(venue, spool, { ...rules, recipe: "local" }, options, onNotice);
@@ -122,8 +122,8 @@ export class Batch {
       );
       onChecked?.(options, undefined);
       const needs: Description["settings"] = offered?.description.settings ?? {};
-      const folders = isFolder(tasks) ? await readFolders(tasks, needs, false) : undefined;
-      const inputs = folders ? await inputsOf(folders, options, onNotice) : tasks;
+      const folders = isFolder(tasks) ? await readTaskFolders(tasks, needs) : undefined;
+      const inputs = folders ? inputsOf(folders, options, onNotice) : tasks;
       if (folders) requireSameFolders(folders, offered?.description);
       const spool = await spoolTasks(inputs, needs, { samples, ...options }, { origin: tasks, onNotice });
       return await Batch.queue(Promise.resolve(venue), spool, { ...rules, recipe }, options, onNotice);

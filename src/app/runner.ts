@@ -80,6 +80,7 @@ function hostRunner(settings: RunnerSettings, context: RunnerContext): Runner {
   const reachingGateway = (env: Environment): Environment =>
     (gateway?.urls ?? []).reduce(bypassingProxy, env);
   const env = reachingGateway(inheritedEnvironment([masterKey]));
+  const scriptEnv = reachingGateway(inheritedEnvironment([masterKey], "script"));
   const workers = new Map<Preload, WarmWorker>();
   function warmed(agent: Agent, preload: Preload | undefined): Agent {
     if (!preload) return agent;
@@ -98,7 +99,8 @@ function hostRunner(settings: RunnerSettings, context: RunnerContext): Runner {
         localPlan(loaded.recipe, warmed(loaded.agent, loaded.preload), claim, access),
         loaded.blueprint,
       );
-      return loaded.asTrial?.(plan) ?? plan;
+      plan.editWatches = loaded.editWatches;
+      return loaded.compile?.(plan, scriptEnv) ?? plan;
     }
     const agent_class = claim.rollout.config.local?.agent_class;
     const names = recipes.size > 0 ? `; this controller has ${[...recipes.keys()].join(", ")}` : "";
@@ -115,7 +117,7 @@ function hostRunner(settings: RunnerSettings, context: RunnerContext): Runner {
   return localRunner({
     plan,
     env,
-    scriptEnv: reachingGateway(inheritedEnvironment([masterKey], "script")),
+    scriptEnv,
     logs: new Logs(store, settings.max_logs),
     logBytesMax: settings.max_log ?? LOG_BYTES_MAX_DEFAULT,
     // An agent's calls wait for the store.

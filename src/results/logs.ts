@@ -9,9 +9,11 @@ import { isAbandoned } from "./rollout-status.js";
 const CHUNK_BYTES_MAX = 256 * 1024;
 
 function tailOf(report: Report | undefined, name: LogName): string {
-  const tail =
-    name === "stdout" || name === "stderr" ? report?.[`${name}_tail`] : report?.details[`${name}_tail`];
-  return typeof tail === "string" ? tail : "";
+  if (name === "transcript" || name === "diff") return "";
+  return (
+    (name === "stdout" || name === "stderr" ? report?.[`${name}_tail`] : report?.details[`${name}_tail`]) ??
+    ""
+  );
 }
 
 /** A log's path is derived from the id. One that a controller reported is never opened: it could name any file. */

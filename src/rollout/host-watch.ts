@@ -8,6 +8,7 @@ const ROOM_MIN = 64;
 
 /** What has gone wrong with this machine since a rollout began. */
 export interface HostRecord {
+  readonly folder: string;
   stalledMs(): number;
   /** Whether the temporary folder was ever seen full. */
   wasFull(): boolean;
@@ -35,6 +36,7 @@ export class HostWatch {
     }
     const [stalledMs, timesFull] = [this.#stalledSoFar(), this.#timesFull];
     return {
+      folder: this.folder,
       stalledMs: () => this.#stalledSoFar() - stalledMs,
       wasFull: () => this.#timesFull > timesFull || this.#isFull(),
       end: () => {

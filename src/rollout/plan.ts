@@ -1,31 +1,77 @@
+// A plan says everything that is particular to one rollout. The step loop needs nothing else.
 import type { Agent } from "../agents/agent.js";
 import type { RawJson } from "../json/raw-json.js";
 import type { Recipe, ScriptName } from "../recipe/recipe.js";
-import type { Place, Space } from "../sandboxes/place.js";
 import type { SandboxPlan } from "../sandboxes/sandbox-space.js";
 import type { Environment } from "../sandboxes/variables.js";
-import type { LogName } from "../schemas/logs.js";
-import type { Scope } from "../scope/scope.js";
-import type { Stoppable } from "../scope/stoppable.js";
 import type { CallEvidence } from "../scoring/calls.js";
-import type { Evidence } from "../scoring/evidence.js";
-import type { CappedLog } from "../store/capped-log.js";
+import type { Evidence, Fault } from "../scoring/evidence.js";
 import type { Limits } from "../tree/limits.js";
 import type { EditWatch } from "./edit-watch.js";
+
+export interface Plan extends Pick<Recipe, "keep" | "save_work" | "reward_key"> {
+  /** Absent on the host. */
+  sandbox?: PlannedSandbox;
+  setup?: Script;
+  steps: readonly [Step, ...Step[]];
+  teardown?: Script;
+  /** How the steps' rewards make the rollout's. Default: their mean. */
+  combine?: Evidence["combine"];
+  /** What the setup, the checks and the teardown see. */
+  scriptView: View;
+  /** Over the files that its recipe's digest stands for. */
+  editWatches?: readonly EditWatch[];
+  /** Its model calls so far, if it has a gateway that can tell. */
+  calls?(): Promise<CallEvidence>;
+  /** Called with nothing once the last stage has ended. */
+  onStage?(stage?: ScriptName | "agent"): void;
+}
+
+/** An agent, and then a check. `prepare`, `collect` and `artifacts` need a sandbox that has a layout. */
+export interface Step {
+  /** The only step of a plain task has none. */
+  name?: string;
+  /** Before the agent. If one fails, the rollout ends. */
+  prepare?: readonly Action[];
+  agent: AgentPlan;
+  /** After the agent. If one fails, that is a warning. */
+  collect?: readonly Action[];
+  artifacts?: readonly Artifact[];
+  /** Without one, the agent gives its own reward. */
+  check?: Check;
+  /** Below any of these, no later step runs. */
+  rewardsMin?: Readonly<Record<string, number>>;
+}
+
+export interface AgentPlan extends StageSettings {
+  run: Agent;
+  view: View;
+  limits: Limits;
+  /** What it leaves running stays until the rollout ends. */
+  keepsLeftovers?: boolean;
+  /** Its command is the image's, and not the mounted agent's. */
+  isInImage?: boolean;
+}
 
 export interface Script {
   /** Shell code, or one placeholder. */
   text: string;
-  timeoutMs: number;
-  memoryBytesMax?: number;
+  limits: Limits;
   /** Where it runs. Default: this process's folder. */
   folder?: string;
-  /** Default: the rollout's space. It is asked for only when the script is due. */
-  place?(): Promise<Place>;
+}
+
+export interface Check extends Script, StageSettings {
+  /** Who answers for it if it gives no reward. Default: the agent. */
+  faults?: Fault;
+  /** A sandbox of its own, which is given the step's artifacts. */
+  sandbox?: Required<Pick<PlannedSandbox, "blueprint" | "layout">>;
+  /** Paths in its `folders`, in place of REINS_REWARD_FILE. The first that exists counts. */
+  rewardFiles?: readonly string[];
   /** Only what it writes counts. */
   ignoresExit?: boolean;
-  /** The agent's work that it runs could kill its keeper, which is then no fault of the infrastructure. */
-  reachesKeeper?: boolean;
+  /** It sees the agent's processes. The agent's work could then kill its keeper, which is the agent's fault. */
+  seesOtherStages?: boolean;
 }
 
 /** What one side sees of a task: the agent, or the scripts. */
@@ -35,41 +81,65 @@ export interface View {
   env: Environment;
 }
 
-/** What the rounds of a rollout have to work with. */
-export interface RoundContext {
-  space: Space;
-  /** As the last round left it. */
-  evidence: Evidence;
-  /** What scripts inherit. */
-  inherited: Environment;
-  scope: Scope<Stoppable>;
-  signal: AbortSignal;
-  log(name: LogName): CappedLog;
-  warn(message: string): void;
-  /** For files that stay with the rollout's logs, whose bytes must be counted. */
-  keptFolder(): string;
-  countKept(bytes: number): void;
+export interface PlannedSandbox extends SandboxPlan {
+  /** Present if the task brings an image of its own. */
+  layout?: Layout;
 }
 
-/** Everything that is particular to one rollout. */
-export interface Plan
-  extends Pick<Recipe, "keep" | "keep_leftovers" | "save_work" | "check_faults" | "reward_key"> {
-  agent: Agent;
-  /** Default: the rollout's space. */
-  agentPlace?: Place;
-  /** Absent on the host. */
-  sandbox?: SandboxPlan;
-  /** In place of one agent and one check: a plan for each, asked for once the one before it has been checked. */
-  rounds?(context: RoundContext): AsyncIterable<Plan>;
-  agentView: View;
-  /** Default: the agent's. */
-  scriptView?: View;
-  limits: Limits;
-  scripts?: Partial<Record<ScriptName, Script>>;
-  /** Over the files that its recipe's digest stands for. */
-  editWatches?: readonly EditWatch[];
-  /** Its model calls so far, if it has a gateway that can tell. */
-  calls?(): Promise<CallEvidence>;
-  /** With nothing once the last has ended. */
-  onStage?(stage?: ScriptName | "agent"): void;
+/** What all the stages in a task's own image share, and what makes the sandbox ready for the first step. */
+export interface Layout extends Required<Omit<StageSettings, "user">> {
+  prepare: readonly Action[];
 }
+
+/** What one stage has in place of the layout's, or beside it. */
+export interface StageSettings {
+  user?: string;
+  /** As `--network` takes it. It then holds for everything that runs in the sandbox. */
+  network?: string;
+  env?: Environment;
+  folders?: readonly Folder[];
+}
+
+/** Files by their path within a folder, and where each is on this machine. */
+export type FileSet = ReadonlyMap<string, string>;
+
+/** A fresh folder that covers its path. Stages share one by listing the same object. */
+export interface Folder {
+  path: string;
+  subfolders?: readonly string[];
+  files?: FileSet;
+  /** One of its files. */
+  executable?: string;
+  /** It also holds what the image has at its path. */
+  hasImageFiles?: boolean;
+  /** A check's folder that the agent cannot have seen, so links that lead there are removed. */
+  isSecret?: boolean;
+  /** A check's folder is kept under this name among the rollout's files. */
+  keptAs?: string;
+}
+
+export interface Artifact {
+  source: string;
+  exclude?: readonly string[];
+  /** Its name among the rollout's files. */
+  keptAs: string;
+  /** It is only kept, and not given to a check's own sandbox. */
+  isLog?: boolean;
+}
+
+export interface Retries {
+  /** How many failures in a row end the trying. */
+  retries: number;
+  intervalMs: number;
+  /** Failures in this first period are not counted. */
+  startPeriodMs: number;
+  startIntervalMs: number;
+}
+
+export type Action =
+  /** Copies a folder of this machine into the working folder. */
+  | { kind: "copy"; folder: string }
+  /** Starts the image's entrypoint, if it has one. */
+  | { kind: "entrypoint" }
+  /** It must exit 0, or else `problem` is reported. What it leaves running stays. */
+  | { kind: "run"; command: string[]; user?: string; timeoutMs: number; problem: string; retry?: Retries };

@@ -1,21 +1,22 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { AgentControls, AgentEnding, LingeringAgent } from "../agents/agent.js";
+import type { AgentControls, AgentEnding } from "../agents/agent.js";
 import { outcomeOfRoot } from "../agents/lingering.js";
 import type { ScriptName } from "../recipe/recipe.js";
 import { fillScript } from "../recipe/script-arguments.js";
 import type { Entry, Place, Space, StageAccess } from "../sandboxes/place.js";
 import { copyWork, diffCopies } from "../sandboxes/saved-work.js";
-import { requirePassable } from "../sandboxes/variables.js";
+import { type Environment, requirePassable } from "../sandboxes/variables.js";
 import type { LogName } from "../schemas/logs.js";
 import type { Scope } from "../scope/scope.js";
 import type { Stoppable } from "../scope/stoppable.js";
 import { UNWANTED } from "../scope/unwanted.js";
 import type { RewardFile } from "../scoring/evidence.js";
+import { scriptEnding } from "../scoring/report.js";
 import { CappedLog } from "../store/capped-log.js";
-import type { Cause, Outcome } from "../tree/outcome.js";
+import { type Cause, type Outcome, outcomeToJson } from "../tree/outcome.js";
 import { keepDeadlineFair } from "./fair-deadline.js";
 import type { LocalRunnerOptions } from "./options.js";
-import type { Plan, Script } from "./plan.js";
+import type { Plan, Script, Step } from "./plan.js";
 
 export interface ScriptRun {
   /** Of the script itself. What setup leaves running is not yet counted. */
@@ -24,10 +25,14 @@ export interface ScriptRun {
 }
 
 export interface AgentRun {
-  result: AgentEnding | LingeringAgent;
+  ending: AgentEnding;
+  /** Present if its leftovers live on. It settles once they have been stopped. */
+  lingering?: Promise<AgentEnding>;
   readReward(): RewardFile;
   extendedMs: number;
 }
+
+export const endingOf = (outcome: Outcome): string => `it ${scriptEnding(outcomeToJson(outcome))}`;
 
 /** Starts the programs of one rollout, each with its own files, variables and logs. */
 export class Stages {
@@ -44,10 +49,22 @@ export class Stages {
     private readonly shared: Omit<LocalRunnerOptions, "plan">,
   ) {}
 
-  async runAgent(plan: Plan, scope: Scope<Stoppable>, decide: (cause: Cause) => void): Promise<AgentRun> {
-    const { agent, agentView, limits, calls } = plan;
-    const { task, env: added } = agentView;
-    const spot = this.enter(plan.agentPlace ?? this.space, {
+  /** What scripts inherit. */
+  get scriptEnv(): Environment {
+    return this.shared.scriptEnv ?? this.shared.env;
+  }
+
+  async runAgent(
+    step: Step,
+    plan: Plan,
+    place: Place,
+    scope: Scope<Stoppable>,
+    decide: (cause: Cause) => void,
+  ): Promise<AgentRun> {
+    const { run, view, limits, keepsLeftovers = false } = step.agent;
+    const { task, env: added } = view;
+    const { calls } = plan;
+    const access = this.enter(place, {
       role: "agent",
       task,
       inherited: this.shared.env,
@@ -67,14 +84,14 @@ export class Stages {
       void keepDeadlineFair(limits.timeoutMs, calls, extend, fairness.signal);
     };
     plan.onStage?.("agent");
-    const result = await agent({
+    const result = await run({
       task,
-      ...spot,
+      ...access,
       limits,
-      keepsLeftovers: plan.keep_leftovers ?? false,
+      keepsLeftovers,
       scope,
       // A check must be able to read what falls in the middle of a long output.
-      log: (name) => this.log(name, plan.scripts?.check !== undefined && name !== "transcript"),
+      log: (name) => this.log(name, step.check !== undefined && name !== "transcript"),
       decide: (cause) => {
         fairness?.abort(UNWANTED);
         decide(cause);
@@ -86,9 +103,10 @@ export class Stages {
     });
     // The check reads the agent's output, so that must be on disk. Leftovers hold the pipes open, but what
     // the root wrote is read in the first whole turn of the event loop.
-    if ("soFar" in result || plan.rounds) await nextTurn().then(nextTurn);
+    if ("soFar" in result || step !== plan.steps.at(-1)) await nextTurn().then(nextTurn);
     else for (const name of ["stdout", "stderr"] as const) this.logs.get(name)?.close();
-    return { result, readReward: spot.readReward, extendedMs };
+    const [ending, lingering] = "soFar" in result ? [result.soFar, result.ending] : [result];
+    return { ending, lingering, readReward: access.readReward, extendedMs };
   }
 
   /** Stops the agent alone, if it is still at work. */
@@ -103,12 +121,13 @@ export class Stages {
     plan: Plan,
     scope: Scope<Stoppable>,
     agent?: Outcome,
+    place: Place = this.space,
   ): Promise<ScriptRun> {
-    const { agentView, scriptView = agentView, limits } = plan;
-    const spot = this.enter((await script.place?.()) ?? this.space, {
+    const { scriptView } = plan;
+    const access = this.enter(place, {
       role: name === "setup" ? name : "check",
       task: scriptView.task,
-      inherited: this.shared.scriptEnv ?? this.shared.env,
+      inherited: this.scriptEnv,
       added: {
         ...scriptView.env,
         ...(agent && { REINS_AGENT_CAUSE: agent.cause, REINS_AGENT_EXIT_CODE: String(agent.exitCode ?? "") }),
@@ -123,21 +142,19 @@ export class Stages {
     const log = this.log(name);
     plan.onStage?.(name);
     const tree = await scope.start((signal) =>
-      spot.spawnShell(text, {
-        cwd: spot.startIn(script.folder),
-        env: spot.env,
+      access.spawnShell(text, {
+        cwd: access.startIn(script.folder),
+        env: access.env,
         signal,
-        stdio: [{ file: spot.taskFile }, "pipe", "pipe"],
+        stdio: [{ file: access.taskFile }, "pipe", "pipe"],
         takeOutput: (output) => log.take(output),
-        timeoutMs: script.timeoutMs,
-        graceMs: limits.graceMs,
-        memoryBytesMax: script.memoryBytesMax,
+        ...script.limits,
         keepDescendants: name === "setup",
       }),
     );
     this.scriptOutcomes.push(tree.done);
     const outcome = (name === "setup" && (await outcomeOfRoot(tree))) || (await tree.done);
-    return { outcome, readReward: spot.readReward };
+    return { outcome, readReward: access.readReward };
   }
 
   /** The work folder as the agent will find it. */

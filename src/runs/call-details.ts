@@ -19,7 +19,7 @@ export function withCalls(report: Report, evidence: CallEvidence, { rules, regra
       "got no token ids for some calls, which cannot be trained on; an agent that does not speak chat completions needs --model-api chat",
   ]
     .flat()
-    .filter(Boolean);
+    .filter((warning) => warning !== false);
   const details = {
     ...report.details,
     ...((hasModel || calls > 0) && { calls, ...usageIn(evidence) }),

@@ -1,8 +1,9 @@
 import * as z from "zod";
 import { conditionIn } from "../recipe/task-fields.js";
 import type { CallEvidence } from "../scoring/calls.js";
-import type { Evidence, Fault } from "../scoring/evidence.js";
+import type { Fault, StepEvidence } from "../scoring/evidence.js";
 import type { Reason } from "../scoring/reasons.js";
+import type { ReportDetails } from "../scoring/report.js";
 import type { OutcomeJson } from "../tree/outcome.js";
 import { CAUSES } from "../tree/outcome.js";
 import type { CancelResult, ControllerStatus } from "./claim.js";
@@ -155,10 +156,10 @@ export interface RolloutDetail extends RolloutSummary {
   is_input_truncated: boolean;
   outcome: OutcomeJson | null;
   stopped: { pid: number; name: string }[];
-  details: Record<string, unknown>;
+  details: ReportDetails;
   rewards: Record<string, number> | null;
   /** The agent's own failure, where its outcome does not tell it. */
-  failure: Evidence["failure"];
+  failure: StepEvidence["failure"];
   /** Every try of its task and sample, in order. */
   tries: string[];
   activity: CallEvidence;

@@ -1,7 +1,7 @@
 // What a rollout's model calls say of who is at fault.
 import type { OutcomeJson } from "../tree/outcome.js";
 import { type CallEvidence, isModelFault, type LastCall } from "./calls.js";
-import type { Evidence } from "./evidence.js";
+import type { StepEvidence } from "./evidence.js";
 import { isAmong, REQUEST_FAULTS, type Reason } from "./reasons.js";
 
 /** An agent that gives up on a call sooner has not met a stall, however short its own life. */
@@ -10,7 +10,7 @@ const SILENCE_MS_MIN = 1000;
 const HELD_SHARE_MAX = 0.1;
 
 export function modelFaultOf(
-  { outcome, check, extended_ms }: Pick<Evidence, "outcome" | "check" | "extended_ms">,
+  { outcome, check, extended_ms }: StepEvidence,
   { failed, judge_failed, cap, held_ms }: CallEvidence,
 ): Reason | undefined {
   // An agent that is stopped for a cap leaves its other calls unfinished.

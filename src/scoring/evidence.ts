@@ -24,24 +24,76 @@ export const outcomeSchema = z.object({
   ownership: z.enum(OWNERSHIPS).nullable().default(null),
 }) satisfies z.ZodType<OutcomeJson>;
 
+const rewardsSchema = z.union([
+  z.object({ reward: z.number() }),
+  z.object({ rewards: z.record(z.string(), z.number()) }),
+]);
+
 const rewardFileSchema = z
-  .union([
-    z.object({ reward: z.number() }),
-    z.object({ rewards: z.record(z.string(), z.number()) }),
-    z.object({ problem: z.string() }),
-  ])
+  .union([...rewardsSchema.options, z.object({ problem: z.string() })])
   .nullable()
   .describe("What a reward file held. Null if there was no file");
 
+/** Each becomes a field of the rollout's row. */
+const detailsSchema = z
+  .object({
+    warnings: z.array(z.string()),
+    stop_reason: z.string().nullable().describe("How an ACP agent's turn ended"),
+    spawn_error: z.string().describe("The system's code, if the agent's command could not be started"),
+    failed_script: z.string(),
+    setup_tail: z.string(),
+    check_tail: z.string(),
+    teardown_tail: z.string(),
+    capped_logs: z.array(z.string()),
+    transcript_file: z.string(),
+    diff_file: z.string(),
+    diff_bytes: z.number(),
+    files_dir: z.string(),
+    workdir: z.string(),
+    steps: z.array(z.object({ name: z.string(), rewards: z.record(z.string(), z.number()) })),
+    sandbox: z.object({
+      engine: z.string(),
+      image: z.string().nullable(),
+      network: z.string(),
+      refused_hosts: z.array(z.string()),
+    }),
+    job: z.string(),
+    pod: z.string().nullable(),
+    regraded_from: z.string(),
+  })
+  .partial();
+
 /** What is kept for people, whatever the verdict. */
 const observationsSchema = z.object({
-  outcome: outcomeSchema.nullable().describe("How the agent's processes ended. Null if it was never tried"),
+  outcome: outcomeSchema.nullable().describe("How the last agent's processes ended. Null if none was tried"),
   leftovers: z.array(z.object({ pid: z.int(), name: z.string() })),
   stdout_tail: z.string(),
   stderr_tail: z.string(),
   stdout_file: z.string().nullable(),
   stderr_file: z.string().nullable(),
-  details: z.record(z.string(), z.unknown()).describe("What only some runners know, such as stop_reason"),
+  details: detailsSchema,
+});
+
+const checkSchema = z.object({
+  outcome: outcomeSchema,
+  reward_file: rewardFileSchema,
+  faults: z.enum(FAULTS).describe("Who answers for a check that gives no reward"),
+  ignores_exit: z
+    .boolean()
+    .optional()
+    .describe("Only what it wrote counts, as with a Harbor task's verifier"),
+});
+
+const stepSchema = z.object({
+  name: z.string().optional(),
+  outcome: outcomeSchema.nullable().describe("How its agent's processes ended. Null if none was started"),
+  failure: z
+    .object({ reason: z.enum(AGENT_FAILURES), message: z.string() })
+    .nullable()
+    .describe("The agent's own failure, where its outcome does not tell it"),
+  extended_ms: z.number().describe("Time added to the agent's deadline, because its calls were held back"),
+  reward_file: rewardFileSchema.describe("The agent's own, which is read only if the step has no check"),
+  check: checkSchema.nullable(),
 });
 
 /** The facts of one rollout, as its runner saw them. A `message` is for people: no code reads it. */
@@ -50,29 +102,14 @@ export const evidenceSchema = observationsSchema.extend({
     .object({ reason: z.enum(INFRASTRUCTURE_FAULTS), message: z.string() })
     .nullable()
     .describe("The first thing that went wrong around the agent"),
-  failure: z
-    .object({ reason: z.enum(AGENT_FAILURES), message: z.string() })
-    .nullable()
-    .describe("The agent's own failure, where its outcome does not tell it"),
-  written: rewardFileSchema,
-  check: z
-    .object({
-      outcome: outcomeSchema,
-      written: rewardFileSchema,
-      faults: z.enum(FAULTS).describe("Who answers for a check that gives no reward"),
-      ignores_exit: z
-        .boolean()
-        .optional()
-        .describe("Only what it wrote counts, as with a Harbor task's verifier"),
-    })
-    .nullable(),
+  steps: z.array(stepSchema).describe("One for each step of its plan, whether it was reached or not"),
+  combine: z.enum(["mean", "final"]).describe("How the steps' rewards make the rollout's"),
   reward_key: z.string().nullable(),
   held_workdir: z
     .string()
     .optional()
     .describe("Its work folder, which is kept only if the verdict is a failure or a reward of 0"),
   is_clean: z.boolean().describe("Everything that this controller started for it was confirmed gone"),
-  extended_ms: z.number().describe("Time added to the agent's deadline, because its calls were held back"),
 });
 
 /** An ending from a controller that decides for itself, as Agent Lightning's does. */
@@ -85,6 +122,10 @@ export const declaredEndingSchema = observationsSchema.extend({
 
 export const controllerReportSchema = z.union([evidenceSchema, declaredEndingSchema]);
 
+export type Rewards = z.output<typeof rewardsSchema>;
+export type Details = z.output<typeof detailsSchema>;
+export type CheckEvidence = z.output<typeof checkSchema>;
+export type StepEvidence = z.output<typeof stepSchema>;
 export type RewardFile = z.output<typeof rewardFileSchema>;
 export type Observations = z.output<typeof observationsSchema>;
 export type Evidence = z.output<typeof evidenceSchema>;
@@ -102,16 +143,28 @@ const nothingObserved = (): Observations => ({
   details: {},
 });
 
+export const emptyStep = (name?: string): StepEvidence => ({
+  name,
+  outcome: null,
+  failure: null,
+  extended_ms: 0,
+  reward_file: null,
+  check: null,
+});
+
 export const noEvidence = (): Evidence => ({
   infrastructure_fault: null,
-  failure: null,
-  written: null,
-  check: null,
+  steps: [],
+  combine: "mean",
   reward_key: null,
   is_clean: true,
-  extended_ms: 0,
   ...nothingObserved(),
 });
+
+/** For a rollout that had one step. */
+export function evidenceOfStep(step: Partial<StepEvidence>): Evidence {
+  return { ...noEvidence(), outcome: step.outcome ?? null, steps: [{ ...emptyStep(), ...step }] };
+}
 
 /** For a rollout that ended with no process observed. Without a cause, none was ever tried. */
 export function unobserved(
@@ -121,7 +174,7 @@ export function unobserved(
   clean = true,
 ): Evidence {
   const outcome = cause ? outcomeToJson(unmeasuredOutcome(cause, clean)) : null;
-  return { ...noEvidence(), infrastructure_fault: { reason, message }, outcome };
+  return { ...evidenceOfStep({ outcome }), infrastructure_fault: { reason, message } };
 }
 
 export function declared(state: DeclaredEnding["state"], error: string | null): DeclaredEnding {

@@ -7,10 +7,10 @@ const TRAILERS = /^(\s+at |\s*[}\]]\s*$|Node\.js v\d|\s+(code|errno|syscall|path
 
 /** The end of the output that best explains a failure or a reward of 0. */
 export function tellingTail({ reason, details, stderr_tail }: Report): string {
-  if (reason === "setup_failed") return String(details.setup_tail ?? "");
+  if (reason === "setup_failed") return details.setup_tail ?? "";
   const isChecks = reason === "check_broken" || reason === "judge_failed" || isAmong(CHECK_FAILURES, reason);
-  if (isChecks) return String(details.check_tail ?? "");
-  return String((reason === null && details.check_tail) || stderr_tail);
+  if (isChecks) return details.check_tail ?? "";
+  return (reason === null && details.check_tail) || stderr_tail;
 }
 
 /** Undefined for a rollout that neither failed nor scored 0. */

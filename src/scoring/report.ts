@@ -2,15 +2,35 @@ import type { Cause, OutcomeJson } from "../tree/outcome.js";
 import { signalNumber } from "../tree/protocol.js";
 import { callsWords } from "./call-words.js";
 import type { CallEvidence } from "./calls.js";
-import { type ControllerReport, type Evidence, isDeclared, type Observations } from "./evidence.js";
+import {
+  type ControllerReport,
+  type Details,
+  type Evidence,
+  emptyStep,
+  isDeclared,
+  type Observations,
+  type StepEvidence,
+} from "./evidence.js";
 import { CHECK_FAILURES, isAmong, REASON_WORDS } from "./reasons.js";
+import { countedSteps, lastStepOf, namedRewardsOf } from "./steps.js";
+import type { Usage } from "./usage.js";
 import { type Verdict, verdict } from "./verdict.js";
+
+/** What its runner saw, and what its model calls came to. */
+export interface ReportDetails
+  extends Details,
+    Partial<
+      Usage & Pick<CallEvidence, "calls" | "merging" | "controls" | "truncated_calls" | "refused_calls">
+    > {
+  last_answer_lost?: true;
+}
 
 /** How a rollout ended, as it is stored: what was observed, the verdict, and that in words. */
 export interface Report extends Observations, Verdict {
   error: string | null;
   /** From the evidence, so that another check can be judged on it. */
-  failure?: Evidence["failure"];
+  failure?: StepEvidence["failure"];
+  details: ReportDetails;
 }
 
 const NAMES_LISTED_MAX = 20;
@@ -33,8 +53,12 @@ export function reportOf(reported: ControllerReport, calls: CallEvidence): Repor
   const decided = verdict(reported, calls);
   const own = isDeclared(reported) ? [reported.error] : runnersWords(reported, decided);
   const warning = isDeclared(reported) ? undefined : rewardsWarning(reported, decided);
-  const details = { ...reported.details };
-  if (warning) details.warnings = [details.warnings ?? [], warning].flat();
+  const details: ReportDetails = { ...reported.details };
+  if (warning) details.warnings = [...(details.warnings ?? []), warning];
+  const steps = isDeclared(reported) || !reported.steps[0]?.check ? [] : countedSteps(reported);
+  if (steps[0]?.name !== undefined)
+    details.steps = steps.map((step) => ({ name: step.name ?? "", rewards: namedRewardsOf(step) }));
+  const failure = isDeclared(reported) ? undefined : lastStepOf(reported)?.failure;
   // Its score then falls on the earlier answers alone, which a trainer may want to leave out.
   if (decided.score !== null && calls.main?.ending === "abandoned") details.last_answer_lost = true;
   const words = [...own, callsWords(decided.reason, calls)].filter((part) => part !== null);
@@ -42,20 +66,20 @@ export function reportOf(reported: ControllerReport, calls: CallEvidence): Repor
     error: words.length > 0 ? words.join("; ") : null,
     ...decided,
     ...{ outcome, leftovers, stdout_tail, stderr_tail, stdout_file, stderr_file, details },
-    ...(!isDeclared(reported) && reported.failure && { failure: reported.failure }),
+    ...(failure && { failure }),
   };
 }
 
-function runnersWords(
-  { infrastructure_fault, failure, outcome, check, is_clean, reward_key }: Evidence,
-  { reason, rewards }: Verdict,
-): (string | null)[] {
+function runnersWords(evidence: Evidence, { reason, rewards }: Verdict): (string | null)[] {
+  const { infrastructure_fault, is_clean, reward_key } = evidence;
+  const { failure, outcome, check } = lastStepOf(evidence) ?? emptyStep();
   const cleanup = is_clean ? null : REASON_WORDS.cleanup_unconfirmed;
   if (infrastructure_fault) return [infrastructure_fault.message, cleanup];
   const agent = failure?.message ?? (outcome && agentsWords(outcome));
+  if (reason === "check_broken" && rewards)
+    return [agent, `check failed: it ${unchosenWords(rewards, reward_key)}`];
   if (!check || !(reason === "check_broken" || isAmong(CHECK_FAILURES, reason))) return [agent, cleanup];
-  if (rewards) return [agent, `check failed: it ${unchosenWords(rewards, reward_key)}`];
-  const problem = check.written && "problem" in check.written ? check.written.problem : undefined;
+  const problem = check.reward_file && "problem" in check.reward_file ? check.reward_file.problem : undefined;
   const what =
     reason === "check_broken"
       ? (problem ?? `it ${scriptEnding(check.outcome)}, and wrote no reward`)

@@ -6,12 +6,14 @@ import {
   type ControllerReport,
   type DeclaredEnding,
   type Evidence,
+  emptyStep,
   type Fault,
   isDeclared,
-  noEvidence,
-  type RewardFile,
+  type Rewards,
+  type StepEvidence,
 } from "./evidence.js";
 import type { InfrastructureFault, Reason } from "./reasons.js";
+import { breakdownOf, combinedRewards, lastStepOf, rewardsOf } from "./steps.js";
 
 export interface Verdict {
   state: "succeeded" | "failed";
@@ -26,12 +28,7 @@ export interface Verdict {
 /** `success` until a rollout of the run is rewarded or trained on: the mean is then the share that succeeded. */
 export type Measure = "reward" | "success";
 
-type Rewards = Pick<Verdict, "reward" | "rewards">;
-
-/** What a shell answers for a command that it cannot run or find. The last is `cmd`'s. */
-const COULD_NOT_RUN = [126, 127, 9009];
-/** A shell gives 128 plus the signal that killed its command. */
-const isSignalStatus = (code: number): boolean => code > 128 && code <= 128 + 31;
+type ChosenReward = Pick<Verdict, "reward" | "rewards">;
 
 const NOT_ITS_OWN: Partial<Record<Cause, InfrastructureFault>> = {
   cancelled: "cancelled",
@@ -45,7 +42,7 @@ const FAILURE_BY_CAUSE: Partial<Record<Cause, Reason>> = {
   memory: "agent_memory",
   processes: "agent_processes",
 };
-const only = (reward: number | null): Rewards => ({ reward, rewards: null });
+const only = (reward: number | null): ChosenReward => ({ reward, rewards: null });
 
 const noScore = (reason: Reason): Verdict => ({
   state: "failed",
@@ -56,7 +53,7 @@ const noScore = (reason: Reason): Verdict => ({
 });
 
 /** Only a success that gave nothing to grade scores 1 without a reward. */
-function counted(reason: Reason | undefined, rewards: Rewards, hasWritten = false): Verdict {
+function counted(reason: Reason | undefined, rewards: ChosenReward, hasWritten = false): Verdict {
   const score = rewards.reward ?? Number(!reason && !hasWritten);
   return reason
     ? { state: "failed", fault: "agent", reason, ...rewards, score }
@@ -66,35 +63,39 @@ function counted(reason: Reason | undefined, rewards: Rewards, hasWritten = fals
 /** Decides every rollout, under every runner. */
 export function verdict(reported: ControllerReport, calls: CallEvidence): Verdict {
   if (isDeclared(reported)) return verdictOnDeclared(reported, calls);
-  const spoiled = infrastructureFaultOf(reported) ?? modelFaultOf(reported, calls);
+  const last = lastStepOf(reported) ?? emptyStep();
+  const spoiled = infrastructureFaultOf(reported) ?? modelFaultOf(last, calls);
   if (spoiled) return noScore(spoiled);
 
-  const { check, written, reward_key } = reported;
-  const failure = calls.cap ?? failureOf(reported, calls);
-  if (!check) return counted(failure, rewardsIn(written, reward_key) ?? only(calls.reward), written !== null);
+  const { steps, reward_key } = reported;
+  const { check, reward_file } = last;
+  const failure = calls.cap ?? failureOf(last, calls);
+  // The agent's own reward is believed only if no step was checked.
+  if (!steps.some((step) => step.check)) {
+    const isValid = reward_file !== null && !("problem" in reward_file);
+    return counted(
+      failure,
+      isValid ? chosen(reward_file, reward_key) : only(calls.reward),
+      reward_file !== null,
+    );
+  }
 
-  // Before what it wrote: `grade > "$REINS_REWARD_FILE"` leaves a blank when the agent makes it hang.
-  const breakdown = breakdownOf(check);
-  if (breakdown) return check.faults === "agent" ? counted(breakdown, only(0)) : noScore(breakdown);
-  const rewards = rewardsIn(check.written, reward_key);
-  if (rewards?.reward === null) return { ...noScore("check_broken"), rewards: rewards.rewards };
-  if (rewards) return counted(failure, rewards);
-  if (check.written || check.faults === "infrastructure") return noScore("check_broken");
-  return counted(failure, only(Number(check.outcome.exit_code === 0)));
+  const breakdown = check ? breakdownOf(check) : undefined;
+  if (check && !rewardsOf(last) && !(breakdown && check.faults === "agent"))
+    return noScore(breakdown ?? "check_broken");
+  const earned = chosen(combinedRewards(reported), reward_key);
+  if (earned.reward === null) return { ...noScore("check_broken"), rewards: earned.rewards };
+  return counted(breakdown ?? failure, earned);
 }
 
 /** Why it has no score, as far as its runner can tell. There is then nothing to check. */
-export function infrastructureFaultOf({
-  infrastructure_fault,
-  outcome,
-  failure,
-  is_clean,
-}: Evidence): Reason | undefined {
-  if (infrastructure_fault) return infrastructure_fault.reason;
-  if (!outcome) return "agent_not_started";
+export function infrastructureFaultOf(evidence: Evidence): Reason | undefined {
+  if (evidence.infrastructure_fault) return evidence.infrastructure_fault.reason;
+  const last = lastStepOf(evidence);
+  if (!last) return "agent_not_started";
   // An agent that is stopped for breaking its protocol has the cause of any other stop.
-  const stop = failure ? undefined : NOT_ITS_OWN[outcome.cause];
-  return stop ?? (is_clean ? undefined : "cleanup_unconfirmed");
+  const stop = last.failure || !last.outcome ? undefined : NOT_ITS_OWN[last.outcome.cause];
+  return stop ?? (evidence.is_clean ? undefined : "cleanup_unconfirmed");
 }
 
 /** The state stands, since its sender has been promised that. */
@@ -102,39 +103,24 @@ function verdictOnDeclared({ state, fault, reward, outcome }: DeclaredEnding, ca
   const spoiled =
     fault === "infrastructure"
       ? ((outcome && NOT_ITS_OWN[outcome.cause]) ?? "agent_lost")
-      : modelFaultOf({ ...noEvidence(), outcome }, calls);
+      : modelFaultOf({ ...emptyStep(), outcome }, calls);
   if (spoiled) return { ...noScore(spoiled), state };
   const failure = (outcome && FAILURE_BY_CAUSE[outcome.cause]) ?? "agent_failed";
   return counted(state === "failed" ? failure : undefined, only(reward ?? calls.reward));
 }
 
-function failureOf({ failure, outcome }: Evidence, calls: CallEvidence): Reason | undefined {
+function failureOf({ failure, outcome }: StepEvidence, calls: CallEvidence): Reason | undefined {
   const hasExitedBadly = outcome?.cause === "exit" && outcome.exit_code !== 0;
   const own = failure?.reason ?? (hasExitedBadly ? "agent_exit" : outcome && FAILURE_BY_CAUSE[outcome.cause]);
   if (!own) return undefined;
   return (own !== "agent_timeout" && refusalOf(calls)) || own;
 }
 
-export function breakdownOf({
-  outcome: { cause, exit_code },
-  written,
-  ignores_exit,
-}: NonNullable<Evidence["check"]>): Reason | undefined {
-  if (cause === "timeout") return "check_timeout";
-  if (cause === "memory") return "check_memory";
-  if (ignores_exit && (cause === "exit" || cause === "signal"))
-    return written ? undefined : "check_no_reward";
-  if (cause !== "exit" || exit_code === null) return "check_killed";
-  if (COULD_NOT_RUN.includes(exit_code)) return "check_not_runnable";
-  return isSignalStatus(exit_code) && !rewardsIn(written, null) ? "check_killed" : undefined;
-}
-
-function rewardsIn(written: RewardFile, key: string | null): Rewards | undefined {
-  if (!written || "problem" in written) return undefined;
-  if ("reward" in written) return { reward: written.reward, rewards: null };
-  const named = new Map(Object.entries(written.rewards));
+function chosen(given: Rewards, key: string | null): ChosenReward {
+  if ("reward" in given) return only(given.reward);
+  const named = new Map(Object.entries(given.rewards));
   const [sole] = named.size === 1 && key === null ? named.values() : [];
-  return { reward: named.get(key ?? "reward") ?? sole ?? null, rewards: written.rewards };
+  return { reward: named.get(key ?? "reward") ?? sole ?? null, rewards: given.rewards };
 }
 
 /** Whether success no longer measures a run that has this rollout. A trainer must not take a mere exit for a pass. */

@@ -37,8 +37,7 @@ export class Scores {
     const pattern = patternOfReport(report);
     if (pattern !== null) this.#remark(run, "line", report.reason ?? "", pattern, sign);
     const { warnings, truncated_calls, refused_calls, merging } = report.details;
-    for (const warning of new Set(Array.isArray(warnings) ? warnings : []))
-      this.#remark(run, "warning", "", String(warning), sign);
+    for (const warning of new Set(warnings)) this.#remark(run, "warning", "", warning, sign);
     if (truncated_calls) this.#remark(run, "answers", "", "truncated", sign);
     if (refused_calls) this.#remark(run, "answers", "", "refused", sign);
 

@@ -3,6 +3,9 @@ import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import Sqlite from "better-sqlite3";
 import { expect, test } from "vitest";
+import { StoreLedger } from "../../src/controller/ledger.js";
+import { NO_CALLS } from "../../src/scoring/calls.js";
+import { reportOf } from "../../src/scoring/report.js";
 import { reins, start } from "../support/cli.js";
 import { startServe } from "../support/gateway.js";
 import { scratchFolder } from "../support/scratch.js";
@@ -106,6 +109,58 @@ test("a run of format 2 resumes, and its first reward changes what its successes
   const { stdout, stderr } = await reins(["run", "-", ...flags, "--", ...agent], { cwd, input });
   expect(stdout.trim().split("\n").map(JSON.parse)).toMatchObject([0, 0.75, 0].map((score) => ({ score })));
   expect(stderr).toMatch(/Mean reward +0\.2500/);
+});
+
+const EXITED = {
+  ...{ cause: "exit", exit_code: 0, signal: null, leftovers: 0, clean: true },
+  ...{ duration_ms: 9, cpu_ms: 1, peak_memory_bytes: 1, ownership: "subreaper" },
+};
+/** As a controller of format 2 saved it and sent it. */
+const REPORT_OF_FORMAT_2 = {
+  ...{ mishap: null, failure: null, written: null, reward_key: "a", is_clean: true, extended_ms: 0 },
+  check: { outcome: EXITED, written: { rewards: { a: 0.5, b: 1 } }, faults: "agent" },
+  ...{
+    outcome: EXITED,
+    leftovers: [],
+    stdout_tail: "out",
+    stderr_tail: "",
+    stdout_file: null,
+    stderr_file: null,
+  },
+  details: { check_tail: "graded" },
+};
+
+test("a report that a controller of format 2 had saved keeps its verdict", async () => {
+  const { state } = copyOfState(2);
+  const before = new Sqlite(join(state, "reins.db"));
+  const lost = { ...REPORT_OF_FORMAT_2, mishap: { reason: "check_lost", message: "lost" } };
+  const insert = before.prepare(
+    "INSERT INTO ledger (token, queue, id, owner, report) VALUES (?, 'q', ?, 'dead', ?)",
+  );
+  for (const [id, report] of Object.entries({ a: REPORT_OF_FORMAT_2, b: lost }))
+    insert.run(id, id, JSON.stringify(report));
+  before.close();
+  const entries = await new StoreLedger(openStore(state), "q").recover();
+  expect(entries.map(({ report }) => reportOf(report, NO_CALLS))).toMatchObject([
+    { score: 0.5, rewards: { a: 0.5, b: 1 }, stdout_tail: "out", details: { check_tail: "graded" } },
+    { score: null, reason: "check_lost" },
+  ]);
+});
+
+test("a gateway takes the report of a controller of format 2", async () => {
+  const { send } = await startServe({ state: copyOfState().state });
+  const token = "1195d690-4760-4029-9029-4fbb8d3c38e9";
+  const post = (verb, body) =>
+    send("POST", `/api/reins/rollouts/queued/${verb}`, { body: { token, ...body } });
+  expect(
+    (await post("claim", { controller: "old", lease_ms: 60_000, on_expiry: "lose" })).json(),
+  ).toMatchObject({
+    result: "claimed",
+  });
+  expect((await post("report", { report: REPORT_OF_FORMAT_2 })).json()).toMatchObject({
+    result: "accepted",
+    verdict: { state: "succeeded", reward: 0.5 },
+  });
 });
 
 test("a migration that is killed before it commits loses nothing", async () => {

@@ -46,9 +46,15 @@ export function rig() {
   function startController({ slots = 4, limits = {}, runner } = {}) {
     const store = new Store(stateFolder);
     const plan = ({ rollout }) => ({
-      agent: commandAgent(["sh", "-c", rollout.input.asText()]),
-      agentView: { task: rollout.input, env: {} },
-      limits,
+      steps: [
+        {
+          agent: {
+            run: commandAgent(["sh", "-c", rollout.input.asText()]),
+            view: { task: rollout.input, env: {} },
+            limits,
+          },
+        },
+      ],
     });
     const inner =
       runner ?? localRunner({ plan, env: inheritedEnvironment(), logs: new Logs(store), logBytesMax: 1e6 });

@@ -168,29 +168,48 @@ describe.each(ENGINES)("on %s", (engine) => {
     expect(
       byName(rows, (row) => [row.reward, row.steps.length]),
       stderr,
-    ).toEqual({ mean: [0.5, 3], final: [0.25, 3], stopped: [0.75, 2], silent: [0.5, 2] });
+    ).toEqual({ mean: [0.5, 3], final: [0.25, 3], stopped: [0.75, 2], silent: [1 / 3, 3] });
     expect(rows[0].output).toBe("one\ntwo set-up\nthree set-up\n");
   });
 
-  test("an agent that spoils its next step gets no other try", async () => {
-    const steps = {
-      "steps/a/instruction.md": "a",
-      "steps/b/instruction.md": "b",
-      "task.toml": `${APP}[[steps]]\nname = "a"\n[[steps]]\nname = "b"`,
-    };
-    const { run, image } = benchmark({ a: steps });
-    const { rows } = await run([
-      "tasks",
-      ...image,
-      "--retries",
-      "1",
-      "--",
-      "env",
-      "sh",
-      "-c",
-      "rm /bin/env; mkdir /bin/env",
-    ]);
-    expect(rows).toMatchObject([{ tries: 1, fault: "agent" }]);
+  const fourSteps = (more = {}) => ({
+    "task.toml": APP + ["a", "b", "c", "d"].map((name) => `[[steps]]\nname = "${name}"\n`).join(""),
+    ...Object.fromEntries(["a", "b", "c", "d"].map((name) => [`steps/${name}/instruction.md`, name])),
+    ...more,
+  });
+  const BROKE_THE_SECOND = {
+    ...{ tries: 1, fault: "agent", reason: "agent_failed", reward: 0.25, score: 0.25 },
+    error: expect.stringContaining("the step b could not begin"),
+    steps: [{ name: "a", rewards: { reward: 1 } }, { name: "b" }, { name: "c" }, { name: "d" }],
+  };
+
+  test("an agent that cannot start again keeps its first reward, and gets neither its own nor another try", async () => {
+    const { run, image } = benchmark({ a: fourSteps() });
+    const post = `wget -Y off -qO- --header "authorization: Bearer $AGL_KEY" --header "content-type: application/json" --post-data '{"event_type":"reward","data":{"value":9}}' "$AGL_EVENT_URL"`;
+    const agent = ["env", "sh", "-c", `${post} && touch done; rm /bin/env; mkdir /bin/env`];
+    // A judge gives the run a gateway to post to.
+    const judge = ["--judge", "m", "--judge-url", "http://127.0.0.1:9/v1"];
+    const { rows, stderr } = await run(["tasks", ...image, ...judge, "--retries", "1", "--", ...agent]);
+    expect(rows, stderr).toMatchObject([BROKE_THE_SECOND]);
+  });
+
+  test("an agent that breaks the next step's setup has 0 for every step that is left", async () => {
+    const { run, image } = benchmark({ a: fourSteps({ "steps/b/workdir/setup.sh": "mkdir data" }) });
+    const { rows, stderr } = await run(["tasks", ...image, "--retries", "1", ...sh("touch done data")]);
+    expect(rows, stderr).toMatchObject([BROKE_THE_SECOND]);
+  });
+
+  test("so has an ACP agent whose next session does not open", async () => {
+    const instruction = acting(
+      ({ call }) => void call("fs/write_text_file", { path: `${process.cwd()}/done`, content: "" }),
+    );
+    const { run, image } = benchmark(
+      { a: fourSteps({ "steps/a/instruction.md": instruction }) },
+      { files: { "once.cjs": 'if (require("fs").existsSync("/app/done")) process.exit(1)' } },
+    );
+    const [node, ...rest] = acpAgent();
+    const { rows, stderr } = await run(["tasks", ...image, "--acp", "--", node, "-r", "./once.cjs", ...rest]);
+    expect(rows, stderr).toMatchObject([BROKE_THE_SECOND]);
   });
 
   test("a task's limits, network and healthcheck hold, and a flag overrides them", async () => {

@@ -6,19 +6,21 @@ import { StoreRuns } from "../../src/results/store-runs.js";
 import { ModelKeys } from "../../src/runs/model-keys.js";
 import { takeReport } from "../../src/runs/reports.js";
 import { NO_CALLS } from "../../src/scoring/calls.js";
-import { noEvidence, unobserved } from "../../src/scoring/evidence.js";
+import { evidenceOfStep, unobserved } from "../../src/scoring/evidence.js";
 import { outcomeToJson, unmeasuredOutcome } from "../../src/tree/outcome.js";
 import { openStore } from "../support/store.js";
 
-const ended = (cause, exit_code, facts) => ({
-  ...noEvidence(),
-  outcome: { ...outcomeToJson(unmeasuredOutcome(cause, true)), exit_code },
+const ended = (cause, exit_code, { reward_file = null, ...facts } = {}) => ({
+  ...evidenceOfStep({
+    outcome: { ...outcomeToJson(unmeasuredOutcome(cause, true)), exit_code },
+    reward_file,
+  }),
   ...facts,
 });
 const REPORTS = [
-  ended("exit", 0, { written: { reward: 1 } }),
-  ended("exit", 0, { written: { reward: 0 }, stderr_tail: "wrong: 12" }),
-  ended("exit", 0, { written: { rewards: { reward: 0.3, style: 2 } } }),
+  ended("exit", 0, { reward_file: { reward: 1 } }),
+  ended("exit", 0, { reward_file: { reward: 0 }, stderr_tail: "wrong: 12" }),
+  ended("exit", 0, { reward_file: { rewards: { reward: 0.3, style: 2 } } }),
   ended("exit", 0, { details: { warnings: ["odd"] } }),
   ended("exit", 0),
   ended("exit", 0),

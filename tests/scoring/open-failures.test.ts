@@ -1,14 +1,13 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { addEnding, evidenceOf, newActivity } from "../../src/scoring/activity.js";
-import { noEvidence } from "../../src/scoring/evidence.js";
+import { evidenceOfStep } from "../../src/scoring/evidence.js";
 import { verdict } from "../../src/scoring/verdict.js";
 import { outcomeToJson, unmeasuredOutcome } from "../../src/tree/outcome.js";
 
-const EXITED = {
-  ...noEvidence(),
+const EXITED = evidenceOfStep({
   outcome: { ...outcomeToJson(unmeasuredOutcome("exit", true)), exit_code: 0 },
-};
+});
 
 const callsIn = (conversations, maxLength) =>
   fc.array(

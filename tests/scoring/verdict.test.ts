@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { CALL_ENDINGS, NO_CALLS } from "../../src/scoring/calls.js";
-import { declared, noEvidence } from "../../src/scoring/evidence.js";
+import { declared, emptyStep, evidenceOfStep, noEvidence } from "../../src/scoring/evidence.js";
 import {
   AGENT_FAILURES,
   INFRASTRUCTURE_FAULTS,
@@ -19,7 +19,9 @@ const ended = (cause, exit_code = null) => ({
   duration_ms: 10_000,
 });
 const exit = (code) => ended("exit", code);
-const check = (outcome, written = null, faults = "agent") => ({ check: { outcome, written, faults } });
+const check = (outcome, reward_file = null, faults = "agent") => ({
+  check: { outcome, reward_file, faults },
+});
 const call = (ending, silent_ms = 0) => ({ ending, http_status: 500, message: "", silent_ms });
 const [ONE, BLANK] = [{ reward: 1 }, { problem: "its reward file is blank" }];
 const TIMEOUT = { outcome: ended("timeout") };
@@ -31,18 +33,18 @@ const noScore = (reason) => ["failed", "infrastructure", reason, null, null];
 /** Each is an agent that exited 0 and made no call, but for what it says. */
 const ENDINGS = [
   ["nothing else happens", {}, {}, passes(null, 1)],
-  ["it writes a reward", { written: { reward: 0.5 } }, { reward: 9 }, passes(0.5)],
+  ["it writes a reward", { reward_file: { reward: 0.5 } }, { reward: 9 }, passes(0.5)],
   ["it posts a reward", {}, { reward: 0.5 }, passes(0.5)],
-  ["it writes nonsense", { written: BLANK }, {}, passes(null, 0)],
-  ["it writes several rewards", { written: { rewards: { a: 1, b: 1 } } }, {}, passes(null, 0)],
+  ["it writes nonsense", { reward_file: BLANK }, {}, passes(null, 0)],
+  ["it writes several rewards", { reward_file: { rewards: { a: 1, b: 1 } } }, {}, passes(null, 0)],
   [
     "it leaves out the chosen reward",
-    { reward_key: "b", written: { rewards: { a: 1 } } },
+    { reward_key: "b", reward_file: { rewards: { a: 1 } } },
     {},
     passes(null, 0),
   ],
   ["it exits 3", { outcome: exit(3) }, {}, counts("agent_exit")],
-  ["it exits 3 with a reward", { outcome: exit(3), written: ONE }, {}, counts("agent_exit", 1)],
+  ["it exits 3 with a reward", { outcome: exit(3), reward_file: ONE }, {}, counts("agent_exit", 1)],
   ...["signal", "timeout", "memory", "processes"].map((cause) => [
     cause,
     { outcome: ended(cause) },
@@ -66,9 +68,9 @@ const ENDINGS = [
   ["it is shut down", { outcome: ended("shutdown") }, {}, noScore("shutdown")],
   ["its keeper dies", { outcome: ended("lost") }, {}, noScore("agent_lost")],
   ["it cannot start", { outcome: ended("spawn-failed") }, {}, noScore("agent_not_started")],
-  ["something is left", { is_clean: false, written: ONE }, {}, noScore("cleanup_unconfirmed")],
+  ["something is left", { is_clean: false, reward_file: ONE }, {}, noScore("cleanup_unconfirmed")],
 
-  ["the check exits 0", { written: { reward: 9 }, ...check(exit(0)) }, { reward: 9 }, passes(1)],
+  ["the check exits 0", { reward_file: { reward: 9 }, ...check(exit(0)) }, { reward: 9 }, passes(1)],
   ["the check exits 1", check(exit(1)), {}, passes(0)],
   ["the check writes and exits 1", check(exit(1), { reward: 0.5 }), {}, passes(0.5)],
   ["the check passes a failed agent", { ...TIMEOUT, ...check(exit(0)) }, {}, counts("agent_timeout", 1)],
@@ -162,7 +164,9 @@ const ENDINGS = [
   ],
 ];
 
-const evidenceWith = (facts) => ({ ...noEvidence(), outcome: exit(0), ...facts });
+function evidenceWith({ infrastructure_fault = null, is_clean = true, reward_key = null, ...step }) {
+  return { ...evidenceOfStep({ outcome: exit(0), ...step }), infrastructure_fault, is_clean, reward_key };
+}
 
 test.each(ENDINGS)("%s", (_, facts, calls, expected) => {
   const { state, fault, reason, reward, score, error } = reportOf(evidenceWith(facts), {
@@ -187,13 +191,13 @@ test("a declared success keeps its state through an outage, but has no score", (
 });
 
 test("rewards that give no one number are named", () => {
-  const written = { rewards: { format: 0, accuracy: 0 } };
+  const reward_file = { rewards: { format: 0, accuracy: 0 } };
   const report = (facts) => reportOf(evidenceWith(facts), NO_CALLS);
-  expect(report(check(exit(0), written))).toMatchObject({
+  expect(report(check(exit(0), reward_file))).toMatchObject({
     error: "check failed: it wrote the rewards accuracy, format; choose one with --reward-key",
-    ...written,
+    ...reward_file,
   });
-  expect(report({ reward_key: "acuracy", written }).details.warnings).toEqual([
+  expect(report({ reward_key: "acuracy", reward_file }).details.warnings).toEqual([
     expect.stringMatching(/no reward called acuracy.*accuracy, format/),
   ]);
   expect(report({ reward_key: "a", ...check(exit(0)) }).details.warnings).toEqual([
@@ -205,7 +209,7 @@ test("a score is the reward, or 0, or the 1 of a plain success that nothing is t
   const property = fc.property(fc.constantFrom(...ENDINGS), fc.boolean(), ([, facts, calls], isTrain) => {
     const decided = verdict(evidenceWith(facts), { ...NO_CALLS, ...calls });
     const score = scoreIn(needsRewards(decided, isTrain) ? "reward" : "success", decided);
-    const isPlain = decided.state === "succeeded" && !facts.written && !isTrain;
+    const isPlain = decided.state === "succeeded" && !facts.reward_file && !isTrain;
     expect(score).toBe(decided.fault === "infrastructure" ? null : (decided.reward ?? Number(isPlain)));
   });
   fc.assert(property, { seed: 1, numRuns: 1000 });
@@ -240,12 +244,18 @@ test("whether a rollout counts never depends on its reward", () => {
     reward,
     ({ outcome, checkOutcome, faults, form, calls }, ...rewards) => {
       const [first, second] = rewards.map((value) => {
-        const written = { number: { reward: value }, named: { rewards: { a: value, b: 1 } }, status: null }[
-          form
-        ];
+        const reward_file = {
+          number: { reward: value },
+          named: { rewards: { a: value, b: 1 } },
+          status: null,
+        }[form];
         const isPlain = form === "status" && checkOutcome?.exit_code < 2;
         const ending = isPlain ? { ...checkOutcome, exit_code: Number(value <= 0) } : checkOutcome;
-        const evidence = evidenceWith({ outcome, written, ...(ending && check(ending, written, faults)) });
+        const evidence = evidenceWith({
+          outcome,
+          reward_file,
+          ...(ending && check(ending, reward_file, faults)),
+        });
         return verdict(evidence, { ...NO_CALLS, ...calls, reward: value }).score !== null;
       });
       seen.add(first);
@@ -255,3 +265,31 @@ test("whether a rollout counts never depends on its reward", () => {
   fc.assert(property, { seed: 1, numRuns: 3000 });
   expect(seen.size).toBe(2);
 });
+
+const graded = (file) => ({ outcome: exit(0), ...check(exit(0), file) });
+const BROKEN = { failure: { reason: "agent_failed", message: "the step could not begin" } };
+const HUNG = { outcome: exit(0), ...check(ended("timeout")) };
+const named = (rewards) => graded({ rewards });
+
+test.each([
+  ["all ran", "mean", [graded(ONE), graded({ reward: 0.5 }), graded({ reward: 0 })], passes(0.5)],
+  ["only the last counts", "final", [graded(ONE), graded({ reward: 0.25 })], passes(0.25)],
+  ["the plan ended early", "mean", [graded(ONE), graded({ reward: 0.5 }), {}], passes(0.75)],
+  ["the plan ended early", "final", [graded(ONE), graded({ reward: 0.5 }), {}], passes(0.5)],
+  ["one lacks the named reward", "mean", [named({ reward: 1, a: 1 }), named({ a: 1 })], passes(0.5)],
+  ["the second could not begin", "mean", [graded(ONE), BROKEN, {}, {}], counts("agent_failed", 0.25)],
+  ["the second could not begin", "final", [graded(ONE), BROKEN, {}], counts("agent_failed", 0)],
+  ["the second check hung", "mean", [graded(ONE), HUNG, {}, {}], counts("check_timeout", 0.25)],
+  ["the second check is broken", "mean", [graded(ONE), graded(BLANK)], noScore("check_broken")],
+  ["the second was cancelled", "mean", [graded(ONE), { outcome: ended("cancelled") }], noScore("cancelled")],
+])(
+  "of several steps, %s (%s), and the reward that the agent posts is ignored",
+  (_, combine, given, expected) => {
+    const steps = given.map((step) => ({ ...emptyStep(), ...step }));
+    const { state, fault, reason, reward, score } = verdict(
+      { ...noEvidence(), combine, steps },
+      { ...NO_CALLS, reward: 9 },
+    );
+    expect([state, fault, reason, reward, score]).toEqual(expected);
+  },
+);

@@ -1,5 +1,4 @@
 import type { VNode } from "preact";
-import type { SandboxFacts } from "../../src/recipe/sandbox-settings.js";
 import type { RolloutDetail } from "../../src/schemas/inspection.js";
 import { isTerminal } from "../../src/schemas/states.js";
 import { formatBytes, formatReward, inPlainWords } from "../../src/wording/wording.js";
@@ -15,8 +14,7 @@ export const useRollout = (id: string): Live<RolloutDetail> =>
 /** What became of a rollout, and its figures. */
 export function Outcome({ rollout }: { rollout: RolloutDetail }): VNode {
   const { id, run, state, outcome, activity, details, tries, index, rewards } = rollout;
-  const sandbox = details.sandbox as SandboxFacts | undefined;
-  const warnings = Array.isArray(details.warnings) ? details.warnings.map(String) : [];
+  const { sandbox, warnings = [] } = details;
   const others = tries.flatMap((other, at) => (other === id ? [] : [{ other, number: at + 1 }]));
   return (
     <section class="card headline" aria-label="Outcome">

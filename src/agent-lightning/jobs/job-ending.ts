@@ -6,7 +6,7 @@ import {
   type Pod,
   type Termination,
 } from "../../kubernetes/objects.js";
-import type { Evidence } from "../../scoring/evidence.js";
+import type { Evidence, StepEvidence } from "../../scoring/evidence.js";
 import type { InfrastructureFault } from "../../scoring/reasons.js";
 import type { Cause } from "../../tree/outcome.js";
 import type { JobView } from "./job-view.js";
@@ -19,7 +19,8 @@ const START_ERRORS = ["StartError", "ContainerCannotRun"];
 /** The Job controller's own words. */
 const DEADLINE_MESSAGE = "Job was active longer than specified deadline";
 
-export interface Ending extends Partial<Pick<Evidence, "infrastructure_fault" | "failure">> {
+export interface Ending
+  extends Partial<Pick<Evidence, "infrastructure_fault"> & Pick<StepEvidence, "failure">> {
   cause: Cause;
 }
 

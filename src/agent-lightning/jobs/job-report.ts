@@ -1,7 +1,7 @@
 import type { Api } from "../../kubernetes/api.js";
 import type { Pod } from "../../kubernetes/objects.js";
 import { TAIL_BYTES } from "../../schemas/logs.js";
-import { type Evidence, noEvidence } from "../../scoring/evidence.js";
+import { type Evidence, evidenceOfStep } from "../../scoring/evidence.js";
 import { outcomeToJson, unmeasuredOutcome } from "../../tree/outcome.js";
 import { decidingContainer, type Ending, hasStarted } from "./job-ending.js";
 import type { JobView } from "./job-view.js";
@@ -37,11 +37,9 @@ export function evidenceOf(
     durationMs: durationMs >= 0 ? durationMs : null,
   };
   return {
-    ...noEvidence(),
+    ...evidenceOfStep({ outcome: outcomeToJson(outcome), failure }),
     infrastructure_fault,
-    failure,
     is_clean: isClean,
-    outcome: outcomeToJson(outcome),
     // Kubernetes keeps a container's two streams as one log.
     stdout_tail: log,
     stderr_tail: hasFailed ? log : "",

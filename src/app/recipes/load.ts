@@ -9,11 +9,13 @@ import type { Preload } from "../../agents/warm-worker.js";
 import { BadInputError } from "../../errors/bad-input.js";
 import { type Description, folderOf, type Recipe } from "../../recipe/recipe.js";
 import { refuseSplicedCode, scriptsAmong } from "../../recipe/script-arguments.js";
+import type { EditWatch } from "../../rollout/edit-watch.js";
 import type { Plan } from "../../rollout/plan.js";
 import type { Blueprint } from "../../sandboxes/blueprint.js";
 import { requireGit } from "../../sandboxes/saved-work.js";
+import { type Environment, inheritedEnvironment } from "../../sandboxes/variables.js";
 import { fromCallersFolder } from "../../sessions/command.js";
-import type { TaskFolders } from "../../tasks/harbor/folders.js";
+import { readTaskFolders, type TaskFolders } from "../../tasks/folders.js";
 import { requireKeeper } from "../../tree/keeper.js";
 import { JOB_OPTIONS, SCRIPT_OPTIONS, SOLUTION_OPTIONS, WORK_OPTIONS } from "../options/recipe.js";
 import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../options/sandbox.js";
@@ -21,7 +23,7 @@ import { describeRecipe, digestOf, readScripts } from "./describe.js";
 import { withOracle } from "./oracle.js";
 import { preloadOf } from "./preload.js";
 import { blueprintFor, type SandboxContext } from "./sandbox.js";
-import { digestEntryOf, readFolders, trialsOf, withFolders } from "./task-folders.js";
+import { compilerOf, digestEntriesOf, withFolders } from "./task-folders.js";
 
 /** A Job's template says these things for itself. */
 export const LOCAL_ONLY = [
@@ -46,8 +48,9 @@ export interface LoadedRecipe {
   blueprint?: Blueprint;
   folders?: TaskFolders;
   preload?: Preload;
-  /** Adds to a rollout's plan the watch on the recipe's files, and what its task's folder says. */
-  asTrial?(plan: Plan): Plan;
+  editWatches: readonly EditWatch[];
+  /** Present if its tasks are folders. `inherited` is what scripts inherit. */
+  compile?(plain: Plan, inherited: Environment): Plan;
 }
 
 /** Throws for whatever would fail every rollout alike. `file` is where the recipe came from, if from one. */
@@ -68,8 +71,11 @@ export async function loadRecipe(
       recipe.job_template && readTemplate(resolve(folderOf(recipe, "job_template"), recipe.job_template));
     if (jobTemplate !== undefined) files.set(basename(recipe.job_template ?? ""), jobTemplate);
     const { task_folders } = recipe;
-    const folders = task_folders === undefined ? undefined : await readFolders(task_folders, recipe);
-    for (const task of folders?.tasks.values() ?? []) files.set(...digestEntryOf(task));
+    const folders =
+      task_folders === undefined
+        ? undefined
+        : await readTaskFolders(task_folders, recipe, inheritedEnvironment([], "script"));
+    for (const entry of folders ? digestEntriesOf(folders) : []) files.set(...entry);
     const sandbox = sandboxSettingsOf(recipe, recipe.acp || folders !== undefined);
     const description = describeRecipe(recipe, files, profile, sandbox);
     const agent = jobTemplate === undefined ? await agentOf(recipe, profile) : undefined;
@@ -86,7 +92,6 @@ export async function loadRecipe(
         },
         profile,
       ));
-    const asTrial = folders && blueprint && (await trialsOf(folders, recipe, blueprint, context));
     return {
       recipe,
       description,
@@ -95,7 +100,8 @@ export async function loadRecipe(
       jobTemplate,
       blueprint,
       folders,
-      asTrial: (plan) => asTrial?.({ ...plan, editWatches }) ?? { ...plan, editWatches },
+      editWatches,
+      compile: folders && blueprint && compilerOf(folders, recipe, blueprint, context),
       preload,
     };
   } catch (error) {

@@ -12,7 +12,7 @@ import type { Claim } from "../../controller/ports.js";
 import { fieldOf } from "../../recipe/placeholders.js";
 import { type Recipe, SCRIPT_NAMES, SCRIPT_TIMEOUT_MS_DEFAULT } from "../../recipe/recipe.js";
 import { mappedField, withoutFields } from "../../recipe/task-fields.js";
-import type { Plan, View } from "../../rollout/plan.js";
+import type { Plan, Script, Step, View } from "../../rollout/plan.js";
 import { mappedEnvironment } from "../../sandboxes/variables.js";
 import { TIMEOUT_SECONDS_DEFAULT } from "../../schemas/rollout.js";
 import { GRACE_MS_DEFAULT } from "../../tree/limits.js";
@@ -27,23 +27,29 @@ export function localPlan(
   claim: Claim,
   access: GatewayAccess | undefined,
 ): Plan {
-  const scripts: Plan["scripts"] = {};
-  for (const name of SCRIPT_NAMES) {
+  const limits = { ...limitsOf(recipe), timeoutMs: timeoutOf(recipe, claim) };
+  const [setup, check, teardown] = SCRIPT_NAMES.map((name): Script | undefined => {
     const text = recipe[name];
+    if (text === undefined) return undefined;
     const timeoutMs = recipe[`${name}_timeout`] ?? SCRIPT_TIMEOUT_MS_DEFAULT;
     const memoryBytesMax = name === "check" ? recipe.check_memory : undefined;
-    if (text !== undefined)
-      scripts[name] = { text, timeoutMs, memoryBytesMax, folder: recipe.folders?.[name] };
-  }
-  const hasScripts = Object.keys(scripts).length > 0;
-  const { keep, keep_leftovers, save_work, check_faults, reward_key } = recipe;
+    return {
+      text,
+      limits: { timeoutMs, graceMs: limits.graceMs, memoryBytesMax },
+      folder: recipe.folders?.[name],
+    };
+  });
+  const { agentView, scriptView } = viewsOf(recipe, claim, access);
+  const { keep, save_work, reward_key } = recipe;
+  const step: Step = {
+    agent: { run: agent, view: agentView, limits, keepsLeftovers: recipe.keep_leftovers },
+    check: check && { ...check, faults: recipe.check_faults },
+  };
   return {
-    agent,
-    ...{ scripts, keep, keep_leftovers, save_work, check_faults, reward_key },
-    ...viewsOf(recipe, claim, access),
-    limits: { ...limitsOf(recipe), timeoutMs: timeoutOf(recipe, claim) },
+    steps: [step],
+    ...{ setup, teardown, scriptView, keep, save_work, reward_key },
     calls: claim.calls,
-    onStage: hasScripts ? stageAnnouncer(claim) : undefined,
+    onStage: (setup ?? check ?? teardown) ? stageAnnouncer(claim) : undefined,
   };
 }
 

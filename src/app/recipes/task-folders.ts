@@ -1,4 +1,4 @@
-// A recipe whose tasks are Harbor's folders.
+// A recipe whose tasks are folders, such as Harbor's.
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { BadInputError } from "../../errors/bad-input.js";
@@ -7,10 +7,10 @@ import { type Description, folderOf, type Recipe } from "../../recipe/recipe.js"
 import { EditWatch } from "../../rollout/edit-watch.js";
 import type { Plan } from "../../rollout/plan.js";
 import type { Blueprint } from "../../sandboxes/blueprint.js";
-import { inheritedEnvironment } from "../../sandboxes/variables.js";
-import { messageOf } from "../../scope/message.js";
-import type { TaskFolders } from "../../tasks/harbor/folders.js";
-import { expanded, type HarborTask } from "../../tasks/harbor/harbor-task.js";
+import type { Environment } from "../../sandboxes/variables.js";
+import { digestOf } from "../../tasks/folder-digest.js";
+import { TaskImages } from "../../tasks/folder-images.js";
+import type { TaskFolders } from "../../tasks/folders.js";
 import { counted } from "../../wording/wording.js";
 import { shortDigest } from "./describe.js";
 import type { SandboxContext } from "./sandbox.js";
@@ -22,30 +22,9 @@ export const isFolder = (tasks: unknown): tasks is string =>
   tasks !== "-" &&
   statSync(tasks, { throwIfNoEntry: false })?.isDirectory() === true;
 
-/** Loaded only when it is used. With a recipe, a task that could not be run by it here is refused too. */
-export async function readFolders(path: string, recipe: Recipe, isRunHere = true): Promise<TaskFolders> {
-  const folders = await (await import("../../tasks/harbor/folders.js")).readTaskFolders(
-    path,
-    recipe.image !== undefined,
-  );
-  const host = inheritedEnvironment([], "script");
-  for (const task of isRunHere ? folders.tasks.values() : []) {
-    try {
-      const phases = task.steps.flatMap(({ verifier }) => [verifier.env, verifier.environment?.env ?? {}]);
-      for (const variables of [task.environment.env, ...phases, recipe.oracle ? task.solutionEnv : {}])
-        expanded(variables, host);
-      if (recipe.oracle && task.steps.some(({ solution }) => !solution.has("solve.sh")))
-        throw new Error("it has no solution/solve.sh");
-    } catch (error) {
-      folders.refused.set(task.name, messageOf(error));
-      folders.tasks.delete(task.name);
-    }
-  }
-  return folders;
-}
-
 /** Among a recipe's files, by which a resume and a controller know that they have the same task. */
-export const digestEntryOf = ({ name, digest }: HarborTask): [string, string] => [`${name}/`, digest];
+export const digestEntriesOf = ({ tasks }: TaskFolders): [string, string][] =>
+  Array.from(tasks, ([name, { digest }]) => [`${name}/`, digest]);
 
 /** Throws unless the controllers' recipe has the same folders. */
 export function requireSameFolders(folders: TaskFolders, theirs: Description | undefined): void {
@@ -53,7 +32,7 @@ export function requireSameFolders(folders: TaskFolders, theirs: Description | u
     throw new BadInputError(
       "No controller offers that recipe yet, so the tasks cannot be matched with its own. Nothing was run.",
     );
-  const differing = Array.from(folders.tasks.values(), digestEntryOf).flatMap(([entry, digest]) =>
+  const differing = digestEntriesOf(folders).flatMap(([entry, digest]) =>
     theirs.files[entry] === shortDigest(digest) ? [] : entry,
   );
   if (differing.length === 0) return;
@@ -63,14 +42,14 @@ export function requireSameFolders(folders: TaskFolders, theirs: Description | u
 }
 
 /** Throws for the tasks that cannot be run, unless those are to be left out or were not chosen anyway. */
-export async function inputsOf(
+export function inputsOf(
   { tasks, refused }: TaskFolders,
   {
     skip_unsupported,
     where = [],
   }: { skip_unsupported?: boolean; where?: readonly (readonly [string, string])[] },
   onNotice: (message: string) => void,
-): Promise<RawJson[]> {
+): RawJson[] {
   const names = where.flatMap(([field, value]) => (/^(input\.)?name$/.test(field) ? value : []));
   const lines = [...refused]
     .filter(([name]) => names.length === 0 || names.includes(name))
@@ -83,7 +62,7 @@ export async function inputsOf(
     );
   }
   for (const line of lines) onNotice(`Leaving out ${line}`);
-  return Array.from(tasks.values(), (await import("../../tasks/harbor/folders.js")).inputOf);
+  return Array.from(tasks.values(), ({ input }) => input);
 }
 
 export function withFolders(recipe: Recipe): Recipe {
@@ -99,35 +78,32 @@ export function withFolders(recipe: Recipe): Recipe {
   return { ...recipe, prompt, task_folders: resolve(folderOf(recipe, "task_folders"), task_folders) };
 }
 
-export async function trialsOf(
+/** Turns a rollout's plain plan into the plan of its task's folder. */
+export function compilerOf(
   { tasks }: TaskFolders,
   recipe: Recipe,
   blueprint: Blueprint,
   { onNotice = () => {} }: SandboxContext,
-): Promise<(plan: Plan) => Plan> {
-  const { trialPlan } = await import("../../tasks/harbor/trial/trial.js");
-  const { TaskImages } = await import("../../tasks/harbor/trial/images.js");
+): (plain: Plan, inherited: Environment) => Plan {
   const images = new TaskImages(blueprint.engine, onNotice);
-  const { digestOf } = await import("../../tasks/harbor/files.js");
-  const watchOf = ({ name, digest, files }: HarborTask): EditWatch =>
-    new EditWatch(
-      files.map(([, path]) => path),
-      async () =>
-        (await digestOf(files).catch(() => {})) === digest ? undefined : `a file of the task ${name}`,
-    );
-  const watches = new Map(Array.from(tasks, ([name, task]) => [name, watchOf(task)]));
-  return (plan) => {
-    const name = (plan.scriptView ?? plan.agentView).task.get("name")?.asText() ?? "";
+  const watches = new Map<string, EditWatch>();
+  return (plain, inherited) => {
+    const name = plain.scriptView.task.get("name")?.asText() ?? "";
     const task = tasks.get(name);
-    const watch = watches.get(name);
-    if (!task || !watch)
+    if (!task)
       throw new Error(
         `${recipe.task_folders} has no task ${JSON.stringify(name.slice(0, 200))} that can be run`,
       );
-    return trialPlan({ ...plan, editWatches: [...(plan.editWatches ?? []), watch] }, task, {
-      recipe,
-      blueprint,
-      images,
-    });
+    const findEdited = async (): Promise<string | undefined> =>
+      (await digestOf(task.files).catch(() => {})) === task.digest ? undefined : `a file of the task ${name}`;
+    const watch =
+      watches.get(name) ??
+      new EditWatch(
+        task.files.map(([, path]) => path),
+        findEdited,
+      );
+    watches.set(name, watch);
+    const editWatches = [...(plain.editWatches ?? []), watch];
+    return task.compile({ ...plain, editWatches }, { recipe, blueprint, images, inherited });
   };
 }

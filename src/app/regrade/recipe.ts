@@ -108,6 +108,6 @@ export async function regradingRecipe(
     digest: digestOf(description),
     agent: replayAgent(inspection, name, needs),
     blueprint,
-    asTrial: (plan) => ({ ...plan, editWatches }),
+    editWatches,
   };
 }

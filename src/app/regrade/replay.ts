@@ -34,7 +34,7 @@ export function replayAgent(inspection: Inspection, runName: string, needs: Need
     if (!outcome || (fault === "infrastructure" && !isAmong(OF_THE_CHECK, reason)))
       return {
         ...ending,
-        infrastructure_fault: {
+        infrastructureFault: {
           reason: "no_score_before",
           message: `it had no score in ${runName}: ${error ?? "it never ended"}`,
         },
@@ -42,7 +42,7 @@ export function replayAgent(inspection: Inspection, runName: string, needs: Need
 
     const lacking = (message: string): AgentEnding => ({
       ...ending,
-      infrastructure_fault: { reason: "not_saved", message },
+      infrastructureFault: { reason: "not_saved", message },
     });
     for (const name of ["stdout", "stderr", "diff"] as const) {
       const isWhole = await copyLog(inspection, earlier, name, stage);
@@ -69,7 +69,7 @@ async function copyLog(
 ): Promise<boolean> {
   if (name === "diff" && !details.diff_file) return false;
   const log = stage.log(name);
-  let isWhole = !(Array.isArray(details.capped_logs) && details.capped_logs.includes(name));
+  let isWhole = !details.capped_logs?.includes(name);
   for await (const { bytes, isTail } of logParts(inspection, id, name, false)) {
     log.write(bytes);
     // A tail starts at a whole character, so a full one can be a few bytes short.

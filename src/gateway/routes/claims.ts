@@ -25,16 +25,14 @@ import {
 import type { ModelAccess } from "../../schemas/model.js";
 import { type Assignment, offeredRecipeSchema } from "../../schemas/run.js";
 import { STATES } from "../../schemas/states.js";
-
 import { callEvidenceSchema } from "../../scoring/calls.js";
 import { controllerReportSchema } from "../../scoring/evidence.js";
-
+import { withSteps } from "../../store/formats/3-evidence.js";
 import type { Logs } from "../../store/logs.js";
 import { GATEWAY_RUN } from "../../store/rows.js";
 import type { Store } from "../../store/store.js";
 import { Dispatch } from "../dispatch.js";
 import { withLogsHere } from "../received-logs.js";
-
 export interface ClaimDependencies {
   store: Store;
   access: Access;
@@ -154,7 +152,8 @@ export function claimRoutes({ store, access, proxy, logs, defaultModel }: ClaimD
       summary: "Give the evidence of how a claimed rollout ended, with the last of its logs",
       body: z.object({
         token: tokenSchema,
-        report: controllerReportSchema,
+        // A gateway is upgraded before its controllers.
+        report: z.preprocess(withSteps, controllerReportSchema),
         logs: logPartsSchema.optional(),
         ...outageEvidenceSchema.shape,
       }),

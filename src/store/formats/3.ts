@@ -1,3 +1,5 @@
+import type { Migration } from "../database.js";
+import { migrateLedger } from "./3-evidence.js";
 import { SCORES } from "./3-scores.js";
 
 /** What a run's cost needs. */
@@ -14,4 +16,7 @@ const USAGE = `
   ALTER TABLE model_tallies ADD COLUMN control_unreported_tokens INTEGER NOT NULL DEFAULT 0;
 `;
 
-export const FORMAT_3 = USAGE + SCORES;
+export const FORMAT_3: Migration = (sqlite) => {
+  sqlite.exec(USAGE + SCORES);
+  migrateLedger(sqlite);
+};

@@ -1,10 +1,8 @@
-import { createHash } from "node:crypto";
-import { createReadStream, existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { join, relative } from "node:path";
-import { pipeline } from "node:stream/promises";
 import ignore from "ignore";
+import type { FileSet } from "../../rollout/plan.js";
 import { isWithin } from "../../sandboxes/layout.js";
-import type { FileSet } from "./harbor-task.js";
 
 const IGNORE_FILE = ".harborignore";
 const DEPTH_MAX = 64;
@@ -48,16 +46,4 @@ export function fileSetOf(task: string, ...folders: string[]): FileSet {
       return files.filter(([name]) => !name.endsWith(IGNORE_FILE) && !isIgnored(name));
     }),
   );
-}
-
-/** Of the names and contents, which is all that copying a folder is sure to keep. */
-export async function digestOf(files: readonly [name: string, path: string][]): Promise<string> {
-  const hash = createHash("sha256");
-  for (const [name, path] of files) {
-    const { size } = statSync(path);
-    hash.update(`${name}\0${size}\0`);
-    if (size < 2 ** 20) hash.update(readFileSync(path));
-    else await pipeline(createReadStream(path), hash, { end: false });
-  }
-  return hash.digest("hex");
 }

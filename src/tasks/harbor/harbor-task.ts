@@ -1,19 +1,17 @@
 // A Harbor task as it is run: every default filled in, and every setting that is inherited passed down.
+import type { FileSet, Retries } from "../../rollout/plan.js";
+import type { TaskImage } from "../folder-images.js";
 
-export interface Healthcheck {
+export interface Healthcheck extends Retries {
   command: string;
-  intervalMs: number;
   timeoutMs: number;
-  startPeriodMs: number;
-  startIntervalMs: number;
-  retries: number;
 }
 
 /** Values may hold `${NAME}` or `${NAME:-default}`, which are read where the task runs. */
 export type Variables = Record<string, string>;
 
 export interface TaskEnvironment {
-  image: { reference: string } | { context: string; digest: string; timeoutMs: number };
+  image: TaskImage;
   /** A folder to copy into the working folder. */
   files?: string;
   workdir?: string;
@@ -40,9 +38,6 @@ export interface Artifact {
   exclude: string[];
 }
 
-/** Files by their path in the sandbox's folder for them, and where each is on this machine. */
-export type FileSet = ReadonlyMap<string, string>;
-
 export interface Verifier extends Phase {
   env: Variables;
   collect: { command: string; timeoutMs: number; user?: string }[];
@@ -52,7 +47,7 @@ export interface Verifier extends Phase {
   tests?: FileSet;
 }
 
-export interface Step {
+export interface HarborStep {
   /** The only step of a plain task has none. */
   name?: string;
   instruction: string;
@@ -69,13 +64,11 @@ export interface Step {
 
 export interface HarborTask {
   name: string;
-  digest: string;
-  /** What that digest is of. */
   files: [name: string, path: string][];
   metadata: Record<string, unknown>;
   environment: TaskEnvironment;
   solutionEnv: Variables;
-  steps: Step[];
+  steps: HarborStep[];
   strategy: "mean" | "final";
 }
 

@@ -1,8 +1,10 @@
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { basename, join, posix, relative } from "node:path";
-import { parse } from "yaml";
 import * as z from "zod";
 import { Network } from "../../sandboxes/network.js";
+import { messageOf } from "../../scope/message.js";
+import { digestOf } from "../folder-digest.js";
+import { yamlDocuments } from "../yaml.js";
 import {
   type EnvironmentConfig,
   type HealthcheckConfig,
@@ -12,8 +14,8 @@ import {
   type TaskConfig,
   unsupportedIn,
 } from "./config.js";
-import { digestOf, fileSetOf, filesIn } from "./files.js";
-import type { HarborTask, Healthcheck, Step, TaskEnvironment, Verifier } from "./harbor-task.js";
+import { fileSetOf, filesIn } from "./files.js";
+import type { HarborStep, HarborTask, Healthcheck, TaskEnvironment, Verifier } from "./harbor-task.js";
 
 const CANARY_LINES = /^(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*(?:\n|$))*(?:[ \t]*\n)*/i;
 const COMPOSE_FILE = "docker-compose.yaml";
@@ -49,7 +51,7 @@ export async function readHarborTask(path: string, hasOtherImage: boolean): Prom
   if (lacking) throw new Error(`it needs ${lacking}`);
   const source = { folder, config, hasOtherImage };
   const environment = await environmentOf(config.environment, join(folder, "environment"), source);
-  const steps: Step[] = [];
+  const steps: HarborStep[] = [];
   for (const step of config.steps.length > 0 ? config.steps : [undefined])
     steps.push(await stepOf(step, environment, source));
   const parts = ["environment", "tests", "solution", "steps"].flatMap((part) =>
@@ -59,7 +61,6 @@ export async function readHarborTask(path: string, hasOtherImage: boolean): Prom
   const files = [...texts.map((name): [string, string] => [name, join(folder, name)]), ...parts];
   return {
     name: basename(path),
-    digest: await digestOf(files),
     files,
     metadata: config.metadata,
     environment,
@@ -133,14 +134,23 @@ async function environmentOf(
   };
 }
 
+function servicesIn(compose: string): Record<string, object | undefined> {
+  try {
+    return (yamlDocuments(compose)[0]?.get("services")?.value() ?? {}) as Record<string, object>;
+  } catch (cause) {
+    throw new Error(`its ${COMPOSE_FILE} ${messageOf(cause)}`, { cause });
+  }
+}
+
 /** What a compose file says of the agent's own service. Anything more is refused. */
 function composeIn(context: string, task: string): z.output<typeof serviceSchema> {
   const file = relative(task, join(context, COMPOSE_FILE));
-  const { main, ...others } = existsSync(join(task, file)) ? (parse(textOf(task, file))?.services ?? {}) : {};
+  const { main, ...others } = existsSync(join(task, file)) ? servicesIn(textOf(task, file)) : {};
   if (Object.keys(others).length > 0)
     throw new Error(`it needs several services (${Object.keys(others).join(", ")})`);
   const { data } = serviceSchema.safeParse(main ?? {});
-  if (!data) throw new Error(`it needs what its ${COMPOSE_FILE} sets (${Object.keys(main).join(", ")})`);
+  if (!data)
+    throw new Error(`it needs what its ${COMPOSE_FILE} sets (${Object.keys(main ?? {}).join(", ")})`);
   return data;
 }
 
@@ -148,7 +158,7 @@ async function stepOf(
   step: StepConfig | undefined,
   environment: TaskEnvironment,
   source: Source,
-): Promise<Step> {
+): Promise<HarborStep> {
   const { folder, config } = source;
   const place = step ? join("steps", step.name) : "";
   const [files, solution] = ["workdir", "solution"].map((name) => join(folder, place, name)) as [

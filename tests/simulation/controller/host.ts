@@ -25,13 +25,17 @@ export class Host {
       pollMs: 1500,
       observer: {},
     };
-    const plan = ({ rollout: { input } }) => ({
-      agent: commandAgent(["agent"]),
-      agentView: { task: input, env: { INCARNATION: input.asText() } },
-      limits: { timeoutMs: world.chance(0.1) ? 30_000 : 1500, graceMs: 500 },
-      scripts,
-      sandbox: isSandboxed ? { owner: this } : undefined,
-    });
+    const plan = ({ rollout: { input } }) => {
+      const view = { task: input, env: { INCARNATION: input.asText() } };
+      const limits = { timeoutMs: world.chance(0.1) ? 30_000 : 1500, graceMs: 500 };
+      const { check, ...around } = scripts ?? {};
+      return {
+        ...around,
+        steps: [{ agent: { run: commandAgent(["agent"]), view, limits }, check }],
+        scriptView: view,
+        sandbox: isSandboxed ? { owner: this } : undefined,
+      };
+    };
     const logs = {
       emptyFile: "",
       discardEarlier() {},

@@ -17,7 +17,9 @@ export async function simulate(seed) {
   const sometime = (act) => world.after(world.between(0, FAULTY_MS), act);
 
   const names = ["setup", "check", "teardown"].filter(() => world.chance(0.25));
-  const scripts = Object.fromEntries(names.map((text) => [text, { text, timeoutMs: 1000 }]));
+  const scripts = Object.fromEntries(
+    names.map((text) => [text, { text, limits: { timeoutMs: 1000, graceMs: 500 } }]),
+  );
   const isSandboxed = world.chance(0.4);
   const crashRate = world.pick(0, 0.005, 0.03);
   const disks = Array.from({ length: world.between(1, 3) }, () => ({

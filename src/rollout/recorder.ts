@@ -2,30 +2,53 @@ import type { AgentEnding } from "../agents/agent.js";
 import type { PastLaunch } from "../controller/ports.js";
 import type { Space } from "../sandboxes/place.js";
 import { messageOf } from "../scope/message.js";
-import { noEvidence, type RewardFile } from "../scoring/evidence.js";
+import { emptyStep, noEvidence, type RewardFile, type StepEvidence } from "../scoring/evidence.js";
 import { InfrastructureError } from "../scoring/infrastructure-error.js";
 import { type InfrastructureFault, REASON_WORDS } from "../scoring/reasons.js";
 import { CAUSE_MESSAGES } from "../scoring/report.js";
 import { KeeperError, SpawnError } from "../tree/errors.js";
-import { type Cause, type Outcome, outcomeToJson, unmeasuredOutcome } from "../tree/outcome.js";
+import { type Outcome, outcomeToJson, unmeasuredOutcome } from "../tree/outcome.js";
 import { formatDuration } from "../wording/wording.js";
-import type { Plan } from "./plan.js";
+import type { Check, Plan } from "./plan.js";
 
 /** Of a stage's time. A longer stall of Reins could have caused its timeout. */
 const STALL_SHARE_MAX = 0.1;
 /** As a shell says it. */
 const COULD_NOT_RUN = 127;
 
-/** Turns what befell one rollout into its evidence and warnings. It starts and stops nothing. */
-export class Findings {
+/** Turns what happens in one rollout into its evidence. It starts and stops nothing. */
+export class Recorder {
   readonly evidence = noEvidence();
-  readonly warnings: string[] = [];
+  /** Set once the rollout has been asked to stop. */
+  interruption: "cancelled" | "shutdown" | undefined;
+  #step: StepEvidence;
   #agent: AgentEnding | undefined;
+  #lingering: { step: StepEvidence; ending: Promise<AgentEnding> } | undefined;
 
   constructor(
     private readonly space: Pick<Space, "isOverfull" | "isSandbox">,
     private readonly plan: Plan | undefined,
-  ) {}
+  ) {
+    const [first, ...later] = plan?.steps ?? [];
+    this.#step = emptyStep(first?.name);
+    this.evidence.steps = [this.#step, ...later.map(({ name }) => emptyStep(name))];
+    this.evidence.combine = plan?.combine ?? "mean";
+    this.evidence.reward_key = plan?.reward_key ?? null;
+  }
+
+  /** The step in hand. */
+  get step(): StepEvidence {
+    return this.#step;
+  }
+
+  beginStep(index: number): void {
+    this.#step = this.evidence.steps[index] ?? this.#step;
+  }
+
+  warn(message: string): void {
+    const { details } = this.evidence;
+    if (!details.warnings?.includes(message)) details.warnings = [...(details.warnings ?? []), message];
+  }
 
   /** The ending that was recorded last. */
   get agent(): AgentEnding | undefined {
@@ -52,55 +75,75 @@ export class Findings {
     this.evidence.infrastructure_fault = { reason: "grader_changed", message };
   }
 
-  recordAgent(agent: AgentEnding): void {
+  /** `lingering` is the agent's whole ending, if its leftovers live on. */
+  recordAgent(agent: AgentEnding, lingering?: Promise<AgentEnding>, step = this.#step): void {
     const { evidence } = this;
     this.#agent = agent;
-    evidence.outcome = outcomeToJson(agent.outcome);
-    evidence.leftovers = [...(agent.leftovers ?? [])];
+    this.#lingering = lingering && { step, ending: lingering };
+    step.outcome = outcomeToJson(agent.outcome);
     const isOverfull = this.space.isOverfull && agent.outcome.cause === "capped";
-    evidence.failure = isOverfull
+    step.failure = isOverfull
       ? { reason: "agent_disk", message: REASON_WORDS.agent_disk }
       : (agent.failure ?? null);
-    evidence.infrastructure_fault ??= agent.infrastructure_fault ?? null;
+    evidence.outcome = step.outcome;
+    evidence.leftovers = [...(agent.leftovers ?? [])];
+    evidence.infrastructure_fault ??= agent.infrastructureFault ?? null;
     Object.assign(evidence.details, agent.details);
+    for (const warning of agent.warnings ?? []) this.warn(warning);
+  }
+
+  /** To be called once the last agent's leftovers have been stopped. */
+  async recordLingering(): Promise<void> {
+    if (!this.#lingering) return;
+    const { step } = this.#lingering;
+    const ending = await this.#lingering.ending;
+    // The agent had finished, and the check may have killed its keeper.
+    if (!(this.space.isSandbox && ending.outcome.cause === "lost")) this.recordAgent(ending, undefined, step);
+  }
+
+  recordUnstoppedAgent(): void {
+    this.evidence.is_clean = false;
+    if (this.space.isSandbox) this.blame("agent_lost", "its processes could not be stopped");
+  }
+
+  recordBrokenStep(problem: string): void {
+    const message = `the step ${this.#step.name} could not begin: ${problem}`;
+    this.#step.failure = { reason: "agent_failed", message };
   }
 
   recordAgentsReward(readReward: () => RewardFile): void {
     try {
-      this.evidence.written = readReward();
+      this.#step.reward_file = readReward();
     } catch (error) {
-      this.evidence.written = { problem: messageOf(error) };
+      this.#step.reward_file = { problem: messageOf(error) };
     }
-    const { written } = this.evidence;
-    if (written && "problem" in written) this.warnings.push(`the agent gave no reward: ${written.problem}`);
+    const file = this.#step.reward_file;
+    if (file && "problem" in file) this.warn(`the agent gave no reward: ${file.problem}`);
   }
 
-  recordFailureToStart(error: unknown, interruption: Cause | undefined): void {
+  recordFailureToStart(error: unknown): void {
+    const { interruption } = this;
     const lost = error instanceof KeeperError ? error.outcome : undefined;
     this.recordAgent({ outcome: lost ?? unmeasuredOutcome(interruption ?? "spawn-failed", true) });
     if (lost || interruption) return;
     if (error instanceof InfrastructureError) this.blame(error.reason, error.message);
     else this.blame("agent_not_started", `${CAUSE_MESSAGES["spawn-failed"]}: ${messageOf(error)}`);
     // In a task's own image, it says nothing of the other tasks.
-    if (error instanceof SpawnError && error.step === "command" && !this.plan?.rounds)
+    if (error instanceof SpawnError && error.step === "command" && !this.plan?.sandbox?.layout)
       this.evidence.details.spawn_error = error.code;
   }
 
   /** For a check that gave no outcome to score. */
-  recordCheckFailure(
-    error: unknown,
-    interruption: "cancelled" | "shutdown" | undefined,
-    faults: NonNullable<Plan["check_faults"]>,
-  ): void {
-    const { evidence } = this;
+  recordCheckFailure(error: unknown, { faults = "agent" }: Check): void {
+    const { evidence, interruption } = this;
     if (error instanceof KeeperError && error.outcome?.clean === false) evidence.is_clean = false;
     if (interruption) this.blame(interruption, CAUSE_MESSAGES[interruption]);
     else if (error instanceof InfrastructureError) this.blame(error.reason, error.message);
     else if (this.space.isSandbox && error instanceof SpawnError && !error.step.startsWith("std")) {
       // An agent can remove the shell, or the folder that its check starts in.
       const outcome = { ...unmeasuredOutcome("exit", true), exitCode: COULD_NOT_RUN };
-      evidence.check = { outcome: outcomeToJson(outcome), written: null, faults };
-      this.warnings.push(error.message);
+      this.#step.check = { outcome: outcomeToJson(outcome), reward_file: null, faults };
+      this.warn(error.message);
     } else this.blame("check_not_started", `check failed: ${messageOf(error)}`);
   }
 
@@ -109,7 +152,7 @@ export class Findings {
     this.recordAgent({ outcome: unmeasuredOutcome(cause ?? "lost", isClean) });
     const isExplained = cause === "timeout" || cause === "memory" || cause === "processes";
     // A saved timeout needs nothing more to be scored, and must not earn the agent another try.
-    if (!isExplained || this.plan?.scripts?.check || this.plan?.rounds)
+    if (!isExplained || this.plan?.steps.some(({ check }) => check))
       this.blame("controller_lost", CAUSE_MESSAGES[isExplained ? cause : "lost"]);
   }
 }

@@ -1,13 +1,15 @@
 import { once } from "node:events";
 import { appendFileSync, mkdirSync, rmSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
-import type { Engine, Image } from "../../../sandboxes/engine.js";
-import { imagesFolder, keyOf } from "../../../sandboxes/images/cache.js";
-import { type ImageSource, provideImage } from "../../../sandboxes/images/provide.js";
-import { attempt } from "../../../sandboxes/system-folders.js";
-import { messageOf } from "../../../scope/message.js";
-import { InfrastructureError } from "../../../scoring/infrastructure-error.js";
-import type { TaskEnvironment } from "../harbor-task.js";
+import type { Engine, Image } from "../sandboxes/engine.js";
+import { imagesFolder, keyOf } from "../sandboxes/images/cache.js";
+import { type ImageSource, provideImage } from "../sandboxes/images/provide.js";
+import { attempt } from "../sandboxes/system-folders.js";
+import { messageOf } from "../scope/message.js";
+import { InfrastructureError } from "../scoring/infrastructure-error.js";
+
+/** An image to pull, or a folder with a Dockerfile to build. */
+export type TaskImage = { reference: string } | { context: string; digest: string; timeoutMs: number };
 
 /** The samples of one task share a failure, and a later try gets a fresh one. */
 const FAILURE_KEPT_MS = 60_000;
@@ -28,7 +30,7 @@ export class TaskImages {
   ) {}
 
   /** The work stops once nobody waits for it. */
-  async get({ image }: TaskEnvironment, signal: AbortSignal = new AbortController().signal): Promise<Image> {
+  async get(image: TaskImage, signal: AbortSignal = new AbortController().signal): Promise<Image> {
     signal.throwIfAborted();
     const name =
       "reference" in image ? image.reference : relative(dirname(dirname(image.context)), image.context);

@@ -1,0 +1,163 @@
+import type { Place, Space } from "../sandboxes/place.js";
+import type { SandboxSpace } from "../sandboxes/sandbox-space.js";
+import { messageOf } from "../scope/message.js";
+import type { Scope } from "../scope/scope.js";
+import type { Stoppable } from "../scope/stoppable.js";
+import { InfrastructureError } from "../scoring/infrastructure-error.js";
+import { namedRewardsOf, rewardsOf } from "../scoring/steps.js";
+import { infrastructureFaultOf } from "../scoring/verdict.js";
+import { SpawnError } from "../tree/errors.js";
+import { type Cause, type Outcome, outcomeToJson } from "../tree/outcome.js";
+import { giveArtifacts, type KeptFiles } from "./artifacts.js";
+import type { HostRecord } from "./host-watch.js";
+import type { Check, Layout, Plan, Step } from "./plan.js";
+import type { Recorder } from "./recorder.js";
+import { endingOf, type Stages } from "./stages.js";
+import { TaskSandbox } from "./task-sandbox.js";
+
+/** An error can quote a path of the agent's making. */
+const QUOTED_LENGTH_MAX = 300;
+
+/** The parts of one rollout that its steps work with. */
+export interface StepContext {
+  plan: Plan;
+  space: Space;
+  stages: Stages;
+  recorder: Recorder;
+  kept: KeptFiles;
+  host: HostRecord | undefined;
+  scope: Scope<Stoppable>;
+  /** A controller, since making its signal takes time that a plain rollout need not spend. */
+  interrupted: Pick<AbortController, "signal">;
+  decide(cause: Cause): void;
+}
+
+/** Runs a plan's steps in an open sandbox, for as long as each earns enough for the next. */
+export async function runSteps(context: StepContext): Promise<void> {
+  const { plan, recorder, host } = context;
+  const sandbox = plan.sandbox?.layout && (await startSandbox(plan.sandbox.layout, context));
+  for (const [index, step] of plan.steps.entries()) {
+    recorder.beginStep(index);
+    await runStep(step, index === 0, sandbox, context);
+    if (infrastructureFaultOf(recorder.evidence)) return;
+    // On a full disk, neither a failure nor a missing reward says anything of the agent.
+    if (host?.wasFull()) return recorder.blame("disk_full", `the disk of ${host.folder} is full`);
+    if (step.check && !rewardsOf(recorder.step)) return;
+    for (const [name, least] of Object.entries(step.rewardsMin ?? {}))
+      if ((namedRewardsOf(recorder.step)[name] ?? -Infinity) < least) return;
+  }
+}
+
+function startSandbox(
+  layout: Layout,
+  { stages, scope, interrupted, ...context }: StepContext,
+): Promise<TaskSandbox> {
+  const space = context.space as SandboxSpace;
+  const [inherited, { signal }] = [stages.scriptEnv, interrupted];
+  return TaskSandbox.start(space.site, layout, {
+    space,
+    inherited,
+    scope,
+    signal,
+    log: () => stages.log("setup"),
+  });
+}
+
+/** A later step that cannot begin is the agent's failure, since its work in an earlier step could be the cause. */
+async function runStep(
+  step: Step,
+  isFirst: boolean,
+  sandbox: TaskSandbox | undefined,
+  context: StepContext,
+): Promise<void> {
+  const { plan, space, stages, recorder, host, scope, decide } = context;
+  const problem = await sandbox?.perform(step.prepare);
+  if (problem && isFirst) throw new InfrastructureError("setup_failed", problem);
+  if (problem) return recorder.recordBrokenStep(problem);
+  if (plan.save_work && isFirst) await stages.rememberWork();
+
+  const stalledBeforeMs = isFirst ? 0 : (host?.stalledMs() ?? 0);
+  const place = sandbox?.placeOfAgent(step.agent) ?? space;
+  const run = await stages.runAgent(step, plan, place, scope, decide).catch((error: unknown) => {
+    if (isFirst || !(error instanceof SpawnError)) throw error;
+    recorder.recordBrokenStep(error.message);
+  });
+  if (!run) return;
+  const { ending, readReward, extendedMs, lingering } = run;
+  if (!isFirst && ending.infrastructureFault?.reason === "session_not_opened") {
+    recorder.recordAgent({ ...ending, infrastructureFault: null });
+    return recorder.recordBrokenStep(ending.infrastructureFault.message);
+  }
+  recorder.recordAgent(ending, lingering);
+  recorder.step.extended_ms = extendedMs;
+  recorder.blameStall(ending.outcome, (host?.stalledMs() ?? 0) - stalledBeforeMs);
+  // The end of a sandbox confirms the cleanup later, but the check must not run beside what could not be stopped.
+  if (!ending.outcome.clean) recorder.recordUnstoppedAgent();
+  if (infrastructureFaultOf(recorder.evidence)) return;
+
+  if (plan.save_work) await saveWork(context);
+  if (!step.check) return recorder.recordAgentsReward(readReward);
+  const { check } = step;
+  let checked: TaskSandbox | undefined;
+  try {
+    const placed = sandbox && (await placeCheck(step, check, sandbox, context));
+    checked = placed?.sandbox;
+    await runCheck(check, placed?.place ?? space, ending.outcome, context);
+  } catch (error) {
+    recorder.recordCheckFailure(error, check);
+  }
+  if (checked) await keepCheckFiles(check, checked, context);
+}
+
+/** Collects what the agent left, and gives it to the check's own sandbox if it has one. */
+async function placeCheck(
+  { collect = [], artifacts }: Step,
+  check: Check,
+  agents: TaskSandbox,
+  { recorder, kept }: StepContext,
+): Promise<{ sandbox: TaskSandbox; place: Place }> {
+  for (const action of collect) {
+    const problem = await agents.perform([action]);
+    if (problem) recorder.warn(problem);
+  }
+  const taken = await kept.take(agents, artifacts);
+  const sandbox = await agents.forCheck(check);
+  if (sandbox !== agents)
+    await giveArtifacts(sandbox, taken).catch(() =>
+      recorder.warn("some artifacts could not be given to the verifier"),
+    );
+  const distrusted = taken.map(({ source }) => source);
+  return { sandbox, place: sandbox.placeOfCheck(check, distrusted) };
+}
+
+async function runCheck(check: Check, place: Place, agent: Outcome, context: StepContext): Promise<void> {
+  const { plan, stages, recorder, host, scope } = context;
+  const stalledBeforeMs = host?.stalledMs() ?? 0;
+  const { outcome, readReward } = await stages.runScript("check", check, plan, scope, agent, place);
+  if (outcome.cause === "cancelled" || outcome.cause === "shutdown") throw new Error(outcome.cause);
+  if (outcome.cause === "lost" && !check.seesOtherStages)
+    return recorder.blame("check_lost", `check failed: ${endingOf(outcome)}`);
+  recorder.step.check = {
+    outcome: outcomeToJson(outcome),
+    reward_file: readReward(),
+    faults: check.faults ?? "agent",
+    ignores_exit: check.ignoresExit,
+  };
+  recorder.blameStall(outcome, (host?.stalledMs() ?? 0) - stalledBeforeMs);
+}
+
+async function keepCheckFiles(check: Check, sandbox: TaskSandbox, context: StepContext): Promise<void> {
+  for (const { path, keptAs } of check.folders ?? [])
+    if (keptAs) await context.kept.keep(sandbox.hostPathOf(path, check) ?? "", keptAs);
+  for (const host of (context.space as SandboxSpace).unreachedHosts)
+    context.recorder.warn(`${host} could not be reached, so a 0 may not be the agent's doing`);
+}
+
+/** A failure is a warning, or an agent could shed a bad score by leaving a file that cannot be read. */
+async function saveWork({ stages, recorder, scope }: StepContext): Promise<void> {
+  try {
+    recorder.evidence.details.diff_file = (await stages.saveWork(scope)).path;
+  } catch (error) {
+    recorder.warn(`its work could not be saved: ${messageOf(error).slice(0, QUOTED_LENGTH_MAX)}`);
+  }
+}

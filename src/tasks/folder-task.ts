@@ -1,0 +1,31 @@
+// What a format of task folders gives Reins. The table of formats is in folders.ts.
+import type { RawJson } from "../json/raw-json.js";
+import type { Recipe } from "../recipe/recipe.js";
+import type { Plan } from "../rollout/plan.js";
+import type { Blueprint } from "../sandboxes/blueprint.js";
+import type { Environment } from "../sandboxes/variables.js";
+import type { TaskImages } from "./folder-images.js";
+
+export interface FolderFormat {
+  /** An error's message says what is wrong with the task, as in "it needs a GPU". */
+  readTask(folder: string, recipe: Recipe): Promise<FolderTask>;
+}
+
+export interface FolderTask {
+  /** What the run, the agent and the row know of the task. It must have the folder's `name`. */
+  input: RawJson;
+  /** What the task's digest is made of. */
+  files: [name: string, path: string][];
+  /** Throws if the task cannot be run where scripts inherit these variables. */
+  requireRunnable?(inherited: Environment): void;
+  /** `plain` is the plan that the recipe gives a plain task. */
+  compile(plain: Plan, settings: CompileSettings): Plan;
+}
+
+export interface CompileSettings {
+  recipe: Recipe;
+  blueprint: Blueprint;
+  images: TaskImages;
+  /** What scripts inherit. */
+  inherited: Environment;
+}

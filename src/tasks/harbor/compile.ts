@@ -1,0 +1,183 @@
+// From a Harbor task to a plan.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { commandAgent } from "../../agents/command-agent.js";
+import type { Action, Check, Folder, Layout, Plan, Step } from "../../rollout/plan.js";
+import type { Blueprint } from "../../sandboxes/blueprint.js";
+import { Network } from "../../sandboxes/network.js";
+import { TIMEOUT_SECONDS_DEFAULT } from "../../schemas/rollout.js";
+import { InfrastructureError } from "../../scoring/infrastructure-error.js";
+import type { CompileSettings } from "../folder-task.js";
+import {
+  expanded,
+  type HarborStep,
+  type HarborTask,
+  type Healthcheck,
+  type TaskEnvironment,
+} from "./harbor-task.js";
+
+const SETUP_MS_DEFAULT = 10 * 60_000;
+/** As Harbor runs every command, but an image need not have bash. */
+const THROUGH_BASH = 'if command -v bash >/dev/null; then exec bash -c "$0"; fi; exec sh -c "$0"';
+const throughBash = (script: string): string[] => ["/bin/sh", "-c", THROUGH_BASH, script];
+
+const ORACLE = commandAgent(throughBash("/solution/solve.sh"), undefined, "empty");
+const RUN_SETUP = throughBash('"$(command -v bash || echo sh)" ./setup.sh');
+const RUN_TESTS = "if command -v bash >/dev/null; then exec bash -c /tests/test.sh; fi; /tests/test.sh";
+
+/** The agent has the last two as well, so that what it leaves running cannot remove or replace the verifier's. */
+const FOLDERS: readonly Folder[] = [
+  { path: "/logs", subfolders: ["agent", "artifacts", "verifier"] },
+  { path: "/logs/verifier" },
+  { path: "/tests", hasImageFiles: true },
+];
+
+/** `plain` is the plan that the recipe gives a plain task. A recipe's limits, image and network come before the task's. */
+export function compile(task: HarborTask, plain: Plan, settings: CompileSettings): Plan {
+  const steps = task.steps.map((step) => stepOf(step, task, plain, settings)) as [Step, ...Step[]];
+  async function blueprint(signal?: AbortSignal): Promise<Blueprint> {
+    const own = await blueprintOf(task.environment, task, settings, signal);
+    // So that no agent is paid for whose work could not be graded.
+    for (const { check } of steps) await check?.sandbox?.blueprint(signal);
+    requireWorkingSudo(task, own);
+    return own;
+  }
+  const sandbox = { ...plain.sandbox, blueprint, layout: layoutOf(task.environment, settings) };
+  return { ...plain, sandbox, steps, combine: task.strategy };
+}
+
+async function blueprintOf(
+  environment: TaskEnvironment,
+  task: HarborTask,
+  { recipe, blueprint, images }: CompileSettings,
+  signal?: AbortSignal,
+): Promise<Blueprint> {
+  // --image stands for the task's own image, and not for one that only its verifier has.
+  const isTasksOwn = JSON.stringify(environment.image) === JSON.stringify(task.environment.image);
+  const image = (isTasksOwn && blueprint.image) || (await images.get(environment.image, signal));
+  const memory = recipe.memory ?? environment.memoryBytes;
+  return {
+    ...blueprint,
+    image,
+    workdir: environment.workdir ?? image.workdir ?? "/",
+    network: new Network(recipe.network ?? environment.network),
+    limits: {
+      ...blueprint.limits,
+      cpus: recipe.cpus ?? environment.cpus,
+      // What the agent leaves running lives beside the verifier.
+      memoryBytesMax: memory && memory + (recipe.check_memory ?? memory),
+    },
+    diskBytes: recipe.disk ?? environment.diskBytes ?? blueprint.diskBytes,
+  };
+}
+
+function layoutOf(environment: TaskEnvironment, { recipe, inherited }: CompileSettings): Layout {
+  return {
+    network: recipe.network ?? environment.network,
+    env: expanded(environment.env, inherited),
+    folders: FOLDERS,
+    prepare: [...copying(environment.files), { kind: "entrypoint" }, ...waiting(environment.healthcheck)],
+  };
+}
+
+const copying = (folder: string | undefined): Action[] => (folder ? [{ kind: "copy", folder }] : []);
+
+function waiting(healthcheck: Healthcheck | undefined, user?: string): Action[] {
+  if (!healthcheck) return [];
+  const { command, timeoutMs, ...retry } = healthcheck;
+  const problem = `its healthcheck failed: ${command}`;
+  return [{ kind: "run", command: throughBash(command), user, timeoutMs, problem, retry }];
+}
+
+function stepOf(step: HarborStep, task: HarborTask, plain: Plan, settings: CompileSettings): Step {
+  const { recipe, inherited } = settings;
+  const { name, files, verifier } = step;
+  const { user, network, timeoutMs } = step.agent;
+  const [{ agent }] = plain.steps;
+  const kept = (...path: string[]): string => join(...(name === undefined ? [] : ["steps", name]), ...path);
+  const solution = recipe.oracle ? [{ path: "/solution", files: step.solution, executable: "solve.sh" }] : [];
+  const setupMs = recipe.setup_timeout ?? SETUP_MS_DEFAULT;
+  const setup: Action[] =
+    files && existsSync(join(files, "setup.sh"))
+      ? [{ kind: "run", command: RUN_SETUP, user, timeoutMs: setupMs, problem: "its setup.sh failed" }]
+      : [];
+  const own = verifier.environment;
+  const check: Check = {
+    text: RUN_TESTS,
+    limits: {
+      timeoutMs: recipe.check_timeout ?? verifier.timeoutMs,
+      graceMs: agent.limits.graceMs,
+      memoryBytesMax: recipe.check_memory ?? recipe.memory ?? (own ?? task.environment).memoryBytes,
+    },
+    user: verifier.user,
+    network: recipe.network ?? verifier.network,
+    env: expanded(verifier.env, inherited),
+    sandbox: own && {
+      blueprint: (signal) => blueprintOf(own, task, settings, signal),
+      layout: layoutOf(own, settings),
+    },
+    folders: [
+      { path: "/tests", files: verifier.tests, executable: "test.sh", hasImageFiles: true, isSecret: true },
+      { path: "/logs/verifier", isSecret: true, keptAs: kept("verifier") },
+      ...(own ? [] : solution),
+    ],
+    rewardFiles: ["/logs/verifier/reward.json", "/logs/verifier/reward.txt"],
+    faults: recipe.check_faults,
+    ignoresExit: true,
+    // Tests look for the agent's servers with ps and pgrep.
+    seesOtherStages: true,
+  };
+  return {
+    name,
+    prepare: [...copying(files), ...setup, ...waiting(step.healthcheck, user)],
+    agent: {
+      run: agent.run,
+      view: { ...agent.view, task: agent.view.task.with({ instruction: step.instruction }) },
+      limits: {
+        ...agent.limits,
+        timeoutMs: recipe.timeout ?? (timeoutMs || TIMEOUT_SECONDS_DEFAULT * 1000),
+        memoryBytesMax: recipe.memory ?? task.environment.memoryBytes,
+      },
+      user,
+      network: recipe.network ?? network,
+      folders: solution,
+      // Tasks ask for servers, which the tests then call.
+      keepsLeftovers: true,
+      ...(recipe.oracle && {
+        run: ORACLE,
+        isInImage: true,
+        env: expanded({ DEBIAN_FRONTEND: "noninteractive", ...task.solutionEnv }, inherited),
+      }),
+    },
+    collect: verifier.collect.map(({ command, ...rest }) => ({
+      kind: "run",
+      command: throughBash(command),
+      problem: `its collect command failed: ${command}`,
+      ...rest,
+    })),
+    artifacts: [
+      { source: "/logs/agent", keptAs: kept("agent"), isLog: true },
+      { source: "/logs/artifacts", keptAs: kept("artifacts/logs/artifacts") },
+      ...step.artifacts.map(({ destination, ...rest }) => ({
+        ...rest,
+        keptAs: kept("artifacts", destination),
+      })),
+    ],
+    check,
+    rewardsMin: step.rewardsMin,
+  };
+}
+
+/** bubblewrap lets no program gain privileges, which would fail such a task through no fault of its agent. */
+function requireWorkingSudo({ steps }: HarborTask, { image }: Blueprint): void {
+  const users = steps.flatMap(({ agent, verifier }) => [
+    agent.user ?? image?.user,
+    verifier.user ?? image?.user,
+  ]);
+  const hasSudo = image?.layers?.some((layer) => existsSync(join(layer, "usr/bin/sudo")));
+  if (hasSudo && users.some((user) => !/^(root|0)(:|$)/.test(user ?? "root")))
+    throw new InfrastructureError(
+      "sandbox_failed",
+      "its user may need sudo, which does not work in bubblewrap. Add --engine podman",
+    );
+}

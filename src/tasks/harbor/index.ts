@@ -1,0 +1,33 @@
+import { RawJson } from "../../json/raw-json.js";
+import type { Recipe } from "../../recipe/recipe.js";
+import type { FolderTask } from "../folder-task.js";
+import { compile } from "./compile.js";
+import { expanded } from "./harbor-task.js";
+import { readHarborTask } from "./task.js";
+
+export async function readTask(folder: string, { image, oracle }: Recipe): Promise<FolderTask> {
+  const task = await readHarborTask(folder, image !== undefined);
+  const { name, steps, metadata, files } = task;
+  return {
+    input: RawJson.of({ name, instruction: steps[0]?.instruction, metadata: exact(metadata) }),
+    files,
+    requireRunnable(inherited) {
+      const phases = steps.flatMap(({ verifier }) => [verifier.env, verifier.environment?.env ?? {}]);
+      for (const variables of [task.environment.env, ...phases, oracle ? task.solutionEnv : {}])
+        expanded(variables, inherited);
+      if (oracle && steps.some(({ solution }) => !solution.has("solve.sh")))
+        throw new Error("it has no solution/solve.sh");
+    },
+    compile: (plain, settings) => compile(task, plain, settings),
+  };
+}
+
+/** TOML's values as JSON, with every digit of a long integer. */
+function exact(value: unknown): unknown {
+  if (typeof value === "bigint") return new RawJson(String(value));
+  if (value instanceof Date) return value.toISOString();
+  if (typeof value !== "object" || value === null) return value;
+  return Array.isArray(value)
+    ? value.map(exact)
+    : new Map(Object.entries(value).map(([key, it]) => [key, exact(it)]));
+}
