@@ -17,6 +17,9 @@ export const NO_PEER =
 export const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 const START_TRIES_MAX = 600;
 
+/** The `main.js` of another build of Reins. */
+export const BASELINE = process.env.REINS_BENCH_BASELINE;
+
 export type Side = "reins" | "peer";
 
 export const hasPeer = (): boolean => process.env.REINS_AGL_BIN !== undefined;
@@ -30,7 +33,7 @@ export interface Server {
 /** Both sides take the same settings, so only the program differs. */
 export function startProgram(
   scope: Scope,
-  side: Side,
+  side: Side | "baseline",
   name: string,
   settings: string[],
   env = {},
@@ -38,13 +41,19 @@ export function startProgram(
   const cwd = mkdtempSync(join(tmpdir(), "reins-bench-"));
   scope.defer(() => rmSync(cwd, { recursive: true, force: true }));
   const [command, args] =
-    side === "reins" ? [process.execPath, [CLI, name]] : [join(process.env.REINS_AGL_BIN ?? "", name), []];
+    side === "peer"
+      ? [join(process.env.REINS_AGL_BIN ?? "", name), []]
+      : [process.execPath, [(side === "baseline" && BASELINE) || CLI, name]];
   return scope.start(() =>
     spawn(command, [...args, ...settings], { cwd, stdio: "ignore", env: { ...process.env, ...env } }),
   );
 }
 
-export async function startServer(scope: Scope, side: Side, flags: string[] = []): Promise<Server> {
+export async function startServer(
+  scope: Scope,
+  side: Side | "baseline",
+  flags: string[] = [],
+): Promise<Server> {
   const port = await freePort();
   const settings = ["host=127.0.0.1", `port=${port}`, `key=${KEY}`, `default_proxy.model_name=${MODEL}`];
   const tree = await startProgram(scope, side, "agl-server", [...settings, ...flags]);

@@ -5,6 +5,7 @@ import { Scope, spawn } from "../../src/index.js";
 import { type Figure, sideBySide } from "../figure.js";
 import { type ApiRequest, requestsOf } from "../gateway/requests.js";
 import {
+  BASELINE,
   hasPeer,
   MODEL,
   NO_PEER,
@@ -31,6 +32,7 @@ const LONG = { promptTokens: 8000, answerTokens: 256 };
 export async function* measure(): AsyncIterable<Figure> {
   await using scope = new Scope();
   const model = await startModel(scope);
+  if (BASELINE) yield* overBaseline(scope, model);
   yield* translation(scope, model);
   if (!hasPeer()) return yield { name: "The proxy", skipped: NO_PEER };
   const [reins, peer] = [await startServer(scope, "reins"), await startServer(scope, "peer")];
@@ -66,6 +68,31 @@ export async function* measure(): AsyncIterable<Figure> {
     target: { atLeast: 5 },
     detail: rates(long),
   };
+}
+
+async function* overBaseline(scope: Scope, model: string): AsyncIterable<Figure> {
+  const flags = ["--model-api", "chat"];
+  const [reins, baseline] = [
+    await startServer(scope, "reins", flags),
+    await startServer(scope, "baseline", flags),
+  ];
+  const calls = {
+    "Short calls": SHORT,
+    "Long calls": LONG,
+    "Translated calls of 20 turns": { ...LONG, request: requestsOf(20, LONG.promptTokens).messages },
+  };
+  for (const [name, call] of Object.entries(calls)) {
+    const on = (server: Server) => () => callsPerSecond(model, { ...call, connections: 32 }, server);
+    const sides = { reins: on(reins), baseline: on(baseline) };
+    await sideBySide(1, sides);
+    const rate = await sideBySide(ROUNDS, sides);
+    yield {
+      name: `${name} a second, over another build`,
+      value: rate.reins / rate.baseline,
+      target: { atLeast: 1 },
+      detail: `${rate.reins.toFixed(0)}/s, against ${rate.baseline.toFixed(0)}/s`,
+    };
+  }
 }
 
 /** Each API is asked the same of the same server: a tool, and some turns of calls to it. */

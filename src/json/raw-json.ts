@@ -85,8 +85,8 @@ export class RawJson {
     for (const step of path) {
       if (found === undefined) break;
       const children: Map<string, RawJson> | RawJson[] = found.#scanned();
-      const name = String(step);
-      found = children instanceof Map ? children.get(name) : children[/^\d+$/.test(name) ? Number(name) : -1];
+      if (children instanceof Map) found = children.get(typeof step === "string" ? step : String(step));
+      else found = children[typeof step === "number" ? step : /^\d+$/.test(step) ? Number(step) : -1];
     }
     return found;
   }

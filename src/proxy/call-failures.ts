@@ -175,4 +175,5 @@ export const isTruncated = (api: Api, response: RawJson): boolean =>
 
 export const isRefused = (api: Api, response: RawJson): boolean =>
   api.finishReasonsOf(response).some((reason) => REFUSED.has(reason.toLowerCase())) ||
-  (api.choicesOf(response)[0] ?? []).some((item) => item.kind === "refusal" && plain(item.text) !== "");
+  (response.text.includes('"refusal"') &&
+    (api.choicesOf(response)[0] ?? []).some((item) => item.kind === "refusal" && plain(item.text) !== ""));

@@ -56,7 +56,12 @@ export function recordOf(
 
 export function factsOf(
   prepared: PreparedRequest,
-  caller: Pick<CallFacts, "isJudge" | "isScripts" | "startedAtMs" | "toldAtMs">,
+  {
+    isJudge,
+    isScripts,
+    startedAtMs,
+    toldAtMs,
+  }: Pick<CallFacts, "isJudge" | "isScripts" | "startedAtMs" | "toldAtMs">,
   { last, wasUnanswered, response = NO_ANSWER }: Ended,
 ): CallFacts {
   const isWhole = last.ending === "whole";
@@ -70,10 +75,13 @@ export function factsOf(
   const guessed = isUnreported ? guessTokensIn(prepared.body.toString()) + guessTokensIn(response.text) : 0;
   const ids = isWhole && prepared.tokenIds ? idsOf(response, prepared.body) : undefined;
   return {
-    ...caller,
+    isJudge,
+    isScripts,
+    startedAtMs,
+    toldAtMs,
     api: api.name,
     controlPath: prepared.operation.control?.path,
-    marks: isWhole ? callMarksOf(prepared, api, response) : prepared.marks,
+    marks: isWhole ? callMarksOf(prepared.marks, api, response) : prepared.marks,
     last,
     usage: usage ?? NO_USAGE,
     labels: prepared.labels,

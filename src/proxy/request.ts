@@ -4,7 +4,7 @@ import { type NeutralRequest, openingOf } from "../apis/neutral.js";
 import { RawJson } from "../json/raw-json.js";
 import { type CallRules, isRuns, type ModelAccess } from "../schemas/model.js";
 import type { CallLabels } from "../scoring/calls.js";
-import { type RequestMarks, requestMarksOf } from "../trajectory/same-conversation.js";
+import { requestMarksOf } from "../trajectory/same-conversation.js";
 import type { RequestFacts } from "./call-failures.js";
 import { labelsOf } from "./call-labels.js";
 
@@ -31,7 +31,8 @@ const ON_POLICY = { top_p: 1, top_k: -1, min_p: 0, repetition_penalty: 1, seed: 
 /** Their newer models refuse `max_tokens`, and some other servers ignore its successor. */
 const OPENAI_HOSTS = /^https:\/\/[^/]*\b(openai|azure)\.com\//;
 
-export interface PreparedRequest extends RequestFacts, RequestMarks {
+export interface PreparedRequest extends RequestFacts {
+  marks: readonly string[];
   /** Reins wrote it, from a request in another API. */
   isTranslated: boolean;
   labels: CallLabels;
@@ -83,16 +84,12 @@ export function prepareRequest(
     changes[fields.within] = (asked.get(fields.within) ?? RawJson.of({})).with(sampling);
   const neutral = operation.purpose === "generation" ? (original ?? api.read(asked)) : undefined;
   const opening = neutral && openingOf(neutral);
-  const { marks, unanswered }: RequestMarks = neutral
-    ? requestMarksOf(neutral, opening)
-    : { marks: [operation.purpose] };
   return {
     api,
     operation,
     body: Buffer.from(asked.with(changes).text),
     isTranslated: original !== undefined,
-    marks,
-    unanswered,
+    marks: neutral && opening ? requestMarksOf(neutral, opening) : [operation.purpose],
     labels: isAgents && opening ? labelsOf(opening, rules) : {},
     choices: Number(asked.get("n")?.text) || 1,
     isStream,

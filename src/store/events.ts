@@ -255,7 +255,7 @@ const currentAttempt = (head: RolloutHead): string => head.last_attempt_id || AT
 /** One that an earlier release stored has fewer members. */
 function activityFrom(json: string | null | undefined): Activity {
   const stored: Partial<Activity> | null = JSON.parse(json ?? "null");
-  return Object.assign(newActivity(), stored);
+  return stored?.firstCalls ? (stored as Activity) : Object.assign(newActivity(), stored);
 }
 
 /** That format did not say who wrote an event, but its proxy always wrote these. */

@@ -3,7 +3,6 @@ import { hash } from "node:crypto";
 import type { Api } from "../apis/api.js";
 import { isInstruction, messagesOf, type NeutralRequest, type Opening, openingOf } from "../apis/neutral.js";
 import type { RawJson } from "../json/raw-json.js";
-import type { Message } from "../schemas/steps.js";
 import { meaningOf } from "./meaning.js";
 
 /** Enough to tell two questions of one length apart, without another copy of a huge one. */
@@ -11,52 +10,32 @@ const QUESTION_LENGTH_MAX = 1024 * 1024;
 
 const markOf = (...texts: string[]): string => hash("sha1", texts.join("\0"), "base64").slice(0, 12);
 
-export interface RequestMarks {
-  marks: readonly string[];
-  /** Stands for its question, if it holds no answer to that yet. */
-  unanswered?: string;
-}
-
 /**
  * A request is marked by its instructions and first question; by that question and its first answer, which outlast
  * instructions that hold the time; by its instructions and tools, which outlast a compaction; and by the history that
  * the server keeps for it.
  */
-export function requestMarksOf(
-  request: NeutralRequest,
-  { messages, answer }: Opening = openingOf(request),
-): RequestMarks {
+export function requestMarksOf(request: NeutralRequest, { messages, answer }: Opening): string[] {
   const askedAt = messages.findIndex((message) => !isInstruction(message));
   const told = messages
     .slice(0, askedAt < 0 ? undefined : askedAt)
     .map(({ text }) => text)
     .join("\0");
   const text = messages[askedAt]?.text ?? "";
-  const question = markOf(String(text.length), text.slice(0, QUESTION_LENGTH_MAX));
+  const question = `${text.length} ${text.slice(0, QUESTION_LENGTH_MAX)}`;
   const tools = told ? request.tools().map(({ name }) => name) : [];
   const marks = [markOf(told, question)];
-  if (answer) marks.push(markOfAnswer(question, answer));
+  if (answer) marks.push(markOf(question, meaningOf(answer)));
   if (tools.length > 0) marks.push(markOf(told, "", tools.join()));
   if (request.storedAs) marks.push(markOf("stored", request.storedAs));
-  return { marks, unanswered: answer ? undefined : question };
+  return marks;
 }
 
-/** Those of its request, and those by which a later request goes on from its answer. */
-export function callMarksOf(
-  { marks, unanswered }: RequestMarks,
-  api: Api,
-  response: RawJson,
-): readonly string[] {
-  const [answer] = unanswered ? messagesOf(api.choicesOf(response)[0] ?? []) : [];
+/** Those of a call's request, and the one by which a later request names its answer, if the server keeps that. */
+export function callMarksOf(marks: readonly string[], api: Api, response: RawJson): readonly string[] {
   const stored = api.storedAs?.(response);
-  return [
-    ...marks,
-    ...(unanswered && answer ? [markOfAnswer(unanswered, answer)] : []),
-    ...(stored ? [markOf("stored", stored)] : []),
-  ];
+  return stored ? [...marks, markOf("stored", stored)] : marks;
 }
-
-const markOfAnswer = (question: string, answer: Message): string => markOf(question, meaningOf(answer));
 
 export interface ConversationSize {
   /** The numbers of items in its requests. A request that is sent again is no further turn. */
@@ -71,12 +50,18 @@ export class Conversations {
   /** Returns the call's conversation. */
   add({ api, request, response }: { api: Api; request: RawJson; response: RawJson }): ConversationSize {
     const neutral = api.read(request);
-    const marks = callMarksOf(requestMarksOf(neutral), api, response);
+    const { messages, answer } = openingOf(neutral);
+    const answers = [...messagesOf(api.choicesOf(response).flat())];
+    const marks = callMarksOf(
+      requestMarksOf(neutral, { messages, answer: answer ?? answers[0] }),
+      api,
+      response,
+    );
     const known = marks.map((mark) => this.#byMark.get(mark)).find(Boolean);
     const conversation = known ?? { turns: new Set(), answersLength: 0 };
     for (const mark of marks) this.#byMark.set(mark, conversation);
     conversation.turns.add(neutral.storedAs ? -conversation.turns.size : [...neutral.items()].length);
-    conversation.answersLength += JSON.stringify([...messagesOf(api.choicesOf(response).flat())]).length;
+    conversation.answersLength += JSON.stringify(answers).length;
     return conversation;
   }
 }

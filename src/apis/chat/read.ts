@@ -2,7 +2,7 @@ import type { RawJson } from "../../json/raw-json.js";
 import { isPresent, textOf } from "../../json/values.js";
 import type { Usage } from "../../scoring/usage.js";
 import { END_OF_ANSWER, type Item, type NeutralRequest, type Part, type Tool } from "../neutral.js";
-import { tokensIn, unlessZero } from "../usage.js";
+import { tokensAt, unlessZero } from "../usage.js";
 
 export const read = (request: RawJson): NeutralRequest => ({
   *items() {
@@ -71,21 +71,21 @@ function partsOf(content: RawJson | undefined): Part[] {
 export function usageOf(response: RawJson): Usage | undefined {
   const usage = response.get("usage");
   if (usage?.kind !== "object") return undefined;
-  const count = (name: string): number => tokensIn(usage, name);
+  const count = (...path: string[]): number => tokensAt(usage, ...path);
   // OpenAI's name; then those of gateways in front of Anthropic, of DeepSeek and of Moonshot.
   const cached_tokens =
-    count("prompt_tokens_details.cached_tokens") ||
+    count("prompt_tokens_details", "cached_tokens") ||
     count("cache_read_input_tokens") ||
     count("prompt_cache_hit_tokens") ||
     count("cached_tokens");
   const cache_write_tokens =
-    count("prompt_tokens_details.cache_write_tokens") || count("cache_creation_input_tokens");
+    count("prompt_tokens_details", "cache_write_tokens") || count("cache_creation_input_tokens");
   const [given, inCache] = [count("prompt_tokens"), cached_tokens + cache_write_tokens];
   // Some of those gateways count the cache apart, as Anthropic does.
   const prompt_tokens = given < inCache ? given + inCache : given;
   // xAI, and Gemini's chat completions, count reasoning on top of the completion. Gemini shows it only in the total.
   const [completion, total] = [count("completion_tokens"), count("total_tokens")];
-  const reasoning = count("completion_tokens_details.reasoning_tokens");
+  const reasoning = count("completion_tokens_details", "reasoning_tokens");
   const completion_tokens =
     total > 0 && prompt_tokens > 0
       ? Math.max(completion, total - prompt_tokens)

@@ -130,8 +130,7 @@ export class ChatRequestWriter {
     if (tool.untranslatable) refuse(tool.untranslatable);
     const { namespace, takesText } = tool;
     const name = flatName(tool);
-    // A copy, since a slice would keep the whole request's text alive.
-    this.tools.set(...structuredClone<[string, Tool]>([name, { name: tool.name, namespace, takesText }]));
+    this.tools.set(name, { name: tool.name, namespace, takesText });
     const description =
       tool.description instanceof RawJson ? [tool.description].find(isPresent) : tool.description;
     const parameters = takesText ? TEXT_INPUT : ([tool.parameters].find(isPresent) ?? NO_PARAMETERS);

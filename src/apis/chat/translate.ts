@@ -39,9 +39,9 @@ export function translate(
   if (translated !== "generation") return { answer: translated(guessTokensIn(request.text)) };
   return {
     request,
-    neutral: { ...read, items: () => items, tools: () => tools },
+    neutral: { items: () => items, tools: () => tools, storedAs: read.storedAs },
     writer: translation.writer(model, chat.tools),
     // A copy, since a slice would keep the whole request's text alive.
-    asked: structuredClone(chat.asked),
+    asked: JSON.parse(JSON.stringify(chat.asked)),
   };
 }

@@ -2,7 +2,7 @@ import type { RawJson } from "../../json/raw-json.js";
 import { isPresent, textOf } from "../../json/values.js";
 import type { Usage } from "../../scoring/usage.js";
 import { type Item, type NeutralRequest, type Part, type Tool, unknownPart } from "../neutral.js";
-import { tokensIn, unlessZero } from "../usage.js";
+import { tokensAt, unlessZero } from "../usage.js";
 import { callingConfigOf, camelCased, jsonSchemaOf, listOf, unwrapped } from "./spelling.js";
 import { readSignature } from "./writer.js";
 
@@ -104,9 +104,9 @@ function toolsOf(request: RawJson): Tool[] {
 export function usageOf(response: RawJson): Usage | undefined {
   const usage = response.get("usageMetadata");
   return unlessZero({
-    prompt_tokens: tokensIn(usage, "promptTokenCount", "toolUsePromptTokenCount"),
-    completion_tokens: tokensIn(usage, "candidatesTokenCount", "thoughtsTokenCount"),
-    cached_tokens: tokensIn(usage, "cachedContentTokenCount"),
+    prompt_tokens: tokensAt(usage, "promptTokenCount") + tokensAt(usage, "toolUsePromptTokenCount"),
+    completion_tokens: tokensAt(usage, "candidatesTokenCount") + tokensAt(usage, "thoughtsTokenCount"),
+    cached_tokens: tokensAt(usage, "cachedContentTokenCount"),
     cache_write_tokens: 0,
   });
 }

@@ -9,9 +9,7 @@ import {
   type Tool,
   unknownPart,
 } from "../neutral.js";
-import { tokensIn, unlessZero } from "../usage.js";
-
-const isResult = (block: RawJson): boolean => block.get("type")?.text === '"tool_result"';
+import { tokensAt, unlessZero } from "../usage.js";
 
 export const read = (request: RawJson): NeutralRequest => ({
   *items() {
@@ -24,10 +22,11 @@ export const read = (request: RawJson): NeutralRequest => ({
         yield END_OF_ANSWER;
         continue;
       }
-      const blocks = content?.elements() ?? [];
-      yield* blocks.filter(isResult).map(resultOf);
-      const parts =
-        blocks.length > 0 ? blocks.filter((block) => !isResult(block)).map(partOf) : partsOf(content);
+      const parts = content?.kind === "array" ? [] : partsOf(content);
+      for (const block of content?.elements() ?? []) {
+        if (block.get("type")?.text === '"tool_result"') yield resultOf(block);
+        else parts.push(partOf(block));
+      }
       if (parts.length > 0) yield { kind: "message", role, parts };
     }
   },
@@ -94,12 +93,17 @@ export function usageOf(response: RawJson): Usage | undefined {
   const usage = response.get("usage");
   // The totals leave out the steps that compact the context, which only this list has.
   const iterations = usage?.get("iterations")?.elements() ?? [];
-  const count = (...names: string[]): number =>
-    (iterations.length > 0 ? iterations : [usage]).reduce((sum, step) => sum + tokensIn(step, ...names), 0);
+  const count = (name: string): number =>
+    (iterations.length > 0 ? iterations : [usage]).reduce((sum, step) => sum + tokensAt(step, name), 0);
+  const [cached_tokens, cache_write_tokens] = [
+    count("cache_read_input_tokens"),
+    count("cache_creation_input_tokens"),
+  ];
+  const prompt_tokens = count("input_tokens") + cached_tokens + cache_write_tokens;
   return unlessZero({
-    prompt_tokens: count("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
+    prompt_tokens,
     completion_tokens: count("output_tokens"),
-    cached_tokens: count("cache_read_input_tokens"),
-    cache_write_tokens: count("cache_creation_input_tokens"),
+    cached_tokens,
+    cache_write_tokens,
   });
 }

@@ -68,9 +68,10 @@ export const responses: Api = {
     const response = { object: "response", status: "failed", output: [], ...body };
     return { event: type, data: JSON.stringify({ type, ...body, response }) };
   },
+  // A copy of the tools, since a slice would keep the whole request's text alive.
   translation: {
     settingsOf,
     hasPrefills: false,
-    writer: (model, tools) => new ResponsesWriter(model, tools),
+    writer: (model, tools) => new ResponsesWriter(model, structuredClone(tools)),
   },
 };

@@ -9,7 +9,7 @@ import {
   type Tool,
   unknownPart,
 } from "../neutral.js";
-import { tokensIn, unlessZero } from "../usage.js";
+import { tokensAt, unlessZero } from "../usage.js";
 
 /** Where each of the API's own tools, such as the shell, a patch or a search, has its arguments. */
 const ARGUMENTS = ["arguments", "input", "action", "operation", "queries", "code"];
@@ -122,12 +122,12 @@ const toolsIn = (holder: RawJson, namespace?: string): Tool[] =>
   });
 
 export function usageOf(response: RawJson): Usage | undefined {
-  const count = (name: string): number => tokensIn(response.get("usage"), name);
+  const count = (...path: string[]): number => tokensAt(response.get("usage"), ...path);
   return unlessZero({
     prompt_tokens: count("input_tokens"),
     // xAI counts reasoning on top of the output.
     completion_tokens: Math.max(count("output_tokens"), count("total_tokens") - count("input_tokens")),
-    cached_tokens: count("input_tokens_details.cached_tokens"),
-    cache_write_tokens: count("input_tokens_details.cache_write_tokens"),
+    cached_tokens: count("input_tokens_details", "cached_tokens"),
+    cache_write_tokens: count("input_tokens_details", "cache_write_tokens"),
   });
 }
