@@ -9,6 +9,7 @@ import { pause } from "../scope/deadline.js";
 import { NO_CALLS } from "../scoring/calls.js";
 import type { ControllerReport } from "../scoring/evidence.js";
 import { reportOf } from "../scoring/report.js";
+import { errorMessageOf } from "./wording.js";
 
 export interface PollingQueueOptions {
   connection: Connection;
@@ -62,12 +63,13 @@ export class PollingQueue implements RemoteQueue {
 
   async report(ticket: Ticket, reported: ControllerReport): Promise<ReportAnswer["verdict"]> {
     // Such a server gives no verdict, and does not say how the calls went.
-    const { state, error, reward } = reportOf(reported, NO_CALLS);
+    const report = reportOf(reported, NO_CALLS);
+    const { state, error, reward } = report;
     // A PATCH cannot be made conditional, and by now the id may belong to another's rollout.
     if (!(await this.#readIfHeld(ticket))) return undefined;
     // Before the PATCH, because a trainer reads the events and deletes the rollout as soon as it has ended.
     const hasReward = await retryable(unlessMissing(this.#postReward(ticket, reward)));
-    const isAccepted = await this.#patch(ticket, { state, error_message: error });
+    const isAccepted = await this.#patch(ticket, { state, error_message: errorMessageOf(report) });
     if (isAccepted && state === "succeeded" && !hasReward) this.#options.observer.onUnrewarded?.(ticket);
     return { state, error, reward };
   }

@@ -108,7 +108,7 @@ export class Call {
     for (let delayMs = 0; ; ) {
       if (!this.#chooseServer()) return this.#lackServers();
       await gate.clearance(this.#waiter, this.#recorder.serverName, delayMs);
-      const outage = await this.#waitOutOutage();
+      const outage = isRuns(rules) && this.#blame.health.outage && (await this.#waitOutOutage());
       if (outage) return this.#refuse(outage.ending, outage.status, outage.message);
       if (!isJudge && rules.tokenBudget !== undefined && isBudgetSpent(store.events.modelTally(run), rules)) {
         return this.#refuse("token_budget", 402, "The run's token budget is spent");

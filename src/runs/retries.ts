@@ -4,7 +4,7 @@ import { placeholdersIn } from "../recipe/placeholders.js";
 import type { TaskNeeds } from "../recipe/recipe.js";
 import type { Stop } from "../schemas/run.js";
 import type { Fault } from "../scoring/evidence.js";
-import { CHECK_FAILURES, isAmong } from "../scoring/reasons.js";
+import { CHECK_FAILURES, isAmong, REASON_WORDS } from "../scoring/reasons.js";
 import type { Report } from "../scoring/report.js";
 import type { RolloutHead } from "../store/rows.js";
 import type { Run } from "../store/runs.js";
@@ -57,7 +57,10 @@ function reasonToGiveUp(
   // A program that each task names for itself can be missing for one task alone.
   const [program = ""] = (recipe.settings as TaskNeeds).command ?? [];
   if (PROGRAM_ERRORS.includes(String(details.spawn_error)) && placeholdersIn(program).length === 0)
-    return { reason: "cannot_start", message: String(error) };
+    return {
+      reason: "cannot_start",
+      message: String(error).replace(`${REASON_WORDS.agent_not_started}: `, ""),
+    };
   const { max_faults = MAX_FAULTS_DEFAULT } = rules;
   if (max_faults === 0 || streak < max_faults) return undefined;
   return fault === "infrastructure"

@@ -1,5 +1,4 @@
 import type { Cause, OutcomeJson } from "../tree/outcome.js";
-import { signalNumber } from "../tree/protocol.js";
 import { callsWords } from "./call-words.js";
 import type { CallEvidence } from "./calls.js";
 import {
@@ -35,17 +34,16 @@ export interface Report extends Observations, Verdict {
 
 const NAMES_LISTED_MAX = 20;
 
-export const SHUTDOWN_MESSAGE = "local controller shutdown";
+export const SHUTDOWN_MESSAGE = REASON_WORDS.shutdown;
 
-/** Agent Lightning's words, where it has any: its users match on them. */
 export const CAUSE_MESSAGES: Record<Exclude<Cause, "exit" | "signal" | "completed" | "capped">, string> = {
-  timeout: "local subprocess timed out",
-  memory: "local subprocess exceeded its memory limit",
-  processes: "local subprocess exceeded its process limit",
-  cancelled: "cancelled",
+  timeout: REASON_WORDS.agent_timeout,
+  memory: REASON_WORDS.agent_memory,
+  processes: REASON_WORDS.agent_processes,
+  cancelled: REASON_WORDS.cancelled,
   shutdown: SHUTDOWN_MESSAGE,
-  lost: "local subprocess is not running",
-  "spawn-failed": "local subprocess spawn failed",
+  lost: REASON_WORDS.agent_lost,
+  "spawn-failed": REASON_WORDS.agent_not_started,
 };
 
 export function reportOf(reported: ControllerReport, calls: CallEvidence): Report {
@@ -111,11 +109,12 @@ function rewardsWarning(
     : undefined;
 }
 
-function agentsWords({ cause, exit_code, signal }: OutcomeJson): string | null {
+/** Null if the agent ended well. */
+export function agentsWords(outcome: OutcomeJson): string | null {
+  const { cause, exit_code, signal } = outcome;
   if (cause === "completed" || cause === "capped" || (cause === "exit" && exit_code === 0)) return null;
   if (cause !== "exit" && cause !== "signal") return CAUSE_MESSAGES[cause];
-  const code = signal === null ? exit_code : -signalNumber(signal);
-  return code === null ? CAUSE_MESSAGES.lost : `subprocess exited with code ${code}`;
+  return (signal ?? exit_code) === null ? CAUSE_MESSAGES.lost : `the agent ${scriptEnding(outcome)}`;
 }
 
 /** How a script ended, as the rest of a sentence that begins with its name. */

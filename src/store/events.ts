@@ -39,6 +39,7 @@ export interface RecordedCall {
   policyVersion: number;
 }
 
+type ActivityRow = Pick<RolloutHead, "seq" | "run"> & { reward: number | null; of_calls: string | null };
 type EventRow = StoredData & { seq: number; event_type: string; timestamp: number; origin: string | null };
 
 export class Events {
@@ -84,10 +85,10 @@ export class Events {
 
   /** `amend` brings in what the proxy has learnt since its last write. */
   appendCall(id: string, call: RecordedCall, amend?: (activity: Activity) => void): void {
-    const head = headOf(this.database, id);
+    const head = this.#activityRow(id);
     if (!head) return;
     const { data, facts, policyVersion } = call;
-    const activity = this.#activityAt(head);
+    const activity = activityFrom(head.of_calls);
     amend?.(activity);
     const event = {
       event_type: facts.isJudge ? JUDGE_REQUEST : MODEL_REQUEST,
@@ -121,9 +122,9 @@ export class Events {
 
   /** For what leaves no event, such as a call that was turned away. */
   amendActivity(id: string, amend: (activity: Activity) => void): void {
-    const head = headOf(this.database, id);
+    const head = this.#activityRow(id);
     if (!head) return;
-    const activity = this.#activityAt(head);
+    const activity = activityFrom(head.of_calls);
     amend(activity);
     this.#keepActivity(head, activity);
   }
@@ -205,18 +206,13 @@ export class Events {
     return tallyOfRun(this.database, run);
   }
 
-  #activityAt({ seq }: RolloutHead): Activity {
-    const sql = "SELECT of_calls FROM activity WHERE rollout = ?";
-    return activityFrom(this.database.get<{ of_calls: string | null }>(sql, seq)?.of_calls);
-  }
-
-  #activityRow(id: string): { reward: number | null; of_calls: string | null } | undefined {
+  #activityRow(id: string): ActivityRow | undefined {
     const sql =
-      "SELECT reward, of_calls FROM activity WHERE rollout = (SELECT seq FROM rollouts WHERE id = ?)";
+      "SELECT seq, run, activity.reward, of_calls FROM rollouts LEFT JOIN activity ON rollout = seq WHERE id = ?";
     return this.database.get(sql, id);
   }
 
-  #keepActivity({ seq }: RolloutHead, activity: Activity): void {
+  #keepActivity({ seq }: ActivityRow, activity: Activity): void {
     this.database.run(
       "INSERT INTO activity (rollout, of_calls) VALUES (?, ?) ON CONFLICT DO UPDATE SET of_calls = excluded.of_calls",
       seq,
@@ -225,7 +221,7 @@ export class Events {
   }
 
   #insert(
-    { seq }: RolloutHead,
+    { seq }: Pick<RolloutHead, "seq">,
     { attempt_id, event_type, timestamp }: Omit<RolloutEvent, "rollout_id" | "data">,
     origin: Origin,
     { data, base, delta }: StoredData,

@@ -70,7 +70,7 @@ test("every other ending is the agent's failure, with its true cause, and is sti
   expect(rows.map(({ fault, reward, outcome, error }) => [fault, reward, outcome.cause, error])).toEqual([
     ["agent", 1, "completed", "the agent's turn ended with refusal"],
     ["agent", 1, "exit", "The agent exited with code 0."],
-    ["agent", 1, "timeout", "local subprocess timed out"],
+    ["agent", 1, "timeout", "the agent timed out"],
     ["agent", 1, "completed", "The agent refused session/prompt: Out of ideas"],
     ["agent", 1, "cancelled", expect.stringContaining("a request that was not made")],
   ]);

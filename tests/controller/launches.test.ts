@@ -71,7 +71,7 @@ test("a stale offer never launches a running or finished rollout again, even aft
   expect(launches.map(({ id }) => id)).toEqual(["done", "busy"]);
   expect(reportOf("done").state).toBe("succeeded");
   expect(reportOf("busy")).toMatchObject({
-    error: "local subprocess is not running",
+    error: "whatever was watching the agent died",
     outcome: { cause: "lost" },
   });
 });

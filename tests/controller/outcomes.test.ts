@@ -5,7 +5,7 @@ import { shutDownController } from "../../src/controller/shut-down.js";
 import { scratchFolder } from "../support/scratch.js";
 import { rig } from "./rig.js";
 
-const TIMED_OUT = { state: "failed", error: "local subprocess timed out", fault: "agent" };
+const TIMED_OUT = { state: "failed", error: "the agent timed out", fault: "agent" };
 const limits = { timeoutMs: 300, graceMs: 300 };
 
 describe.each([
@@ -70,7 +70,7 @@ test("an agent's own SIGKILL stays a plain signal exit", async () => {
   await expect
     .poll(() => reportOf("a"))
     .toMatchObject({
-      error: "subprocess exited with code -9",
+      error: "the agent was killed by SIGKILL",
       fault: "agent",
       outcome: { cause: "signal", signal: "SIGKILL", exit_code: null },
     });
@@ -88,7 +88,7 @@ test("shutdown keeps the true cause of what had ended, stops the rest, and leave
   await shutDownController(controller, AbortSignal.abort());
   expect(reportOf("ended")).toMatchObject({ state: "succeeded", outcome: { cause: "exit", leftovers: 1 } });
   expect(reportOf("running")).toMatchObject({
-    error: "local controller shutdown",
+    error: "interrupted",
     fault: "infrastructure",
     outcome: { cause: "shutdown" },
   });

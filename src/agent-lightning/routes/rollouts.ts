@@ -16,6 +16,7 @@ import {
 import { STATES, type State } from "../../schemas/states.js";
 import { TransitionError } from "../../store/rollouts.js";
 import type { Store } from "../../store/store.js";
+import { errorMessageOf } from "../wording.js";
 
 export function rolloutRoutes(store: Store): Route[] {
   return [
@@ -58,7 +59,7 @@ export function rolloutRoutes(store: Store): Route[] {
       audience: "agent",
       answer: z.object({ rollout: rolloutSchema, attempts: z.array(z.string()) }),
       handle({ params: { id }, caller }) {
-        const rollout = store.rollouts.get(id) ?? rolloutNotFound(id);
+        const rollout = inItsWords(store, store.rollouts.get(id) ?? rolloutNotFound(id));
         if (caller === "agent") rollout.input = withoutFields(rollout.input, hiddenFieldsOf(store, id));
         return { rollout, attempts: store.events.attempts(id) };
       },
@@ -71,9 +72,8 @@ export function rolloutRoutes(store: Store): Route[] {
       answer: rolloutSchema,
       async handle({ params: { id }, body }) {
         try {
-          return (
-            (await store.write(() => store.rollouts.patch(id, body.status ?? {}))) ?? rolloutNotFound(id)
-          );
+          const rollout = await store.write(() => store.rollouts.patch(id, body.status ?? {}));
+          return inItsWords(store, rollout ?? rolloutNotFound(id));
         } catch (error) {
           throw error instanceof TransitionError ? new HttpError(409, error.message) : error;
         }
@@ -93,6 +93,13 @@ export function rolloutRoutes(store: Store): Route[] {
 function* stillIn(store: Store, states: readonly State[], limit: number): Generator<Rollout> {
   for (const id of store.rollouts.ids(states, limit)) {
     const rollout = store.rollouts.get(id);
-    if (rollout && states.includes(rollout.status.state)) yield rollout;
+    if (rollout && states.includes(rollout.status.state)) yield inItsWords(store, rollout);
   }
+}
+
+function inItsWords(store: Store, rollout: Rollout): Rollout {
+  const { status } = rollout;
+  const outcome = status.state === "failed" && store.endings.reportOf(rollout.rollout_id)?.outcome;
+  if (outcome) status.error_message = errorMessageOf({ error: status.error_message, outcome });
+  return rollout;
 }

@@ -141,5 +141,5 @@ test("zeros and failures are grouped by their last line, while the run goes on a
   write("go", "");
   const { stderr } = await result;
   expect(stderr).toMatch(/6 rollouts scored 0 like task 2 .*\n +\| Traceback\n +\| KeyError: 'key2'/);
-  expect(stderr).toMatch(/Task 8 .* failed: subprocess exited with code 1\n +\| no luck/);
+  expect(stderr).toMatch(/Task 8 .* failed: the agent exited with code 1\n +\| no luck/);
 });

@@ -106,7 +106,7 @@ test("the summary gives a success rate and pass@k when there are no rewards, and
   expect(status).toBe(1);
   expect(stderr).toMatch(/Success rate +50\.0% .* over 4 of 4 rollouts/);
   expect(stderr).toMatch(/pass@1 +0\.5000 over 2 tasks\n +pass@2 +1\.0000/);
-  expect(stderr).toMatch(/subprocess exited with code 4\n +\| too late/);
+  expect(stderr).toMatch(/the agent exited with code 4\n +\| too late/);
   expect(stderr).not.toContain("\x1b");
 });
 
