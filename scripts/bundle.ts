@@ -1,6 +1,8 @@
 import { hash } from "node:crypto";
 import { appendFileSync, chmodSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { type BuildOptions, build, type Metafile, type Plugin } from "esbuild";
+import { flagOf, keysOf } from "../src/recipe/option.js";
+import { SANDBOX_OPTIONS } from "../src/recipe/sandbox-settings.js";
 
 const FOR_NODE = { bundle: true, platform: "node", target: "node20", format: "cjs" } satisfies BuildOptions;
 /** Compiled code, and what faces the network and so must take updates without waiting for Reins. */
@@ -60,7 +62,10 @@ export async function bundleCommand(): Promise<void> {
     ...FOR_NODE,
     entryPoints: ["src/cli/main.ts"],
     outdir: "dist/cli",
-    define: { PROGRAM_DIGEST: `"${hash("sha256", readFileSync("dist/cli/program.js")).slice(0, 16)}"` },
+    define: {
+      PROGRAM_DIGEST: `"${hash("sha256", readFileSync("dist/cli/program.js")).slice(0, 16)}"`,
+      SANDBOX_FLAGS: JSON.stringify(keysOf(SANDBOX_OPTIONS).map(flagOf)),
+    },
   });
   writeFileSync("dist/cli/LICENSES", licencesOf(metafile));
   writeFileSync("dist/cli/package.json", '{ "type": "commonjs" }\n');

@@ -1,14 +1,12 @@
 import { basename, resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import { BadInputError } from "../errors/bad-input.js";
-import { folderOf, type Recipe } from "../recipe/recipe.js";
+import { folderOf, PYTHON_DEFAULT, type Recipe } from "../recipe/recipe.js";
 import type { Environment } from "../sandboxes/variables.js";
 import { SpawnError } from "../tree/errors.js";
 import { spawn } from "../tree/spawn.js";
 import type { Agent } from "./agent.js";
 import { commandAgent } from "./command-agent.js";
-
-export const PYTHON_DEFAULT = process.platform === "win32" ? "python" : "python3";
 
 const CLASS_PATH = /^(?<module>[^\s:{}]+)[:.](?<name>[\p{L}\p{N}_]+)$/u;
 const LOOKUP_TIMEOUT_MS = 60_000;

@@ -1,5 +1,8 @@
 import { BadInputError } from "../errors/bad-input.js";
-import type { Description } from "../recipe/recipe.js";
+import type { Description } from "../recipe/description.js";
+import { flagOf } from "../recipe/option.js";
+import { RECIPE_OPTIONS } from "../recipe/recipe.js";
+import { MODEL_SETTINGS } from "../recipe/rules.js";
 import type { OfferedRecipe, RunRequest, Started } from "../schemas/run.js";
 import type { RunStatus } from "../schemas/summary.js";
 import { pause } from "../scope/deadline.js";
@@ -7,8 +10,7 @@ import { messageOf } from "../scope/message.js";
 import { readTaskFolders } from "../tasks/folders.js";
 import { counted } from "../wording/wording.js";
 import { localVenue, stateFolderOf } from "./local-venue.js";
-import { RECIPE_OPTIONS } from "./options/recipe.js";
-import { LOG_OPTIONS, type Options, rulesFrom } from "./options/run.js";
+import { LOG_OPTIONS, type Options, rulesFrom } from "./options.js";
 import { overriding, readRecipeFile } from "./recipes/file.js";
 import { type LoadedRecipe, loadRecipe } from "./recipes/load.js";
 import { inputsOf, isFolder, requireSameFolders } from "./recipes/task-folders.js";
@@ -94,7 +96,7 @@ export class Batch {
       (name) => name in options,
     );
     if (recipe === undefined || misplaced) {
-      const what = misplaced === "command" ? "the command" : `--${misplaced?.replaceAll("_", "-")}`;
+      const what = misplaced === "command" ? "the command" : flagOf(misplaced ?? "");
       const why = misplaced ? `the controllers decide ${what}` : "a run needs --recipe NAME";
       throw new BadInputError(
         `With --url, ${why}. Each loads its recipes with: reins controller --recipe NAME=FILE`,
@@ -105,17 +107,7 @@ export class Batch {
       // Folders are matched with a controller's own, so one must have come.
       const offered = await offerOf(venue, recipe, isFolder(tasks) ? OFFER_WAIT_MS : 0);
       const { model, judge, samples } = offered?.defaults ?? {};
-      const needsName = (
-        [
-          "temperature",
-          "top_p",
-          "seed",
-          "max_output_tokens",
-          "model_url",
-          "model_api",
-          "model_concurrency",
-        ] as const
-      ).some((name) => name in options);
+      const needsName = Object.keys(MODEL_SETTINGS).some((name) => name in options);
       const rules = rulesFrom(
         { model: needsName ? model?.name : undefined, judge: options.judge_url && judge?.name, ...options },
         { needsUrl: false },

@@ -3,7 +3,7 @@ import type { ResultRow } from "../schemas/row.js";
 import type { FullSummary } from "../schemas/summary.js";
 import { deferred } from "../scope/deferred.js";
 import { Batch } from "./batch.js";
-import type { OPTIONS } from "./options/run.js";
+import type { OPTIONS } from "./options.js";
 import { optionsFrom } from "./recipes/file.js";
 import type { TaskInput } from "./task-spool.js";
 

@@ -17,7 +17,7 @@ import { bypassingProxy, type Environment, inheritedEnvironment } from "../sandb
 import type { Scope } from "../scope/scope.js";
 import { LOG_BYTES_MAX_DEFAULT, Logs } from "../store/logs.js";
 import type { Store } from "../store/store.js";
-import type { Options } from "./options/run.js";
+import type { Options } from "./options.js";
 import type { LoadedRecipe } from "./recipes/load.js";
 import { jobPlan, localPlan } from "./recipes/plans.js";
 import { withAgentClass } from "./recipes/sandbox.js";

@@ -10,7 +10,7 @@ import { requireRoom } from "../runs/tasks.js";
 import type { RunRequest } from "../schemas/run.js";
 import { Spool } from "../store/spool.js";
 import { readTasks, type TaskSource } from "../tasks/read.js";
-import type { Options } from "./options/run.js";
+import type { Options } from "./options.js";
 
 /** Bounds on what is held in memory, and sent in one request. */
 const PART_TASKS_MAX = 5000;

@@ -1,24 +1,15 @@
 import { BadInputError } from "../errors/bad-input.js";
+import { AGENT_OPTIONS, JOB_OPTIONS } from "../recipe/recipe.js";
 import type { ResultRow } from "../schemas/row.js";
 import { formatReward } from "../wording/wording.js";
 import { Batch, type BatchRequest, type Preparation, type Watcher } from "./batch.js";
+import { NAMING_OPTIONS, optionsWhere } from "./options.js";
 import { overriding, readRecipeFile } from "./recipes/file.js";
 import { isFolder } from "./recipes/task-folders.js";
 
 /** It is the system's, so it also runs in an image that has next to nothing. */
 const DOING_NOTHING = process.platform === "win32" ? ["cmd", "/c", "rem"] : ["true"];
-const AGENT_KEYS = [
-  "command",
-  "acp",
-  "prompt",
-  "profile",
-  "permissions",
-  "agent_class",
-  "python",
-  "out",
-  "name",
-  "resume",
-];
+const LEFT_OUT = { ...AGENT_OPTIONS, ...JOB_OPTIONS, ...NAMING_OPTIONS };
 
 export interface Finding {
   index: number;
@@ -39,7 +30,9 @@ export async function validateTasks(
   if (!isFolder(tasks) && (all.solution === undefined || all.check === undefined))
     throw new BadInputError("A task file needs both --solution SCRIPT and --check SCRIPT.");
   const options = {
-    ...Object.fromEntries(Object.entries(all).filter(([key]) => !AGENT_KEYS.includes(key))),
+    ...optionsWhere(all, (key) => !(key in LEFT_OUT)),
+    // An ACP agent has a sandbox by default, and its tasks must be tried where it would run.
+    sandbox: all.sandbox ?? (all.acp || undefined),
     max_faults: 0,
   };
   const findings: Finding[] = [];

@@ -12,13 +12,13 @@ import {
   writeFileSync,
 } from "node:fs";
 import { Script } from "node:vm";
-import { SANDBOX_KEYS } from "../recipe/sandbox-settings.js";
 
 /** Set by the build, because V8 compares only the length of the source. */
 declare const PROGRAM_DIGEST: string;
+/** Also set by the build, so that this file need not hold the table of options. */
+declare const SANDBOX_FLAGS: string[];
 
-const mayWantSandbox = (word: string): boolean =>
-  ["sandbox", ...SANDBOX_KEYS].some((key) => word.startsWith(`--${key.replace("_", "-")}`));
+const mayWantSandbox = (word: string): boolean => SANDBOX_FLAGS.some((flag) => word.startsWith(flag));
 
 const command = /^[a-z-]+$/.exec(process.argv[2] ?? "")?.[0];
 const bundle = command === "exec" && !process.argv.some(mayWantSandbox) ? "exec" : "program";

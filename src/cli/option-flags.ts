@@ -1,15 +1,12 @@
 import { type Command, Option } from "commander";
-import type { OptionTable, OptionValues } from "../app/options/option.js";
+import { flagOf, type OptionTable, type OptionValues } from "../recipe/option.js";
 
 const SHORT_FLAGS: Record<string, string> = { jobs: "-j, " };
 
-const flagOf = (key: string): string => `--${key.replaceAll("_", "-")}`;
-
-/** Adds those of the table's options that the command does not have yet. */
-export function addOptions(command: Command, table: OptionTable, keys = Object.keys(table)): Command {
-  for (const key of keys) {
-    const kind = table[key];
-    if (!kind || command.options.some(({ long }) => long === flagOf(key))) continue;
+/** Adds those of the options that the command does not have yet. */
+export function addOptions(command: Command, ...tables: OptionTable[]): Command {
+  for (const [key, kind] of tables.flatMap((table) => Object.entries(table))) {
+    if (command.options.some(({ long }) => long === flagOf(key))) continue;
     const option = new Option(
       `${SHORT_FLAGS[key] ?? ""}${flagOf(key)} ${kind.value ?? ""}`.trim(),
       kind.help,
@@ -19,6 +16,11 @@ export function addOptions(command: Command, table: OptionTable, keys = Object.k
   }
   return command;
 }
+
+export const pick = <Table extends OptionTable, Key extends keyof Table>(
+  table: Table,
+  ...keys: Key[]
+): Pick<Table, Key> => Object.fromEntries(keys.map((key) => [key, table[key]])) as Pick<Table, Key>;
 
 /** Only those that were given. */
 export function optionsGiven<Table extends OptionTable>(flags: object, table: Table): OptionValues<Table> {

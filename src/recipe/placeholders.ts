@@ -34,3 +34,9 @@ export function fillPlaceholders(text: string, task: RawJson): string {
     return value?.asText() ?? braces;
   });
 }
+
+/** The field that a mapped variable reads, or undefined if its source is a literal. */
+export function mappedField(source: string): string | undefined {
+  if (source === "input") return ".";
+  return source.startsWith("input.") ? source.slice("input.".length) : undefined;
+}

@@ -1,4 +1,4 @@
-import { InvalidArgumentError } from "commander";
+import { BadValueError } from "../errors/bad-value.js";
 
 const MS_PER_UNIT: Record<string, number> = {
   ms: 1,
@@ -23,7 +23,7 @@ export const DURATION_HINT = "Use a duration such as 200ms, 90s, 5m or 2h";
 /** Returns milliseconds. */
 export function parseDuration(text: string): number {
   const ms = millisecondsIn(text);
-  if (!Number.isSafeInteger(ms)) throw new InvalidArgumentError(`${DURATION_HINT}.`);
+  if (!Number.isSafeInteger(ms)) throw new BadValueError(`${DURATION_HINT}.`);
   return ms;
 }
 
@@ -34,7 +34,7 @@ export function parseSize(text: string): number {
     return power < 0 ? undefined : 1024 ** power;
   });
   if (!Number.isSafeInteger(bytes) || bytes === 0) {
-    throw new InvalidArgumentError("Use a size above zero, such as 512K, 100M or 2G.");
+    throw new BadValueError("Use a size above zero, such as 512K, 100M or 2G.");
   }
   return bytes;
 }
@@ -43,14 +43,14 @@ export function parseCount(least: number, most = Number.MAX_SAFE_INTEGER): (text
   const range = most === Number.MAX_SAFE_INTEGER ? `of at least ${least}` : `from ${least} to ${most}`;
   return (text) => {
     const count = /^\d+$/.test(text) ? Number(text) : Number.NaN;
-    if (!(count >= least && count <= most)) throw new InvalidArgumentError(`Use a whole number ${range}.`);
+    if (!(count >= least && count <= most)) throw new BadValueError(`Use a whole number ${range}.`);
     return count;
   };
 }
 
 export function parseUrl(text: string): string {
   if (/^https?:\/\//i.test(text) && URL.canParse(text)) return text;
-  throw new InvalidArgumentError("Use a URL that starts with http:// or https://.");
+  throw new BadValueError("Use a URL that starts with http:// or https://.");
 }
 
 export function parseNumber(least = -Infinity, most = Infinity): (text: string) => number {
@@ -59,6 +59,6 @@ export function parseNumber(least = -Infinity, most = Infinity): (text: string) 
   return (text) => {
     const number = Number(text.trim() || Number.NaN);
     if (Number.isFinite(number) && number >= least && number <= most) return number;
-    throw new InvalidArgumentError(`Use a number${range}, such as 0.5.`);
+    throw new BadValueError(`Use a number${range}, such as 0.5.`);
   };
 }

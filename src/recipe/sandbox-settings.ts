@@ -1,32 +1,52 @@
+import { BadInputError } from "../errors/bad-input.js";
+import {
+  choice,
+  flagOf,
+  joined,
+  keysOf,
+  many,
+  neutral,
+  number,
+  type OptionValues,
+  size,
+  text,
+  toggle,
+} from "./option.js";
+
 export const ENGINE_NAMES = ["bubblewrap", "podman", "docker"] as const;
 export type EngineName = (typeof ENGINE_NAMES)[number];
 
-/** The keys of a recipe that describe its sandbox. Each but the first implies one. */
-export interface SandboxSettings {
-  sandbox?: boolean;
-  engine?: EngineName;
-  image?: string;
-  /** Each is PATH or PATH:INSIDE. */
-  mount?: readonly string[];
-  hide_path?: readonly string[];
-  /** `none`, `any`, `host`, or hosts with commas between them. */
-  network?: string;
-  cpus?: number;
-  pass_env?: readonly string[];
-  /** What a sandbox may write, in bytes. */
-  disk?: number;
-}
+export const SANDBOX_OPTIONS = {
+  sandbox: {
+    ...toggle("give it private files and a private network"),
+    negation: "run on this machine, as you",
+  },
+  // Every engine gives the same result.
+  engine: neutral(choice("<name>", "what makes the sandbox (default: the first that works)", ENGINE_NAMES)),
+  image: text("<image>", "its files: a reference, a folder or a tar (default: this machine's programs)"),
+  mount: many("<path[:inside]>", "let it read this too"),
+  hide_path: many("<path>", "keep a file or folder from the agent, but not from the scripts"),
+  network: joined(
+    "<hosts>",
+    "none (the default), any, host, or hosts such as pypi.org,*.github.com",
+    "a list of hosts",
+    String,
+  ),
+  cpus: { ...number("how many processors it may use", 0.01), value: "<count>" },
+  pass_env: many("<NAME>", "let it have this variable of yours", (names) => names.split(",")),
+  disk: size("how much it may write (default: 10G); /tmp holds a tenth of that"),
+};
 
-export const SANDBOX_KEYS = [
-  "engine",
-  "image",
-  "mount",
-  "hide_path",
-  "network",
-  "cpus",
-  "pass_env",
-  "disk",
-] as const;
+export type SandboxSettings = OptionValues<typeof SANDBOX_OPTIONS>;
+
+/** Undefined if it runs on the host. Any of the options implies a sandbox. */
+export function sandboxSettingsOf(given: SandboxSettings, isDefault = false): SandboxSettings | undefined {
+  const keys = keysOf(SANDBOX_OPTIONS).filter((key) => key !== "sandbox" && given[key] !== undefined);
+  if (given.sandbox === false && keys[0])
+    throw new BadInputError(`${flagOf(keys[0])} needs a sandbox, so it cannot be used with --no-sandbox.`);
+  if (!(given.sandbox ?? (isDefault || keys.length > 0))) return undefined;
+  return Object.fromEntries([["sandbox", true], ...keys.map((key) => [key, given[key]])]);
+}
 
 /** What a row says of its rollout's sandbox. */
 export interface SandboxFacts {

@@ -1,14 +1,8 @@
 import { RawJson } from "../json/raw-json.js";
-import { bracedIn, fieldOf, isOnePlaceholder, isPlainName } from "./placeholders.js";
+import { bracedIn, fieldOf, isOnePlaceholder, isPlainName, mappedField } from "./placeholders.js";
 import { SCRIPT_NAMES, type TaskNeeds } from "./recipe.js";
 
 const FIELDS_SHOWN_MAX = 12;
-
-/** The field that a mapped variable reads, or undefined if its source is a literal. */
-export function mappedField(source: string): string | undefined {
-  if (source === "input") return ".";
-  return source.startsWith("input.") ? source.slice("input.".length) : undefined;
-}
 
 /** The task as the agent may see it. A field is a name or a path, as in a placeholder. */
 export function withoutFields(task: RawJson, fields: readonly string[] = []): RawJson {

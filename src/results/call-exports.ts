@@ -3,7 +3,7 @@
 import { isConstrained } from "../apis/chat/constraints.js";
 import { RawJson } from "../json/raw-json.js";
 import { isFilledList } from "../json/values.js";
-import { agentOf } from "../recipe/recipe.js";
+import { agentOf } from "../recipe/description.js";
 import { MODEL_REQUEST } from "../schemas/event.js";
 import type { ResultRow } from "../schemas/row.js";
 import type { CallStep } from "../schemas/steps.js";

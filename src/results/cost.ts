@@ -1,4 +1,4 @@
-import type { Rules } from "../schemas/run.js";
+import type { Rules } from "../recipe/rules.js";
 import type { Cost } from "../schemas/summary.js";
 import type { Usage } from "../scoring/usage.js";
 

@@ -1,6 +1,6 @@
 // The one place where a run's figures are computed. It reads only sums, so its cost does not grow with the run.
 
-import { agentOf } from "../recipe/recipe.js";
+import { agentOf } from "../recipe/description.js";
 import { whyWaiting } from "../runs/recipes.js";
 import { stopOf } from "../runs/stopping.js";
 import { isTerminal, type State } from "../schemas/states.js";

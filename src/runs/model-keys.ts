@@ -1,5 +1,5 @@
 import { createCipheriv, createDecipheriv, hash, randomBytes } from "node:crypto";
-import type { Rules } from "../schemas/run.js";
+import type { Rules } from "../recipe/rules.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 

@@ -1,4 +1,4 @@
-import type { RecipeReference } from "../recipe/recipe.js";
+import type { RecipeReference } from "../recipe/description.js";
 import type { Assignment, OfferedRecipe } from "../schemas/run.js";
 import { GATEWAY_RUN } from "../store/rows.js";
 import type { Run } from "../store/runs.js";

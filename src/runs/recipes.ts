@@ -1,11 +1,7 @@
 // Which of its controllers' recipes a gateway's run gets, and what to say when none fits.
 import { NotFoundError } from "../errors/bad-input.js";
-import {
-  differenceInWords,
-  differencesBetween,
-  type RecipeReference,
-  type TaskNeeds,
-} from "../recipe/recipe.js";
+import { differenceInWords, differencesBetween, type RecipeReference } from "../recipe/description.js";
+import type { TaskNeeds } from "../recipe/recipe.js";
 import type { OfferedRecipe, RunRequest } from "../schemas/run.js";
 import { GATEWAY_RUN } from "../store/rows.js";
 import type { Run, RunSpec } from "../store/runs.js";

@@ -1,25 +1,15 @@
 import { basename } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { BadInputError } from "../errors/bad-input.js";
-import { differenceInWords, differencesBetween } from "../recipe/recipe.js";
-import { type OfferedRecipe, QUEUE_NAME, type Rules, type RunRequest } from "../schemas/run.js";
+import { differenceInWords, differencesBetween } from "../recipe/description.js";
+import { AGENT_KEYS } from "../recipe/recipe.js";
+import { decisiveRules, type Rules } from "../recipe/rules.js";
+import { type OfferedRecipe, QUEUE_NAME, type RunRequest } from "../schemas/run.js";
 import type { Run, RunSpec } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 import { runNamed } from "./names.js";
 import { chooseRecipe, recipeSpecOf } from "./recipes.js";
 import { requireRoom } from "./tasks.js";
-
-/** The settings that make an agent the same one, by which a run to resume is found. */
-const AGENT_SETTINGS = [
-  "command",
-  "acp",
-  "prompt",
-  "permissions",
-  "profile",
-  "agent_class",
-  "python",
-  "job_template",
-];
 
 /**
  * Finds the run that a request means, or creates it. With `own`, this process runs that recipe itself, and
@@ -102,7 +92,7 @@ function earlierRun(store: Store, request: RunRequest, own: OfferedRecipe | unde
   const isSameAgent = ({ recipe, is_served }: Run): boolean =>
     own
       ? !is_served &&
-        AGENT_SETTINGS.every((key) => isDeepStrictEqual(recipe.settings[key], own.description.settings[key]))
+        AGENT_KEYS.every((key) => isDeepStrictEqual(recipe.settings[key], own.description.settings[key]))
       : is_served && (regrades !== null || recipe.name === request.recipe);
   const isSameTasks = (run: Run): boolean =>
     run.source?.file === source.file || run.source?.digest === source.digest;
@@ -115,21 +105,6 @@ function howToContinue(store: Store, { name, regrades }: Run): string {
     return `The run "${name}" is no regrade. Continue it with \`reins run --resume\`, or choose another --name.`;
   const first = store.runs.get(regrades)?.name ?? "RUN";
   return `The run "${name}" regrades "${first}". Continue it with \`reins regrade ${first} --name ${name} --resume\` and the same check.`;
-}
-
-/** The rules that could change a result. A server's address is not one: a broken server often comes back at another. */
-export function decisiveRules({
-  samples = 1,
-  train,
-  model,
-  judge,
-  max_calls,
-  max_tokens,
-}: Rules): Record<string, unknown> {
-  const { name, api, temperature, top_p, seed, max_output_tokens } = model ?? {};
-  const model_api = api === "native" ? undefined : api;
-  const ofModel = { model: name, model_api, temperature, top_p, seed, max_output_tokens };
-  return { samples, train: train || undefined, ...ofModel, judge: judge?.name, max_calls, max_tokens };
 }
 
 function refuseDifferences(run: Run, now: RunSpec, request: RunRequest): void {

@@ -1,7 +1,6 @@
 import { pythonDumps } from "../json/python-json.js";
 import type { RawJson } from "../json/raw-json.js";
-import { fieldOf } from "../recipe/placeholders.js";
-import { mappedField } from "../recipe/task-fields.js";
+import { fieldOf, mappedField } from "../recipe/placeholders.js";
 
 export type Environment = Record<string, string>;
 

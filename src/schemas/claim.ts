@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { recipeReferenceSchema } from "../recipe/recipe.js";
+import { recipeReferenceSchema } from "../recipe/description.js";
 import { LOG_NAMES } from "./logs.js";
 import { idSchema, rolloutSchema } from "./rollout.js";
 import { assignmentSchema } from "./run.js";

@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
 import * as z from "zod";
 import { RawJson } from "../json/raw-json.js";
+import { TIMEOUT_SECONDS_DEFAULT } from "../recipe/limits.js";
 import { lenientBoolean, lenientInt, rawObject, rawValue } from "./fields.js";
 import { STATES } from "./states.js";
 
 export const ID_LENGTH_MAX = 512;
 export const ATTEMPT_ID_DEFAULT = "0";
-export const TIMEOUT_SECONDS_DEFAULT = 3600;
 
 export const newId = (): string => randomUUID().replaceAll("-", "");
 

@@ -1,8 +1,8 @@
 import * as z from "zod";
-import { descriptionSchema, recipeReferenceSchema } from "../recipe/recipe.js";
+import { descriptionSchema, recipeReferenceSchema } from "../recipe/description.js";
+import { rulesSchema } from "../recipe/rules.js";
 import { lenient } from "./fields.js";
 
-export const SAMPLES_MAX = 100_000;
 /** Tasks times samples. All are queued at the start, and each takes a row on disk. */
 export const ROLLOUTS_MAX = 2_000_000;
 /** What people call the rollouts that were queued one by one, as a trainer does. */
@@ -11,61 +11,6 @@ export const QUEUE_NAME = "queue";
 export const runNameSchema = z
   .string()
   .regex(/^(?!\.\.?$)[^\p{Cc}\p{Surrogate}]{1,100}$/u, "Use 1 to 100 printable characters");
-
-const positive = z.int().min(1);
-
-const accessSchema = z.strictObject({
-  name: z.string().min(1),
-  url: z
-    .url({ protocol: /^https?$/ })
-    .optional()
-    .describe("Default: the servers registered under its name"),
-  key: z.string().optional().describe("Sent to `url` alone, and never shown again"),
-});
-
-const modelSchema = accessSchema.extend({
-  api: z.enum(["native", "chat"]).optional(),
-  concurrency: positive.optional(),
-  temperature: z.number().min(0).optional(),
-  top_p: z.number().min(0).max(1).optional(),
-  seed: z.int().optional(),
-  max_output_tokens: positive.optional(),
-});
-
-const byName = (value: unknown): unknown => (typeof value === "string" ? { name: value } : value);
-
-/** What a run decides for itself, whatever its recipe. */
-export const rulesSchema = z.strictObject({
-  samples: positive.max(SAMPLES_MAX).optional().describe("Rollouts of each task. Default 1"),
-  retries: z.int().min(0).optional().describe("Further tries after an infrastructure fault. Default 0"),
-  retry_failed: z.boolean().optional().describe("Also repeat the agent's own failures"),
-  max_faults: z.int().min(0).optional().describe("Faults in a row that stop the run. Default 20; 0 is never"),
-  train: z.boolean().optional().describe("Ask for token ids and log probabilities"),
-  model: z.preprocess(byName, modelSchema).optional(),
-  judge: z.preprocess(byName, accessSchema).optional(),
-  model_patience_ms: z
-    .number()
-    .min(0)
-    .optional()
-    .describe("How long calls wait out an outage. Default 10 minutes"),
-  side_calls: z
-    .array(z.string().min(1))
-    .optional()
-    .describe(
-      "How the prompts of calls that are no part of the task begin. Default: as the agent's profile says",
-    ),
-  token_budget: positive.optional(),
-  max_calls: positive.optional(),
-  max_tokens: positive.optional(),
-  price: z
-    .array(z.number().min(0))
-    .min(2)
-    .max(4)
-    .optional()
-    .describe("Of a million tokens: in, out, and then perhaps read from the cache and written to it"),
-});
-
-export type Rules = z.output<typeof rulesSchema>;
 
 /** A controller's recipe, as its gateway knows it. */
 export const offeredRecipeSchema = recipeReferenceSchema.extend({
@@ -84,7 +29,7 @@ export const runRequestSchema = rulesSchema.extend({
     .optional()
     .describe("true continues a run and repeats its faults; false refuses a name that exists"),
   source: z
-    .strictObject({ file: z.string().max(4096), digest: z.string().max(64), count: positive })
+    .strictObject({ file: z.string().max(4096), digest: z.string().max(64), count: z.int().min(1) })
     .optional()
     .describe("For tasks that are sent in parts: the run is not done until `count` have come"),
   regrades: z.string().optional().describe("The run whose saved outputs its recipe scores again"),

@@ -1,10 +1,11 @@
 // A run's figures, as `results/summary.ts` computes them. Everything else only formats these.
 
-import type { Description } from "../recipe/recipe.js";
+import type { Description } from "../recipe/description.js";
+import type { Rules } from "../recipe/rules.js";
 import type { CallEvidence } from "../scoring/calls.js";
 import type { Usage as Tokens } from "../scoring/usage.js";
 import type { Measure } from "../scoring/verdict.js";
-import type { Rules, Stop } from "./run.js";
+import type { Stop } from "./run.js";
 import type { State } from "./states.js";
 
 export interface Score {

@@ -1,4 +1,4 @@
-import type { RecipeReference } from "../recipe/recipe.js";
+import type { RecipeReference } from "../recipe/description.js";
 import type { ControllerStatus } from "../schemas/claim.js";
 import type { OfferedRecipe } from "../schemas/run.js";
 import type { Database } from "./database.js";

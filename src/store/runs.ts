@@ -1,5 +1,6 @@
-import type { Description } from "../recipe/recipe.js";
-import type { Rules, Stop } from "../schemas/run.js";
+import type { Description } from "../recipe/description.js";
+import type { Rules } from "../recipe/rules.js";
+import type { Stop } from "../schemas/run.js";
 import type { Measure } from "../scoring/verdict.js";
 import type { Database } from "./database.js";
 import type { Lock, Locks } from "./locks.js";

@@ -4,7 +4,7 @@ import { stringify } from "../json/raw-json.js";
 import { counted } from "../wording/wording.js";
 import { couldBeRows, usesQuoting } from "./tab-quoting.js";
 import { titleIn } from "./table-title.js";
-import { TASK_BYTES_MAX, TaskFileError, type TaskText, taskTooLong } from "./task-text.js";
+import { TASK_BYTES_MAX, type TaskFile, TaskFileError, type TaskText, taskTooLong } from "./task-text.js";
 
 const SEPARATORS = [",", "\t", ";", "|"];
 /** Excel reads and writes this line to name the separator. */
@@ -37,20 +37,9 @@ export function separatorIn(head: string): string | undefined {
   return (isTitles && SEPARATORS.find(isInEveryRow)) || mostUsed;
 }
 
-export interface Table {
-  /** The start of the text, or all of it. */
-  head: string;
-  isWhole: boolean;
-  format: "csv" | "tsv";
-  /** What the user said that it is. */
-  statedFormat?: string;
-  columns?: readonly string[];
-  onNotice?(message: string): void;
-}
-
 /** Turns each row under the header into an object of strings. */
-export async function* splitTable(chunks: AsyncIterable<string>, table: Table): AsyncGenerator<TaskText> {
-  const { head, format, columns, onNotice } = table;
+export async function* splitTable(table: TaskFile, format: "csv" | "tsv"): AsyncGenerator<TaskText> {
+  const { head, chunks, columns, onNotice } = table;
   const isTabbed = format === "tsv" && /^[^\r\n]*\t/.test(head);
   const delimiter = isTabbed ? "\t" : (separatorIn(head) ?? (format === "tsv" ? "\t" : ","));
   const declared = SEPARATOR_LINE.test(head) ? 1 : 0;
@@ -116,9 +105,9 @@ async function* rowsOf(
   chunks: AsyncIterable<string>,
   delimiter: string,
   linesAbove: number,
-  table: Table,
+  table: TaskFile,
 ): AsyncGenerator<Row> {
-  const { head, statedFormat } = table;
+  const { head, format: statedFormat } = table;
   const isGuessed = delimiter === "\t" && statedFormat !== "csv";
   const isQuoted = !isGuessed || (statedFormat !== "tsv" && usesQuoting(head, table.isWhole));
   // Kept as the parser goes, because it runs ahead of its reader and drops what it holds when it fails.

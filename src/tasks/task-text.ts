@@ -1,6 +1,7 @@
 import { createReadStream } from "node:fs";
 import { pipeline, Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
+import { JsonError, RawJson } from "../json/raw-json.js";
 
 /** A fault in a task file. The message continues a sentence that begins with the file's name. */
 export class TaskFileError extends Error {}
@@ -12,6 +13,23 @@ export interface TaskText {
 }
 
 /** As JSON. A splitter gives up at this many characters, which are never more than the bytes. */
+/** A file of tasks, as the reader of its format is given it. */
+export interface TaskFile {
+  /** `-` is standard input. */
+  path: string;
+  /** What the user said that it is. */
+  format?: string;
+  /** The key, or the path of keys, that holds the list of tasks in a JSON or YAML object. */
+  tasksAt?: string;
+  /** The names of the columns of a table that has no header. */
+  columns?: readonly string[];
+  onNotice?(message: string): void;
+  /** The start of the text, or all of it. */
+  head: string;
+  isWhole: boolean;
+  chunks: AsyncIterable<string>;
+}
+
 export const TASK_BYTES_MAX = 32 * 1024 * 1024;
 
 export const taskTooLong = (place: string): TaskFileError =>
@@ -64,4 +82,18 @@ export async function peek<Chunk extends { length: number }>(
     }
   }
   return [head, all()];
+}
+
+export function parseTask({ json, line }: TaskText, depthMax?: number): RawJson {
+  try {
+    return RawJson.parse(json, depthMax);
+  } catch (error) {
+    if (!(error instanceof JsonError)) throw error;
+    if (line === undefined) throw new TaskFileError(`has a task that is ${error.message}`);
+    const at = line + json.trim().slice(0, error.offset).split("\n").length - 1;
+    const hint = /^\s*\{\s*([\r\n]|$)/.test(json)
+      ? ". Put each task on a line of its own, or all in one array"
+      : "";
+    throw new TaskFileError(`line ${at} is ${error.message}${hint}`);
+  }
 }

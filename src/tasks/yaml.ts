@@ -8,6 +8,7 @@ import {
   mergeTag,
   NOT_RESOLVED,
   type ScalarTagDefinition,
+  type Schema,
   type TagDefinition,
   YAMLException,
 } from "js-yaml";
@@ -44,13 +45,15 @@ const asWritten = (tag: ScalarTagDefinition): ScalarTagDefinition => ({
 const keyOf = (key: unknown): unknown => (key instanceof Typed ? key.source : key);
 const identify = (): boolean => false;
 
-const mapping = (name: string): TagDefinition =>
+/** An unquoted `{{field}}` is a mapping with a mapping for a key. With `isLenient`, that is the reader's to explain. */
+const mapping = (name: string, isLenient: boolean): TagDefinition =>
   defineMappingTag<Map<unknown, unknown>>(name, {
     matchByTagPrefix: name === "",
     create: () => new Map(),
     addPair(map, key, value) {
-      map.set(keyOf(key), value);
-      return typeof keyOf(key) === "string" ? "" : "a key is a list or a mapping";
+      const isText = typeof keyOf(key) === "string";
+      map.set(isText ? keyOf(key) : "", value);
+      return isText || isLenient ? "" : "a key is a list or a mapping";
     },
     has: (map, key) => map.has(keyOf(key)),
     keys: (map) => map.keys(),
@@ -58,25 +61,26 @@ const mapping = (name: string): TagDefinition =>
     identify,
   });
 
-const SCHEMA = FAILSAFE_SCHEMA.withTags(
-  CORE_SCHEMA.tags.flatMap((tag) => (tag.nodeKind === "scalar" ? asWritten(tag) : [])),
-  mergeTag,
-  mapping("tag:yaml.org,2002:map"),
-  // Any other tag, such as Python's, is passed over.
-  mapping(""),
-  defineScalarTag("", { matchByTagPrefix: true, resolve: (source) => source, identify }),
-  defineSequenceTag<unknown[]>("", {
-    matchByTagPrefix: true,
-    create: () => [],
-    addItem: (list, item) => void list.push(item),
-    identify,
-  }),
-);
+const schemaOf = (isText: boolean): Schema =>
+  FAILSAFE_SCHEMA.withTags(
+    CORE_SCHEMA.tags.flatMap((tag) => (tag.nodeKind === "scalar" && !isText ? asWritten(tag) : [])),
+    mergeTag,
+    mapping("tag:yaml.org,2002:map", isText),
+    // Any other tag, such as Python's, is passed over.
+    mapping("", isText),
+    defineScalarTag("", { matchByTagPrefix: true, resolve: (source) => source, identify }),
+    defineSequenceTag<unknown[]>("", {
+      matchByTagPrefix: true,
+      create: () => [],
+      addItem: (list, item) => void list.push(item),
+      identify,
+    }),
+  );
 
-/** Each document as JSON. It is YAML 1.2 whatever the file says, so `no` is a word. */
-export function yamlDocuments(text: string): RawJson[] {
+/** Each document as JSON. It is YAML 1.2 whatever the file says, so `no` is a word. Scalars may all stay text. */
+export function yamlDocuments(text: string, scalars: "typed" | "text" = "typed"): RawJson[] {
   try {
-    const documents = loadAll(text, { schema: SCHEMA, maxTotalMergeKeys: VALUES_MAX });
+    const documents = loadAll(text, { schema: schemaOf(scalars === "text"), maxTotalMergeKeys: VALUES_MAX });
     requireFinite(documents);
     return documents.map(RawJson.of).filter(({ kind }) => kind !== "null");
   } catch (cause) {

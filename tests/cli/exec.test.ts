@@ -117,3 +117,12 @@ test("its bytecode is kept beside the program, and one that V8 refuses does no h
   writeFileSync(join(cli, kept[0]), "rubbish");
   expect(await echo()).toMatchObject({ status: 0, stdout: "hi\n", stderr: "" });
 });
+
+test("its own small program has the options' tables, and not zod", () => {
+  const [own, whole] = ["exec", "program"].map((name) => readFileSync(`dist/cli/${name}.js`, "utf8"));
+  expect([own.includes("max_processes"), own.includes("ZodError"), whole.includes("ZodError")]).toEqual([
+    true,
+    false,
+    true,
+  ]);
+});

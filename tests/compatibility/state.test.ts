@@ -111,6 +111,17 @@ test("a run of format 2 resumes, and its first reward changes what its successes
   expect(stderr).toMatch(/Mean reward +0\.2500/);
 });
 
+test.each([
+  [1, "finished", 'grep -x ok "$REINS_STDOUT_FILE"', [1, 0, 0]],
+  [2, "plain", 'test "$REINS_AGENT_EXIT_CODE" != 0', [0, 0, 1, 1, 0, 0]],
+])("a run of format %i is regraded", async (format, name, check, scores) => {
+  const { ask, rows } = copyOfState(format);
+  await ask("regrade", name, "--name", "again", "--check", check);
+  const [before, after] = [await rows("--run", name), await rows("--run", "again")];
+  expect(after.map(({ score }) => score)).toEqual(scores);
+  expect(after.map(({ regraded_from }) => regraded_from)).toEqual(before.map(({ rollout_id }) => rollout_id));
+});
+
 const EXITED = {
   ...{ cause: "exit", exit_code: 0, signal: null, leftovers: 0, clean: true },
   ...{ duration_ms: 9, cpu_ms: 1, peak_memory_bytes: 1, ownership: "subreaper" },

@@ -1,6 +1,6 @@
 import { mkdirSync, realpathSync } from "node:fs";
 import { expect, test } from "vitest";
-import { scriptsOf } from "../../src/app/recipes/describe.js";
+import { scriptsOf } from "../../src/app/recipes/scripts.js";
 import { reins } from "../support/cli.js";
 import { numbered, project, sh } from "../support/run.js";
 
@@ -39,7 +39,9 @@ test.for([
   ["command: [python3, nosuch.py]", /r\.yaml: The command runs nosuch\.py/],
   ["job_template: nosuch.yaml", /r\.yaml: Cannot read the job_template/],
   ["command: [echo]\nurl: http://elsewhere", /r\.yaml: "url" can only be given as the flag/],
-  ["command: [echo]\ncommand: [true]", /Cannot read the recipe r\.yaml: .*unique.*line 2/],
+  ["command: [echo]\ncommand: [true]", /Cannot read the recipe r\.yaml: .*duplicated mapping key at line 2/],
+  ["command: [echo]\n---\ncheck: true", /Cannot read the recipe r\.yaml: it holds several YAML documents/],
+  ["# nothing", /r\.yaml: a recipe is a mapping/],
   ["- echo", /r\.yaml: a recipe is a mapping/],
   ["check: true", /r\.yaml: Name one agent/],
 ])("%j is refused by run and by controller", async ([text, message]) => {
@@ -135,4 +137,16 @@ test("--where and --limit choose the tasks, and a slip in a field's name is refu
   expect(rows.map(({ output }) => output)).toEqual(["a", "b", "c"]);
   expect((await run(["--where", "levle=2", "--", "true"])).stderr).toContain('No task has the field "levle"');
   expect((await run(["--where", "level=9", "--", "true"])).stderr).toContain("No task matches");
+});
+
+test("validate takes all of a recipe but its agent", async () => {
+  const { write, folder } = project(numbered(1));
+  const agents = ["command: [python3, -c, pass]\npreload: json", "job_template: job.yaml\nnamespace: n"];
+  for (const agent of agents) {
+    write("r.yaml", `${agent}\nsolution: echo solved\ncheck: grep solved "$REINS_STDOUT_FILE"`);
+    const { stdout, stderr } = await reins(["validate", "tasks.jsonl", "--recipe", "r.yaml"], {
+      cwd: folder,
+    });
+    expect(stdout, stderr).toBe("Sound: 1 of 1 task.\n");
+  }
 });

@@ -1,7 +1,7 @@
 import * as z from "zod";
+import { JOB_DEFAULTS } from "../../recipe/job-defaults.js";
 import { DURATION_HINT, millisecondsIn } from "../../recipe/quantities.js";
 import { lenient } from "../../schemas/fields.js";
-import { JOB_DEFAULTS } from "../jobs/defaults.js";
 import type { SettingValues } from "./hydra.js";
 
 const url = z.url({ protocol: /^https?$/, error: "Give a URL such as http://localhost:8080" });

@@ -2,12 +2,12 @@ import { readFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { BadInputError } from "../../errors/bad-input.js";
 import { nearest } from "../../errors/nearest.js";
-import { folderOf } from "../../recipe/recipe.js";
+import { AGENT_KINDS, folderOf } from "../../recipe/recipe.js";
 import { messageOf } from "../../scope/message.js";
-import { OPTIONS, type Options } from "../options/run.js";
+import { TaskFileError } from "../../tasks/task-text.js";
+import { OPTIONS, type Options, optionsWhere } from "../options.js";
 
 const FILE_BYTES_MAX = 1024 * 1024;
-const AGENT_KEYS = ["command", "agent_class", "job_template"] as const;
 /** A file must not be able to send a run, or a key, elsewhere. */
 const FLAGS_ONLY = ["url", "key", "recipe"];
 
@@ -36,17 +36,15 @@ export function optionsFrom(data: object, place: string, spell = (key: string): 
 
 /** A recipe file's options, each of which remembers the folder that it is relative to. `-` is stdin. */
 export async function readRecipeFile(path: string): Promise<Options> {
-  const { parse } = await import("yaml");
+  const { yamlDocuments } = await import("../../tasks/yaml.js");
   let data: unknown;
   try {
     const bytes = readFileSync(path === "-" ? 0 : path);
     if (bytes.length > FILE_BYTES_MAX) throw new Error("it is over 1 MiB");
     // Every value stays text, so that `check: true` is a command and `010` keeps its zero.
-    data = parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n"), {
-      schema: "failsafe",
-      merge: true,
-      logLevel: "error",
-    });
+    const documents = yamlDocuments(new TextDecoder("utf-8", { fatal: true }).decode(bytes), "text");
+    if (documents.length > 1) throw new Error("it holds several YAML documents");
+    data = documents[0]?.value();
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
     const why =
@@ -54,8 +52,8 @@ export async function readRecipeFile(path: string): Promise<Options> {
         ? "it does not exist"
         : code === "ERR_ENCODING_INVALID_ENCODED_DATA"
           ? "it is not UTF-8 text"
-          : messageOf(error);
-    throw new BadInputError(`Cannot read the recipe ${path}: ${why.split("\n")[0]?.replace(/:$/, "")}.`);
+          : `${error instanceof TaskFileError ? "it " : ""}${messageOf(error)}`;
+    throw new BadInputError(`Cannot read the recipe ${path}: ${why}.`);
   }
   if (typeof data !== "object" || data === null || Array.isArray(data))
     throw new BadInputError(
@@ -70,11 +68,11 @@ export async function readRecipeFile(path: string): Promise<Options> {
 
 /** A flag overrides the file. Variables are merged, and a field that either hides stays hidden. */
 export function overriding(file: Options, flags: Options): Options {
-  const namesAgent = AGENT_KEYS.some((key) => flags[key] !== undefined);
-  const stays = ([key]: [string, unknown]): boolean =>
-    !(key in flags) && !(namesAgent && AGENT_KEYS.some((each) => each === key));
+  const namesAgent = AGENT_KINDS.some((key) => flags[key] !== undefined);
+  const stays = (key: string): boolean =>
+    !(key in flags) && !(namesAgent && AGENT_KINDS.some((each) => each === key));
   return {
-    ...Object.fromEntries(Object.entries(file).filter(stays)),
+    ...optionsWhere(file, stays),
     ...flags,
     ...(file.env && { env: { ...file.env, ...flags.env } }),
     ...(file.hide && { hide: [...file.hide, ...(flags.hide ?? [])] }),
@@ -85,6 +83,6 @@ export function overriding(file: Options, flags: Options): Options {
           ...flags.hide_path,
         ],
       }),
-    folders: Object.fromEntries(Object.entries(file.folders ?? {}).filter(stays)),
+    folders: Object.fromEntries(Object.entries(file.folders ?? {}).filter(([key]) => stays(key))),
   };
 }

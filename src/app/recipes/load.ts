@@ -7,7 +7,17 @@ import { loadProfile, type Profile } from "../../agents/profiles/profile.js";
 import { pythonAgent, pythonOf, requirePythonClass } from "../../agents/python-agent.js";
 import type { Preload } from "../../agents/warm-worker.js";
 import { BadInputError } from "../../errors/bad-input.js";
-import { type Description, folderOf, type Recipe } from "../../recipe/recipe.js";
+import { type Description, digestOf } from "../../recipe/description.js";
+import { flagOf, type OptionTable } from "../../recipe/option.js";
+import {
+  ACP_OPTIONS,
+  AGENT_KINDS,
+  folderOf,
+  JOB_OPTIONS,
+  RECIPE_OPTIONS,
+  type Recipe,
+} from "../../recipe/recipe.js";
+import { sandboxSettingsOf } from "../../recipe/sandbox-settings.js";
 import { refuseSplicedCode, scriptsAmong } from "../../recipe/script-arguments.js";
 import type { EditWatch } from "../../rollout/edit-watch.js";
 import type { Plan } from "../../rollout/plan.js";
@@ -17,24 +27,11 @@ import { type Environment, inheritedEnvironment } from "../../sandboxes/variable
 import { fromCallersFolder } from "../../sessions/command.js";
 import { readTaskFolders, type TaskFolders } from "../../tasks/folders.js";
 import { requireKeeper } from "../../tree/keeper.js";
-import { JOB_OPTIONS, SCRIPT_OPTIONS, SOLUTION_OPTIONS, WORK_OPTIONS } from "../options/recipe.js";
-import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../options/sandbox.js";
-import { describeRecipe, digestOf, readScripts } from "./describe.js";
 import { withOracle } from "./oracle.js";
 import { preloadOf } from "./preload.js";
 import { blueprintFor, type SandboxContext } from "./sandbox.js";
+import { describeRecipe, readScripts } from "./scripts.js";
 import { compilerOf, digestEntriesOf, withFolders } from "./task-folders.js";
-
-/** A Job's template says these things for itself. */
-export const LOCAL_ONLY = [
-  "acp",
-  "memory",
-  "max_processes",
-  "python",
-  "preload",
-  "task_folders",
-  ...Object.keys({ ...SCRIPT_OPTIONS, ...WORK_OPTIONS, ...SANDBOX_OPTIONS, ...SOLUTION_OPTIONS }),
-];
 
 /** A recipe that has been checked, with its files read. */
 export interface LoadedRecipe {
@@ -129,19 +126,19 @@ function refuseContradictions(recipe: Recipe): void {
   if (recipe.acp) {
     if (!has("prompt")) refuse("--acp needs a --prompt, such as --prompt '{{question}}'.");
     if (has("agent_class")) refuse("--acp takes a command, not --agent-class.");
-  } else if (["prompt", "profile", "permissions"].some(has)) {
+  } else if (Object.keys(ACP_OPTIONS).some(has)) {
     refuse("--prompt, --profile and --permissions are for --acp.");
-  } else if (["command", "agent_class", "job_template"].filter(has).length !== 1) {
+  } else if (AGENT_KINDS.filter(has).length !== 1) {
     refuse(
       "Name one agent: a command after --, --agent-class or --job-template. For example: reins run TASKS -- python agent.py",
     );
   }
-  if (has("python") && !has("agent_class") && !has("job_template")) refuse("--python is for --agent-class.");
-  const clash = has("job_template") && LOCAL_ONLY.find(has);
+  const isLocalOnly = (key: string): boolean =>
+    key !== "job_template" && !(key in JOB_OPTIONS) && !(RECIPE_OPTIONS as OptionTable)[key]?.isForJobs;
+  const clash = has("job_template") && Object.keys(RECIPE_OPTIONS).filter(isLocalOnly).find(has);
   if (clash)
-    refuse(
-      `--job-template cannot be used with --${clash.replaceAll("_", "-")}: a Job's template says that for itself.`,
-    );
+    refuse(`--job-template cannot be used with ${flagOf(clash)}: a Job's template says that for itself.`);
+  if (has("python") && !has("agent_class")) refuse("--python is for --agent-class.");
   if (!has("job_template") && Object.keys(JOB_OPTIONS).some(has))
     refuse("The options for Kubernetes need --job-template.");
   refuseSplicedScripts(recipe);

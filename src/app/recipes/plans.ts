@@ -9,14 +9,13 @@ import {
   modelVariables,
 } from "../../agents/gateway-variables.js";
 import type { Claim } from "../../controller/ports.js";
-import { fieldOf } from "../../recipe/placeholders.js";
+import { limitsOf, TIMEOUT_SECONDS_DEFAULT } from "../../recipe/limits.js";
+import { fieldOf, mappedField } from "../../recipe/placeholders.js";
 import { type Recipe, SCRIPT_NAMES, SCRIPT_TIMEOUT_MS_DEFAULT } from "../../recipe/recipe.js";
-import { mappedField, withoutFields } from "../../recipe/task-fields.js";
+import { withoutFields } from "../../recipe/task-fields.js";
 import type { Plan, Script, Step, View } from "../../rollout/plan.js";
 import { mappedEnvironment } from "../../sandboxes/variables.js";
-import { TIMEOUT_SECONDS_DEFAULT } from "../../schemas/rollout.js";
 import { GRACE_MS_DEFAULT } from "../../tree/limits.js";
-import { limitsOf } from "../options/limits.js";
 
 /** A shorter stage is over before anyone could look, and is not worth a write. */
 const STAGE_ANNOUNCED_AFTER_MS = 300;

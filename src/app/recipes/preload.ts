@@ -1,8 +1,8 @@
 import { pythonOf, requirePythonModules } from "../../agents/python-agent.js";
 import { type Preload, pythonCommandIn, requireForks } from "../../agents/warm-worker.js";
 import { BadInputError } from "../../errors/bad-input.js";
+import { mappedField } from "../../recipe/placeholders.js";
 import type { Recipe } from "../../recipe/recipe.js";
-import { mappedField } from "../../recipe/task-fields.js";
 
 export const isPython = ({ acp, agent_class, command = [] }: Recipe): boolean =>
   !acp && (agent_class !== undefined || pythonCommandIn(command) !== undefined);

@@ -3,7 +3,9 @@ import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { BadInputError } from "../../errors/bad-input.js";
 import type { RawJson } from "../../json/raw-json.js";
-import { type Description, folderOf, type Recipe } from "../../recipe/recipe.js";
+import { type Description, shortDigest } from "../../recipe/description.js";
+import { flagOf } from "../../recipe/option.js";
+import { folderOf, type Recipe } from "../../recipe/recipe.js";
 import { EditWatch } from "../../rollout/edit-watch.js";
 import type { Plan } from "../../rollout/plan.js";
 import type { Blueprint } from "../../sandboxes/blueprint.js";
@@ -12,7 +14,6 @@ import { digestOf } from "../../tasks/folder-digest.js";
 import { TaskImages } from "../../tasks/folder-images.js";
 import type { TaskFolders } from "../../tasks/folders.js";
 import { counted } from "../../wording/wording.js";
-import { shortDigest } from "./describe.js";
 import type { SandboxContext } from "./sandbox.js";
 
 const NAMED_MAX = 20;
@@ -71,7 +72,7 @@ export function withFolders(recipe: Recipe): Recipe {
   const clash = (["check", "solution", "agent_class"] as const).find((key) => recipe[key] !== undefined);
   if (clash)
     throw new BadInputError(
-      `--${clash.replace("_", "-")} is for a task file. A Harbor task has its own tests and solution, and its agent is a command.`,
+      `${flagOf(clash)} is for a task file. A Harbor task has its own tests and solution, and its agent is a command.`,
     );
   if (recipe.sandbox === false)
     throw new BadInputError("A Harbor task runs in its own image, so --no-sandbox cannot be used.");

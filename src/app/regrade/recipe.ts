@@ -1,21 +1,19 @@
 import { BadInputError } from "../../errors/bad-input.js";
-import type { Recipe } from "../../recipe/recipe.js";
-import { SANDBOX_KEYS } from "../../recipe/sandbox-settings.js";
-import { mappedField } from "../../recipe/task-fields.js";
+import { digestOf } from "../../recipe/description.js";
+import { mappedField } from "../../recipe/placeholders.js";
+import { type Recipe, SCRIPT_OPTIONS } from "../../recipe/recipe.js";
+import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../../recipe/sandbox-settings.js";
 import { requireGit } from "../../sandboxes/saved-work.js";
 import type { RunReport } from "../../schemas/evaluation.js";
 import type { Inspection } from "../../schemas/inspection.js";
-import { isAmong } from "../../scoring/reasons.js";
 import { requireKeeper } from "../../tree/keeper.js";
-import { sandboxSettingsOf } from "../options/sandbox.js";
-import { describeRecipe, digestOf, readScripts, scriptsOf } from "../recipes/describe.js";
 import { type LoadedRecipe, refuseSplicedScripts } from "../recipes/load.js";
 import { blueprintFor, type SandboxContext } from "../recipes/sandbox.js";
+import { describeRecipe, readScripts, scriptsOf } from "../recipes/scripts.js";
 import { replayAgent } from "./replay.js";
 
 /** The settings that the new run has for itself. The rest describe the agent, whose outputs they still are. */
-const isScoring = (key: string): boolean =>
-  /^(setup|teardown|check|reward_key|sandbox)/.test(key) || isAmong(SANDBOX_KEYS, key);
+const isScoring = (key: string): boolean => key in SCRIPT_OPTIONS || key in SANDBOX_OPTIONS;
 
 /** The old run's setup and variables around a new check. Throws if that check needs what was not saved. */
 export async function regradingRecipe(

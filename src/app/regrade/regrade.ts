@@ -12,7 +12,7 @@ import type { Inspection } from "../../schemas/inspection.js";
 import type { RunRequest } from "../../schemas/run.js";
 import { Batch, type Preparation } from "../batch.js";
 import { localVenue, slotsFor, stateFolderOf } from "../local-venue.js";
-import { type Options, rulesFrom } from "../options/run.js";
+import { type Options, rulesFrom } from "../options.js";
 import type { LoadedRecipe } from "../recipes/load.js";
 import { spoolTasks } from "../task-spool.js";
 import { gatewayVenue, type Venue } from "../venue.js";

@@ -1,27 +1,28 @@
 import { totalmem } from "node:os";
 import type { Command } from "commander";
 import type { Logger } from "pino";
-import { type NamedCommands, parseNamedCommand } from "../../app/named-commands.js";
 import { SessionRegistry } from "../../gateway/sessions/registry.js";
+import { LIMIT_OPTIONS, limitsOf } from "../../recipe/limits.js";
+import { type NamedCommands, parseNamedCommand } from "../../recipe/named-commands.js";
 import { parseDuration, parseSize } from "../../recipe/quantities.js";
 import { inheritedEnvironment } from "../../sandboxes/variables.js";
 import { fromCallersFolder } from "../../sessions/command.js";
 import { SessionHost } from "../../sessions/index.js";
 import { requireKeeper } from "../../tree/keeper.js";
-import { addLimitFlags, type LimitFlags, limitsFrom } from "../limit-flags.js";
+import { addOptions, optionsGiven } from "../option-flags.js";
 
 const IDLE_MS_DEFAULT = 20 * 60_000;
 const AVAILABLE_SHARE_MIN = 0.05;
 const SAMPLE_MS_MAX = 5000;
 
-export interface SessionFlags extends LimitFlags {
+export interface SessionFlags {
   acpAgent?: NamedCommands;
   evictAfter?: number;
   evictAbove?: number;
 }
 
 export function addSessionFlags(command: Command): Command {
-  return addLimitFlags(
+  return addOptions(
     command
       .optionsGroup("ACP sessions (the limits hold for each one's agent):")
       .option(
@@ -35,6 +36,7 @@ export function addSessionFlags(command: Command): Command {
         parseDuration,
       )
       .option("--evict-above <size>", "stop the longest idle while all together use more memory", parseSize),
+    LIMIT_OPTIONS,
   );
 }
 
@@ -56,7 +58,7 @@ export async function hostSessions(
       isUnderPressure: (memoryBytes) => memoryBytes > evictAbove || isMachineShortOfMemory(),
     },
   });
-  const shared = { ...limitsFrom(flags), env: inheritedEnvironment([key]) };
+  const shared = { ...limitsOf(optionsGiven(flags, LIMIT_OPTIONS)), env: inheritedEnvironment([key]) };
   const agents = new Map(
     Array.from(acpAgent, ([name, command]) => [name, { ...shared, command: fromCallersFolder(command) }]),
   );

@@ -1,5 +1,7 @@
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import type { Command } from "commander";
+import { LIMIT_OPTIONS, limitsOf } from "../../recipe/limits.js";
+import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../../recipe/sandbox-settings.js";
 import { messageOf } from "../../scope/message.js";
 import { SpawnError } from "../../tree/errors.js";
 import { type Outcome, outcomeToJson } from "../../tree/outcome.js";
@@ -7,10 +9,9 @@ import { spawn } from "../../tree/spawn.js";
 import type { Tree } from "../../tree/tree.js";
 import { exitStatusOfOutcome, exitStatusOfSpawnError } from "../exit-status.js";
 import { watchInterruption } from "../interruption.js";
-import { addLimitFlags, type LimitFlags, limitsFrom } from "../limit-flags.js";
-import { addSandboxFlags, sandboxSettingsFrom } from "../sandbox-flags.js";
+import { addOptions, optionsGiven } from "../option-flags.js";
 
-interface ExecFlags extends LimitFlags {
+interface ExecFlags {
   dieWithParent?: boolean;
   report?: string;
 }
@@ -23,7 +24,7 @@ Example:
   reins exec --timeout 10m --memory 2G -- npm test`;
 
 export function define(command: Command): void {
-  addSandboxFlags(addLimitFlags(command))
+  addOptions(command, LIMIT_OPTIONS, SANDBOX_OPTIONS)
     .description("run one command, and leave nothing of it running")
     .usage("[options] -- COMMAND [ARG...]")
     .option("--die-with-parent", "stop when the process that started reins ends")
@@ -62,8 +63,8 @@ function openReport(path: string): number {
 }
 
 async function runToEnd(command: string, args: string[], flags: ExecFlags): Promise<Outcome> {
-  const settings = sandboxSettingsFrom(flags);
-  const limits = limitsFrom(flags);
+  const settings = sandboxSettingsOf(optionsGiven(flags, SANDBOX_OPTIONS));
+  const limits = limitsOf(optionsGiven(flags, LIMIT_OPTIONS));
   const options = { ...limits, stdio: "inherit" } as const;
   if (!settings) return followToEnd(() => spawn(command, args, { ...options, foreground: true }), flags);
   const { runInSandbox } = await import("../sandboxed.js");

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { whereOption } from "../../app/options/run.js";
+import { whereOption } from "../../app/options.js";
 import { BadInputError } from "../../errors/bad-input.js";
 import type { Condition } from "../../recipe/task-fields.js";
 import { EXPORT_FORMATS, type ExportQuery } from "../../schemas/inspection.js";

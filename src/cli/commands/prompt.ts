@@ -1,6 +1,8 @@
 import { resolve } from "node:path";
 import type { Command } from "commander";
 import { BadInputError } from "../../errors/bad-input.js";
+import { LIMIT_OPTIONS, limitsOf } from "../../recipe/limits.js";
+import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../../recipe/sandbox-settings.js";
 import type { SandboxedStage } from "../../sandboxes/site.js";
 import type { PermissionMode } from "../../schemas/session.js";
 import { fromCallersFolder } from "../../sessions/command.js";
@@ -12,10 +14,9 @@ import { promptText, TurnConsole } from "../acp/turn-console.js";
 import { exitStatusOfFailedTurn } from "../acp/turn-status.js";
 import { exitStatusOfSpawnError } from "../exit-status.js";
 import { watchInterruption } from "../interruption.js";
-import { addLimitFlags, type LimitFlags, limitsFrom } from "../limit-flags.js";
-import { addSandboxFlags, sandboxSettingsFrom } from "../sandbox-flags.js";
+import { addOptions, optionsGiven } from "../option-flags.js";
 
-interface PromptFlags extends LimitFlags {
+interface PromptFlags {
   cwd?: string;
   permissions: PermissionMode;
   mode?: string;
@@ -31,7 +32,7 @@ Example:
   reins prompt "Fix the failing test" --permissions allow --timeout 10m -- opencode acp`;
 
 export function define(command: Command): void {
-  addSandboxFlags(addLimitFlags(command))
+  addOptions(command, LIMIT_OPTIONS, SANDBOX_OPTIONS)
     .description("give an ACP agent one prompt, and leave nothing of it running")
     .usage("TEXT [options] -- AGENT [ARG...]")
     .argument("<text>", "the prompt; - for stdin")
@@ -48,12 +49,17 @@ export function define(command: Command): void {
 async function prompt(argument: string, command: string[], flags: PromptFlags): Promise<void> {
   refuseUnquoted(command);
   const text = await promptText(argument);
-  const settings = sandboxSettingsFrom(flags);
+  const settings = sandboxSettingsOf(optionsGiven(flags, SANDBOX_OPTIONS));
   const anchored = fromCallersFolder(command);
   if (!settings) return converse(text, anchored, flags);
   const { runInSandbox } = await import("../sandboxed.js");
   const writable = resolve(flags.cwd ?? ".");
-  const wish = { settings, limits: limitsFrom(flags), command: anchored, writable };
+  const wish = {
+    settings,
+    limits: limitsOf(optionsGiven(flags, LIMIT_OPTIONS)),
+    command: anchored,
+    writable,
+  };
   await runInSandbox(wish, (seat) =>
     converse(text, anchored, { ...flags, cwd: seat.env.REINS_WORKDIR }, seat),
   );
@@ -93,7 +99,7 @@ async function takeTurn(
   flags: PromptFlags,
   env?: SandboxedStage["env"],
 ): Promise<number> {
-  const { timeoutMs, ...limits } = limitsFrom(flags);
+  const { timeoutMs, ...limits } = limitsOf(optionsGiven(flags, LIMIT_OPTIONS));
   try {
     const session = await host.open({
       ...limits,

@@ -1,28 +1,19 @@
 import type { Command } from "commander";
-import { FIELD_OPTIONS, SCRIPT_OPTIONS } from "../../app/options/recipe.js";
-import { OPTIONS } from "../../app/options/run.js";
-import { SANDBOX_OPTIONS } from "../../app/options/sandbox.js";
+import { NAMING_OPTIONS, OPTIONS, optionsWhere } from "../../app/options.js";
 import { overriding, readRecipeFile } from "../../app/recipes/file.js";
 import { openRegrade } from "../../app/regrade/regrade.js";
+import { SCRIPT_OPTIONS } from "../../recipe/recipe.js";
+import { SANDBOX_OPTIONS } from "../../recipe/sandbox-settings.js";
 import { addSourceOptions, openInspection, sourceOf } from "../inspect/source.js";
-import { addOptions, optionsGiven } from "../option-flags.js";
+import { addOptions, optionsGiven, pick } from "../option-flags.js";
 import { runToEnd } from "../run/follow.js";
 
-const { keep_leftovers: _, ...SCRIPTS } = SCRIPT_OPTIONS;
-const { name, out, jobs, retries, min_reward, judge, judge_url } = OPTIONS;
 const REGRADE_OPTIONS = {
-  check: SCRIPTS.check,
-  name,
+  ...pick(OPTIONS, "check", "jobs", "retries", "min_reward", "judge", "judge_url", "env"),
+  ...NAMING_OPTIONS,
   resume: { ...OPTIONS.resume, help: "continue the named regrade, or else the latest of this run" },
-  out,
-  jobs,
-  retries,
-  min_reward,
-  judge,
-  judge_url,
-  env: FIELD_OPTIONS.env,
-  ...(SCRIPTS as object),
-  ...(SANDBOX_OPTIONS as object),
+  ...SCRIPT_OPTIONS,
+  ...SANDBOX_OPTIONS,
 };
 
 const HELP = `
@@ -44,15 +35,11 @@ export function define(command: Command): void {
     .action(async (run: string, flags: { recipe?: string }) => {
       const { state, url, key } = sourceOf(command);
       const file = flags.recipe === undefined ? {} : await readRecipeFile(flags.recipe);
-      const isWanted = ([option]: [string, unknown]): boolean =>
-        option === "folders" || (option in REGRADE_OPTIONS && !/^(name|out|resume)$/.test(option));
-      const options = {
-        ...overriding(
-          Object.fromEntries(Object.entries(file).filter(isWanted)),
-          optionsGiven(flags, REGRADE_OPTIONS),
-        ),
-        state,
-      };
+      const kept = optionsWhere(
+        file,
+        (it) => it === "folders" || (it in REGRADE_OPTIONS && !(it in NAMING_OPTIONS)),
+      );
+      const options = { ...overriding(kept, optionsGiven(flags, REGRADE_OPTIONS)), state };
       const { inspection, close } = await openInspection({ state, url, key });
       await runToEnd(
         (preparation) => openRegrade({ run, options, inspection, url, key }, preparation),

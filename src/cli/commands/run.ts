@@ -1,50 +1,35 @@
 import type { Command } from "commander";
 import { Batch } from "../../app/batch.js";
-import { LIMIT_OPTIONS } from "../../app/options/limits.js";
+import { FLOW_OPTIONS, LOG_OPTIONS, NAMING_OPTIONS, OPTIONS, TASK_OPTIONS } from "../../app/options.js";
+import { LIMIT_OPTIONS } from "../../recipe/limits.js";
 import {
-  AGENT_OPTIONS,
+  AGENT_KEYS,
   FIELD_OPTIONS,
   JOB_OPTIONS,
   SCRIPT_OPTIONS,
   SOLUTION_OPTIONS,
   WORK_OPTIONS,
-} from "../../app/options/recipe.js";
-import {
-  BUDGET_OPTIONS,
-  FILE_OPTIONS,
-  FLOW_OPTIONS,
-  MODEL_OPTIONS,
-  OPTIONS,
-  TASK_OPTIONS,
-} from "../../app/options/run.js";
-import { SANDBOX_OPTIONS } from "../../app/options/sandbox.js";
+} from "../../recipe/recipe.js";
+import { CALL_OPTIONS, MODEL_OPTIONS, TRY_OPTIONS } from "../../recipe/rules.js";
+import { SANDBOX_OPTIONS } from "../../recipe/sandbox-settings.js";
 import { type GatewayFlags, keyOption } from "../gateway-flags.js";
-import { addOptions, optionsGiven } from "../option-flags.js";
+import { addOptions, optionsGiven, pick } from "../option-flags.js";
 import { runToEnd } from "../run/follow.js";
 
-const MOST_NEEDED = [
-  "check",
-  "hide",
-  "model",
-  "model_url",
-  "jobs",
-  "timeout",
-  "samples",
-  "limit",
-  "out",
-  "resume",
-];
+const { check, hide, model, model_url, jobs, timeout, samples, limit, out, resume, state } = OPTIONS;
+const MOST_NEEDED = { check, hide, model, model_url, jobs, timeout, samples, limit, out, resume };
+const AGENT_FLAGS = pick(OPTIONS, ...AGENT_KEYS.filter((key) => key !== "command"));
 const GROUPS = {
   "Tasks:": { ...TASK_OPTIONS, ...FIELD_OPTIONS },
-  "The run:": FLOW_OPTIONS,
+  "The run:": { ...TRY_OPTIONS, ...NAMING_OPTIONS, ...FLOW_OPTIONS },
   "The agent's limits (--timeout is 1h by default):": LIMIT_OPTIONS,
   "Scripts and scoring:": SCRIPT_OPTIONS,
   "Sandboxes (the default for ACP agents and Harbor tasks):": SANDBOX_OPTIONS,
   "The model:": MODEL_OPTIONS,
-  "Budgets:": BUDGET_OPTIONS,
-  "Other kinds of agent:": { ...AGENT_OPTIONS, ...SOLUTION_OPTIONS },
-  "Files:": { ...FILE_OPTIONS, ...WORK_OPTIONS },
-  "On Kubernetes:": JOB_OPTIONS,
+  "Its calls, and budgets:": CALL_OPTIONS,
+  "Other kinds of agent:": { ...AGENT_FLAGS, ...SOLUTION_OPTIONS },
+  "What is kept:": { ...WORK_OPTIONS, state, ...LOG_OPTIONS },
+  "With --job-template:": JOB_OPTIONS,
 };
 const OWN_OPTIONS_HINT = "If that is the agent's own, put -- before the agent's command.\n";
 const HELP = `
@@ -67,7 +52,7 @@ export function define(command: Command): void {
     .argument("[command...]", "the agent, after --")
     .addHelpText("after", HELP)
     .action(run);
-  addOptions(command.optionsGroup("What most runs need:"), OPTIONS, MOST_NEEDED)
+  addOptions(command.optionsGroup("What most runs need:"), MOST_NEEDED)
     .optionsGroup("Recipes, and many machines:")
     .option(
       "--recipe <file>",

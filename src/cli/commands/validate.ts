@@ -1,12 +1,12 @@
 import type { Command } from "commander";
-import { LIMIT_OPTIONS } from "../../app/options/limits.js";
-import { FIELD_OPTIONS, SCRIPT_OPTIONS, SOLUTION_OPTIONS } from "../../app/options/recipe.js";
-import { FILE_OPTIONS, FLOW_OPTIONS, OPTIONS, TASK_OPTIONS } from "../../app/options/run.js";
-import { SANDBOX_OPTIONS } from "../../app/options/sandbox.js";
+import { OPTIONS, TASK_OPTIONS } from "../../app/options.js";
 import { validateTasks } from "../../app/validate.js";
+import { LIMIT_OPTIONS } from "../../recipe/limits.js";
+import { FIELD_OPTIONS, SCRIPT_OPTIONS } from "../../recipe/recipe.js";
+import { SANDBOX_OPTIONS } from "../../recipe/sandbox-settings.js";
 import { counted } from "../../wording/wording.js";
 import { watchInterruption } from "../interruption.js";
-import { addOptions, optionsGiven } from "../option-flags.js";
+import { addOptions, optionsGiven, pick } from "../option-flags.js";
 import { print, printJson } from "../output.js";
 import { printableLine } from "../printable.js";
 
@@ -25,16 +25,9 @@ export function define(command: Command): void {
     .option("--json", "print JSON")
     .addHelpText("after", HELP)
     .action(validate);
-  const { jobs, samples, retries } = FLOW_OPTIONS;
-  addOptions(command, {
-    solution: SOLUTION_OPTIONS.solution,
-    jobs,
-    samples,
-    retries,
-    state: FILE_OPTIONS.state,
-  });
-  for (const table of [TASK_OPTIONS, FIELD_OPTIONS, SCRIPT_OPTIONS, LIMIT_OPTIONS, SANDBOX_OPTIONS])
-    addOptions(command, table);
+  const own = pick(OPTIONS, "solution", "jobs", "samples", "retries", "state");
+  addOptions(command, own, TASK_OPTIONS, FIELD_OPTIONS, SCRIPT_OPTIONS, pick(OPTIONS, "keep_leftovers"));
+  addOptions(command, LIMIT_OPTIONS, SANDBOX_OPTIONS);
 }
 
 async function validate(tasks: string, flags: { recipe?: string; json?: boolean }): Promise<void> {

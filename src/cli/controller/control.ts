@@ -3,29 +3,28 @@ import { SETTINGS } from "../../agent-lightning/settings/controller.js";
 import { addSettings, readSettings } from "../../agent-lightning/settings/hydra.js";
 import { pythonOf } from "../../agents/python-agent.js";
 import { type ControllerSettings, startController } from "../../app/controller.js";
-import { parseNamedCommand } from "../../app/named-commands.js";
-import { LIMIT_OPTIONS } from "../../app/options/limits.js";
-import {
-  ACP_OPTIONS,
-  FIELD_OPTIONS,
-  FOLDER_OPTIONS,
-  PYTHON_OPTIONS,
-  SCRIPT_OPTIONS,
-  WORK_OPTIONS,
-} from "../../app/options/recipe.js";
-import { LOG_OPTIONS } from "../../app/options/run.js";
-import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../../app/options/sandbox.js";
+import { LOG_OPTIONS, OPTIONS } from "../../app/options.js";
 import { refuseSplicedScripts } from "../../app/recipes/load.js";
 import { preloadOf } from "../../app/recipes/preload.js";
 import { blueprintFor } from "../../app/recipes/sandbox.js";
 import { affordableSlots } from "../../app/slots.js";
 import { BadInputError } from "../../errors/bad-input.js";
+import { LIMIT_OPTIONS } from "../../recipe/limits.js";
+import { parseNamedCommand } from "../../recipe/named-commands.js";
 import { parseDuration } from "../../recipe/quantities.js";
+import {
+  ACP_OPTIONS,
+  FIELD_OPTIONS,
+  PYTHON_OPTIONS,
+  SCRIPT_OPTIONS,
+  WORK_OPTIONS,
+} from "../../recipe/recipe.js";
+import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../../recipe/sandbox-settings.js";
 import { LEASE_MS_DEFAULT, leaseSchema } from "../../schemas/claim.js";
 import { requireKeeper } from "../../tree/keeper.js";
 import { watchInterruption } from "../interruption.js";
 import { createLog } from "../log.js";
-import { addOptions, optionsGiven } from "../option-flags.js";
+import { addOptions, optionsGiven, pick } from "../option-flags.js";
 import { stateOption } from "../state-flag.js";
 import { loggingObserver } from "./logging.js";
 import { loadRecipes, parseNamedRecipe, type RecipeFlags } from "./recipes.js";
@@ -45,8 +44,8 @@ const LOCAL_OPTIONS = {
   ...SCRIPT_OPTIONS,
   ...WORK_OPTIONS,
   ...SANDBOX_OPTIONS,
-  ...FOLDER_OPTIONS,
   ...ACP_OPTIONS,
+  ...pick(OPTIONS, "task_folders", "profile"),
 };
 
 export function defineController(command: Command): Command {
@@ -69,7 +68,7 @@ export function defineController(command: Command): Command {
     .optionsGroup("Agents without a recipe file (--prompt is {{prompt}} by default):")
     .option("--agent <NAME=COMMAND>", "run this for rollouts whose agent_class is NAME", parseNamedCommand)
     .option("--acp-agent <NAME=COMMAND>", "as --agent, for one turn of a fresh session", parseNamedCommand);
-  addOptions(command, ACP_OPTIONS).optionsGroup(
+  addOptions(command, { ...ACP_OPTIONS, profile: OPTIONS.profile }).optionsGroup(
     "For every agent on this machine (--timeout is a ceiling on a trainer's own):",
   );
   return addOptions(command, LOCAL_OPTIONS);

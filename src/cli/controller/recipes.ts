@@ -1,13 +1,13 @@
 import { basename } from "node:path";
 import { InvalidArgumentError } from "commander";
-import type { NamedCommands } from "../../app/named-commands.js";
-import { ACP_OPTIONS } from "../../app/options/recipe.js";
-import { type Options, rulesFrom } from "../../app/options/run.js";
+import { type Options, optionsWhere, rulesFrom } from "../../app/options.js";
 import { overriding, readRecipeFile } from "../../app/recipes/file.js";
 import { type LoadedRecipe, loadRecipe } from "../../app/recipes/load.js";
 import { isPython } from "../../app/recipes/preload.js";
 import type { SandboxContext } from "../../app/recipes/sandbox.js";
 import { BadInputError } from "../../errors/bad-input.js";
+import type { NamedCommands } from "../../recipe/named-commands.js";
+import { ACP_OPTIONS } from "../../recipe/recipe.js";
 import { withoutKeys } from "../../runs/start.js";
 import type { OfferedRecipe } from "../../schemas/run.js";
 
@@ -35,9 +35,9 @@ export async function loadRecipes(
   const recipes = new Map<string, ControllersRecipe>();
   async function add(name: string, own: Options, file?: string): Promise<void> {
     if (recipes.has(name)) throw new BadInputError(`Two recipes are called "${name}".`);
-    const suits = ([key]: [string, unknown]): unknown =>
+    const suits = (key: string): unknown =>
       key in ACP_OPTIONS ? own.acp : key === "preload" ? isPython(own) : key !== "python" || own.agent_class;
-    const options = overriding(own, Object.fromEntries(Object.entries(shared).filter(suits)));
+    const options = overriding(own, optionsWhere(shared, suits));
     const defaults = withoutKeys(rulesFrom(options, { needsUrl: false }));
     recipes.set(name, { ...(await loadRecipe(options, file, context)), name, defaults });
   }

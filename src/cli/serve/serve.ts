@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { addSettings, readSettings } from "../../agent-lightning/settings/hydra.js";
 import { SETTINGS } from "../../agent-lightning/settings/server.js";
 import { type Gateway, startGateway } from "../../app/gateway.js";
-import { LOG_OPTIONS } from "../../app/options/run.js";
+import { LOG_OPTIONS } from "../../app/options.js";
 import { BadInputError } from "../../errors/bad-input.js";
 import { type Recovery, takeQueue } from "../../gateway/queue.js";
 import { dashboardRoutes } from "../../gateway/routes/dashboard.js";
@@ -35,7 +35,7 @@ export function addServeOptions(command: Command): Command {
     .addOption(stateOption())
     .option("--allow-open", "listen beyond loopback without a key, for anyone who can reach it")
     .option("--die-with-parent", "stop when the process that started reins ends");
-  return addSessionFlags(addOptions(addProxyFlags(command), LOG_OPTIONS, ["max_logs"]));
+  return addSessionFlags(addOptions(addProxyFlags(command), { max_logs: LOG_OPTIONS.max_logs }));
 }
 
 /** Serves until a signal comes. */

@@ -2,10 +2,10 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { commandAgent } from "../../agents/command-agent.js";
+import { TIMEOUT_SECONDS_DEFAULT } from "../../recipe/limits.js";
 import type { Action, Check, Folder, Layout, Plan, Step } from "../../rollout/plan.js";
 import type { Blueprint } from "../../sandboxes/blueprint.js";
 import { Network } from "../../sandboxes/network.js";
-import { TIMEOUT_SECONDS_DEFAULT } from "../../schemas/rollout.js";
 import { InfrastructureError } from "../../scoring/infrastructure-error.js";
 import type { CompileSettings } from "../folder-task.js";
 import {

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { parseNamedCommand } from "../../../src/app/named-commands.js";
+import { parseNamedCommand } from "../../../src/recipe/named-commands.js";
 import { reins } from "../../support/cli.js";
 import { clientsOf, startTestGateway } from "../../support/gateway.js";
 import { lacksTool } from "../../support/requires.js";

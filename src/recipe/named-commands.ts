@@ -1,4 +1,4 @@
-import { InvalidArgumentError } from "commander";
+import { BadValueError } from "../errors/bad-value.js";
 
 export type NamedCommands = ReadonlyMap<string, string[]>;
 
@@ -10,7 +10,7 @@ const SHELL_SYNTAX = process.platform === "win32" ? /[|&<>%]/ : /[|&;<>()$`*?~\\
 /** Collects a repeated `NAME=COMMAND` flag. */
 export function parseNamedCommand(text: string, earlier: NamedCommands = new Map()): NamedCommands {
   const [, name, line] = /^([^\s=]+)=(.*\S.*)$/s.exec(text) ?? [];
-  if (!name || !line) throw new InvalidArgumentError("Use NAME=COMMAND, such as solver='node agent.js'.");
+  if (!name || !line) throw new BadValueError("Use NAME=COMMAND, such as solver='node agent.js'.");
   return new Map([...earlier, [name, commandOf(line)]]);
 }
 
@@ -19,6 +19,6 @@ export function commandOf(line: string): string[] {
   const syntax = line.replace(QUOTED, (_, doubleQuoted = "") => doubleQuoted.replace(/[^$`\\]/g, ""));
   if (SHELL_SYNTAX.test(syntax))
     return process.platform === "win32" ? ["cmd", "/d", "/c", line] : ["sh", "-c", line];
-  if (/["']/.test(syntax)) throw new InvalidArgumentError("A quote is never closed.");
+  if (/["']/.test(syntax)) throw new BadValueError("A quote is never closed.");
   return Array.from(line.match(WORD) ?? [], (word) => word.replace(QUOTED, "$1$2"));
 }
