@@ -9,13 +9,13 @@ import { pause } from "../scope/deadline.js";
 import { messageOf } from "../scope/message.js";
 import { readTaskFolders } from "../tasks/folders.js";
 import { counted } from "../wording/wording.js";
-import { localVenue, stateFolderOf } from "./local-venue.js";
+import { type Backend, gatewayBackend, type Worker } from "./backend.js";
+import { localBackend, stateFolderOf } from "./local-backend.js";
 import { LOG_OPTIONS, type Options, rulesFrom } from "./options.js";
 import { overriding, readRecipeFile } from "./recipes/file.js";
 import { type LoadedRecipe, loadRecipe } from "./recipes/load.js";
 import { inputsOf, isFolder, requireSameFolders } from "./recipes/task-folders.js";
 import { spoolTasks, type TaskInput, type TaskSpool } from "./task-spool.js";
-import { gatewayVenue, type Venue, type Worker } from "./venue.js";
 
 const SLOW_TO_QUEUE_MIN = 20_000;
 const WAIT_SECONDS = 50;
@@ -45,14 +45,14 @@ export interface Watcher {
   /** Stops the run, and leaves the rest of it for a resume. */
   interrupted: AbortSignal;
   /** Skips the grace period of that stop. */
-  hurried?: AbortSignal;
+  force?: AbortSignal;
   onStatus?(status: RunStatus): void;
 }
 
 /** One run, from its checked tasks to its results, here or on a gateway. */
 export class Batch {
   private constructor(
-    readonly venue: Venue,
+    readonly backend: Backend,
     readonly started: Started,
     readonly options: Options,
   ) {}
@@ -83,8 +83,8 @@ export class Batch {
     onChecked?.(options, loaded);
     const inputs = isFolder(tasks) && loaded.folders ? inputsOf(loaded.folders, options, onNotice) : tasks;
     const spool = await spoolTasks(inputs, loaded.recipe, options, { origin: tasks, onNotice });
-    const venue = localVenue(loaded, options, onNotice);
-    return Batch.queue(venue, spool, { ...rules, recipe: "local" }, options, onNotice);
+    const backend = localBackend(loaded, options, onNotice);
+    return Batch.queue(backend, spool, { ...rules, recipe: "local" }, options, onNotice);
   }
 
   static async #openThere(
@@ -102,10 +102,10 @@ export class Batch {
         `With --url, ${why}. Each loads its recipes with: reins controller --recipe NAME=FILE`,
       );
     }
-    const venue = await gatewayVenue(url, key, onNotice);
+    const backend = await gatewayBackend(url, key, onNotice);
     try {
       // Folders are matched with a controller's own, so one must have come.
-      const offered = await offerOf(venue, recipe, isFolder(tasks) ? OFFER_WAIT_MS : 0);
+      const offered = await offerOf(backend, recipe, isFolder(tasks) ? OFFER_WAIT_MS : 0);
       const { model, judge, samples } = offered?.defaults ?? {};
       const needsName = Object.keys(MODEL_SETTINGS).some((name) => name in options);
       const rules = rulesFrom(
@@ -118,26 +118,26 @@ export class Batch {
       const inputs = folders ? inputsOf(folders, options, onNotice) : tasks;
       if (folders) requireSameFolders(folders, offered?.description);
       const spool = await spoolTasks(inputs, needs, { samples, ...options }, { origin: tasks, onNotice });
-      return await Batch.queue(Promise.resolve(venue), spool, { ...rules, recipe }, options, onNotice);
+      return await Batch.queue(Promise.resolve(backend), spool, { ...rules, recipe }, options, onNotice);
     } catch (error) {
-      await venue.close();
+      await backend.close();
       throw error;
     }
   }
 
-  /** Takes over the venue and the spool. */
+  /** Takes over the backend and the spool. */
   static async queue(
-    opening: Promise<Venue>,
+    opening: Promise<Backend>,
     spool: TaskSpool,
     request: RunRequest,
     options: Options,
     onNotice: Preparation["onNotice"],
   ): Promise<Batch> {
-    let venue: Venue | undefined;
+    let backend: Backend | undefined;
     try {
-      venue = await opening;
+      backend = await opening;
       const { source } = spool;
-      let started = await venue.runs.start(
+      let started = await backend.runs.start(
         { ...request, name: options.name, resume: options.resume ?? false, source },
         [],
       );
@@ -145,10 +145,10 @@ export class Batch {
       if (total >= SLOW_TO_QUEUE_MIN && started.tasks < source.count)
         onNotice(`Queuing ${counted(total, "rollout")}…`);
       while (started.tasks < source.count)
-        started = await venue.runs.add(started.name, started.tasks, spool.partFrom(started.tasks));
-      return new Batch(venue, { ...started, is_resumed }, options);
+        started = await backend.runs.add(started.name, started.tasks, spool.partFrom(started.tasks));
+      return new Batch(backend, { ...started, is_resumed }, options);
     } catch (error) {
-      await venue?.close();
+      await backend?.close();
       throw error;
     } finally {
       spool.close();
@@ -156,20 +156,20 @@ export class Batch {
   }
 
   /** Follows the run until it is done or interrupted. By then nothing that this process started is left running. */
-  async work({ interrupted, hurried, onStatus }: Watcher): Promise<RunStatus> {
-    const { runs } = this.venue;
+  async work({ interrupted, force, onStatus }: Watcher): Promise<RunStatus> {
+    const { runs } = this.backend;
     const { name } = this.started;
-    const worker = interrupted.aborted ? undefined : await this.venue.work?.(name);
+    const worker = interrupted.aborted ? undefined : await this.backend.work?.(name);
     const halt = new AbortController();
     void worker?.halted.then((error) => halt.abort(error));
     try {
       await this.#follow(AbortSignal.any([interrupted, halt.signal]), onStatus);
     } catch (error) {
-      if (error === interrupted.reason) await this.#interrupt(worker, hurried);
-      else await this.#abandon(worker, error, hurried);
+      if (error === interrupted.reason) await this.#interrupt(worker, force);
+      else await this.#abandon(worker, error, force);
       return runs.status(name);
     }
-    await worker?.stop(hurried);
+    await worker?.stop(force);
     const status = await runs.status(name);
     const { stop } = status.summary;
     if (stop?.reason === "cannot_start")
@@ -178,12 +178,12 @@ export class Batch {
   }
 
   close(): Promise<void> {
-    return this.venue.close();
+    return this.backend.close();
   }
 
   async #follow(signal: AbortSignal, onStatus?: Watcher["onStatus"]): Promise<void> {
     for (let after: number | undefined; ; ) {
-      const status = await this.venue.runs.status(
+      const status = await this.backend.runs.status(
         this.started.name,
         { after, wait: after === undefined ? 0 : WAIT_SECONDS },
         signal,
@@ -194,33 +194,33 @@ export class Batch {
     }
   }
 
-  async #interrupt(worker: Worker | undefined, hurried: AbortSignal | undefined): Promise<void> {
-    const recorded = this.venue.runs.interrupt(this.started.name);
+  async #interrupt(worker: Worker | undefined, force: AbortSignal | undefined): Promise<void> {
+    const recorded = this.backend.runs.interrupt(this.started.name);
     // The agents are stopped at once, even if the store keeps that write waiting.
-    await Promise.all([recorded, worker?.stop(hurried)]);
-    if (this.venue.work) return;
-    const patience = AbortSignal.any([AbortSignal.timeout(REMOTE_STOP_MS), ...(hurried ? [hurried] : [])]);
+    await Promise.all([recorded, worker?.stop(force)]);
+    if (this.backend.work) return;
+    const patience = AbortSignal.any([AbortSignal.timeout(REMOTE_STOP_MS), ...(force ? [force] : [])]);
     await this.#follow(patience).catch((error: unknown) => {
       if (!patience.aborted) throw error;
     });
   }
 
-  async #abandon(
-    worker: Worker | undefined,
-    error: unknown,
-    hurried: AbortSignal | undefined,
-  ): Promise<never> {
+  async #abandon(worker: Worker | undefined, error: unknown, force: AbortSignal | undefined): Promise<never> {
     // The store may be what has failed, and the first error is the one to tell of.
     if (worker)
       await Promise.allSettled([
-        this.venue.runs.interrupt(this.started.name, messageOf(error)),
-        worker.stop(hurried),
+        this.backend.runs.interrupt(this.started.name, messageOf(error)),
+        worker.stop(force),
       ]);
     throw error;
   }
 }
 
-async function offerOf({ runs }: Venue, recipe: string, waitMs: number): Promise<OfferedRecipe | undefined> {
+async function offerOf(
+  { runs }: Backend,
+  recipe: string,
+  waitMs: number,
+): Promise<OfferedRecipe | undefined> {
   for (const givesUpAt = Date.now() + waitMs; ; await pause(250)) {
     const offered = (await runs.recipes()).find(({ name }) => name === recipe);
     if (offered || Date.now() >= givesUpAt) return offered;

@@ -13,10 +13,10 @@ import { Forwarder } from "../proxy/forwarder.js";
 import type { OfferedRecipe } from "../schemas/run.js";
 import { Scope } from "../scope/scope.js";
 import { Store } from "../store/store.js";
+import type { Worker } from "./backend.js";
 import { connectQueue } from "./connect-queue.js";
 import type { LoadedRecipe } from "./recipes/load.js";
 import { prepareRunner, type RunnerSettings } from "./runner.js";
-import type { Worker } from "./venue.js";
 
 export interface ControllerSettings extends Omit<RunnerSettings, "isController"> {
   recipes: ReadonlyMap<string, LoadedRecipe & OfferedRecipe>;
@@ -99,8 +99,8 @@ export async function startController(
       slots,
       observer,
     });
-    const stop = (hurried?: AbortSignal): Promise<void> =>
-      shutDownController(controller, hurried).finally(() => shared.stop());
+    const stop = (force?: AbortSignal): Promise<void> =>
+      shutDownController(controller, force).finally(() => shared.stop());
     return { halted: controller.halted, stop, isPushed, stateFolder: store.folder };
   } catch (error) {
     await shared.stop();

@@ -97,10 +97,10 @@ export function run({
 
   async function* rows(): AsyncGenerator<Row> {
     try {
-      const { venue, started } = await opening;
+      const { backend, started } = await opening;
       for (let after = 0; ; ) {
         const isOver = over.signal.aborted;
-        const page = await venue.runs
+        const page = await backend.runs
           .results(started.name, { after, wait: isOver ? 0 : 50 }, isOver ? undefined : over.signal)
           .catch((error: unknown) => {
             if (isOver || !over.signal.aborted) throw error;

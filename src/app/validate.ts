@@ -49,7 +49,7 @@ export async function validateTasks(
       await batch.work(watcher);
       watcher.interrupted.throwIfAborted();
       for (let after = 0; ; ) {
-        const page = await batch.venue.runs.results(name, { after, wait: 0 });
+        const page = await batch.backend.runs.results(name, { after, wait: 0 });
         findings.push(...page.rows.flatMap((row) => findingIn(row, oracle)));
         if (page.rows.length === 0) break;
         after = page.next_after;

@@ -3,12 +3,12 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { inform } from "../../src/kubernetes/informer.js";
+import { cluster } from "../support/backends.js";
 import { reins, startReins } from "../support/cli.js";
 import { NAMESPACE } from "../support/control-plane.js";
 import { KEY } from "../support/gateway.js";
 import { project } from "../support/run.js";
 import { newMark, survivors } from "../support/survivors.js";
-import { cluster } from "../support/venues.js";
 import { JOBS, lacksCluster, rig, TEMPLATE, untilFile, untilRunning, useCluster } from "./rig.js";
 
 describe.skipIf(lacksCluster)("on a real control plane", () => {

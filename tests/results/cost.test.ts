@@ -5,10 +5,10 @@ import { RawJson } from "../../src/json/raw-json.js";
 import { fullSummaryOf } from "../../src/results/summary.js";
 import { NO_USAGE } from "../../src/scoring/usage.js";
 import { addToTally } from "../../src/store/model-tallies.js";
+import { ask } from "../support/backends.js";
 import { completion, startModelServer } from "../support/model-server.js";
 import { numbered, project, sh } from "../support/run.js";
 import { openStore } from "../support/store.js";
-import { ask } from "../support/venues.js";
 
 const chat = (more) => ({ prompt_tokens: 100, completion_tokens: 10, ...more });
 const reasoned = (reasoning_tokens) => ({ completion_tokens_details: { reasoning_tokens } });

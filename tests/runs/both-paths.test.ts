@@ -1,9 +1,9 @@
 // One table of scenarios. Each runs on one machine and through a gateway, and must give the same rows and summary.
 import { describe, expect, test } from "vitest";
+import { ask, BACKENDS, reward, SCRIPTED } from "../support/backends.js";
 import { completion, startModelServer } from "../support/model-server.js";
 import { lacksTool } from "../support/requires.js";
 import { newMark, survivors } from "../support/survivors.js";
-import { ask, reward, SCRIPTED, VENUES } from "../support/venues.js";
 
 const tasksOf = (...tasks) => tasks.map((task) => ({ setup: ":", agent: ":", check: ":", ...task }));
 const quiet = (call) => `${call} >/dev/null`;
@@ -154,15 +154,15 @@ test.skipIf(lacksTool("curl")).for(Object.entries(SCENARIOS))("%s", async ([, sc
     ...(hasJudge ? ["--judge", "j", "--judge-url", url] : []),
   ];
   const results = [];
-  for (const [, open] of VENUES) {
-    const venue = await open(
+  for (const [, open] of BACKENDS) {
+    const backend = await open(
       tasksOf(...tasks.map(([task]) => task)),
       { r: { ...SCRIPTED, ...recipe } },
       { flags: ["-j", String(slots)] },
     );
-    const { rows, status } = await venue.run("r", [...flags, ...models]);
+    const { rows, status } = await backend.run("r", [...flags, ...models]);
     const { mean, standard_error, scored, left_out, pass_at, rewards, stop } = JSON.parse(
-      (await venue.ask("report", "--json")).stdout,
+      (await backend.ask("report", "--json")).stdout,
     );
     results.push({
       status,
@@ -177,7 +177,7 @@ test.skipIf(lacksTool("curl")).for(Object.entries(SCENARIOS))("%s", async ([, sc
   expect(results[1]).toEqual(results[0]);
 });
 
-describe.for(VENUES)("%s", ([, open]) => {
+describe.for(BACKENDS)("%s", ([, open]) => {
   test("Ctrl-C stops what runs and leaves the rest, and --resume repeats only what was cut short", async () => {
     const mark = newMark();
     const agent = `echo "$0" >> ran; [ "$0" = 0 ] || [ -e go ] || sleep ${mark}`;

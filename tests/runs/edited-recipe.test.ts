@@ -1,7 +1,7 @@
 import { mkdirSync } from "node:fs";
 import { describe, expect, test } from "vitest";
+import { BACKENDS, cluster, oneMachine } from "../support/backends.js";
 import { numbered } from "../support/run.js";
-import { cluster, oneMachine, VENUES } from "../support/venues.js";
 
 const FILES = {
   "grade.sh": '. ./more.sh; python3 grade.py && node grade.mjs && echo $SCORE > "$REINS_REWARD_FILE"',
@@ -17,18 +17,18 @@ const RECIPE = { command: ["sh", "-c", "{{act}}"], check: "sh grade.sh", jobs: 1
 const scoresOf = (rows) => rows.map(({ score, reason }) => score ?? reason);
 
 async function withGrader(open, acts) {
-  const venue = await open(
+  const backend = await open(
     acts.map((act) => ({ act })),
     { r: RECIPE },
     { controllers: 0, ...(open === cluster && { flags: ["local_runner.maximum_size=1"] }) },
   );
-  mkdirSync(venue.path("rules"));
-  for (const [name, text] of Object.entries(FILES)) venue.write(name, text);
-  await venue.startController?.();
-  return venue;
+  mkdirSync(backend.path("rules"));
+  for (const [name, text] of Object.entries(FILES)) backend.write(name, text);
+  await backend.startController?.();
+  return backend;
 }
 
-describe.for(VENUES)("%s", ([, open]) => {
+describe.for(BACKENDS)("%s", ([, open]) => {
   test("an edit of the grader stops the run, which resumes once the edit is undone", async () => {
     const edit = "[ -e done ] || echo SCORE=0.5 > more.sh; touch done";
     const { run, write } = await withGrader(open, ["true", edit, "true"]);

@@ -2,11 +2,11 @@ import { readdirSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { startRelay } from "../cli/controller/rig.js";
+import { ask, cluster } from "../support/backends.js";
 import { KEY, startServe } from "../support/gateway.js";
 import { startModelServer } from "../support/model-server.js";
 import { lacksShared, lacksTool, sharedFile } from "../support/requires.js";
 import { numbered, project } from "../support/run.js";
-import { ask, cluster } from "../support/venues.js";
 
 const RUNS = "/api/reins/runs";
 const ECHO = { command: ["echo", "{{n}}"] };

@@ -1,12 +1,12 @@
 import { existsSync, readdirSync } from "node:fs";
 import { describe, expect, test } from "vitest";
+import { ask, BACKENDS } from "../support/backends.js";
 import { completion, startModelServer } from "../support/model-server.js";
-import { ask, VENUES } from "../support/venues.js";
 
 const post = (value) =>
   `curl -sf -H "authorization: Bearer $AGL_KEY" -H "content-type: application/json" -d '{"event_type":"reward","data":{"value":${value}}}' "$AGL_EVENT_URL"`;
 
-describe.for(VENUES)("%s", ([, open]) => {
+describe.for(BACKENDS)("%s", ([, open]) => {
   test("--keep failed goes by the verdict, which knows the calls and the posted rewards", async () => {
     const server = await startModelServer((call) =>
       JSON.stringify(call.body).includes("unlucky") ? { status: 401, body: "no" } : { body: completion() },

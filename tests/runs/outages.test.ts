@@ -5,12 +5,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { deferred } from "../../src/scope/deferred.js";
 import { startRelay } from "../cli/controller/rig.js";
+import { ask, BACKENDS, cluster, oneMachine } from "../support/backends.js";
 import { startServe } from "../support/gateway.js";
 import { completion, sse, startModelServer } from "../support/model-server.js";
 import { chatEvents } from "../support/model-streams.js";
 import { numbered } from "../support/run.js";
 import { openStore } from "../support/store.js";
-import { ask, cluster, oneMachine, VENUES } from "../support/venues.js";
 
 const WAIT = "echo x >> ran; until [ -e go ]; do sleep 0.02; done";
 const ANSWERED = 'grep -q choices "$REINS_STDOUT_FILE"';
@@ -32,7 +32,7 @@ async function startRestartable() {
   return { url: `http://127.0.0.1:${port}/v1`, stop, restart: () => server.listen(port, "127.0.0.1") };
 }
 
-describe.for(VENUES)("%s", ([, open]) => {
+describe.for(BACKENDS)("%s", ([, open]) => {
   test("a model server that restarts makes calls wait, with their agents' clocks stopped", async () => {
     const model = await startRestartable();
     const agent = `${ask()} >/dev/null; ${WAIT}; ${ask()}`;

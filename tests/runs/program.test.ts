@@ -1,11 +1,11 @@
 import { expect, test } from "vitest";
 import { run } from "../../dist/app/index.js";
+import { cluster } from "../support/backends.js";
 import { start } from "../support/cli.js";
 import { KEY } from "../support/gateway.js";
 import { numbered } from "../support/run.js";
 import { scratchFolder } from "../support/scratch.js";
 import { newMark, survivors } from "../support/survivors.js";
-import { cluster } from "../support/venues.js";
 
 const RECIPE = { command: ["echo", "{{n}}"], check: 'grep -q 1 "$REINS_STDOUT_FILE"' };
 const hanging = (mark) => ({

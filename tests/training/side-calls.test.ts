@@ -4,11 +4,11 @@ import { openingOf } from "../../src/apis/neutral.js";
 import { RawJson } from "../../src/json/raw-json.js";
 import { labelsOf } from "../../src/proxy/call-labels.js";
 import { agent, script } from "../support/acp.js";
+import { ask, BACKENDS } from "../support/backends.js";
 import { startChatModel, textOfTokens } from "../support/chat-model.js";
 import { startServe } from "../support/gateway.js";
 import { startModelServer } from "../support/model-server.js";
 import { numbered, project, sh } from "../support/run.js";
-import { ask, VENUES } from "../support/venues.js";
 
 const said = (role, content) => ({ role, content });
 const linesOf = ({ stdout }) => stdout.trim().split("\n").map(JSON.parse);
@@ -39,11 +39,11 @@ async function titleAndWork() {
     }).then((response) => response.text());
 }
 
-test.each(VENUES)(
+test.each(BACKENDS)(
   "%s, the side calls that a profile file names are in no training data",
-  async (_, venue) => {
+  async (_, backend) => {
     const model = await startChatModel(() => ({ content: "Yes" }));
-    const here = await venue([{ prompt: script(titleAndWork) }], {}, { controllers: 0 });
+    const here = await backend([{ prompt: script(titleAndWork) }], {}, { controllers: 0 });
     here.write("profile.json", JSON.stringify({ command: agent(), side_calls: ["Name it"] }));
     const recipe = {
       acp: true,

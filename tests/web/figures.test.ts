@@ -1,12 +1,12 @@
 import { rmSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { AGENT_SCRIPT } from "../support/acp.js";
+import { reward } from "../support/backends.js";
 import { useChromium } from "../support/browser.js";
 import { reins } from "../support/cli.js";
 import { KEY, startServe } from "../support/gateway.js";
 import { lacksTool } from "../support/requires.js";
 import { numbered, project, sh } from "../support/run.js";
-import { reward } from "../support/venues.js";
 
 describe.skipIf(lacksTool("chromium"))("in Chromium", { timeout: 120_000 }, () => {
   const { open, signedIn, viewing } = useChromium();

@@ -10,12 +10,12 @@ import { LEASE_MS_DEFAULT } from "../../schemas/claim.js";
 import type { RunReport } from "../../schemas/evaluation.js";
 import type { Inspection } from "../../schemas/inspection.js";
 import type { RunRequest } from "../../schemas/run.js";
+import { type Backend, gatewayBackend } from "../backend.js";
 import { Batch, type Preparation } from "../batch.js";
-import { localVenue, slotsFor, stateFolderOf } from "../local-venue.js";
+import { localBackend, slotsFor, stateFolderOf } from "../local-backend.js";
 import { type Options, rulesFrom } from "../options.js";
 import type { LoadedRecipe } from "../recipes/load.js";
 import { spoolTasks } from "../task-spool.js";
-import { gatewayVenue, type Venue } from "../venue.js";
 import { regradingRecipe } from "./recipe.js";
 
 /** What was saved has been under a cap once already. */
@@ -54,11 +54,11 @@ export async function openRegrade(
   };
   onChecked?.(options, loaded);
   const spool = await spoolTasks(tasksOf(inspection, run), loaded.recipe, options);
-  const venue =
+  const backend =
     url === undefined
-      ? localVenue(loaded, options, onNotice)
+      ? localBackend(loaded, options, onNotice)
       : ownControllerAt(url, key ?? "", request.recipe, loaded, options, onNotice);
-  return Batch.queue(venue, spool, request, options, onNotice);
+  return Batch.queue(backend, spool, request, options, onNotice);
 }
 
 /** The model's settings are kept only so that the two runs can be compared. It has no address, so it gets no call. */
@@ -90,10 +90,10 @@ async function ownControllerAt(
   loaded: LoadedRecipe,
   options: Options,
   onTrouble: (message: string) => void,
-): Promise<Venue> {
-  const [{ startController }, venue] = await Promise.all([
+): Promise<Backend> {
+  const [{ startController }, backend] = await Promise.all([
     import("../controller.js"),
-    gatewayVenue(url, key, onTrouble),
+    gatewayBackend(url, key, onTrouble),
   ]);
   const state = mkdtempSync(join(tmpdir(), "reins-regrade-"));
   const slots = slotsFor(options, onTrouble);
@@ -116,8 +116,8 @@ async function ownControllerAt(
     AbortSignal.timeout(30_000),
   );
   async function close(): Promise<void> {
-    await worker.stop().finally(() => venue.close());
+    await worker.stop().finally(() => backend.close());
     rmSync(state, { recursive: true, force: true });
   }
-  return { ...venue, slots, work: async () => worker, close };
+  return { ...backend, slots, work: async () => worker, close };
 }

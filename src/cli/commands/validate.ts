@@ -40,7 +40,7 @@ async function validate(tasks: string, flags: { recipe?: string; json?: boolean 
     const result = await validateTasks(
       request,
       { onNotice },
-      { interrupted: stop.signal, hurried: interruption.second },
+      { interrupted: stop.signal, force: interruption.second },
     );
     const sound = result.tasks - new Set(result.findings.map(({ index }) => index)).size;
     const lines = [

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import type { Batch, Preparation } from "../../app/batch.js";
-import { stateFolderOf } from "../../app/local-venue.js";
+import { stateFolderOf } from "../../app/local-backend.js";
 import { folderOf, SCRIPT_NAMES } from "../../recipe/recipe.js";
 import { ResultsFile, streamResults } from "../../results/results-file.js";
 import { type FullSummary, isResumable } from "../../schemas/summary.js";
@@ -52,7 +52,7 @@ async function follow(
   file: ResultsFile | undefined,
 ): Promise<number> {
   const startedAt = performance.now();
-  const { options, venue, started } = batch;
+  const { options, backend, started } = batch;
   const { name } = started;
   const howToResume = `To continue, run the same command with ${options.name ? "--resume" : resumeFlags(name)}.`;
   const interruption = watchInterruption({ dieWithParent: options.die_with_parent });
@@ -60,26 +60,26 @@ async function follow(
   void interruption.first.then((signal) => {
     display.stop();
     // A terminal that closes is a client that dies, which a gateway's run outlives.
-    if (signal === "SIGHUP" && !venue.work && !options.die_with_parent)
+    if (signal === "SIGHUP" && !backend.work && !options.die_with_parent)
       process.exit(exitStatusOfSignal(signal));
     display.say(
-      `Stopping what is running. Interrupt again to ${venue.work ? "kill it at once" : "leave that to the gateway"}.`,
+      `Stopping what is running. Interrupt again to ${backend.work ? "kill it at once" : "leave that to the gateway"}.`,
     );
     interrupted.abort();
   });
 
-  const before = (await venue.runs.status(name)).summary;
+  const before = (await backend.runs.status(name)).summary;
   const total = counted(started.total, "rollout");
   display.say(
     started.is_resumed
       ? `Resuming ${name}: ${before.succeeded + before.failed} of ${total} already done`
-      : `Running ${name}: ${total}${venue.slots ? `, ${venue.slots} at a time` : ""}`,
+      : `Running ${name}: ${total}${backend.slots ? `, ${backend.slots} at a time` : ""}`,
   );
   display.start(before);
   const { summary } = await batch
     .work({
       interrupted: interrupted.signal,
-      hurried: interruption.second,
+      force: interruption.second,
       onStatus: (status) => display.update(status.summary),
     })
     .catch((error: unknown) => {
@@ -90,8 +90,8 @@ async function follow(
 
   display.say(`\n${headline(summary, performance.now() - startedAt)}\n${summaryText(summary)}\n`);
   const isPrinted = options.out === "-" || (!file && !process.stdout.isTTY);
-  const lines = (): ReturnType<typeof venue.inspection.export> =>
-    venue.inspection.export({ run: name, format: "jsonl", unfinished: true });
+  const lines = (): ReturnType<typeof backend.inspection.export> =>
+    backend.inspection.export({ run: name, format: "jsonl", unfinished: true });
   if (isPrinted) await streamResults(await lines(), process.stdout);
   const written = await file?.write(await lines(), name, summary.status !== "finished");
   if (written) display.say(written.message);

@@ -1,9 +1,9 @@
 import { execFileSync } from "node:child_process";
 import { describe, expect, test } from "vitest";
 import { twoSidedP } from "../../../src/results/t-test.js";
+import { BACKENDS, oneMachine, reward } from "../../support/backends.js";
 import { lacks } from "../../support/requires.js";
 import { jsonLines } from "../../support/run.js";
-import { oneMachine, reward, VENUES } from "../../support/venues.js";
 
 const PYTHON = process.env.REINS_TEST_TRAINING_PYTHON;
 const lacksScipy = lacks("Python with scipy and pandas (REINS_TEST_TRAINING_PYTHON)", PYTHON);
@@ -16,7 +16,7 @@ const scoring = (field) => ({
 const RECIPES = { a: scoring("a"), b: scoring("b") };
 const json = async (answer) => JSON.parse((await answer).stdout);
 
-describe.for(VENUES)("%s", ([, open]) => {
+describe.for(BACKENDS)("%s", ([, open]) => {
   test("report gives a run's figures, also for each value of a field", async () => {
     const tasks = [
       { level: "easy", a: '{"reward": 1, "style": 0.5}' },
@@ -131,7 +131,7 @@ test.skipIf(lacksScipy)("a p-value is scipy's to seven digits, however small", (
   );
 });
 
-test.skipIf(lacksScipy).for(VENUES)("pandas opens a Parquet export, %s", async ([, open]) => {
+test.skipIf(lacksScipy).for(BACKENDS)("pandas opens a Parquet export, %s", async ([, open]) => {
   const {
     run,
     folder,

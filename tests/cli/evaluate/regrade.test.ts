@@ -1,9 +1,9 @@
 import { cpSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { BACKENDS, oneMachine, reward } from "../../support/backends.js";
 import { reins, start, startReins } from "../../support/cli.js";
 import { scratchFolder } from "../../support/scratch.js";
-import { oneMachine, reward, VENUES } from "../../support/venues.js";
 
 const SETUP = 'cd "$REINS_WORKDIR"; mkdir -p repo/.git; echo one > repo/edited; echo two > removed';
 const AGENT = String.raw`echo >> ran x; cd "$REINS_WORKDIR"; echo more >> repo/edited; rm removed; printf '\0\1' > "a binary"
@@ -11,7 +11,7 @@ const AGENT = String.raw`echo >> ran x; cd "$REINS_WORKDIR"; echo more >> repo/e
 const WORK_CHECK = String.raw`cd "$REINS_WORKDIR" && ./run && [ ! -e removed ] && [ -L link ] && grep -q more repo/edited &&
   printf '\0\1' | cmp - "a binary" && [ $(wc -l < "$REINS_STDOUT_FILE") = 5000 ]`;
 
-describe.for(VENUES)("%s", ([, open]) => {
+describe.for(BACKENDS)("%s", ([, open]) => {
   test("regrade scores saved output and work again, launches no agent, and leaves the old run as it was", async () => {
     const recipe = {
       setup: `grep -qv broken || exit 1; ${SETUP}`,
@@ -70,10 +70,10 @@ describe.for(VENUES)("%s", ([, open]) => {
         r: { command: ["sh", "-c", "echo x >> ran"], check: "sh grade.sh" },
       },
       { controllers: 0 },
-    ).then(async (venue) => {
-      venue.write("grade.sh", "read n; echo $n >> checked; [ $n = 0 ] || [ ! -e slow ] || sleep 60");
-      await venue.startController?.();
-      return venue;
+    ).then(async (backend) => {
+      backend.write("grade.sh", "read n; echo $n >> checked; [ $n = 0 ] || [ ! -e slow ] || sleep 60");
+      await backend.startController?.();
+      return backend;
     });
     await run("r", ["--name", "old"]);
     write("slow", "");

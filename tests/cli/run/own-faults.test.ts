@@ -3,12 +3,12 @@ import { spawnSync } from "node:child_process";
 import { chmodSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
+import { ask, reward } from "../../support/backends.js";
 import { CLI, start } from "../../support/cli.js";
 import { completion, startModelServer } from "../../support/model-server.js";
 import { lacks, lacksTool } from "../../support/requires.js";
 import { numbered, project, sh } from "../../support/run.js";
 import { openStore } from "../../support/store.js";
-import { ask, reward } from "../../support/venues.js";
 
 const RUN = [process.execPath, CLI, "run", "tasks.jsonl", "--out", "out.jsonl"];
 const CHATTY = "echo >> begun x; until [ -e go ]; do sleep 0.02; done; head -c 1000000 /dev/zero";

@@ -2,11 +2,11 @@ import { once } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";
 import { connect } from "node:net";
 import { describe, expect, test } from "vitest";
+import { BACKENDS } from "../../support/backends.js";
 import { parentOf } from "../../support/keepers.js";
 import { lacksTool } from "../../support/requires.js";
 import { numbered, project } from "../../support/run.js";
 import { newMark, survivors } from "../../support/survivors.js";
-import { VENUES } from "../../support/venues.js";
 
 const HEAVY = 'import os\nopen("imports", "a").write(f"{os.getpid()}\\n")\n';
 const WARM = ["--preload", "heavy"];
@@ -25,19 +25,22 @@ open("pids", "a").write(f"{os.getpid()}\\n")
 time.sleep(200)`;
 
 describe.skipIf(process.platform !== "linux" || lacksTool("python3"))("warm workers", () => {
-  test.each(VENUES)("%s, a module is imported once, and each fork has its own place", async (_, venue) => {
-    const recipe = { preload: ["random", "tempfile"], env: { N: "input.n" } };
-    const code = `import json, os, random, sys
+  test.each(BACKENDS)(
+    "%s, a module is imported once, and each fork has its own place",
+    async (_, backend) => {
+      const recipe = { preload: ["random", "tempfile"], env: { N: "input.n" } };
+      const code = `import json, os, random, sys
 print(json.dumps([sys.argv[1], os.environ["N"], json.load(sys.stdin)["n"], random.random(), os.environ["REINS_WORKDIR"], "tempfile" in sys.modules, os.getsid(0) == os.getpid()]))`;
-    const place = await venue(numbered(8), {
-      warm: { ...recipe, command: ["python3", "-c", code, "{{n}}"] },
-    });
-    const { rows } = await place.run("warm");
-    const seen = rows.sort((a, b) => a.index - b.index).map(({ output }) => JSON.parse(output));
-    expect(seen.map((each) => each.slice(0, 3))).toEqual(numbered(8).map(({ n }) => [`${n}`, `${n}`, n]));
-    for (const at of [3, 4]) expect(new Set(seen.map((each) => each[at])).size).toBe(8);
-    expect(seen.flatMap((each) => each.slice(5))).not.toContain(false);
-  });
+      const place = await backend(numbered(8), {
+        warm: { ...recipe, command: ["python3", "-c", code, "{{n}}"] },
+      });
+      const { rows } = await place.run("warm");
+      const seen = rows.sort((a, b) => a.index - b.index).map(({ output }) => JSON.parse(output));
+      expect(seen.map((each) => each.slice(0, 3))).toEqual(numbered(8).map(({ n }) => [`${n}`, `${n}`, n]));
+      for (const at of [3, 4]) expect(new Set(seen.map((each) => each[at])).size).toBe(8);
+      expect(seen.flatMap((each) => each.slice(5))).not.toContain(false);
+    },
+  );
 
   test.each([
     ["an exit status", "import sys; print('out'); sys.exit(3)"],

@@ -2,7 +2,7 @@ import type { Inspection } from "../schemas/inspection.js";
 import type { RunService } from "../schemas/run-service.js";
 
 /** Where a run is kept: a state folder that this process works on, or a gateway. */
-export interface Venue {
+export interface Backend {
   runs: RunService;
   inspection: Inspection;
   /** Present if this process runs the rollouts. */
@@ -16,14 +16,14 @@ export interface Worker {
   /** Resolves with the error that made it stop taking work, such as a full disk. */
   halted: Promise<unknown>;
   /** Stops what is running, and reports it. Rejects if cleanup is not confirmed. */
-  stop(hurried?: AbortSignal): Promise<void>;
+  stop(force?: AbortSignal): Promise<void>;
 }
 
-export async function gatewayVenue(
+export async function gatewayBackend(
   url: string,
   key: string | undefined,
   onTrouble: (message: string) => void,
-): Promise<Venue> {
+): Promise<Backend> {
   const { Connection } = await import("../client/connection.js");
   const { inspectionThrough } = await import("../client/inspection-client.js");
   const { runsThrough } = await import("../client/runs-client.js");

@@ -13,6 +13,7 @@ import { runNamed } from "../runs/names.js";
 import { Scope } from "../scope/scope.js";
 import type { Run } from "../store/runs.js";
 import { Store } from "../store/store.js";
+import type { Backend, Worker } from "./backend.js";
 import type { Gateway } from "./gateway.js";
 import type { Options } from "./options.js";
 import type { LoadedRecipe } from "./recipes/load.js";
@@ -20,7 +21,6 @@ import { RunLedger } from "./run-ledger.js";
 import { RunQueue } from "./run-queue.js";
 import { prepareRunner } from "./runner.js";
 import { affordableSlots } from "./slots.js";
-import type { Venue, Worker } from "./venue.js";
 
 export const stateFolderOf = ({ state }: Options): string => state ?? (process.env.REINS_STATE || ".reins");
 
@@ -30,11 +30,11 @@ export const slotsFor = (
 ): number => affordableSlots(jobs, onFewer);
 
 /** A gateway and a controller in one process. */
-export async function localVenue(
+export async function localBackend(
   loaded: LoadedRecipe,
   options: Options,
   onTrouble: (message: string) => void,
-): Promise<Venue> {
+): Promise<Backend> {
   const { recipe, description, digest } = loaded;
   const isJob = loaded.jobTemplate !== undefined;
   const { max_log, max_logs } = options;
@@ -99,7 +99,7 @@ export async function localVenue(
     });
     return {
       halted: controller.halted,
-      stop: (hurried) => shutDownController(controller, hurried).finally(() => shared.stop()),
+      stop: (force) => shutDownController(controller, force).finally(() => shared.stop()),
     };
   }
 

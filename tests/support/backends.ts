@@ -47,7 +47,7 @@ export async function oneMachine(tasks, recipes, { flags = [] } = {}) {
   };
 }
 
-export const VENUES = [
+export const BACKENDS = [
   ["on one machine", oneMachine],
   ["on a gateway", cluster],
 ];
