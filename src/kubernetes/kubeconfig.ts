@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, delimiter, dirname, join, resolve } from "node:path";
-import { parse } from "yaml";
+import { CORE_SCHEMA, loadAll, mergeTag } from "js-yaml";
 import * as z from "zod";
 import { BadInputError } from "../errors/bad-input.js";
 
@@ -94,7 +94,9 @@ export function currentContext(): Context | undefined {
 
 function readFile(path: string): File {
   try {
-    return fileSchema(dirname(resolve(path))).parse(parse(readFileSync(path, "utf8"), { merge: true }) ?? {});
+    return fileSchema(dirname(resolve(path))).parse(
+      loadAll(readFileSync(path, "utf8"), { schema: CORE_SCHEMA.withTags(mergeTag) })[0] ?? {},
+    );
   } catch (cause) {
     // A parser's message goes on to quote the file, which holds keys.
     const reason =

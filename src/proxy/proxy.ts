@@ -149,9 +149,7 @@ export class ModelProxy {
     const { seed } = rules.sampling ?? {};
     // One seed for all the samples of a task would make them all the same.
     const sampling =
-      seed === undefined
-        ? rules.sampling
-        : { ...rules.sampling, seed: seed + (this.store.results.of(head.id)?.sample ?? 0) };
+      seed === undefined ? rules.sampling : { ...rules.sampling, seed: seed + (head.sample ?? 0) };
     return { ...rules, sampling, model: withKey(rules.model), judge: rules.judge && withKey(rules.judge) };
   }
 

@@ -264,7 +264,5 @@ function likestRecord(activity: Activity, { facts, data }: RecordedCall): number
   const own = conversationOf(activity, facts.marks)?.record;
   if (own) return own.seq;
   const distance = ({ bytes }: { bytes: number }): number => Math.abs(bytes - data.length);
-  return activity.conversations
-    .flatMap(({ record }) => record ?? [])
-    .sort((a, b) => distance(a) - distance(b))[0]?.seq;
+  return activity.conversations.map(({ record }) => record).sort((a, b) => distance(a) - distance(b))[0]?.seq;
 }

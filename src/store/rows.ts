@@ -12,6 +12,7 @@ export interface RolloutHead {
   id: string;
   run: number;
   task_index: number | null;
+  sample: number | null;
   state: State;
   last_attempt_id: string | null;
   claim_token: string | null;
@@ -20,7 +21,7 @@ export interface RolloutHead {
 }
 
 export const HEAD_COLUMNS =
-  "seq, id, run, task_index, state, last_attempt_id, claim_token, is_cancelling, is_train";
+  "seq, id, run, task_index, sample, state, last_attempt_id, claim_token, is_cancelling, is_train";
 
 export function headOf(database: Database, id: string): RolloutHead | undefined {
   return database.get(`SELECT ${HEAD_COLUMNS} FROM rollouts WHERE id = ?`, id);

@@ -158,6 +158,22 @@ test("a report that a controller of format 2 had saved keeps its verdict", async
   ]);
 });
 
+test("a rollout of format 2 keeps its last model call, and one that failed", () => {
+  const { state } = copyOfState(2);
+  const before = new Sqlite(join(state, "reins.db"));
+  const sql = "SELECT id, seq FROM rollouts JOIN activity ON rollout = seq WHERE of_calls IS NOT NULL";
+  const [whole, failed] = before.prepare(sql).all();
+  before
+    .prepare("UPDATE activity SET of_calls = replace(of_calls, 'whole', 'model_error') WHERE rollout = ?")
+    .run(failed.seq);
+  before.close();
+  const { events } = openStore(state);
+  expect([events.evidence(whole.id), events.evidence(failed.id)]).toMatchObject([
+    { calls: 1, main: { ending: "whole", http_status: 200 }, failed: null },
+    { main: { ending: "model_error" }, failed: { ending: "model_error" }, judge_failed: null },
+  ]);
+});
+
 test("a gateway takes the report of a controller of format 2", async () => {
   const { send } = await startServe({ state: copyOfState().state });
   const token = "1195d690-4760-4029-9029-4fbb8d3c38e9";

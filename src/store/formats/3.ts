@@ -16,7 +16,16 @@ const USAGE = `
   ALTER TABLE model_tallies ADD COLUMN control_unreported_tokens INTEGER NOT NULL DEFAULT 0;
 `;
 
+/** The last call of a rollout's heaviest conversation, and its last to the judge, stood for all. If one failed, that is not made good. */
+const FAILURES = `
+  UPDATE activity SET of_calls = json_set(of_calls, '$.main', of_calls -> '$.conversations[0].last', '$.failures', (
+    SELECT json_group_array(json_object('isJudge', json(iif(key, 'true', 'false')), 'marks', NULL, 'sinceMs', 0, 'last', json(value)))
+    FROM json_each(json_array(of_calls -> '$.conversations[0].last', of_calls -> '$.judge'))
+    WHERE value ->> 'ending' NOT IN ('whole', 'context_overflow', 'request_filtered', 'request_invalid')
+  ), '$.conversations', json_array()) WHERE of_calls IS NOT NULL;
+`;
+
 export const FORMAT_3: Migration = (sqlite) => {
-  sqlite.exec(USAGE + SCORES);
+  sqlite.exec(USAGE + FAILURES + SCORES);
   migrateLedger(sqlite);
 };

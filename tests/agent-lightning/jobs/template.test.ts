@@ -57,6 +57,7 @@ describe.skipIf(lacks("Python with Jinja2 and PyYAML", python !== undefined))(
         '{"n":3,"f":2.0,"no":null,"ok":true,"image":"repo/a_b","text":"Two\\nlines: <é>","list":["a b",1],"env":{"A":"1","B":2}}';
       const templates = [
         "x: {{ job_name }}-{{ input.n + 1 }}-{{ input.f }}-{{ input.no }}-{{ input.ok }}-{{ input.absent }}",
+        "x: [y, n, yes, Off, 1e3, 1.0e+3, 1.5, 0755, 0x1F, 1_000, 1:30, ~, 08]\nx2: 1\nx2: 2\na: &a {b: 1}\nc: {<<: *a}",
         'x: {{ (input.image ~ ":openai") | yaml_escape }}',
         "x: [{{ input.absent | yaml_escape }}, {{ input['list'][0] | upper | yaml_escape() }}, {{ input.no | default('d') }}]",
         "x: {{ input | tojson | yaml_escape }}\nz: {{ input.text | tojson }}\nw: {{ input.list }}",

@@ -1,4 +1,4 @@
-import { parseAllDocuments, type ScalarTag, type Tags } from "yaml";
+import { boolYaml11Tag, loadAll, NOT_RESOLVED, timestampTag, YAML11_SCHEMA, YAMLException } from "js-yaml";
 import { RawJson } from "../../../json/raw-json.js";
 import { renderJinja } from "./jinja.js";
 import { TaskTexts } from "./task-texts.js";
@@ -12,17 +12,23 @@ export interface RenderRequest {
   inputJson: string;
 }
 
-/** YAML 1.1 as PyYAML reads it, where `y`, `n` and `1e3` are text. So is a date, which JSON has no type for. */
-function asPyYaml(tags: Tags): Tags {
-  return (tags as ScalarTag[])
-    .filter(({ tag }) => !tag.endsWith(":timestamp"))
-    .map((scalar) => {
-      const { test, tag, format } = scalar;
-      if (test && tag.endsWith(":bool")) return { ...scalar, test: new RegExp(`(?=..)${test.source}`) };
-      if (test && format === "EXP")
-        return { ...scalar, test: new RegExp(`(?=.*\\..*[eE][-+])${test.source}`) };
-      return scalar;
-    });
+/** YAML 1.1 as PyYAML reads it, where `y` and `n` are text. So is a date, which JSON has no type for. */
+const PYYAML_SCHEMA = YAML11_SCHEMA.withTags(
+  {
+    ...boolYaml11Tag,
+    resolve: (text, ...rest) => (text.length > 1 ? boolYaml11Tag.resolve(text, ...rest) : NOT_RESOLVED),
+  },
+  { ...timestampTag, resolve: (text) => text },
+);
+
+function documentsIn(yaml: string): unknown[] {
+  try {
+    // With `json`, the last of a repeated key wins.
+    return loadAll(yaml, { schema: PYYAML_SCHEMA, json: true });
+  } catch (error) {
+    if (!(error instanceof YAMLException)) throw error;
+    throw new Error(`it renders YAML that is not valid: ${error.message.split("\n")[0]}`);
+  }
 }
 
 /** The one document that a template gives. It may take any time or memory, so call it through `Renderer`. */
@@ -30,13 +36,7 @@ export function renderManifest({ source, jobName, inputJson }: RenderRequest): u
   const texts = new TaskTexts(source);
   const yaml = renderJinja(source, jobName, new RawJson(inputJson), texts);
   requireSmall(yaml);
-  const options = { version: "1.1", uniqueKeys: false, customTags: asPyYaml, logLevel: "error" } as const;
-  const documents = parseAllDocuments(yaml, options).map((document) => {
-    const [error] = document.errors;
-    if (error) throw new Error(`it renders YAML that is not valid: ${error.message.split("\n")[0]}`);
-    return document.toJS();
-  });
-  const [manifest, ...others] = documents.filter((document) => document !== null);
+  const [manifest, ...others] = documentsIn(yaml).filter((document) => document !== null);
   if (manifest === undefined || others.length > 0)
     throw new Error("it must render exactly one YAML document");
   const restored = texts.restore(manifest);
