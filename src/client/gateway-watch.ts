@@ -25,7 +25,10 @@ export class GatewayWatch {
   #quickestMs = Number.POSITIVE_INFINITY;
   #lastDelayMs = 0;
   #endedDelaysMs = 0;
-  #isRefusing = false;
+  /** When the latest probe was sent. */
+  #sentAt = 0;
+  /** The same of one that failed, unless one has been answered since. */
+  #failedAt: number | undefined;
   /** Those that have ended, the latest last. */
   #outages: { from: number; to: number }[] = [];
   /** Of the next probe to be sent. */
@@ -54,9 +57,8 @@ export class GatewayWatch {
 
   /** The last moment at which the gateway was away, in an outage that touched that span of `performance.now()`. */
   lastAwayAt(from: number, to: number): number | undefined {
-    return [...this.#outages, ...this.#presentOutage(0)].findLast(
-      (each) => each.from <= to && each.to >= from,
-    )?.to;
+    return [...this.#outages, ...this.#presentOutage()].findLast((each) => each.from <= to && each.to >= from)
+      ?.to;
   }
 
   /** Whether a new probe is answered. If so, the gateway has accepted every connection that was made before it. */
@@ -70,12 +72,18 @@ export class GatewayWatch {
     // Probes that have never been answered may be blocked where callers are not.
     if (!Number.isFinite(this.#quickestMs)) return 0;
     const lateMs = performance.now() - this.#dueAt - this.#quickestMs;
-    return this.#isRefusing ? Math.max(1, lateMs) : lateMs > LATE_MS ? lateMs : 0;
+    return this.#failedAt !== undefined ? Math.max(1, lateMs) : lateMs > LATE_MS ? lateMs : 0;
   }
 
-  #presentOutage(endedMsAgo: number): { from: number; to: number }[] {
-    const isAway = this.#presentDelayMs() > (this.#isRefusing ? 0 : OUTAGE_MS_MIN);
-    return isAway ? [{ from: this.#dueAt - GAP_MS, to: performance.now() - endedMsAgo }] : [];
+  #presentOutage(): { from: number; to: number }[] {
+    const [from, now] = [this.#dueAt - GAP_MS, performance.now()];
+    const isSilent =
+      this.#failedAt === undefined
+        ? this.#presentDelayMs() > OUTAGE_MS_MIN
+        : now - this.#sentAt > OUTAGE_MS_MIN;
+    // Callers that were waiting may have got their answers just before the probe does.
+    if (isSilent) return [{ from, to: now - LATE_MS }];
+    return this.#failedAt === undefined ? [] : [{ from, to: this.#failedAt }];
   }
 
   async #probeUntilStopped(url: string, isNeeded: () => boolean): Promise<void> {
@@ -90,15 +98,15 @@ export class GatewayWatch {
       }
       const [result, sentAt] = [this.#nextResult, performance.now()];
       [this.#nextResult, this.#wake] = [deferred(), new AbortController()];
+      this.#sentAt = sentAt;
       const isAnswered = await ask(url, signal);
       if (isAnswered) {
-        // Callers that had been waiting may have got their answers just before this one.
-        this.#outages = [...this.#outages, ...this.#presentOutage(LATE_MS)].slice(-OUTAGES_MAX);
+        this.#outages = [...this.#outages, ...this.#presentOutage()].slice(-OUTAGES_MAX);
         this.#lastDelayMs = this.#presentDelayMs();
         this.#endedDelaysMs += this.#lastDelayMs;
         this.#quickestMs = Math.min(this.#quickestMs, performance.now() - sentAt);
       }
-      this.#isRefusing = !isAnswered;
+      this.#failedAt = isAnswered ? undefined : sentAt;
       // After a delay it looks again at once, since callers are held to have met that delay until then.
       const gapMs = isAnswered && this.#lastDelayMs > 0 ? 0 : GAP_MS;
       if (isAnswered) this.#dueAt = performance.now() + gapMs;

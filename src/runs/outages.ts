@@ -9,9 +9,10 @@ export function takeOutageEvidence(
   store: Store,
   id: string,
   { outage_ms_ago, call_trouble }: OutageEvidence,
+  receivedAtMs: number,
   hasModelUrl: boolean,
 ): void {
-  if (outage_ms_ago !== undefined) noteUnseenCalls(store, id, Date.now() - outage_ms_ago, hasModelUrl);
+  if (outage_ms_ago !== undefined) noteUnseenCalls(store, id, receivedAtMs - outage_ms_ago, hasModelUrl);
   // A call that was sent twice may have been counted twice against a cap.
   if (call_trouble === "lost" || (call_trouble && store.events.activity(id).cap))
     store.events.amendActivity(id, (activity) => addOutage(activity, Number.MAX_SAFE_INTEGER));

@@ -162,12 +162,13 @@ export function claimRoutes({ store, access, proxy, logs, defaultModel }: ClaimD
         params: { id },
         body: { token, report, logs: parts, ...outage },
       }): Promise<ReportAnswer> {
+        const receivedAtMs = Date.now();
         const isHolder = receive(id, token, parts ?? []);
         if (isHolder) await proxy.settle(id);
         const hasLogs = isHolder && parts !== undefined;
         const reported = hasLogs ? withLogsHere(store.folder, id, report) : report;
         const answer = await store.write(() => {
-          if (isHolder) takeOutageEvidence(store, id, outage, defaultModel?.url !== undefined);
+          if (isHolder) takeOutageEvidence(store, id, outage, receivedAtMs, defaultModel?.url !== undefined);
           return takeReport(store, id, token, reported, proxy.evidence(id));
         });
         // If the store cannot be written, the next report says so.
