@@ -63,7 +63,7 @@ static int tell_unlinked_bytes(const char *operand) {
 static const struct {
   const char *name;
   int (*serve)(const char *operand);
-} SERVICES[] = {{"unlinked", tell_unlinked_bytes}};
+} SERVICES[] = {{"unlinked", tell_unlinked_bytes}, {"put", put_folder}, {"get", get_from_folder}};
 
 bool open_service(uint32_t id, const char *name, const char *operand) {
   if (strcmp(name, "keeper") == 0) return open_keeper(id, operand), true;
@@ -137,6 +137,7 @@ int serve_inside(char **arguments) {
   int64_t patience_ms = atoi(arguments[1]);
   struct sockaddr_in loopback = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
   int clients = port ? listen_at(AF_INET, &loopback, sizeof loopback) : -1;
+  if (patience_ms) unlink(ATTACH.sun_path);
   int owners = patience_ms ? listen_at(AF_UNIX, &ATTACH, sizeof ATTACH) : -1;
   stream_attach(input, output);
   serve(clients, owners, patience_ms);

@@ -1,11 +1,12 @@
 // reins-sandbox is static, so that it runs in any image. docs/keeper-protocol.md describes its roles.
 #pragma once
 
+#include <dirent.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/stat.h>
 
-// The sandbox's folder on the host. No stage sees it.
+// The sandbox's own folders, which a stage sees only where they are mounted for it.
 #define PRIVATE_FOLDER "/reins/private"
 #define OWN_FOLDER PRIVATE_FOLDER "/own"
 
@@ -20,13 +21,23 @@ int mount_overlay(char **arguments);
 int convert_whiteouts(char **arguments);
 int read_file(char **arguments);
 int write_file(char **arguments);
-int copy_files(char **arguments);
+int pack_files(char **arguments);
+int unpack_files(char **arguments);
 int empty_folder(char **arguments);
+
+// Services of the first process.
+int put_folder(const char *name);
+int get_from_folder(const char *path);
+
+// It follows no link, and dies if it cannot open it.
+DIR *open_folder(int parent, const char *name);
+const char *next_name(DIR *folder);
 
 // Of all the processes in the sandbox.
 uint64_t unlinked_bytes(void);
 
 // These return false with errno set.
+bool write_all(int fd, const char *bytes, size_t size);
 bool pour(int from, int to);
 bool make_parents(const char *path);
 // A step is three strings: a verb and its operands.

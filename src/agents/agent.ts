@@ -1,5 +1,5 @@
 import type { RawJson } from "../json/raw-json.js";
-import type { StageAccess } from "../sandboxes/place.js";
+import type { Stage, Workspace } from "../sandboxes/sandbox.js";
 import type { LogName } from "../schemas/logs.js";
 import type { Scope } from "../scope/scope.js";
 import type { Stoppable } from "../scope/stoppable.js";
@@ -9,7 +9,7 @@ import type { Limits } from "../tree/limits.js";
 import type { Cause, Outcome } from "../tree/outcome.js";
 
 /** What an agent is given. Setup, check, teardown, logs and scoring happen around it. */
-export interface AgentStage extends StageAccess {
+export interface AgentStage extends Stage, Pick<Workspace, "editWork"> {
   /** The task, without its hidden fields. */
   readonly task: RawJson;
   readonly limits: Limits;

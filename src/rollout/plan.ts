@@ -2,7 +2,7 @@
 import type { Agent } from "../agents/agent.js";
 import type { RawJson } from "../json/raw-json.js";
 import type { Recipe, ScriptName } from "../recipe/recipe.js";
-import type { SandboxPlan } from "../sandboxes/sandbox-space.js";
+import type { SandboxPlan } from "../sandboxes/isolated-workspace.js";
 import type { Environment } from "../sandboxes/variables.js";
 import type { CallEvidence } from "../scoring/calls.js";
 import type { Evidence, Fault } from "../scoring/evidence.js";

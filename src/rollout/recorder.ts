@@ -1,6 +1,6 @@
 import type { AgentEnding } from "../agents/agent.js";
 import type { PastLaunch } from "../controller/ports.js";
-import type { Space } from "../sandboxes/place.js";
+import type { Workspace } from "../sandboxes/sandbox.js";
 import { messageOf } from "../scope/message.js";
 import { emptyStep, noEvidence, type RewardFile, type StepEvidence } from "../scoring/evidence.js";
 import { InfrastructureError } from "../scoring/infrastructure-error.js";
@@ -26,7 +26,7 @@ export class Recorder {
   #lingering: { step: StepEvidence; ending: Promise<AgentEnding> } | undefined;
 
   constructor(
-    private readonly space: Pick<Space, "isOverfull" | "isSandbox">,
+    private readonly workspace: Pick<Workspace, "isOverfull" | "confirmsCleanup" | "exposesCheck">,
     private readonly plan: Plan | undefined,
   ) {
     const [first, ...later] = plan?.steps ?? [];
@@ -81,7 +81,7 @@ export class Recorder {
     this.#agent = agent;
     this.#lingering = lingering && { step, ending: lingering };
     step.outcome = outcomeToJson(agent.outcome);
-    const isOverfull = this.space.isOverfull && agent.outcome.cause === "capped";
+    const isOverfull = this.workspace.isOverfull && agent.outcome.cause === "capped";
     step.failure = isOverfull
       ? { reason: "agent_disk", message: REASON_WORDS.agent_disk }
       : (agent.failure ?? null);
@@ -98,12 +98,13 @@ export class Recorder {
     const { step } = this.#lingering;
     const ending = await this.#lingering.ending;
     // The agent had finished, and the check may have killed its keeper.
-    if (!(this.space.isSandbox && ending.outcome.cause === "lost")) this.recordAgent(ending, undefined, step);
+    if (!(this.workspace.confirmsCleanup && ending.outcome.cause === "lost"))
+      this.recordAgent(ending, undefined, step);
   }
 
   recordUnstoppedAgent(): void {
     this.evidence.is_clean = false;
-    if (this.space.isSandbox) this.blame("agent_lost", "its processes could not be stopped");
+    if (this.workspace.confirmsCleanup) this.blame("agent_lost", "its processes could not be stopped");
   }
 
   recordBrokenStep(problem: string): void {
@@ -111,9 +112,9 @@ export class Recorder {
     this.#step.failure = { reason: "agent_failed", message };
   }
 
-  recordAgentsReward(readReward: () => RewardFile): void {
+  async recordAgentsReward(readReward: () => Promise<RewardFile>): Promise<void> {
     try {
-      this.#step.reward_file = readReward();
+      this.#step.reward_file = await readReward();
     } catch (error) {
       this.#step.reward_file = { problem: messageOf(error) };
     }
@@ -139,7 +140,7 @@ export class Recorder {
     if (error instanceof KeeperError && error.outcome?.clean === false) evidence.is_clean = false;
     if (interruption) this.blame(interruption, CAUSE_MESSAGES[interruption]);
     else if (error instanceof InfrastructureError) this.blame(error.reason, error.message);
-    else if (this.space.isSandbox && error instanceof SpawnError && !error.step.startsWith("std")) {
+    else if (this.workspace.exposesCheck && error instanceof SpawnError && !error.step.startsWith("std")) {
       // An agent can remove the shell, or the folder that its check starts in.
       const outcome = { ...unmeasuredOutcome("exit", true), exitCode: COULD_NOT_RUN };
       this.#step.check = { outcome: outcomeToJson(outcome), reward_file: null, faults };

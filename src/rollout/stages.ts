@@ -3,7 +3,8 @@ import type { AgentControls, AgentEnding } from "../agents/agent.js";
 import { outcomeOfRoot } from "../agents/lingering.js";
 import type { ScriptName } from "../recipe/recipe.js";
 import { fillScript } from "../recipe/script-arguments.js";
-import type { Entry, Place, Space, StageAccess } from "../sandboxes/place.js";
+import { archiveOf } from "../sandboxes/local-files.js";
+import type { Sandbox, Stage, StageRequest, Workspace } from "../sandboxes/sandbox.js";
 import { copyWork, diffCopies } from "../sandboxes/saved-work.js";
 import { type Environment, requirePassable } from "../sandboxes/variables.js";
 import type { LogName } from "../schemas/logs.js";
@@ -18,17 +19,19 @@ import { keepDeadlineFair } from "./fair-deadline.js";
 import type { LocalRunnerOptions } from "./options.js";
 import type { Plan, Script, Step } from "./plan.js";
 
+export type StageSource = Pick<Sandbox, "enter">;
+
 export interface ScriptRun {
   /** Of the script itself. What setup leaves running is not yet counted. */
   outcome: Outcome;
-  readReward(): RewardFile;
+  readReward(): Promise<RewardFile>;
 }
 
 export interface AgentRun {
   ending: AgentEnding;
   /** Present if its leftovers live on. It settles once they have been stopped. */
   lingering?: Promise<AgentEnding>;
-  readReward(): RewardFile;
+  readReward(): Promise<RewardFile>;
   extendedMs: number;
 }
 
@@ -45,7 +48,7 @@ export class Stages {
 
   constructor(
     private readonly id: string,
-    private readonly space: Space,
+    private readonly workspace: Workspace,
     private readonly shared: Omit<LocalRunnerOptions, "plan">,
   ) {}
 
@@ -57,14 +60,14 @@ export class Stages {
   async runAgent(
     step: Step,
     plan: Plan,
-    place: Place,
+    sandbox: StageSource,
     scope: Scope<Stoppable>,
     decide: (cause: Cause) => void,
   ): Promise<AgentRun> {
     const { run, view, limits, keepsLeftovers = false } = step.agent;
     const { task, env: added } = view;
     const { calls } = plan;
-    const access = this.enter(place, {
+    const stage = await this.enter(sandbox, {
       role: "agent",
       task,
       inherited: this.shared.env,
@@ -86,7 +89,8 @@ export class Stages {
     plan.onStage?.("agent");
     const result = await run({
       task,
-      ...access,
+      ...stage,
+      editWork: (edit) => this.workspace.editWork(edit),
       limits,
       keepsLeftovers,
       scope,
@@ -106,7 +110,7 @@ export class Stages {
     if ("soFar" in result || step !== plan.steps.at(-1)) await nextTurn().then(nextTurn);
     else for (const name of ["stdout", "stderr"] as const) this.logs.get(name)?.close();
     const [ending, lingering] = "soFar" in result ? [result.soFar, result.ending] : [result];
-    return { ending, lingering, readReward: access.readReward, extendedMs };
+    return { ending, lingering, readReward: stage.readReward, extendedMs };
   }
 
   /** Stops the agent alone, if it is still at work. */
@@ -121,10 +125,10 @@ export class Stages {
     plan: Plan,
     scope: Scope<Stoppable>,
     agent?: Outcome,
-    place: Place = this.space,
+    sandbox: StageSource = this.workspace.sandbox,
   ): Promise<ScriptRun> {
     const { scriptView } = plan;
-    const access = this.enter(place, {
+    const stage = await this.enter(sandbox, {
       role: name === "setup" ? name : "check",
       task: scriptView.task,
       inherited: this.scriptEnv,
@@ -133,8 +137,8 @@ export class Stages {
         ...(agent && { REINS_AGENT_CAUSE: agent.cause, REINS_AGENT_EXIT_CODE: String(agent.exitCode ?? "") }),
       },
       readable: agent && {
-        REINS_STDOUT_FILE: this.log("stdout").wholePath,
-        REINS_STDERR_FILE: this.log("stderr").wholePath,
+        REINS_STDOUT_FILE: archiveOf(this.log("stdout").wholePath),
+        REINS_STDERR_FILE: archiveOf(this.log("stderr").wholePath),
       },
     });
     const text = fillScript(script.text, scriptView.task);
@@ -142,11 +146,11 @@ export class Stages {
     const log = this.log(name);
     plan.onStage?.(name);
     const tree = await scope.start((signal) =>
-      access.spawnShell(text, {
-        cwd: access.startIn(script.folder),
-        env: access.env,
+      stage.spawnShell(text, {
+        cwd: stage.startIn(script.folder),
+        env: stage.env,
         signal,
-        stdio: [{ file: access.taskFile }, "pipe", "pipe"],
+        stdio: [{ file: stage.taskFile }, "pipe", "pipe"],
         takeOutput: (output) => log.take(output),
         ...script.limits,
         keepDescendants: name === "setup",
@@ -154,18 +158,18 @@ export class Stages {
     );
     this.scriptOutcomes.push(tree.done);
     const outcome = (name === "setup" && (await outcomeOfRoot(tree))) || (await tree.done);
-    return { outcome, readReward: access.readReward };
+    return { outcome, readReward: stage.readReward };
   }
 
   /** The work folder as the agent will find it. */
   async rememberWork(): Promise<void> {
-    return copyWork(await this.space.showWork(), this.space.copies, "a");
+    return copyWork(this.workspace, "a");
   }
 
   async saveWork(scope: Scope<Stoppable>): Promise<CappedLog> {
-    await copyWork(await this.space.showWork(), this.space.copies, "b");
+    await copyWork(this.workspace, "b");
     const log = this.log("diff");
-    await diffCopies(this.space.copies, scope, (patch) => log.take(patch));
+    await diffCopies(this.workspace.copies, scope, (patch) => log.take(patch));
     return log;
   }
 
@@ -175,15 +179,15 @@ export class Stages {
       this.logs.get(name) ??
       new CappedLog(() => logs.prepare(this.id, name), logBytesMax, {
         take: (bytes) => logs.take(bytes),
-        wholePath: isWantedWhole ? this.space.freshPath(name) : undefined,
+        wholePath: isWantedWhole ? this.workspace.freshPath(name) : undefined,
       });
     this.logs.set(name, log);
     return log;
   }
 
-  private enter(place: Place, { added, ...entry }: Entry): StageAccess {
+  private enter(sandbox: StageSource, { added, ...request }: StageRequest): Promise<Stage> {
     for (const [name, value] of Object.entries(added))
       requirePassable(`the variable ${name}`, `${name}=${value}`);
-    return place.enter({ ...entry, added: { ...added, REINS_ROLLOUT_ID: this.id } });
+    return sandbox.enter({ ...request, added: { ...added, REINS_ROLLOUT_ID: this.id } });
   }
 }

@@ -1,5 +1,5 @@
-import type { Place, Space } from "../sandboxes/place.js";
-import type { SandboxSpace } from "../sandboxes/sandbox-space.js";
+import type { IsolatedWorkspace } from "../sandboxes/isolated-workspace.js";
+import type { Workspace } from "../sandboxes/sandbox.js";
 import { messageOf } from "../scope/message.js";
 import type { Scope } from "../scope/scope.js";
 import type { Stoppable } from "../scope/stoppable.js";
@@ -12,7 +12,7 @@ import { giveArtifacts, type KeptFiles } from "./artifacts.js";
 import type { HostRecord } from "./host-watch.js";
 import type { Check, Layout, Plan, Step } from "./plan.js";
 import type { Recorder } from "./recorder.js";
-import { endingOf, type Stages } from "./stages.js";
+import { endingOf, type StageSource, type Stages } from "./stages.js";
 import { TaskSandbox } from "./task-sandbox.js";
 
 /** An error can quote a path of the agent's making. */
@@ -21,7 +21,7 @@ const QUOTED_LENGTH_MAX = 300;
 /** The parts of one rollout that its steps work with. */
 export interface StepContext {
   plan: Plan;
-  space: Space;
+  workspace: Workspace;
   stages: Stages;
   recorder: Recorder;
   kept: KeptFiles;
@@ -52,10 +52,10 @@ function startSandbox(
   layout: Layout,
   { stages, scope, interrupted, ...context }: StepContext,
 ): Promise<TaskSandbox> {
-  const space = context.space as SandboxSpace;
+  const workspace = context.workspace as IsolatedWorkspace;
   const [inherited, { signal }] = [stages.scriptEnv, interrupted];
-  return TaskSandbox.start(space.site, layout, {
-    space,
+  return TaskSandbox.start(workspace.sandbox, layout, {
+    workspace,
     inherited,
     scope,
     signal,
@@ -70,15 +70,15 @@ async function runStep(
   sandbox: TaskSandbox | undefined,
   context: StepContext,
 ): Promise<void> {
-  const { plan, space, stages, recorder, host, scope, decide } = context;
+  const { plan, workspace, stages, recorder, host, scope, decide } = context;
   const problem = await sandbox?.perform(step.prepare);
   if (problem && isFirst) throw new InfrastructureError("setup_failed", problem);
   if (problem) return recorder.recordBrokenStep(problem);
   if (plan.save_work && isFirst) await stages.rememberWork();
 
   const stalledBeforeMs = isFirst ? 0 : (host?.stalledMs() ?? 0);
-  const place = sandbox?.placeOfAgent(step.agent) ?? space;
-  const run = await stages.runAgent(step, plan, place, scope, decide).catch((error: unknown) => {
+  const source = sandbox?.forAgent(step.agent) ?? workspace.sandbox;
+  const run = await stages.runAgent(step, plan, source, scope, decide).catch((error: unknown) => {
     if (isFirst || !(error instanceof SpawnError)) throw error;
     recorder.recordBrokenStep(error.message);
   });
@@ -100,9 +100,9 @@ async function runStep(
   const { check } = step;
   let checked: TaskSandbox | undefined;
   try {
-    const placed = sandbox && (await placeCheck(step, check, sandbox, context));
-    checked = placed?.sandbox;
-    await runCheck(check, placed?.place ?? space, ending.outcome, context);
+    const prepared = sandbox && (await prepareCheck(step, check, sandbox, context));
+    checked = prepared?.sandbox;
+    await runCheck(check, prepared?.source ?? workspace.sandbox, ending.outcome, context);
   } catch (error) {
     recorder.recordCheckFailure(error, check);
   }
@@ -110,36 +110,41 @@ async function runStep(
 }
 
 /** Collects what the agent left, and gives it to the check's own sandbox if it has one. */
-async function placeCheck(
+async function prepareCheck(
   { collect = [], artifacts }: Step,
   check: Check,
   agents: TaskSandbox,
   { recorder, kept }: StepContext,
-): Promise<{ sandbox: TaskSandbox; place: Place }> {
+): Promise<{ sandbox: TaskSandbox; source: StageSource }> {
   for (const action of collect) {
     const problem = await agents.perform([action]);
     if (problem) recorder.warn(problem);
   }
   const taken = await kept.take(agents, artifacts);
-  const sandbox = await agents.forCheck(check);
+  const sandbox = await agents.sandboxOfCheck(check);
   if (sandbox !== agents)
     await giveArtifacts(sandbox, taken).catch(() =>
       recorder.warn("some artifacts could not be given to the verifier"),
     );
   const distrusted = taken.map(({ source }) => source);
-  return { sandbox, place: sandbox.placeOfCheck(check, distrusted) };
+  return { sandbox, source: sandbox.forCheck(check, distrusted) };
 }
 
-async function runCheck(check: Check, place: Place, agent: Outcome, context: StepContext): Promise<void> {
+async function runCheck(
+  check: Check,
+  source: StageSource,
+  agent: Outcome,
+  context: StepContext,
+): Promise<void> {
   const { plan, stages, recorder, host, scope } = context;
   const stalledBeforeMs = host?.stalledMs() ?? 0;
-  const { outcome, readReward } = await stages.runScript("check", check, plan, scope, agent, place);
+  const { outcome, readReward } = await stages.runScript("check", check, plan, scope, agent, source);
   if (outcome.cause === "cancelled" || outcome.cause === "shutdown") throw new Error(outcome.cause);
   if (outcome.cause === "lost" && !check.seesOtherStages)
     return recorder.blame("check_lost", `check failed: ${endingOf(outcome)}`);
   recorder.step.check = {
     outcome: outcomeToJson(outcome),
-    reward_file: readReward(),
+    reward_file: await readReward(),
     faults: check.faults ?? "agent",
     ignores_exit: check.ignoresExit,
   };
@@ -148,8 +153,8 @@ async function runCheck(check: Check, place: Place, agent: Outcome, context: Ste
 
 async function keepCheckFiles(check: Check, sandbox: TaskSandbox, context: StepContext): Promise<void> {
   for (const { path, keptAs } of check.folders ?? [])
-    if (keptAs) await context.kept.keep(sandbox.hostPathOf(path, check) ?? "", keptAs);
-  for (const host of (context.space as SandboxSpace).unreachedHosts)
+    if (keptAs) await context.kept.keep(sandbox.get(path, check), keptAs);
+  for (const host of (context.workspace as IsolatedWorkspace).unreachedHosts)
     context.recorder.warn(`${host} could not be reached, so a 0 may not be the agent's doing`);
 }
 

@@ -1,27 +1,27 @@
 // Carries out a plan's layout and actions in a task's own image.
-import { chmodSync, copyFileSync, cpSync, existsSync, lstatSync, statSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { lstat } from "node:fs/promises";
+import { posix } from "node:path";
 import { outcomeOfRoot } from "../agents/lingering.js";
+import { type Archive, folderOf } from "../sandboxes/archive.js";
 import type { Image } from "../sandboxes/engine.js";
-import { isWithin, type Mount } from "../sandboxes/layout.js";
+import type { IsolatedSandbox, StageOptions } from "../sandboxes/isolated-sandbox.js";
+import type { IsolatedWorkspace } from "../sandboxes/isolated-workspace.js";
+import type { Mount } from "../sandboxes/layout.js";
+import { archiveOf, extract } from "../sandboxes/local-files.js";
 import { Network } from "../sandboxes/network.js";
-import type { Place } from "../sandboxes/place.js";
-import { readReward } from "../sandboxes/reward-file.js";
-import type { SandboxSpace } from "../sandboxes/sandbox-space.js";
-import type { SeatOptions, Site } from "../sandboxes/site.js";
 import type { Environment } from "../sandboxes/variables.js";
 import { pause } from "../scope/deadline.js";
 import type { Scope } from "../scope/scope.js";
 import type { Stoppable } from "../scope/stoppable.js";
-import type { RewardFile } from "../scoring/evidence.js";
 import { InfrastructureError } from "../scoring/infrastructure-error.js";
 import type { CappedLog } from "../store/capped-log.js";
 import { SpawnError } from "../tree/errors.js";
 import type { Tree } from "../tree/tree.js";
 import type { Action, AgentPlan, Check, Folder, Layout, Retries, StageSettings } from "./plan.js";
+import type { StageSource } from "./stages.js";
 
 export interface TaskContext {
-  space: SandboxSpace;
+  workspace: IsolatedWorkspace;
   /** What scripts inherit. */
   inherited: Environment;
   scope: Scope<Stoppable>;
@@ -37,31 +37,40 @@ const ONCE: Retries = { retries: 1, intervalMs: 0, startPeriodMs: 0, startInterv
 const absentPaths = new WeakMap<Image, Set<string>>();
 
 export class TaskSandbox {
-  /** Where each folder is on the host, once a stage has wanted it. */
+  /** The source of each folder, once a stage has wanted it. */
   readonly #folders = new Map<Folder, string>();
   /** Copies of what the image has at the paths that folders cover. */
   readonly #imageFiles = new Map<string, string>();
 
   private constructor(
-    readonly site: Site,
+    private readonly sandbox: IsolatedSandbox,
     private readonly layout: Layout,
     private readonly context: TaskContext,
   ) {}
 
-  static async start(site: Site, layout: Layout, context: TaskContext): Promise<TaskSandbox> {
-    const sandbox = new TaskSandbox(site, layout, context);
+  static async start(sandbox: IsolatedSandbox, layout: Layout, context: TaskContext): Promise<TaskSandbox> {
+    const started = new TaskSandbox(sandbox, layout, context);
     for (const { path, hasImageFiles } of layout.folders)
-      if (hasImageFiles) await sandbox.#saveImageFiles(path);
-    const problem = await sandbox.perform(layout.prepare);
+      if (hasImageFiles) await started.#saveImageFiles(path);
+    const problem = await started.perform(layout.prepare);
     if (problem) throw new InfrastructureError("setup_failed", problem);
-    return sandbox;
+    return started;
+  }
+
+  get workdir(): string {
+    return this.sandbox.workdir;
+  }
+
+  /** On this machine, where no stage can reach it. */
+  freshPath(): string {
+    return this.context.workspace.freshPath("copy");
   }
 
   /** Starts the check's own sandbox, if it has one. */
-  async forCheck({ sandbox }: Check): Promise<TaskSandbox> {
-    if (!sandbox) return this;
-    const site = await this.context.space.addSite(await sandbox.blueprint(this.context.signal));
-    return TaskSandbox.start(site, sandbox.layout, this.context);
+  async sandboxOfCheck({ sandbox: own }: Check): Promise<TaskSandbox> {
+    if (!own) return this;
+    const sandbox = await this.context.workspace.addSandbox(await own.blueprint(this.context.signal));
+    return TaskSandbox.start(sandbox, own.layout, this.context);
   }
 
   /** Stops at the first action that fails, and says what is wrong. */
@@ -75,92 +84,96 @@ export class TaskSandbox {
     return undefined;
   }
 
-  placeOfAgent(agent: AgentPlan): Place {
-    return this.context.space.placeIn(this.site, { ...this.#enter(agent), isGuest: !agent.isInImage });
+  forAgent(agent: AgentPlan): StageSource {
+    return this.#stageSource(agent, { isInImage: agent.isInImage });
   }
 
   /** The agent may have left links in the layout's folders, and at the paths in `distrusted`. */
-  placeOfCheck(check: Check, distrusted: readonly string[]): Place {
+  forCheck(check: Check, distrusted: readonly string[]): StageSource {
     const { folders = [], rewardFiles, seesOtherStages } = check;
     const shared = this.layout.folders.filter(({ path }) => !folders.some((own) => own.path === path));
-    const place = this.context.space.placeIn(this.site, {
-      ...this.#enter(check),
+    return this.#stageSource(check, {
       secrets: folders.filter(({ isSecret }) => isSecret).map(({ path }) => path),
       distrusted: [...shared.map(({ path }) => path), ...distrusted],
       seesOtherStages,
+      rewardFiles,
     });
-    if (!rewardFiles) return place;
-    const read = (found: RewardFile, path: string): RewardFile =>
-      found ?? readReward(this.hostPathOf(path, check) ?? "", "refuse");
+  }
+
+  /** What is at the path for a stage with these folders. */
+  async *get(path: string, stage: StageSettings, exclude?: readonly string[]): Archive {
+    yield* this.sandbox.get(path, { exclude, mounts: await this.#mounts(stage) });
+  }
+
+  async replace(path: string, files: Archive): Promise<void> {
+    await this.sandbox.put(path, files, { replaces: true, mounts: await this.#mounts({}) });
+  }
+
+  /** Whether it lies right in one of the layout's folders. */
+  isSubfolder(path: string): boolean {
+    return this.layout.folders.some((folder) => folder.path === posix.dirname(path));
+  }
+
+  #stageSource(stage: StageSettings, more: StageOptions): StageSource {
     return {
-      enter: (entry) => ({ ...place.enter(entry), readReward: () => rewardFiles.reduce(read, null) }),
+      enter: async (request) => this.sandbox.enter(request, { ...(await this.#optionsOf(stage)), ...more }),
     };
   }
 
-  mounts({ folders = [] }: StageSettings = {}): Mount[] {
-    const byPath = new Map([...this.layout.folders, ...folders].map((folder) => [folder.path, folder]));
-    return Array.from(byPath, ([target, folder]) => ({ source: this.#make(folder), target }));
-  }
-
-  /** Undefined unless the path is in one of the stage's folders. */
-  hostPathOf(path: string, stage?: StageSettings): string | undefined {
-    const [mount] = this.mounts(stage)
-      .filter(({ target }) => isWithin(path, target))
-      .sort((a, b) => b.target.length - a.target.length);
-    return mount && mount.source + path.slice(mount.target.length);
+  async #mounts({ folders = [] }: StageSettings): Promise<Mount[]> {
+    const mounts: Mount[] = [];
+    for (const [target, folder] of new Map([...this.layout.folders, ...folders].map((it) => [it.path, it])))
+      mounts.push({ source: this.#folders.get(folder) ?? (await this.#make(folder)), target });
+    return mounts;
   }
 
   /** It also switches the network, for all that runs in the sandbox. */
-  #enter(stage: StageSettings): SeatOptions {
-    const { site, layout } = this;
-    site.sandbox.relay.network = new Network(stage.network ?? layout.network);
-    const env = { ...layout.env, ...stage.env };
-    return { user: stage.user, cwd: site.workdir, mounts: this.mounts(stage), env, keepsImagesHome: true };
+  async #optionsOf(stage: StageSettings): Promise<StageOptions> {
+    const { sandbox, layout } = this;
+    sandbox.relay.network = new Network(stage.network ?? layout.network);
+    const [env, mounts] = [{ ...layout.env, ...stage.env }, await this.#mounts(stage)];
+    return { user: stage.user, cwd: sandbox.workdir, mounts, env, keepsImagesHome: true };
   }
 
   async #saveImageFiles(path: string): Promise<void> {
-    const image = this.site.blueprint.image as Image;
+    const image = this.sandbox.blueprint.image as Image;
     if (absentPaths.get(image)?.has(path)) return;
-    const copy = this.site.freshPath();
-    await this.site.copyOut(path, copy);
-    if (existsSync(copy)) this.#imageFiles.set(path, copy);
+    const copy = this.freshPath();
+    const isFolder = (await extract(this.sandbox.get(path), copy)) > 0 && (await lstat(copy)).isDirectory();
+    if (isFolder) this.#imageFiles.set(path, copy);
     else absentPaths.set(image, new Set(absentPaths.get(image)).add(path));
   }
 
-  #make(folder: Folder): string {
-    const known = this.#folders.get(folder);
-    if (known) return known;
-    const made = this.site.makeFolder(this.site.freshPath());
-    this.#folders.set(folder, made);
-    for (const name of folder.subfolders ?? []) this.site.makeFolder(join(made, name));
-    for (const [name, source] of folder.files ?? []) {
-      const target = join(made, name);
-      this.site.makeFolder(dirname(target));
-      copyFileSync(source, target);
-      chmodSync(target, statSync(source).mode & 0o111 ? 0o755 : 0o644);
-    }
-    // Last, so that nothing is written through one of the image's links.
+  async #make(folder: Folder): Promise<string> {
     const imageFiles = folder.hasImageFiles && this.#imageFiles.get(folder.path);
-    if (imageFiles) cpSync(imageFiles, made, { recursive: true, force: false, verbatimSymlinks: true });
-    const executable = folder.executable && join(made, folder.executable);
-    if (executable && lstatSync(executable, { throwIfNoEntry: false })?.isFile())
-      chmodSync(executable, 0o755);
-    return made;
+    const own = folderOf([
+      ...(folder.subfolders ?? []).map((name) => [name, folderOf()] as const),
+      ...Array.from(
+        folder.files ?? [],
+        ([name, path]) => [name, archiveOf(path, { followsLinks: true })] as const,
+      ),
+    ]);
+    async function* files(): Archive {
+      // The folder's own files come last, and so take the place of the image's.
+      if (imageFiles) yield* archiveOf(imageFiles);
+      for await (const entry of own) if (entry.depth > 0 || !imageFiles) yield entry;
+    }
+    const source = await this.sandbox.newFolder(runnableByAll(files(), folder.executable));
+    this.#folders.set(folder, source);
+    return source;
   }
 
   async #perform(action: Action): Promise<string | undefined> {
     if (action.kind === "run") return this.#runUntilPassed(action);
     if (action.kind === "copy") return this.#copyIn(action.folder);
-    const { entrypoint } = this.site.blueprint.image as Image;
+    const { entrypoint } = this.sandbox.blueprint.image as Image;
     if (entrypoint.length > 0) await this.#start({ command: [...entrypoint, "sh", "-c", "sleep infinity"] });
     return undefined;
   }
 
   async #copyIn(folder: string): Promise<string | undefined> {
-    const copy = this.site.freshPath();
     try {
-      cpSync(folder, copy, { recursive: true, dereference: true });
-      await this.site.copyIn(copy, this.site.workdir);
+      await this.sandbox.put(this.workdir, archiveOf(folder, { followsLinks: true }));
       return undefined;
     } catch {
       return "its files could not be copied in";
@@ -189,7 +202,10 @@ export class TaskSandbox {
     timeoutMs,
   }: Partial<RunAction>): Promise<Tree> {
     const { scope, log, inherited } = this.context;
-    const { spawn, env } = this.site.seat("agent", inherited, { ...this.#enter({ user }), isGuest: false });
+    const { spawn, env } = this.sandbox.launcherFor("agent", inherited, {
+      ...(await this.#optionsOf({ user })),
+      isInImage: true,
+    });
     const options = { env, timeoutMs, keepDescendants: true, graceMs: 0 };
     const tree = await scope.start((signal) =>
       spawn(program, args, { ...options, signal, stdio: ["ignore", "pipe", "pipe"] }),
@@ -197,5 +213,13 @@ export class TaskSandbox {
     log().take(tree.stdout);
     log().take(tree.stderr);
     return tree;
+  }
+}
+
+/** Whichever user a stage has, it can run `executable` and all that the files' owner can. */
+async function* runnableByAll(files: Archive, executable?: string): Archive {
+  for await (const entry of files) {
+    const isRunnable = entry.mode & 0o111 || (entry.depth === 1 && String(entry.name) === executable);
+    yield entry.kind === "file" ? { ...entry, mode: isRunnable ? 0o755 : 0o644 } : entry;
   }
 }

@@ -1,7 +1,7 @@
 import type { PastLaunch, Ticket, Work } from "../controller/ports.js";
-import { Workspace } from "../sandboxes/host/workspace.js";
-import type { Space } from "../sandboxes/place.js";
-import { SandboxSpace } from "../sandboxes/sandbox-space.js";
+import { HostWorkspace } from "../sandboxes/host/workspace.js";
+import { IsolatedWorkspace } from "../sandboxes/isolated-workspace.js";
+import type { Workspace } from "../sandboxes/sandbox.js";
 import { deferred } from "../scope/deferred.js";
 import { messageOf } from "../scope/message.js";
 import { Scope } from "../scope/scope.js";
@@ -23,9 +23,9 @@ import { runSteps } from "./step-loop.js";
 const isSuccess = ({ cause, exitCode }: Outcome): boolean => cause === "exit" && exitCode === 0;
 
 /** After a crash, what is on disk tells where it ran, whatever its recipe says now. */
-function spaceFor(token: string, plan: Plan | undefined, isRecovery: boolean): Space {
-  const isSandbox = isRecovery ? SandboxSpace.exists(token) : plan?.sandbox;
-  return isSandbox ? new SandboxSpace(token, plan?.sandbox) : new Workspace(token);
+function workspaceFor(token: string, plan: Plan | undefined, isRecovery: boolean): Workspace {
+  const isIsolated = isRecovery ? IsolatedWorkspace.exists(token) : plan?.sandbox;
+  return isIsolated ? new IsolatedWorkspace(token, plan?.sandbox) : new HostWorkspace(token);
 }
 
 /** One rollout on this machine: it opens the sandbox, runs the setup, the steps and the teardown, and cleans up. */
@@ -33,7 +33,7 @@ export class LocalWork implements Work {
   readonly finished: Promise<Evidence>;
   readonly #id: string;
   readonly #options: LocalRunnerOptions;
-  readonly #space: Space;
+  readonly #workspace: Workspace;
   readonly #stages: Stages;
   readonly #trees = new Scope<Stoppable>();
   /** Apart from the rest, because teardown runs after they were stopped. Only force cuts it short. */
@@ -64,9 +64,9 @@ export class LocalWork implements Work {
     } catch (error) {
       this.#unplanned = error;
     }
-    this.#space = spaceFor(ticket.token, this.#plan, past !== undefined);
-    this.#stages = new Stages(ticket.id, this.#space, options);
-    this.#recorder = new Recorder(this.#space, this.#plan);
+    this.#workspace = workspaceFor(ticket.token, this.#plan, past !== undefined);
+    this.#stages = new Stages(ticket.id, this.#workspace, options);
+    this.#recorder = new Recorder(this.#workspace, this.#plan);
     this.#kept = new KeptFiles(
       () => options.logs.prepare(ticket.id, "files"),
       (message) => this.#recorder.warn(message),
@@ -84,19 +84,19 @@ export class LocalWork implements Work {
   }
 
   async stop(options: StopOptions = {}): Promise<void> {
-    if (this.#isOver && this.#space.isSandbox) return this.#isEmptied ? undefined : this.#closeSpace();
-    if (this.#isOver && this.#trees.size + this.#teardown.size === 0) return;
-    this.#recorder.interruption ??= options.cause === "shutdown" ? "shutdown" : "cancelled";
-    this.#interrupted.abort();
-    const stops = Promise.all([this.#trees.stop(options), options.force && this.#teardown.stop(options)]);
-    await Promise.allSettled([stops, this.finished]);
-    if (this.#space.isSandbox) return this.#isEmptied ? undefined : this.#closeSpace();
-    await stops;
-    await this.#teardown.stop(options);
+    const { confirmsCleanup } = this.#workspace;
+    if (!this.#isOver || (!confirmsCleanup && this.#trees.size + this.#teardown.size > 0)) {
+      this.#recorder.interruption ??= options.cause === "shutdown" ? "shutdown" : "cancelled";
+      this.#interrupted.abort();
+      const stops = Promise.all([this.#trees.stop(options), options.force && this.#teardown.stop(options)]);
+      await Promise.allSettled([stops, this.finished]);
+      if (!confirmsCleanup) await stops.then(() => this.#teardown.stop(options));
+    }
+    if (confirmsCleanup && !this.#isEmptied) await this.#closeWorkspace();
   }
 
   async #run(past: PastLaunch | undefined): Promise<Evidence> {
-    const isVacated = past && (await this.#space.isVacated());
+    const isVacated = past && (await this.#workspace.isVacated());
     this.#host = this.#options.host?.begin();
     try {
       if (this.#unplanned) throw this.#unplanned;
@@ -123,7 +123,7 @@ export class LocalWork implements Work {
   async #attempt(plan: Plan): Promise<void> {
     const recorder = this.#recorder;
     this.#options.logs.discardEarlier(this.#id);
-    await this.#space.open(this.#interrupted);
+    await this.#workspace.open(this.#interrupted);
     if (plan.setup) {
       const { outcome } = await this.#stages.runScript("setup", plan.setup, plan, this.#trees);
       if (!isSuccess(outcome)) {
@@ -135,7 +135,7 @@ export class LocalWork implements Work {
     await runSteps({
       plan,
       recorder,
-      space: this.#space,
+      workspace: this.#workspace,
       stages: this.#stages,
       kept: this.#kept,
       host: this.#host,
@@ -159,7 +159,7 @@ export class LocalWork implements Work {
     const script = plan.teardown;
     if (!script) return;
     try {
-      if (isRecovery) await this.#space.reopen();
+      if (isRecovery) await this.#workspace.reopen();
       const { outcome } = await this.#stages.runScript(
         "teardown",
         script,
@@ -179,7 +179,7 @@ export class LocalWork implements Work {
     const outcomes = await Promise.all(this.#stages.scriptOutcomes);
     if (agent && !isRecovery) outcomes.push(agent.outcome);
     if (outcomes.some(({ clean }) => !clean)) evidence.is_clean = false;
-    await this.#closeSpace().catch(() => {
+    await this.#closeWorkspace().catch(() => {
       evidence.is_clean = false;
     });
     if (this.#isEmptied && !isRecovery) evidence.is_clean = true;
@@ -191,9 +191,9 @@ export class LocalWork implements Work {
     const logs = closeLogs(this.#stages.logs, this.#recorder, this.#options.logs.emptyFile);
 
     const keep = this.#plan?.keep;
-    if (keep === "all") evidence.details.workdir = this.#space.workdir;
+    if (keep === "all") evidence.details.workdir = this.#workspace.keptWork;
     // The queue gives the verdict, since only it knows the calls.
-    else if (keep === "failed") evidence.held_workdir = this.#space.workdir;
+    else if (keep === "failed") evidence.held_workdir = this.#workspace.keptWork;
     else await this.dropWorkdir();
     const { state } = verdict(evidence, NO_CALLS);
     const sizes = isRecovery ? this.#options.logs.sizesOf(this.#id) : logs.sizes;
@@ -203,13 +203,15 @@ export class LocalWork implements Work {
     this.#options.logs.keep(this.#id, sizes, state === "failed", logs.takenBytes).catch(() => {});
   }
 
-  async #closeSpace(): Promise<void> {
-    await this.#space.close(this.#recorder.evidence.details, (this.#plan?.keep ?? "none") !== "none");
-    this.#isEmptied = this.#space.isSandbox;
+  async #closeWorkspace(): Promise<void> {
+    const { facts } = this.#workspace;
+    if (facts) this.#recorder.evidence.details.sandbox = facts;
+    await this.#workspace.close((this.#plan?.keep ?? "none") !== "none");
+    this.#isEmptied = this.#workspace.confirmsCleanup;
   }
 
   async dropWorkdir(): Promise<void> {
-    await this.#space
+    await this.#workspace
       .remove(
         this.#recorder.evidence.is_clean &&
           (this.#isEmptied || this.#recorder.agent?.outcome.clean !== false),

@@ -7,7 +7,7 @@ import type { Engine, EngineRequest, Image } from "./engine.js";
 import { chooseEngine } from "./engines.js";
 import { sandboxesFolder } from "./folders.js";
 import { type ImageSource, imageSourceOf, provideImage, type Watcher } from "./images/provide.js";
-import { Guest } from "./mounted-agent.js";
+import { MountedAgent } from "./mounted-agent.js";
 import { Network } from "./network.js";
 
 const DISK_BYTES_DEFAULT = 10 * 2 ** 30;
@@ -20,7 +20,7 @@ export interface Blueprint {
   image?: Image;
   /** Default: the image's working folder, or else an empty one. */
   workdir?: string;
-  guest?: Guest;
+  mountedAgent?: MountedAgent;
   access: Access;
   /** The same for an agent whose files are known only later. */
   accessFor(agent: Command): Access;
@@ -64,7 +64,7 @@ export async function drawBlueprint(request: BlueprintRequest, watcher?: Watcher
   return {
     engine,
     image,
-    guest: hasImage && command[0] ? await Guest.find(command[0], folder) : undefined,
+    mountedAgent: hasImage && command[0] ? await MountedAgent.find(command[0], folder) : undefined,
     access,
     accessFor(agent) {
       const key = agent.started.join();

@@ -7,9 +7,9 @@ import type { Connection, Reconnection } from "./stream/frames.js";
 export interface Image {
   /** As the user gave it. */
   name: string;
-  /** For bubblewrap, its folders from the top down. */
+  /** For an engine with no image store, its folders from the top down. */
   layers?: string[];
-  /** For a container engine. */
+  /** In the engine's image store. */
   id?: string;
   env: Record<string, string>;
   workdir?: string;
@@ -19,9 +19,10 @@ export interface Image {
 
 /** What an engine is asked to start. */
 export interface EngineRequest {
-  /** The sandbox's folder. With the engine's name, it is all that a later process needs to remove it. */
+  /** The sandbox's folder on this machine. With the engine's name, it is all that a later process needs to remove it. */
   folder: string;
   image?: Image;
+  /** None, unless the engine `sharesFiles`. */
   mounts: readonly Mount[];
   sharesNetwork: boolean;
   /** For the kernel to enforce over the whole sandbox, where the engine can. */
@@ -32,37 +33,48 @@ export interface EngineRequest {
 }
 
 export interface RunningSandbox extends Stoppable {
+  connection: Connection;
   /** Resolves with the engine's last words once its first process is gone. */
   ended: Promise<string>;
-  connection: Connection;
   /** The first process has this process's standard streams as descriptors 4 to 6. */
   hasLentStdio?: boolean;
   /** For an engine that `canAttach`. */
   attach?: Reconnection["attach"];
 }
 
-/** Makes namespaces and mounts. The first process in them, which is Reins's, does all the rest. */
+/** Starts one program in an image, and connects its stdin and stdout. That program, which is Reins's, does all the rest. */
 export interface Engine {
   name: EngineName;
   /** Whether an image's other users exist, as apt and su need. */
   hasUsers: boolean;
+  /** It mounts paths of this machine, and makes /reins a file system. Otherwise the image must hold Reins's program. */
+  sharesFiles: boolean;
+  /** It enforces `limits.cpus`. Otherwise the sandbox is kept to some of this machine's processors. */
+  limitsCpus: boolean;
   /** Its connections can drop, so a sandbox waits for its owner to attach again. */
   canAttach?: boolean;
+  /** The program that keeps its images. Without one, Reins unpacks their layers. */
+  imageStore?: string;
   /** The first process ends when its owner hangs up. `stop` comes after that. */
-  start(enclosure: EngineRequest): Promise<RunningSandbox>;
+  start(request: EngineRequest): Promise<RunningSandbox>;
   /** The bytes that a sandbox has on disk. */
   measure(folder: string): Promise<number>;
   /** Empties a folder that holds files of a sandbox's users. */
-  empty(folder: string): Promise<void>;
+  empty?(folder: string): Promise<void>;
   /** Removes what the engine still holds of a sandbox whose owner died. */
-  forget(folder: string): Promise<void>;
+  forget?(folder: string): Promise<void>;
 }
 
-/** Keeps the end of what an engine says. */
-export function lastWordsOf(stream: NodeJS.ReadableStream | null): () => string {
-  let text = "";
-  stream?.on("data", (chunk) => {
-    text = (text + chunk).slice(-4096);
-  });
-  return () => text.trim().split("\n").slice(-2).join("; ");
+/** A line of the table in engines.ts. */
+export interface EngineKind {
+  /** What must be on the PATH, and Debian's package of it. */
+  program: string;
+  debianPackage: string;
+  /** The programs that can hold an image for it. */
+  imageStores: readonly string[];
+  /** What to do if it cannot run a stage, and no restriction of the system explains that. */
+  advice: string;
+  /** A daemon makes its sandboxes, so this user's restrictions do not apply. */
+  hasDaemon?: boolean;
+  make(): Engine | Promise<Engine>;
 }

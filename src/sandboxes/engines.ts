@@ -2,15 +2,21 @@ import { existsSync, readFileSync } from "node:fs";
 import { BadInputError } from "../errors/bad-input.js";
 import { ENGINE_NAMES, type EngineName } from "../recipe/sandbox-settings.js";
 import { messageOf } from "../scope/message.js";
-import { bubblewrap } from "./bubblewrap/engine.js";
-import { containers } from "./container/engine.js";
-import type { Engine } from "./engine.js";
+import { BUBBLEWRAP } from "./bubblewrap/engine.js";
+import { DOCKER, PODMAN } from "./container/engine.js";
+import type { Engine, EngineKind } from "./engine.js";
+import { FirstProcess } from "./first-process.js";
 import { newSandboxFolder, removeFolder } from "./folders.js";
 import { INSIDE, sandboxProgram } from "./layout.js";
 import { Network } from "./network.js";
-import { Sandbox } from "./sandbox.js";
 import { attempt } from "./system-folders.js";
 import { findProgram, runTool } from "./tool.js";
+
+export const ENGINES: Record<EngineName, EngineKind> = {
+  bubblewrap: BUBBLEWRAP,
+  podman: PODMAN,
+  docker: DOCKER,
+};
 
 /** Each of these settings, at that value, keeps plain users from making user namespaces. */
 const RESTRICTIONS = [
@@ -58,14 +64,13 @@ async function tryOut(name: EngineName): Promise<Engine> {
     throw new Error(
       `${sandboxProgram()} is missing. Reinstall Reins, or run \`npm run build\` in its checkout.`,
     );
-  if (!findProgram(name === "bubblewrap" ? "bwrap" : name)) {
-    const debianName = name === "docker" ? "docker.io" : name;
+  const { program, debianPackage, make } = ENGINES[name];
+  if (!findProgram(program))
     throw new Error(
-      `It is not installed. Run \`sudo apt install ${debianName}\`, or your system's like of that.`,
+      `It is not installed. Run \`sudo apt install ${debianPackage}\`, or your system's like of that.`,
     );
-  }
   try {
-    const engine = name === "bubblewrap" ? bubblewrap() : await containers(name);
+    const engine = await make();
     await runTrialStage(engine);
     return engine;
   } catch (cause) {
@@ -78,13 +83,13 @@ async function tryOut(name: EngineName): Promise<Engine> {
 
 async function runTrialStage(engine: Engine): Promise<void> {
   const folder = newSandboxFolder();
-  const sandbox = new Sandbox({ engine, folder, mounts: [], network: new Network() });
+  const first = new FirstProcess({ engine, folder, mounts: [], network: new Network() });
   try {
-    await sandbox.start();
-    const { spawn } = sandbox.launcher({ mounts: [], cwd: "/" });
+    await first.start();
+    const { spawn } = first.launcher({ mounts: [], cwd: "/" });
     await runTool([INSIDE.program, "read", "/proc/self/comm"], { spawn });
   } finally {
-    await sandbox.stop();
+    await first.stop();
     await removeFolder(folder, engine);
   }
 }
@@ -92,15 +97,13 @@ async function runTrialStage(engine: Engine): Promise<void> {
 export function remedyFor(name: EngineName, read: (path: string) => string | undefined, said = ""): string {
   if (said.includes("cgroups in hybrid mode"))
     return 'Boot with `systemd.unified_cgroup_hierarchy=1`, or set `runtime = "runc"` in containers.conf.';
-  if (name === "docker")
-    return "Start Docker on this machine, and check that `docker run hello-world` works for you.";
+  const { advice, hasDaemon } = ENGINES[name];
+  if (hasDaemon) return advice;
   for (const { setting, bad, good } of RESTRICTIONS) {
     if (read(`/proc/sys/${setting.replace(".", "/")}`) !== bad) continue;
     return `This system restricts user namespaces. Run \`sudo sysctl -w ${setting}=${good}\`, and put that setting in /etc/sysctl.d to keep it.`;
   }
   if (read("/.dockerenv") !== undefined || read("/run/.containerenv") !== undefined)
     return "This is a container: start it with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`.";
-  return name === "podman"
-    ? "Check that `podman run hello-world` works for you."
-    : "Check that `bwrap --unshare-all --ro-bind / / true` works for you, and that bwrap is not setuid.";
+  return advice;
 }

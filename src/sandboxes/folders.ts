@@ -1,14 +1,16 @@
 import { randomUUID } from "node:crypto";
-import { existsSync, lstatSync, mkdirSync, readdirSync, readlinkSync, rmdirSync, unlinkSync } from "node:fs";
-import { rm } from "node:fs/promises";
+import { existsSync, lstatSync, mkdirSync, readdirSync, readlinkSync } from "node:fs";
+import { rm, rmdir, unlink } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Engine } from "./engine.js";
-import { attempt, realPath } from "./system-folders.js";
+import { sandboxProgram } from "./layout.js";
+import { realPath } from "./system-folders.js";
 import { runTool } from "./tool.js";
 
 const FEW_ENTRIES = 32;
 const FEW_BYTES = 64 * 1024;
+export const EMPTYING_MS_MAX = 10 * 60_000;
 
 /** A pid means something only in its own namespace. */
 const loosePrefix = (): string => `loose-${readlinkSync("/proc/self/ns/pid").replace(/\D/g, "")}-`;
@@ -34,27 +36,35 @@ export function newSandboxFolder(): string {
   return folder;
 }
 
-/** Most hold next to nothing, and a trip to another thread for each entry takes longer than removing it. */
-function removeIfSmall(folder: string, budget: { left: number }): boolean {
-  const { size } = lstatSync(folder);
-  const entries = size <= FEW_BYTES ? readdirSync(folder, { withFileTypes: true }) : undefined;
+/** Most hold next to nothing, and are not worth a process. It fails at the first sign that this one holds more. */
+async function removeSmall(folder: string, budget: { left: number }): Promise<void> {
+  const stats = lstatSync(folder);
+  if (!stats.isDirectory()) return unlink(folder);
+  const entries = stats.size <= FEW_BYTES ? readdirSync(folder, { withFileTypes: true }) : undefined;
   budget.left -= entries?.length ?? Infinity;
-  if (!entries || budget.left < 0) return false;
-  for (const entry of entries) {
-    const path = join(folder, entry.name);
-    if (entry.isDirectory() ? !removeIfSmall(path, budget) : lstatSync(path).size > FEW_BYTES) return false;
-    if (!entry.isDirectory()) unlinkSync(path);
-  }
-  rmdirSync(folder);
-  return true;
+  if (!entries || budget.left < 0) throw new Error(`${folder} is not small`);
+  const remove = (entry: (typeof entries)[number]): Promise<void> =>
+    entry.isDirectory() ? removeSmall(join(folder, entry.name), budget) : unlink(join(folder, entry.name));
+  await Promise.allSettled(entries.map(remove));
+  await rmdir(folder);
+}
+
+/** Node's own removal has a callback in flight for every entry at once, which stalls all other rollouts. */
+async function emptyInAnotherProcess(folder: string): Promise<void> {
+  const inNode = [process.execPath, "-e", "fs.rmSync(process.argv[1], { recursive: true })"];
+  const command = process.platform === "linux" ? [sandboxProgram(), "empty"] : inNode;
+  await runTool([...command, folder], { timeoutMs: EMPTYING_MS_MAX });
 }
 
 /** Files there may belong to an image's users, have any mode, or lie deeper than a path can name. */
-export async function removeFolder(folder: string, engine: Pick<Engine, "empty">): Promise<void> {
-  if (attempt(() => removeIfSmall(folder, { left: FEW_ENTRIES }))) return;
-  await rm(folder, { recursive: true, force: true }).catch(async () => {
-    await engine.empty(folder);
-    rmdirSync(folder);
+export async function removeFolder(folder: string, engine?: Pick<Engine, "empty">): Promise<void> {
+  await removeSmall(folder, { left: FEW_ENTRIES }).catch(async () => {
+    if (!existsSync(folder)) return;
+    // If neither can, Node's removal tries too, and its error names the file.
+    await emptyInAnotherProcess(folder)
+      .catch(() => engine?.empty?.(folder))
+      .catch(() => {});
+    await rm(folder, { recursive: true, force: true, maxRetries: 3 });
   });
 }
 

@@ -11,14 +11,14 @@ export const INSIDE = {
   stage: "/reins/stage",
   /** The host's system folders, for an agent that is mounted in an image. */
   host: "/reins/host",
-  /** The sandbox's folder on the host. Only keepers see this and the next. */
+  /** The sandbox's own folders. Only the first process and the keepers see this and the next. */
   own: "/reins/private/own",
   sources: "/reins/private/sources",
 } as const;
 
 export const sandboxProgram = (): string => packageFile(sandboxProgramFile(process.arch));
 
-/** Something of the host's that is seen in a sandbox. `source` holds no link. */
+/** What a stage sees at `target`: a path of the host with no link in it, or one of the sandbox's own folders. */
 export interface Mount {
   source: string;
   target: string;

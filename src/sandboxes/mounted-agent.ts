@@ -1,13 +1,13 @@
 // An agent of the host's, run in an image that may have another C library, an older one or none.
-import { writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { SpawnError } from "../tree/errors.js";
 import type { spawn } from "../tree/spawn.js";
+import { type Archive, fileOf, folderOf } from "./archive.js";
 import type { Image } from "./engine.js";
 import { baseInterpreterOf, headOf, installationOf, interpreterOf } from "./installations.js";
 import { INSIDE, type Mount } from "./layout.js";
 import { mountsOf } from "./mounts.js";
-import type { Launcher, Sandbox } from "./sandbox.js";
+import type { Launcher } from "./sandbox.js";
 import type { View } from "./steps.js";
 import { isSystemPath, realPath, systemFolders } from "./system-folders.js";
 import { findProgram, runTool } from "./tool.js";
@@ -15,7 +15,7 @@ import { findProgram, runTool } from "./tool.js";
 const LOADER = /\/[\w./-]*\/ld-(linux|musl)[\w.-]*\.so\.\d/;
 
 /** The host's system folders are kept out of the image's way. */
-const placeOf = (path: string): string => (isSystemPath(path) ? INSIDE.host + path : path);
+const pathInImage = (path: string): string => (isSystemPath(path) ? INSIDE.host + path : path);
 
 interface Executable {
   /** As it was found, which tells Python of its venv. */
@@ -27,10 +27,15 @@ interface Executable {
   libraryFolders: string[];
 }
 
+interface AgentHost {
+  launcher(view: View): Launcher;
+  newFolder(files: Archive): Promise<string>;
+}
+
 /** How the executable gets its libraries in one image. */
 type Linking = "image's" | "host's, in their usual place" | "host's, through its loader";
 
-export class Guest {
+export class MountedAgent {
   readonly #linkings = new WeakMap<Image, Promise<Linking>>();
 
   private constructor(
@@ -42,7 +47,7 @@ export class Guest {
   ) {}
 
   /** Undefined if the host has no such program either. */
-  static async find(program: string, folder: string): Promise<Guest | undefined> {
+  static async find(program: string, folder: string): Promise<MountedAgent | undefined> {
     const file = findProgram(program, folder);
     if (!file) return undefined;
     const [interpreter, ...flags] = isShim(file) ? [] : (interpreterOf(file) ?? []);
@@ -54,17 +59,17 @@ export class Guest {
     const loader = LOADER.exec(headOf(real).toString("latin1"))?.[0];
     const libraries = loader ? await runTool([loader, "--list", real]) : "";
     const libraryFolders = [...new Set(libraries.match(/(?<==> )\/\S+/g)?.map(dirname))];
-    const args = interpreter ? [...flags, placeOf(realPath(file) ?? file)] : [];
+    const args = interpreter ? [...flags, pathInImage(realPath(file) ?? file)] : [];
     const installed = [file, spelled]
       .flatMap((path) => installationOf(path, folder))
       .filter((path) => !isSystemPath(path));
     const system = systemFolders().folders.filter((path) => path !== "/etc");
     const own = [
       ...mountsOf(installed, false),
-      ...system.map((source) => ({ source, target: placeOf(source) })),
+      ...system.map((source) => ({ source, target: pathInImage(source) })),
     ];
     const prefersImage = !program.includes("/") || isSystemPath(file) || /sh$/.test(interpreter ?? "");
-    return new Guest(program, prefersImage, { spelled, real, args, loader, libraryFolders }, own);
+    return new MountedAgent(program, prefersImage, { spelled, real, args, loader, libraryFolders }, own);
   }
 
   /** All that it may need. */
@@ -73,7 +78,7 @@ export class Guest {
   }
 
   /** Starts everything else as the view has it. */
-  launcher(sandbox: Sandbox, image: Image, view: View): Launcher {
+  launcher(sandbox: AgentHost, image: Image, view: View): Launcher {
     const plain = sandbox.launcher(view);
     const start: typeof spawn = async (command, args = [], options) => {
       if (command !== this.program) return plain.spawn(command, args, options);
@@ -83,7 +88,7 @@ export class Guest {
         if (!(error instanceof SpawnError && error.step === "command" && error.code === "ENOENT"))
           throw error;
       }
-      const mounts = [...view.mounts, ...this.own, ...this.#venvSettings(sandbox.folder)];
+      const mounts = [...view.mounts, ...this.own, ...(await this.#venvSettings(sandbox))];
       const launcherWith = (more: Mount[]): Launcher =>
         sandbox.launcher({ ...view, mounts: [...mounts, ...more] });
       const linking = await this.#linkingIn(image, launcherWith);
@@ -96,15 +101,15 @@ export class Guest {
 
   #command(linking: Linking): string[] {
     const { spelled, real, args, loader = "", libraryFolders } = this.executable;
-    if (linking !== "host's, through its loader") return [placeOf(real), ...args];
-    const inHost = (path: string): string => placeOf(realPath(path) ?? path);
+    if (linking !== "host's, through its loader") return [pathInImage(real), ...args];
+    const inHost = (path: string): string => pathInImage(realPath(path) ?? path);
     const name = isSystemPath(spelled) ? [] : ["--argv0", spelled];
     return [
       inHost(loader),
       "--library-path",
       libraryFolders.map(inHost).join(":"),
       ...name,
-      placeOf(real),
+      pathInImage(real),
       ...args,
     ];
   }
@@ -116,7 +121,7 @@ export class Guest {
       if (!loader) return "image's";
       // Its modules load more libraries than it is seen to need.
       if (isPython(real)) return "host's, through its loader";
-      return runTool([loader, "--list", placeOf(real)], { spawn: launcherWith([]).spawn }).then(
+      return runTool([loader, "--list", pathInImage(real)], { spawn: launcherWith([]).spawn }).then(
         () => "image's",
         (error) => (error.code === "ENOENT" ? "host's, in their usual place" : "host's, through its loader"),
       );
@@ -134,12 +139,12 @@ export class Guest {
   }
 
   /** A venv names the folder of its Python, which has moved if it is the system's. */
-  #venvSettings(folder: string): Mount[] {
+  async #venvSettings(sandbox: AgentHost): Promise<Mount[]> {
     const venv = dirname(dirname(this.executable.spelled));
     const base = baseInterpreterOf(venv);
     if (!base || !isSystemPath(base)) return [];
-    const source = join(folder, "pyvenv.cfg");
-    writeFileSync(source, `home = ${placeOf(dirname(base))}\n`);
+    const settings = fileOf(`home = ${pathInImage(dirname(base))}\n`);
+    const source = `${await sandbox.newFolder(folderOf([["pyvenv.cfg", settings]]))}/pyvenv.cfg`;
     return [{ source, target: join(venv, "pyvenv.cfg") }];
   }
 }

@@ -1,8 +1,10 @@
 import { closeSync, constants, lstatSync, openSync, readSync, statSync } from "node:fs";
 import * as z from "zod";
 import type { RewardFile } from "../scoring/evidence.js";
+import { type Archive, contentOf } from "./archive.js";
 
 const REWARD_BYTES_MAX = 64 * 1024;
+const NOT_SMALL = { problem: "its reward file is not a small file of text" };
 const DECIMAL = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 const namedSchema = z.record(z.string(), z.number()).refine((named) => Object.keys(named).length > 0);
 
@@ -11,8 +13,7 @@ export function readReward(file: string, links: "follow" | "refuse" = "follow"):
   const stats = (links === "follow" ? statSync : lstatSync)(file, { throwIfNoEntry: false });
   if (!stats) return null;
   // Reading a named pipe would never end.
-  if (!stats.isFile() || stats.size > REWARD_BYTES_MAX)
-    return { problem: "its reward file is not a small file of text" };
+  if (!stats.isFile() || stats.size > REWARD_BYTES_MAX) return NOT_SMALL;
   // What a sandbox left running may have swapped the file since.
   const guards = (constants.O_NONBLOCK ?? 0) | (links === "refuse" ? constants.O_NOFOLLOW : 0);
   const [fd, bytes] = [openSync(file, constants.O_RDONLY | guards), Buffer.alloc(stats.size)];
@@ -21,6 +22,19 @@ export function readReward(file: string, links: "follow" | "refuse" = "follow"):
   } finally {
     closeSync(fd);
   }
+  return rewardIn(bytes);
+}
+
+/** The same for a file that is not on this machine. */
+export async function receiveReward(file: Archive): Promise<RewardFile> {
+  for await (const entry of file)
+    return entry.kind === "file" && entry.size <= REWARD_BYTES_MAX
+      ? rewardIn(await contentOf(entry))
+      : NOT_SMALL;
+  return null;
+}
+
+function rewardIn(bytes: Buffer): RewardFile {
   const text = bytes.toString().trim();
   if (DECIMAL.test(text) && Number.isFinite(Number(text))) return { reward: Number(text) };
   try {

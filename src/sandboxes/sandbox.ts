@@ -1,153 +1,85 @@
-import { text } from "node:stream/consumers";
-import { within } from "../scope/deadline.js";
-import type { Stoppable } from "../scope/stoppable.js";
-import type { Link } from "../tree/link.js";
-import { type SpawnOptions, spawn } from "../tree/spawn.js";
-import { checkedStdio, type Stdio } from "../tree/stdio.js";
-import type { Tree } from "../tree/tree.js";
-import { type Share, shareOfProcessors } from "./bubblewrap/processors.js";
-import type { Engine, EngineRequest, RunningSandbox } from "./engine.js";
-import { INSIDE, type Mount, sandboxProgram } from "./layout.js";
-import type { Network } from "./network.js";
-import { RELAY_PORT, Relay } from "./relay.js";
-import { groundSteps, keeperPathOf, type SharedBySteps, sourcesOf, stageSteps, type View } from "./steps.js";
-import { SandboxStream } from "./stream/channels.js";
-import { PATIENCE_MS } from "./stream/frames.js";
+// Where a rollout's stages run. The host is the plainest sandbox, so the stages are written once.
+import type { RawJson } from "../json/raw-json.js";
+import type { SandboxFacts } from "../recipe/sandbox-settings.js";
+import type { RewardFile } from "../scoring/evidence.js";
+import type { FileAccess } from "../sessions/file-access.js";
+import type { SpawnOptions, spawn } from "../tree/spawn.js";
+import type { Archive } from "./archive.js";
+import type { Environment } from "./variables.js";
 
-const START_MS_MAX = 120_000;
-const MEASURE_MS_MAX = 10_000;
-
-export interface SandboxOptions extends Omit<SharedBySteps, "sharesNetwork" | "processors"> {
-  engine: Engine;
-  network: Network;
-  limits?: EngineRequest["limits"];
-  inheritsStdio?: boolean;
+/** Its paths are those that its stages see. Files go in and out only as archives. */
+export interface Sandbox {
+  readonly workdir: string;
+  /** Each stage has task and reward files that no other stage can reach or know of. */
+  enter(request: StageRequest): Promise<Stage>;
+  /** A folder is laid over what is there, unless it `replaces` that. */
+  put(path: string, files: Archive, options?: { replaces?: boolean }): Promise<void>;
+  /** Links are never followed. Reading it fails once it is larger than `bytesMax`. */
+  get(path: string, options?: { exclude?: readonly string[]; bytesMax?: number }): Archive;
+  /** Kills whatever still runs in it. */
+  stop(): Promise<void>;
 }
 
-/** Starts trees somewhere: on the host, or in a stage of a sandbox. */
+/** A check and a teardown come after the agent, and trust nothing that it left. */
+export type Role = "agent" | "setup" | "check";
+
+export interface StageRequest {
+  role: Role;
+  task: RawJson;
+  inherited: Environment;
+  added: Environment;
+  /** Files that it must be able to read, by the variable that is to name each. */
+  readable?: Readonly<Record<string, Archive>>;
+}
+
 export interface Launcher {
   spawn: typeof spawn;
   spawnShell(script: string, options?: SpawnOptions): ReturnType<typeof spawn>;
 }
 
-/**
- * One private file system and network. Its first process is Reins's own, and forks a keeper for each tree. That
- * keeper gives the tree a process space and a view of its own, and stays outside both.
- */
-export class Sandbox implements Stoppable {
-  readonly relay: Relay;
-  readonly folder: string;
-  readonly #ground: SharedBySteps;
-  readonly #sources: Mount[];
-  #stream: SandboxStream | undefined;
-  #hasLentStdio = false;
-  #isStopped = false;
-  #share: Share | undefined;
-  #enclosed: Promise<RunningSandbox> | undefined;
-
-  constructor(private readonly options: SandboxOptions) {
-    const { network, limits, engine } = options;
-    if (engine.name === "bubblewrap" && limits?.cpus) this.#share = shareOfProcessors(limits.cpus);
-    this.#ground = { ...options, sharesNetwork: network.isShared, processors: this.#share?.processors };
-    this.#sources = sourcesOf(this.#ground);
-    this.relay = new Relay(network);
-    this.folder = options.folder;
-  }
-
-  /** Whether it resolves or not, the sandbox must be stopped. */
-  async start(): Promise<void> {
-    const { engine, folder, image, temporaryBytes = 0, inheritsStdio = false } = this.options;
-    const limits = { ...this.options.limits };
-    // /tmp is in memory, and has a limit of its own.
-    limits.memoryBytesMax &&= limits.memoryBytesMax + temporaryBytes;
-    const { sharesNetwork } = this.#ground;
-    const own = [
-      { source: sandboxProgram(), target: INSIDE.program },
-      { source: folder, target: INSIDE.own, isWritable: true },
-    ];
-    const steps = groundSteps(this.#ground, this.#sources).flat();
-    const figures = [sharesNetwork ? 0 : RELAY_PORT, engine.canAttach ? PATIENCE_MS : 0];
-    const command = [INSIDE.program, "inside", ...figures.map(String), ...steps];
-    const mounts = [...own, ...this.#sources];
-    this.#enclosed = engine.start({ folder, image, mounts, sharesNetwork, limits, inheritsStdio, command });
-    const { connection, attach, ended, hasLentStdio = false } = await this.#enclosed;
-    const reconnection = attach && { attach, patienceMs: PATIENCE_MS };
-    this.#stream = new SandboxStream(connection, (client) => this.relay.serve(client), reconnection);
-    this.#hasLentStdio = hasLentStdio;
-    if (this.#isStopped) this.#stream.close();
-    const failure = this.#stream.greeted.then((problem) => (problem === "" ? ended : problem));
-    const lastWords = await within(START_MS_MAX, "The sandbox's start", failure);
-    if (lastWords !== undefined) throw new Error(lastWords || `${engine.name} could not start a sandbox`);
-  }
-
-  /** Each tree gets the view afresh. A file given as a stream must be in the sandbox's folder. */
-  launcher(view: View): Launcher {
-    const { image } = this.#ground;
-    const start: typeof spawn = async (command, args, options = {}) => {
-      const steps = stageSteps(view, this.#ground, this.#sources).flat();
-      const traits = [image && "image", view.seesOtherStages && "sees-stages"].filter(Boolean).join();
-      const confinement = [view.user ?? (image ? image.user || "0" : ""), traits, ...steps];
-      const wanted = checkedStdio(options.stdio);
-      const isCarried = (kind?: Stdio): boolean => kind === "inherit" && !this.#hasLentStdio;
-      const stdio = wanted.map((kind) => {
-        if (typeof kind === "string") return isCarried(kind) ? "pipe" : kind;
-        return { ...kind, file: keeperPathOf(kind.file, this.#ground, []) };
-      });
-      const tree = await spawn(command, args, {
-        ...options,
-        cwd: options.cwd ?? view.cwd,
-        env: options.env ?? {},
-        stdio: stdio as [Stdio, Stdio, Stdio],
-        inside: { link: () => this.#link(stdio), confinement },
-      });
-      carryStdio(tree, wanted.map(isCarried));
-      return tree;
-    };
-    return {
-      spawn: start,
-      spawnShell: (script, options) => start(script, [], { ...options, isScript: true }),
-    };
-  }
-
-  /** The bytes of the files that are deleted and still open. Only its first process can see them all. */
-  async unlinkedBytes(): Promise<number> {
-    const answer = this.#stream?.open("unlinked").end();
-    const line =
-      answer && (await within(MEASURE_MS_MAX, "The sandbox's measurement", text(answer)).catch(() => {}));
-    answer?.destroy();
-    return Number.parseInt(String(line), 10) || 0;
-  }
-
-  /** Kills whatever is still in it. Its folder stays. */
-  async stop(): Promise<void> {
-    this.#isStopped = true;
-    this.#stream?.close();
-    this.#share?.release();
-    this.#share = undefined;
-    await (await this.#enclosed?.catch(() => {}))?.stop();
-  }
-
-  async #link(stdio: readonly Stdio[]): Promise<Link> {
-    if (!this.#stream) throw new Error("the sandbox was never started");
-    const { control, pipes } = this.#stream.openKeeper(stdio.map((kind) => kind === "pipe"));
-    const keeper = { path: INSIDE.program, ownership: "subreaper" } as const;
-    return { control, pipes, keeper, isReusable: false, abandon: () => void control.end(), kill() {} };
-  }
+/** Its trees are started through this, so that their cleanup can be confirmed after a crash. */
+export interface Stage extends Launcher {
+  /** For an ACP agent's requests. Default: the host's. */
+  files?: FileAccess;
+  env: Environment;
+  /** As a tree's stdin takes it. */
+  taskFile: string;
+  workdir: string;
+  /** A home of its own, which may not exist yet. */
+  home: string;
+  /** Where to start a command that the user gave in this folder. */
+  startIn(folder: string | undefined): string | undefined;
+  readReward(): Promise<RewardFile>;
 }
 
-/** Joins a tree's pipes to this process's own streams. */
-function carryStdio({ stdin, stdout, stderr, done }: Tree, isCarried: readonly boolean[]): void {
-  if (isCarried[0] && stdin) {
-    process.stdin.pipe(stdin);
-    void done.then(() => process.stdin.unpipe(stdin).destroy());
-  }
-  for (const [stream, output, own] of [
-    [1, stdout, process.stdout],
-    [2, stderr, process.stderr],
-  ] as const)
-    if (isCarried[stream])
-      output?.pipe(
-        own.on("error", () => output.destroy()),
-        { end: false },
-      );
+/** What one rollout has on this machine: its sandboxes and its scratch files. A restart finds it by the claim's token. */
+export interface Workspace {
+  /** Once it is open. */
+  readonly sandbox: Sandbox;
+  /** Once it is closed with `keepsWork`: where the work is on this machine. */
+  readonly keptWork: string;
+  /** For copies of the work folder. */
+  readonly copies: string;
+  /** What a row says of it. */
+  readonly facts?: SandboxFacts;
+  /** It wrote more than it may, and was stopped for that. */
+  readonly isOverfull: boolean;
+  /** Closing it ends every process in it, whatever became of their keepers. */
+  readonly confirmsCleanup: boolean;
+  /** The agent can remove the shell or the folder that its check needs to start. */
+  readonly exposesCheck: boolean;
+  /** A controller, since making its signal takes longer than opening a folder does. */
+  open(interrupted: Pick<AbortController, "signal">): Promise<void> | void;
+  /** After a crash: whether the earlier trees are confirmed gone, soon. */
+  isVacated(): Promise<boolean>;
+  /** After a crash, for teardown. */
+  reopen(): Promise<void> | void;
+  /** A path on this machine that no stage can know beforehand. */
+  freshPath(extension: string): string;
+  /** Lets a program of this machine change the work, while no agent runs. */
+  editWork(edit: (folder: string) => Promise<void>): Promise<void>;
+  /** Once every stage has ended. It rejects if something may be left. */
+  close(keepsWork: boolean): Promise<void>;
+  /** `isVacant` means that no process of the rollout can be left in it. */
+  remove(isVacant: boolean): Promise<void>;
 }

@@ -1,12 +1,16 @@
 // What an agent changed in its work folder, as a patch that git can apply again.
-import { cp, lstat, mkdir } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+import { mkdir } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { BadInputError } from "../errors/bad-input.js";
 import type { Scope } from "../scope/scope.js";
 import type { Stoppable } from "../scope/stoppable.js";
 import { spawn } from "../tree/spawn.js";
+import type { Archive } from "./archive.js";
+import { removeFolder } from "./folders.js";
+import { extract } from "./local-files.js";
+import type { Workspace } from "./sandbox.js";
 
 const GIT_TIMEOUT_MS = 10 * 60_000;
 const DIFF = [
@@ -21,14 +25,21 @@ const DIFF = [
 ];
 
 /** The copies stand side by side under the names that a patch gives its two sides. */
-export async function copyWork(workdir: string, copies: string, side: "a" | "b"): Promise<void> {
-  async function isWanted(path: string): Promise<boolean> {
-    const stats = await lstat(path);
-    if (path === workdir) return stats.isDirectory();
-    return basename(path) !== ".git" && (stats.isFile() || stats.isDirectory() || stats.isSymbolicLink());
+export async function copyWork({ sandbox, copies }: Workspace, side: "a" | "b"): Promise<void> {
+  async function* work(): Archive {
+    let isFound = false;
+    for await (const entry of sandbox.get(sandbox.workdir, { exclude: [".git"] })) {
+      // Whatever has taken the folder's place holds no work.
+      if (entry.depth === 0 && entry.kind !== "folder") return;
+      isFound = true;
+      yield entry;
+    }
+    if (!isFound) throw new Error("its work folder is gone");
   }
-  await mkdir(join(copies, side), { recursive: true });
-  await cp(workdir, join(copies, side), { recursive: true, verbatimSymlinks: true, filter: isWanted });
+  const copy = join(copies, side);
+  await removeFolder(copy);
+  await mkdir(copy, { recursive: true });
+  await extract(work(), copy);
 }
 
 export function diffCopies(

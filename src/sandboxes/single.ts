@@ -4,19 +4,19 @@ import { bubblewrap } from "./bubblewrap/engine.js";
 import { newSandboxFolder, removeFolder, removeLooseFolders } from "./folders.js";
 import type { Watcher } from "./images/provide.js";
 import { holdsHome } from "./installations.js";
+import { IsolatedSandbox, type SandboxedLauncher } from "./isolated-sandbox.js";
 import { isWithin } from "./layout.js";
-import { type SandboxedStage, Site } from "./site.js";
 import { realPath } from "./system-folders.js";
 
-export interface SingleWish extends BlueprintRequest {
+export interface SingleRequest extends BlueprintRequest {
   inheritsStdio?: boolean;
 }
 
 /** Runs `use` with a sandbox for one command, and removes that afterwards. */
 export async function inSandbox<Result>(
-  request: SingleWish,
+  request: SingleRequest,
   watcher: Watcher,
-  use: (seat: SandboxedStage, site: Site) => Promise<Result>,
+  use: (launcher: SandboxedLauncher, sandbox: IsolatedSandbox) => Promise<Result>,
 ): Promise<Result> {
   const { writable, inheritsStdio } = request;
   const source = writable && realPath(writable);
@@ -27,13 +27,17 @@ export async function inSandbox<Result>(
   await removeLooseFolders(bubblewrap());
   const { agent } = blueprint.access;
   agent.mounts = agent.mounts.filter(({ target }) => !source || !isWithin(target, source));
-  const site = new Site(blueprint, newSandboxFolder(), { mounts, inheritsStdio });
+  const folder = newSandboxFolder();
+  const sandbox = new IsolatedSandbox(blueprint, folder, { mounts, inheritsStdio });
   try {
-    await site.start();
-    const seat = site.seat("agent", process.env, { mounts, cwd: source });
-    return await use({ ...seat, env: { ...seat.env, REINS_WORKDIR: source ?? site.workdir } }, site);
+    await sandbox.start();
+    const launcher = sandbox.launcherFor("agent", process.env, { mounts, cwd: source });
+    return await use(
+      { ...launcher, env: { ...launcher.env, REINS_WORKDIR: source ?? sandbox.workdir } },
+      sandbox,
+    );
   } finally {
-    await site.stop();
-    await removeFolder(site.folder, blueprint.engine);
+    await sandbox.stop();
+    await removeFolder(folder, blueprint.engine);
   }
 }

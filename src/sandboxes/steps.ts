@@ -1,6 +1,6 @@
 // What native/sandbox/steps.c is told: first for the whole sandbox, and then for each stage.
 import { statSync } from "node:fs";
-import { dirname, relative } from "node:path";
+import { dirname } from "node:path";
 import type { Image } from "./engine.js";
 import { INSIDE, isWithin, type Mount } from "./layout.js";
 import { realPath, systemFolders } from "./system-folders.js";
@@ -8,8 +8,7 @@ import { realPath, systemFolders } from "./system-folders.js";
 export type Step = [verb: string, path: string, operand: string];
 
 /** What all the stages of a sandbox have in common. */
-export interface SharedBySteps {
-  folder: string;
+export interface SandboxSetup {
   image?: Image;
   /** All that any stage may see of the host, besides the system's folders. */
   mounts: readonly Mount[];
@@ -22,7 +21,7 @@ export interface SharedBySteps {
 
 /** What one stage sees, and who it is. */
 export interface View {
-  /** Some of the sandbox's mounts, and folders within its own. */
+  /** Some of the sandbox's mounts, and of its own folders. */
   mounts: readonly Mount[];
   /** Paths of the host that no mount may show. */
   hidden?: readonly string[];
@@ -48,13 +47,13 @@ const tmpfs = (path: string, bytes: number): Step => [
 ];
 
 /** The host's paths that the engine mounts where only keepers see them. Each place is its index. */
-export function sourcesOf({ folder, image, mounts, sharesNetwork }: SharedBySteps): Mount[] {
+export function sourcesOf({ image, mounts, sharesNetwork }: SandboxSetup): Mount[] {
   const resolver = sharesNetwork ? NAME_SERVICE.flatMap((path) => realPath(path) ?? []) : [];
   const writable = new Map(
     [...(image ? [] : systemFolders().folders), ...resolver].map((path) => [path, false]),
   );
   for (const { source, isWritable = false } of mounts)
-    if (!isWithin(source, folder)) writable.set(source, isWritable || (writable.get(source) ?? false));
+    if (!isWithin(source, INSIDE.own)) writable.set(source, isWritable || (writable.get(source) ?? false));
   return Array.from(writable, ([source, isWritable], at) => ({
     source,
     target: `${INSIDE.sources}/${at}`,
@@ -62,21 +61,17 @@ export function sourcesOf({ folder, image, mounts, sharesNetwork }: SharedByStep
   }));
 }
 
-export function keeperPathOf(path: string, { folder }: SharedBySteps, sources: readonly Mount[]): string {
-  if (isWithin(path, folder)) return `${INSIDE.own}/${relative(folder, path)}`;
+function keeperPathOf(path: string, sources: readonly Mount[]): string {
+  if (isWithin(path, INSIDE.own)) return path;
   const mount = sources.find(({ source }) => source === path);
   if (!mount) throw new Error(`${path} is not mounted in the sandbox`);
   return mount.target;
 }
 
-export function groundSteps(ground: SharedBySteps, sources: readonly Mount[]): Step[] {
-  const { image, sharesNetwork, temporaryBytes, processors } = ground;
+export function sandboxSteps(setup: SandboxSetup, sources: readonly Mount[]): Step[] {
+  const { image, sharesNetwork, temporaryBytes, processors } = setup;
   const { folders, links, rootOnly } = systemFolders();
-  const bind = (target: string, source: string): Step => [
-    "bind",
-    target,
-    keeperPathOf(source, ground, sources),
-  ];
+  const bind = (target: string, source: string): Step => ["bind", target, keeperPathOf(source, sources)];
   const steps: Step[] = [["socket", `${INSIDE.root}/unreadable`, ""]];
   const ownPlaces = [INSIDE.work, INSIDE.home, INSIDE.stage, INSIDE.host];
   steps.push(...ownPlaces.map((path): Step => ["folder", path, ""]));
@@ -102,25 +97,24 @@ export function groundSteps(ground: SharedBySteps, sources: readonly Mount[]): S
   return steps;
 }
 
-export function stageSteps(view: View, ground: SharedBySteps, sources: readonly Mount[]): Step[] {
+export function stageSteps(view: View, setup: SandboxSetup, sources: readonly Mount[]): Step[] {
   const steps: Step[] = [];
   const mounts = view.mounts.toSorted((a, b) => a.target.length - b.target.length);
-  const system = ground.image ? [] : systemFolders().folders;
+  const system = setup.image ? [] : systemFolders().folders;
   // Hidden at the source, where no stage can have moved anything.
   for (const path of new Set(view.hidden?.flatMap((given) => realPath(given) ?? []))) {
     if (system.some((folder) => isWithin(path, folder))) steps.push(["hide", path, ""]);
     for (const source of new Set(mounts.map((mount) => mount.source))) {
-      if (!isWithin(source, ground.folder) && isWithin(path, source))
-        steps.push(["hide", keeperPathOf(source, ground, sources) + path.slice(source.length), ""]);
+      if (!isWithin(source, INSIDE.own) && isWithin(path, source))
+        steps.push(["hide", keeperPathOf(source, sources) + path.slice(source.length), ""]);
     }
   }
-  const covered = placesInTemporary(ground.mounts);
+  const covered = placesInTemporary(setup.mounts);
   steps.push(...covered.map((path): Step => ["cover", path, ""]));
   if (mounts.some(({ target }) => isWithin(target, INSIDE.host))) steps.push(["cover", INSIDE.host, ""]);
-  for (const { source, target } of mounts)
-    steps.push(["bind", target, keeperPathOf(source, ground, sources)]);
+  for (const { source, target } of mounts) steps.push(["bind", target, keeperPathOf(source, sources)]);
   steps.push(["enter", view.cwd, ""]);
-  if (!ground.image) steps.push(["seal", "/", ""]);
+  if (!setup.image) steps.push(["seal", "/", ""]);
   for (const path of covered)
     if (!mounts.some(({ target }) => target === path)) steps.push(["seal", path, ""]);
   for (const path of view.distrusts?.shown ?? []) steps.push(["secret", path, "not"]);

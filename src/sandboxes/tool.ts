@@ -1,5 +1,6 @@
 import { accessSync, constants, statSync } from "node:fs";
 import { delimiter, resolve } from "node:path";
+import { pipeline } from "node:stream";
 import { type SpawnOptions, spawn } from "../tree/spawn.js";
 
 const TOOL_MS_DEFAULT = 60_000;
@@ -8,7 +9,7 @@ const COMPLAINT_LENGTH_MAX = 4096;
 export interface ToolOptions extends Pick<SpawnOptions, "timeoutMs" | "signal" | "cwd" | "env" | "graceMs"> {
   /** Gets all that it prints. */
   onOutput?(chunk: Buffer): void;
-  input?: string;
+  input?: string | AsyncIterable<Buffer>;
   /** Default: on the host. */
   spawn?: typeof spawn;
 }
@@ -30,7 +31,9 @@ export async function runTool(command: readonly string[], options: ToolOptions =
   const tree = await start(program, args, { ...rest, timeoutMs, stdio });
   const printed: Buffer[] = [];
   let complaint = "";
-  tree.stdin?.end(input);
+  if (typeof input === "string") tree.stdin?.end(input);
+  // A program whose input breaks off says so itself.
+  else if (input && tree.stdin) pipeline(input, tree.stdin, () => {});
   tree.stdout?.on("data", onOutput ?? ((chunk) => printed.push(chunk)));
   tree.stderr?.on("data", (chunk: Buffer) => {
     onOutput?.(chunk);
@@ -43,6 +46,15 @@ export async function runTool(command: readonly string[], options: ToolOptions =
     cause === "timeout" ? `${program} took more than ${timeoutMs / 1000} s` : lastWords,
     exitCode,
   );
+}
+
+/** Keeps the end of what a program says. */
+export function lastWordsOf(stream: NodeJS.ReadableStream | null): () => string {
+  let text = "";
+  stream?.on("data", (chunk) => {
+    text = (text + chunk).slice(-COMPLAINT_LENGTH_MAX);
+  });
+  return () => text.trim().split("\n").slice(-2).join("; ");
 }
 
 /** The file that a shell in `folder` would run for a name. */

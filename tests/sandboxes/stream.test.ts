@@ -10,9 +10,9 @@ import { buffer, text } from "node:stream/consumers";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { bubblewrap } from "../../src/sandboxes/bubblewrap/engine.js";
+import { FirstProcess } from "../../src/sandboxes/first-process.js";
 import { Network } from "../../src/sandboxes/network.js";
 import { RELAY_PORT } from "../../src/sandboxes/relay.js";
-import { Sandbox } from "../../src/sandboxes/sandbox.js";
 import { SandboxStream } from "../../src/sandboxes/stream/channels.js";
 import { FRAME } from "../../src/sandboxes/stream/frames.js";
 import { deferred } from "../../src/scope/deferred.js";
@@ -34,7 +34,7 @@ function frame(kind, channel, payload = "") {
 }
 
 async function started(engine = bubblewrap()) {
-  const sandbox = new Sandbox({ engine, folder: scratchFolder(), mounts: [], network: new Network() });
+  const sandbox = new FirstProcess({ engine, folder: scratchFolder(), mounts: [], network: new Network() });
   onTestFinished(() => sandbox.stop());
   await sandbox.start();
   return { ...sandbox.launcher({ mounts: [], cwd: "/" }), relay: sandbox.relay };

@@ -1,6 +1,6 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import type { StageAccess } from "../../sandboxes/place.js";
+import type { Stage } from "../../sandboxes/sandbox.js";
 import type { Environment } from "../../sandboxes/variables.js";
 import { ON_THE_HOST } from "../../sessions/files.js";
 import type { SessionOptions } from "../../sessions/index.js";
@@ -13,7 +13,7 @@ const MODEL_UNKNOWN = "reins";
 /** Fills a fresh home folder, and returns the session's options. `${NAME}` is read from `env`. */
 export async function applyProfile(
   profile: Profile,
-  { env, home, files }: StageAccess,
+  { env, home, files }: Stage,
 ): Promise<Pick<SessionOptions, "env" | "mode" | "authMethod" | "mcpServers">> {
   // In a sandbox, an earlier stage may have left links there.
   const { write } = files ?? ON_THE_HOST;

@@ -3,7 +3,7 @@ import type { Command } from "commander";
 import { BadInputError } from "../../errors/bad-input.js";
 import { LIMIT_OPTIONS, limitsOf } from "../../recipe/limits.js";
 import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../../recipe/sandbox-settings.js";
-import type { SandboxedStage } from "../../sandboxes/site.js";
+import type { SandboxedLauncher } from "../../sandboxes/isolated-sandbox.js";
 import type { PermissionMode } from "../../schemas/session.js";
 import { fromCallersFolder } from "../../sessions/command.js";
 import { AgentError, RefusalError, SessionHost } from "../../sessions/index.js";
@@ -54,14 +54,14 @@ async function prompt(argument: string, command: string[], flags: PromptFlags): 
   if (!settings) return converse(text, anchored, flags);
   const { runInSandbox } = await import("../sandboxed.js");
   const writable = resolve(flags.cwd ?? ".");
-  const wish = {
+  const request = {
     settings,
     limits: limitsOf(optionsGiven(flags, LIMIT_OPTIONS)),
     command: anchored,
     writable,
   };
-  await runInSandbox(wish, (seat) =>
-    converse(text, anchored, { ...flags, cwd: seat.env.REINS_WORKDIR }, seat),
+  await runInSandbox(request, (launcher) =>
+    converse(text, anchored, { ...flags, cwd: launcher.env.REINS_WORKDIR }, launcher),
   );
 }
 
@@ -69,12 +69,12 @@ async function converse(
   text: string,
   command: string[],
   flags: PromptFlags,
-  seat?: SandboxedStage,
+  launcher?: SandboxedLauncher,
 ): Promise<void> {
   const interruption = watchInterruption(flags);
-  const host = new SessionHost({ runtime: seat });
+  const host = new SessionHost({ runtime: launcher });
   const output = new TurnConsole();
-  const turn = takeTurn(host, output, text, command, flags, seat?.env);
+  const turn = takeTurn(host, output, text, command, flags, launcher?.env);
   const status = await Promise.race([turn, interruption.first.then(interruption.exitStatus)]).finally(() =>
     host.shutdown({ skip: interruption.second }),
   );
@@ -97,7 +97,7 @@ async function takeTurn(
   text: string,
   command: string[],
   flags: PromptFlags,
-  env?: SandboxedStage["env"],
+  env?: SandboxedLauncher["env"],
 ): Promise<number> {
   const { timeoutMs, ...limits } = limitsOf(optionsGiven(flags, LIMIT_OPTIONS));
   try {

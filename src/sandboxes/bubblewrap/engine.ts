@@ -2,14 +2,20 @@ import { chmodSync, mkdirSync, mkdtempSync } from "node:fs";
 import { join } from "node:path";
 import { newMarkerIn } from "../../tree/markers.js";
 import { spawn } from "../../tree/spawn.js";
-import { type Engine, type EngineRequest, lastWordsOf } from "../engine.js";
-import { bytesIn } from "../folders.js";
+import type { Engine, EngineKind, EngineRequest } from "../engine.js";
+import { bytesIn, EMPTYING_MS_MAX } from "../folders.js";
 import { INSIDE, sandboxProgram } from "../layout.js";
 import type { Connection } from "../stream/frames.js";
-import { findProgram, runTool } from "../tool.js";
+import { findProgram, lastWordsOf, runTool } from "../tool.js";
 import { userMaps } from "../user-maps.js";
 
-const EMPTYING_MS_MAX = 10 * 60_000;
+export const BUBBLEWRAP: EngineKind = {
+  program: "bwrap",
+  debianPackage: "bubblewrap",
+  imageStores: [],
+  advice: "Check that `bwrap --unshare-all --ro-bind / / true` works for you, and that bwrap is not setuid.",
+  make: bubblewrap,
+};
 
 /** A sandbox is one tree, whose root is `bwrap`. */
 export function bubblewrap(): Engine {
@@ -18,20 +24,14 @@ export function bubblewrap(): Engine {
   return {
     name: "bubblewrap",
     hasUsers: hasRange,
-    async start(enclosure) {
-      const { folder, image, inheritsStdio } = enclosure;
+    sharesFiles: true,
+    limitsCpus: false,
+    async start(request) {
+      const { folder, image, inheritsStdio } = request;
       const upper = join(folder, "upper");
       const [program = "", ...args] = image?.layers
-        ? [
-            ...asRoot,
-            ...overlay(upper, image.layers),
-            bwrap,
-            "--bind",
-            upper,
-            "/",
-            ...argumentsFor(enclosure),
-          ]
-        : [bwrap, "--unshare-user", ...argumentsFor(enclosure)];
+        ? [...asRoot, ...overlay(upper, image.layers), bwrap, "--bind", upper, "/", ...argumentsFor(request)]
+        : [bwrap, "--unshare-user", ...argumentsFor(request)];
       const tree = await spawn(program, args, {
         env: { PATH: process.env.PATH },
         lendsStdio: inheritsStdio,
@@ -49,7 +49,6 @@ export function bubblewrap(): Engine {
     async empty(folder) {
       await runTool([...asRoot, sandboxProgram(), "empty", folder], { timeoutMs: EMPTYING_MS_MAX });
     },
-    async forget() {},
   };
 }
 

@@ -2,10 +2,10 @@ import { spawn } from "node:child_process";
 import { hash } from "node:crypto";
 import { availableParallelism } from "node:os";
 import { within } from "../../scope/deadline.js";
-import { type Engine, type EngineRequest, lastWordsOf } from "../engine.js";
-import { bytesIn } from "../folders.js";
+import type { Engine, EngineKind, EngineRequest } from "../engine.js";
+import { bytesIn, EMPTYING_MS_MAX } from "../folders.js";
 import { INSIDE, type Mount, sandboxProgram } from "../layout.js";
-import { runTool } from "../tool.js";
+import { lastWordsOf, runTool } from "../tool.js";
 import { userMaps } from "../user-maps.js";
 
 export type ContainerTool = "podman" | "docker";
@@ -14,17 +14,33 @@ export type ContainerTool = "podman" | "docker";
 const EMPTY_IMAGE = "localhost/reins-empty";
 const EMPTY_TAR = "\0".repeat(1024);
 const LEAVING_MS_MAX = 20_000;
-const EMPTYING_MS_MAX = 10 * 60_000;
 /** For the keepers and the relay, beside what the stages may have. */
 const OWN_BYTES = 64 * 1024 * 1024;
 const OWN_PROCESSES = 300;
 /** The kernel counts threads. */
 const THREADS_PER_PROCESS = 64;
 
+export const PODMAN: EngineKind = {
+  program: "podman",
+  debianPackage: "podman",
+  imageStores: ["podman", "buildah"],
+  advice: "Check that `podman run hello-world` works for you.",
+  make: () => containers("podman"),
+};
+
+export const DOCKER: EngineKind = {
+  program: "docker",
+  debianPackage: "docker.io",
+  imageStores: ["docker"],
+  advice: "Start Docker on this machine, and check that `docker run hello-world` works for you.",
+  hasDaemon: true,
+  make: () => containers("docker"),
+};
+
 const nameOf = (folder: string): string => `reins-${hash("sha256", folder).slice(0, 24)}`;
 
 /** A sandbox is one container. Stages are started by its first process, which is far quicker than `exec`. */
-export async function containers(tool: ContainerTool): Promise<Engine> {
+async function containers(tool: ContainerTool): Promise<Engine> {
   await runTool([tool, "image", "inspect", EMPTY_IMAGE]).catch(() =>
     runTool([tool, "import", "-", EMPTY_IMAGE], { input: EMPTY_TAR }),
   );
@@ -35,10 +51,13 @@ export async function containers(tool: ContainerTool): Promise<Engine> {
   return {
     name: tool,
     hasUsers: true,
+    sharesFiles: true,
+    limitsCpus: true,
+    imageStore: tool,
     forget,
-    async start(enclosure) {
+    async start(request) {
       // Not in a tree: if Reins is killed, the client must live on to remove the container, which ends by itself.
-      const client = spawn(tool, argumentsFor(tool, enclosure), { detached: true });
+      const client = spawn(tool, argumentsFor(tool, request), { detached: true });
       const lastWords = lastWordsOf(client.stderr);
       const status = new Promise((resolve) => client.on("error", resolve).on("exit", resolve));
       return {
@@ -46,7 +65,7 @@ export async function containers(tool: ContainerTool): Promise<Engine> {
         ended: status.then(lastWords),
         async stop() {
           if ((await within(LEAVING_MS_MAX, "The container", status).catch(() => null)) === 0) return;
-          await forget(enclosure.folder);
+          await forget(request.folder);
           client.kill("SIGKILL");
         },
       };
@@ -81,8 +100,8 @@ function mountOption({ source, target, isWritable }: Mount): string {
   return `--mount=${fields.map((field) => `"${field.replaceAll('"', '""')}"`).join(",")}`;
 }
 
-export function argumentsFor(tool: ContainerTool, enclosure: EngineRequest): string[] {
-  const { folder, image, mounts, sharesNetwork, limits, command } = enclosure;
+export function argumentsFor(tool: ContainerTool, request: EngineRequest): string[] {
+  const { folder, image, mounts, sharesNetwork, limits, command } = request;
   const { cpus, memoryBytesMax, processesMax } = limits;
   const memory = memoryBytesMax && memoryBytesMax + OWN_BYTES;
   return [

@@ -1,17 +1,14 @@
 import { randomUUID } from "node:crypto";
-import { lstatSync, mkdirSync, readdirSync, renameSync, rmSync, unlinkSync, writeFileSync } from "node:fs";
-import { rm } from "node:fs/promises";
+import { lstatSync, mkdirSync, opendirSync, renameSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import { hasMarkers, isMarker, markersGone, newMarkerIn } from "../../tree/markers.js";
-import { spawn, spawnShell } from "../../tree/spawn.js";
-import type { Entry, Space, StageAccess } from "../place.js";
-import { readReward } from "../reward-file.js";
+import { hasMarkers, markersGone } from "../../tree/markers.js";
+import { removeFolder } from "../folders.js";
+import type { Workspace } from "../sandbox.js";
+import { COPIES_NAME, HostSandbox, WORKDIR_NAME } from "./sandbox.js";
 
 /** Absolute, because the stages run in other folders than this process. */
 export const TEMPORARY_FOLDER = resolve(tmpdir());
-const WORKDIR_NAME = "work";
-const COPIES_NAME = "copies";
 const SPARE_MS = 100;
 
 /**
@@ -32,23 +29,24 @@ process.once("exit", () => {
 });
 
 /**
- * A rollout's space on the host. It is outside the state folder, which often lies in a repository that a
+ * A rollout's workspace on the host. It is outside the state folder, which often lies in a repository that a
  * coding agent would take for its own.
  */
-export class Workspace implements Space {
-  readonly isSandbox = false;
+export class HostWorkspace implements Workspace {
   readonly isOverfull = false;
-  readonly workdir: string;
-  /** For copies of the work folder. */
+  readonly confirmsCleanup = false;
+  readonly exposesCheck = false;
+  readonly sandbox: HostSandbox;
+  readonly keptWork: string;
   readonly copies: string;
   readonly #root: string;
   #workdirMode: number | undefined;
-  #setupTask: string | undefined;
 
   /** Named by the claim's token, so that a later controller can find it. */
   constructor(token: string) {
     this.#root = join(TEMPORARY_FOLDER, `reins-${token}`);
-    this.workdir = join(this.#root, WORKDIR_NAME);
+    this.sandbox = new HostSandbox(this.#root);
+    this.keptWork = this.sandbox.workdir;
     this.copies = join(this.#root, COPIES_NAME);
   }
 
@@ -60,41 +58,17 @@ export class Workspace implements Space {
       renameSync(spare[0], this.#root);
     } else {
       mkdirSync(this.#root, { mode: 0o700 });
-      mkdirSync(this.workdir);
+      mkdirSync(this.sandbox.workdir);
     }
-    this.#workdirMode = lstatSync(this.workdir).mode;
+    this.#workdirMode = lstatSync(this.sandbox.workdir).mode;
   }
 
   reopen(): void {}
 
-  enter({ role, task, inherited, added, readable }: Entry): StageAccess {
-    // Setup's task has the hidden fields.
-    if (role === "agent" && this.#setupTask !== undefined && this.#setupTask !== task.text)
-      this.#removeAllBut((name) => name === WORKDIR_NAME || name === COPIES_NAME || isMarker(name));
-    if (role === "setup") this.#setupTask = task.text;
-    const stem = join(this.#root, randomUUID());
-    const [taskFile, rewardFile, home] = [`${stem}.json`, `${stem}.reward`, join(this.#root, "home")];
-    writeFileSync(taskFile, `${task.oneLine().text}\n`, { flag: "wx" });
-    const own = { REINS_WORKDIR: this.workdir, REINS_TASK_FILE: taskFile, REINS_REWARD_FILE: rewardFile };
-    return {
-      spawn: (command, args, options) =>
-        spawn(command, args, { marker: newMarkerIn(this.#root), ...options }),
-      spawnShell: (script, options) => spawnShell(script, { marker: newMarkerIn(this.#root), ...options }),
-      env: Object.assign({}, inherited, added, readable, own),
-      taskFile,
-      workdir: this.workdir,
-      home,
-      startIn: (folder) => folder,
-      editWork: (edit) => edit(this.workdir),
-      readReward: () => readReward(rewardFile),
-    };
+  editWork(edit: (folder: string) => Promise<void>): Promise<void> {
+    return edit(this.sandbox.workdir);
   }
 
-  showWork(): string {
-    return this.workdir;
-  }
-
-  /** A path beside the work folder that no stage can know beforehand. */
   freshPath(extension: string): string {
     return join(this.#root, `${randomUUID()}.${extension}`);
   }
@@ -103,12 +77,13 @@ export class Workspace implements Space {
     return markersGone(this.#root);
   }
 
-  close(): void {}
+  close(): Promise<void> {
+    return this.sandbox.stop();
+  }
 
-  /** `isVacant` means that no process of the rollout can be left in it. */
   async remove(isVacant: boolean): Promise<void> {
     const root = this.#root;
-    const remove = (): Promise<void> => rm(root, { recursive: true, force: true, maxRetries: 3 });
+    const remove = (): Promise<void> => removeFolder(root);
     // Removing a marker would tell the next controller that its tree is gone.
     if (!isVacant && hasMarkers(root)) return;
     if (!isVacant || !this.#makeAsNew()) return remove();
@@ -119,18 +94,24 @@ export class Workspace implements Space {
     spares.set(root, setTimeout(expire, SPARE_MS).unref());
   }
 
-  #removeAllBut(stays: (name: string) => boolean): void {
-    for (const name of readdirSync(this.#root)) if (!stays(name)) unlinkSync(join(this.#root, name));
-  }
-
   #makeAsNew(): boolean {
     try {
-      if (lstatSync(this.workdir).mode !== this.#workdirMode || readdirSync(this.workdir).length > 0)
-        return false;
-      this.#removeAllBut((name) => name === WORKDIR_NAME);
+      const { workdir } = this.sandbox;
+      if (lstatSync(workdir).mode !== this.#workdirMode || !isEmpty(workdir)) return false;
+      this.sandbox.removeAllBut((name) => name === WORKDIR_NAME);
       return true;
     } catch {
       return false;
     }
+  }
+}
+
+/** It reads one entry, however many there are. */
+function isEmpty(folder: string): boolean {
+  const entries = opendirSync(folder, { bufferSize: 1 });
+  try {
+    return entries.readSync() === null;
+  } finally {
+    entries.closeSync();
   }
 }

@@ -57,11 +57,11 @@ export async function provideImage(
   try {
     if ("path" in source && !existsSync(source.path)) throw new Error("there is no such file or folder");
     if ("reference" in source && source.reference.startsWith("-")) throw new Error("that is no image's name");
-    if (engine.name === "bubblewrap" && "path" in source && isRootFolder(source.path))
+    if (!engine.imageStore && "path" in source && isRootFolder(source.path))
       return { name, ...settingsIn({}), layers: [source.path] };
     const stored = "reference" in source ? await findInStores(source.reference, engine) : undefined;
     const aliasOf = (identity: unknown): string => keyOf(engine.name, engine.hasUsers, identity);
-    if (stored && engine.name !== "bubblewrap") {
+    if (stored && engine.imageStore) {
       // If Reins pulled it, it is in use again.
       await take(recall(aliasOf(identityOf(source))));
       return { name, ...stored.image };
@@ -76,9 +76,9 @@ export async function provideImage(
       await discard(job.scratch);
       mkdirSync(join(job.scratch, "entry"), { recursive: true });
       try {
-        const key = await (engine.name === "bubblewrap"
-          ? asLayers(job, engine, stored?.tool)
-          : intoStore(job, engine.name, alias));
+        const key = await (engine.imageStore
+          ? intoStore(job, engine.imageStore, alias)
+          : asLayers(job, engine, stored?.tool));
         remember(alias, key);
         return await take(key);
       } finally {
@@ -99,10 +99,10 @@ const isRootFolder = (path: string): boolean => statSync(path).isDirectory() && 
 
 async function findInStores(
   reference: string,
-  { name }: Engine,
+  { imageStore }: Engine,
 ): Promise<{ tool: string; image: CachedImage } | undefined> {
   const stores = imageStores().filter((tool, _, all) => tool !== "buildah" || !all.includes("podman"));
-  for (const tool of name === "bubblewrap" ? stores : [name]) {
+  for (const tool of imageStore ? [imageStore] : stores) {
     const image = await inspect(tool, reference);
     if (image) return { tool, image };
   }

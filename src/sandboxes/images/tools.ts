@@ -1,6 +1,6 @@
 // Pulling and building are left to whichever of the usual programs is installed.
 import { join } from "node:path";
-import { engineNames } from "../engines.js";
+import { ENGINES, engineNames } from "../engines.js";
 import { findProgram, runTool, type ToolOptions } from "../tool.js";
 import { settingsIn } from "./archive.js";
 import type { CachedImage } from "./cache.js";
@@ -10,7 +10,7 @@ const TRANSPORT = /^(docker:\/\/|(oci|oci-archive|docker-archive|dir|containers-
 /** Those that keep images. buildah shares podman's. */
 export const imageStores = (): string[] =>
   engineNames()
-    .flatMap((name) => (name === "bubblewrap" ? [] : name === "podman" ? [name, "buildah"] : [name]))
+    .flatMap((name) => ENGINES[name].imageStores)
     .filter((tool) => findProgram(tool));
 
 /** Undefined if the store does not have it. */

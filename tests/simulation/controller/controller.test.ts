@@ -13,8 +13,8 @@ vi.mock("../../../src/store/capped-log.js", () => ({
     async close() {}
   },
 }));
-vi.mock("../../../src/sandboxes/host/workspace.js", () => import("./spaces.js"));
-vi.mock("../../../src/sandboxes/sandbox-space.js", () => import("./spaces.js"));
+vi.mock("../../../src/sandboxes/host/workspace.js", () => import("./workspaces.js"));
+vi.mock("../../../src/sandboxes/isolated-workspace.js", () => import("./workspaces.js"));
 
 const FAILURES_SHOWN_MAX = 20;
 

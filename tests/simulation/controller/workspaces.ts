@@ -2,19 +2,20 @@ import { InfrastructureError } from "../../../src/scoring/infrastructure-error.j
 import { spawn, spawnShell } from "./keeper.js";
 import { current, never } from "./world.js";
 
-export class Workspace {
+export class HostWorkspace {
   open() {}
   reopen() {}
   close() {}
   freshPath() {}
   async remove() {}
   isVacated = async () => false;
-  enter = ({ inherited, added }) => ({
+  sandbox = this;
+  enter = async ({ inherited, added }) => ({
     spawn: (...request) => this.start(spawn, request),
     spawnShell: (...request) => this.start(spawnShell, request),
     env: { ...inherited, ...added },
     startIn() {},
-    readReward: () => ({ reward: 0.5 }),
+    readReward: async () => ({ reward: 0.5 }),
   });
 
   start(how, request) {
@@ -23,9 +24,10 @@ export class Workspace {
 }
 
 /** Slow to open, as when its image is pulled. It may fail to open, or to close. */
-export class SandboxSpace extends Workspace {
+export class IsolatedWorkspace extends HostWorkspace {
   static exists = () => false;
-  isSandbox = true;
+  confirmsCleanup = true;
+  exposesCheck = true;
   #isOpen = false;
   #trees = [];
 

@@ -1,0 +1,147 @@
+// Files enter and leave a sandbox as an archive, which docs/keeper-protocol.md describes.
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "sandbox.h"
+
+#define DEPTH_MAX (PATH_MAX / 2)
+
+enum { END, FOLDER, REGULAR, LINK, OTHER };
+
+typedef struct {
+  uint8_t kind, name_size;
+  uint16_t mode;
+  uint32_t depth;
+  uint64_t size;
+} Entry;
+
+static char buffer[1 << 16];
+
+static size_t next_piece(uint64_t left) { return left < sizeof buffer ? (size_t)left : sizeof buffer; }
+
+static void send(const void *bytes, size_t size) {
+  if (fwrite(bytes, 1, size, stdout) != size) die("writing an archive");
+}
+
+static void send_entry(uint8_t kind, mode_t mode, uint32_t depth, const char *name, off_t size) {
+  Entry entry = {kind, (uint8_t)(depth ? strlen(name) : 0), (uint16_t)mode, depth, (uint64_t)size};
+  send(&entry, sizeof entry), send(name, entry.name_size);
+}
+
+// `relative` is the path below what is being packed. As with tar, a pattern matches it or any tail of it.
+static bool is_excluded(const char *relative, char **patterns) {
+  for (; *patterns; patterns++) {
+    for (const char *slash = relative; slash; slash = strchr(slash + 1, '/')) {
+      if (*slash && fnmatch(*patterns + (strncmp(*patterns, "./", 2) == 0 ? 2 : 0), slash + 1, 0) == 0) return true;
+    }
+  }
+  return false;
+}
+
+// Links stay links. Any user can read and remove the copy, and no set-id bit is kept.
+static void pack(int parent, const char *name, uint32_t depth, const char *relative, char **patterns) {
+  struct stat info;
+  if (fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) < 0 || is_excluded(relative, patterns)) return;
+  if (S_ISDIR(info.st_mode)) {
+    char path[PATH_MAX];
+    DIR *folder = open_folder(parent, name);
+    send_entry(FOLDER, 0777, depth, name, 0);
+    for (const char *inner; (inner = next_name(folder));) {
+      if (snprintf(path, sizeof path, "%s/%s", relative, inner) < (int)sizeof path) pack(dirfd(folder), inner, depth + 1, path, patterns);
+    }
+    closedir(folder);
+  } else if (S_ISLNK(info.st_mode)) {
+    ssize_t size = readlinkat(parent, name, buffer, PATH_MAX);
+    if (size < 0) die(name);
+    send_entry(LINK, 0777, depth, name, size), send(buffer, (size_t)size);
+  } else if (S_ISREG(info.st_mode)) {
+    int fd = openat(parent, name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
+    if (fd < 0) die(name);
+    send_entry(REGULAR, (info.st_mode & 0777) | 0644, depth, name, info.st_size);
+    for (ssize_t left = info.st_size, count; left > 0; left -= count) {
+      if ((count = read(fd, buffer, next_piece((uint64_t)left))) < 0) die(name);
+      // It has shrunk since its size was sent.
+      if (count == 0) memset(buffer, 0, (size_t)(count = (ssize_t)next_piece((uint64_t)left)));
+      send(buffer, (size_t)count);
+    }
+    close(fd);
+  } else {
+    send_entry(OTHER, 0, depth, name, 0);
+  }
+}
+
+// A path, and patterns to leave out. A path that does not exist gives an archive with no entry.
+int pack_files(char **arguments) {
+  pack(AT_FDCWD, arguments[0], 0, "", arguments + 1);
+  send_entry(END, 0, 0, "", 0);
+  return fflush(stdout) != 0;
+}
+
+static void receive(void *bytes, size_t size) {
+  if (fread(bytes, 1, size, stdin) != size) errno = EIO, die("reading an archive");
+}
+
+// Lays the archive on stdin over `path`. A link that is in a folder's place is followed, or else replaced.
+static void unpack(const char *path, bool follows_links) {
+  // The folders that are open, from the top down. An entry's depth is the index of its parent.
+  static int parents[DEPTH_MAX + 1] = {AT_FDCWD};
+  umask(0);
+  uint32_t depth = 0;
+  for (Entry entry; receive(&entry, sizeof entry), entry.kind != END;) {
+    char own_name[256] = "";
+    receive(own_name, entry.name_size);
+    const char *name = entry.depth ? own_name : path;
+    if (entry.depth > depth || entry.depth == DEPTH_MAX || (entry.kind == LINK && entry.size >= PATH_MAX)) errno = EINVAL, die(name);
+    while (depth > entry.depth) close(parents[depth--]);
+    int parent = parents[depth];
+    if (entry.kind == OTHER) continue;
+    if (entry.kind != FOLDER || !follows_links) unlinkat(parent, name, 0);
+    if (entry.kind == FOLDER) {
+      mkdirat(parent, name, entry.mode);
+      if ((parents[++depth] = openat(parent, name, O_PATH | O_DIRECTORY)) < 0) die(name);
+    } else if (entry.kind == LINK) {
+      receive(buffer, (size_t)entry.size);
+      buffer[entry.size] = '\0';
+      if (symlinkat(buffer, parent, name) < 0) die(name);
+    } else {
+      int fd = openat(parent, name, O_WRONLY | O_CREAT | O_EXCL, entry.mode);
+      if (fd < 0) die(name);
+      for (size_t size; (size = next_piece(entry.size)) > 0; entry.size -= size) {
+        receive(buffer, size);
+        if (!write_all(fd, buffer, size)) die(name);
+      }
+      close(fd);
+    }
+  }
+}
+
+int unpack_files(char **arguments) {
+  umask(0);
+  if (!make_parents(arguments[0])) die(arguments[0]);
+  unpack(arguments[0], true);
+  return 0;
+}
+
+// Fills one of the sandbox's own folders, before any stage has it.
+int put_folder(const char *name) {
+  struct stat owner;
+  if (stat(OWN_FOLDER, &owner) < 0 || chdir(OWN_FOLDER) < 0 || setgid(owner.st_gid) < 0 || setuid(owner.st_uid) < 0) die(name);
+  unpack(name, false);
+  return !write_all(STDOUT_FILENO, "done", 4);
+}
+
+// Packs one of the sandbox's own folders, or a path in it. This process sees more than any stage does, so that folder
+// becomes its root, out of which no link leads.
+int get_from_folder(const char *path) {
+  char folder[PATH_MAX];
+  int length = (int)strcspn(path, "/");
+  snprintf(folder, sizeof folder, OWN_FOLDER "/%.*s", length, path);
+  close(STDERR_FILENO);
+  if (chroot(folder) < 0 || chdir("/") < 0) return 1;
+  return pack_files((char *[]){path[length] ? (char *)path + length : "/", NULL});
+}

@@ -1,0 +1,261 @@
+import { randomUUID } from "node:crypto";
+import { posix } from "node:path";
+import type { SandboxFacts } from "../recipe/sandbox-settings.js";
+import type { RewardFile } from "../scoring/evidence.js";
+import type { FileAccess } from "../sessions/file-access.js";
+import { type Archive, bounded, fileOf, folderOf } from "./archive.js";
+import type { Blueprint } from "./blueprint.js";
+import { watchDisk } from "./disk-watch.js";
+import { baseEnvironment } from "./environment.js";
+import { filesThrough } from "./files.js";
+import { FirstProcess } from "./first-process.js";
+import { INSIDE, isWithin, type Mount } from "./layout.js";
+import { LiveTrees } from "./live-trees.js";
+import type { Relay } from "./relay.js";
+import { readReward, receiveReward } from "./reward-file.js";
+import type { Launcher, Role, Sandbox, Stage, StageRequest } from "./sandbox.js";
+import type { View } from "./steps.js";
+import { realPath } from "./system-folders.js";
+import { getFromFolder, getThrough, putFolder, putThrough } from "./transfer.js";
+
+/** Where a check's own task, descriptors and processes are. */
+const OWN_SECRETS = [INSIDE.stage, posix.dirname(INSIDE.own), "/proc", "/dev/fd"];
+const WORK_AND_HOME: readonly Mount[] = [
+  { source: `${INSIDE.own}/work`, target: INSIDE.work },
+  { source: `${INSIDE.own}/home`, target: INSIDE.home },
+];
+
+/** Starts programs that have no task or reward files. */
+export interface SandboxedLauncher extends Launcher {
+  files: FileAccess;
+  /** What they inherit. */
+  env: Record<string, string>;
+}
+
+export interface StageOptions extends Partial<Pick<View, "cwd" | "user" | "mounts" | "seesOtherStages">> {
+  env?: Readonly<Record<string, string>>;
+  /** Its command is the image's own, even if the mounted agent has the same name. */
+  isInImage?: boolean;
+  /** HOME is its user's in the image. */
+  keepsImagesHome?: boolean;
+  /** Further places that the agent could not see. */
+  secrets?: readonly string[];
+  /** Further places where the agent may have left links. */
+  distrusted?: readonly string[];
+  /** Paths in its mounts, in place of REINS_REWARD_FILE. The first that exists counts. */
+  rewardFiles?: readonly string[];
+}
+
+export interface IsolationOptions {
+  mounts?: readonly Mount[];
+  inheritsStdio?: boolean;
+  /** Variables that point there are led through the relay. */
+  gatewayUrl?: string;
+}
+
+type Mounts = Pick<StageOptions, "mounts">;
+
+/** A sandbox that an engine makes: with a work folder and a home, and a view of the files for each role. */
+export class IsolatedSandbox implements Sandbox {
+  /** An image that has a working folder of its own keeps the work there. */
+  readonly workdir: string;
+  readonly relay: Relay;
+  /** It wrote more than it may, and what was running then was stopped. */
+  isOverfull = false;
+  readonly #first: FirstProcess;
+  readonly #trees = new LiveTrees();
+  #endWatch: (() => void) | undefined;
+  /** With the private files that its folders held when the sandbox started. */
+  #hiddenFromAgent: string[] = [];
+
+  /** `folder` is the engine's on this machine. */
+  constructor(
+    readonly blueprint: Blueprint,
+    private readonly folder: string,
+    private readonly options: IsolationOptions = {},
+  ) {
+    const { access, mountedAgent, image } = blueprint;
+    this.workdir =
+      blueprint.workdir ?? (image?.workdir && image.workdir !== "/" ? image.workdir : INSIDE.work);
+    const mounts = [access.agent, access.scripts, mountedAgent, options].flatMap((it) => it?.mounts ?? []);
+    this.#first = new FirstProcess({ ...blueprint, ...options, folder, mounts });
+    this.relay = this.#first.relay;
+  }
+
+  /** Whether it resolves or not, the sandbox must be stopped. */
+  async start(): Promise<void> {
+    const { engine, diskBytes, access, image } = this.blueprint;
+    this.#hiddenFromAgent = [...access.agent.hidden, ...(await access.privateFiles.find())];
+    await this.#first.start();
+    for (const { source } of WORK_AND_HOME) await this.#fill(source, folderOf([], image ? 0o777 : 0o755));
+    this.#endWatch = watchDisk({
+      bytesMax: diskBytes,
+      // In this order, a file that is deleted meanwhile is not counted twice.
+      measure: async () => (await this.#first.unlinkedBytes()) + (await engine.measure(this.folder)),
+      onExcess: () => {
+        this.isOverfull = true;
+        // A failure shows in the outcome.
+        this.#trees.kill("capped").catch(() => {});
+      },
+    });
+  }
+
+  /** Returns a folder's `source` for a mount. No stage sees the folder anywhere else. */
+  async newFolder(files = folderOf()): Promise<string> {
+    const source = `${INSIDE.own}/${randomUUID()}`;
+    await this.#fill(source, files);
+    return source;
+  }
+
+  async enter(request: StageRequest, options: StageOptions = {}): Promise<Stage> {
+    const { role, task, inherited, added, readable = {} } = request;
+    const { access, network } = this.blueprint;
+    const files = new Map([["task.json", fileOf(`${task.oneLine().text}\n`)]]);
+    const own = Object.entries(readable).map(([name, content]) => {
+      const file = name.replace(/^REINS_|_FILE$/g, "").toLowerCase();
+      files.set(file, content);
+      return [name, `${INSIDE.stage}/${file}`];
+    });
+    const source = await this.newFolder(folderOf(files));
+    const mounts = [{ source, target: INSIDE.stage }, ...(options.mounts ?? [])];
+    const { env, ...launcher } = this.launcherFor(role, inherited, { ...options, mounts });
+    const { gatewayUrl } = this.options;
+    const given = Object.entries(added).map(([name, value]) => {
+      const isRelayed = !network.isShared && gatewayUrl !== undefined && isWithin(value, gatewayUrl);
+      return [name, isRelayed ? this.relay.admit(value) : value];
+    });
+    const shown = (role === "agent" ? access.agent : access.scripts).mounts;
+    const rewardFile = `${INSIDE.stage}/reward`;
+    return {
+      ...launcher,
+      env: {
+        ...env,
+        ...Object.fromEntries([...given, ...own]),
+        REINS_WORKDIR: this.workdir,
+        REINS_TASK_FILE: `${INSIDE.stage}/task.json`,
+        REINS_REWARD_FILE: rewardFile,
+      },
+      taskFile: `${source}/task.json`,
+      workdir: this.workdir,
+      home: INSIDE.home,
+      startIn(wanted = process.cwd()) {
+        const real = realPath(wanted) ?? wanted;
+        return options.cwd ?? (shown.some(({ target }) => isWithin(real, target)) ? real : undefined);
+      },
+      readReward: () => this.#readReward(options.rewardFiles ?? [rewardFile], mounts),
+    };
+  }
+
+  launcherFor(role: Role, host: NodeJS.ProcessEnv, options: StageOptions = {}): SandboxedLauncher {
+    const { access, mountedAgent, image, passedNames, network } = this.blueprint;
+    const { mounts, hidden } =
+      role === "agent" ? { ...access.agent, hidden: this.#hiddenFromAgent } : access.scripts;
+    const folders = [this.workdir, INSIDE.home, "/tmp", "/dev/shm", ...(options.distrusted ?? [])];
+    const view: View = {
+      mounts: [...mounts, ...WORK_AND_HOME, ...(options.mounts ?? [])],
+      hidden,
+      cwd: options.cwd ?? access.cwd,
+      user: options.user,
+      seesOtherStages: options.seesOtherStages,
+      distrusts: role === "check" ? { folders, ...this.#secrets(options.secrets) } : undefined,
+    };
+    const launcher =
+      role === "agent" && !options.isInImage && mountedAgent && image
+        ? mountedAgent.launcher(
+            { launcher: (own) => this.#first.launcher(own), newFolder: (files) => this.newFolder(files) },
+            image,
+            view,
+          )
+        : this.#first.launcher(view);
+    return {
+      ...this.#trees.track(launcher),
+      files: filesThrough(launcher),
+      env: {
+        ...baseEnvironment(host, passedNames, image),
+        // Programs run what they find in a home, so the check's is not the agent's.
+        ...(!options.keepsImagesHome && { HOME: role === "check" ? INSIDE.stage : INSIDE.home }),
+        ...options.env,
+        ...(!network.isShared && this.relay.variables()),
+      },
+    };
+  }
+
+  put(path: string, files: Archive, options: Mounts & { replaces?: boolean } = {}): Promise<void> {
+    return putThrough(this.#asRoot(options), path, files, options.replaces);
+  }
+
+  get(path: string, options: Mounts & Parameters<Sandbox["get"]>[1] = {}): Archive {
+    const { mounts = [], exclude = [], bytesMax = this.blueprint.diskBytes } = options;
+    // A stage is needed only to find the path, and costs more than most copies do.
+    const own = exclude.length === 0 && ownPathOf(path, mounts);
+    const files = own
+      ? getFromFolder(this.#first.stream, own)
+      : getThrough(this.#asRoot(options), path, exclude);
+    return bounded(files, bytesMax);
+  }
+
+  get facts(): SandboxFacts {
+    const { engine, image, network } = this.blueprint;
+    const refused_hosts = [...this.relay.refusedHosts];
+    return { engine: engine.name, image: image?.name ?? null, network: network.text, refused_hosts };
+  }
+
+  async stop(): Promise<void> {
+    this.#endWatch?.();
+    await this.#first.stop();
+  }
+
+  #fill(source: string, files: Archive): Promise<void> {
+    return putFolder(this.#first.stream, posix.basename(source), files);
+  }
+
+  async #readReward(paths: readonly string[], mounts: readonly Mount[]): Promise<RewardFile> {
+    for (const path of paths) {
+      // Where it can, Reins reads the file itself, so that nothing that a check left running can prevent that.
+      const own = this.blueprint.engine.sharesFiles && ownPathOf(path, mounts);
+      const found = own
+        ? readReward(posix.join(this.folder, own), "refuse")
+        : await receiveReward(this.get(path, { mounts, bytesMax: Infinity }));
+      if (found) return found;
+    }
+    return null;
+  }
+
+  /** Where the scripts see what the agent does not, and the agent's own mounts, which may lie in those places. */
+  #secrets(more: readonly string[] = []): { secrets: string[]; shown: string[] } {
+    const { agent, scripts } = this.blueprint.access;
+    const shown = agent.mounts.map(({ target }) => target);
+    const hidden = this.#hiddenFromAgent
+      .filter((path) => !scripts.hidden.includes(path))
+      .flatMap((path) => realPath(path) ?? []);
+    const placesOf = (path: string): string[] =>
+      scripts.mounts.flatMap(({ source, target }) =>
+        isWithin(path, source) ? [target + path.slice(source.length)] : [],
+      );
+    const theirsAlone = scripts.mounts.map(({ target }) => target).filter((path) => !shown.includes(path));
+    return {
+      secrets: [
+        ...new Set([...OWN_SECRETS, ...more, ...hidden, ...hidden.flatMap(placesOf), ...theirsAlone]),
+      ],
+      shown,
+    };
+  }
+
+  /** It sees what the agent does, and may read and write all of that. */
+  #asRoot({ mounts }: Mounts): Launcher {
+    return this.launcherFor(
+      "agent",
+      {},
+      { mounts, cwd: "/", user: this.blueprint.image && "0", isInImage: true },
+    );
+  }
+}
+
+/** Where a path is among the sandbox's own folders: only if it is one, or lies right in one, so no link is on its way. */
+function ownPathOf(path: string, mounts: readonly Mount[]): string | undefined {
+  if (mounts.some(({ target }) => target !== path && isWithin(target, path))) return undefined;
+  const at = (place: string): Mount | undefined => mounts.findLast(({ target }) => target === place);
+  const mount = at(path) ?? at(posix.dirname(path));
+  if (!mount || posix.dirname(mount.source) !== INSIDE.own) return undefined;
+  return posix.basename(mount.source) + path.slice(mount.target.length);
+}

@@ -1,0 +1,146 @@
+import { randomUUID } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { lstat } from "node:fs/promises";
+import { join } from "node:path";
+import type { EngineName, SandboxFacts } from "../recipe/sandbox-settings.js";
+import { messageOf } from "../scope/message.js";
+import { InfrastructureError } from "../scoring/infrastructure-error.js";
+import { hasMarkers, markersGone } from "../tree/markers.js";
+import type { Blueprint } from "./blueprint.js";
+import { bubblewrap } from "./bubblewrap/engine.js";
+import type { Engine } from "./engine.js";
+import { workingEngine } from "./engines.js";
+import { removeFolder, sandboxesFolder, sandboxesPath } from "./folders.js";
+import { IsolatedSandbox } from "./isolated-sandbox.js";
+import { INSIDE } from "./layout.js";
+import { archiveOf, extract } from "./local-files.js";
+import type { Workspace } from "./sandbox.js";
+
+/** Names the engine that a restart must ask to remove what is left. */
+const ENGINE_FILE = "engine";
+
+export interface SandboxPlan {
+  blueprint(signal?: AbortSignal): Promise<Blueprint> | Blueprint;
+  /** Variables that point there are led through the relay. */
+  gatewayUrl?: string;
+}
+
+/** A rollout's sandbox, and any other that it needs beside it. */
+export class IsolatedWorkspace implements Workspace {
+  readonly confirmsCleanup = true;
+  readonly exposesCheck = true;
+  keptWork: string;
+  readonly copies: string;
+  readonly #root: string;
+  readonly #sandboxes: IsolatedSandbox[] = [];
+  #engine: Engine | undefined;
+
+  /** Without a plan, it can only clean up after a crash. */
+  constructor(
+    token: string,
+    private readonly plan?: SandboxPlan,
+  ) {
+    this.#root = join(sandboxesPath(), token);
+    this.keptWork = join(this.#root, "work");
+    this.copies = join(this.#root, "copies");
+  }
+
+  static exists(token: string): boolean {
+    return existsSync(join(sandboxesPath(), token));
+  }
+
+  get sandbox(): IsolatedSandbox {
+    if (!this.#sandboxes[0]) throw new Error("its sandbox was never started");
+    return this.#sandboxes[0];
+  }
+
+  get facts(): SandboxFacts | undefined {
+    const all = this.#sandboxes.map(({ facts }) => facts);
+    return all[0] && { ...all[0], refused_hosts: [...new Set(all.flatMap((it) => it.refused_hosts))] };
+  }
+
+  get isOverfull(): boolean {
+    return this.#sandboxes.some(({ isOverfull }) => isOverfull);
+  }
+
+  get unreachedHosts(): string[] {
+    return this.#sandboxes.flatMap(({ relay }) => [...relay.unreachedHosts]);
+  }
+
+  async open({ signal }: { signal?: AbortSignal } = {}): Promise<void> {
+    if (this.plan) await this.addSandbox(await this.plan.blueprint(signal));
+  }
+
+  reopen(): Promise<void> {
+    return this.open();
+  }
+
+  async addSandbox(blueprint: Blueprint): Promise<IsolatedSandbox> {
+    const { engine } = blueprint;
+    this.#engine = engine;
+    try {
+      sandboxesFolder();
+      const folder = this.#folderOf(this.#sandboxes.length);
+      mkdirSync(folder, { recursive: true });
+      if (engine.forget) writeFileSync(join(this.#root, ENGINE_FILE), engine.name);
+      const sandbox = new IsolatedSandbox(blueprint, folder, { gatewayUrl: this.plan?.gatewayUrl });
+      this.#sandboxes.push(sandbox);
+      await sandbox.start();
+      return sandbox;
+    } catch (error) {
+      throw new InfrastructureError("sandbox_failed", `its sandbox could not be made: ${messageOf(error)}`);
+    }
+  }
+
+  freshPath(extension: string): string {
+    return join(this.#root, `${randomUUID()}.${extension}`);
+  }
+
+  async editWork(edit: (folder: string) => Promise<void>): Promise<void> {
+    if (this.#hasWorkHere) return edit(this.keptWork);
+    const copy = await this.#copyWork();
+    await edit(copy);
+    await this.sandbox.put(this.sandbox.workdir, archiveOf(copy), { replaces: true });
+  }
+
+  async isVacated(): Promise<boolean> {
+    const folders: string[] = [];
+    while (existsSync(this.#folderOf(folders.length))) folders.push(this.#folderOf(folders.length));
+    try {
+      const file = join(this.#root, ENGINE_FILE);
+      if (existsSync(file)) this.#engine = await workingEngine(readFileSync(file, "utf8") as EngineName);
+      for (const folder of folders) await this.#engine?.forget?.(folder);
+    } catch {
+      return false;
+    }
+    return (await Promise.all(folders.map(markersGone))).every(Boolean);
+  }
+
+  async close(keepsWork: boolean): Promise<void> {
+    if (keepsWork && this.#sandboxes[0] && !this.#hasWorkHere && this.sandbox.workdir !== "/")
+      this.keptWork = await this.#copyWork().catch(() => this.keptWork);
+    await Promise.all(this.#sandboxes.map((sandbox) => sandbox.stop()));
+  }
+
+  async remove(isVacant: boolean): Promise<void> {
+    // Removing a marker would tell the next controller that its tree is gone.
+    if (isVacant || !hasMarkers(this.#root)) await removeFolder(this.#root, this.#engine ?? bubblewrap());
+  }
+
+  get #hasWorkHere(): boolean {
+    return this.sandbox.workdir === INSIDE.work && this.sandbox.blueprint.engine.sharesFiles;
+  }
+
+  async #copyWork(): Promise<string> {
+    const copy = this.freshPath("work");
+    await extract(this.sandbox.get(this.sandbox.workdir), copy);
+    // A link in the folder's place would lead somewhere on this machine.
+    if (!(await lstat(copy)).isDirectory()) throw new Error("its work folder is no longer a folder");
+    return copy;
+  }
+
+  /** State folders of earlier releases hold rollouts with these names. */
+  #folderOf(index: number): string {
+    return index === 0 ? this.#root : join(this.#root, `site-${index}`);
+  }
+}
