@@ -87,7 +87,10 @@ export class IsolatedSandbox implements Sandbox {
     const { engine, diskBytes, access, image } = this.blueprint;
     this.#hiddenFromAgent = [...access.agent.hidden, ...(await access.privateFiles.find())];
     await this.#first.start();
-    for (const { source } of WORK_AND_HOME) await this.#fill(source, folderOf([], image ? 0o777 : 0o755));
+    const empty = WORK_AND_HOME.map(
+      ({ source }) => [posix.basename(source), folderOf([], image ? 0o777 : 0o755)] as const,
+    );
+    await putFolder(this.#first.stream, ".", folderOf(empty));
     this.#endWatch = watchDisk({
       bytesMax: diskBytes,
       // In this order, a file that is deleted meanwhile is not counted twice.
@@ -102,9 +105,9 @@ export class IsolatedSandbox implements Sandbox {
 
   /** Returns a folder's `source` for a mount. No stage sees the folder anywhere else. */
   async newFolder(files = folderOf()): Promise<string> {
-    const source = `${INSIDE.own}/${randomUUID()}`;
-    await this.#fill(source, files);
-    return source;
+    const name = randomUUID();
+    await putFolder(this.#first.stream, name, files);
+    return `${INSIDE.own}/${name}`;
   }
 
   async enter(request: StageRequest, options: StageOptions = {}): Promise<Stage> {
@@ -203,10 +206,6 @@ export class IsolatedSandbox implements Sandbox {
   async stop(): Promise<void> {
     this.#endWatch?.();
     await this.#first.stop();
-  }
-
-  #fill(source: string, files: Archive): Promise<void> {
-    return putFolder(this.#first.stream, posix.basename(source), files);
   }
 
   async #readReward(paths: readonly string[], mounts: readonly Mount[]): Promise<RewardFile> {
