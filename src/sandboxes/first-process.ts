@@ -1,4 +1,3 @@
-import { text } from "node:stream/consumers";
 import { within } from "../scope/deadline.js";
 import type { Stoppable } from "../scope/stoppable.js";
 import type { Link } from "../tree/link.js";
@@ -14,6 +13,7 @@ import type { Launcher } from "./sandbox.js";
 import { type SandboxSetup, sandboxSteps, sourcesOf, stageSteps, type View } from "./steps.js";
 import { SandboxStream } from "./stream/channels.js";
 import { PATIENCE_MS } from "./stream/frames.js";
+import { lastWordsOf } from "./tool.js";
 
 const START_MS_MAX = 120_000;
 const MEASURE_MS_MAX = 10_000;
@@ -117,11 +117,12 @@ export class FirstProcess implements Stoppable {
 
   /** The bytes of the files that are deleted and still open. Only its first process can see them all. */
   async unlinkedBytes(): Promise<number> {
-    const answer = this.#stream?.open("unlinked").end();
-    const line =
-      answer && (await within(MEASURE_MS_MAX, "The sandbox's measurement", text(answer)).catch(() => {}));
-    answer?.destroy();
-    return Number.parseInt(String(line), 10) || 0;
+    const answer = this.stream.open("unlinked");
+    const line = lastWordsOf(answer);
+    const ended = new Promise((resolve) => answer.once("end", resolve).once("close", resolve));
+    await within(MEASURE_MS_MAX, "The sandbox's measurement", ended).catch(() => {});
+    answer.destroy();
+    return Number.parseInt(line(), 10) || 0;
   }
 
   /** Kills whatever is still in it. Its folder stays. */

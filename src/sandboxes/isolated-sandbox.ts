@@ -20,6 +20,8 @@ import { getFromFolder, getThrough, putFolder, putThrough } from "./transfer.js"
 
 /** Where a check's own task, descriptors and processes are. */
 const OWN_SECRETS = [INSIDE.stage, posix.dirname(INSIDE.own), "/proc", "/dev/fd"];
+/** What the image itself may hold at a path that is copied out, beside all that the sandbox may write. */
+const IMAGE_BYTES_MAX = 10 * 2 ** 30;
 const WORK_AND_HOME: readonly Mount[] = [
   { source: `${INSIDE.own}/work`, target: INSIDE.work },
   { source: `${INSIDE.own}/home`, target: INSIDE.home },
@@ -188,13 +190,12 @@ export class IsolatedSandbox implements Sandbox {
   }
 
   get(path: string, options: Mounts & Parameters<Sandbox["get"]>[1] = {}): Archive {
-    const { mounts = [], exclude = [], bytesMax = this.blueprint.diskBytes } = options;
+    const { mounts = [], exclude = [], bytesMax } = options;
+    const { diskBytes } = this.blueprint;
     // A stage is needed only to find the path, and costs more than most copies do.
     const own = exclude.length === 0 && ownPathOf(path, mounts);
-    const files = own
-      ? getFromFolder(this.#first.stream, own)
-      : getThrough(this.#asRoot(options), path, exclude);
-    return bounded(files, bytesMax);
+    if (own) return bounded(getFromFolder(this.#first.stream, own), bytesMax ?? diskBytes);
+    return bounded(getThrough(this.#asRoot(options), path, exclude), bytesMax ?? diskBytes + IMAGE_BYTES_MAX);
   }
 
   get facts(): SandboxFacts {

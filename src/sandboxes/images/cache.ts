@@ -62,7 +62,7 @@ export function take(key: string | undefined): Promise<CachedImage | undefined> 
     const entry = join(imagesFolder(), `image-${key}`);
     if (!existsSync(join(entry, RECORD))) return undefined;
     const locks = new Locks(join(entry, "users"));
-    for (let seat = 0; locks.isHeld(String(seat)) || !locks.hold(String(seat)); ) seat++;
+    for (let slot = 0; locks.isHeld(String(slot)) || !locks.hold(String(slot)); ) slot++;
     uses.push(locks);
     utimesSync(entry, new Date(), new Date());
     const kept: CachedImage = JSON.parse(readFileSync(join(entry, RECORD), "utf8"));
@@ -113,6 +113,6 @@ export async function pruneImages(before: Date, isDryRun = false): Promise<numbe
 
 function isInUse(entry: string): boolean {
   const locks = new Locks(join(entry, "users"));
-  const seats = attempt(() => readdirSync(join(entry, "users"))) ?? [];
-  return seats.some((_, seat) => locks.isHeld(String(seat)));
+  const slots = attempt(() => readdirSync(join(entry, "users"))) ?? [];
+  return slots.some((_, slot) => locks.isHeld(String(slot)));
 }
