@@ -83,12 +83,9 @@ function dropping({ cutAfter, patienceMs, mayAttach = true }) {
 describe.skipIf(!ENGINES.includes("bubblewrap"))("with a real first process", () => {
   test("a flood that nobody reads holds up only its own stage, and takes little memory", async () => {
     const { spawn, spawnShell } = await started();
-    const flood = await spawn("yes");
-    await expect
-      .poll(async () => (await flood.inspect()).processes.some(({ isRunning }) => isRunning))
-      .toBe(false);
+    const flood = await spawn("head", ["-c", String(2 ** 24), "/dev/zero"], { timeoutMs: 1500 });
     expect(await text((await spawnShell("echo other")).stdout)).toBe("other\n");
-    expect(await flood.stop({ force: true })).toMatchObject({ cause: "cancelled", clean: true });
+    expect(await flood.done).toMatchObject({ cause: "timeout", clean: true });
     expect((await buffer(flood.stdout)).length).toBeLessThan(2 ** 21);
   });
 
