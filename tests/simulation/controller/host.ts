@@ -1,4 +1,5 @@
 import { PollingQueue } from "../../../src/agent-lightning/polling-queue.js";
+import { errorMessageOf } from "../../../src/agent-lightning/wording.js";
 import { commandAgent } from "../../../src/agents/command-agent.js";
 import { Controller } from "../../../src/controller/controller.js";
 import { PushingQueue } from "../../../src/controller/remote/pushing-queue.js";
@@ -110,8 +111,10 @@ export class Host {
         world.record("cause-saved", { token, cause });
       }),
       saveReport: (ticket, report) => {
-        if (this.isAlive)
-          world.record("concluded", { ...ticket, process: this.name, report: reportOf(report, NO_CALLS) });
+        const reached = reportOf(report, NO_CALLS);
+        // Agent Lightning's server is told the error in its own words.
+        if (this.queue instanceof PollingQueue) reached.error = errorMessageOf(reached);
+        if (this.isAlive) world.record("concluded", { ...ticket, process: this.name, report: reached });
         return write(() => {
           update(ticket.token, { phase: "ended", report });
           world.record("saved", ticket);
