@@ -10,6 +10,7 @@ import {
   RefusalError,
   type Session,
   SessionHost,
+  type SessionOptions,
 } from "../sessions/index.js";
 import { answerTimeoutWithin, LAST_TURN_SETTLE_MS } from "../sessions/options.js";
 import type { CappedLog } from "../store/capped-log.js";
@@ -44,13 +45,16 @@ export function acpAgent({ command, folder, prompt, permissions, profile }: AcpA
     const { timeoutMs, ...limits } = stage.limits;
     const [stderr, transcript] = [stage.log("stderr"), stage.log("transcript")];
     let denials = 0;
-    const settings = profile ? await applyProfile(profile, stage) : { env: stage.env };
+    const settings: Pick<SessionOptions, "env" | "mcpServers"> = profile
+      ? await applyProfile(profile, stage)
+      : { env: stage.env };
     const host = new SessionHost({
       runtime: { spawn: stage.spawn, spawnShell: stage.spawnShell, files: stage.files },
     });
     const { session, ready } = stage.scope.add(host).begin({
       ...limits,
       ...settings,
+      mcpServers: [...(settings.mcpServers ?? []), ...(stage.equipment?.mcpServers ?? [])],
       command: fillCommand(anchored, stage.task),
       cwd: stage.workdir,
       answerTimeoutMs: answerTimeoutWithin(timeoutMs),

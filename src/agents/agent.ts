@@ -7,12 +7,14 @@ import type { Details, Evidence, StepEvidence } from "../scoring/evidence.js";
 import type { CappedLog } from "../store/capped-log.js";
 import type { Limits } from "../tree/limits.js";
 import type { Cause, Outcome } from "../tree/outcome.js";
+import type { Equipment } from "./equipment.js";
 
 /** What an agent is given. Setup, check, teardown, logs and scoring happen around it. */
 export interface AgentStage extends Stage, Pick<Workspace, "editWork"> {
   /** The task, without its hidden fields. */
   readonly task: RawJson;
   readonly limits: Limits;
+  readonly equipment?: Equipment;
   /** What the agent leaves running is wanted until the check has ended. */
   readonly keepsLeftovers: boolean;
   /** Whatever the agent starts goes in here, where a cancellation or shutdown reaches it. */

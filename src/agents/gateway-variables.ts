@@ -35,5 +35,7 @@ export const judgeVariables = (
   { url, key, scriptsKey = key }: GatewayAccess,
 ): Record<string, string> => clientVariables(proxyUrl(url, rollout_id, "judge"), scriptsKey, "judge");
 
+export const judgeVariableNames = (): string[] => Object.keys(clientVariables("", "", "judge"));
+
 const clientVariables = (url: string, key: string, role: "model" | "judge"): Record<string, string> =>
   Object.assign({}, ...APIS.map((api) => api.variables(url, key || NO_KEY, role)));

@@ -2,7 +2,7 @@ import { BadInputError } from "../errors/bad-input.js";
 import type { Description } from "../recipe/description.js";
 import { flagOf } from "../recipe/option.js";
 import { RECIPE_OPTIONS } from "../recipe/recipe.js";
-import { MODEL_SETTINGS } from "../recipe/rules.js";
+import { MODEL_SETTINGS, type Rules } from "../recipe/rules.js";
 import type { OfferedRecipe, RunRequest, Started } from "../schemas/run.js";
 import type { RunStatus } from "../schemas/summary.js";
 import { pause } from "../scope/deadline.js";
@@ -83,8 +83,8 @@ export class Batch {
     onChecked?.(options, loaded);
     const inputs = isFolder(tasks) && loaded.folders ? inputsOf(loaded.folders, options, onNotice) : tasks;
     const spool = await spoolTasks(inputs, loaded.recipe, options, { origin: tasks, onNotice });
-    const backend = localBackend(loaded, options, onNotice);
-    return Batch.queue(backend, spool, { ...rules, recipe: "local" }, options, onNotice);
+    const request = { ...(await rulesFor(loaded.description.settings, rules)), recipe: "local" };
+    return Batch.queue(localBackend(loaded, options, onNotice), spool, request, options, onNotice);
   }
 
   static async #openThere(
@@ -118,7 +118,8 @@ export class Batch {
       const inputs = folders ? inputsOf(folders, options, onNotice) : tasks;
       if (folders) requireSameFolders(folders, offered?.description);
       const spool = await spoolTasks(inputs, needs, { samples, ...options }, { origin: tasks, onNotice });
-      return await Batch.queue(Promise.resolve(backend), spool, { ...rules, recipe }, options, onNotice);
+      const request = { ...(await rulesFor(needs, rules)), recipe };
+      return await Batch.queue(Promise.resolve(backend), spool, request, options, onNotice);
     } catch (error) {
       await backend.close();
       throw error;
@@ -215,6 +216,10 @@ export class Batch {
     throw error;
   }
 }
+
+/** Only a profile has a use for the size of the context, so no other run asks its server. */
+const rulesFor = async ({ profile }: Description["settings"], rules: Rules): Promise<Rules> =>
+  profile === undefined ? rules : (await import("./model-context.js")).withListedContext(rules);
 
 async function offerOf(
   { runs }: Backend,

@@ -5,10 +5,9 @@ import { formatReward } from "../wording/wording.js";
 import { Batch, type BatchRequest, type Preparation, type Watcher } from "./batch.js";
 import { NAMING_OPTIONS, optionsWhere } from "./options.js";
 import { overriding, readRecipeFile } from "./recipes/file.js";
+import { DOING_NOTHING } from "./recipes/oracle.js";
 import { isFolder } from "./recipes/task-folders.js";
 
-/** It is the system's, so it also runs in an image that has next to nothing. */
-const DOING_NOTHING = process.platform === "win32" ? ["cmd", "/c", "rem"] : ["true"];
 const LEFT_OUT = { ...AGENT_OPTIONS, ...JOB_OPTIONS, ...NAMING_OPTIONS };
 
 export interface Finding {
@@ -31,8 +30,8 @@ export async function validateTasks(
     throw new BadInputError("A task file needs both --solution SCRIPT and --check SCRIPT.");
   const options = {
     ...optionsWhere(all, (key) => !(key in LEFT_OUT)),
-    // An ACP agent has a sandbox by default, and its tasks must be tried where it would run.
-    sandbox: all.sandbox ?? (all.acp || undefined),
+    // An ACP agent or a profile has a sandbox by default, and its tasks must be tried where it would run.
+    sandbox: all.sandbox ?? (all.acp || all.profile !== undefined || undefined),
     max_faults: 0,
   };
   const findings: Finding[] = [];

@@ -57,6 +57,10 @@ export const MODEL_SETTINGS = {
     describe: (api: unknown) => (api === "native" ? undefined : api),
   },
   model_concurrency: neutral(count("calls at the server at once")),
+  model_context: {
+    ...count("its context size, which a profile passes on (default: as its server lists it)"),
+    value: "<tokens>",
+  },
   temperature: number("set in each request", 0),
   top_p: number("set in each request", 0, 1),
   seed: {
@@ -106,9 +110,16 @@ const access = {
 };
 const byName = (value: unknown): unknown => (typeof value === "string" ? { name: value } : value);
 
+const modelSchema = z.strictObject({
+  ...shapeOf(MODEL_SETTINGS),
+  ...access,
+  // Apart from `context`, so that a run can be resumed on a server that lists another size.
+  listed_context: z.int().min(1).optional().describe("What its server lists, for want of a `context`"),
+});
+
 export const rulesSchema = z.strictObject({
   ...shapeOf(PLAIN_RULES),
-  model: z.preprocess(byName, z.strictObject({ ...shapeOf(MODEL_SETTINGS), ...access })).optional(),
+  model: z.preprocess(byName, modelSchema).optional(),
   judge: z.preprocess(byName, z.strictObject(access)).optional(),
   model_patience_ms: z
     .number()

@@ -44,6 +44,7 @@ export function assignmentOf({ recipe, rules }: Run, defaultModel?: string): Ass
   return {
     recipe: { name: recipe.name ?? "", digest: recipe.digest ?? "" },
     model: rules.model?.name ?? defaultModel ?? null,
+    model_context: rules.model?.context ?? rules.model?.listed_context,
     judge: rules.judge?.name ?? null,
   };
 }

@@ -73,6 +73,7 @@ export interface Stop {
 export const assignmentSchema = z.object({
   recipe: recipeReferenceSchema,
   model: z.string().nullable().describe("Null if the run has none"),
+  model_context: z.int().optional().describe("In tokens, if it is known"),
   judge: z.string().nullable(),
 });
 

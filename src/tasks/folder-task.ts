@@ -1,4 +1,5 @@
 // What a format of task folders gives Reins. The table of formats is in folders.ts.
+import type { EquipmentCheck } from "../agents/equipment.js";
 import type { RawJson } from "../json/raw-json.js";
 import type { Recipe } from "../recipe/recipe.js";
 import type { Plan } from "../rollout/plan.js";
@@ -16,10 +17,18 @@ export interface FolderTask {
   input: RawJson;
   /** What the task's digest is made of. */
   files: [name: string, path: string][];
-  /** Throws if the task cannot be run where scripts inherit these variables. */
-  requireRunnable?(inherited: Environment): void;
+  /** Throws if the task cannot be run with these. */
+  requireRunnable?(means: Means): void;
   /** `plain` is the plan that the recipe gives a plain task. */
   compile(plain: Plan, settings: CompileSettings): Plan;
+}
+
+/** What a recipe has to run a task with. */
+export interface Means {
+  /** What scripts inherit. */
+  inherited: Environment;
+  hasJudge: boolean;
+  cannotTake: EquipmentCheck;
 }
 
 export interface CompileSettings {

@@ -2,10 +2,9 @@ import { existsSync, readdirSync, statSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { BadInputError } from "../errors/bad-input.js";
 import type { Recipe } from "../recipe/recipe.js";
-import type { Environment } from "../sandboxes/variables.js";
 import { messageOf } from "../scope/message.js";
 import { digestOf } from "./folder-digest.js";
-import type { FolderFormat, FolderTask } from "./folder-task.js";
+import type { FolderFormat, FolderTask, Means } from "./folder-task.js";
 
 /** Each format is known by a file in a task's folder, and is loaded only when it is used. */
 const FORMATS: Record<string, () => Promise<FolderFormat>> = {
@@ -23,12 +22,8 @@ const formatOf = (folder: string): (() => Promise<FolderFormat>) | undefined =>
   Object.entries(FORMATS).find(([marker]) => existsSync(join(folder, marker)))?.[1];
 const isTask = (folder: string): boolean => formatOf(folder) !== undefined;
 
-/** One task's folder, or a folder of them, in name order. With `inherited`, the tasks are to be run here. */
-export async function readTaskFolders(
-  path: string,
-  recipe: Recipe,
-  inherited?: Environment,
-): Promise<TaskFolders> {
+/** One task's folder, or a folder of them, in name order. With `means`, the tasks are to be run here. */
+export async function readTaskFolders(path: string, recipe: Recipe, means?: Means): Promise<TaskFolders> {
   const root = resolve(path);
   if (!statSync(root, { throwIfNoEntry: false })?.isDirectory())
     throw new BadInputError(`${path} is not a folder of tasks. Nothing was run.`);
@@ -55,7 +50,7 @@ export async function readTaskFolders(
       const format = await formatOf(folder)?.();
       if (!format) throw new Error(`it has no ${MARKERS}`);
       const task = await format.readTask(folder, recipe);
-      if (inherited) task.requireRunnable?.(inherited);
+      if (means) task.requireRunnable?.(means);
       found.tasks.set(basename(folder), { ...task, digest: await digestOf(task.files) });
     } catch (error) {
       found.refused.set(basename(folder), messageOf(error));

@@ -33,11 +33,14 @@ export const sse = (...events) =>
 
 /**
  * A scripted model server. `answer(call, response)` returns `{ status?, headers?, body }` or `{ events }`,
- * or writes to the response itself and returns nothing. `calls` lists what it has received.
+ * or writes to the response itself and returns nothing. `calls` lists what it has received, but for requests
+ * for its list of `models`.
  */
-export async function startModelServer(answer = () => ({ body: completion() })) {
+export async function startModelServer(answer = () => ({ body: completion() }), models = []) {
   const calls = [];
   const server = createServer(async (request, response) => {
+    if (request.method === "GET" && request.url.endsWith("/models"))
+      return response.end(JSON.stringify({ object: "list", data: models }));
     const raw = await text(request);
     const call = {
       number: calls.length,

@@ -1,48 +1,48 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import type { Stage } from "../../sandboxes/sandbox.js";
+import { runTool } from "../../sandboxes/tool.js";
 import type { Environment } from "../../sandboxes/variables.js";
 import { ON_THE_HOST } from "../../sessions/files.js";
 import type { SessionOptions } from "../../sessions/index.js";
-import type { Profile } from "./profile.js";
+import type { AgentStage } from "../agent.js";
+import type { McpServer, Profile } from "./profile.js";
+import { fillData, render } from "./render.js";
 
-const VARIABLE = /\$\{(\w+)\}/g;
 /** The proxy sets the model whatever is asked for, so under a trainer any name serves. */
 const MODEL_UNKNOWN = "reins";
 
 /** Fills a fresh home folder, and returns the session's options. `${NAME}` is read from `env`. */
 export async function applyProfile(
   profile: Profile,
-  { env, home, files }: Stage,
+  stage: AgentStage,
 ): Promise<Pick<SessionOptions, "env" | "mode" | "authMethod" | "mcpServers">> {
+  const { env, home, files, equipment } = stage;
   // In a sandbox, an earlier stage may have left links there.
   const { write } = files ?? ON_THE_HOST;
   if (!files) mkdirSync(home, { recursive: true });
   const variables: Environment = { REINS_MODEL: MODEL_UNKNOWN, ...env, ...homeVariables(home) };
-  const fill = (text: string): string =>
-    text.replace(VARIABLE, (_, name: string) => {
-      if (variables[name] === undefined) throw new Error(`its profile needs the variable ${name}`);
-      return variables[name];
-    });
-  // Filled before it is quoted, so that a value stays text.
-  const asJson = (value: unknown): string =>
-    JSON.stringify(value, (_, part) => (typeof part === "string" ? fill(part) : part));
-  const render = (content: Profile["env"][string]): string => {
-    if (typeof content === "string") return fill(content);
-    return Array.isArray(content) ? content.map((line) => `${fill(line)}\n`).join("") : asJson(content);
-  };
-
-  for (const [name, content] of Object.entries(profile.files)) await write(join(home, name), render(content));
+  for (const [name, content] of Object.entries(profile.files)) {
+    const text = render(content, variables);
+    if (text !== undefined) await write(join(home, name), text);
+  }
+  if (equipment?.skillsFolder !== undefined && profile.skills !== undefined)
+    await copySkills(stage, equipment.skillsFolder, join(home, profile.skills));
   const kept = Object.entries(variables).filter(
     ([name]) => !profile.unset.some((pattern) => matches(pattern, name)),
   );
-  const added = Object.entries(profile.env).map(([name, content]) => [name, render(content)]);
+  const added = Object.entries(profile.env).map(([name, content]) => [name, render(content, variables)]);
   return {
-    env: Object.fromEntries([...kept, ...added]),
+    env: Object.fromEntries([...kept, ...added.filter(([, value]) => value !== undefined)]),
     mode: profile.mode,
     authMethod: profile.auth_method,
-    mcpServers: JSON.parse(asJson(profile.mcp_servers ?? [])),
+    mcpServers: fillData(profile.mcp_servers ?? [], variables) as McpServer[],
   };
+}
+
+/** As the agent's user, in its sandbox. As in Harbor, a folder that is missing or empty holds no skills. */
+async function copySkills({ spawn, env, workdir }: AgentStage, from: string, to: string): Promise<void> {
+  const script = '[ ! -d "$0" ] || { mkdir -p "$1" && cp -RL "$0/." "$1"; }';
+  await runTool(["/bin/sh", "-c", script, from, to], { spawn, env, cwd: workdir });
 }
 
 const matches = (pattern: string, name: string): boolean =>

@@ -6,9 +6,10 @@ import { RawJson } from "../../json/raw-json.js";
 import claude from "./claude.json" with { type: "json" };
 import codex from "./codex.json" with { type: "json" };
 import gemini from "./gemini.json" with { type: "json" };
+import mini from "./mini-swe-agent.json" with { type: "json" };
 import opencode from "./opencode.json" with { type: "json" };
 
-const BUILT_IN = { opencode, claude, codex, gemini };
+const BUILT_IN = { opencode, claude, codex, gemini, "mini-swe-agent": mini };
 
 export const PROFILE_NAMES = Object.keys(BUILT_IN) as (keyof typeof BUILT_IN)[];
 
@@ -29,6 +30,9 @@ const mcpServer = z.union([
   z.object({ name: z.string(), type: z.enum(["http", "sse"]), url: z.string(), headers: pairs }),
 ]);
 
+export type McpServer = z.output<typeof mcpServer>;
+
+// A field that is added has no default, so that a profile without it keeps its digest.
 const profileSchema = z.strictObject({
   extends: z.enum(PROFILE_NAMES).optional(),
   command: z.array(z.string()).min(1).optional(),
@@ -38,10 +42,14 @@ const profileSchema = z.strictObject({
   mcp_servers: z.array(mcpServer).optional(),
   auth_method: z.string().optional(),
   mode: z.string().optional(),
+  sandboxed_mode: z.string().optional(),
+  mcp_transports: z.array(z.enum(["stdio", "http", "sse"])).optional(),
+  skills: insideHome.optional(),
+  prompt_flag: z.string().min(1).optional(),
   side_calls: z.array(z.string().min(1)).default([]),
 });
 
-/** What one ACP agent needs to run apart from its user's own settings and account. */
+/** What one agent needs to run apart from its user's own settings and account. */
 export type Profile = Omit<z.output<typeof profileSchema>, "side_calls">;
 
 /** A built-in profile by its name, or else a JSON file, whose path starts from `folder`. */
@@ -67,6 +75,8 @@ function readProfile(source: string, folder?: string): z.output<typeof profileSc
   return {
     ...base,
     ...own,
+    // A mode that the user chose holds in a sandbox too.
+    sandboxed_mode: own.sandboxed_mode ?? (own.mode === undefined ? base.sandboxed_mode : undefined),
     unset: [...base.unset, ...own.unset],
     env: { ...base.env, ...own.env },
     files: { ...base.files, ...own.files },

@@ -1,9 +1,12 @@
 import { readFileSync } from "node:fs";
 import { basename, resolve } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import type { AcpAgentOptions } from "../../agents/acp-agent.js";
 import type { Agent } from "../../agents/agent.js";
 import { commandAgent } from "../../agents/command-agent.js";
+import { checkForAcp, checkForCommand, checkForPrompt, type EquipmentCheck } from "../../agents/equipment.js";
 import { loadProfile, type Profile } from "../../agents/profiles/profile.js";
+import { promptedCommand } from "../../agents/prompted-command.js";
 import { pythonAgent, pythonOf, requirePythonClass } from "../../agents/python-agent.js";
 import type { Preload } from "../../agents/warm-worker.js";
 import { BadInputError } from "../../errors/bad-input.js";
@@ -27,7 +30,7 @@ import { type Environment, inheritedEnvironment } from "../../sandboxes/variable
 import { fromCallersFolder } from "../../sessions/command.js";
 import { readTaskFolders, type TaskFolders } from "../../tasks/folders.js";
 import { requireKeeper } from "../../tree/keeper.js";
-import { withOracle } from "./oracle.js";
+import { DOING_NOTHING, withOracle } from "./oracle.js";
 import { preloadOf } from "./preload.js";
 import { blueprintFor, type SandboxContext } from "./sandbox.js";
 import { describeRecipe, readScripts } from "./scripts.js";
@@ -52,15 +55,15 @@ export interface LoadedRecipe {
 
 /** Throws for whatever would fail every rollout alike. `file` is where the recipe came from, if from one. */
 export async function loadRecipe(
-  asked: Recipe,
+  asked: Recipe & { judge?: string },
   file?: string,
   context: SandboxContext = {},
 ): Promise<LoadedRecipe> {
   try {
     const given = withOracle(withFolders(asked));
-    refuseContradictions(given);
     const profile =
       given.profile === undefined ? undefined : loadProfile(given.profile, given.folders?.profile);
+    refuseContradictions(given, profile);
     const recipe = { ...given, command: given.command ?? profile?.command };
     const { scripts, editWatches } = readScripts(recipe);
     const files = new Map<string, Buffer | string>(scripts);
@@ -71,11 +74,16 @@ export async function loadRecipe(
     const folders =
       task_folders === undefined
         ? undefined
-        : await readTaskFolders(task_folders, recipe, inheritedEnvironment([], "script"));
+        : await readTaskFolders(task_folders, recipe, {
+            inherited: inheritedEnvironment([], "script"),
+            hasJudge: asked.judge !== undefined,
+            cannotTake: equipmentCheckOf(recipe, profile),
+          });
     for (const entry of folders ? digestEntriesOf(folders) : []) files.set(...entry);
-    const sandbox = sandboxSettingsOf(recipe, recipe.acp || folders !== undefined);
+    const sandbox = sandboxSettingsOf(recipe, isPrompted(recipe) || folders !== undefined);
     const description = describeRecipe(recipe, files, profile, sandbox);
-    const agent = jobTemplate === undefined ? await agentOf(recipe, profile) : undefined;
+    const agent =
+      jobTemplate === undefined ? await agentOf(recipe, profile, sandbox !== undefined) : undefined;
     const preload = await preloadOf(recipe, sandbox !== undefined);
     const blueprint =
       sandbox &&
@@ -107,25 +115,45 @@ export async function loadRecipe(
   }
 }
 
+const isPrompted = ({ acp, profile }: Recipe): boolean => acp || profile !== undefined;
+
+function equipmentCheckOf({ acp, oracle, command }: Recipe, profile: Profile | undefined): EquipmentCheck {
+  if (oracle || isDeepStrictEqual(command, DOING_NOTHING)) return () => undefined;
+  return acp ? checkForAcp(profile) : profile ? checkForPrompt : checkForCommand;
+}
+
 /** The words that start the agent. One that starts in its work folder is given its files by their whole paths. */
 function startOf(recipe: Recipe): readonly string[] {
-  const { command = [], acp, agent_class, task_folders } = recipe;
+  const { command = [], agent_class, task_folders } = recipe;
   if (agent_class !== undefined) return [pythonOf(recipe)];
-  return acp || task_folders !== undefined ? fromCallersFolder(command, recipe.folders?.command) : command;
+  return isPrompted(recipe) || task_folders !== undefined
+    ? fromCallersFolder(command, recipe.folders?.command)
+    : command;
 }
 
 export function refuseSplicedScripts(recipe: Recipe): void {
   for (const script of scriptsAmong(recipe)) refuseSplicedCode(script);
 }
 
-function refuseContradictions(recipe: Recipe): void {
+function refuseContradictions(recipe: Recipe, profile: Profile | undefined): void {
   const has = (key: string): boolean => (recipe[key as keyof Recipe] ?? false) !== false;
   const refuse = (message: string): never => {
     throw new BadInputError(message);
   };
-  if (recipe.acp) {
-    if (!has("prompt")) refuse("--acp needs a --prompt, such as --prompt '{{question}}'.");
-    if (has("agent_class")) refuse("--acp takes a command, not --agent-class.");
+  const isCommandProfile = profile?.prompt_flag !== undefined;
+  if (isCommandProfile) {
+    const agent = `The agent of --profile ${recipe.profile}`;
+    if (recipe.acp) refuse(`${agent} is a command, so leave out --acp.`);
+    if (recipe.permissions === "deny") refuse(`${agent} never asks, so --permissions deny cannot hold.`);
+    if (recipe.sandbox === false && !has("permissions"))
+      refuse(
+        `${agent} never asks before it runs a command. With --no-sandbox, it needs --permissions allow.`,
+      );
+  }
+  if (recipe.acp || isCommandProfile) {
+    const flag = recipe.acp ? "--acp" : "--profile";
+    if (!has("prompt")) refuse(`${flag} needs a --prompt, such as --prompt '{{question}}'.`);
+    if (has("agent_class")) refuse(`${flag} takes a command, not --agent-class.`);
   } else if (Object.keys(ACP_OPTIONS).some(has)) {
     refuse("--prompt, --profile and --permissions are for --acp.");
   } else if (AGENT_KINDS.filter(has).length !== 1) {
@@ -144,7 +172,7 @@ function refuseContradictions(recipe: Recipe): void {
   refuseSplicedScripts(recipe);
 }
 
-async function agentOf(recipe: Recipe, profile: Profile | undefined): Promise<Agent> {
+async function agentOf(recipe: Recipe, profile: Profile | undefined, isSandboxed: boolean): Promise<Agent> {
   const { command = [], agent_class, acp, prompt = "", permissions = "deny" } = recipe;
   await requireKeeper();
   if (recipe.save_work) await requireGit();
@@ -158,8 +186,19 @@ async function agentOf(recipe: Recipe, profile: Profile | undefined): Promise<Ag
       acp ? "Name the ACP agent's command after --, or choose a --profile." : "The command is empty.",
     );
   const folder = recipe.folders?.command;
-  if (!acp) return commandAgent(startOf(recipe), folder);
-  const options: AcpAgentOptions = { command, folder, prompt, permissions, profile };
+  if (!acp)
+    return profile
+      ? promptedCommand(startOf(recipe), prompt, profile)
+      : commandAgent(startOf(recipe), folder);
+  // An agent's own sandbox cannot start inside Reins's. Without its own, it no longer asks before each write.
+  const mode = (isSandboxed && permissions === "allow" && profile?.sandboxed_mode) || profile?.mode;
+  const options: AcpAgentOptions = {
+    command,
+    folder,
+    prompt,
+    permissions,
+    profile: profile && { ...profile, mode },
+  };
   // Loaded only when it is used, because the protocol's schemas would slow the start of every other run.
   return (await import("../../agents/acp-agent.js")).acpAgent(options);
 }

@@ -1,6 +1,9 @@
 import { BadInputError } from "../../errors/bad-input.js";
 import { folderOf, type Recipe } from "../../recipe/recipe.js";
 
+/** It is the system's, so it also runs in an image that has next to nothing. */
+export const DOING_NOTHING = process.platform === "win32" ? ["cmd", "/c", "rem"] : ["true"];
+
 /** The solution takes the agent's place, and nothing is hidden from it. */
 export function withOracle(recipe: Recipe): Recipe {
   const { oracle, solution, task_folders, command, acp, agent_class } = recipe;

@@ -85,13 +85,14 @@ function viewsOf(
   const sources = { ...recipe.env, ...rollout.config.local?.env_map };
   // A variable that reads a hidden field is for the scripts alone.
   const visible = Object.entries(sources).filter(([, source]) => fieldOf(task, mappedField(source) ?? "."));
-  const { model, judge } = assignment ?? {};
+  const { model, model_context, judge } = assignment ?? {};
   // A trainer's class may use the usual variables for a model of its own, such as a judge.
   const hasProxy = assignment ? model : !recipe.agent_class;
   const shared = { ...(access && aglVariables(rollout, access)), ...(judge && { REINS_JUDGE: judge }) };
   const ofAgent = {
     ...(access && hasProxy && modelVariables(rollout, access)),
     ...(model && { REINS_MODEL: model }),
+    ...(model_context && { REINS_MODEL_CONTEXT: String(model_context) }),
   };
   // Never the agent's proxy: a check that asks a model must not add to the agent's record.
   const ofScripts = access && judge ? judgeVariables(rollout, access) : {};

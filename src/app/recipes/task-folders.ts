@@ -67,7 +67,12 @@ export function inputsOf(
 }
 
 export function withFolders(recipe: Recipe): Recipe {
-  const { task_folders, acp, prompt = acp ? "{{instruction}}" : undefined } = recipe;
+  const {
+    task_folders,
+    acp,
+    profile,
+    prompt = acp || profile !== undefined ? "{{instruction}}" : undefined,
+  } = recipe;
   if (task_folders === undefined) return recipe;
   const clash = (["check", "solution", "agent_class"] as const).find((key) => recipe[key] !== undefined);
   if (clash)

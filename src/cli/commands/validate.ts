@@ -25,7 +25,7 @@ export function define(command: Command): void {
     .option("--json", "print JSON")
     .addHelpText("after", HELP)
     .action(validate);
-  const own = pick(OPTIONS, "solution", "jobs", "samples", "retries", "state");
+  const own = pick(OPTIONS, "solution", "jobs", "samples", "retries", "state", "judge", "judge_url");
   addOptions(command, own, TASK_OPTIONS, FIELD_OPTIONS, SCRIPT_OPTIONS, pick(OPTIONS, "keep_leftovers"));
   addOptions(command, LIMIT_OPTIONS, SANDBOX_OPTIONS);
 }

@@ -1,5 +1,5 @@
 import { chmodSync, mkdirSync, mkdtempSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { newMarkerIn } from "../../tree/markers.js";
 import { spawn } from "../../tree/spawn.js";
 import type { Engine, EngineKind, EngineRequest } from "../engine.js";
@@ -66,6 +66,8 @@ function argumentsFor({ mounts, sharesNetwork, command }: EngineRequest): string
     // For the first process, which makes each stage's namespaces. A stage keeps none of these.
     ...["--as-pid-1", "--cap-add", "ALL", "--die-with-parent", "--new-session"],
     ...["--proc", "/proc", "--dev", "/dev", "--tmpfs", INSIDE.root],
+    // bwrap would make it for root alone, and a stage of any user runs the program to read and write files.
+    ...["--dir", dirname(INSIDE.program)],
     ...mounts.flatMap(({ source, target, isWritable }) => [
       isWritable ? "--bind" : "--ro-bind",
       source,

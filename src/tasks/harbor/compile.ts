@@ -8,6 +8,7 @@ import type { Blueprint } from "../../sandboxes/blueprint.js";
 import { Network } from "../../sandboxes/network.js";
 import { InfrastructureError } from "../../scoring/infrastructure-error.js";
 import type { CompileSettings } from "../folder-task.js";
+import { equipmentOf } from "./equipment.js";
 import {
   expanded,
   type HarborStep,
@@ -131,7 +132,7 @@ function stepOf(step: HarborStep, task: HarborTask, plain: Plan, settings: Compi
     name,
     prepare: [...copying(files), ...setup, ...waiting(step.healthcheck, user)],
     agent: {
-      run: agent.run,
+      run: (stage) => agent.run({ ...stage, equipment: equipmentOf(task, inherited) }),
       view: { ...agent.view, task: agent.view.task.with({ instruction: step.instruction }) },
       limits: {
         ...agent.limits,

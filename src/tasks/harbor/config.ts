@@ -29,6 +29,24 @@ const healthcheck = z.object({
   retries: amount.default(3),
 });
 
+const mcpServer = z.union(
+  [
+    z.object({
+      name: z.string(),
+      transport: z.literal("stdio"),
+      command: z.string().min(1),
+      args: z.array(z.string()).default([]),
+    }),
+    z.object({
+      name: z.string(),
+      transport: z.enum(["sse", "streamable-http", "http"]).default("sse"),
+      url: z.string().min(1),
+      headers: variables,
+    }),
+  ],
+  "A server needs a name, and a command for stdio or a url for sse and streamable-http",
+);
+
 const environment = z.object({
   ...network,
   allow_internet: z.boolean().optional(),
@@ -44,7 +62,7 @@ const environment = z.object({
   storage: size.optional(),
   gpus: amount.optional(),
   tpu: z.unknown().optional(),
-  mcp_servers: z.array(z.unknown()).default([]),
+  mcp_servers: z.array(mcpServer).default([]),
   skills_dir: z.string().optional(),
   healthcheck: healthcheck.optional(),
 });
@@ -126,7 +144,5 @@ export function unsupportedIn(config: TaskConfig): string | undefined {
   if (environments.some(({ tpu }) => tpu)) return "a TPU";
   if (environments.some(({ os }) => os.toLowerCase() !== "linux")) return "Windows";
   if (services.some(({ service }) => service !== "main")) return "several services";
-  if (config.environment.mcp_servers.length > 0) return "MCP servers for its agent";
-  if (config.environment.skills_dir) return "skills for its agent";
   return config.agents ? "several agents" : undefined;
 }

@@ -1,6 +1,7 @@
 // A Harbor task as it is run: every default filled in, and every setting that is inherited passed down.
 import type { FileSet, Retries } from "../../rollout/plan.js";
 import type { TaskImage } from "../folder-images.js";
+import type { EnvironmentConfig } from "./config.js";
 
 export interface Healthcheck extends Retries {
   command: string;
@@ -67,6 +68,8 @@ export interface HarborTask {
   files: [name: string, path: string][];
   metadata: Record<string, unknown>;
   environment: TaskEnvironment;
+  mcpServers: EnvironmentConfig["mcp_servers"];
+  skillsFolder?: string;
   solutionEnv: Variables;
   steps: HarborStep[];
   strategy: "mean" | "final";
@@ -74,6 +77,8 @@ export interface HarborTask {
 
 /** As in Harbor, a value is either one reference or plain text. */
 const REFERENCE = /^\$\{([^}:]+)(?::-(.*))?\}$/s;
+
+export const sourceOf = (text: string): string | undefined => REFERENCE.exec(text)?.[1];
 
 /** Throws if a variable that has no default is not set. */
 export function expanded(

@@ -2,23 +2,34 @@ import { RawJson } from "../../json/raw-json.js";
 import type { Recipe } from "../../recipe/recipe.js";
 import type { FolderTask } from "../folder-task.js";
 import { compile } from "./compile.js";
+import { equipmentOf } from "./equipment.js";
 import { expanded } from "./harbor-task.js";
+import { splitForJudge } from "./judge.js";
 import { readHarborTask } from "./task.js";
 
 export async function readTask(folder: string, { image, oracle }: Recipe): Promise<FolderTask> {
   const task = await readHarborTask(folder, image !== undefined);
   const { name, steps, metadata, files } = task;
+  const { rest, served } = splitForJudge(task);
   return {
     input: RawJson.of({ name, instruction: steps[0]?.instruction, metadata: exact(metadata) }),
     files,
-    requireRunnable(inherited) {
-      const phases = steps.flatMap(({ verifier }) => [verifier.env, verifier.environment?.env ?? {}]);
-      for (const variables of [task.environment.env, ...phases, oracle ? task.solutionEnv : {}])
+    requireRunnable({ inherited, hasJudge, cannotTake }) {
+      const own = hasJudge ? rest : task;
+      const phases = own.steps.flatMap(({ verifier }) => [verifier.env, verifier.environment?.env ?? {}]);
+      for (const variables of [own.environment.env, ...phases, oracle ? task.solutionEnv : {}])
         expanded(variables, inherited);
+      const untaken = cannotTake(equipmentOf(task, inherited));
+      if (untaken) throw new Error(`it needs ${untaken}, which this agent cannot take`);
       if (oracle && steps.some(({ solution }) => !solution.has("solve.sh")))
         throw new Error("it has no solution/solve.sh");
     },
-    compile: (plain, settings) => compile(task, plain, settings),
+    compile(plain, settings) {
+      const { env } = plain.scriptView;
+      if (env.REINS_JUDGE === undefined) return compile(task, plain, settings);
+      const scriptView = { ...plain.scriptView, env: { ...env, ...expanded(served, env) } };
+      return compile(rest, { ...plain, scriptView }, settings);
+    },
   };
 }
 

@@ -64,6 +64,8 @@ export async function readHarborTask(path: string, hasOtherImage: boolean): Prom
     files,
     metadata: config.metadata,
     environment,
+    mcpServers: config.environment.mcp_servers,
+    skillsFolder: config.environment.skills_dir || undefined,
     solutionEnv: config.solution.env,
     steps,
     strategy: config.multi_step_reward_strategy,
