@@ -174,7 +174,7 @@ export class Batch {
     const status = await runs.status(name);
     const { stop } = status.summary;
     if (stop?.reason === "cannot_start")
-      throw new BadInputError(stop.message.replace(/^local subprocess spawn failed: /, ""));
+      throw new BadInputError(stop.message);
     return status;
   }
 
