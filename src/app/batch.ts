@@ -173,8 +173,7 @@ export class Batch {
     await worker?.stop(force);
     const status = await runs.status(name);
     const { stop } = status.summary;
-    if (stop?.reason === "cannot_start")
-      throw new BadInputError(stop.message);
+    if (stop?.reason === "cannot_start") throw new BadInputError(stop.message);
     return status;
   }
 

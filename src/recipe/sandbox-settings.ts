@@ -48,10 +48,20 @@ export function sandboxSettingsOf(given: SandboxSettings, isDefault = false): Sa
   return Object.fromEntries([["sandbox", true], ...keys.map((key) => [key, given[key]])]);
 }
 
+/** An `unreached` host was allowed, but its lookup or the connection failed. */
+export type HostResult = "reached" | "refused" | "unreached";
+
+export interface HostFacts {
+  /** By the agent. */
+  reached_hosts: string[];
+  /** To any stage. */
+  refused_hosts: string[];
+  hosts_by_stage: Record<string, Record<HostResult, string[]>>;
+}
+
 /** What a row says of its rollout's sandbox. */
-export interface SandboxFacts {
+export interface SandboxFacts extends HostFacts {
   engine: EngineName;
   image: string | null;
   network: string;
-  refused_hosts: string[];
 }

@@ -130,6 +130,7 @@ export class Stages {
     const { scriptView } = plan;
     const stage = await this.enter(sandbox, {
       role: name === "setup" ? name : "check",
+      name,
       task: scriptView.task,
       inherited: this.scriptEnv,
       added: {

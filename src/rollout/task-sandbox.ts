@@ -8,7 +8,7 @@ import type { IsolatedSandbox, StageOptions } from "../sandboxes/isolated-sandbo
 import type { IsolatedWorkspace } from "../sandboxes/isolated-workspace.js";
 import type { Mount } from "../sandboxes/layout.js";
 import { archiveOf, extract } from "../sandboxes/local-files.js";
-import { Network } from "../sandboxes/network.js";
+import { Network } from "../sandboxes/network/network.js";
 import type { Environment } from "../sandboxes/variables.js";
 import { pause } from "../scope/deadline.js";
 import type { Scope } from "../scope/scope.js";

@@ -8,7 +8,8 @@ import { chooseEngine } from "./engines.js";
 import { sandboxesFolder } from "./folders.js";
 import { type ImageSource, imageSourceOf, provideImage, type Watcher } from "./images/provide.js";
 import { MountedAgent } from "./mounted-agent.js";
-import { Network } from "./network.js";
+import type { HostLog } from "./network/host-log.js";
+import { Network } from "./network/network.js";
 
 const DISK_BYTES_DEFAULT = 10 * 2 ** 30;
 /** Of what a sandbox may write. /tmp is in memory. */
@@ -25,6 +26,8 @@ export interface Blueprint {
   /** The same for an agent whose files are known only later. */
   accessFor(agent: Command): Access;
   network: Network;
+  /** For sandboxes that keep one record of hosts. */
+  hosts?: HostLog;
   passedNames?: readonly string[];
   limits: EngineRequest["limits"];
   diskBytes: number;

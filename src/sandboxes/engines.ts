@@ -8,7 +8,7 @@ import type { Engine, EngineKind } from "./engine.js";
 import { FirstProcess } from "./first-process.js";
 import { newSandboxFolder, removeFolder } from "./folders.js";
 import { INSIDE, sandboxProgram } from "./layout.js";
-import { Network } from "./network.js";
+import { Network } from "./network/network.js";
 import { attempt } from "./system-folders.js";
 import { findProgram, runTool } from "./tool.js";
 

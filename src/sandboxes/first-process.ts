@@ -6,9 +6,10 @@ import { checkedStdio, type Stdio } from "../tree/stdio.js";
 import type { Tree } from "../tree/tree.js";
 import type { Engine, EngineRequest, RunningSandbox } from "./engine.js";
 import { INSIDE, type Mount, sandboxProgram } from "./layout.js";
-import type { Network } from "./network.js";
+import type { HostLog } from "./network/host-log.js";
+import type { Network } from "./network/network.js";
+import { RELAY_PORT, Relay } from "./network/relay.js";
 import { type Share, shareOfProcessors } from "./processors.js";
-import { RELAY_PORT, Relay } from "./relay.js";
 import type { Launcher } from "./sandbox.js";
 import { type SandboxSetup, sandboxSteps, sourcesOf, stageSteps, type View } from "./steps.js";
 import { SandboxStream } from "./stream/channels.js";
@@ -27,6 +28,7 @@ export interface FirstProcessOptions extends Omit<SandboxSetup, "sharesNetwork" 
   engine: Engine;
   folder: string;
   network: Network;
+  hosts?: HostLog;
   limits?: EngineRequest["limits"];
   inheritsStdio?: boolean;
 }
@@ -50,7 +52,7 @@ export class FirstProcess implements Stoppable {
     if (!engine.limitsCpus && limits?.cpus) this.#share = shareOfProcessors(limits.cpus);
     this.#setup = { ...options, sharesNetwork: network.isShared, processors: this.#share?.processors };
     this.#sources = sourcesOf(this.#setup);
-    this.relay = new Relay(network);
+    this.relay = new Relay(network, options.hosts);
   }
 
   get stream(): SandboxStream {
@@ -102,7 +104,7 @@ export class FirstProcess implements Stoppable {
       const tree = await spawn(command, args, {
         ...options,
         cwd: options.cwd ?? view.cwd,
-        env: options.env ?? {},
+        env: { ...options.env, ...(!this.#setup.sharesNetwork && this.relay.variables()) },
         stdio: stdio as [Stdio, Stdio, Stdio],
         inside: { link: () => this.#link(stdio), confinement },
       });

@@ -11,7 +11,7 @@ import { filesThrough } from "./files.js";
 import { FirstProcess } from "./first-process.js";
 import { INSIDE, isWithin, type Mount } from "./layout.js";
 import { LiveTrees } from "./live-trees.js";
-import type { Relay } from "./relay.js";
+import type { Relay } from "./network/relay.js";
 import { readReward, receiveReward } from "./reward-file.js";
 import type { Launcher, Role, Sandbox, Stage, StageRequest } from "./sandbox.js";
 import type { View } from "./steps.js";
@@ -115,6 +115,7 @@ export class IsolatedSandbox implements Sandbox {
   async enter(request: StageRequest, options: StageOptions = {}): Promise<Stage> {
     const { role, task, inherited, added, readable = {} } = request;
     const { access, network } = this.blueprint;
+    this.relay.stage = request.name ?? role;
     const files = new Map([["task.json", fileOf(`${task.oneLine().text}\n`)]]);
     const own = Object.entries(readable).map(([name, content]) => {
       const file = name.replace(/^REINS_|_FILE$/g, "").toLowerCase();
@@ -152,7 +153,7 @@ export class IsolatedSandbox implements Sandbox {
   }
 
   launcherFor(role: Role, host: NodeJS.ProcessEnv, options: StageOptions = {}): SandboxedLauncher {
-    const { access, mountedAgent, image, passedNames, network } = this.blueprint;
+    const { access, mountedAgent, image, passedNames } = this.blueprint;
     const { mounts, hidden } =
       role === "agent" ? { ...access.agent, hidden: this.#hiddenFromAgent } : access.scripts;
     const folders = [this.workdir, INSIDE.home, "/tmp", "/dev/shm", ...(options.distrusted ?? [])];
@@ -180,7 +181,6 @@ export class IsolatedSandbox implements Sandbox {
         // Programs run what they find in a home, so the check's is not the agent's.
         ...(!options.keepsImagesHome && { HOME: role === "check" ? INSIDE.stage : INSIDE.home }),
         ...options.env,
-        ...(!network.isShared && this.relay.variables()),
       },
     };
   }
@@ -200,8 +200,12 @@ export class IsolatedSandbox implements Sandbox {
 
   get facts(): SandboxFacts {
     const { engine, image, network } = this.blueprint;
-    const refused_hosts = [...this.relay.refusedHosts];
-    return { engine: engine.name, image: image?.name ?? null, network: network.text, refused_hosts };
+    return {
+      engine: engine.name,
+      image: image?.name ?? null,
+      network: network.text,
+      ...this.relay.hosts.facts,
+    };
   }
 
   async stop(): Promise<void> {

@@ -14,6 +14,7 @@ import { removeFolder, sandboxesFolder, sandboxesPath } from "./folders.js";
 import { IsolatedSandbox } from "./isolated-sandbox.js";
 import { INSIDE } from "./layout.js";
 import { archiveOf, extract } from "./local-files.js";
+import { HostLog } from "./network/host-log.js";
 import type { Workspace } from "./sandbox.js";
 
 /** Names the engine that a restart must ask to remove what is left. */
@@ -33,6 +34,7 @@ export class IsolatedWorkspace implements Workspace {
   readonly copies: string;
   readonly #root: string;
   readonly #sandboxes: IsolatedSandbox[] = [];
+  readonly #hosts = new HostLog();
   #engine: Engine | undefined;
 
   /** Without a plan, it can only clean up after a crash. */
@@ -55,8 +57,7 @@ export class IsolatedWorkspace implements Workspace {
   }
 
   get facts(): SandboxFacts | undefined {
-    const all = this.#sandboxes.map(({ facts }) => facts);
-    return all[0] && { ...all[0], refused_hosts: [...new Set(all.flatMap((it) => it.refused_hosts))] };
+    return this.#sandboxes[0]?.facts;
   }
 
   get isOverfull(): boolean {
@@ -64,7 +65,7 @@ export class IsolatedWorkspace implements Workspace {
   }
 
   get unreachedHosts(): string[] {
-    return this.#sandboxes.flatMap(({ relay }) => [...relay.unreachedHosts]);
+    return this.#hosts.all("unreached");
   }
 
   async open({ signal }: { signal?: AbortSignal } = {}): Promise<void> {
@@ -83,7 +84,9 @@ export class IsolatedWorkspace implements Workspace {
       const folder = this.#folderOf(this.#sandboxes.length);
       mkdirSync(folder, { recursive: true });
       if (engine.forget) writeFileSync(join(this.#root, ENGINE_FILE), engine.name);
-      const sandbox = new IsolatedSandbox(blueprint, folder, { gatewayUrl: this.plan?.gatewayUrl });
+      const sandbox = new IsolatedSandbox({ ...blueprint, hosts: this.#hosts }, folder, {
+        gatewayUrl: this.plan?.gatewayUrl,
+      });
       this.#sandboxes.push(sandbox);
       await sandbox.start();
       return sandbox;

@@ -25,6 +25,8 @@ export type Role = "agent" | "setup" | "check";
 
 export interface StageRequest {
   role: Role;
+  /** What it is called in the record of hosts. Default: its role. */
+  name?: string;
   task: RawJson;
   inherited: Environment;
   added: Environment;

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { Network } from "../../src/sandboxes/network.js";
+import { Network } from "../../src/sandboxes/network/network.js";
 import { startModelServer } from "../support/model-server.js";
 import { sh } from "../support/run.js";
 import { ENGINES, machine } from "../support/sandbox.js";

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { INSIDE } from "../../src/sandboxes/layout.js";
 import { lastWordsOf, runTool } from "../../src/sandboxes/tool.js";
 
-const CAPABILITIES = ["SYS_ADMIN", "SYS_PTRACE", "AUDIT_WRITE", "SYS_CHROOT"].map(
+const CAPABILITIES = ["SYS_ADMIN", "SYS_PTRACE", "AUDIT_WRITE", "SYS_CHROOT", "NET_ADMIN", "NET_RAW"].map(
   (name) => `--cap-add=${name}`,
 );
 

@@ -118,6 +118,7 @@ export function argumentsFor(tool: ContainerTool, request: EngineRequest): strin
     ...(sharesNetwork ? [] : ["--hostname=localhost"]),
     // For the first process, which makes each stage's namespaces. A stage keeps none of these.
     ...["--cap-add=SYS_ADMIN", "--cap-add=SYS_PTRACE", "--cap-add=AUDIT_WRITE", "--cap-add=SYS_CHROOT"],
+    ...(sharesNetwork ? [] : ["--cap-add=NET_ADMIN", "--cap-add=NET_RAW"]),
     ...["--security-opt=apparmor=unconfined", "--security-opt=label=disable"],
     ...(tool === "podman"
       ? ["--http-proxy=false", "--systemd=false", "--image-volume=ignore"]

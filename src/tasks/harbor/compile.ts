@@ -5,7 +5,7 @@ import { commandAgent } from "../../agents/command-agent.js";
 import { TIMEOUT_SECONDS_DEFAULT } from "../../recipe/limits.js";
 import type { Action, Check, Folder, Layout, Plan, Step } from "../../rollout/plan.js";
 import type { Blueprint } from "../../sandboxes/blueprint.js";
-import { Network } from "../../sandboxes/network.js";
+import { Network } from "../../sandboxes/network/network.js";
 import { InfrastructureError } from "../../scoring/infrastructure-error.js";
 import type { CompileSettings } from "../folder-task.js";
 import { equipmentOf } from "./equipment.js";

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { basename, join, posix, relative } from "node:path";
 import * as z from "zod";
-import { Network } from "../../sandboxes/network.js";
+import { Network } from "../../sandboxes/network/network.js";
 import { messageOf } from "../../scope/message.js";
 import { digestOf } from "../folder-digest.js";
 import { yamlDocuments } from "../yaml.js";

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import http from "node:http";
 import https from "node:https";
 import { connect, isIP, type Socket } from "node:net";
-import { messageOf } from "../scope/message.js";
+import { messageOf } from "../../scope/message.js";
 import type { Network } from "./network.js";
 
 const CONNECT_MS_MAX = 30_000;

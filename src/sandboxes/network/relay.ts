@@ -2,30 +2,31 @@ import http, { type ClientRequest, type IncomingMessage, type ServerResponse } f
 import { connect, isIP, type Socket } from "node:net";
 import { type Duplex, pipeline } from "node:stream";
 import { connect as connectSecurely } from "node:tls";
-import { messageOf } from "../scope/message.js";
+import { messageOf } from "../../scope/message.js";
+import { isWithin } from "../layout.js";
+import type { StreamChannel } from "../stream/channels.js";
 import { dial, RefusedHost, UnreachedHost } from "./egress.js";
-import { isWithin } from "./layout.js";
+import { HostLog } from "./host-log.js";
 import type { Network } from "./network.js";
-import type { StreamChannel } from "./stream/channels.js";
 
 /** Below the range that the kernel hands out, and no program's default. */
 export const RELAY_PORT = 28_417;
 const RELAY_ORIGIN = `http://127.0.0.1:${RELAY_PORT}`;
-const REFUSED_HOSTS_MAX = 50;
 /** Longer than the gateway waits to hear of an answer that was left unread. */
 const RECEIPT_MS_MAX = 1000;
 const HOP_HEADERS = ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "expect"];
 
 /** A sandbox's only way out: to its own rollout's routes of the gateway, and as an HTTP proxy to allowed hosts. */
 export class Relay {
-  readonly refusedHosts = new Set<string>();
-  /** Allowed, but the connection failed. */
-  readonly unreachedHosts = new Set<string>();
+  stage = "setup";
   readonly #routes: URL[] = [];
   #server: http.Server | undefined;
 
   /** `network` may be changed between stages. */
-  constructor(public network: Network) {}
+  constructor(
+    public network: Network,
+    readonly hosts = new HostLog(),
+  ) {}
 
   /** Opens the way to a URL and all below it, and returns what it is called inside. */
   admit(url: string): string {
@@ -101,11 +102,10 @@ export class Relay {
   }
 
   #refusal(error: unknown): [status: number, text: string] {
-    if (error instanceof UnreachedHost && this.unreachedHosts.size < REFUSED_HOSTS_MAX)
-      this.unreachedHosts.add(error.host);
+    if (error instanceof UnreachedHost) this.hosts.add(this.stage, "unreached", error.host);
     if (!(error instanceof RefusedHost)) return [502, `Reins could not connect: ${messageOf(error)}\n`];
     const host = error.message.slice(0, 253);
-    if (this.refusedHosts.size < REFUSED_HOSTS_MAX) this.refusedHosts.add(host);
+    this.hosts.add(this.stage, "refused", host);
     return [403, `This sandbox may not reach ${host}. Reins's --network says what it may.\n`];
   }
 }

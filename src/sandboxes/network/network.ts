@@ -1,6 +1,6 @@
 import { BlockList, isIP } from "node:net";
 import { hostname, networkInterfaces } from "node:os";
-import { BadInputError } from "../errors/bad-input.js";
+import { BadInputError } from "../../errors/bad-input.js";
 
 const HOST_ENTRY = /^(?:\[(?<v6>[^\]]+)\]|(?<name>(?:\*\.)?[\w-]+(?:\.[\w-]+)*)\.?)(?::(?<port>\d{1,5}))?$/;
 
