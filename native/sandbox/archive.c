@@ -10,6 +10,7 @@
 #include "sandbox.h"
 
 #define DEPTH_MAX (PATH_MAX / 2)
+#define NS_PER_SECOND 1000000000
 
 enum { END, FOLDER, REGULAR, LINK, OTHER };
 
@@ -18,6 +19,8 @@ typedef struct {
   uint16_t mode;
   uint32_t depth;
   uint64_t size;
+  // Negative for none.
+  int64_t modified_ns;
 } Entry;
 
 static char buffer[1 << 16];
@@ -28,8 +31,9 @@ static void send(const void *bytes, size_t size) {
   if (fwrite(bytes, 1, size, stdout) != size) die("writing an archive");
 }
 
-static void send_entry(uint8_t kind, mode_t mode, uint32_t depth, const char *name, off_t size) {
-  Entry entry = {kind, (uint8_t)(depth ? strlen(name) : 0), (uint16_t)mode, depth, (uint64_t)size};
+static void send_entry(uint8_t kind, const struct stat *info, uint32_t depth, const char *name, off_t size) {
+  uint64_t time = (uint64_t)info->st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)info->st_mtim.tv_nsec;
+  Entry entry = {kind, (uint8_t)(depth ? strlen(name) : 0), info->st_mode & 0777, depth, (uint64_t)size, (int64_t)time};
   send(&entry, sizeof entry), send(name, entry.name_size);
 }
 
@@ -43,14 +47,14 @@ static bool is_excluded(const char *relative, char **patterns) {
   return false;
 }
 
-// Links stay links. Any user can read and remove the copy, and no set-id bit is kept.
+// Links stay links. No set-id bit is kept.
 static void pack(int parent, const char *name, uint32_t depth, const char *relative, char **patterns) {
   struct stat info;
   if (fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) < 0 || is_excluded(relative, patterns)) return;
   if (S_ISDIR(info.st_mode)) {
     char path[PATH_MAX];
     DIR *folder = open_folder(parent, name);
-    send_entry(FOLDER, 0777, depth, name, 0);
+    send_entry(FOLDER, &info, depth, name, 0);
     for (const char *inner; (inner = next_name(folder));) {
       if (snprintf(path, sizeof path, "%s/%s", relative, inner) < (int)sizeof path) pack(dirfd(folder), inner, depth + 1, path, patterns);
     }
@@ -58,11 +62,11 @@ static void pack(int parent, const char *name, uint32_t depth, const char *relat
   } else if (S_ISLNK(info.st_mode)) {
     ssize_t size = readlinkat(parent, name, buffer, PATH_MAX);
     if (size < 0) die(name);
-    send_entry(LINK, 0777, depth, name, size), send(buffer, (size_t)size);
+    send_entry(LINK, &info, depth, name, size), send(buffer, (size_t)size);
   } else if (S_ISREG(info.st_mode)) {
     int fd = openat(parent, name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
     if (fd < 0) die(name);
-    send_entry(REGULAR, (info.st_mode & 0777) | 0644, depth, name, info.st_size);
+    send_entry(REGULAR, &info, depth, name, info.st_size);
     for (ssize_t left = info.st_size, count; left > 0; left -= count) {
       if ((count = read(fd, buffer, next_piece((uint64_t)left))) < 0) die(name);
       // It has shrunk since its size was sent.
@@ -71,14 +75,14 @@ static void pack(int parent, const char *name, uint32_t depth, const char *relat
     }
     close(fd);
   } else {
-    send_entry(OTHER, 0, depth, name, 0);
+    send_entry(OTHER, &info, depth, name, 0);
   }
 }
 
 // A path, and patterns to leave out. A path that does not exist gives an archive with no entry.
 int pack_files(char **arguments) {
   pack(AT_FDCWD, arguments[0], 0, "", arguments + 1);
-  send_entry(END, 0, 0, "", 0);
+  send(&(Entry){0}, sizeof(Entry));
   return fflush(stdout) != 0;
 }
 
@@ -86,25 +90,45 @@ static void receive(void *bytes, size_t size) {
   if (fread(bytes, 1, size, stdin) != size) errno = EIO, die("reading an archive");
 }
 
+// Comes last, since what is put in a folder changes its time, and its mode may forbid that.
+static void finish(int parent, const char *name, const Entry *entry, const User *owner) {
+  struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, {entry->modified_ns / NS_PER_SECOND, entry->modified_ns % NS_PER_SECOND}};
+  if (owner) (void)!fchownat(parent, name, owner->uid, owner->gid, AT_SYMLINK_NOFOLLOW);
+  if (entry->modified_ns >= 0) utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW);
+  if (entry->kind == FOLDER) fchmodat(parent, name, entry->mode, 0);
+}
+
 // Lays the archive on stdin over `path`. A link that is in a folder's place is followed, or else replaced.
-static void unpack(const char *path, bool follows_links) {
+// A folder that is there already stays as it is, unless the files have an `owner`.
+static void unpack(const char *path, bool follows_links, const User *owner) {
   // The folders that are open, from the top down. An entry's depth is the index of its parent.
-  static int parents[DEPTH_MAX + 1] = {AT_FDCWD};
+  static struct {
+    int fd;
+    bool is_taken_over;
+    Entry entry;
+  } parents[DEPTH_MAX + 1];
+  parents[0].fd = AT_FDCWD;
   umask(0);
-  uint32_t depth = 0;
-  for (Entry entry; receive(&entry, sizeof entry), entry.kind != END;) {
+  for (uint32_t depth = 0;;) {
+    Entry entry;
     char own_name[256] = "";
-    receive(own_name, entry.name_size);
+    receive(&entry, sizeof entry), receive(own_name, entry.name_size);
     const char *name = entry.depth ? own_name : path;
     if (entry.depth > depth || entry.depth == DEPTH_MAX || (entry.kind == LINK && entry.size >= PATH_MAX)) errno = EINVAL, die(name);
-    while (depth > entry.depth) close(parents[depth--]);
-    int parent = parents[depth];
+    for (; depth > entry.depth; close(parents[depth--].fd)) {
+      if (parents[depth].is_taken_over) finish(parents[depth].fd, ".", &parents[depth].entry, owner);
+    }
+    int parent = parents[depth].fd;
+    if (entry.kind == END) return;
     if (entry.kind == OTHER) continue;
     if (entry.kind != FOLDER || !follows_links) unlinkat(parent, name, 0);
     if (entry.kind == FOLDER) {
-      mkdirat(parent, name, entry.mode);
-      if ((parents[++depth] = openat(parent, name, O_PATH | O_DIRECTORY)) < 0) die(name);
-    } else if (entry.kind == LINK) {
+      parents[++depth].entry = entry;
+      parents[depth].is_taken_over = mkdirat(parent, name, entry.mode | S_IRWXU) == 0 || owner;
+      if ((parents[depth].fd = openat(parent, name, O_PATH | O_DIRECTORY)) < 0) die(name);
+      continue;
+    }
+    if (entry.kind == LINK) {
       receive(buffer, (size_t)entry.size);
       buffer[entry.size] = '\0';
       if (symlinkat(buffer, parent, name) < 0) die(name);
@@ -117,13 +141,16 @@ static void unpack(const char *path, bool follows_links) {
       }
       close(fd);
     }
+    finish(parent, name, &entry, owner);
   }
 }
 
+// A path, and perhaps the user of the image who is to own the files.
 int unpack_files(char **arguments) {
+  User owner;
   umask(0);
   if (!make_parents(arguments[0])) die(arguments[0]);
-  unpack(arguments[0], true);
+  unpack(arguments[0], true, arguments[1] && find_user(arguments[1], &owner) ? &owner : NULL);
   return 0;
 }
 
@@ -131,7 +158,7 @@ int unpack_files(char **arguments) {
 int put_folder(const char *name) {
   struct stat owner;
   if (stat(OWN_FOLDER, &owner) < 0 || chdir(OWN_FOLDER) < 0 || setgid(owner.st_gid) < 0 || setuid(owner.st_uid) < 0) die(name);
-  unpack(name, false);
+  unpack(name, false, NULL);
   return !write_all(STDOUT_FILENO, "done", 4);
 }
 

@@ -10,6 +10,18 @@
 #define PRIVATE_FOLDER "/reins/private"
 #define OWN_FOLDER PRIVATE_FOLDER "/own"
 
+#define GROUPS_MAX 64
+
+typedef struct {
+  uid_t uid;
+  gid_t gid, groups[GROUPS_MAX];
+  size_t group_count;
+  char *name, *home;
+} User;
+
+// As Docker reads USER: a name or a number, and perhaps a group after a colon.
+bool find_user(const char *given, User *user);
+
 // Prints errno's meaning, and exits.
 _Noreturn void die(const char *what);
 

@@ -14,20 +14,11 @@
 
 #include "sandbox.h"
 
-#define GROUPS_MAX 64
-
 // Docker's own, less devices and raw packets.
 static const uint32_t OVER_THE_IMAGE = 1u << CAP_CHOWN | 1u << CAP_DAC_OVERRIDE | 1u << CAP_FOWNER | 1u << CAP_FSETID |
                                        1u << CAP_KILL | 1u << CAP_SETGID | 1u << CAP_SETUID | 1u << CAP_SETPCAP |
                                        1u << CAP_NET_BIND_SERVICE | 1u << CAP_SYS_CHROOT | 1u << CAP_AUDIT_WRITE |
                                        1u << CAP_SETFCAP;
-
-typedef struct {
-  uid_t uid;
-  gid_t gid, groups[GROUPS_MAX];
-  size_t group_count;
-  char *name, *home;
-} User;
 
 static bool is_number(const char *text) { return *text && !text[strspn(text, "0123456789")]; }
 
@@ -48,8 +39,7 @@ static bool find_account(const char *name, User *user) {
   return is_number(name) || strcmp(name, "root") == 0;
 }
 
-// As Docker reads USER: a name or a number, and perhaps a group after a colon.
-static bool find_user(const char *given, User *user) {
+bool find_user(const char *given, User *user) {
   char *group = strdup(given), *name = strsep(&group, ":");
   if (!find_account(name, user)) return false;
   bool has_group = !group || is_number(group);

@@ -1,18 +1,19 @@
 // What is taken out of a task's sandbox: to be kept, and for a check that has a sandbox of its own.
-import { lstat } from "node:fs/promises";
+import { createReadStream } from "node:fs";
+import { writeFile } from "node:fs/promises";
 import { posix } from "node:path";
-import { type Archive, folderOf, roomOf } from "../sandboxes/archive.js";
+import { type Archive, contentOf, decode, encode, folderOf, roomOf } from "../sandboxes/archive.js";
 import { isWithin } from "../sandboxes/layout.js";
-import { archiveOf, extract } from "../sandboxes/local-files.js";
+import { extract } from "../sandboxes/local-files.js";
 import { messageOf } from "../scope/message.js";
-import type { Artifact } from "./plan.js";
+import type { Artifact, StageSettings } from "./plan.js";
 import type { TaskSandbox } from "./task-sandbox.js";
 
 /** Of one folder or file. All of a rollout's count towards --max-logs. */
 const KEPT_BYTES_MAX = 1024 ** 3;
 
 export interface TakenArtifact extends Artifact {
-  /** On the host, where no stage can reach it. */
+  /** Its archive, on the host, where no stage can reach it. */
   copy: string;
 }
 
@@ -32,14 +33,13 @@ export class KeptFiles {
     const taken: TakenArtifact[] = [];
     for (const artifact of artifacts) {
       const [source, copy] = [posix.resolve(from.workdir, artifact.source), from.freshPath()];
-      const count = await extract(from.get(source, {}, artifact.exclude), copy).catch((error) => {
+      const count = await save(from.get(source, {}, artifact.exclude), copy).catch((error) => {
         this.warn(`the artifact ${source} could not be copied: ${messageOf(error)}`);
         return 0;
       });
       // Most rollouts leave the folders in /logs as Reins made them.
-      if (count === 0 || (count === 1 && from.isSubfolder(source) && (await lstat(copy)).isDirectory()))
-        continue;
-      await this.keep(archiveOf(copy), artifact.keptAs);
+      if (count === 0 || (count === 1 && from.isSubfolder(source))) continue;
+      await this.keep(load(copy), artifact.keptAs);
       taken.push({ ...artifact, source, copy });
     }
     return taken;
@@ -66,12 +66,57 @@ export class KeptFiles {
   }
 }
 
+/** Returns how many entries it has. As files of this machine, they could not keep every mode. */
+async function save(files: Archive, path: string): Promise<number> {
+  let count = 0;
+  async function* counted(): Archive {
+    for await (const entry of files) {
+      count++;
+      yield entry;
+    }
+  }
+  await writeFile(path, encode(counted()));
+  return count;
+}
+
+async function* load(path: string): Archive {
+  const bytes = createReadStream(path);
+  try {
+    yield* decode(bytes);
+  } finally {
+    bytes.destroy();
+  }
+}
+
+/**
+ * As in Harbor, since such a link could lead the check to its own answers. Only leading `..` are sure to climb
+ * through folders: a later one may follow another link.
+ */
+async function* withoutLinksOut(files: Archive): Archive {
+  for await (const entry of files) {
+    if (entry.kind !== "link") {
+      yield entry;
+      continue;
+    }
+    const target = await contentOf(entry);
+    const text = target.toString("latin1");
+    const parts = text.split("/").filter((part) => part !== "" && part !== ".");
+    const climbs = parts.lastIndexOf("..") + 1;
+    if (/^\/|\0/.test(text) || climbs >= entry.depth) continue;
+    if (parts.slice(0, climbs).every((part) => part === "..")) yield { ...entry, content: [target] };
+  }
+}
+
 /** Each takes the place of whatever is at its path. */
-export async function giveArtifacts(to: TaskSandbox, taken: readonly TakenArtifact[]): Promise<void> {
+export async function giveArtifacts(
+  to: TaskSandbox,
+  taken: readonly TakenArtifact[],
+  check: StageSettings,
+): Promise<void> {
   const given = taken.filter(({ isLog }) => !isLog);
   // An artifact inside another came with it, and a link on its way could now lead anywhere.
   const outermost = given.filter(
     ({ source }) => !given.some((other) => other.source !== source && isWithin(source, other.source)),
   );
-  for (const { copy, source } of outermost) await to.replace(source, archiveOf(copy));
+  for (const { copy, source } of outermost) await to.replace(source, withoutLinksOut(load(copy)), check);
 }

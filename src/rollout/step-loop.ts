@@ -123,7 +123,7 @@ async function prepareCheck(
   const taken = await kept.take(agents, artifacts);
   const sandbox = await agents.sandboxOfCheck(check);
   if (sandbox !== agents)
-    await giveArtifacts(sandbox, taken).catch(() =>
+    await giveArtifacts(sandbox, taken, check).catch(() =>
       recorder.warn("some artifacts could not be given to the verifier"),
     );
   const distrusted = taken.map(({ source }) => source);

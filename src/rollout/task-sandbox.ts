@@ -105,8 +105,10 @@ export class TaskSandbox {
     yield* this.sandbox.get(path, { exclude, mounts: await this.#mounts(stage) });
   }
 
-  async replace(path: string, files: Archive): Promise<void> {
-    await this.sandbox.put(path, files, { replaces: true, mounts: await this.#mounts({}) });
+  /** The files are then that stage's user's. */
+  async replace(path: string, files: Archive, { user }: StageSettings = {}): Promise<void> {
+    const owner = user ?? this.sandbox.blueprint.image?.user;
+    await this.sandbox.put(path, files, { replaces: true, owner, mounts: await this.#mounts({}) });
   }
 
   /** Whether it lies right in one of the layout's folders. */

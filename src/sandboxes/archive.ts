@@ -1,7 +1,8 @@
 // Files on their way into or out of a sandbox, and their form on the wire. native/sandbox/archive.c is the other end.
 
 const KINDS = ["end", "folder", "file", "link", "other"] as const;
-const HEADER_BYTES = 16;
+const HEADER_BYTES = 24;
+const NO_TIME = -1n;
 const LINK_BYTES_MAX = 4096;
 const CHUNK_BYTES = 64 * 1024;
 /** An empty file takes room too. */
@@ -17,6 +18,8 @@ export interface Entry {
   /** One part of a path. It need not be UTF-8. */
   name: Buffer;
   mode: number;
+  /** Default: when it is made. */
+  modifiedNs?: bigint;
   size: number;
   /** A file's bytes or a link's target. They can be read only until the next entry is asked for. */
   content: AsyncIterable<Buffer> | Iterable<Buffer>;
@@ -54,13 +57,14 @@ export async function contentOf({ content }: Entry): Promise<Buffer> {
 }
 
 export async function* encode(archive: Archive): AsyncGenerator<Buffer> {
-  for await (const { kind, depth, name, mode, size, content } of archive) {
+  for await (const { kind, depth, name, mode, modifiedNs = NO_TIME, size, content } of archive) {
     const header = Buffer.alloc(HEADER_BYTES);
     header.writeUInt8(KINDS.indexOf(kind));
     header.writeUInt8(name.length, 1);
     header.writeUInt16LE(mode, 2);
     header.writeUInt32LE(depth, 4);
     header.writeBigUInt64LE(BigInt(size), 8);
+    header.writeBigInt64LE(modifiedNs, 16);
     yield Buffer.concat([header, name]);
     let left = size;
     for await (const chunk of content) {
@@ -106,7 +110,8 @@ export async function* decode(source: AsyncIterable<Buffer>): Archive {
     if (kind !== "file" && size > (kind === "link" ? LINK_BYTES_MAX : 0)) refuse("an entry is too large");
     depthMax = kind === "folder" ? depth + 1 : depth;
     left = size;
-    yield { kind, depth, name, mode: header.readUInt16LE(2) & 0o777, size, content: content() };
+    const [mode, time] = [header.readUInt16LE(2) & 0o777, header.readBigInt64LE(16)];
+    yield { kind, depth, name, mode, modifiedNs: time < 0 ? undefined : time, size, content: content() };
     for await (const _ of content());
   }
 }

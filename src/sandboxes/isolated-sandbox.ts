@@ -16,7 +16,7 @@ import { readReward, receiveReward } from "./reward-file.js";
 import type { Launcher, Role, Sandbox, Stage, StageRequest } from "./sandbox.js";
 import type { View } from "./steps.js";
 import { realPath } from "./system-folders.js";
-import { getFromFolder, getThrough, putFolder, putThrough } from "./transfer.js";
+import { getFromFolder, getThrough, type PutOptions, putFolder, putThrough } from "./transfer.js";
 
 /** Where a check's own task, descriptors and processes are. */
 const OWN_SECRETS = [INSIDE.stage, posix.dirname(INSIDE.own), "/proc", "/dev/fd"];
@@ -185,8 +185,8 @@ export class IsolatedSandbox implements Sandbox {
     };
   }
 
-  put(path: string, files: Archive, options: Mounts & { replaces?: boolean } = {}): Promise<void> {
-    return putThrough(this.#asRoot(options), path, files, options.replaces);
+  put(path: string, files: Archive, options: Mounts & PutOptions = {}): Promise<void> {
+    return putThrough(this.#asRoot(options), path, files, options);
   }
 
   get(path: string, options: Mounts & Parameters<Sandbox["get"]>[1] = {}): Archive {

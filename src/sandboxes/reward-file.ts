@@ -6,7 +6,9 @@ import { type Archive, contentOf } from "./archive.js";
 const REWARD_BYTES_MAX = 64 * 1024;
 const NOT_SMALL = { problem: "its reward file is not a small file of text" };
 const DECIMAL = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
-const namedSchema = z.record(z.string(), z.number()).refine((named) => Object.keys(named).length > 0);
+/** Python writes `true` for a comparison, and Harbor counts that as 1. */
+const numberSchema = z.union([z.number(), z.boolean().transform(Number)]);
+const namedSchema = z.record(z.string(), numberSchema).refine((named) => Object.keys(named).length > 0);
 
 /** A reward file holds a number, or a JSON object of numbers. */
 export function readReward(file: string, links: "follow" | "refuse" = "follow"): RewardFile {

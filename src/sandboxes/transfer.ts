@@ -33,16 +33,25 @@ export async function* getFromFolder(stream: SandboxStream, path: string): Archi
   }
 }
 
+export interface PutOptions {
+  replaces?: boolean;
+  /** A user of the image. */
+  owner?: string;
+}
+
 export async function putThrough(
   { spawn }: Launcher,
   path: string,
   files: Archive,
-  replaces = false,
+  { replaces, owner }: PutOptions,
 ): Promise<void> {
   const options = { spawn, timeoutMs: COPY_MS_MAX };
   // It fails for what is no folder, which unpacking replaces.
   if (replaces) await runTool([INSIDE.program, "empty", path], options).catch(() => {});
-  await runTool([INSIDE.program, "unpack", path], { ...options, input: encode(files) });
+  await runTool([INSIDE.program, "unpack", path, ...(owner ? [owner] : [])], {
+    ...options,
+    input: encode(files),
+  });
 }
 
 export async function* getThrough(

@@ -1,5 +1,5 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: they are task.toml's
-import { cpSync, existsSync } from "node:fs";
+import { cpSync, existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { agent as acpAgent, script as acting } from "../support/acp.js";
@@ -37,6 +37,8 @@ describe.each(ENGINES)("on %s", (engine) => {
     const verifiers = {
       exits: "echo 1 > reward.txt; exit 127",
       json: `echo 0 > reward.txt; echo '{"reward": 0.5, "style": 1}' > reward.json`,
+      boolean: `echo '{"reward": true, "style": false}' > reward.json`,
+      rereads: "echo PASSED >&2; grep -c PASSED test-stdout.txt > reward.txt",
       silent: "true",
       broken: "echo 1 > reward.txt; echo '{' > reward.json",
     };
@@ -56,6 +58,8 @@ describe.each(ENGINES)("on %s", (engine) => {
     expect(await outcomes()).toEqual({
       exits: [1, null],
       json: [0.5, null],
+      boolean: [1, null],
+      rereads: [1, null],
       silent: [0, "check_no_reward"],
       broken: [null, "check_broken"],
     });
@@ -137,6 +141,58 @@ describe.each(ENGINES)("on %s", (engine) => {
     expect(await rewardOf("echo 42 | tee out other")).toBe(1);
     expect(await rewardOf("ln -s /tests/expected out")).toBe(0);
     expect(await rewardOf("rm /bin/cmp; printf '#!/bin/sh' > /bin/cmp; chmod +x /bin/cmp")).toBe(0);
+  });
+
+  test("no link among the artifacts leads a separate verifier to an answer in its own image", async () => {
+    const agents = {
+      honest: "mkdir -p out/a; echo 42 > out/real; ln -s ../real out/a/up; ln -s a/up out/answer",
+      absolute: "mkdir out; ln -s /opt/answer out/answer",
+      relative: "mkdir out; ln -s ../../opt/answer out/answer",
+      chained: "mkdir out; ln -s . out/a; ln -s a/a/../../opt/answer out/answer",
+      whole: "ln -s /opt out",
+      beside: "ln -s kept out",
+    };
+    const task = (agent) => ({
+      "task.toml": `artifacts = ["/app/out"]\n${APP}[verifier]\nenvironment_mode = "separate"`,
+      "instruction.md": agent,
+      "tests/test.sh": rewardIf("cmp /app/out/answer /opt/answer"),
+    });
+    const { run, image } = benchmark(
+      Object.fromEntries(Object.entries(agents).map(([name, agent]) => [name, task(agent)])),
+    );
+    writeFiles(image[1], { "opt/answer": "42\n", "app/kept/answer": "42\n" });
+    const { rows, stderr } = await run(["tasks", ...image, "--", "sh", "-c", "{{instruction}}"]);
+    expect(
+      byName(rows, (row) => row.score),
+      stderr,
+    ).toEqual({ honest: 1, absolute: 0, relative: 0, chained: 0, whole: 0, beside: 0 });
+  });
+
+  test.for(USERS)(
+    "as %s, a separate verifier owns the artifacts, with their modes and times, and needs no healthcheck",
+    async (user) => {
+      const task = {
+        "task.toml": `artifacts = ["/app/out"]\n${APP}[verifier]\nenvironment_mode = "separate"\nuser = "ada"\n[verifier.environment]\nhealthcheck = { command = "false", retries = 1 }`,
+        "tests/test.sh": script("cd /app/out; stat -c '%n %a %Y %U' . closed closed/key"),
+      };
+      const { run, image, leftovers } = benchmark({ a: task }, { user });
+      const agent =
+        "mkdir -p out/closed; cd out; touch closed/key; touch -d @1000 . closed closed/key; chmod 400 closed/key; chmod 500 closed; chmod 751 .";
+      const { rows, stderr } = await run(["tasks", ...image, ...sh(agent)]);
+      expect([rows, leftovers()], stderr).toMatchObject([
+        [{ check_tail: ". 751 1000 ada\nclosed 500 1000 ada\nclosed/key 400 1000 ada\n" }],
+        [],
+      ]);
+      expect(statSync(join(rows[0].files_dir, "artifacts/app/out/closed/key")).mtimeMs).toBe(1e6);
+    },
+  );
+
+  test("what tests print before their timeout is in the log", async () => {
+    const { run, image } = benchmark({ a: { "tests/test.sh": script("echo begun; sleep 30") } });
+    const { rows, stderr } = await run(["tasks", ...image, "--check-timeout", "1s", "--", "true"]);
+    expect(rows, stderr).toMatchObject([
+      { reason: "check_timeout", check_tail: expect.stringContaining("begun") },
+    ]);
   });
 
   test("steps share a sandbox, stop below their least reward, and are summed as the task says", async () => {

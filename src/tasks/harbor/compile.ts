@@ -5,6 +5,7 @@ import { commandAgent } from "../../agents/command-agent.js";
 import { TIMEOUT_SECONDS_DEFAULT } from "../../recipe/limits.js";
 import type { Action, Check, Folder, Layout, Plan, Step } from "../../rollout/plan.js";
 import type { Blueprint } from "../../sandboxes/blueprint.js";
+import { INSIDE } from "../../sandboxes/layout.js";
 import { Network } from "../../sandboxes/network/network.js";
 import { InfrastructureError } from "../../scoring/infrastructure-error.js";
 import type { CompileSettings } from "../folder-task.js";
@@ -24,7 +25,10 @@ const throughBash = (script: string): string[] => ["/bin/sh", "-c", THROUGH_BASH
 
 const ORACLE = commandAgent(throughBash("/solution/solve.sh"), undefined, "empty");
 const RUN_SETUP = throughBash('"$(command -v bash || echo sh)" ./setup.sh');
-const RUN_TESTS = "if command -v bash >/dev/null; then exec bash -c /tests/test.sh; fi; /tests/test.sh";
+const TESTS_OUTPUT = "/logs/verifier/test-stdout.txt";
+/** Tests may read their own output as they go, so it reaches the log only when they end or are stopped. */
+const RUN_TESTS = `trap '${INSIDE.program} read ${TESTS_OUTPUT}' EXIT; trap exit TERM
+if command -v bash >/dev/null; then bash -c /tests/test.sh; else /tests/test.sh; fi </dev/null >${TESTS_OUTPUT} 2>&1`;
 
 /** The agent has the last two as well, so that what it leaves running cannot remove or replace the verifier's. */
 const FOLDERS: readonly Folder[] = [
@@ -115,7 +119,8 @@ function stepOf(step: HarborStep, task: HarborTask, plain: Plan, settings: Compi
     env: expanded(verifier.env, inherited),
     sandbox: own && {
       blueprint: (signal) => blueprintOf(own, task, settings, signal),
-      layout: layoutOf(own, settings),
+      // As in Harbor: that check is for what runs beside the agent.
+      layout: layoutOf({ ...own, healthcheck: undefined }, settings),
     },
     folders: [
       { path: "/tests", files: verifier.tests, executable: "test.sh", hasImageFiles: true, isSecret: true },
