@@ -8,6 +8,7 @@ import type { RunStatus } from "../schemas/summary.js";
 import { pause } from "../scope/deadline.js";
 import { messageOf } from "../scope/message.js";
 import { readTaskFolders } from "../tasks/folders.js";
+import { checkOut, isGitUrl } from "../tasks/git-folder.js";
 import { counted } from "../wording/wording.js";
 import { type Backend, gatewayBackend, type Worker } from "./backend.js";
 import { localBackend, stateFolderOf } from "./local-backend.js";
@@ -72,7 +73,7 @@ export class Batch {
     const options = file === undefined ? given : overriding(await readRecipeFile(file), given);
     const rules = rulesFrom(options, { needsUrl: true });
     const loaded = await loadRecipe(options, file, {
-      answers: typeof tasks === "string" && tasks !== "-" ? [tasks] : [],
+      answers: typeof tasks === "string" && tasks !== "-" && !isGitUrl(tasks) ? [tasks] : [],
       records: [stateFolderOf(options), ...(options.out && options.out !== "-" ? [options.out] : [])],
       onNotice,
     });
@@ -82,7 +83,8 @@ export class Batch {
       );
     onChecked?.(options, loaded);
     const inputs = isFolder(tasks) && loaded.folders ? inputsOf(loaded.folders, options, onNotice) : tasks;
-    const spool = await spoolTasks(inputs, loaded.recipe, options, { origin: tasks, onNotice });
+    const origin = (isGitUrl(tasks) && loaded.checkout?.unpinned) || tasks;
+    const spool = await spoolTasks(inputs, loaded.recipe, options, { origin, onNotice });
     const request = { ...(await rulesFor(loaded.description.settings, rules)), recipe: "local" };
     return Batch.queue(localBackend(loaded, options, onNotice), spool, request, options, onNotice);
   }
@@ -114,10 +116,16 @@ export class Batch {
       );
       onChecked?.(options, undefined);
       const needs: Description["settings"] = offered?.description.settings ?? {};
-      const folders = isFolder(tasks) ? await readTaskFolders(tasks, needs) : undefined;
+      const checkout = isGitUrl(tasks) ? await checkOut(tasks, onNotice) : undefined;
+      const folders = isFolder(tasks) ? await readTaskFolders(checkout?.folder ?? tasks, needs) : undefined;
       const inputs = folders ? inputsOf(folders, options, onNotice) : tasks;
       if (folders) requireSameFolders(folders, offered?.description);
-      const spool = await spoolTasks(inputs, needs, { samples, ...options }, { origin: tasks, onNotice });
+      const spool = await spoolTasks(
+        inputs,
+        needs,
+        { samples, ...options },
+        { origin: checkout?.pinned ?? tasks, onNotice },
+      );
       const request = { ...(await rulesFor(needs, rules)), recipe };
       return await Batch.queue(Promise.resolve(backend), spool, request, options, onNotice);
     } catch (error) {

@@ -10,7 +10,7 @@ import type { ModelProxy } from "../proxy/proxy.js";
 import { assignmentOf, launchable } from "../runs/offers.js";
 import { takeReport } from "../runs/reports.js";
 import { stopOf } from "../runs/stopping.js";
-import type { ReportAnswer } from "../schemas/claim.js";
+import type { Ahead, ReportAnswer } from "../schemas/claim.js";
 import { deferred } from "../scope/deferred.js";
 import { NO_CALLS } from "../scoring/calls.js";
 import type { ControllerReport } from "../scoring/evidence.js";
@@ -46,13 +46,16 @@ export class RunQueue implements Queue {
     clearTimeout(this.#check);
   }
 
-  async offers(count: number, signal: AbortSignal): Promise<string[]> {
+  async offers(count: number, signal: AbortSignal, ahead?: Ahead): Promise<string[]> {
+    const { store } = this;
+    if (ahead && ahead.note !== store.runs.get(this.run.id)?.fetching)
+      await store.write(() => store.runs.setFetching(this.run.id, ahead.note));
     if (this.#upcoming.length < count) {
-      const run = this.store.runs.get(this.run.id);
-      this.#upcoming = run ? launchable(this.store, run, Math.max(count, OFFERS_READ_AT_ONCE)) : [];
+      const run = store.runs.get(this.run.id);
+      this.#upcoming = run ? launchable(store, run, Math.max(count, OFFERS_READ_AT_ONCE)) : [];
     }
     const ids = this.#upcoming.splice(0, count);
-    if (ids.length > 0 || signal.aborted) return ids;
+    if (ids.length > 0 || ahead?.kept.length || signal.aborted) return ids;
     const changed = deferred();
     const wake = (): void => changed.resolve();
     this.#onChange = wake;
@@ -60,6 +63,11 @@ export class RunQueue implements Queue {
     await changed.promise;
     signal.removeEventListener("abort", wake);
     return [];
+  }
+
+  async preview(id: string): Promise<Claim | undefined> {
+    const rollout = this.store.rollouts.get(id);
+    return rollout?.status.state === "queuing" ? { rollout, assignment: assignmentOf(this.run) } : undefined;
   }
 
   claim({ id, token }: Ticket): Promise<Claim | undefined> {

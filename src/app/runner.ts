@@ -5,7 +5,7 @@ import type { Agent } from "../agents/agent.js";
 import { aglVariables, type GatewayAccess } from "../agents/gateway-variables.js";
 import { pythonAgent, pythonOf } from "../agents/python-agent.js";
 import { type Preload, WarmWorker } from "../agents/warm-worker.js";
-import type { Claim, Runner } from "../controller/ports.js";
+import type { Claim, Preparer, Runner } from "../controller/ports.js";
 import { BadInputError } from "../errors/bad-input.js";
 import type { Recipe } from "../recipe/recipe.js";
 import { HostWatch } from "../rollout/host-watch.js";
@@ -20,7 +20,7 @@ import type { Store } from "../store/store.js";
 import type { Options } from "./options.js";
 import type { LoadedRecipe } from "./recipes/load.js";
 import { jobPlan, localPlan } from "./recipes/plans.js";
-import { withAgentClass } from "./recipes/sandbox.js";
+import { blueprintOfTask, type RecipeBlueprint, withAgentClass } from "./recipes/sandbox.js";
 
 type JobSettings = Pick<KubernetesRunnerOptions, "namespace" | "ttlSeconds" | "jobsPerMinute">;
 
@@ -28,7 +28,7 @@ export interface RunnerSettings extends Pick<Options, "max_log" | "max_logs"> {
   recipes: ReadonlyMap<string, LoadedRecipe>;
   /** For a trainer's rollouts that name a class or bring a template, and not one of the recipes. */
   fallback?: Recipe;
-  fallbackBlueprint?: Blueprint;
+  fallbackBlueprint?: RecipeBlueprint;
   fallbackPreload?: Preload;
   /** Present if rollouts run as Jobs. A recipe's own settings come first. */
   jobs?: JobSettings;
@@ -92,8 +92,12 @@ function hostRunner(settings: RunnerSettings, context: RunnerContext): Runner {
   function plan(claim: Claim): Plan {
     const access = accessOf(context, claim);
     const loaded = recipeFor(settings, claim);
-    const placed = (host: Plan, blueprint: Blueprint | undefined): Plan =>
-      blueprint ? { ...host, sandbox: { blueprint: () => blueprint, gatewayUrl: access?.url } } : host;
+    const placed = (host: Plan, ofRecipe: RecipeBlueprint | undefined): Plan => {
+      if (!ofRecipe) return host;
+      const blueprint = (signal?: AbortSignal): Promise<Blueprint> =>
+        blueprintOfTask(ofRecipe, claim.rollout.input, signal);
+      return { ...host, sandbox: { blueprint, gatewayUrl: access?.url } };
+    };
     if (loaded?.agent) {
       const plan = placed(
         localPlan(loaded.recipe, warmed(loaded.agent, loaded.preload), claim, access),
@@ -114,7 +118,22 @@ function hostRunner(settings: RunnerSettings, context: RunnerContext): Runner {
     );
   }
 
-  return localRunner({
+  const blueprints = [
+    ...Array.from(recipes.values(), ({ blueprint }) => blueprint),
+    settings.fallbackBlueprint,
+  ];
+  const images = blueprints.flatMap((blueprint) => blueprint?.images ?? []);
+  const preparer: Preparer = {
+    async prepare(claim, signal) {
+      for (const each of images) each.markAhead(signal);
+      await Promise.resolve()
+        .then(() => plan(claim).sandbox?.blueprint(signal))
+        .catch(() => {});
+    },
+    progress: () => images.map(({ progress }) => progress).find(Boolean) ?? null,
+  };
+
+  const runner = localRunner({
     plan,
     env,
     scriptEnv,
@@ -123,6 +142,7 @@ function hostRunner(settings: RunnerSettings, context: RunnerContext): Runner {
     // An agent's calls wait for the store.
     host: new HostWatch(TEMPORARY_FOLDER, () => (gateway ? store.database.blockedMs : 0)),
   });
+  return images.length > 0 ? { ...runner, preparer } : runner;
 }
 
 /** A rollout that names no agent gets the only recipe, if there is just one. */

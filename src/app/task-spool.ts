@@ -9,6 +9,7 @@ import { meets, objectionOf } from "../recipe/task-fields.js";
 import { requireRoom } from "../runs/tasks.js";
 import type { RunRequest } from "../schemas/run.js";
 import { Spool } from "../store/spool.js";
+import { isGitUrl } from "../tasks/git-folder.js";
 import { readTasks, type TaskSource } from "../tasks/read.js";
 import type { Options } from "./options.js";
 
@@ -70,7 +71,12 @@ export async function spoolTasks(
     throw error;
   }
   const digest = hash.digest("hex");
-  const file = typeof origin !== "string" ? `tasks.${digest}` : origin === "-" ? origin : resolve(origin);
+  const file =
+    typeof origin !== "string"
+      ? `tasks.${digest}`
+      : origin === "-" || isGitUrl(origin)
+        ? origin
+        : resolve(origin);
   return {
     source: { file, digest, count: spool.count },
     partFrom(index) {

@@ -18,6 +18,7 @@ const COMMANDS: Record<string, () => Promise<{ define(command: Command): void }>
   cancel: () => import("./commands/cancel.js"),
   view: () => import("./commands/view.js"),
   export: () => import("./commands/export.js"),
+  images: () => import("./commands/images.js"),
   prune: () => import("./commands/prune.js"),
   serve: () => import("./commands/serve.js"),
   controller: () => import("./commands/controller.js"),

@@ -13,7 +13,7 @@ export function runInSandbox<Result>(
 ): Promise<Result> {
   return inSandbox(
     { ...request, ...commandIn(request.command, process.cwd()) },
-    { onProgress: say },
+    { onProgress: say, bytesMax: request.settings.max_images || undefined },
     (launcher, sandbox) =>
       use(launcher).finally(() => {
         const refused = sandbox.facts.refused_hosts.join(", ");

@@ -9,7 +9,8 @@ import type {
   syncRequestSchema,
 } from "../schemas/claim.js";
 import { decodeKeeping } from "../schemas/fields.js";
-import type { OfferedRecipe } from "../schemas/run.js";
+import type { Rollout } from "../schemas/rollout.js";
+import type { Assignment, OfferedRecipe } from "../schemas/run.js";
 import type { State } from "../schemas/states.js";
 import type { CallEvidence } from "../scoring/calls.js";
 import type { ControllerReport } from "../scoring/evidence.js";
@@ -36,6 +37,13 @@ export class ClaimsClient {
     const rollout = answer.get("rollout");
     const rest = decodeKeeping(answer, "rollout") as object;
     return { ...rest, rollout: rollout && rolloutFrom(rollout) } as ClaimAnswer;
+  }
+
+  /** Undefined unless the rollout is queued. */
+  async preview(id: string): Promise<{ rollout: Rollout; assignment?: Assignment } | undefined> {
+    const answer = await unlessMissing(this.connection.raw("GET", path`/api/reins/rollouts/${id}/preview`));
+    const [rollout, assignment] = [answer?.get("rollout"), answer?.get("assignment")?.value() ?? undefined];
+    return rollout && { rollout: rolloutFrom(rollout), assignment: assignment as Assignment | undefined };
   }
 
   /** Reads a claim back without making it. Undefined if the rollout is gone. */

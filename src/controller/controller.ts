@@ -6,6 +6,7 @@ import { deferred } from "../scope/deferred.js";
 import { Scope } from "../scope/scope.js";
 import type { StopOptions, Stoppable } from "../scope/stoppable.js";
 import { type Dependencies, Launch } from "./launch.js";
+import { lookingAhead } from "./lookahead.js";
 import type { Ledger, Observer, Queue, Runner, Work } from "./ports.js";
 import { retry } from "./retry.js";
 
@@ -38,7 +39,8 @@ export class Controller implements Stoppable {
   #wake = deferred();
 
   constructor(options: ControllerOptions) {
-    const { queue, ledger, runner, observer = {}, clock = systemClock } = options;
+    const { ledger, runner, slots, observer = {}, clock = systemClock } = options;
+    const queue = lookingAhead(options.queue, runner.preparer, slots);
     setMaxListeners(0, this.#stopping.signal, this.#closed.signal);
     this.#options = options;
     this.#dependencies = {
@@ -84,8 +86,8 @@ export class Controller implements Stoppable {
   }
 
   async #claimUntilStopped(): Promise<void> {
-    const { queue, runner, slots, newToken = randomUUID } = this.#options;
-    const { ledger, stopping, clock } = this.#dependencies;
+    const { runner, slots, newToken = randomUUID } = this.#options;
+    const { queue, ledger, stopping, clock } = this.#dependencies;
     for (const entry of await ledger.recover())
       this.#track(new Launch(this.#dependencies, entry).resume(entry));
 

@@ -1,4 +1,4 @@
-import type { ReportAnswer } from "../schemas/claim.js";
+import type { Ahead, ReportAnswer } from "../schemas/claim.js";
 import type { Rollout } from "../schemas/rollout.js";
 import type { Assignment } from "../schemas/run.js";
 import type { Stoppable } from "../scope/stoppable.js";
@@ -38,7 +38,9 @@ export class QueueUnavailableError extends Error {
 /** Where rollouts wait. Any answer may be lost, late or stale, so every call can be repeated. */
 export interface Queue {
   /** Waits for work, and names up to `count` rollouts that seemed free. May name none. */
-  offers(count: number, signal: AbortSignal): Promise<string[]>;
+  offers(count: number, signal: AbortSignal, ahead?: Ahead): Promise<string[]>;
+  /** What a claim would win, without making it. Undefined if the rollout is no longer queued. */
+  preview?(id: string): Promise<Claim | undefined>;
   /** Wins for one token only, and wins again for that token while the rollout runs. */
   claim(ticket: Ticket): Promise<Claim | undefined>;
   /** The claim that the ticket still holds, without making one, or why it holds none. */
@@ -100,8 +102,17 @@ export interface Work extends Stoppable {
   letGo?(): void;
 }
 
+/** Fetches what rollouts need, such as images, before they have slots. */
+export interface Preparer {
+  /** It never rejects: the launch meets the same failure. What it fetched is kept until the signal aborts. */
+  prepare(claim: Claim, signal: AbortSignal): Promise<void>;
+  /** For people. */
+  progress(): string | null;
+}
+
 /** Starts work. Neither method throws: a failure to start is the work's report. */
 export interface Runner {
+  preparer?: Preparer;
   /** Waits until it could start more, and says how many. Without this, only the slots limit claims. */
   room?(signal: AbortSignal): Promise<number>;
   launch(ticket: Ticket, claim: Claim): Work;

@@ -1,6 +1,6 @@
 import { canServe, giveToWaitingRuns, isWaitingFor, launchable } from "../runs/offers.js";
 import { howItDiffers } from "../runs/recipes.js";
-import type { SyncAnswer, SyncRequest } from "../schemas/claim.js";
+import type { Ahead, SyncAnswer, SyncRequest } from "../schemas/claim.js";
 import { pause } from "../scope/deadline.js";
 import { GATEWAY_RUN } from "../store/rows.js";
 import type { Run } from "../store/runs.js";
@@ -8,6 +8,8 @@ import type { Store } from "../store/store.js";
 
 /** How long an offer is kept from other controllers, which would only lose the race to claim it. */
 const OFFER_MS = 1000;
+/** The same for a rollout whose images a controller is fetching, which says so every second. */
+const KEPT_MS = 5000;
 /** The store may commit thousands of times a second. A waiting controller looks no more often than this. */
 const LOOK_GAP_MS = 4;
 /** A look costs a read for each rollout that the controller holds, so one that holds many looks less often. */
@@ -15,8 +17,7 @@ const LOOK_GAP_MS_EACH = 0.2;
 
 /** Pushes work and revocations to controllers, as the answer to a request that each keeps waiting. */
 export class Dispatch {
-  /** Oldest first. */
-  readonly #offers = new Map<string, { controller: string; until: number }>();
+  readonly #offers = new Map<string, { controller: string; until: number; isKept?: true }>();
   /** Each run that a controller has been told it cannot serve. */
   readonly #told = new Set<string>();
   #turn = 0;
@@ -29,6 +30,7 @@ export class Dispatch {
     await store.write(() => {
       store.claims.renew(request.held);
       store.controllers.heardFrom({ running: request.held.length, ...request.controller });
+      if (request.ahead) this.#keep(request.controller.id, request.ahead);
     });
     const watched = request.held.filter(({ is_stopping }) => !is_stopping);
     if (
@@ -64,8 +66,22 @@ export class Dispatch {
     return wanted.length > 0;
   }
 
+  /** The first controller to keep a rollout has it. Another fetches the same images only if it has nothing else to do. */
+  #keep(controller: string, { kept, note }: Ahead): void {
+    const { store } = this;
+    const now = performance.now();
+    const runs = new Set<number | undefined>();
+    for (const id of kept) {
+      const offer = this.#offers.get(id);
+      if (offer?.isKept && offer.controller !== controller && offer.until > now) continue;
+      this.#offers.set(id, { controller, until: now + KEPT_MS, isKept: true });
+      runs.add(store.rollouts.head(id)?.run);
+    }
+    for (const run of runs) if (run !== undefined) store.runs.setFetching(run, note);
+  }
+
   #offer(
-    { controller: { id: controller, recipes }, wanted, adopts, held }: SyncRequest,
+    { controller: { id: controller, recipes }, wanted, adopts, held, ahead }: SyncRequest,
     runs: readonly Run[],
   ): string[] {
     if (wanted === 0) return [];
@@ -81,14 +97,17 @@ export class Dispatch {
     const orphans = adopts
       ? store.claims.orphans(limit).filter(({ run }) => canServe(recipes, store.runs.get(run)))
       : [];
-    const queued = runs
-      .filter((run) => canServe(recipes, run))
-      .map((run) => launchable(store, run, limit).filter(isFree));
-    const offers = [...orphans.map(({ id }) => id).filter(isFree), ...inTurns(queued, this.#turn)].slice(
-      0,
-      wanted,
-    );
+    const queued = runs.filter((run) => canServe(recipes, run)).map((run) => launchable(store, run, limit));
+    const among = (isOffered: (id: string) => unknown): string[] =>
+      inTurns(
+        queued.map((ids) => ids.filter(isOffered)),
+        this.#turn,
+      );
+    const free = [...orphans.map(({ id }) => id).filter(isFree), ...among(isFree)];
+    const offers = (free.length > 0 ? free : among((id) => this.#offers.get(id)?.isKept)).slice(0, wanted);
     this.#turn += offers.length;
+    // One that looks ahead is shown far more than it will take.
+    if (ahead) return offers;
     // An offer is not extended by being repeated, so one that is never taken up goes to another.
     for (const id of offers)
       if (!this.#offers.has(id)) this.#offers.set(id, { controller, until: now + OFFER_MS });

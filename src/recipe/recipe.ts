@@ -160,7 +160,7 @@ export interface Recipe extends OptionValues<typeof RECIPE_OPTIONS> {
 }
 
 /** The settings that say what a recipe needs of a task. */
-export type TaskNeeds = Pick<Recipe, "command" | "prompt" | "env" | "hide" | ScriptName>;
+export type TaskNeeds = Pick<Recipe, "command" | "prompt" | "env" | "hide" | "image" | ScriptName>;
 
 export const folderOf = ({ folders }: Pick<Recipe, "folders">, key: keyof Recipe): string =>
   folders?.[key] ?? process.cwd();

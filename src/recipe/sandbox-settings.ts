@@ -23,7 +23,13 @@ export const SANDBOX_OPTIONS = {
   },
   // Every engine gives the same result.
   engine: neutral(choice("<name>", "what makes the sandbox (default: the first that works)", ENGINE_NAMES)),
-  image: text("<image>", "its files: a reference, a folder or a tar (default: this machine's programs)"),
+  image: text(
+    "<image>",
+    "its files: a reference, a folder, a tar or {{field}} (default: this machine's programs)",
+  ),
+  max_images: neutral(
+    size("cap on the cache of images; the least recently used go (default: half the free disk)"),
+  ),
   mount: many("<path[:inside]>", "let it read this too"),
   hide_path: many("<path>", "keep a file or folder from the agent, but not from the scripts"),
   network: joined(
@@ -39,12 +45,13 @@ export const SANDBOX_OPTIONS = {
 
 export type SandboxSettings = OptionValues<typeof SANDBOX_OPTIONS>;
 
-/** Undefined if it runs on the host. Any of the options implies a sandbox. */
+/** Undefined if it runs on the host. Any option but the cache's cap implies a sandbox. */
 export function sandboxSettingsOf(given: SandboxSettings, isDefault = false): SandboxSettings | undefined {
   const keys = keysOf(SANDBOX_OPTIONS).filter((key) => key !== "sandbox" && given[key] !== undefined);
-  if (given.sandbox === false && keys[0])
-    throw new BadInputError(`${flagOf(keys[0])} needs a sandbox, so it cannot be used with --no-sandbox.`);
-  if (!(given.sandbox ?? (isDefault || keys.length > 0))) return undefined;
+  const implying = keys.find((key) => key !== "max_images");
+  if (given.sandbox === false && implying)
+    throw new BadInputError(`${flagOf(implying)} needs a sandbox, so it cannot be used with --no-sandbox.`);
+  if (!(given.sandbox ?? (isDefault || implying !== undefined))) return undefined;
   return Object.fromEntries([["sandbox", true], ...keys.map((key) => [key, given[key]])]);
 }
 

@@ -20,10 +20,11 @@ function without(value: RawJson, [step = "", ...deeper]: readonly string[]): Raw
 
 /** Says what keeps a recipe from running a task, as the rest of a sentence that begins with the task's place. */
 export function objectionOf(recipe: TaskNeeds): (task: RawJson) => string | undefined {
-  const { command = [], prompt = "", env = {}, hide = [] } = recipe;
+  const { command = [], prompt = "", env = {}, hide = [], image = "" } = recipe;
   const forAgent = [prompt, ...command].flatMap(bracedIn);
   const braced = [...forAgent, ...SCRIPT_NAMES.flatMap((name) => bracedIn(recipe[name] ?? ""))];
-  const users = new Map(braced.filter(isPlainName).map((field) => [field, `{{${field}}}`]));
+  const needed = [...braced.filter(isPlainName), ...bracedIn(image)];
+  const users = new Map(needed.map((field) => [field, `{{${field}}}`]));
   for (const [name, source] of Object.entries(env)) {
     const field = mappedField(source);
     if (field !== undefined) users.set(field, `--env ${name}`);

@@ -64,6 +64,7 @@ export function summaryOf(store: Store, run: Run, everyTry = store.sums.tallies(
     model: run.rules.model?.name ?? null,
     stop,
     waiting: is_live && run.is_served && states.queuing > 0 && !stop ? whyWaiting(store, run) : null,
+    fetching: is_live && states.queuing > 0 && !stop ? run.fetching : null,
     total,
     ...states,
     ...score,

@@ -45,6 +45,9 @@ export class LocalWork implements Work {
   /** The kernel ends all that is in a sandbox along with it, whatever became of the keepers there. */
   #isEmptied = false;
   readonly #interrupted = new AbortController();
+  /** Aborted once its images are not needed: when it is stopped before it has a sandbox, and at its end. */
+  readonly #images = new AbortController();
+  #isOpen = false;
   readonly #plan: Plan | undefined;
   /** Why there is no plan. */
   readonly #unplanned: unknown;
@@ -88,6 +91,7 @@ export class LocalWork implements Work {
     if (!this.#isOver || (!confirmsCleanup && this.#trees.size + this.#teardown.size > 0)) {
       this.#recorder.interruption ??= options.cause === "shutdown" ? "shutdown" : "cancelled";
       this.#interrupted.abort();
+      if (!this.#isOpen) this.#images.abort();
       const stops = Promise.all([this.#trees.stop(options), options.force && this.#teardown.stop(options)]);
       await Promise.allSettled([stops, this.finished]);
       if (!confirmsCleanup) await stops.then(() => this.#teardown.stop(options));
@@ -111,6 +115,7 @@ export class LocalWork implements Work {
     this.#plan?.onStage?.();
     await this.#conclude(past !== undefined);
     this.#isOver = true;
+    if (this.#plan?.sandbox) for (const holder of [this.#images, this.#interrupted]) holder.abort();
     return this.#recorder.evidence;
   }
 
@@ -123,7 +128,8 @@ export class LocalWork implements Work {
   async #attempt(plan: Plan): Promise<void> {
     const recorder = this.#recorder;
     this.#options.logs.discardEarlier(this.#id);
-    await this.#workspace.open(this.#interrupted);
+    await this.#workspace.open(this.#images);
+    this.#isOpen = true;
     if (plan.setup) {
       const { outcome } = await this.#stages.runScript("setup", plan.setup, plan, this.#trees);
       if (!isSuccess(outcome)) {

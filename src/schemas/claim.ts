@@ -87,6 +87,11 @@ export const logPartsSchema = z
   .array(z.object({ name: z.enum(LOG_NAMES), offset: z.int().min(0), base64: z.string() }))
   .max(LOG_NAMES.length);
 
+const aheadSchema = z.object({
+  kept: z.array(idSchema).max(50_000).describe("Others are offered these only when there is nothing else"),
+  note: z.string().max(256).nullable().describe("How the fetching is going"),
+});
+
 export const syncRequestSchema = z.object({
   controller: controllerSchema.omit({ last_contact: true }).partial({ running: true }),
   wanted: z.int().min(0).describe("How many more rollouts it could start"),
@@ -101,6 +106,7 @@ export const syncRequestSchema = z.object({
     )
     .max(50_000)
     .describe("Its claims, whose leases this renews"),
+  ahead: aheadSchema.optional().describe("From one that fetches images for rollouts before it claims them"),
   wait_ms: z.int().min(0).max(60_000).default(0).describe("How long to wait for something to say"),
 });
 
@@ -114,6 +120,7 @@ export const syncAnswerSchema = z.object({
   wants_recipes: z.boolean().optional().describe("The gateway lacks the description of one of its recipes"),
 });
 
+export type Ahead = z.output<typeof aheadSchema>;
 export type ClaimAnswer = z.output<typeof claimAnswerSchema>;
 export type ReportAnswer = z.output<typeof reportAnswerSchema>;
 export type SyncRequest = z.output<typeof syncRequestSchema>;

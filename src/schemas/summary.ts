@@ -37,6 +37,8 @@ export interface RunSummary extends Score, Record<State, number> {
   stop: Stop | null;
   /** Why no controller takes its rollouts. */
   waiting: string | null;
+  /** How the fetching of its next images is going. */
+  fetching: string | null;
   total: number;
   agent_faults: number;
   infrastructure_faults: number;

@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { existsSync, mkdirSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import Sqlite from "better-sqlite3";
 import { isBusy } from "./database.js";
@@ -42,7 +42,15 @@ export class Locks {
   }
 
   isHeld(name: string): boolean {
-    const path = this.#pathOf(name);
+    return this.#isHeldAt(this.#pathOf(name));
+  }
+
+  isAnyHeld(): boolean {
+    const files = existsSync(this.folder) ? readdirSync(this.folder) : [];
+    return files.some((file) => this.#isHeldAt(join(this.folder, file)));
+  }
+
+  #isHeldAt(path: string): boolean {
     if (!existsSync(path)) return false;
     const file = new Sqlite(path, { timeout: 0, readonly: true });
     try {

@@ -31,6 +31,8 @@ export interface Run extends RunSpec {
   stop: Stop | null;
   fault_streak: number;
   sealed_keys: string | null;
+  /** How the fetching of its next images is going. */
+  fetching: string | null;
 }
 
 type Row = Omit<Run, keyof RunSpec | "stop" | "is_served"> & {
@@ -96,6 +98,10 @@ export class Runs {
     this.database.run("UPDATE runs SET sealed_keys = ? WHERE id = ?", sealed, id);
   }
 
+  setFetching(id: number, note: string | null): void {
+    this.database.run("UPDATE runs SET fetching = ? WHERE id = ?", note, id);
+  }
+
   setQueued(id: number, queued: number): void {
     this.database.run("UPDATE runs SET queued = ? WHERE id = ?", queued, id);
   }
@@ -116,7 +122,7 @@ export class Runs {
 
   reopen(id: number): void {
     this.database.run(
-      "UPDATE runs SET stop = NULL, fault_streak = 0, resumed_at = ? WHERE id = ?",
+      "UPDATE runs SET stop = NULL, fetching = NULL, fault_streak = 0, resumed_at = ? WHERE id = ?",
       this.now(),
       id,
     );

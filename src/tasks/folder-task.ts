@@ -4,8 +4,9 @@ import type { RawJson } from "../json/raw-json.js";
 import type { Recipe } from "../recipe/recipe.js";
 import type { Plan } from "../rollout/plan.js";
 import type { Blueprint } from "../sandboxes/blueprint.js";
+import type { Image } from "../sandboxes/engine.js";
+import type { TaskImages } from "../sandboxes/images/task-images.js";
 import type { Environment } from "../sandboxes/variables.js";
-import type { TaskImages } from "./folder-images.js";
 
 export interface FolderFormat {
   /** An error's message says what is wrong with the task, as in "it needs a GPU". */
@@ -35,6 +36,8 @@ export interface CompileSettings {
   recipe: Recipe;
   blueprint: Blueprint;
   images: TaskImages;
+  /** The one that `--image` names for this task. */
+  givenImage(signal?: AbortSignal): Promise<Image | undefined>;
   /** What scripts inherit. */
   inherited: Environment;
 }

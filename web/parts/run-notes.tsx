@@ -6,10 +6,11 @@ import { Card } from "./basics.js";
 import { Table } from "./table.js";
 
 export const Notices = ({ run }: { run: RunDetail }): VNode => {
-  const { name, stop, waiting, created_at, is_live } = run;
+  const { name, stop, waiting, fetching, created_at, is_live } = run;
   return (
     <>
       {waiting && <p class="notice">{waiting}</p>}
+      {fetching && <p class="notice">It is {fetching}.</p>}
       {!is_live && created_at !== null && isResumable(run) && (
         <p class="notice">
           {run.status === "interrupted"

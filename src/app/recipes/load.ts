@@ -24,15 +24,15 @@ import { sandboxSettingsOf } from "../../recipe/sandbox-settings.js";
 import { refuseSplicedCode, scriptsAmong } from "../../recipe/script-arguments.js";
 import type { EditWatch } from "../../rollout/edit-watch.js";
 import type { Plan } from "../../rollout/plan.js";
-import type { Blueprint } from "../../sandboxes/blueprint.js";
 import { requireGit } from "../../sandboxes/saved-work.js";
 import { type Environment, inheritedEnvironment } from "../../sandboxes/variables.js";
 import { fromCallersFolder } from "../../sessions/command.js";
 import { readTaskFolders, type TaskFolders } from "../../tasks/folders.js";
+import { type Checkout, checkOut, isGitUrl } from "../../tasks/git-folder.js";
 import { requireKeeper } from "../../tree/keeper.js";
 import { DOING_NOTHING, withOracle } from "./oracle.js";
 import { preloadOf } from "./preload.js";
-import { blueprintFor, type SandboxContext } from "./sandbox.js";
+import { blueprintFor, type RecipeBlueprint, type SandboxContext } from "./sandbox.js";
 import { describeRecipe, readScripts } from "./scripts.js";
 import { compilerOf, digestEntriesOf, withFolders } from "./task-folders.js";
 
@@ -45,8 +45,10 @@ export interface LoadedRecipe {
   agent?: Agent;
   jobTemplate?: string;
   /** Absent if it runs on the host. */
-  blueprint?: Blueprint;
+  blueprint?: RecipeBlueprint;
   folders?: TaskFolders;
+  /** Present if the folders are a repository's. */
+  checkout?: Checkout;
   preload?: Preload;
   editWatches: readonly EditWatch[];
   /** Present if its tasks are folders. `inherited` is what scripts inherit. */
@@ -60,7 +62,10 @@ export async function loadRecipe(
   context: SandboxContext = {},
 ): Promise<LoadedRecipe> {
   try {
-    const given = withOracle(withFolders(asked));
+    const checkout = isGitUrl(asked.task_folders)
+      ? await checkOut(asked.task_folders, context.onNotice)
+      : undefined;
+    const given = withOracle(withFolders(checkout ? { ...asked, task_folders: checkout.folder } : asked));
     const profile =
       given.profile === undefined ? undefined : loadProfile(given.profile, given.folders?.profile);
     refuseContradictions(given, profile);
@@ -82,6 +87,7 @@ export async function loadRecipe(
     for (const entry of folders ? digestEntriesOf(folders) : []) files.set(...entry);
     const sandbox = sandboxSettingsOf(recipe, isPrompted(recipe) || folders !== undefined);
     const description = describeRecipe(recipe, files, profile, sandbox);
+    if (checkout) description.settings.task_folders = checkout.pinned;
     const agent =
       jobTemplate === undefined ? await agentOf(recipe, profile, sandbox !== undefined) : undefined;
     const preload = await preloadOf(recipe, sandbox !== undefined);
@@ -105,8 +111,9 @@ export async function loadRecipe(
       jobTemplate,
       blueprint,
       folders,
+      checkout,
       editWatches,
-      compile: folders && blueprint && compilerOf(folders, recipe, blueprint, context),
+      compile: folders && blueprint && compilerOf(folders, recipe, blueprint),
       preload,
     };
   } catch (error) {

@@ -2,12 +2,15 @@
 import { fstatSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Profile } from "../../agents/profiles/profile.js";
+import type { RawJson } from "../../json/raw-json.js";
 import { folderOf, type Recipe, SCRIPT_NAMES } from "../../recipe/recipe.js";
 import type { SandboxSettings } from "../../recipe/sandbox-settings.js";
 import { type Blueprint, drawBlueprint } from "../../sandboxes/blueprint.js";
 import { type Command, repositoriesAbove } from "../../sandboxes/command-files.js";
 import { imageSourceOf } from "../../sandboxes/images/provide.js";
+import { type TaskImage, TaskImages } from "../../sandboxes/images/task-images.js";
 import { moduleCommandOf, scriptFilesOf } from "./script-files.js";
+import { imageOfTask, namesTaskImages } from "./task-image.js";
 
 /** What a recipe's sandboxes must not show, and where to tell of slow work. */
 export interface SandboxContext {
@@ -18,36 +21,52 @@ export interface SandboxContext {
   onNotice?(message: string): void;
 }
 
+export interface RecipeBlueprint extends Blueprint {
+  /** Present if the tasks bring images. */
+  images?: TaskImages;
+  /** Present if a field of each task names its image. */
+  imageOf?(task: RawJson): TaskImage;
+}
+
+export async function blueprintOfTask(
+  blueprint: RecipeBlueprint,
+  task: RawJson,
+  signal?: AbortSignal,
+): Promise<Blueprint> {
+  const { images, imageOf } = blueprint;
+  return images && imageOf ? { ...blueprint, image: await images.get(imageOf(task), signal) } : blueprint;
+}
+
 export function commandIn(command: string | readonly string[], folder: string): Command {
   const { started, imported, contents } = scriptFilesOf(command, folder);
   return { folder, started, imported, code: Array.from(contents.keys(), (path) => resolve(folder, path)) };
 }
 
 /** For a class that a trainer's rollout names, whose module is in this process's folder. */
-export const withAgentClass = (blueprint: Blueprint, classPath: string): Blueprint => ({
+export const withAgentClass = (blueprint: RecipeBlueprint, classPath: string): RecipeBlueprint => ({
   ...blueprint,
   access: blueprint.accessFor(commandIn(moduleCommandOf(classPath), process.cwd())),
 });
 
 /** `command` is what starts the agent. */
-export function blueprintFor(
+export async function blueprintFor(
   recipe: Recipe,
   given: SandboxSettings,
   command: readonly string[],
   context: SandboxContext,
   profile?: Profile,
-): Promise<Blueprint> {
+): Promise<RecipeBlueprint> {
   const { agent_class, task_folders, memory, check_memory = memory, max_processes } = recipe;
   const { answers = [], records = [], onNotice } = context;
   const paths = (key: "mount" | "hide_path"): string[] | undefined =>
     given[key]?.map((path) => resolve(folderOf(recipe, key), path));
-  const source =
-    given.image === undefined ? undefined : imageSourceOf(given.image, folderOf(recipe, "image"));
+  const [template, image] = namesTaskImages(given.image) ? [given.image] : [undefined, given.image];
+  const source = image === undefined ? undefined : imageSourceOf(image, folderOf(recipe, "image"));
   const folder = folderOf(recipe, agent_class ? "agent_class" : "command");
   // The shell may have opened the tasks and the results.
   const opened = (fd: number): string[] => (fstatSync(fd).isFile() ? [`/proc/self/fd/${fd}`] : []);
   const request = {
-    settings: { ...given, mount: paths("mount"), hide_path: paths("hide_path") },
+    settings: { ...given, image, mount: paths("mount"), hide_path: paths("hide_path") },
     imageSource: source,
     ...commandIn(agent_class ? moduleCommandOf(agent_class) : command, folder),
     command,
@@ -70,7 +89,14 @@ export function blueprintFor(
     records: [...records, ...opened(1), ...opened(2), ...(task_folders === undefined ? [] : [task_folders])],
     // The check is in the same sandbox, and may run beside what the agent left.
     limits: { memoryBytesMax: memory && check_memory && memory + check_memory, processesMax: max_processes },
-    hasTaskImages: task_folders !== undefined,
+    hasTaskImages: (task_folders ?? template) !== undefined,
   };
-  return drawBlueprint(request, { onProgress: onNotice });
+  const watcher = { onProgress: onNotice, bytesMax: given.max_images || undefined };
+  const blueprint = await drawBlueprint(request, watcher);
+  return {
+    ...blueprint,
+    images: request.hasTaskImages ? new TaskImages(blueprint.engine, watcher) : undefined,
+    imageOf:
+      template === undefined ? undefined : (task) => imageOfTask(template, folderOf(recipe, "image"), task),
+  };
 }

@@ -8,20 +8,21 @@ import { flagOf } from "../../recipe/option.js";
 import { folderOf, type Recipe } from "../../recipe/recipe.js";
 import { EditWatch } from "../../rollout/edit-watch.js";
 import type { Plan } from "../../rollout/plan.js";
-import type { Blueprint } from "../../sandboxes/blueprint.js";
+import type { Image } from "../../sandboxes/engine.js";
+import type { TaskImages } from "../../sandboxes/images/task-images.js";
 import type { Environment } from "../../sandboxes/variables.js";
 import { digestOf } from "../../tasks/folder-digest.js";
-import { TaskImages } from "../../tasks/folder-images.js";
 import type { TaskFolders } from "../../tasks/folders.js";
+import { isGitUrl } from "../../tasks/git-folder.js";
 import { counted } from "../../wording/wording.js";
-import type { SandboxContext } from "./sandbox.js";
+import type { RecipeBlueprint } from "./sandbox.js";
 
 const NAMED_MAX = 20;
 
 export const isFolder = (tasks: unknown): tasks is string =>
   typeof tasks === "string" &&
   tasks !== "-" &&
-  statSync(tasks, { throwIfNoEntry: false })?.isDirectory() === true;
+  (isGitUrl(tasks) || statSync(tasks, { throwIfNoEntry: false })?.isDirectory() === true);
 
 /** Among a recipe's files, by which a resume and a controller know that they have the same task. */
 export const digestEntriesOf = ({ tasks }: TaskFolders): [string, string][] =>
@@ -88,10 +89,9 @@ export function withFolders(recipe: Recipe): Recipe {
 export function compilerOf(
   { tasks }: TaskFolders,
   recipe: Recipe,
-  blueprint: Blueprint,
-  { onNotice = () => {} }: SandboxContext,
+  blueprint: RecipeBlueprint,
 ): (plain: Plan, inherited: Environment) => Plan {
-  const images = new TaskImages(blueprint.engine, onNotice);
+  const images = blueprint.images as TaskImages;
   const watches = new Map<string, EditWatch>();
   return (plain, inherited) => {
     const name = plain.scriptView.task.get("name")?.asText() ?? "";
@@ -110,6 +110,8 @@ export function compilerOf(
       );
     watches.set(name, watch);
     const editWatches = [...(plain.editWatches ?? []), watch];
-    return task.compile({ ...plain, editWatches }, { recipe, blueprint, images, inherited });
+    const givenImage = async (signal?: AbortSignal): Promise<Image | undefined> =>
+      (await plain.sandbox?.blueprint(signal))?.image;
+    return task.compile({ ...plain, editWatches }, { recipe, blueprint, images, givenImage, inherited });
   };
 }

@@ -67,6 +67,7 @@ export class ProgressDisplay {
     if (per_second)
       parts.push(per_second >= 1 ? `${per_second.toFixed(1)}/s` : `${(per_second * 60).toFixed(1)}/min`);
     if (seconds_left !== null) parts.push(`${formatDuration(seconds_left * 1000)} left`);
+    if (this.#summary.fetching) parts.push(printableLine(this.#summary.fetching));
     if (!this.#isTerminal) return void process.stderr.write(`${parts.join(", ")}\n`);
     const filled = Math.floor((BAR_WIDTH * done) / total);
     const line = `${"█".repeat(filled)}${"░".repeat(BAR_WIDTH - filled)} ${parts.join("  ")}`;

@@ -1,7 +1,7 @@
 import { ClaimsClient } from "../../client/claims-client.js";
 import type { Connection } from "../../client/connection.js";
 import { GatewayClient } from "../../client/gateway-client.js";
-import type { Lease, ReportAnswer, SyncRequest } from "../../schemas/claim.js";
+import type { Ahead, Lease, ReportAnswer, SyncRequest } from "../../schemas/claim.js";
 import type { OfferedRecipe } from "../../schemas/run.js";
 import { systemClock } from "../../scope/clock.js";
 import { pause } from "../../scope/deadline.js";
@@ -53,7 +53,7 @@ export class PushingQueue implements RemoteQueue {
     void this.#heartbeat();
   }
 
-  async offers(wanted: number, signal: AbortSignal): Promise<string[]> {
+  async offers(wanted: number, signal: AbortSignal, ahead?: Ahead): Promise<string[]> {
     const adopts = this.#options.lease.on_expiry === "hand-over";
     const request = {
       controller: this.#status(),
@@ -61,12 +61,17 @@ export class PushingQueue implements RemoteQueue {
       adopts,
       runs_only: this.#options.takesRunsOnly,
       held: [],
-      wait_ms: WAIT_MS_MAX,
+      ahead,
+      wait_ms: ahead?.kept.length ? 0 : WAIT_MS_MAX,
     };
     const { offers, notices = [], wants_recipes } = await retryable(this.#client.sync(request, signal));
     if (wants_recipes) await retryable(this.#client.offerRecipes(this.#options.recipes ?? []));
     for (const notice of notices) this.#options.observer.onTrouble?.(notice);
     return offers;
+  }
+
+  preview(id: string): Promise<Claim | undefined> {
+    return retryable(this.#client.preview(id));
   }
 
   async claim(ticket: Ticket): Promise<Claim | undefined> {

@@ -23,7 +23,8 @@ import {
   tokenSchema,
 } from "../../schemas/claim.js";
 import type { ModelAccess } from "../../schemas/model.js";
-import { type Assignment, offeredRecipeSchema } from "../../schemas/run.js";
+import { rolloutSchema } from "../../schemas/rollout.js";
+import { type Assignment, assignmentSchema, offeredRecipeSchema } from "../../schemas/run.js";
 import { STATES } from "../../schemas/states.js";
 import { callEvidenceSchema } from "../../scoring/calls.js";
 import { controllerReportSchema } from "../../scoring/evidence.js";
@@ -90,6 +91,18 @@ export function claimRoutes({ store, access, proxy, logs, defaultModel }: ClaimD
       summary: "List the controllers heard from in the last day",
       answer: z.array(controllerSchema),
       handle: () => store.controllers.all(),
+    }),
+    route({
+      method: "GET",
+      path: "/api/reins/rollouts/:id/preview",
+      summary: "Read a queued rollout and its recipe, to fetch its images before claiming it",
+      answer: z.object({ rollout: rolloutSchema, assignment: assignmentSchema.nullable() }),
+      handle({ params: { id } }) {
+        const rollout = store.rollouts.get(id);
+        return rollout?.status.state === "queuing"
+          ? { rollout, assignment: assignment(id) }
+          : rolloutNotFound(id);
+      },
     }),
     route({
       method: "POST",

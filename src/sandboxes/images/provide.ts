@@ -1,33 +1,25 @@
-import { existsSync, lstatSync, mkdirSync, readdirSync, statSync } from "node:fs";
+import { existsSync, lstatSync, readdirSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { messageOf } from "../../scope/message.js";
-import type { Engine, Image } from "../engine.js";
+import type { Image } from "../engine.js";
 import { realPath } from "../system-folders.js";
-import { findProgram, runTool, type ToolOptions } from "../tool.js";
-import { adopt, digestOfFile, isLayout, partsOf, settingsIn, unpack, untar } from "./archive.js";
-import { alone, type CachedImage, discard, keyOf, put, recall, remember, scratchOf, take } from "./cache.js";
-import { build, download, imageStores, inspect, pull, save } from "./tools.js";
+import { alone, type Hold, hasLayer, hold, inCache, inScratch, keyOf, logOf } from "./cache.js";
+import { requireRunnable } from "./contents.js";
+import { defaultCap, shrinkTo, sweep } from "./eviction.js";
+import { intoStore } from "./into-store.js";
+import type { ImageSource, Job, Target, Watcher } from "./job.js";
+import { asLayers } from "./layers.js";
+import { isLayout } from "./layout.js";
+import { Progress } from "./progress.js";
+import { fullName, parseReference } from "./reference.js";
+import { settingsIn } from "./settings.js";
+import { imageStores, inspect, type Stored } from "./stores.js";
+
+export type { ImageSource, Watcher };
 
 const STEP_MS_MAX = 60 * 60_000;
-const STILL_WORKING_MS = 15_000;
 
-export type ImageSource = { name: string } & (
-  | { reference: string }
-  | { path: string }
-  | { context: string; digest: string; timeoutMs: number }
-);
-
-export interface Watcher extends Pick<ToolOptions, "signal" | "onOutput"> {
-  onProgress?(message: string): void;
-}
-
-interface Job {
-  source: ImageSource;
-  /** An empty folder for it to work in. */
-  scratch: string;
-  options: ToolOptions;
-  tell(step: string): void;
-}
+type Provided = Pick<Hold, "release"> & { image: Image };
 
 /** What `--image` means: a folder or a tar if there is one, and otherwise a reference. */
 export function imageSourceOf(name: string, folder: string): ImageSource {
@@ -39,152 +31,104 @@ export function imageSourceOf(name: string, folder: string): ImageSource {
 /** Fetches, builds or unpacks an image, unless that has been done or another process is doing it. */
 export async function provideImage(
   source: ImageSource,
-  engine: Engine,
+  target: Target,
   watcher: Watcher = {},
 ): Promise<Image> {
-  const { name } = source;
-  let step = "waiting for another run that wants it too";
-  const startedAt = Date.now();
-  const say = (suffix = ""): void => watcher.onProgress?.(`Image ${name}: ${step}${suffix}`);
-  const timer = setInterval(
-    () => say(` (${Math.round((Date.now() - startedAt) / 1000)} s)`),
-    STILL_WORKING_MS,
-  );
-  const tell = (next: string): void => {
-    step = next;
-    say();
-  };
-  try {
-    if ("path" in source && !existsSync(source.path)) throw new Error("there is no such file or folder");
-    if ("reference" in source && source.reference.startsWith("-")) throw new Error("that is no image's name");
-    if (!engine.imageStore && "path" in source && isRootFolder(source.path))
-      return { name, ...settingsIn({}), layers: [source.path] };
-    const stored = "reference" in source ? await findInStores(source.reference, engine) : undefined;
-    const aliasOf = (identity: unknown): string => keyOf(engine.name, engine.hasUsers, identity);
-    if (stored && engine.imageStore) {
-      // If Reins pulled it, it is in use again.
-      await take(recall(aliasOf(identityOf(source))));
-      return { name, ...stored.image };
-    }
-
-    const alias = aliasOf(stored?.image.id ?? identityOf(source));
-    const kept = await alone(alias, watcher.signal, async () => {
-      const known = await take(recall(alias));
-      if (known && (!known.tagged || (await inspect(...known.tagged)))) return known;
-      const options = { timeoutMs: STEP_MS_MAX, signal: watcher.signal, onOutput: watcher.onOutput };
-      const job = { source, scratch: scratchOf(alias), options, tell };
-      await discard(job.scratch);
-      mkdirSync(join(job.scratch, "entry"), { recursive: true });
-      try {
-        const key = await (engine.imageStore
-          ? intoStore(job, engine.imageStore, alias)
-          : asLayers(job, engine, stored?.tool));
-        remember(alias, key);
-        return await take(key);
-      } finally {
-        await discard(job.scratch);
-      }
-    });
-    if (!kept) throw new Error("it was pruned as soon as it was ready");
-    return { name, ...kept };
-  } catch (cause) {
+  const { image, release } = await provide(source, target, watcher).catch((cause) => {
     const verb = "context" in source ? "built" : "had";
-    throw new Error(`The image ${name} could not be ${verb}: ${messageOf(cause)}`, { cause });
+    throw new Error(`The image ${source.name} could not be ${verb}: ${messageOf(cause)}`, { cause });
+  });
+  if (watcher.signal?.aborted) release();
+  else watcher.signal?.addEventListener("abort", () => release());
+  return image;
+}
+
+async function provide(source: ImageSource, target: Target, watcher: Watcher): Promise<Provided> {
+  const { name } = source;
+  const { imageStore, hasUsers } = target;
+  if ("path" in source && !existsSync(source.path)) throw new Error("there is no such file or folder");
+  if (!imageStore && "path" in source && statSync(source.path).isDirectory() && !isLayout(source.path))
+    return { image: { name, ...settingsIn({}), layers: [source.path] }, release() {} };
+  const identity = identityOf(source);
+  const stored = "reference" in source && !imageStore ? await findInStores(source.reference) : undefined;
+  const key = keyOf(imageStore, hasUsers, stored?.id ?? identity);
+
+  async function fromCache(): Promise<Provided | undefined> {
+    const held = await hold(key);
+    const { layers = [], tagged } = held?.record ?? {};
+    if (imageStore) {
+      // The store may have it from its user, who may also have removed or replaced what Reins put there.
+      const known = "reference" in source ? source.reference.replace("docker://", "") : tagged?.[1];
+      const found = known === undefined ? undefined : await inspect(imageStore, known);
+      if (found) {
+        requireRunnable(found.platform);
+        return { image: { name, ...found.settings, id: found.id }, release: () => held?.release() };
+      }
+    } else if (held && layers.every(hasLayer)) {
+      return { image: { ...held.record, name, layers: layers.map(inCache) }, release: held.release };
+    }
+    held?.release();
+    return undefined;
+  }
+
+  const progress = new Progress(name, logOf(key), watcher.onProgress);
+  async function fetch(scratch: string): Promise<Provided> {
+    const { signal, admit, bytesMax = defaultCap() } = watcher;
+    const job: Job = {
+      ...{ source, target, key, scratch, bytesMax },
+      options: { timeoutMs: STEP_MS_MAX, signal, onOutput: progress.onOutput },
+      tally: progress.tally,
+      tell: progress.tell,
+      admit: async (missingBytes = () => 0) => admit?.(progress.tally, missingBytes),
+      holdBase: (reference, tool) =>
+        provide(
+          { name: reference, reference },
+          { imageStore: tool, hasUsers: true },
+          { ...watcher, admit: undefined },
+        ),
+    };
+    swept ??= sweep();
+    await swept;
+    const held = await (imageStore ? intoStore(job, imageStore) : asLayers(job, stored));
+    const provided = await fromCache().finally(() => held.release());
+    if (!provided) throw new Error("it was removed as soon as it was ready");
+    return provided;
+  }
+
+  try {
+    const provided = await alone(
+      key,
+      watcher.signal,
+      async () => (await fromCache()) ?? inScratch(key, fetch),
+    );
+    await shrinkTo(watcher.bytesMax ?? defaultCap());
+    return provided;
+  } catch (error) {
+    throw progress.hasLog ? new Error(`${messageOf(error)} (its log is ${logOf(key)})`) : error;
   } finally {
-    clearInterval(timer);
+    progress.end();
   }
 }
 
-const isRootFolder = (path: string): boolean => statSync(path).isDirectory() && !isLayout(path);
+/** Once for each process. */
+let swept: Promise<void> | undefined;
 
-async function findInStores(
-  reference: string,
-  { imageStore }: Engine,
-): Promise<{ tool: string; image: CachedImage } | undefined> {
-  const stores = imageStores().filter((tool, _, all) => tool !== "buildah" || !all.includes("podman"));
-  for (const tool of imageStore ? [imageStore] : stores) {
-    const image = await inspect(tool, reference);
-    if (image) return { tool, image };
+async function findInStores(reference: string): Promise<Stored | undefined> {
+  for (const tool of imageStores().filter((it, _, all) => it !== "buildah" || !all.includes("podman"))) {
+    const stored = await inspect(tool, reference.replace("docker://", ""));
+    if (stored) return stored;
   }
   return undefined;
 }
 
 /** Quick to tell, so that a large image costs no more to start than a small one. */
 function identityOf(source: ImageSource): unknown {
-  if (!("path" in source)) return "digest" in source ? source.digest : source.reference;
+  if ("reference" in source) return fullName(parseReference(source.reference));
+  if ("digest" in source) return source.digest;
   const stampsOf = (path: string): unknown[] => {
     const stats = lstatSync(path);
     const inner = stats.isDirectory() ? readdirSync(path).map((name) => stampsOf(join(path, name))) : [];
     return [path, stats.size, stats.ctimeMs, inner];
   };
   return stampsOf(source.path);
-}
-
-function requireStore(purpose: string): string {
-  const [tool] = imageStores();
-  if (!tool) throw new Error(`${purpose}. Install one, as with \`sudo apt install buildah\``);
-  return tool;
-}
-
-/** Returns the store's name for it. */
-async function obtain({ source, options, tell }: Job, tool: string, tag: string): Promise<string> {
-  tell(`${"context" in source ? "building" : "pulling"} with ${tool}`);
-  if ("reference" in source) return pull(tool, source.reference, options);
-  if ("context" in source)
-    await build(tool, source.context, tag, { ...options, timeoutMs: source.timeoutMs });
-  return tag;
-}
-
-async function asLayers(job: Job, { hasUsers }: Engine, holder: string | undefined): Promise<string> {
-  const { source, scratch, options, tell } = job;
-  const [layout, entry] = [join(scratch, "layout"), join(scratch, "entry")];
-  let file = "path" in source ? source.path : join(scratch, "saved.tar");
-  if ("reference" in source && !holder && findProgram("skopeo")) {
-    tell("pulling with skopeo");
-    await download(source.reference, layout, options);
-    file = layout;
-  } else if (!("path" in source)) {
-    const need =
-      "context" in source
-        ? "that takes buildah, podman or docker"
-        : "that takes skopeo, buildah, podman or docker";
-    const tool = holder ?? requireStore(need);
-    const tag = `localhost/reins-build:${keyOf(scratch)}`;
-    const name = holder && "reference" in source ? source.reference : await obtain(job, tool, tag);
-    await save(tool, name, file, options);
-    if (name === tag) await runTool([tool, "rmi", tag]).catch(() => {});
-  }
-  const isTar = !statSync(file).isDirectory();
-  if (isTar) {
-    tell("unpacking");
-    await untar(file, layout, options);
-  }
-  const folder = isTar ? layout : file;
-  const key = keyOf(hasUsers, await digestOfFile(isLayout(folder) ? partsOf(folder).config : file));
-  if (!(await take(key)))
-    put(key, entry, isLayout(folder) ? await unpack(folder, entry, options, tell) : adopt(folder, entry));
-  return key;
-}
-
-async function intoStore(job: Job, tool: string, key: string): Promise<string> {
-  const { source, scratch, options, tell } = job;
-  const tag = `localhost/reins-image:${key}`;
-  let name = tag;
-  if ("path" in source) {
-    tell(`importing into ${tool}`);
-    const isFolder = statSync(source.path).isDirectory();
-    const tar = isFolder ? join(scratch, "folder.tar") : source.path;
-    const quiet = { ...options, onOutput: undefined };
-    if (isFolder) await runTool(["tar", "-cf", tar, "-C", source.path, "."], options);
-    const isArchive = /^(\.\/)?(oci-layout|repositories)$/m.test(await runTool(["tar", "-tf", tar], quiet));
-    const loaded = await runTool(isArchive ? [tool, "load", "-i", tar] : [tool, "import", tar, tag], quiet);
-    if (isArchive) name = /^Loaded image.*?: ([^\s,]+)/m.exec(loaded)?.[1] ?? loaded;
-  } else {
-    name = await obtain(job, tool, tag);
-  }
-  if (name !== tag) await runTool([tool, "tag", name, tag]);
-  const image = await inspect(tool, tag);
-  if (!image) throw new Error(`${tool} does not have it after all`);
-  put(key, join(scratch, "entry"), { ...image, id: tag, tagged: [tool, tag] });
-  return key;
 }

@@ -26,6 +26,6 @@ const FAILURES = `
 `;
 
 export const FORMAT_3: Migration = (sqlite) => {
-  sqlite.exec(USAGE + FAILURES + SCORES);
+  sqlite.exec(`${USAGE + FAILURES + SCORES}; ALTER TABLE runs ADD COLUMN fetching TEXT;`);
   migrateLedger(sqlite);
 };

@@ -54,12 +54,12 @@ export function compile(task: HarborTask, plain: Plan, settings: CompileSettings
 async function blueprintOf(
   environment: TaskEnvironment,
   task: HarborTask,
-  { recipe, blueprint, images }: CompileSettings,
+  { recipe, blueprint, images, givenImage }: CompileSettings,
   signal?: AbortSignal,
 ): Promise<Blueprint> {
   // --image stands for the task's own image, and not for one that only its verifier has.
   const isTasksOwn = JSON.stringify(environment.image) === JSON.stringify(task.environment.image);
-  const image = (isTasksOwn && blueprint.image) || (await images.get(environment.image, signal));
+  const image = (isTasksOwn && (await givenImage(signal))) || (await images.get(environment.image, signal));
   const memory = recipe.memory ?? environment.memoryBytes;
   return {
     ...blueprint,

@@ -1,6 +1,6 @@
 // A Harbor task as it is run: every default filled in, and every setting that is inherited passed down.
 import type { FileSet, Retries } from "../../rollout/plan.js";
-import type { TaskImage } from "../folder-images.js";
+import type { TaskImage } from "../../sandboxes/images/task-images.js";
 import type { EnvironmentConfig } from "./config.js";
 
 export interface Healthcheck extends Retries {

@@ -1,0 +1,51 @@
+// The fetching of one image: what is asked for, and what those who do the work share.
+import type { ToolOptions } from "../tool.js";
+import type { Hold } from "./cache.js";
+
+export type ImageOrigin =
+  | { reference: string }
+  | { path: string }
+  /** A folder with a Dockerfile. */
+  | { context: string; digest: string; timeoutMs: number };
+
+export type ImageSource = { name: string } & ImageOrigin;
+
+/** What an image is made ready for: an engine's own store, or else an overlay of layers. */
+export interface Target {
+  imageStore?: string;
+  hasUsers: boolean;
+}
+
+/** How far one fetch has come. */
+export interface Tally {
+  downloadedBytes: number;
+  /** Of the layers that the cache lacks, as they are downloaded. Zero where that cannot be told. */
+  wantedBytes: number;
+  addedBytes: number;
+}
+
+export interface Watcher {
+  /** Stops the work, and afterwards lets go of the image. Without one, the image stays in use until this process ends. */
+  signal?: AbortSignal;
+  /** The cap on the cache. */
+  bytesMax?: number;
+  onProgress?(message: string): void;
+  /** Waited for before the disk begins to fill. `missingBytes` is zero where that cannot be told. */
+  admit?(tally: Readonly<Tally>, missingBytes: () => number): Promise<void>;
+}
+
+export interface Job {
+  source: ImageSource;
+  target: Target;
+  /** Of its entry in the cache. */
+  key: string;
+  /** An empty folder for it to work in. */
+  scratch: string;
+  options: ToolOptions;
+  bytesMax: number;
+  tally: Tally;
+  tell(step: string): void;
+  admit(missingBytes?: () => number): Promise<void>;
+  /** Makes another image ready in a store, as a build needs it. */
+  holdBase(reference: string, tool: string): Promise<Pick<Hold, "release">>;
+}
