@@ -73,7 +73,13 @@ export function layoutOf(folder, tars, settings = {}) {
 }
 
 /** A user's machine in small: a home with a project in it, a temporary folder, and `reins` run there by that user. */
-export function machine({ engine = ENGINES[0], user = USERS[0], tasks = [{ n: 0 }], files = {} } = {}) {
+export function machine({
+  engine = ENGINES[0],
+  user = USERS[0],
+  tasks = [{ n: 0 }],
+  files = {},
+  prefix = [],
+} = {}) {
   const root = scratchFolder();
   const [home, folder, temporary] = ["home", "home/project", "tmp"].map((name) => join(root, name));
   for (const path of [folder, temporary, join(root, "checkout"), join(root, "run")])
@@ -103,9 +109,10 @@ export function machine({ engine = ENGINES[0], user = USERS[0], tasks = [{ n: 0 
   function startProgram(command, { env, ...options } = {}) {
     if (isPlain && !isHandedOver) execFileSync("chown", ["-R", `${NOBODY}:${NOBODY}`, root]);
     isHandedOver = true;
-    const [program, ...args] = isPlain
-      ? ["unshare", "-m", "sh", "-c", AS_NOBODY, root, resolve("."), ...command]
-      : command;
+    const asUser = isPlain ? ["unshare", "-m", "sh", "-c", AS_NOBODY, root, resolve(".")] : [];
+    // A prefix may enter another mount namespace, which loses the current folder.
+    const before = prefix.length > 0 ? [...prefix, "env", "-C", options.cwd ?? folder] : [];
+    const [program, ...args] = [...before, ...asUser, ...command];
     return start(program, args, { cwd: folder, input: "", env: { ...own, ...env }, ...options });
   }
   const cli = isPlain ? join(root, "checkout/dist/cli/main.js") : CLI;
