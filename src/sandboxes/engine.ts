@@ -15,6 +15,8 @@ export interface Image {
   workdir?: string;
   user?: string;
   entrypoint: string[];
+  /** What a service runs, unless it is given a command. */
+  command?: string[];
 }
 
 /** What an engine is asked to start. */

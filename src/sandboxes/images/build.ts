@@ -1,21 +1,21 @@
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { resolve } from "node:path";
 import { attempt } from "../system-folders.js";
 import { runTool } from "../tool.js";
 import type { Hold } from "./cache.js";
 import { type Feature, needsOf } from "./dockerfile.js";
-import type { Job } from "./job.js";
+import type { Build, Job } from "./job.js";
 import { parseReference } from "./reference.js";
 import { imageStores } from "./stores.js";
 
 /** Leaves the image under that tag, and gives the program whose store it is in. */
 export async function build(
-  { context, timeoutMs }: { context: string; timeoutMs: number },
+  { context, timeoutMs, dockerfile = "Dockerfile", stage, args = {} }: Build,
   tag: string,
   { target: { imageStore }, options, tell, holdBase }: Job,
 ): Promise<string> {
-  const file = join(context, "Dockerfile");
-  const { images, features } = needsOf(readFileSync(file, "utf8"));
+  const file = resolve(context, dockerfile);
+  const { images, features } = needsOf(readFileSync(file, "utf8"), args);
   const sharesStore = (tool: string): boolean => (tool === "docker") === (imageStore === "docker");
   const tools = imageStore ? [imageStore, ...imageStores().filter(sharesStore)] : imageStores();
   const tool = await builderFor(features, tools);
@@ -27,6 +27,10 @@ export async function build(
       if (attempt(() => parseReference(name))) bases.push(await holdBase(name, store));
     tell(`building with ${tool}`);
     const flags = tool === "docker" ? [] : ["--format=docker", "--layers"];
+    if (stage) flags.push(`--target=${stage}`);
+    // One that is passed on from this process may be a key, so the builder reads that itself.
+    for (const [name, value] of Object.entries(args))
+      flags.push(`--build-arg=${name}${process.env[name] === value ? "" : `=${value}`}`);
     const env = features.length > 0 ? { ...process.env, DOCKER_BUILDKIT: "1" } : undefined;
     const command = [tool, "build", ...flags, "--force-rm", "-t", tag, "-f", file, context];
     await runTool(command, { ...options, timeoutMs, env });

@@ -34,10 +34,10 @@ function instructionsIn(text: string): string[] {
   return instructions;
 }
 
-export function needsOf(text: string): DockerfileNeeds {
+export function needsOf(text: string, args: Readonly<Record<string, string>> = {}): DockerfileNeeds {
   const instructions = instructionsIn(text);
   const [stages, images] = [new Set(["scratch"]), new Set<string>()];
-  const defaults = new Map<string, string>();
+  const defaults = new Map(Object.entries(args));
   const expanded = (word: string): string =>
     word
       .replace(/["']/g, "")

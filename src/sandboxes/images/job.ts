@@ -6,7 +6,18 @@ export type ImageOrigin =
   | { reference: string }
   | { path: string }
   /** A folder with a Dockerfile. */
-  | { context: string; digest: string; timeoutMs: number };
+  | Build;
+
+export interface Build {
+  context: string;
+  /** Of all that it is built from, with the settings below. */
+  digest: string;
+  timeoutMs: number;
+  /** Relative to the context. */
+  dockerfile?: string;
+  stage?: string;
+  args?: Readonly<Record<string, string>>;
+}
 
 export type ImageSource = { name: string } & ImageOrigin;
 

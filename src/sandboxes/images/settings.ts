@@ -6,11 +6,18 @@ const configSchema = z.object({
   WorkingDir: z.string().nullish(),
   User: z.string().nullish(),
   Entrypoint: z.array(z.string()).nullish(),
+  Cmd: z.array(z.string()).nullish(),
 });
 
 /** What an image's configuration says of how it is run. */
 export function settingsIn(config: unknown): ImageSettings {
-  const { Env, WorkingDir, User, Entrypoint } = configSchema.parse(config ?? {});
+  const { Env, WorkingDir, User, Entrypoint, Cmd } = configSchema.parse(config ?? {});
   const env = Object.fromEntries(Env?.map((entry) => entry.split(/=(.*)/s, 2)) ?? []);
-  return { env, workdir: WorkingDir || undefined, user: User || undefined, entrypoint: Entrypoint ?? [] };
+  return {
+    env,
+    workdir: WorkingDir || undefined,
+    user: User || undefined,
+    entrypoint: Entrypoint ?? [],
+    command: Cmd ?? undefined,
+  };
 }
