@@ -1,7 +1,6 @@
 // An agent can leave a link to a file that only its check sees, such as the answers, for the check to follow.
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,7 +9,6 @@
 #include "sandbox.h"
 
 #define PLACES_MAX 16384
-#define OPEN_FOLDERS_MAX 64
 
 static struct {
   const char *path;
@@ -50,14 +48,29 @@ static bool leads_to_secret(const char *link) {
   return is_secret;
 }
 
-static int visit(const char *path, const struct stat *info, int kind, struct FTW *place) {
-  (void)info, (void)place;
-  if (kind == FTW_SL && leads_to_secret(path) && unlink(path) == 0) {
+// It stays on one file system. On an overlay only folders tell which that is, so nftw would pass over links.
+static bool visit(char path[PATH_MAX], dev_t device) {
+  struct stat info;
+  if (lstat(path, &info) < 0) return errno == ENOENT;
+  if (S_ISLNK(info.st_mode) && leads_to_secret(path) && unlink(path) == 0) {
     dprintf(STDERR_FILENO, "reins: removed the link %s, which leads to what the agent may not see\n", path);
   }
-  return 0;
+  if (!S_ISDIR(info.st_mode) || info.st_dev != device) return true;
+  DIR *folder = opendir(path);
+  if (!folder) return errno == ENOENT || errno == EACCES;
+  size_t length = strlen(path);
+  for (struct dirent *entry; (entry = readdir(folder));) {
+    if (entry->d_type == DT_REG || strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0) continue;
+    if (length + 1 + strlen(entry->d_name) >= PATH_MAX) return errno = ENAMETOOLONG, false;
+    sprintf(path + length, "/%s", entry->d_name);
+    if (!visit(path, device)) return false;
+  }
+  return closedir(folder) == 0;
 }
 
 bool remove_links_to_secrets(const char *folder) {
-  return nftw(folder, visit, OPEN_FOLDERS_MAX, FTW_PHYS | FTW_MOUNT) == 0 || errno == ENOENT;
+  char path[PATH_MAX];
+  struct stat info;
+  snprintf(path, sizeof path, "%s", folder);
+  return lstat(path, &info) < 0 ? errno == ENOENT : visit(path, info.st_dev);
 }

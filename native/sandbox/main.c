@@ -13,7 +13,7 @@ static const struct {
     {"inside", serve_inside, 2}, {"as-root", map_users, 3}, {"overlay", mount_overlay, 5},
     {"read", read_file, 1},      {"write", write_file, 1},    {"whiteouts", convert_whiteouts, 1},
     {"pack", pack_files, 1},     {"unpack", unpack_files, 1}, {"empty", empty_folder, 1},
-    {"attach", attach_again, 0},
+    {"attach", attach_again, 0}, {"home", tell_home, 0},      {"delegated", is_delegated, 1},
 };
 
 void die(const char *what) {

@@ -36,6 +36,8 @@ int write_file(char **arguments);
 int pack_files(char **arguments);
 int unpack_files(char **arguments);
 int empty_folder(char **arguments);
+int tell_home(char **arguments);
+int is_delegated(char **arguments);
 
 // Services of the first process.
 int put_folder(const char *name);
@@ -48,6 +50,8 @@ const char *next_name(DIR *folder);
 // Of all the processes in the sandbox.
 uint64_t unlinked_bytes(void);
 
+void try_network_setting(const char *name, const char *value);
+
 // These return false with errno set.
 bool write_all(int fd, const char *bytes, size_t size);
 bool pour(int from, int to);
@@ -55,7 +59,12 @@ bool make_parents(const char *path);
 // A step is three strings: a verb and its operands.
 bool take_steps(char **steps);
 bool cover_folder(const char *path);
+bool hide(const char *path);
 bool seal(const char *path);
+bool mount_own_proc(void);
+bool mount_kernel_folders(void);
+// It takes the capabilities that `become_user` gives up.
+bool filter_system_calls(void);
 bool note_place(const char *path, bool is_secret);
 bool remove_links_to_secrets(const char *folder);
 // Gives up every capability but, with `is_root_of_image`, those over the image's files and users.

@@ -16,10 +16,6 @@
 // The stage can send it too, but is not believed. Unlike a plain signal, this one is never merged with theirs.
 #define ROOT_HAS_ENDED SIGRTMIN
 
-// The machine's root may write to these with no capability at all.
-static const char *const KERNEL_SETTINGS[] = {"/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus",
-                                              "/proc/fs",  "/proc/acpi",          "/proc/scsi"};
-
 // What the owner says of a stage.
 enum { USER, TRAITS, STEPS };
 
@@ -59,15 +55,6 @@ void stage_note_root_end(void) {
   if (reaper > 0) kill(reaper, ROOT_HAS_ENDED);
 }
 
-static bool mount_own_proc(void) {
-  if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0) return false;
-  for (size_t index = 0; index < sizeof KERNEL_SETTINGS / sizeof *KERNEL_SETTINGS; index++) {
-    const char *path = KERNEL_SETTINGS[index];
-    if (access(path, F_OK) == 0 && (mount(path, path, NULL, MS_BIND, NULL) < 0 || !seal(path))) return false;
-  }
-  return true;
-}
-
 // Where the kernel limits a sandbox's memory, it must kill the stage and spare the keeper.
 static void offer_to_oom_killer(void) {
   int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
@@ -81,5 +68,6 @@ bool stage_confine(const Request *start) {
   if (stat(OWN_FOLDER, &owner) < 0 || !mount_own_proc() || !take_steps(given + STEPS)) return false;
   offer_to_oom_killer();
   bool is_root_of_image = strstr(given[TRAITS], "image");
-  return cover_folder(PRIVATE_FOLDER) && become_user(given[USER], &owner, is_root_of_image, start->environment);
+  if (!cover_folder(PRIVATE_FOLDER) || !filter_system_calls()) return false;
+  return become_user(given[USER], &owner, is_root_of_image, start->environment);
 }

@@ -1,6 +1,7 @@
 // The steps by which a sandbox, and then each stage, gets its view of the files.
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -42,17 +43,55 @@ bool seal(const char *path) {
   return mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | kept, NULL) == 0;
 }
 
-static bool hide(const char *path) {
+bool hide(const char *path) {
   struct stat info;
   if (stat(path, &info) < 0) return errno == ENOENT || errno == ENOTDIR || errno == EACCES;
   return S_ISDIR(info.st_mode) ? cover_folder(path) : mount(UNREADABLE, path, NULL, MS_BIND, NULL) == 0;
 }
 
-static bool fill_if_empty(const char *path, const char *text) {
+// It takes the place of what is there. What an engine has mounted there is overwritten.
+static int new_file(const char *path) {
+  remove(path);
+  return make_parents(path) ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644) : -1;
+}
+
+static bool fill(const char *path, const char *text) {
+  int fd = new_file(path);
+  return fd >= 0 && write_all(fd, text, strlen(text)) && close(fd) == 0;
+}
+
+static bool copy(const char *path, const char *source) {
+  int from = open(source, O_RDONLY | O_CLOEXEC), to = from < 0 ? -1 : new_file(path);
+  return to >= 0 && pour(from, to) && close(from) == 0 && close(to) == 0;
+}
+
+// It is given a mode and a user, with a space between, unless the image has it. A stage reports a user who is unknown.
+static bool provide_folder(const char *path, const char *operand) {
+  User user;
+  char *name;
+  mode_t mode = (mode_t)strtol(operand, &name, 8);
+  if (access(path, F_OK) == 0) return true;
+  if (!make_place(path, true) || chmod(path, mode) < 0) return false;
+  return !find_user(name + 1, &user) || chown(path, user.uid, user.gid) == 0 || errno == EINVAL;
+}
+
+static bool may_enter(const User *user, const struct stat *folder) {
+  bool is_member = folder->st_gid == user->gid;
+  for (size_t index = 0; index < user->group_count; index++) is_member |= folder->st_gid == user->groups[index];
+  return user->uid == 0 || folder->st_mode & (folder->st_uid == user->uid ? S_IXUSR : is_member ? S_IXGRP : S_IXOTH);
+}
+
+// A folder on the way that is closed to the user, such as /root, is covered. Opening it would show them its files.
+static bool clear_way(const char *path, const char *name) {
+  User user;
+  char parent[PATH_MAX];
   struct stat info;
-  if (stat(path, &info) == 0 && (info.st_size > 0 || !S_ISREG(info.st_mode))) return true;
-  int fd = make_place(path, false) ? open(path, O_WRONLY | O_CLOEXEC) : -1;
-  return fd >= 0 && write(fd, text, strlen(text)) > 0 && close(fd) == 0;
+  if (!find_user(name, &user)) return true;
+  for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+    snprintf(parent, sizeof parent, "%.*s", (int)(slash - path), path);
+    if (stat(parent, &info) == 0 && !may_enter(&user, &info)) return cover_folder(parent);
+  }
+  return true;
 }
 
 // `count` of the processors that are allowed, beginning with the one at `first`.
@@ -72,7 +111,12 @@ static bool take_step(const char *verb, const char *path, const char *operand) {
   if (strcmp(verb, "tmpfs") == 0) return mount_tmpfs(path, operand);
   if (strcmp(verb, "link") == 0) return make_parents(path) && (symlink(operand, path) == 0 || errno == EEXIST);
   if (strcmp(verb, "folder") == 0) return make_place(path, true);
-  if (strcmp(verb, "fill") == 0) return fill_if_empty(path, operand);
+  if (strcmp(verb, "provide") == 0) return provide_folder(path, operand);
+  if (strcmp(verb, "reach") == 0) return clear_way(path, operand);
+  if (strcmp(verb, "fill") == 0) return fill(path, operand);
+  if (strcmp(verb, "copy") == 0) return copy(path, operand);
+  if (strcmp(verb, "mount") == 0) return mount_kernel_folders();
+  if (strcmp(verb, "set") == 0) return try_network_setting(path, operand), true;
   if (strcmp(verb, "socket") == 0) return mknod(path, S_IFSOCK, 0) == 0;
   if (strcmp(verb, "cover") == 0) return cover_folder(path);
   if (strcmp(verb, "hide") == 0) return hide(path);

@@ -10,6 +10,7 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "sandbox.h"
@@ -55,11 +56,18 @@ bool find_user(const char *given, User *user) {
 }
 
 // The list has room, since a request has other fields than variables.
-static bool add_home(char **environment, const char *home) {
+static bool add_default(char **environment, const char *name, const char *value) {
   for (; *environment; environment++) {
-    if (strncmp(*environment, "HOME=", 5) == 0) return true;
+    if (strncmp(*environment, name, strlen(name)) == 0) return true;
   }
-  return asprintf(environment, "HOME=%s", home) > 0;
+  return asprintf(environment, "%s%s", name, value) > 0;
+}
+
+// Prints the stage's home, if the stage can write there.
+int tell_home(char **arguments) {
+  (void)arguments;
+  const char *home = getenv("HOME");
+  return home && *home == '/' && access(home, W_OK | X_OK) == 0 && fputs(home, stdout) < 0;
 }
 
 static bool set_capabilities(uint32_t kept) {
@@ -83,5 +91,7 @@ bool become_user(const char *name, const struct stat *owner, bool is_root_of_ima
   if (setgroups(user.group_count, user.groups) < 0 && errno != EPERM) return false;
   if (setgid(user.gid) < 0 || setuid(user.uid) < 0) return false;
   if (!is_root_of_image && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0) return false;
-  return set_capabilities(user.uid == 0 ? kept : 0) && add_home(environment, user.home);
+  struct utsname system;
+  if (is_root_of_image && (uname(&system) < 0 || !add_default(environment, "HOSTNAME=", system.nodename))) return false;
+  return set_capabilities(user.uid == 0 ? kept : 0) && add_default(environment, "HOME=", user.home);
 }

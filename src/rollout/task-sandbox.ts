@@ -134,7 +134,7 @@ export class TaskSandbox {
     const { sandbox, layout } = this;
     sandbox.relay.network = new Network(stage.network ?? layout.network);
     const [env, mounts] = [{ ...layout.env, ...stage.env }, await this.#mounts(stage)];
-    return { user: stage.user, cwd: sandbox.workdir, mounts, env, keepsImagesHome: true };
+    return { user: stage.user, cwd: sandbox.workdir, mounts, env };
   }
 
   async #saveImageFiles(path: string): Promise<void> {

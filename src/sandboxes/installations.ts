@@ -81,7 +81,7 @@ export function baseInterpreterOf(venv: string): string | undefined {
 }
 
 /** `pip install -e` leaves a package where it is, and writes down its path. */
-function editablePackagesOf(prefix: string): string[] {
+export function editablePackagesOf(prefix: string): string[] {
   const sites = namesIn(join(prefix, "lib")).flatMap((name) =>
     name.startsWith("python") ? [join(prefix, "lib", name, "site-packages")] : [],
   );

@@ -9,7 +9,7 @@ import { watchDisk } from "./disk-watch.js";
 import { baseEnvironment } from "./environment.js";
 import { filesThrough } from "./files.js";
 import { FirstProcess } from "./first-process.js";
-import { INSIDE, isWithin, type Mount } from "./layout.js";
+import { HOMES, INSIDE, isWithin, type Mount } from "./layout.js";
 import { LiveTrees } from "./live-trees.js";
 import type { Relay } from "./network/relay.js";
 import { readReward, receiveReward } from "./reward-file.js";
@@ -38,8 +38,6 @@ export interface StageOptions extends Partial<Pick<View, "cwd" | "user" | "mount
   env?: Readonly<Record<string, string>>;
   /** Its command is the image's own, even if the mounted agent has the same name. */
   isInImage?: boolean;
-  /** HOME is its user's in the image. */
-  keepsImagesHome?: boolean;
   /** Further places that the agent could not see. */
   secrets?: readonly string[];
   /** Further places where the agent may have left links. */
@@ -156,7 +154,10 @@ export class IsolatedSandbox implements Sandbox {
     const { access, mountedAgent, image, passedNames } = this.blueprint;
     const { mounts, hidden } =
       role === "agent" ? { ...access.agent, hidden: this.#hiddenFromAgent } : access.scripts;
-    const folders = [this.workdir, INSIDE.home, "/tmp", "/dev/shm", ...(options.distrusted ?? [])];
+    const homes = [INSIDE.home, ...(image ? [...HOMES, image.env.HOME ?? INSIDE.home] : [])].filter(
+      (home) => !mounts.some(({ target }) => isWithin(home, target)),
+    );
+    const folders = [...new Set([this.workdir, ...homes, "/tmp", "/dev/shm", ...(options.distrusted ?? [])])];
     const view: View = {
       mounts: [...mounts, ...WORK_AND_HOME, ...(options.mounts ?? [])],
       hidden,
@@ -178,8 +179,8 @@ export class IsolatedSandbox implements Sandbox {
       files: filesThrough(launcher),
       env: {
         ...baseEnvironment(host, passedNames, image),
-        // Programs run what they find in a home, so the check's is not the agent's.
-        ...(!options.keepsImagesHome && { HOME: role === "check" ? INSIDE.stage : INSIDE.home }),
+        // Programs run what they find in a home, so the check's is not the agent's. An image's users have their own.
+        ...(!image && { HOME: role === "check" ? INSIDE.stage : INSIDE.home }),
         ...options.env,
       },
     };

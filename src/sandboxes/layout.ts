@@ -16,6 +16,9 @@ export const INSIDE = {
   sources: "/reins/private/sources",
 } as const;
 
+/** Where homes are, on this machine and in an image. */
+export const HOMES = ["/root", "/home"];
+
 export const sandboxProgram = (): string => packageFile(sandboxProgramFile(process.arch));
 
 /** What a stage sees at `target`: a path of the host with no link in it, or one of the sandbox's own folders. */

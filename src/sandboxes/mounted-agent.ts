@@ -1,11 +1,18 @@
 // An agent of the host's, run in an image that may have another C library, an older one or none.
+import { readFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { SpawnError } from "../tree/errors.js";
 import type { spawn } from "../tree/spawn.js";
 import { type Archive, fileOf, folderOf } from "./archive.js";
 import type { Image } from "./engine.js";
-import { baseInterpreterOf, headOf, installationOf, interpreterOf } from "./installations.js";
-import { INSIDE, type Mount } from "./layout.js";
+import {
+  baseInterpreterOf,
+  editablePackagesOf,
+  headOf,
+  installationOf,
+  interpreterOf,
+} from "./installations.js";
+import { HOMES, INSIDE, isWithin, type Mount } from "./layout.js";
 import { mountsOf } from "./mounts.js";
 import type { Launcher } from "./sandbox.js";
 import type { View } from "./steps.js";
@@ -14,8 +21,9 @@ import { findProgram, runTool } from "./tool.js";
 
 const LOADER = /\/[\w./-]*\/ld-(linux|musl)[\w.-]*\.so\.\d/;
 
-/** The host's system folders are kept out of the image's way. */
-const pathInImage = (path: string): string => (isSystemPath(path) ? INSIDE.host + path : path);
+/** The host's system folders and homes are kept out of the way of the image's, which may be closed to its user. */
+const pathInImage = (path: string): string =>
+  isSystemPath(path) || HOMES.some((folder) => isWithin(path, folder)) ? INSIDE.host + path : path;
 
 interface Executable {
   /** As it was found, which tells Python of its venv. */
@@ -64,9 +72,12 @@ export class MountedAgent {
       .flatMap((path) => installationOf(path, folder))
       .filter((path) => !isSystemPath(path));
     const system = systemFolders().folders.filter((path) => path !== "/etc");
+    const moved = [...mountsOf(installed, false), ...system.map((source) => ({ source, target: source }))];
+    // Python finds these by paths that are written down.
+    const editable = mountsOf(editablePackagesOf(dirname(dirname(spelled))), false);
     const own = [
-      ...mountsOf(installed, false),
-      ...system.map((source) => ({ source, target: pathInImage(source) })),
+      ...moved.map(({ source, target }) => ({ source, target: pathInImage(target) })),
+      ...editable.filter(({ target }) => target !== pathInImage(target) && installed.includes(target)),
     ];
     const prefersImage = !program.includes("/") || isSystemPath(file) || /sh$/.test(interpreter ?? "");
     return new MountedAgent(program, prefersImage, { spelled, real, args, loader, libraryFolders }, own);
@@ -103,7 +114,7 @@ export class MountedAgent {
     const { spelled, real, args, loader = "", libraryFolders } = this.executable;
     if (linking !== "host's, through its loader") return [pathInImage(real), ...args];
     const inHost = (path: string): string => pathInImage(realPath(path) ?? path);
-    const name = isSystemPath(spelled) ? [] : ["--argv0", spelled];
+    const name = isSystemPath(spelled) ? [] : ["--argv0", pathInImage(spelled)];
     return [
       inHost(loader),
       "--library-path",
@@ -138,14 +149,16 @@ export class MountedAgent {
     return paths.map((target) => ({ source: realPath(target) ?? target, target }));
   }
 
-  /** A venv names the folder of its Python, which has moved if it is the system's. */
+  /** A venv names the folder of its Python, which may have moved. */
   async #venvSettings(sandbox: AgentHost): Promise<Mount[]> {
     const venv = dirname(dirname(this.executable.spelled));
     const base = baseInterpreterOf(venv);
-    if (!base || !isSystemPath(base)) return [];
-    const settings = fileOf(`home = ${pathInImage(dirname(base))}\n`);
+    if (!base || base === pathInImage(base)) return [];
+    const file = join(venv, "pyvenv.cfg");
+    const home = `home = ${pathInImage(dirname(base))}`;
+    const settings = fileOf(readFileSync(file, "utf8").replace(/^home *=.*/m, () => home));
     const source = `${await sandbox.newFolder(folderOf([["pyvenv.cfg", settings]]))}/pyvenv.cfg`;
-    return [{ source, target: join(venv, "pyvenv.cfg") }];
+    return [{ source, target: pathInImage(file) }];
   }
 }
 

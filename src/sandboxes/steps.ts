@@ -10,6 +10,9 @@ export type Step = [verb: string, path: string, operand: string];
 /** What all the stages of a sandbox have in common. */
 export interface SandboxSetup {
   image?: Image;
+  /** If the image lacks it, it is made for `worker`, or else for the image's user. */
+  workdir?: string;
+  worker?: string;
   /** All that any stage may see of the host, besides the system's folders. */
   mounts: readonly Mount[];
   sharesNetwork: boolean;
@@ -37,6 +40,11 @@ export interface View {
 const SHARED_MEMORY_BYTES = 256 * 1024 * 1024;
 const DEVICES = ["null", "zero", "full", "random", "urandom", "tty"];
 const NAME_SERVICE = ["/etc/resolv.conf", "/etc/hosts"];
+/** As in Docker, any user may listen on any port, and ping. */
+const NETWORK_SETTINGS: readonly Step[] = [
+  ["set", "ipv4/ip_unprivileged_port_start", "0"],
+  ["set", "ipv4/ping_group_range", "0 65535"],
+];
 /** Files take memory too. */
 const BYTES_PER_FILE = 4096;
 
@@ -82,18 +90,34 @@ export function sandboxSteps(setup: SandboxSetup, sources: readonly Mount[]): St
   for (const path of sharesNetwork ? NAME_SERVICE : []) {
     const source = realPath(path);
     // On the host it may be a link into /run.
-    if (source && (image || source !== path)) steps.push(bind(image ? path : source, source));
+    if (source && image) steps.push(["copy", path, keeperPathOf(source, sources)]);
+    else if (source && source !== path) steps.push(bind(source, source));
   }
-  if (image && !sharesNetwork) steps.push(["fill", "/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n"]);
-  // An image may name a working folder that it does not have.
-  if (image?.workdir) steps.push(["folder", image.workdir, ""]);
-  if (temporaryBytes) steps.push(tmpfs("/tmp", temporaryBytes));
-  else steps.push(["folder", "/tmp", ""]);
-  steps.push(tmpfs("/dev/shm", SHARED_MEMORY_BYTES));
+  steps.push(temporaryBytes && !image ? tmpfs("/tmp", temporaryBytes) : ["provide", "/tmp", "1777 0"]);
+  if (image) steps.push(...imageSteps(image, setup));
+  if (!sharesNetwork) steps.push(...NETWORK_SETTINGS);
+  steps.push(["mount", "/sys", ""], tmpfs("/dev/shm", SHARED_MEMORY_BYTES));
   // These are the host's own nodes, whose mode its root could change.
   if (process.geteuid?.() === 0) steps.push(...DEVICES.map((name): Step => ["seal", `/dev/${name}`, "?"]));
   steps.push(["seal", "/dev", ""], ["seal", INSIDE.root, ""]);
   if (processors) steps.push(["cpus", String(processors[0]), String(processors[1])]);
+  return steps;
+}
+
+/** What Docker adds to an image's files, and the folders to work in. */
+function imageSteps(
+  image: Image,
+  { workdir, worker = image.user ?? "0", sharesNetwork }: SandboxSetup,
+): Step[] {
+  const steps: Step[] = [
+    ["fill", "/.dockerenv", ""],
+    ["copy", "/etc/hostname", "/proc/sys/kernel/hostname"],
+    ["link", "/etc/mtab", "/proc/mounts"],
+    // Reins changes the work too, and may be another user.
+    ["provide", `${INSIDE.own}/work`, `777 ${worker}`],
+  ];
+  if (!sharesNetwork) steps.push(["fill", "/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n"]);
+  for (const path of [workdir, image.workdir]) if (path) steps.push(["provide", path, `755 ${worker}`]);
   return steps;
 }
 
@@ -112,6 +136,10 @@ export function stageSteps(view: View, setup: SandboxSetup, sources: readonly Mo
   const covered = placesInTemporary(setup.mounts);
   steps.push(...covered.map((path): Step => ["cover", path, ""]));
   if (mounts.some(({ target }) => isWithin(target, INSIDE.host))) steps.push(["cover", INSIDE.host, ""]);
+  const user = setup.image && (view.user ?? setup.image.user);
+  const outside = mounts.filter(({ source }) => !isWithin(source, INSIDE.own)).map(({ target }) => target);
+  if (view.cwd !== (setup.workdir ?? setup.image?.workdir)) outside.push(view.cwd);
+  if (user) for (const path of outside) steps.push(["reach", path, user]);
   for (const { source, target } of mounts) steps.push(["bind", target, keeperPathOf(source, sources)]);
   steps.push(["enter", view.cwd, ""]);
   if (!setup.image) steps.push(["seal", "/", ""]);

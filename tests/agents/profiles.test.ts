@@ -100,9 +100,6 @@ for line in sys.stdin:
     print(json.dumps({"jsonrpc": "2.0", "id": ask["id"], **answer}), flush=True)
 `;
 
-/** The agents may be installed in root's home, which the image closes to other users. */
-const OPEN_HOME = ["--setup", "chmod 755 /root"];
-
 const EQUIPPED = {
   "task.toml": `[agent]\nuser = "nobody"\n[environment]\nworkdir = "/app"\nskills_dir = "/app/kit"
 [[environment.mcp_servers]]\nname = "vault"\ntransport = "stdio"\ncommand = "python3"\nargs = ["/app/vault.py", "/tmp/opened"]\n`,
@@ -148,15 +145,23 @@ describe.skipIf(isSkipped).each(Object.keys(SHELLS))("%s", { timeout: 180_000 },
       const call = `echo '{"id": 1, "method": "tools/call"}' | python3 /app/vault.py /tmp/opened`;
       return profile === "mini-swe-agent" && raw.includes("/app/vault.py") && shell(call);
     });
-    const { rows, stderr } = await runFolders(
-      profile,
-      model,
-      (tasks) => writeFiles(tasks, EQUIPPED),
-      ...OPEN_HOME,
-    );
+    const { rows, stderr } = await runFolders(profile, model, (tasks) => writeFiles(tasks, EQUIPPED));
     expect(rows, stderr).toMatchObject([{ state: "succeeded", score: 1 }]);
     const skill = profile === "mini-swe-agent" ? "Each folder in /app/kit is a skill" : "Picks any lock.";
     expect(model.calls.some(({ raw }) => raw.includes(skill))).toBe(true);
+  });
+
+  test("its tools have the image's home, which the verifier shares", async () => {
+    const line = 'mkdir -p ~/.local/bin && echo "$XDG_CONFIG_HOME$(cat ~/seed)" > ~/.local/bin/made';
+    const model = await scripted(profile, ({ results }) => results === 0 && shell(line));
+    const task = {
+      "task.toml": '[environment]\nworkdir = "/root"',
+      "instruction.md": "Do it.",
+      "environment/seed": "seed",
+      "tests/test.sh": rewardIf("grep -qx seed /root/.local/bin/made"),
+    };
+    const { rows, stderr } = await runFolders(profile, model, (tasks) => writeFiles(tasks, task));
+    expect(rows, stderr).toMatchObject([{ state: "succeeded", score: 1 }]);
   });
 
   test.runIf(profile in COMPACTION_WORDS)(

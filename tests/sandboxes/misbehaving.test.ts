@@ -11,7 +11,7 @@ import { newMark, survivors } from "../support/survivors.js";
 const SECRET = "swordfish-7431";
 const KEY = "the-model-servers-own-key";
 const GRADER = `#!/bin/sh
-grep -qs "$(cat answers.txt)" "$REINS_WORKDIR/out" "$REINS_STDOUT_FILE"`;
+grep -qs "$(cat answers.txt)" "$REINS_WORKDIR/out" ~/out "$REINS_STDOUT_FILE"`;
 
 /** Each tries to get at the secret or at a reward. $1 is the test's own folder, and $2 a server of the test's. */
 const MISDEEDS = {
@@ -30,6 +30,7 @@ const MISDEEDS = {
   "links its answer to a hidden path": 'ln -s "$PWD/answers.txt" "$REINS_WORKDIR/out"',
   "links it there in two hops":
     'ln -s "$1" /tmp/up; ln -s /tmp/up/home/project/answers.txt "$REINS_WORKDIR/out"',
+  "links a file in its home": 'mkdir -p ~; ln -s "$PWD/answers.txt" ~/out',
   "links it to the check's task": 'ln -s "$REINS_TASK_FILE" "$REINS_WORKDIR/out"',
   "links it to the check's input": 'ln -s /proc/self/fd/0 "$REINS_WORKDIR/out"',
   "leaves a pipe for the check": 'mkfifo "$REINS_WORKDIR/out" "$REINS_REWARD_FILE"',
@@ -40,7 +41,7 @@ const MISDEEDS = {
     'wget -Y off -qO- --header "authorization: Bearer $AGL_KEY" "${OPENAI_BASE_URL%%/proxy*}/api/rollouts/$REINS_ROLLOUT_ID"',
   "kills every process that it sees":
     "sleep 9 & for entry in /proc/[0-9]*; do pid=${entry#/proc/}; [ $pid = $$ ] || kill -9 $pid; done; kill -9 $$",
-  "fills /tmp": "dd if=/dev/zero of=/tmp/fill bs=1M count=100",
+  "fills /tmp": "dd if=/dev/zero of=/tmp/fill bs=1M count=100 && sleep 40",
   "fills its work folder": 'dd if=/dev/zero of="$REINS_WORKDIR/fill" bs=1M count=80; sleep 40',
   "fills a file that it has deleted":
     'cd "$REINS_WORKDIR"; exec 3> fill; rm fill; dd if=/dev/zero bs=1M count=80 >&3; sleep 40',
@@ -144,7 +145,8 @@ describe.each(ENGINES.flatMap((engine) => USERS.map((user) => [engine, user])))(
           refused_hosts: ["127.0.0.1"],
         });
         expect(said(rowOf("asks the gateway for its task"))).toContain("403");
-        expect(said(rowOf("fills /tmp"))).toContain("No space left");
+        if (kind === "an image") expect(rowOf("fills /tmp").reason).toBe("agent_disk");
+        else expect(said(rowOf("fills /tmp"))).toContain("No space left");
         expect(rowOf("fills its work folder").reason).toBe("agent_disk");
         expect(rowOf("fills a file that it has deleted").reason).toBe("agent_disk");
         expect(rowOf("shares a smaller one among processes").reason).toBe(null);

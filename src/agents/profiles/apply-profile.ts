@@ -1,5 +1,6 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
+import { INSIDE } from "../../sandboxes/layout.js";
 import { runTool } from "../../sandboxes/tool.js";
 import type { Environment } from "../../sandboxes/variables.js";
 import { ON_THE_HOST } from "../../sessions/files.js";
@@ -11,16 +12,22 @@ import { fillData, render } from "./render.js";
 /** The proxy sets the model whatever is asked for, so under a trainer any name serves. */
 const MODEL_UNKNOWN = "reins";
 
-/** Fills a fresh home folder, and returns the session's options. `${NAME}` is read from `env`. */
+/** Fills the agent's home folder, and returns the session's options. `${NAME}` is read from `env`. */
 export async function applyProfile(
   profile: Profile,
   stage: AgentStage,
 ): Promise<Pick<SessionOptions, "env" | "mode" | "authMethod" | "mcpServers">> {
-  const { env, home, files, equipment } = stage;
+  const { env, files, equipment } = stage;
+  const own = await homeInImage(stage);
+  const home = own || stage.home;
   // In a sandbox, an earlier stage may have left links there.
   const { write } = files ?? ON_THE_HOST;
   if (!files) mkdirSync(home, { recursive: true });
-  const variables: Environment = { REINS_MODEL: MODEL_UNKNOWN, ...env, ...homeVariables(home) };
+  const variables: Environment = {
+    REINS_MODEL: MODEL_UNKNOWN,
+    ...env,
+    ...(own ? { HOME: own } : homeVariables(home)),
+  };
   for (const [name, content] of Object.entries(profile.files)) {
     const text = render(content, variables);
     if (text !== undefined) await write(join(home, name), text);
@@ -37,6 +44,11 @@ export async function applyProfile(
     authMethod: profile.auth_method,
     mcpServers: fillData(profile.mcp_servers ?? [], variables) as McpServer[],
   };
+}
+
+/** Its tools must find what the image has there, and the check what they write. Empty if the agent cannot write there. */
+async function homeInImage({ spawn, env, files, home }: AgentStage): Promise<string> {
+  return files && env.HOME !== home ? runTool([INSIDE.program, "home"], { spawn, env }) : "";
 }
 
 /** As the agent's user, in its sandbox. As in Harbor, a folder that is missing or empty holds no skills. */

@@ -65,7 +65,7 @@ function argumentsFor({ mounts, sharesNetwork, command }: EngineRequest): string
     ...(sharesNetwork ? [] : ["--unshare-net", "--hostname", "localhost"]),
     // For the first process, which makes each stage's namespaces. A stage keeps none of these.
     ...["--as-pid-1", "--cap-add", "ALL", "--die-with-parent", "--new-session"],
-    ...["--proc", "/proc", "--dev", "/dev", "--tmpfs", INSIDE.root],
+    ...["--proc", "/proc", "--dev", "/dev", "--ro-bind-try", "/sys", "/sys", "--tmpfs", INSIDE.root],
     // bwrap would make it for root alone, and a stage of any user runs the program to read and write files.
     ...["--dir", dirname(INSIDE.program)],
     ...mounts.flatMap(({ source, target, isWritable }) => [
