@@ -7,6 +7,7 @@ import {
   type Ticket,
 } from "../controller/ports.js";
 import type { ModelProxy } from "../proxy/proxy.js";
+import { StepPages } from "../results/steps.js";
 import { assignmentOf, launchable } from "../runs/offers.js";
 import { takeReport } from "../runs/reports.js";
 import { stopOf } from "../runs/stopping.js";
@@ -108,7 +109,9 @@ export class RunQueue implements Queue {
         else store.claims.note(id, token, annotation.note);
       });
     const calls = proxy && (async () => proxy.evidence(id));
-    return rollout && { rollout, assignment: assignmentOf(this.run), annotate, calls };
+    const pages = proxy && new StepPages(store);
+    const steps = pages && ((offset: number) => pages.page(id, offset));
+    return rollout && { rollout, assignment: assignmentOf(this.run), annotate, calls, steps };
   }
 
   #checkRevocations(): void {

@@ -1,6 +1,7 @@
 import type { Ahead, ReportAnswer } from "../schemas/claim.js";
 import type { Rollout } from "../schemas/rollout.js";
 import type { Assignment } from "../schemas/run.js";
+import type { StepPage } from "../schemas/steps.js";
 import type { Stoppable } from "../scope/stoppable.js";
 import type { CallEvidence } from "../scoring/calls.js";
 import type { ControllerReport, Evidence } from "../scoring/evidence.js";
@@ -19,6 +20,8 @@ export interface Claim {
   readonly assignment?: Assignment;
   /** Its model calls so far, if the queue can tell. */
   calls?(): Promise<CallEvidence>;
+  /** The same as a conversation, a page at a time. */
+  steps?(offset: number): Promise<StepPage>;
   /** The key that the agent is given, if there is a gateway. */
   readonly agentKey?: string;
   /** Set when another controller claimed it first, at this time, and then fell silent. */

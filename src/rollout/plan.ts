@@ -2,8 +2,10 @@
 import type { Agent } from "../agents/agent.js";
 import type { RawJson } from "../json/raw-json.js";
 import type { Recipe, ScriptName } from "../recipe/recipe.js";
+import type { Archive } from "../sandboxes/archive.js";
 import type { SandboxPlan } from "../sandboxes/isolated-workspace.js";
 import type { Environment } from "../sandboxes/variables.js";
+import type { StepPage } from "../schemas/steps.js";
 import type { CallEvidence } from "../scoring/calls.js";
 import type { Evidence, Fault } from "../scoring/evidence.js";
 import type { Limits } from "../tree/limits.js";
@@ -23,6 +25,8 @@ export interface Plan extends Pick<Recipe, "keep" | "save_work" | "reward_key"> 
   editWatches?: readonly EditWatch[];
   /** Its model calls so far, if it has a gateway that can tell. */
   calls?(): Promise<CallEvidence>;
+  /** The same calls as a conversation, a page at a time. */
+  conversation?: { id: string; read(offset: number): Promise<StepPage> };
   /** Called with nothing once the last stage has ended. */
   onStage?(stage?: ScriptName | "agent"): void;
 }
@@ -139,7 +143,9 @@ export interface Retries {
 export type Action =
   /** Copies a folder of this machine into the working folder. */
   | { kind: "copy"; folder: string }
-  /** Starts the image's entrypoint, if it has one. */
+  /** Puts these files, if there are any, in the place of what is at the path. */
+  | { kind: "replace"; path: string; files(): Promise<Archive | undefined> }
+  /** Starts the image's entrypoint, and waits for the image's own healthcheck. */
   | { kind: "entrypoint" }
   /** It must exit 0, or else `problem` is reported. What it leaves running stays. */
   | { kind: "run"; command: string[]; user?: string; timeoutMs: number; problem: string; retry?: Retries };

@@ -120,6 +120,7 @@ async function prepareCheck(
     const problem = await agents.perform([action]);
     if (problem) recorder.warn(problem);
   }
+  if (agents.entrypointProblem) recorder.warn(`${agents.entrypointProblem} while the agent worked`);
   const taken = await kept.take(agents, artifacts);
   const sandbox = await agents.sandboxOfCheck(check);
   if (sandbox !== agents)

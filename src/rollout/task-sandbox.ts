@@ -3,7 +3,7 @@ import { lstat } from "node:fs/promises";
 import { posix } from "node:path";
 import { outcomeOfRoot } from "../agents/lingering.js";
 import { type Archive, folderOf } from "../sandboxes/archive.js";
-import type { Image } from "../sandboxes/engine.js";
+import type { Healthcheck, Image } from "../sandboxes/engine.js";
 import type { IsolatedSandbox, StageOptions } from "../sandboxes/isolated-sandbox.js";
 import type { IsolatedWorkspace } from "../sandboxes/isolated-workspace.js";
 import type { Mount } from "../sandboxes/layout.js";
@@ -11,11 +11,14 @@ import { archiveOf, extract } from "../sandboxes/local-files.js";
 import { Network } from "../sandboxes/network/network.js";
 import type { Environment } from "../sandboxes/variables.js";
 import { pause } from "../scope/deadline.js";
+import { messageOf } from "../scope/message.js";
 import type { Scope } from "../scope/scope.js";
 import type { Stoppable } from "../scope/stoppable.js";
 import { InfrastructureError } from "../scoring/infrastructure-error.js";
+import { scriptEnding } from "../scoring/report.js";
 import type { CappedLog } from "../store/capped-log.js";
 import { SpawnError } from "../tree/errors.js";
+import { outcomeToJson } from "../tree/outcome.js";
 import type { Tree } from "../tree/tree.js";
 import type { Action, AgentPlan, Check, Folder, Layout, Retries, StageSettings } from "./plan.js";
 import type { StageSource } from "./stages.js";
@@ -33,10 +36,18 @@ export interface TaskContext {
 type RunAction = Extract<Action, { kind: "run" }>;
 
 const ONCE: Retries = { retries: 1, intervalMs: 0, startPeriodMs: 0, startIntervalMs: 0 };
+/** What an entrypoint is given to run, once it has done its own part. */
+const READY = "The entrypoint has handed over.";
+const IDLE = ["sh", "-c", `echo '${READY}'; sleep infinity`];
+/** Some never hand over, and are themselves a server. */
+const HANDOVER_MS_MAX = 5000;
+const PROBE_INTERVAL_MS_MAX = 250;
 /** The paths at which each image is known to have nothing, which spares a process for each rollout. */
 const absentPaths = new WeakMap<Image, Set<string>>();
 
 export class TaskSandbox {
+  /** Once its entrypoint has ended. Under Docker, the container would be gone. */
+  entrypointProblem: string | undefined;
   /** The source of each folder, once a stage has wanted it. */
   readonly #folders = new Map<Folder, string>();
   /** Copies of what the image has at the paths that folders cover. */
@@ -52,7 +63,8 @@ export class TaskSandbox {
     const started = new TaskSandbox(sandbox, layout, context);
     for (const { path, hasImageFiles } of layout.folders)
       if (hasImageFiles) await started.#saveImageFiles(path);
-    const problem = await started.perform(layout.prepare);
+    const failure = await started.perform(layout.prepare);
+    const problem = started.entrypointProblem ?? failure;
     if (problem) throw new InfrastructureError("setup_failed", problem);
     return started;
   }
@@ -148,13 +160,15 @@ export class TaskSandbox {
 
   async #make(folder: Folder): Promise<string> {
     const imageFiles = folder.hasImageFiles && this.#imageFiles.get(folder.path);
-    const own = folderOf([
+    const children = [
       ...(folder.subfolders ?? []).map((name) => [name, folderOf()] as const),
       ...Array.from(
         folder.files ?? [],
         ([name, path]) => [name, archiveOf(path, { followsLinks: true })] as const,
       ),
-    ]);
+    ];
+    // Root writes in the subfolders, so a plain user must not put a link in the place of one.
+    const own = folderOf(children, folder.subfolders && 0o755);
     async function* files(): Archive {
       // The folder's own files come last, and so take the place of the image's.
       if (imageFiles) yield* archiveOf(imageFiles);
@@ -168,9 +182,37 @@ export class TaskSandbox {
   async #perform(action: Action): Promise<string | undefined> {
     if (action.kind === "run") return this.#runUntilPassed(action);
     if (action.kind === "copy") return this.#copyIn(action.folder);
-    const { entrypoint } = this.sandbox.blueprint.image as Image;
-    if (entrypoint.length > 0) await this.#start({ command: [...entrypoint, "sh", "-c", "sleep infinity"] });
-    return undefined;
+    if (action.kind === "replace") return this.#tryToReplace(action);
+    const { entrypoint, healthcheck } = this.sandbox.blueprint.image as Image;
+    if (entrypoint.length > 0) await this.#startEntrypoint(entrypoint, healthcheck ? 0 : HANDOVER_MS_MAX);
+    return this.entrypointProblem ?? (healthcheck && this.#runUntilPassed(waitingFor(healthcheck)));
+  }
+
+  async #startEntrypoint(entrypoint: readonly string[], waitMs: number): Promise<void> {
+    const over = new AbortController();
+    const end = (how: string): void => {
+      this.entrypointProblem = `its entrypoint ${how}`;
+      over.abort();
+    };
+    try {
+      const tree = await this.#start({ command: [...entrypoint, ...IDLE] });
+      tree.stdout?.on("data", (chunk: Buffer) => chunk.includes(READY) && over.abort());
+      void outcomeOfRoot(tree).then((outcome) => outcome && end(scriptEnding(outcomeToJson(outcome))));
+    } catch (error) {
+      if (!(error instanceof SpawnError)) throw error;
+      end(`could not be started: ${error.message}`);
+    }
+    await pause(waitMs, AbortSignal.any([over.signal, this.context.signal]));
+  }
+
+  async #tryToReplace({ path, files }: Extract<Action, { kind: "replace" }>): Promise<string | undefined> {
+    try {
+      const content = await files();
+      if (content) await this.replace(path, content);
+      return undefined;
+    } catch (error) {
+      return `${path} could not be written: ${messageOf(error)}`;
+    }
   }
 
   async #copyIn(folder: string): Promise<string | undefined> {
@@ -192,7 +234,7 @@ export class TaskSandbox {
         if (!(error instanceof SpawnError)) throw error;
       });
       if (outcome?.exitCode === 0) return undefined;
-      if (!isStarting && ++failures >= retries) break;
+      if (this.entrypointProblem || (!isStarting && ++failures >= retries)) break;
       await pause(isStarting ? startIntervalMs : intervalMs, this.context.signal);
     }
     return action.problem;
@@ -216,6 +258,22 @@ export class TaskSandbox {
     log().take(tree.stderr);
     return tree;
   }
+}
+
+/** It has as long as Docker gives it, but is asked more often, so that no rollout waits out an interval. */
+function waitingFor({ command, timeoutMs, intervalMs, startPeriodMs, retries }: Healthcheck): RunAction {
+  const retry = {
+    ...ONCE,
+    startPeriodMs: startPeriodMs + retries * intervalMs,
+    startIntervalMs: Math.min(intervalMs, PROBE_INTERVAL_MS_MAX),
+  };
+  return {
+    kind: "run",
+    command,
+    timeoutMs,
+    retry,
+    problem: `its image's healthcheck failed: ${command.join(" ")}`,
+  };
 }
 
 /** Whichever user a stage has, it can run `executable` and all that the files' owner can. */

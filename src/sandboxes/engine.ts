@@ -17,6 +17,16 @@ export interface Image {
   entrypoint: string[];
   /** What a service runs, unless it is given a command. */
   command?: string[];
+  healthcheck?: Healthcheck;
+}
+
+/** As Docker runs it: first after one interval, and until it has failed `retries` times beyond the start period. */
+export interface Healthcheck {
+  command: string[];
+  timeoutMs: number;
+  intervalMs: number;
+  startPeriodMs: number;
+  retries: number;
 }
 
 /** What an engine is asked to start. */

@@ -19,7 +19,7 @@ describe.skipIf(!hasPodman || lacksDebian).each(["bubblewrap", "podman"])(
     test("an image is built once, and a failed build fails only its own task", async () => {
       const built = {
         "task.toml": "",
-        "environment/Dockerfile": `FROM scratch\nCOPY root /\nENV PATH=/bin\nWORKDIR /app\nENTRYPOINT ["sh", "-c", "touch /started; exec \\"$@\\"", "sh"]\n# ${engine}`,
+        "environment/Dockerfile": `FROM scratch\nCOPY root /\nENV PATH=/bin\nWORKDIR /app\nENTRYPOINT ["sh", "-c", "(sleep 1; touch /started) & exec \\"$@\\"", "sh"]\nHEALTHCHECK CMD test -e /started\n# ${engine}`,
         "tests/test.sh": rewardIf("[ -e done ] && [ -e /started ]"),
       };
       const { run, root, folder } = benchmark(

@@ -48,6 +48,7 @@ export function localPlan(
     steps: [step],
     ...{ setup, teardown, scriptView, keep, save_work, reward_key },
     calls: claim.calls,
+    conversation: claim.steps && { id: claim.rollout.rollout_id, read: claim.steps },
     onStage: (setup ?? check ?? teardown) ? stageAnnouncer(claim) : undefined,
   };
 }

@@ -1,6 +1,7 @@
 import { ClaimsClient } from "../../client/claims-client.js";
 import type { Connection } from "../../client/connection.js";
 import { GatewayClient } from "../../client/gateway-client.js";
+import { inspectionThrough } from "../../client/inspection-client.js";
 import type { Ahead, Lease, ReportAnswer, SyncRequest } from "../../schemas/claim.js";
 import type { OfferedRecipe } from "../../schemas/run.js";
 import { systemClock } from "../../scope/clock.js";
@@ -97,6 +98,7 @@ export class PushingQueue implements RemoteQueue {
       inheritedAtMs,
       annotate,
       calls,
+      steps: (offset) => inspectionThrough(connection).steps(id, offset, { exact: true }),
     };
   }
 

@@ -54,7 +54,10 @@ export async function inspect(tool: string, name: string): Promise<Stored | unde
   return {
     tool,
     id,
-    settings: settingsIn(found.Config instanceof Object ? found.Config : {}),
+    // podman keeps the healthcheck apart.
+    settings: settingsIn(
+      found.Config instanceof Object ? { Healthcheck: found.Healthcheck, ...found.Config } : {},
+    ),
     platform: found.OCIv1 ?? { os: found.Os, architecture: found.Architecture },
     async sizes() {
       const digests: string[] = found.RootFS?.Layers ?? [];

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { commandAgent } from "../../agents/command-agent.js";
 import { TIMEOUT_SECONDS_DEFAULT } from "../../recipe/limits.js";
 import type { Action, Check, Folder, Layout, Plan, Step } from "../../rollout/plan.js";
+import { folderOf } from "../../sandboxes/archive.js";
 import type { Blueprint } from "../../sandboxes/blueprint.js";
 import { INSIDE } from "../../sandboxes/layout.js";
 import { Network } from "../../sandboxes/network/network.js";
@@ -17,6 +18,7 @@ import {
   type Healthcheck,
   type TaskEnvironment,
 } from "./harbor-task.js";
+import { writingTrajectory } from "./trajectory.js";
 
 const SETUP_MS_DEFAULT = 10 * 60_000;
 /** As Harbor runs every command, but an image need not have bash. */
@@ -37,9 +39,22 @@ const FOLDERS: readonly Folder[] = [
   { path: "/tests", hasImageFiles: true },
 ];
 
+/** What is in these belongs to one step. */
+const EMPTYING_LOGS = ["/logs/agent", "/logs/artifacts"].map(
+  (path): Action => ({ kind: "replace", path, files: async () => folderOf() }),
+);
+
 /** `plain` is the plan that the recipe gives a plain task. A recipe's limits, image and network come before the task's. */
 export function compile(task: HarborTask, plain: Plan, settings: CompileSettings): Plan {
-  const steps = task.steps.map((step) => stepOf(step, task, plain, settings)) as [Step, ...Step[]];
+  const trajectory = writingTrajectory(plain, settings.recipe);
+  const steps = task.steps.map((given, index): Step => {
+    const { prepare = [], collect = [], ...step } = stepOf(given, task, plain, settings);
+    return {
+      ...step,
+      prepare: [...(index > 0 ? EMPTYING_LOGS : []), ...prepare],
+      collect: [...trajectory, ...collect],
+    };
+  }) as [Step, ...Step[]];
   async function blueprint(signal?: AbortSignal): Promise<Blueprint> {
     const own = await blueprintOf(task.environment, task, settings, signal);
     // So that no agent is paid for whose work could not be graded.
