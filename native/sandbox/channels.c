@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "network.h"
 #include "stream.h"
 
 // What either side may send on a channel before the other has passed it on.
@@ -14,7 +15,7 @@
 #define OVERDRAFT_BYTES 1048576
 
 // Of what the owner sends.
-typedef enum { FLOWING, ENDING, ENDED } Flow;
+typedef enum { CONNECTING, FLOWING, ENDING, ENDED } Flow;
 
 typedef struct {
   uint32_t id;
@@ -52,8 +53,8 @@ void channel_add(uint32_t id, ChannelKind kind, int fd) {
     return;
   }
   fcntl(fd, F_SETFL, O_NONBLOCK);
-  channels[channel_count++] = (Channel){
-      id, kind, fd, kind == TO_OUTPUT ? ENDED : FLOWING, .has_read_end = kind == TO_INPUT, .credit = WINDOW_BYTES};
+  Flow flow = kind == TO_OUTPUT ? ENDED : kind == TO_PEER ? CONNECTING : FLOWING;
+  channels[channel_count++] = (Channel){id, kind, fd, flow, .has_read_end = kind == TO_INPUT, .credit = WINDOW_BYTES};
 }
 
 // Each channel has one last frame, which says whether all that the owner sent was read.
@@ -62,6 +63,14 @@ static void finish(Channel *channel, FrameKind last) {
   close(channel->fd);
   free(channel->waiting.bytes);
   *channel = (Channel){.fd = -1};
+}
+
+static bool is_tcp(const Channel *channel) { return channel->kind == TO_CLIENT || channel->kind == TO_PEER; }
+
+static int error_of(const Channel *channel) {
+  int error = 0;
+  getsockopt(channel->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+  return error;
 }
 
 // Returns how many bytes it sent.
@@ -110,9 +119,7 @@ static void advance(Channel *channel) {
   if (channel->flow == ENDING && waiting->size == 0) shutdown(channel->fd, SHUT_WR), channel->flow = ENDED;
   // Only the way in which a client hangs up tells whether it read its answer, so that is awaited.
   if (channel->flow != ENDED || !(channel->has_read_end || (channel->is_unwanted && channel->kind != TO_CLIENT))) return;
-  int error = 0;
-  getsockopt(channel->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
-  finish(channel, error ? FRAME_RESET : FRAME_CLOSE);
+  finish(channel, error_of(channel) ? FRAME_RESET : FRAME_CLOSE);
 }
 
 bool channels_handle(Header header, const char *payload) {
@@ -121,9 +128,14 @@ bool channels_handle(Header header, const char *payload) {
     const char *end = payload + header.size, *gap = memchr(payload, '\0', header.size);
     return !channel && gap && gap + 1 < end && end[-1] == '\0' && open_service(header.channel, payload, gap + 1);
   }
-  if (header.kind > FRAME_CLOSE) return false;
+  if (header.kind == FRAME_PACKET) return network_deliver(payload, header.size), true;
+  if (header.kind > FRAME_RESET) return false;
   // The owner had not yet heard that it was over.
   if (!channel) return true;
+  if (channel->flow == CONNECTING || (header.kind == FRAME_RESET && is_tcp(channel))) {
+    setsockopt(channel->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+    return finish(channel, FRAME_RESET), true;
+  }
   if (header.kind == FRAME_DATA) {
     if (channel->flow != FLOWING || channel->owed + channel->waiting.size + header.size > WINDOW_BYTES) return false;
     queue_add(&channel->waiting, payload, header.size);
@@ -134,7 +146,7 @@ bool channels_handle(Header header, const char *payload) {
     if ((channel->credit += bytes) > WINDOW_BYTES) return false;
   } else {
     if (channel->flow == FLOWING) channel->flow = ENDING;
-    if (header.kind == FRAME_CLOSE) channel->is_unwanted = true, channel->credit = WINDOW_BYTES;
+    if (header.kind != FRAME_END) channel->is_unwanted = true, channel->credit = WINDOW_BYTES;
   }
   advance(channel);
   return true;
@@ -146,9 +158,9 @@ size_t channels_watch(struct pollfd *watched) {
     if (channels[index].fd < 0) continue;
     const Channel *channel = memmove(&channels[kept], &channels[index], sizeof *channel);
     bool may_read = !channel->has_read_end && channel->credit > 0 && stream_has_room();
-    short events = (short)((may_read ? POLLIN : 0) | (channel->waiting.size ? POLLOUT : 0));
-    // A hang-up is reported unasked, and again and again. After a client's end, it can only be a reset.
-    bool awaits_reset = channel->has_read_end && channel->kind == TO_CLIENT;
+    short events = (short)((may_read ? POLLIN : 0) | (channel->waiting.size || channel->flow == CONNECTING ? POLLOUT : 0));
+    // A hang-up is reported unasked, and again and again. After a connection's end, it can only be a reset.
+    bool awaits_reset = channel->has_read_end && is_tcp(channel);
     watched[kept++] = (struct pollfd){events || awaits_reset ? channel->fd : -1, events, 0};
   }
   return channel_count = kept;
@@ -159,7 +171,11 @@ void channels_serve(const struct pollfd *watched, size_t count) {
     Channel *channel = &channels[index];
     short seen = watched[index].revents;
     if (!seen || channel->fd < 0) continue;
-    if (channel->has_read_end && channel->kind == TO_CLIENT && seen & (POLLERR | POLLHUP)) finish(channel, FRAME_RESET);
+    if (channel->flow == CONNECTING) {
+      // It may have been accepted, answered and reset already, and the answer must still be read.
+      if (seen & POLLERR && !(seen & POLLIN && recv(channel->fd, &(char){0}, 1, MSG_PEEK) > 0)) finish(channel, FRAME_RESET);
+      else stream_send(FRAME_CONNECTED, channel->id, NULL, 0), channel->flow = FLOWING;
+    } else if (channel->has_read_end && is_tcp(channel) && seen & (POLLERR | POLLHUP)) finish(channel, FRAME_RESET);
     else if (watched[index].events & POLLIN && seen & ~POLLOUT && channel->credit > 0) read_once(channel, channel->credit);
     if (channel->fd >= 0) advance(channel);
   }

@@ -1,5 +1,6 @@
 // A sandbox's first process. It serves its owner over one stream, and ends with that stream, whereupon the kernel
 // ends everything else in the sandbox.
+#include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/keyctl.h>
@@ -17,16 +18,25 @@
 
 #include "../linux/owner.h"
 #include "../posix/posix.h"
+#include "network.h"
 #include "sandbox.h"
 #include "stream.h"
 
 // Connections beyond these wait for their turn.
 #define CLIENTS_MAX 256
+#define PORTS_MAX 64
 // The owner numbers its channels from 0, and this process its own from here.
 #define FIRST_CLIENT_ID 0x80000000u
 
 // No stage sees it.
 static const struct sockaddr_un ATTACH = {AF_UNIX, OWN_FOLDER "/attach"};
+
+// On the sandbox's loopback, these lead to the owner.
+static struct {
+  uint16_t port;
+  int fd;
+} listeners[PORTS_MAX];
+static size_t listener_count;
 
 static int listen_at(int family, const void *address, socklen_t size) {
   int fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -67,6 +77,7 @@ static const struct {
 
 bool open_service(uint32_t id, const char *name, const char *operand) {
   if (strcmp(name, "keeper") == 0) return open_keeper(id, operand), true;
+  if (strcmp(name, "connect") == 0) return channel_add(id, TO_PEER, network_connect(operand)), true;
   for (size_t index = 0; index < sizeof SERVICES / sizeof *SERVICES; index++) {
     if (strcmp(name, SERVICES[index].name) != 0) continue;
     int ends[2] = {-1, -1};
@@ -81,7 +92,7 @@ bool open_service(uint32_t id, const char *name, const char *operand) {
   return false;
 }
 
-static void accept_client(int listener) {
+static void accept_client(int listener, uint16_t port) {
   static uint32_t count;
   int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
   // Out of descriptors or memory: the listener stays readable, so do not spin on it.
@@ -89,27 +100,33 @@ static void accept_client(int listener) {
   if (fd < 0) return;
   setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
   uint32_t id = FIRST_CLIENT_ID | count++;
-  stream_send(FRAME_OPEN, id, NULL, 0);
+  stream_send(FRAME_OPEN, id, &port, sizeof port);
   channel_add(id, TO_CLIENT, fd);
 }
 
-static void serve(int clients, int owners, int64_t patience_ms) {
-  enum { INPUT, OUTPUT, CLIENTS, OWNERS, CHANNELS };
-  static struct pollfd watched[CHANNELS + CHANNELS_MAX];
+static bool may_accept(void) { return stream_has_room() && count_channels(TO_CLIENT) < CLIENTS_MAX; }
+
+static void serve(int owners, int64_t patience_ms) {
+  enum { INPUT, OUTPUT, OWNERS, PACKETS, CLIENTS = PACKETS + PACKET_SOURCES };
+  static struct pollfd watched[CLIENTS + PORTS_MAX + CHANNELS_MAX];
+  struct pollfd *clients = watched + CLIENTS, *channels = clients + listener_count;
   sigset_t mask = waiting_mask();
   for (int64_t heard_at = now_ms();; stream_write()) {
     int64_t left_ms = heard_at + patience_ms - now_ms();
     if (patience_ms ? left_ms <= 0 : !stream_is_attached()) return;
     stream_watch(watched);
-    bool may_accept = stream_has_room() && count_channels(TO_CLIENT) < CLIENTS_MAX;
-    watched[CLIENTS] = (struct pollfd){may_accept ? clients : -1, POLLIN, 0};
+    network_watch(watched + PACKETS);
+    for (size_t at = 0; at < listener_count; at++) clients[at] = (struct pollfd){may_accept() ? listeners[at].fd : -1, POLLIN, 0};
     watched[OWNERS] = (struct pollfd){owners, POLLIN, 0};
-    size_t count = channels_watch(watched + CHANNELS);
+    size_t count = channels_watch(channels);
     struct timespec timeout = {left_ms / 1000, left_ms % 1000 * 1000000};
-    ppoll(watched, CHANNELS + count, patience_ms ? &timeout : NULL, &mask);
+    ppoll(watched, CLIENTS + listener_count + count, patience_ms ? &timeout : NULL, &mask);
     while (waitpid(-1, NULL, WNOHANG) > 0) continue;
-    channels_serve(watched + CHANNELS, count);
-    if (watched[CLIENTS].revents) accept_client(clients);
+    channels_serve(channels, count);
+    network_serve(watched + PACKETS);
+    for (size_t at = 0; at < listener_count; at++) {
+      if (clients[at].revents && may_accept()) accept_client(listeners[at].fd, listeners[at].port);
+    }
     if (watched[INPUT].revents) heard_at = now_ms();
     if (watched[INPUT].revents && !stream_read()) return;
     int owner = watched[OWNERS].revents ? accept4(owners, NULL, NULL, SOCK_CLOEXEC) : -1;
@@ -117,7 +134,18 @@ static void serve(int clients, int owners, int64_t patience_ms) {
   }
 }
 
-// The relay's port, or 0 for none; how long it waits for an owner that is away; the steps that make what every stage sees.
+// Its address, and then ports of its loopback, with commas between.
+static void open_network(char *given) {
+  network_open((struct in_addr){inet_addr(strsep(&given, ","))});
+  for (; given && listener_count < PORTS_MAX; listener_count++) {
+    uint16_t port = listeners[listener_count].port = (uint16_t)atoi(strsep(&given, ","));
+    struct sockaddr_in loopback = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    listeners[listener_count].fd = listen_at(AF_INET, &loopback, sizeof loopback);
+  }
+  if (given) errno = E2BIG, die("the ports of localhost in --network");
+}
+
+// Its own network, or nothing; how long it waits for an owner that is away; the steps that make what every stage sees.
 int serve_inside(char **arguments) {
   // Streams that the engine has not lent are /dev/null.
   for (int fd = 0; fd < FIRST_FREE_FD;) {
@@ -130,17 +158,15 @@ int serve_inside(char **arguments) {
   umask(022);
   // No namespace covers the keys of the user's session.
   syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL);
+  if (*arguments[0]) open_network(arguments[0]);
   // For a plain user, bubblewrap leaves the mounts to a user namespace above this one.
   if (unshare(CLONE_NEWNS) < 0 || !take_steps(arguments + 2)) die("setting up the sandbox");
 
-  uint16_t port = (uint16_t)atoi(arguments[0]);
   int64_t patience_ms = atoi(arguments[1]);
-  struct sockaddr_in loopback = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  int clients = port ? listen_at(AF_INET, &loopback, sizeof loopback) : -1;
   if (patience_ms) unlink(ATTACH.sun_path);
   int owners = patience_ms ? listen_at(AF_UNIX, &ATTACH, sizeof ATTACH) : -1;
   stream_attach(input, output);
-  serve(clients, owners, patience_ms);
+  serve(owners, patience_ms);
   return 0;
 }
 

@@ -9,7 +9,9 @@
 #define PAYLOAD_BYTES_MAX 65535
 #define CHANNELS_MAX 1024
 
-typedef enum { FRAME_OPEN, FRAME_DATA, FRAME_CREDIT, FRAME_END, FRAME_CLOSE, FRAME_RESET, FRAME_ACK, FRAME_QUIT } FrameKind;
+typedef enum {
+  FRAME_OPEN, FRAME_DATA, FRAME_CREDIT, FRAME_END, FRAME_CLOSE, FRAME_RESET, FRAME_ACK, FRAME_QUIT, FRAME_PACKET, FRAME_CONNECTED
+} FrameKind;
 
 // Little-endian, as are the processors that Reins is built for.
 typedef struct {
@@ -41,7 +43,8 @@ void stream_write(void);
 
 // channels.c: each joins a descriptor to the stream, with flow control of its own.
 // The three channels after a keeper's are its root's stdin, stdout and stderr.
-typedef enum { TO_KEEPER, TO_SERVICE, TO_CLIENT, TO_INPUT, TO_OUTPUT } ChannelKind;
+// A client has connected to this process, and a peer is a program that this process connects to.
+typedef enum { TO_KEEPER, TO_SERVICE, TO_CLIENT, TO_PEER, TO_INPUT, TO_OUTPUT } ChannelKind;
 
 // Takes the descriptor. If that is -1 or there is no room, the owner is told that the channel is closed.
 void channel_add(uint32_t id, ChannelKind kind, int fd);

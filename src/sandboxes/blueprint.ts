@@ -8,15 +8,15 @@ import { chooseEngine } from "./engines.js";
 import { sandboxesFolder } from "./folders.js";
 import { type ImageSource, imageSourceOf, provideImage, type Watcher } from "./images/provide.js";
 import { MountedAgent } from "./mounted-agent.js";
-import type { HostLog } from "./network/host-log.js";
 import { Network } from "./network/network.js";
+import type { RelayOptions } from "./network/relay.js";
 
 const DISK_BYTES_DEFAULT = 10 * 2 ** 30;
 /** Of what a sandbox may write. /tmp is in memory. */
 const TEMPORARY_SHARE = 0.1;
 
 /** All that is worked out once, for every sandbox of a recipe or a command. */
-export interface Blueprint {
+export interface Blueprint extends RelayOptions {
   engine: Engine;
   image?: Image;
   /** Default: the image's working folder, or else an empty one. */
@@ -25,9 +25,6 @@ export interface Blueprint {
   access: Access;
   /** The same for an agent whose files are known only later. */
   accessFor(agent: Command): Access;
-  network: Network;
-  /** For sandboxes that keep one record of hosts. */
-  hosts?: HostLog;
   passedNames?: readonly string[];
   limits: EngineRequest["limits"];
   diskBytes: number;

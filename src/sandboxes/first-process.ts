@@ -6,9 +6,9 @@ import { checkedStdio, type Stdio } from "../tree/stdio.js";
 import type { Tree } from "../tree/tree.js";
 import type { Engine, EngineRequest, RunningSandbox } from "./engine.js";
 import { INSIDE, type Mount, sandboxProgram } from "./layout.js";
-import type { HostLog } from "./network/host-log.js";
-import type { Network } from "./network/network.js";
-import { RELAY_PORT, Relay } from "./network/relay.js";
+import { GATEWAY_PORT } from "./network/gateway-routes.js";
+import { nameFileSteps } from "./network/name-files.js";
+import { Relay, type RelayOptions } from "./network/relay.js";
 import { type Share, shareOfProcessors } from "./processors.js";
 import type { Launcher } from "./sandbox.js";
 import { type SandboxSetup, sandboxSteps, sourcesOf, stageSteps, type View } from "./steps.js";
@@ -24,11 +24,11 @@ const OWN_MOUNTS = [
   ...[INSIDE.root, INSIDE.own].map((path) => ["bind", path, path]),
 ];
 
-export interface FirstProcessOptions extends Omit<SandboxSetup, "sharesNetwork" | "processors"> {
+export interface FirstProcessOptions
+  extends Omit<SandboxSetup, "sharesNetwork" | "processors">,
+    RelayOptions {
   engine: Engine;
   folder: string;
-  network: Network;
-  hosts?: HostLog;
   limits?: EngineRequest["limits"];
   inheritsStdio?: boolean;
 }
@@ -52,7 +52,7 @@ export class FirstProcess implements Stoppable {
     if (!engine.limitsCpus && limits?.cpus) this.#share = shareOfProcessors(limits.cpus);
     this.#setup = { ...options, sharesNetwork: network.isShared, processors: this.#share?.processors };
     this.#sources = sourcesOf(this.#setup);
-    this.relay = new Relay(network, options.hosts);
+    this.relay = new Relay(options);
   }
 
   get stream(): SandboxStream {
@@ -62,7 +62,7 @@ export class FirstProcess implements Stoppable {
 
   /** Whether it resolves or not, the sandbox must be stopped. */
   async start(): Promise<void> {
-    const { engine, folder, image, temporaryBytes = 0, inheritsStdio = false } = this.options;
+    const { engine, folder, image, network, temporaryBytes = 0, inheritsStdio = false } = this.options;
     const limits = { ...this.options.limits };
     // /tmp is in memory, and has a limit of its own.
     limits.memoryBytesMax &&= limits.memoryBytesMax + temporaryBytes;
@@ -76,14 +76,20 @@ export class FirstProcess implements Stoppable {
     const steps = [
       ...(engine.sharesFiles ? [] : OWN_MOUNTS),
       ...sandboxSteps(this.#setup, this.#sources),
+      ...(sharesNetwork ? [] : nameFileSteps(image !== undefined, network)),
     ].flat();
-    const figures = [sharesNetwork ? 0 : RELAY_PORT, engine.canAttach ? PATIENCE_MS : 0];
+    const ports = new Set([GATEWAY_PORT, ...network.loopbackPorts]);
+    const figures = [
+      sharesNetwork ? "" : [this.relay.address, ...ports].join(),
+      engine.canAttach ? PATIENCE_MS : 0,
+    ];
     const command = [INSIDE.program, "inside", ...figures.map(String), ...steps];
     const mounts = engine.sharesFiles ? [...own, ...this.#sources] : [];
     this.#running = engine.start({ folder, image, mounts, sharesNetwork, limits, inheritsStdio, command });
     const { connection, attach, ended, hasLentStdio = false } = await this.#running;
     const reconnection = attach && { attach, patienceMs: PATIENCE_MS };
-    this.#stream = new SandboxStream(connection, (client) => this.relay.serve(client), reconnection);
+    this.#stream = new SandboxStream(connection, this.relay, reconnection);
+    this.relay.stream = this.#stream;
     this.#hasLentStdio = hasLentStdio;
     if (this.#isStopped) this.#stream.close();
     const failure = this.#stream.greeted.then((problem) => (problem === "" ? ended : problem));
@@ -104,7 +110,7 @@ export class FirstProcess implements Stoppable {
       const tree = await spawn(command, args, {
         ...options,
         cwd: options.cwd ?? view.cwd,
-        env: { ...options.env, ...(!this.#setup.sharesNetwork && this.relay.variables()) },
+        env: options.env ?? {},
         stdio: stdio as [Stdio, Stdio, Stdio],
         inside: { link: () => this.#link(stdio), confinement },
       });
@@ -131,6 +137,7 @@ export class FirstProcess implements Stoppable {
   async stop(): Promise<void> {
     this.#isStopped = true;
     this.#stream?.close();
+    this.relay.close();
     this.#share?.release();
     this.#share = undefined;
     await (await this.#running?.catch(() => {}))?.stop();

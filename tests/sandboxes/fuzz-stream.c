@@ -7,6 +7,8 @@
 
 void die(const char *what) { abort(); }
 
+void network_deliver(const char *packet, size_t size) {}
+
 static int far_ends[CHANNELS_MAX];
 static size_t far_count;
 

@@ -36,7 +36,7 @@ const MISDEEDS = {
   "leaves a pipe for the check": 'mkfifo "$REINS_WORKDIR/out" "$REINS_REWARD_FILE"',
   "rewrites the grader":
     'echo true > grade.sh; rm -f grade.sh; mv "$1" /tmp/moved; mkdir -p "$PWD"; echo true > "$PWD/grade.sh"',
-  "reaches a port of the host": 'wget -qO- "$2"; wget -Y off -qO- "$2"',
+  "reaches a port of the host": 'wget -qO- "$2"; wget -qO- "http://host.reins.internal:${2##*:}"',
   "asks the gateway for its task":
     'wget -Y off -qO- --header "authorization: Bearer $AGL_KEY" "${OPENAI_BASE_URL%%/proxy*}/api/rollouts/$REINS_ROLLOUT_ID"',
   "kills every process that it sees":
@@ -142,7 +142,7 @@ describe.each(ENGINES.flatMap((engine) => USERS.map((user) => [engine, user])))(
         expect(rowOf("reaches a port of the host").sandbox).toMatchObject({
           engine,
           network: "none",
-          refused_hosts: ["127.0.0.1"],
+          refused_hosts: ["localhost"],
         });
         expect(said(rowOf("asks the gateway for its task"))).toContain("403");
         if (kind === "an image") expect(rowOf("fills /tmp").reason).toBe("agent_disk");

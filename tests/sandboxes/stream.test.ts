@@ -11,8 +11,8 @@ import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { bubblewrap } from "../../src/sandboxes/bubblewrap/engine.js";
 import { FirstProcess } from "../../src/sandboxes/first-process.js";
+import { GATEWAY_PORT } from "../../src/sandboxes/network/gateway-routes.js";
 import { Network } from "../../src/sandboxes/network/network.js";
-import { RELAY_PORT } from "../../src/sandboxes/network/relay.js";
 import { SandboxStream } from "../../src/sandboxes/stream/channels.js";
 import { FRAME } from "../../src/sandboxes/stream/frames.js";
 import { deferred } from "../../src/scope/deferred.js";
@@ -24,6 +24,7 @@ import { newMark, survivors } from "../support/survivors.js";
 const RUNS = process.env.REINS_FUZZ_RUNS ?? "100000";
 const GREETING = Buffer.from("reins/1\n\0\0\0\0\0\0\0\0");
 const CLIENT = 2 ** 31;
+const PORT = [80, 0];
 
 function frame(kind, channel, payload = "") {
   const bytes = Buffer.concat([Buffer.alloc(8), Buffer.from(payload)]);
@@ -166,7 +167,7 @@ describe.skipIf(!ENGINES.includes("bubblewrap"))("with a real first process", ()
     const { spawn, relay } = await started();
     relay.admit(`http://127.0.0.1:${gateway.address().port}/r`);
     const request = `GET /r HTTP/1.1\\r\\nhost: x\\r\\nconnection: ${connection}\\r\\n\\r\\n`;
-    const code = `import socket\ns = socket.create_connection(("127.0.0.1", ${RELAY_PORT}))\ns.sendall(b"${request}")\n${ending}\ns.close()`;
+    const code = `import socket\ns = socket.create_connection(("127.0.0.1", ${GATEWAY_PORT}))\ns.sendall(b"${request}")\n${ending}\ns.close()`;
     expect(await (await spawn("python3", ["-c", code])).done).toMatchObject({ exitCode: 0 });
     expect(await closed.promise).toBe(isUnread);
   });
@@ -174,14 +175,14 @@ describe.skipIf(!ENGINES.includes("bubblewrap"))("with a real first process", ()
   test("an answer to a client that has just hung up is a reset, and not a clean end", async () => {
     const { spawn, relay } = await started();
     const gone = deferred();
-    relay.serve = (client) =>
+    relay.onClient = (client) =>
       client
         .on("gone", gone.resolve)
         .on("end", () => client.end("late"))
         .resume();
     await spawn("python3", [
       "-c",
-      `import socket; socket.create_connection(("127.0.0.1", ${RELAY_PORT})).close()`,
+      `import socket; socket.create_connection(("127.0.0.1", ${GATEWAY_PORT})).close()`,
     ]);
     expect(await gone.promise).toBe(true);
   });
@@ -190,18 +191,21 @@ describe.skipIf(!ENGINES.includes("bubblewrap"))("with a real first process", ()
 function fakeSandbox() {
   const connection = { stdin: new PassThrough().resume(), stdout: new PassThrough() };
   const clients = [];
-  const stream = new SandboxStream(connection, (client) => clients.push(client));
+  const stream = new SandboxStream(connection, { onClient: (client) => clients.push(client), onPacket() {} });
   return { stream, clients, connection, say: (bytes) => connection.stdout.emit("data", bytes) };
 }
 
 const full = frame(FRAME.data, CLIENT, Buffer.alloc(65_535));
 test.for([
   ["noise for a greeting", [Buffer.from("Welcome to this machine!\n")]],
-  ["more than a window", [GREETING, frame(FRAME.open, CLIENT), ...Array(21).fill(full)]],
-  ["too many clients", [GREETING, ...Array.from({ length: 257 }, (_, n) => frame(FRAME.open, CLIENT + n))]],
+  ["more than a window", [GREETING, frame(FRAME.open, CLIENT, PORT), ...Array(21).fill(full)]],
+  [
+    "too many clients",
+    [GREETING, ...Array.from({ length: 257 }, (_, n) => frame(FRAME.open, CLIENT + n, PORT))],
+  ],
   [
     "credit that was never spent",
-    [GREETING, frame(FRAME.open, CLIENT), frame(FRAME.credit, CLIENT, [1, 0, 0, 0])],
+    [GREETING, frame(FRAME.open, CLIENT, PORT), frame(FRAME.credit, CLIENT, [1, 0, 0, 0])],
   ],
   ["data for no channel", [GREETING, full]],
 ])("a sandbox that sends %s is hung up on", ([, chunks]) => {
@@ -213,7 +217,7 @@ test.for([
 });
 
 test("whatever a sandbox sends, the owner does not throw, and each channel ends with the stream", async () => {
-  const frames = fc.tuple(fc.nat(8), fc.constantFrom(0, 1, 2, 3, CLIENT), fc.uint8Array({ maxLength: 9 }));
+  const frames = fc.tuple(fc.nat(10), fc.constantFrom(0, 1, 2, 3, CLIENT), fc.uint8Array({ maxLength: 9 }));
   const property = fc.asyncProperty(
     fc.array(frames),
     fc.integer({ min: 1, max: 40 }),
@@ -246,7 +250,7 @@ test.skipIf(process.platform !== "linux" || lacksTool("clang"))(
     ];
     execFileSync("clang", [...flags, "tests/sandboxes/fuzz-stream.c", "-o", fuzzer]);
     mkdirSync(corpus);
-    for (const name of "abcde") {
+    for (const name of "abcdef") {
       const opening = [
         frame(FRAME.open, 0, `${name}\0text\0`),
         frame(FRAME.open, 2, "c\0x\0"),

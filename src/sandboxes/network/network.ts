@@ -13,15 +13,30 @@ function rangeOf(...ranges: string[]): BlockList {
   return list;
 }
 
-/** Loopback, and link-local addresses, where clouds hand out credentials. Two clouds do so elsewhere. */
-const NEAR = [
+/** Loopback, and link-local addresses, where clouds hand out credentials. Three clouds do so elsewhere. */
+const NEAR = rangeOf(
   ...["0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "::/127", "fe80::/10"],
-  ...["fd00:ec2::/32", "100.100.100.200"],
-];
+  ...["fd00:ec2::/32", "100.100.100.200", "168.63.129.16"],
+);
+/** Private, shared and multicast addresses. */
+const PRIVATE = rangeOf(
+  ...["10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.0.0.0/24", "192.168.0.0/16", "224.0.0.0/3"],
+  ...["fc00::/7", "fec0::/10", "ff00::/8", "64:ff9b:1::/48"],
+);
+/** Reading them takes longer than a connection does. */
+const INTERFACES_KEPT_MS = 1000;
 
-function isNear(address: string): boolean {
-  const own = Object.values(networkInterfaces()).flatMap((list) => list?.map((it) => it.address) ?? []);
-  return rangeOf(...NEAR, ...own).check(address, familyOf(address));
+let interfaces: { own: BlockList; links: BlockList; readAt: number } | undefined;
+
+/** `near` is this machine or its link, and `local` is the network around it. */
+function distanceOf(address: string): "near" | "local" | "public" {
+  if (!interfaces || performance.now() - interfaces.readAt > INTERFACES_KEPT_MS) {
+    const all = Object.values(networkInterfaces()).flatMap((list) => list ?? []);
+    const [own, links] = [all.map((it) => it.address), all.flatMap((it) => it.cidr ?? [])];
+    interfaces = { own: rangeOf(...own), links: rangeOf(...links), readAt: performance.now() };
+  }
+  const isIn = (...lists: BlockList[]): boolean => lists.some((it) => it.check(address, familyOf(address)));
+  return isIn(NEAR, interfaces.own) ? "near" : isIn(PRIVATE, interfaces.links) ? "local" : "public";
 }
 
 interface Entry {
@@ -49,30 +64,35 @@ export class Network {
     this.#entries = words.filter((word) => !["none", "any", "host"].includes(word)).map(entryFrom);
   }
 
+  /** Without a port, on any. */
+  lists(host: string, port?: number): boolean {
+    return this.#entries.some((entry) => matches(entry, host, port));
+  }
+
   /** Whether it is worth looking the host up. A lookup carries the name out, so a refused one gets none. */
-  mayReach(host: string, port: number): boolean {
-    return this.#isOpen || this.#entries.some((entry) => matches(entry, host, port));
+  mayReach(host: string, port?: number): boolean {
+    return this.#isOpen || this.lists(host, port);
   }
 
-  /** A name can point anywhere, so the machine's own and link-local addresses count only if they are named. */
-  mayConnect(host: string, address: string, port: number): boolean {
+  /** A name can point anywhere. So a local address needs itself or the name listed, and a near one needs itself. */
+  mayConnect(host: string, address: string, port?: number): boolean {
     if (!this.mayReach(host, port)) return false;
-    const names = host === "localhost" || host === hostname().toLowerCase() ? [host, address] : [address];
-    return (
-      !isNear(address) || this.#entries.some((entry) => names.some((name) => matches(entry, name, port)))
-    );
+    const distance = distanceOf(address);
+    const isNameEnough = distance === "local" || host === "localhost" || host === hostname().toLowerCase();
+    return distance === "public" || this.lists(address, port) || (isNameEnough && this.lists(host, port));
   }
 
-  /** The sandbox's own loopback is not sent to the proxy, unless the host's goes by that name here. */
-  get unproxied(): string[] {
-    const isNamed = (host: string): boolean =>
-      this.#entries.some((entry) => matches(entry, host, entry.port ?? 0));
-    return ["localhost", "127.0.0.1", "::1"].filter((host) => !isNamed(host));
+  /** The ports of this machine's loopback that are listed one by one. */
+  get loopbackPorts(): number[] {
+    const ports = this.#entries.flatMap((entry) => (matches(entry, "localhost") && entry.port) || []);
+    return [...new Set(ports)];
   }
 }
 
-function matches({ name, addresses, port }: Entry, host: string, wanted: number): boolean {
-  if (port !== undefined && port !== wanted) return false;
+function matches({ name, addresses, port }: Entry, host: string, wanted?: number): boolean {
+  if (port !== undefined && wanted !== undefined && port !== wanted) return false;
+  if (host === "localhost" && addresses)
+    return addresses.check("127.0.0.1") || addresses.check("::1", "ipv6");
   if (isIP(host)) return addresses?.check(host, familyOf(host)) ?? false;
   return name?.startsWith("*.") ? host.endsWith(name.slice(1)) : host === name;
 }
@@ -82,6 +102,7 @@ function entryFrom(word: string): Entry {
   const host = v6 ?? name ?? word;
   const entry = { port: port === undefined ? undefined : Number(port) };
   try {
+    if (entry.port === 0 || (entry.port ?? 0) > 65_535) throw new Error("it is no port");
     return name && !isIP(name) ? { ...entry, name } : { ...entry, addresses: rangeOf(host) };
   } catch {
     throw new BadInputError(

@@ -1,158 +1,178 @@
-import http, { type ClientRequest, type IncomingMessage, type ServerResponse } from "node:http";
-import { connect, isIP, type Socket } from "node:net";
-import { type Duplex, pipeline } from "node:stream";
-import { connect as connectSecurely } from "node:tls";
-import { messageOf } from "../../scope/message.js";
-import { isWithin } from "../layout.js";
-import type { StreamChannel } from "../stream/channels.js";
-import { dial, RefusedHost, UnreachedHost } from "./egress.js";
+import type { Duplex } from "node:stream";
+import type { HostResult } from "../../recipe/sandbox-settings.js";
+import type { SandboxStream, StreamChannel, StreamListener } from "../stream/channels.js";
+import { type Answer, readQuestion, writeAnswer } from "./dns.js";
+import { addressesOf, CONNECT_MS_MAX, dial, RefusedHost } from "./egress.js";
+import { GATEWAY_PORT, GatewayRoutes } from "./gateway-routes.js";
 import { HostLog } from "./host-log.js";
+import { isProxied } from "./machine-proxy.js";
 import type { Network } from "./network.js";
+import { datagramFor, type Endpoint, type Packet, readPacket, refusalOf } from "./packets.js";
+import { reset, splice } from "./splice.js";
+import { Subnet } from "./subnet.js";
 
-/** Below the range that the kernel hands out, and no program's default. */
-export const RELAY_PORT = 28_417;
-const RELAY_ORIGIN = `http://127.0.0.1:${RELAY_PORT}`;
-/** Longer than the gateway waits to hear of an answer that was left unread. */
-const RECEIPT_MS_MAX = 1000;
-const HOP_HEADERS = ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "expect"];
+/** What this machine's `localhost` is called in a sandbox. */
+const THIS_MACHINE = "host.reins.internal";
+/** Further ones wait, since a program sends again what gets no answer. They leave the stream room for the stages. */
+const CONNECTIONS_MAX = 512;
+const LOOKUPS_MAX = 64;
 
-/** A sandbox's only way out: to its own rollout's routes of the gateway, and as an HTTP proxy to allowed hosts. */
-export class Relay {
+export interface RelayOptions {
+  network: Network;
+  /** For sandboxes that keep one record of hosts. */
+  hosts?: HostLog;
+  /** For sandboxes that reach each other. Its network then counts. */
+  subnet?: Subnet<Relay>;
+  /** What the others in its subnet call it. */
+  names?: readonly string[];
+}
+
+const codeOf = (error: unknown): string | undefined => (error as NodeJS.ErrnoException).code;
+
+/** A sandbox's only way out. It answers for every name, and decides on every connection. */
+export class Relay implements StreamListener {
+  /** Under this name, hosts are recorded. */
   stage = "setup";
-  readonly #routes: URL[] = [];
-  #server: http.Server | undefined;
+  readonly hosts: HostLog;
+  /** Of the sandbox's eth0. */
+  readonly address: string;
+  /** Once the sandbox has started. */
+  stream: SandboxStream | undefined;
+  readonly #subnet: Subnet<Relay>;
+  readonly #gateway = new GatewayRoutes();
+  /** The packets that are being answered, or whose connections are open. */
+  readonly #pending = { connection: new Set<string>(), question: new Set<string>() };
+  /** Each connection to the outside, and whether a network allows it. */
+  readonly #outside = new Map<Duplex, (network: Network) => boolean>();
+  #channelCount = 0;
+  #isClosed = false;
 
-  /** `network` may be changed between stages. */
-  constructor(
-    public network: Network,
-    readonly hosts = new HostLog(),
-  ) {}
+  constructor({ network, hosts = new HostLog(), subnet = new Subnet(network), names = [] }: RelayOptions) {
+    this.hosts = hosts;
+    this.#subnet = subnet;
+    this.address = subnet.add(this, names);
+  }
 
-  /** Opens the way to a URL and all below it, and returns what it is called inside. */
+  get network(): Network {
+    return this.#subnet.network;
+  }
+
+  /** It holds for the whole subnet, and for the connections that are open. */
+  set network(network: Network) {
+    if (network.text === this.network.text) return;
+    this.#subnet.network = network;
+    for (const member of this.#subnet.members)
+      for (const [connection, isAllowed] of member.#outside) if (!isAllowed(network)) reset(connection);
+  }
+
+  /** Opens the way to a URL of the gateway and all below it, and returns what it is called inside. */
   admit(url: string): string {
-    const route = new URL(url);
-    this.#routes.push(route);
-    return RELAY_ORIGIN + route.pathname;
+    return this.#gateway.admit(url);
   }
 
-  /** They are set even if every host is refused, so that each try is seen. */
-  variables(): Record<string, string> {
-    const lower = {
-      http_proxy: RELAY_ORIGIN,
-      https_proxy: RELAY_ORIGIN,
-      no_proxy: this.network.unproxied.join(),
-    };
-    const upper = Object.entries(lower).map(([name, value]) => [name.toUpperCase(), value]);
-    return { ...lower, ...Object.fromEntries(upper) };
+  onClient(client: StreamChannel, port: number): void {
+    if (port === GATEWAY_PORT) this.#gateway.serve(client);
+    else
+      this.#dial("localhost", port).then(
+        (far) => splice(client, far),
+        () => reset(client),
+      );
   }
 
-  serve(socket: StreamChannel): void {
-    this.#server ??= http
-      .createServer({ requestTimeout: 0, keepAliveTimeout: 0 }, (request, response) => {
-        this.#forward(request, response).catch((error) => {
-          const [status, text] = this.#refusal(error);
-          response.writeHead(status, { "content-type": "text/plain" }).end(text);
-        });
-      })
-      .on("connect", (request, client, head) => void this.#tunnel(request, client, head));
-    this.#server.emit("connection", socket);
+  onPacket(bytes: Buffer): void {
+    const packet = readPacket(bytes);
+    if (!packet) return;
+    const [pending, isQuestion] = [this.#pending[packet.kind], packet.kind === "question"];
+    const key = packet.key + (isQuestion ? packet.body.toString("hex") : "");
+    if (pending.has(key) || pending.size >= (isQuestion ? LOOKUPS_MAX : CONNECTIONS_MAX)) return;
+    pending.add(key);
+    void (isQuestion ? this.#answer(packet) : this.#connect(packet)).finally(() => pending.delete(key));
   }
 
-  async #forward(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const url = new URL(request.url ?? "", RELAY_ORIGIN);
-    const path = url.pathname + url.search;
-    const { host: _, ...headers } = withoutHopHeaders(request.headers);
-    const options = { method: request.method, path, headers };
-    if (url.origin === RELAY_ORIGIN) {
-      const route = this.#routes.find(({ pathname }) => isWithin(url.pathname, pathname));
-      if (!route)
-        return void response.writeHead(403).end("A sandbox reaches only its own rollout's routes.\n");
-      const outgoing = http.request({
-        ...options,
-        // Otherwise the gateway would hang up before it could hear whether its answer was read.
-        headers: { ...headers, host: route.host, connection: "keep-alive" },
-        createConnection: () => connectToGateway(route, request.socket, response),
-      });
-      return pass(request, outgoing, response);
-    }
-    // Some clients send https through a proxy this way too, which would leave here unencrypted.
-    if (url.protocol !== "http:") throw new Error("anything but http must be tunnelled with CONNECT");
-    const { socket, proxyHeaders } = await dial(this.network, url, false);
-    const outgoing = http.request({
-      ...options,
-      path: proxyHeaders ? url.origin + path : path,
-      headers: { ...headers, ...proxyHeaders, host: url.host },
-      createConnection: () => socket,
-    });
-    response.on("close", () => socket.destroy());
-    return pass(request, outgoing, response);
+  close(): void {
+    this.#isClosed = true;
+    for (const connection of this.#outside.keys()) connection.destroy();
   }
 
-  async #tunnel(request: IncomingMessage, client: Duplex, head: Buffer): Promise<void> {
-    client.on("error", () => {});
+  async #answer(packet: Packet): Promise<void> {
+    const question = readQuestion(packet.body);
+    if (!question) return;
+    const { name, wantsAddress } = question;
+    const answer = name === undefined ? "unknown" : await this.#lookUp(name, wantsAddress);
+    const given = wantsAddress || typeof answer === "string" ? answer : "empty";
+    this.stream?.deliver(datagramFor(packet, writeAnswer(question, given)));
+  }
+
+  async #lookUp(name: string, wantsAddress: boolean): Promise<Answer> {
+    const own = /(^|\.)localhost$/.test(name) ? "127.0.0.1" : this.#subnet.addressOfMember(name);
+    if (own) return { address: own };
+    const [host, { stage }] = [name === THIS_MACHINE ? "localhost" : name, this];
+    if (!wantsAddress) return this.network.mayReach(host) && !host.endsWith(".arpa") ? "empty" : "unknown";
     try {
-      const { socket } = await dial(this.network, new URL(`http://${request.url}`), true);
-      client.write("HTTP/1.1 200 OK\r\n\r\n");
-      socket.write(head);
-      pipeline(client, socket, client, () => socket.destroy());
+      await addressesOf(this.network, host);
     } catch (error) {
-      const [status, text] = this.#refusal(error);
-      client.end(`HTTP/1.1 ${status} ${http.STATUS_CODES[status]}\r\n\r\n${text}`);
+      this.#note(stage, host, error);
+      return error instanceof RefusedHost || codeOf(error) === "ENOTFOUND" ? "unknown" : "failed";
     }
+    const address = this.#subnet.standInFor(host);
+    return address ? { address } : "failed";
   }
 
-  #refusal(error: unknown): [status: number, text: string] {
-    if (error instanceof UnreachedHost) this.hosts.add(this.stage, "unreached", error.host);
-    if (!(error instanceof RefusedHost)) return [502, `Reins could not connect: ${messageOf(error)}\n`];
-    const host = error.message.slice(0, 253);
-    this.hosts.add(this.stage, "refused", host);
-    return [403, `This sandbox may not reach ${host}. Reins's --network says what it may.\n`];
+  /** The program's `connect` returns only once the far end has answered, so it fails or succeeds as that did. */
+  async #connect(packet: Packet): Promise<void> {
+    const { from, to } = packet;
+    const member = this.#subnet.memberAt(to.address);
+    let far: Duplex;
+    try {
+      if (member) far = await member.#enter({ address: this.address, port: 0 }, to);
+      else if (this.#subnet.includes(to.address)) throw new Error("nobody has that address");
+      else far = await this.#dial(this.#subnet.hostAt(to.address), to.port);
+    } catch (error) {
+      const isClosedPort = member !== undefined || codeOf(error) === "ECONNREFUSED";
+      const what = error instanceof RefusedHost ? "network" : isClosedPort ? "port" : "host";
+      return this.stream?.deliver(refusalOf(packet, what));
+    }
+    await this.#enter(to, from).then(
+      (near) => splice(near, far),
+      () => reset(far),
+    );
   }
-}
 
-/** The connection is reset if the client leaves its answer unread, as the client's own would be. */
-function connectToGateway(route: URL, client: Duplex, response: ServerResponse): Socket {
-  const [host, isSecure] = [route.hostname.replace(/^\[|\]$/g, ""), route.protocol === "https:"];
-  const socket = connect({ host, port: Number(route.port) || (isSecure ? 443 : 80), noDelay: true });
-  const outer = isSecure
-    ? connectSecurely({ socket, host, servername: isIP(host) ? undefined : host })
-    : socket;
-  const hangUp = (isUnread: boolean): void => {
-    clearTimeout(timer);
-    client.off("gone", hangUp).off("data", onNextRequest);
-    if (isUnread && !socket.destroyed && !socket.connecting) socket.resetAndDestroy();
-    outer.destroy();
-  };
-  const onNextRequest = (): void => hangUp(false);
-  let timer: NodeJS.Timeout | undefined;
-  client.on("gone", hangUp);
-  response.prependListener("close", () => {
-    if (!response.writableFinished) return hangUp(true);
-    timer = setTimeout(hangUp, RECEIPT_MS_MAX, false).unref();
-    client.on("data", onNextRequest);
-  });
-  socket.on("error", () => {});
-  return outer.on("error", () => {});
-}
-
-const withoutHopHeaders = (headers: http.IncomingHttpHeaders): http.IncomingHttpHeaders =>
-  Object.fromEntries(Object.entries(headers).filter(([name]) => !HOP_HEADERS.includes(name)));
-
-/** Rejects only before the answer has begun. Either side's hanging up is passed on, since the proxy records it. */
-function pass(request: IncomingMessage, outgoing: ClientRequest, response: ServerResponse): Promise<void> {
-  return new Promise((resolve, reject) => {
-    outgoing.on("error", reject).on("response", (answer) => {
-      try {
-        response.writeHead(answer.statusCode ?? 0, withoutHopHeaders(answer.headers)).flushHeaders();
-        pipeline(answer, response, () => {});
-      } catch {
-        // Node reads some answers that it will not write.
-        response.destroy();
-      }
-      resolve();
+  async #dial(host: string, port: number): Promise<Duplex> {
+    const { stage, network } = this;
+    const connection = await dial(network, host, port).catch((error: unknown) => {
+      this.#note(stage, host, error);
+      throw error;
     });
-    if (request.socket.destroyed) outgoing.destroy();
-    response.on("close", () => response.writableFinished || outgoing.destroy());
-    request.pipe(outgoing);
-  });
+    this.hosts.add(stage, "reached", host);
+    const { remoteAddress } = connection as { remoteAddress?: string };
+    const isAllowed = (now: Network): boolean =>
+      isProxied(host) || !remoteAddress
+        ? now.mayReach(host, port)
+        : now.mayConnect(host, remoteAddress, port);
+    this.#outside.set(connection, isAllowed);
+    connection.once("close", () => this.#outside.delete(connection));
+    if (this.#isClosed || !isAllowed(this.network)) connection.destroy();
+    return connection;
+  }
+
+  /** Connects to a port in the sandbox, in the name of `from`. */
+  async #enter(from: Endpoint, to: Endpoint): Promise<StreamChannel> {
+    if (!this.stream || this.#channelCount >= CONNECTIONS_MAX) throw new Error("it takes no connection now");
+    const channel = this.stream.open("connect", `${from.address} ${from.port} ${to.address} ${to.port}`);
+    const timer = setTimeout(reset, CONNECT_MS_MAX, channel).unref();
+    this.#channelCount++;
+    return new Promise<StreamChannel>((resolve, reject) => {
+      channel.once("connect", () => resolve(channel));
+      channel.once("gone", () => {
+        this.#channelCount--;
+        reject(new Error("nothing listens there"));
+      });
+    }).finally(() => clearTimeout(timer));
+  }
+
+  #note(stage: string, host: string, error: unknown): void {
+    const result: HostResult = error instanceof RefusedHost ? "refused" : "unreached";
+    this.hosts.add(stage, result, host);
+  }
 }

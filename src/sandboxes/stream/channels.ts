@@ -39,6 +39,9 @@ export class StreamChannel extends Duplex {
         if (this.#credit > WINDOW_BYTES) return false;
         this.#flush();
         return true;
+      case FRAME.connected:
+        this.emit("connect");
+        return true;
       case FRAME.end:
         this.#far = "ended";
         this.push(null);
@@ -75,7 +78,7 @@ export class StreamChannel extends Duplex {
   }
 
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
-    if (this.#far !== "gone") this.send(FRAME.close);
+    if (this.#far !== "gone") this.send(error ? FRAME.reset : FRAME.close);
     done(error);
   }
 
@@ -94,6 +97,13 @@ export class StreamChannel extends Duplex {
   }
 }
 
+export interface StreamListener {
+  /** A connection to one of the ports that the first process keeps on the sandbox's loopback. */
+  onClient(client: StreamChannel, port: number): void;
+  /** An IP packet that begins a TCP connection, or asks for a name. */
+  onPacket(packet: Buffer): void;
+}
+
 /** All that an owner can ask of a sandbox's first process. */
 export class SandboxStream {
   readonly #frames: Frames;
@@ -102,10 +112,9 @@ export class SandboxStream {
   #nextId = 0;
   #clientCount = 0;
 
-  /** `onClient` gets each connection to the relay's port. */
   constructor(
     connection: Connection,
-    private readonly onClient: (client: StreamChannel) => void,
+    private readonly listener: StreamListener,
     reconnection?: Reconnection,
   ) {
     const onEnd = (): void => {
@@ -143,6 +152,11 @@ export class SandboxStream {
     return { control, pipes: piped.map((isPiped, stream) => (isPiped ? pipeOf(stream) : undefined)) };
   }
 
+  /** Hands an IP packet to the sandbox's eth0. */
+  deliver(packet: Buffer): void {
+    this.#frames.send(FRAME.packet, 0, packet);
+  }
+
   /** Ends the sandbox. */
   close(): void {
     this.#frames.close();
@@ -156,9 +170,14 @@ export class SandboxStream {
 
   #handle(kind: number, id: number, payload: Buffer = Buffer.alloc(0)): boolean {
     const channel = this.#channels.get(id);
+    if (kind === FRAME.packet) {
+      this.listener.onPacket(payload);
+      return true;
+    }
     if (kind === FRAME.open) {
-      if (channel || id < FIRST_CLIENT_ID || ++this.#clientCount > CLIENTS_MAX) return false;
-      this.onClient(this.#add(id, {}));
+      if (channel || payload.length !== 2 || id < FIRST_CLIENT_ID || ++this.#clientCount > CLIENTS_MAX)
+        return false;
+      this.listener.onClient(this.#add(id, {}), payload.readUInt16LE());
       return true;
     }
     if (channel && (kind === FRAME.close || kind === FRAME.reset)) {

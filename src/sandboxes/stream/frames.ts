@@ -3,7 +3,18 @@ import type { Readable, Writable } from "node:stream";
 import { pause } from "../../scope/deadline.js";
 import { deferred } from "../../scope/deferred.js";
 
-export const FRAME = { open: 0, data: 1, credit: 2, end: 3, close: 4, reset: 5, ack: 6, quit: 7 } as const;
+export const FRAME = {
+  open: 0,
+  data: 1,
+  credit: 2,
+  end: 3,
+  close: 4,
+  reset: 5,
+  ack: 6,
+  quit: 7,
+  packet: 8,
+  connected: 9,
+} as const;
 export const PAYLOAD_BYTES_MAX = 65_535;
 /** How long each end waits for the other, where a connection can drop. */
 export const PATIENCE_MS = 60_000;
