@@ -51,12 +51,9 @@ export function needsOf(text: string, args: Readonly<Record<string, string>> = {
       : [])
       if (!defaults.has(name)) defaults.set(name, expanded(value));
     const [, base, stage] = /^FROM\s+(?:--\S+\s+)*(\S+)(?:\s+AS\s+(\S+))?/i.exec(instruction) ?? [];
-    const sources = Array.from(
-      instruction.matchAll(/\s--(?:mount=\S*,|mount=)?from=([^\s,]+)/g),
-      ([, it]) => it,
-    );
-    const isBuilders = /^(FROM|COPY|RUN\s+--mount)/i.test(instruction);
-    for (const name of isBuilders ? [base, ...sources].map((word = "") => expanded(word)) : [])
+    const [, flags = ""] = /^(?:COPY|RUN)((?:\s+--\S+)+)/i.exec(instruction) ?? [];
+    const sources = Array.from(flags.matchAll(/[-=,]from=([^\s,]+)/g), ([, source]) => source);
+    for (const name of [base, ...sources].map((word = "") => expanded(word)))
       if (!/^\d*$/.test(name) && !stages.has(name.toLowerCase())) images.add(name);
     if (stage) stages.add(stage.toLowerCase());
   }

@@ -9,6 +9,11 @@ import { settingsIn } from "./settings.js";
 const RATE_LIMITED = /toomanyrequests|too many requests|\b429\b/i;
 const BROKEN_OFF = /unexpected EOF|connection reset|timeout|status:? (code )?5\d\d|: 5\d\d [A-Z]/;
 
+interface Step {
+  size: number;
+  created?: string;
+}
+
 export interface Stored {
   tool: string;
   id: string;
@@ -31,26 +36,6 @@ export async function inspect(tool: string, name: string): Promise<Stored | unde
   if (text === undefined) return undefined;
   const [found] = [JSON.parse(text)].flat();
   const id = found.Id ?? found.FromImageID;
-
-  /** From the bottom up. Only the history gives sizes, so a layer is known by all the steps that led to it. */
-  async function steps(): Promise<[identity: string, bytes: number][]> {
-    if (tool === "buildah") {
-      const { layers = [] }: { layers?: { digest: string; size: number }[] } = JSON.parse(found.Manifest);
-      return layers.map(({ digest, size }) => [digest, size]);
-    }
-    const history = await runTool([
-      tool,
-      "history",
-      "--human=false",
-      "--format={{.Size}} {{.CreatedAt}}",
-      id,
-    ]);
-    const lines = history.trim().split("\n").reverse();
-    const sized = lines.map((line): [string, number] => [line, Number.parseInt(line, 10) || 0]);
-    const total = sized.reduce((sum, [, bytes]) => sum + bytes, 0);
-    return [...sized, [id, total > 0 ? 0 : found.Size]];
-  }
-
   return {
     tool,
     id,
@@ -60,17 +45,26 @@ export async function inspect(tool: string, name: string): Promise<Stored | unde
     ),
     platform: found.OCIv1 ?? { os: found.Os, architecture: found.Architecture },
     async sizes() {
+      const all: Step[] = tool === "buildah" ? JSON.parse(found.Manifest).layers : await historyOf(tool, id);
+      const steps = all.filter(({ size }) => size > 0);
+      if (steps.length === 0) return new Map([[layerNameOf(tool, id), found.Size ?? 0]]);
+      // A history does not say which layer is whose. Where they cannot be paired, the steps so far stand for a layer.
       const digests: string[] = found.RootFS?.Layers ?? [];
-      const filled = (await steps()).filter(([, bytes]) => bytes > 0);
-      // Steps of different images can look alike, and their layers then tell them apart.
-      const spare = Math.max(0, digests.length - filled.length);
-      const named = filled.map(([, bytes], index): [string, number] => [
-        layerNameOf(tool, filled.slice(0, index + 1), spare === 0 ? digests[index] : null),
-        bytes,
-      ]);
-      return new Map(named);
+      const chain = digests.length === steps.length ? digests : steps;
+      return new Map(steps.map(({ size }, index) => [layerNameOf(tool, chain.slice(0, index + 1)), size]));
     },
   };
+}
+
+/** From the bottom up. Nothing else gives the size of each layer. */
+async function historyOf(tool: string, id: string): Promise<Step[]> {
+  const format = tool === "docker" ? "{{json .}}" : "json";
+  const text = await runTool([tool, "history", "--human=false", `--format=${format}`, id]);
+  const lines = tool === "docker" ? text.split("\n").filter(Boolean) : [text];
+  return lines
+    .flatMap((line) => JSON.parse(line) ?? [])
+    .map((step) => ({ size: Number(step.size ?? step.Size), created: step.created ?? step.CreatedAt }))
+    .reverse();
 }
 
 /** Gives the name that it has in the store. */
