@@ -8,14 +8,18 @@ import { benchmark, rewardIf } from "./rig.js";
 function repository() {
   const made = benchmark({ a: {} });
   const git = (...args) =>
-    execFileSync("git", ["-c", "user.name=a", "-c", "user.email=a@a", ...args], { cwd: made.folder, encoding: "utf8" }).trim();
+    execFileSync("git", ["-c", "user.name=a", "-c", "user.email=a@a", ...args], {
+      cwd: made.folder,
+      encoding: "utf8",
+    }).trim();
   function commit() {
     git("add", ".");
     git("commit", "-qm", "Tasks");
     return git("rev-parse", "HEAD");
   }
   git("init", "-q", "-b", "main");
-  const run = (address, ...flags) => made.run([address, "--oracle", ...made.image, ...flags], { cwd: made.root });
+  const run = (address, ...flags) =>
+    made.run([address, "--oracle", ...made.image, ...flags], { cwd: made.root });
   return { ...made, git, commit, run, url: `git+file://${made.folder}` };
 }
 
@@ -25,11 +29,16 @@ describe.runIf(ENGINES.includes("bubblewrap"))("task folders from git", () => {
     const first = commit();
     git("tag", "-am", "One", "release/1");
     expect((await run(`${url}#tasks`, "--name", "r")).rows).toMatchObject([{ score: 1 }]);
-    expect((await reins(["report", "--run", "r", "--json"], { cwd: root })).stdout).toContain(`${url}@${first}#tasks`);
+    expect((await reins(["report", "--run", "r", "--json"], { cwd: root })).stdout).toContain(
+      `${url}@${first}#tasks`,
+    );
 
     writeFiles(folder, { "tasks/a/tests/test.sh": rewardIf("false") });
     commit();
-    expect(await run(`${url}#tasks`, "--resume")).toMatchObject({ status: 2, stderr: expect.stringContaining(`was "${url}@${first.slice(0, 8)}`) });
+    expect(await run(`${url}#tasks`, "--resume")).toMatchObject({
+      status: 2,
+      stderr: expect.stringContaining(`was "${url}@${first.slice(0, 8)}`),
+    });
     expect((await run(`${url}@main#tasks/a`)).rows).toMatchObject([{ score: 0 }]);
     for (const ref of ["release/1", first.slice(0, 9)])
       expect((await run(`${url}@${ref}#tasks`)).rows).toMatchObject([{ score: 1 }]);

@@ -13,7 +13,9 @@ const MIB = 2 ** 20;
 /** Images on one base of 2 MiB, each of which adds its name and 1 MiB. */
 function family(registry, count) {
   const base = baseLayer();
-  return Array.from({ length: count }, (_, n) => registry.push(`task-${n}`, [base, layerOf({ name: `${n}` }, 1)]));
+  return Array.from({ length: count }, (_, n) =>
+    registry.push(`task-${n}`, [base, layerOf({ name: `${n}` }, 1)]),
+  );
 }
 
 describe.each(ENGINES)("on %s", { timeout: 180_000 }, (engine) => {
@@ -24,7 +26,10 @@ describe.each(ENGINES)("on %s", { timeout: 180_000 }, (engine) => {
     const images = family(registry, ownLayers ? 24 : 8);
     const { each, listed } = withImages(images);
     const { rows, stderr } = await each(["--max-images", "6M", "--samples", "2", "-j", "2"]);
-    expect(rows.map(({ output, tries }) => [output, tries]), stderr).toEqual(rows.map(({ index }) => [`${index}`, 1]));
+    expect(
+      rows.map(({ output, tries }) => [output, tries]),
+      stderr,
+    ).toEqual(rows.map(({ index }) => [`${index}`, 1]));
     expect(rows).toHaveLength(2 * images.length);
     expect(images.map(({ digests }) => registry.downloads(digests[1]))).toEqual(images.map(() => 1));
     const cache = await listed();
@@ -34,7 +39,9 @@ describe.each(ENGINES)("on %s", { timeout: 180_000 }, (engine) => {
     if (ownLayers) expect(registry.downloads(images[0].digests[0])).toBe(1);
     else {
       const kept = execFileSync("podman", ["images", "--format={{.Repository}}"], { encoding: "utf8" });
-      expect(kept.split("\n").filter((name) => name.startsWith(registry.host))).toHaveLength(cache.images.length);
+      expect(kept.split("\n").filter((name) => name.startsWith(registry.host))).toHaveLength(
+        cache.images.length,
+      );
     }
   });
 
@@ -54,7 +61,16 @@ describe.each(ENGINES)("on %s", { timeout: 180_000 }, (engine) => {
   });
 
   test("a task's text is never a flag or a path", async () => {
-    const names = ["--help", "../../image", "/", "oci:/etc", "docker-archive:/etc/passwd", "a b", "", "$(id)"];
+    const names = [
+      "--help",
+      "../../image",
+      "/",
+      "oci:/etc",
+      "docker-archive:/etc/passwd",
+      "a b",
+      "",
+      "$(id)",
+    ];
     const { each, run, folder } = withImages(names.map((image) => ({ image })));
     expect((await each([])).rows.map(({ error }) => error)).toEqual(
       names.map(() => expect.stringContaining("that is no image's name")),
@@ -78,8 +94,13 @@ describe.runIf(ENGINES.includes("bubblewrap"))("layers", () => {
     const layers = Array.from({ length: 97 }, (_, n) => layerOf({ [`n/${n}`]: "", name: `${n}` }));
     const tall = registry.push("tall", [baseLayer(), layers[5], ...layers, layers[3]]);
     const { each, layerFolders } = withImages([tall], { user });
-    const runs = await Promise.all([1, 2].map(() => each([], ["sh", "-c", "cat /name; echo; ls /n | wc -l"])));
-    expect(runs.map(({ rows }) => rows), runs[0].stderr).toMatchObject(Array(2).fill([{ output: "3\n97\n" }]));
+    const runs = await Promise.all(
+      [1, 2].map(() => each([], ["sh", "-c", "cat /name; echo; ls /n | wc -l"])),
+    );
+    expect(
+      runs.map(({ rows }) => rows),
+      runs[0].stderr,
+    ).toMatchObject(Array(2).fill([{ output: "3\n97\n" }]));
     expect(new Set(tall.digests.map(registry.downloads))).toEqual(new Set([1]));
     expect(layerFolders()).toHaveLength(98);
   });
@@ -108,7 +129,10 @@ describe.runIf(ENGINES.includes("bubblewrap"))("layers", () => {
     const registry = await startRegistry();
     const { each, layerFolders, cache } = withImages(family(registry, 12));
     let most = 0;
-    const timer = setInterval(() => (most = Math.max(most, existsSync(cache) ? layerFolders().length : 0)), 10);
+    const timer = setInterval(
+      () => (most = Math.max(most, existsSync(cache) ? layerFolders().length : 0)),
+      10,
+    );
     const { status } = await each(["--max-images", "5500K", "-j", "1"], ["sleep", "0.2"]);
     clearInterval(timer);
     // The base, three images, and one whose size is known only once it is unpacked.
@@ -140,9 +164,21 @@ describe.runIf(ENGINES.includes("bubblewrap"))("layers", () => {
     const images = family(registry, 4);
     const { startReins, reins } = withImages(images);
     const agent = sh('[ "$(cat /name)" != 3 ] || sleep 1');
-    const run = startReins(["run", "tasks.jsonl", "-j", "1", "--image", "{{image}}", "--name", "r", ...agent]);
+    const run = startReins([
+      "run",
+      "tasks.jsonl",
+      "-j",
+      "1",
+      "--image",
+      "{{image}}",
+      "--name",
+      "r",
+      ...agent,
+    ]);
     const summary = async () => JSON.parse((await reins(["report", "--run", "r", "--json"])).stdout || "{}");
-    await expect.poll(summary).toMatchObject({ succeeded: 3, running: 0, fetching: expect.stringContaining("fetching 1 image") });
+    await expect
+      .poll(summary)
+      .toMatchObject({ succeeded: 3, running: 0, fetching: expect.stringContaining("fetching 1 image") });
     slow.resolve(false);
     expect(await run.result).toMatchObject({ status: 0, stderr: expect.stringContaining("task-0: pulling") });
   });

@@ -32,14 +32,19 @@ describe.each(ENGINES)("on %s", { timeout: 120_000 }, () => {
       const fault = isFaulty && faults[request.kind].shift();
       if (fault === "flipped" && ENGINES[0] !== "bubblewrap") return false;
       if (fault === "cut")
-        response.writeHead(200, { "content-length": bytes.length }).write(bytes.subarray(0, 9999), () => response.destroy());
+        response
+          .writeHead(200, { "content-length": bytes.length })
+          .write(bytes.subarray(0, 9999), () => response.destroy());
       else if (fault === "flipped") response.end(bytes.toReversed());
       else if (fault) response.writeHead(fault, { "retry-after": "1" }).end();
       return fault;
     });
     const image = registry.push("task", [baseLayer(), layerOf({ name: "whole" }, 1)]);
     const { rows, stderr } = await withImages([image]).each([]);
-    expect([rows, faults], stderr).toMatchObject([[{ output: "whole", tries: 1 }], { manifests: [], blobs: [] }]);
+    expect([rows, faults], stderr).toMatchObject([
+      [{ output: "whole", tries: 1 }],
+      { manifests: [], blobs: [] },
+    ]);
   });
 });
 
@@ -57,9 +62,21 @@ describe.runIf(ENGINES.includes("bubblewrap"))("Reins's own pull", () => {
 
   test("a hostile image fails its own task with the cause, and spoils no other", async () => {
     const registry = await startRegistry();
-    const [base, own, outside, linked] = [baseLayer(), layerOf({ name: "own" }), scratchFolder(), scratchFolder()];
+    const [base, own, outside, linked] = [
+      baseLayer(),
+      layerOf({ name: "own" }),
+      scratchFolder(),
+      scratchFolder(),
+    ];
     const renamed = (to, ...first) =>
-      execFileSync("tar", ["-cP", `--transform=s,^file$,${to},`, "-C", writeFiles(linked, { file: "" }), ...first, "file"]);
+      execFileSync("tar", [
+        "-cP",
+        `--transform=s,^file$,${to},`,
+        "-C",
+        writeFiles(linked, { file: "" }),
+        ...first,
+        "file",
+      ]);
     symlinkSync(outside, join(linked, "link"));
     const swapped = registry.push("swapped", [base, layerOf({ name: "aaa" })]);
     registry.documents.set(swapped.digests[1], registry.documents.get(swapped.digests[1]).toReversed());
@@ -68,10 +85,16 @@ describe.runIf(ENGINES.includes("bubblewrap"))("Reins's own pull", () => {
       [registry.push("through", [base, renamed("link/through", "link")]), "link/through: Cannot open"],
       [swapped, "has another digest"],
       // It passes its own layer off as one that the good image needs.
-      [registry.push("liar", [base, layerOf({ name: "lie" })], { diffIds: [base, own].map(digestOf) }), "has another digest"],
+      [
+        registry.push("liar", [base, layerOf({ name: "lie" })], { diffIds: [base, own].map(digestOf) }),
+        "has another digest",
+      ],
       [{ image: `${swapped.image}@${digestOf("")}` }, "answered 404"],
       [registry.push("junk", [base, Buffer.alloc(2048, "junk")]), "cannot be unpacked"],
-      [registry.push("elsewhere", [base], { architecture: "s390x", isIndexed: true }), "it is for linux/s390x"],
+      [
+        registry.push("elsewhere", [base], { architecture: "s390x", isIndexed: true }),
+        "it is for linux/s390x",
+      ],
     ];
     const { each, run, folder } = withImages(cases.map(([image]) => image));
     expect((await each([])).rows.map(({ reason, error }) => [reason, error])).toEqual(
@@ -79,14 +102,18 @@ describe.runIf(ENGINES.includes("bubblewrap"))("Reins's own pull", () => {
     );
     expect(["up", "through"].filter((name) => existsSync(join(outside, name)))).toEqual([]);
     writeFiles(folder, { "good.jsonl": JSON.stringify(registry.push("good", [base, own])) });
-    expect((await run(["good.jsonl", "--image", "{{image}}", "--", "cat", "/name"])).rows).toMatchObject([{ output: "own" }]);
+    expect((await run(["good.jsonl", "--image", "{{image}}", "--", "cat", "/name"])).rows).toMatchObject([
+      { output: "own" },
+    ]);
   });
 
   test.skipIf(lacksTool("zstd"))("layers may be plain, or compressed with zstd", async () => {
     const registry = await startRegistry();
     const compressors = [(tar) => tar, (input) => execFileSync("zstd", { input, maxBuffer: 2 ** 26 })];
     const padded = (name) => Buffer.concat([layerOf({ name }), Buffer.alloc(2 ** 22)]);
-    const images = compressors.map((compress, n) => registry.push(`i${n}`, [baseLayer(), padded(`${n}`)], { compress }));
+    const images = compressors.map((compress, n) =>
+      registry.push(`i${n}`, [baseLayer(), padded(`${n}`)], { compress }),
+    );
     expect((await withImages(images).each([])).rows).toMatchObject([{ output: "0" }, { output: "1" }]);
   });
 
@@ -96,7 +123,8 @@ describe.runIf(ENGINES.includes("bubblewrap"))("Reins's own pull", () => {
       const challenge = `Bearer realm="http://${registry.host}/token",service="it"`;
       if (url === "/token?service=it&scope=repository%3Atask%3Apull" && authorization === `Basic ${LOGIN}`)
         return response.end('{"token":"granted"}');
-      if (authorization !== "Bearer granted") return response.writeHead(401, { "www-authenticate": challenge }).end();
+      if (authorization !== "Bearer granted")
+        return response.writeHead(401, { "www-authenticate": challenge }).end();
       return kind === "blobs" && response.writeHead(307, { location: `http://${store.host}${url}` }).end();
     });
     const layers = [baseLayer()];
@@ -108,7 +136,10 @@ describe.runIf(ENGINES.includes("bubblewrap"))("Reins's own pull", () => {
       "bin/docker-credential-test": `#!/bin/sh\n[ "$1 $(cat)" = "get ${registry.host}" ] && echo '{"Username":"ada","Secret":"secret"}'`,
     });
     const { status, stderr } = await each([], ["true"], { env: { PATH: `${home}/bin:${process.env.PATH}` } });
-    expect([status, store.requests.map(({ headers }) => headers.authorization)], stderr).toEqual([0, [undefined, undefined]]);
+    expect([status, store.requests.map(({ headers }) => headers.authorization)], stderr).toEqual([
+      0,
+      [undefined, undefined],
+    ]);
   });
 
   test("a short name is looked for in the mirror that podman is set up with", async () => {
@@ -141,7 +172,10 @@ describe.runIf(ENGINES.includes("bubblewrap"))("Reins's own pull", () => {
         expect(await startProgram(["skopeo", ...args], { env, input }).result).toMatchObject({ status: 0 });
       await skopeo(["login", "--tls-verify=false", "-u", "ada", "--password-stdin", host], "secret");
       const layout = layoutOf(join(root, "layout"), [baseLayer(), layerOf({ name: "private" })]);
-      await skopeo(["copy", "--format=v2s2", "--dest-tls-verify=false", `oci:${layout}`, `docker://${host}/a/b:1`], "");
+      await skopeo(
+        ["copy", "--format=v2s2", "--dest-tls-verify=false", `oci:${layout}`, `docker://${host}/a/b:1`],
+        "",
+      );
       expect((await each([])).rows[0].error).toContain("answered 401");
       expect((await each([], undefined, { env })).rows).toMatchObject([{ error: null, output: "private" }]);
     },

@@ -13,7 +13,10 @@ export const digestOf = (bytes) => `sha256:${hash("sha256", bytes)}`;
 
 /** A layer with these files, and that many MiB of noise. */
 export function layerOf(files, mebibytes = 0) {
-  const folder = writeFiles(scratchFolder(), { ...files, noise: randomBytes(mebibytes << 19).toString("hex") });
+  const folder = writeFiles(scratchFolder(), {
+    ...files,
+    noise: randomBytes(mebibytes << 19).toString("hex"),
+  });
   execFileSync("chmod", ["755", folder]);
   return tarOf(folder);
 }
@@ -51,7 +54,10 @@ export async function startRegistry(intercept = () => false) {
   /** Gives the image's name, and its layers' digests as they are downloaded. */
   function push(repository, tars, { compress = (tar) => gzipSync(tar, { level: 1 }), ...config } = {}) {
     const layers = tars.map((tar) => store("layer.v1.tar+gzip", compress(tar)));
-    const platform = { os: "linux", architecture: config.architecture ?? (process.arch === "x64" ? "amd64" : process.arch) };
+    const platform = {
+      os: "linux",
+      architecture: config.architecture ?? (process.arch === "x64" ? "amd64" : process.arch),
+    };
     const manifest = store("manifest.v1+json", {
       schemaVersion: 2,
       config: store("config.v1+json", {
@@ -70,7 +76,8 @@ export async function startRegistry(intercept = () => false) {
     return { image: `${host}/${repository}`, digests: layers.map(({ digest }) => digest) };
   }
 
-  const downloads = (digest) => requests.filter(({ name, method }) => name === digest && method === "GET").length;
+  const downloads = (digest) =>
+    requests.filter(({ name, method }) => name === digest && method === "GET").length;
   return { host, push, documents, requests, downloads };
 }
 
