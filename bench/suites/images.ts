@@ -51,7 +51,11 @@ export async function* measure(): AsyncGenerator<Figure> {
     const tree = await spawn(process.execPath, args, { cwd: folder, env, stdio: "ignore" });
     const { exitCode, durationMs, peakMemoryBytes } = await tree.done;
     if (exitCode !== 0) throw new Error(`Reins exited with ${exitCode}`);
-    return { seconds: durationMs / 1000, disk: diskOf(env.REINS_IMAGES), memory: peakMemoryBytes ?? 0 };
+    return {
+      seconds: (durationMs ?? 0) / 1000,
+      disk: diskOf(env.REINS_IMAGES),
+      memory: peakMemoryBytes ?? 0,
+    };
   }
 
   const ours = await run(FEW);

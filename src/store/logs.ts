@@ -12,6 +12,7 @@ import {
 import { dirname, join } from "node:path";
 import { LOG_NAMES, type LogName } from "../schemas/logs.js";
 import type { Database } from "./database.js";
+import { throwAway } from "./rubbish.js";
 
 export const LOG_BYTES_MAX_DEFAULT = 16 * 1024 ** 2;
 export const LOGS_BYTES_MAX_DEFAULT = 10 * 1024 ** 3;
@@ -51,7 +52,7 @@ export function readLogBytes(
 
 export function removeLogs(stateFolder: string, id: string): void {
   for (const name of LOG_NAMES) rmSync(logPath(stateFolder, id, name), { force: true });
-  rmSync(logPath(stateFolder, id, "files"), { force: true, recursive: true });
+  throwAway(logPath(stateFolder, id, "files"), join(stateFolder, "rubbish"));
 }
 
 /** The log files of a state folder, under one cap. The oldest go first, and failures' after all others. */
