@@ -29,9 +29,16 @@ export function sandboxesFolder(): string {
   return folder;
 }
 
-/** For a sandbox that no ledger knows of. Its name tells a later process whether its owner lives. */
+/** For what no ledger knows of. The name tells a later process whether its owner lives. */
+export const looseName = (): string => `${loosePrefix()}${process.pid}-${randomUUID()}`;
+
+export function isAbandoned(name: string): boolean {
+  const prefix = loosePrefix();
+  return name.startsWith(prefix) && !existsSync(`/proc/${Number.parseInt(name.slice(prefix.length), 10)}`);
+}
+
 export function newSandboxFolder(): string {
-  const folder = join(sandboxesFolder(), `${loosePrefix()}${process.pid}-${randomUUID()}`);
+  const folder = join(sandboxesFolder(), looseName());
   mkdirSync(folder);
   return folder;
 }
@@ -70,11 +77,9 @@ export async function removeFolder(folder: string, engine?: Pick<Engine, "empty"
 
 /** Those whose owner was killed. */
 export async function removeLooseFolders(engine: Pick<Engine, "empty">): Promise<void> {
-  const [folder, prefix] = [sandboxesFolder(), loosePrefix()];
-  for (const name of readdirSync(folder)) {
-    if (name.startsWith(prefix) && !existsSync(`/proc/${Number.parseInt(name.slice(prefix.length), 10)}`))
-      await removeFolder(join(folder, name), engine).catch(() => {});
-  }
+  const folder = sandboxesFolder();
+  for (const name of readdirSync(folder).filter(isAbandoned))
+    await removeFolder(join(folder, name), engine).catch(() => {});
 }
 
 export async function bytesIn(folder: string, asRoot: readonly string[]): Promise<number> {

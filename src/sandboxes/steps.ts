@@ -37,7 +37,7 @@ export interface View {
   distrusts?: Record<"folders" | "secrets" | "shown", readonly string[]>;
 }
 
-const SHARED_MEMORY_BYTES = 256 * 1024 * 1024;
+export const SHARED_MEMORY_BYTES = 256 * 1024 * 1024;
 const DEVICES = ["null", "zero", "full", "random", "urandom", "tty"];
 const NAME_SERVICE = ["/etc/resolv.conf", "/etc/hosts"];
 /** As in Docker, any user may listen on any port, and ping. */

@@ -288,6 +288,6 @@ test("a container engine is given the limits for the kernel to enforce", () => {
   const limits = { cpus: 0.5, memoryBytesMax: 2 ** 30, processesMax: 10 };
   const args = argumentsFor("docker", { folder: "/f", mounts: [], limits, command: ["/first"] });
   expect(args).toEqual(
-    expect.arrayContaining(["--cpus=0.5", `--memory=${2 ** 30 + 2 ** 26}`, "--pids-limit=940"]),
+    expect.arrayContaining(["--cpus=0.5", `--memory=${2 ** 30 + 2 ** 28 + 2 ** 26}`, "--pids-limit=940"]),
   );
 });

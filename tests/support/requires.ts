@@ -14,6 +14,13 @@ export const lacksTool = (name) => lacks(name, spawnSync("sh", ["-c", 'command -
 
 export const sharedFile = (name) => fileURLToPath(new URL(`../../../shared/${name}`, import.meta.url));
 
+/** A virtual machine takes longer to build and to run than CI has, so its absence is a skip even there. */
+export function lacksGuest() {
+  if (process.env.REINS_TEST_GUEST) return false;
+  console.warn("Skipping the tests that need a virtual machine (REINS_TEST_GUEST)");
+  return true;
+}
+
 /** No script can install these, so their absence is a skip even under CI. */
 export function lacksShared(name) {
   if (existsSync(sharedFile(name))) return false;

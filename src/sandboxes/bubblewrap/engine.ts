@@ -8,6 +8,7 @@ import { INSIDE, sandboxProgram } from "../layout.js";
 import type { Connection } from "../stream/frames.js";
 import { findProgram, lastWordsOf, runTool } from "../tool.js";
 import { userMaps } from "../user-maps.js";
+import { cgroupFor } from "./cgroup.js";
 
 export const BUBBLEWRAP: EngineKind = {
   program: "bwrap",
@@ -29,20 +30,25 @@ export function bubblewrap(): Engine {
     async start(request) {
       const { folder, image, inheritsStdio } = request;
       const upper = join(folder, "upper");
-      const [program = "", ...args] = image?.layers
+      const command = image?.layers
         ? [...asRoot, ...overlay(upper, image.layers), bwrap, "--bind", upper, "/", ...argumentsFor(request)]
         : [bwrap, "--unshare-user", ...argumentsFor(request)];
+      const cgroup = await cgroupFor(request.limits);
+      const [program = "", ...args] = [...(cgroup?.entering ?? []), ...command];
       const tree = await spawn(program, args, {
         env: { PATH: process.env.PATH },
         lendsStdio: inheritsStdio,
         marker: newMarkerIn(folder),
+      }).catch((error) => {
+        cgroup?.remove();
+        throw error;
       });
       const lastWords = lastWordsOf(tree.stderr);
       return {
         connection: tree as Connection,
         hasLentStdio: inheritsStdio,
         ended: tree.done.then(lastWords),
-        stop: () => tree.stop({ force: true }),
+        stop: () => tree.stop({ force: true }).finally(cgroup?.remove),
       };
     },
     measure: (folder) => bytesIn(folder, asRoot),

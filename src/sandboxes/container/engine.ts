@@ -1,9 +1,9 @@
 import { spawn } from "node:child_process";
 import { hash } from "node:crypto";
-import { availableParallelism } from "node:os";
 import { within } from "../../scope/deadline.js";
 import type { Engine, EngineKind, EngineRequest } from "../engine.js";
 import { bytesIn, EMPTYING_MS_MAX } from "../folders.js";
+import { kernelLimits } from "../kernel-limits.js";
 import { INSIDE, type Mount, sandboxProgram } from "../layout.js";
 import { lastWordsOf, runTool } from "../tool.js";
 import { userMaps } from "../user-maps.js";
@@ -14,11 +14,6 @@ export type ContainerTool = "podman" | "docker";
 const EMPTY_IMAGE = "localhost/reins-empty";
 const EMPTY_TAR = "\0".repeat(1024);
 const LEAVING_MS_MAX = 20_000;
-/** For the keepers and the relay, beside what the stages may have. */
-const OWN_BYTES = 64 * 1024 * 1024;
-const OWN_PROCESSES = 300;
-/** The kernel counts threads. */
-const THREADS_PER_PROCESS = 64;
 
 export const PODMAN: EngineKind = {
   program: "podman",
@@ -102,8 +97,7 @@ function mountOption({ source, target, isWritable }: Mount): string {
 
 export function argumentsFor(tool: ContainerTool, request: EngineRequest): string[] {
   const { folder, image, mounts, sharesNetwork, limits, command } = request;
-  const { cpus, memoryBytesMax, processesMax } = limits;
-  const memory = memoryBytesMax && memoryBytesMax + OWN_BYTES;
+  const { cpus, bytes, threads } = kernelLimits(limits);
   return [
     ...[
       "run",
@@ -123,9 +117,9 @@ export function argumentsFor(tool: ContainerTool, request: EngineRequest): strin
     ...(tool === "podman"
       ? ["--http-proxy=false", "--systemd=false", "--image-volume=ignore"]
       : ["--init=false"]),
-    ...(cpus ? [`--cpus=${Math.min(cpus, availableParallelism())}`] : []),
-    ...(memory ? [`--memory=${memory}`, `--memory-swap=${memory}`] : []),
-    ...(processesMax ? [`--pids-limit=${processesMax * THREADS_PER_PROCESS + OWN_PROCESSES}`] : []),
+    ...(cpus ? [`--cpus=${cpus}`] : []),
+    ...(bytes ? [`--memory=${bytes}`, `--memory-swap=${bytes}`] : []),
+    ...(threads ? [`--pids-limit=${threads}`] : []),
     `--tmpfs=${INSIDE.root}:mode=755`,
     ...mounts.map(mountOption),
     `--entrypoint=${command[0]}`,
