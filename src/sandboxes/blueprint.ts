@@ -10,6 +10,7 @@ import { type ImageSource, imageSourceOf, provideImage, type Watcher } from "./i
 import { MountedAgent } from "./mounted-agent.js";
 import { Network } from "./network/network.js";
 import type { RelayOptions } from "./network/relay.js";
+import { engineForSudo, lacksSudo, NO_SUDO } from "./set-id.js";
 
 const DISK_BYTES_DEFAULT = 10 * 2 ** 30;
 /** Of what a sandbox may write. /tmp is in memory. */
@@ -21,6 +22,8 @@ export interface Blueprint extends RelayOptions {
   image?: Image;
   /** Default: the image's working folder, or else an empty one. */
   workdir?: string;
+  /** Whose that is, if Reins must make it. Default: the image's user's. */
+  worker?: string;
   mountedAgent?: MountedAgent;
   access: Access;
   /** The same for an agent whose files are known only later. */
@@ -59,6 +62,11 @@ export async function drawBlueprint(request: BlueprintRequest, watcher?: Watcher
         ).catch((cause) => {
           throw new BadInputError(`${messageOf(cause).replace(/\.$/, "")}. Nothing was run.`, { cause });
         });
+  if (image && lacksSudo(image)) {
+    const other = await engineForSudo(settings.engine);
+    if (other) return drawBlueprint({ ...request, settings: { ...settings, engine: other } }, watcher);
+    watcher?.onProgress?.(`Image ${image.name}: ${NO_SUDO}`);
+  }
   const { bavail, bsize } = statfsSync(sandboxesFolder());
   const diskBytes = settings.disk || Math.min(DISK_BYTES_DEFAULT, Math.max((bavail * bsize) / 2, 2 ** 20));
   return {
@@ -76,8 +84,6 @@ export async function drawBlueprint(request: BlueprintRequest, watcher?: Watcher
     passedNames: settings.pass_env,
     limits: { ...request.limits, cpus: settings.cpus },
     diskBytes,
-    temporaryBytes: hasTaskImages
-      ? undefined
-      : Math.ceil((settings.disk || DISK_BYTES_DEFAULT) * TEMPORARY_SHARE),
+    temporaryBytes: hasImage ? undefined : Math.ceil((settings.disk || DISK_BYTES_DEFAULT) * TEMPORARY_SHARE),
   };
 }

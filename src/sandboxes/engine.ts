@@ -88,5 +88,7 @@ export interface EngineKind {
   advice: string;
   /** A daemon makes its sandboxes, so this user's restrictions do not apply. */
   hasDaemon?: boolean;
+  /** Set-id programs, such as sudo, work in its sandboxes. */
+  runsSetId?: boolean;
   make(): Engine | Promise<Engine>;
 }

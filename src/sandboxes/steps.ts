@@ -93,7 +93,7 @@ export function sandboxSteps(setup: SandboxSetup, sources: readonly Mount[]): St
     if (source && image) steps.push(["copy", path, keeperPathOf(source, sources)]);
     else if (source && source !== path) steps.push(bind(source, source));
   }
-  steps.push(temporaryBytes && !image ? tmpfs("/tmp", temporaryBytes) : ["provide", "/tmp", "1777 0"]);
+  steps.push(temporaryBytes ? tmpfs("/tmp", temporaryBytes) : ["provide", "/tmp", "1777 0"]);
   if (image) steps.push(...imageSteps(image, setup));
   if (!sharesNetwork) steps.push(...NETWORK_SETTINGS);
   steps.push(["mount", "/sys", ""], tmpfs("/dev/shm", SHARED_MEMORY_BYTES));

@@ -38,6 +38,8 @@ export interface CompileSettings {
   images: TaskImages;
   /** The one that `--image` names for this task. */
   givenImage(signal?: AbortSignal): Promise<Image | undefined>;
+  /** The same on an engine where sudo works, if one can be had. */
+  withSudo(): Promise<CompileSettings | undefined>;
   /** What scripts inherit. */
   inherited: Environment;
 }

@@ -287,8 +287,14 @@ describe.each(ENGINES)("on %s", (engine) => {
     const { run, image } = benchmark({ a: { "task.toml": '[agent]\nuser = "ada"' } });
     writeFiles(image[1], { "usr/bin/sudo": "" });
     expect((await run(["tasks", ...image, "--oracle"])).rows).toMatchObject([
-      { reward: null, error: expect.stringContaining("--engine podman") },
+      { reward: null, error: expect.stringContaining("Install podman") },
     ]);
+  });
+
+  test("a working folder that the image lacks is the agent's user's", async () => {
+    const { run, image } = benchmark({ a: { "task.toml": `[agent]\nuser = "ada"\n${APP}` } });
+    const { rows, stderr } = await run(["tasks", ...image, ...sh("touch done; stat -c %U .")]);
+    expect(rows, stderr).toMatchObject([{ score: 1, output: "ada\n" }]);
   });
 
   test("an ACP agent of the host's is mounted in the image, and given the instruction", async () => {

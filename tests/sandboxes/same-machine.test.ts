@@ -61,7 +61,7 @@ describe.each(ENGINES)("on %s", (engine) => {
     expect([stdout, readFileSync("/etc/hosts", "utf8")], stderr).toEqual([`${before}# mine\n`, before]);
   });
 
-  test.for([USERS[0]])("as %s, with no image too, there is a /sys, a filter and port 80", async (user) => {
+  test.for(USERS)("as %s, with no image too, there is a /sys, a filter and port 80", async (user) => {
     const line =
       "cat /sys/class/net/lo/mtu; busybox unshare -U true || echo refused; busybox httpd && echo bound";
     const { stdout, stderr } = await machine({ user }).reins(["exec", "--sandbox", ...sh(line)]);

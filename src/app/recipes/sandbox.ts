@@ -9,6 +9,7 @@ import { type Blueprint, drawBlueprint } from "../../sandboxes/blueprint.js";
 import { type Command, repositoriesAbove } from "../../sandboxes/command-files.js";
 import { imageSourceOf } from "../../sandboxes/images/provide.js";
 import { type TaskImage, TaskImages } from "../../sandboxes/images/task-images.js";
+import { engineForSudo, lacksSudo } from "../../sandboxes/set-id.js";
 import { moduleCommandOf, scriptFilesOf } from "./script-files.js";
 import { imageOfTask, namesTaskImages } from "./task-image.js";
 
@@ -26,9 +27,21 @@ export interface RecipeBlueprint extends Blueprint {
   images?: TaskImages;
   /** Present if a field of each task names its image. */
   imageOf?(task: RawJson): TaskImage;
+  /** The same on an engine where sudo works, if one can be had. */
+  withSudo(): Promise<RecipeBlueprint | undefined>;
 }
 
 export async function blueprintOfTask(
+  blueprint: RecipeBlueprint,
+  task: RawJson,
+  signal?: AbortSignal,
+): Promise<Blueprint> {
+  const own = await withImageOf(blueprint, task, signal);
+  const other = blueprint.imageOf && own.image && lacksSudo(own.image) && (await blueprint.withSudo());
+  return other ? withImageOf(other, task, signal) : own;
+}
+
+export async function withImageOf(
   blueprint: RecipeBlueprint,
   task: RawJson,
   signal?: AbortSignal,
@@ -93,8 +106,15 @@ export async function blueprintFor(
   };
   const watcher = { onProgress: onNotice, bytesMax: given.max_images || undefined };
   const blueprint = await drawBlueprint(request, watcher);
+  let withSudo: Promise<RecipeBlueprint | undefined> | undefined;
   return {
     ...blueprint,
+    withSudo() {
+      withSudo ??= engineForSudo(given.engine).then(
+        (engine) => engine && blueprintFor(recipe, { ...given, engine }, command, context, profile),
+      );
+      return withSudo;
+    },
     images: request.hasTaskImages ? new TaskImages(blueprint.engine, watcher) : undefined,
     imageOf:
       template === undefined ? undefined : (task) => imageOfTask(template, folderOf(recipe, "image"), task),

@@ -8,14 +8,14 @@ import { flagOf } from "../../recipe/option.js";
 import { folderOf, type Recipe } from "../../recipe/recipe.js";
 import { EditWatch } from "../../rollout/edit-watch.js";
 import type { Plan } from "../../rollout/plan.js";
-import type { Image } from "../../sandboxes/engine.js";
 import type { TaskImages } from "../../sandboxes/images/task-images.js";
 import type { Environment } from "../../sandboxes/variables.js";
 import { digestOf } from "../../tasks/folder-digest.js";
+import type { CompileSettings } from "../../tasks/folder-task.js";
 import type { TaskFolders } from "../../tasks/folders.js";
 import { isGitUrl } from "../../tasks/git-folder.js";
 import { counted } from "../../wording/wording.js";
-import type { RecipeBlueprint } from "./sandbox.js";
+import { type RecipeBlueprint, withImageOf } from "./sandbox.js";
 
 const NAMED_MAX = 20;
 
@@ -91,7 +91,6 @@ export function compilerOf(
   recipe: Recipe,
   blueprint: RecipeBlueprint,
 ): (plain: Plan, inherited: Environment) => Plan {
-  const images = blueprint.images as TaskImages;
   const watches = new Map<string, EditWatch>();
   return (plain, inherited) => {
     const name = plain.scriptView.task.get("name")?.asText() ?? "";
@@ -110,8 +109,11 @@ export function compilerOf(
       );
     watches.set(name, watch);
     const editWatches = [...(plain.editWatches ?? []), watch];
-    const givenImage = async (signal?: AbortSignal): Promise<Image | undefined> =>
-      (await plain.sandbox?.blueprint(signal))?.image;
-    return task.compile({ ...plain, editWatches }, { recipe, blueprint, images, givenImage, inherited });
+    const settingsOn = (own: RecipeBlueprint): CompileSettings => ({
+      ...{ recipe, inherited, blueprint: own, images: own.images as TaskImages },
+      givenImage: async (signal) => (await withImageOf(own, plain.scriptView.task, signal)).image,
+      withSudo: () => own.withSudo().then((other) => other && settingsOn(other)),
+    });
+    return task.compile({ ...plain, editWatches }, settingsOn(blueprint));
   };
 }

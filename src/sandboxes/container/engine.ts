@@ -20,6 +20,7 @@ export const PODMAN: EngineKind = {
   debianPackage: "podman",
   imageStores: ["podman", "buildah"],
   advice: "Check that `podman run hello-world` works for you.",
+  runsSetId: true,
   make: () => containers("podman"),
 };
 
@@ -29,6 +30,7 @@ export const DOCKER: EngineKind = {
   imageStores: ["docker"],
   advice: "Start Docker on this machine, and check that `docker run hello-world` works for you.",
   hasDaemon: true,
+  runsSetId: true,
   make: () => containers("docker"),
 };
 

@@ -6,8 +6,10 @@ import { TIMEOUT_SECONDS_DEFAULT } from "../../recipe/limits.js";
 import type { Action, Check, Folder, Layout, Plan, Step } from "../../rollout/plan.js";
 import { folderOf } from "../../sandboxes/archive.js";
 import type { Blueprint } from "../../sandboxes/blueprint.js";
+import type { Image } from "../../sandboxes/engine.js";
 import { INSIDE } from "../../sandboxes/layout.js";
 import { Network } from "../../sandboxes/network/network.js";
+import { lacksSudo, NO_SUDO } from "../../sandboxes/set-id.js";
 import { InfrastructureError } from "../../scoring/infrastructure-error.js";
 import type { CompileSettings } from "../folder-task.js";
 import { equipmentOf } from "./equipment.js";
@@ -59,8 +61,7 @@ export function compile(task: HarborTask, plain: Plan, settings: CompileSettings
     const own = await blueprintOf(task.environment, task, settings, signal);
     // So that no agent is paid for whose work could not be graded.
     for (const { check } of steps) await check?.sandbox?.blueprint(signal);
-    requireWorkingSudo(task, own);
-    return own;
+    return { ...own, worker: steps[0].agent.user };
   }
   const sandbox = { ...plain.sandbox, blueprint, layout: layoutOf(task.environment, settings) };
   return { ...plain, sandbox, steps, combine: task.strategy };
@@ -69,12 +70,12 @@ export function compile(task: HarborTask, plain: Plan, settings: CompileSettings
 async function blueprintOf(
   environment: TaskEnvironment,
   task: HarborTask,
-  { recipe, blueprint, images, givenImage }: CompileSettings,
+  given: CompileSettings,
   signal?: AbortSignal,
 ): Promise<Blueprint> {
-  // --image stands for the task's own image, and not for one that only its verifier has.
-  const isTasksOwn = JSON.stringify(environment.image) === JSON.stringify(task.environment.image);
-  const image = (isTasksOwn && (await givenImage(signal))) || (await images.get(environment.image, signal));
+  const settings = await onSuitedEngine(task, given, signal);
+  const { recipe, blueprint } = settings;
+  const image = await imageOf(environment, task, settings, signal);
   const memory = recipe.memory ?? environment.memoryBytes;
   return {
     ...blueprint,
@@ -133,7 +134,10 @@ function stepOf(step: HarborStep, task: HarborTask, plain: Plan, settings: Compi
     network: recipe.network ?? verifier.network,
     env: expanded(verifier.env, inherited),
     sandbox: own && {
-      blueprint: (signal) => blueprintOf(own, task, settings, signal),
+      blueprint: async (signal) => ({
+        ...(await blueprintOf(own, task, settings, signal)),
+        worker: verifier.user,
+      }),
       // As in Harbor: that check is for what runs beside the agent.
       layout: layoutOf({ ...own, healthcheck: undefined }, settings),
     },
@@ -189,16 +193,32 @@ function stepOf(step: HarborStep, task: HarborTask, plain: Plan, settings: Compi
   };
 }
 
-/** bubblewrap lets no program gain privileges, which would fail such a task through no fault of its agent. */
-function requireWorkingSudo({ steps }: HarborTask, { image }: Blueprint): void {
-  const users = steps.flatMap(({ agent, verifier }) => [
-    agent.user ?? image?.user,
-    verifier.user ?? image?.user,
+/** All of a task's sandboxes are on one engine. If its user lacked sudo there, it would fail through no fault of its agent. */
+async function onSuitedEngine(
+  task: HarborTask,
+  settings: CompileSettings,
+  signal?: AbortSignal,
+): Promise<CompileSettings> {
+  const stages = task.steps.flatMap(({ agent, verifier }) => [
+    { ...agent, environment: undefined },
+    verifier,
   ]);
-  const hasSudo = image?.layers?.some((layer) => existsSync(join(layer, "usr/bin/sudo")));
-  if (hasSudo && users.some((user) => !/^(root|0)(:|$)/.test(user ?? "root")))
-    throw new InfrastructureError(
-      "sandbox_failed",
-      "its user may need sudo, which does not work in bubblewrap. Add --engine podman",
-    );
+  for (const { user, environment = task.environment } of stages) {
+    if (!lacksSudo(await imageOf(environment, task, settings, signal), [user])) continue;
+    const other = await settings.withSudo();
+    if (!other) throw new InfrastructureError("sandbox_failed", NO_SUDO);
+    return other;
+  }
+  return settings;
+}
+
+async function imageOf(
+  { image }: TaskEnvironment,
+  task: HarborTask,
+  { images, givenImage }: CompileSettings,
+  signal?: AbortSignal,
+): Promise<Image> {
+  // --image stands for the task's own image, and not for one that only its verifier has.
+  const isTasksOwn = JSON.stringify(image) === JSON.stringify(task.environment.image);
+  return (isTasksOwn && (await givenImage(signal))) || images.get(image, signal);
 }
