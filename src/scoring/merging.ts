@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { crc32 } from "node:zlib";
 import type { CallEvidence } from "./calls.js";
 
 /** A call that continues a sample further back than this is counted as starting a sequence. */
@@ -12,7 +12,8 @@ export interface SampledIds {
   hasHistory: boolean;
 }
 
-type Digest = readonly [length: number, digest: string];
+/** A checksum is enough for a count. Exports compare the ids themselves. */
+type Digest = readonly [length: number, digest: number];
 
 /** Where a sample's prompt and its answer end, and whether a later call has gone on from it, or tried to. */
 type Sample = readonly [prompt: Digest, whole: Digest, fate: "open" | "continued" | "broken"];
@@ -31,22 +32,19 @@ export function withSamples(
   { merging, recent }: Merging,
   { prompt, answers, hasHistory }: SampledIds,
 ): Merging {
-  const hash = createHash("sha1");
-  const digestWith = (more: string): string =>
-    hash.copy().update(more, "latin1").digest("base64").slice(0, 12);
   const lengths = new Set([prompt.length, ...recent.flatMap(([[asked], [whole]]) => [asked, whole])]);
-  const starts = new Map<number, string>();
-  let read = 0;
+  const starts = new Map<number, number>();
+  let [read, sum] = [0, 0];
   for (const length of [...lengths].filter((each) => each <= prompt.length).sort((a, b) => a - b)) {
-    hash.update(prompt.slice(read, length), "latin1");
-    starts.set(length, digestWith(""));
+    sum = crc32(prompt.slice(read, length), sum);
+    starts.set(length, sum);
     read = length;
   }
   const isStart = ([length, digest]: Digest): boolean => starts.get(length) === digest;
   const longestFirst = recent.toSorted(([, [a]], [, [b]]) => b - a);
   const parent = longestFirst.find(([, whole]) => isStart(whole));
   const isMerged = parent !== undefined && parent[2] !== "continued";
-  const asked: Digest = [prompt.length, starts.get(prompt.length) ?? ""];
+  const asked: Digest = [prompt.length, sum];
   // One that is only asked again has broken nothing.
   const isBreak = !isMerged && !recent.some(([[, digest]]) => digest === asked[1]);
   const broken = isBreak
@@ -56,7 +54,7 @@ export function withSamples(
     : undefined;
 
   const added = answers.map(
-    (answer): Sample => [asked, [prompt.length + answer.length, digestWith(answer)], "open"],
+    (answer): Sample => [asked, [prompt.length + answer.length, crc32(answer, sum)], "open"],
   );
   const earlier = recent.map(
     (each): Sample => [

@@ -27,6 +27,7 @@ import { GATEWAY_RUN, headOf, type RolloutHead, type Seconds } from "./rows.js";
 /** Of what one agent posts. */
 export const AGENT_EVENTS_MAX = 10_000;
 export const AGENT_EVENT_BYTES_MAX = 64 * 1024 * 1024;
+const ACTIVITIES_CACHED_MAX = 4096;
 const WRITER_CACHE_BYTES = 64 * 1024 * 1024;
 const READER_CACHE_BYTES = 16 * 1024 * 1024;
 
@@ -44,6 +45,8 @@ type EventRow = StoredData & { seq: number; event_type: string; timestamp: numbe
 
 export class Events {
   readonly #records: CallRecords;
+  /** By rollout. Each saves parsing, unless its write was undone or another process has written since. */
+  readonly #lastKept = new Map<number, { text: string; activity: Activity }>();
 
   constructor(
     private readonly database: Database,
@@ -88,7 +91,7 @@ export class Events {
     const head = this.#activityRow(id);
     if (!head) return;
     const { data, facts, policyVersion } = call;
-    const activity = activityFrom(head.of_calls);
+    const activity = this.#takeActivity(head);
     amend?.(activity);
     const event = {
       event_type: facts.isJudge ? JUDGE_REQUEST : MODEL_REQUEST,
@@ -124,7 +127,7 @@ export class Events {
   amendActivity(id: string, amend: (activity: Activity) => void): void {
     const head = this.#activityRow(id);
     if (!head) return;
-    const activity = activityFrom(head.of_calls);
+    const activity = this.#takeActivity(head);
     amend(activity);
     this.#keepActivity(head, activity);
   }
@@ -212,11 +215,21 @@ export class Events {
     return this.database.get(sql, id);
   }
 
+  /** To be changed, so it leaves the cache until it is kept again. */
+  #takeActivity({ seq, of_calls }: ActivityRow): Activity {
+    const last = this.#lastKept.get(seq);
+    this.#lastKept.delete(seq);
+    return last?.text === of_calls ? last.activity : activityFrom(of_calls);
+  }
+
   #keepActivity({ seq }: ActivityRow, activity: Activity): void {
+    const text = JSON.stringify(activity);
+    if (this.#lastKept.size >= ACTIVITIES_CACHED_MAX) this.#lastKept.clear();
+    this.#lastKept.set(seq, { text, activity });
     this.database.run(
       "INSERT INTO activity (rollout, of_calls) VALUES (?, ?) ON CONFLICT DO UPDATE SET of_calls = excluded.of_calls",
       seq,
-      JSON.stringify(activity),
+      text,
     );
   }
 
