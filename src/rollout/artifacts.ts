@@ -45,6 +45,23 @@ export class KeptFiles {
     return taken;
   }
 
+  /** Each takes the place of whatever is at its path. One that cannot be given fails nothing. */
+  async give(to: TaskSandbox, taken: readonly TakenArtifact[], check: StageSettings): Promise<void> {
+    const given = taken.filter(({ isLog }) => !isLog);
+    // An artifact inside another came with it, and a link on its way could now lead anywhere.
+    const outermost = given.filter(
+      ({ source }) => !given.some((other) => other.source !== source && isWithin(source, other.source)),
+    );
+    for (const { copy, source } of outermost) {
+      const files = withoutLinksOut(load(copy), () =>
+        this.warn(`the verifier was not given the links that lead out of ${source}`),
+      );
+      await to
+        .replace(source, files, check)
+        .catch(() => this.warn(`the artifact ${source} could not be given to the verifier`));
+    }
+  }
+
   /** Links are kept as they are, and never followed. */
   async keep(files: Archive, name: string): Promise<void> {
     const { warn } = this;
@@ -92,7 +109,7 @@ async function* load(path: string): Archive {
  * As in Harbor, since such a link could lead the check to its own answers. Only leading `..` are sure to climb
  * through folders: a later one may follow another link.
  */
-async function* withoutLinksOut(files: Archive): Archive {
+async function* withoutLinksOut(files: Archive, onLeftOut: () => void): Archive {
   for await (const entry of files) {
     if (entry.kind !== "link") {
       yield entry;
@@ -102,21 +119,8 @@ async function* withoutLinksOut(files: Archive): Archive {
     const text = target.toString("latin1");
     const parts = text.split("/").filter((part) => part !== "" && part !== ".");
     const climbs = parts.lastIndexOf("..") + 1;
-    if (/^\/|\0/.test(text) || climbs >= entry.depth) continue;
-    if (parts.slice(0, climbs).every((part) => part === "..")) yield { ...entry, content: [target] };
+    const staysInside = climbs < entry.depth && parts.slice(0, climbs).every((part) => part === "..");
+    if (staysInside && !/^\/|\0/.test(text)) yield { ...entry, content: [target] };
+    else onLeftOut();
   }
-}
-
-/** Each takes the place of whatever is at its path. */
-export async function giveArtifacts(
-  to: TaskSandbox,
-  taken: readonly TakenArtifact[],
-  check: StageSettings,
-): Promise<void> {
-  const given = taken.filter(({ isLog }) => !isLog);
-  // An artifact inside another came with it, and a link on its way could now lead anywhere.
-  const outermost = given.filter(
-    ({ source }) => !given.some((other) => other.source !== source && isWithin(source, other.source)),
-  );
-  for (const { copy, source } of outermost) await to.replace(source, withoutLinksOut(load(copy)), check);
 }

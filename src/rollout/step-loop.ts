@@ -8,7 +8,7 @@ import { namedRewardsOf, rewardsOf } from "../scoring/steps.js";
 import { infrastructureFaultOf } from "../scoring/verdict.js";
 import { SpawnError } from "../tree/errors.js";
 import { type Cause, type Outcome, outcomeToJson } from "../tree/outcome.js";
-import { giveArtifacts, type KeptFiles } from "./artifacts.js";
+import type { KeptFiles } from "./artifacts.js";
 import type { HostRecord } from "./host-watch.js";
 import type { Check, Layout, Plan, Step } from "./plan.js";
 import type { Recorder } from "./recorder.js";
@@ -123,10 +123,7 @@ async function prepareCheck(
   if (agents.entrypointProblem) recorder.warn(`${agents.entrypointProblem} while the agent worked`);
   const taken = await kept.take(agents, artifacts);
   const sandbox = await agents.sandboxOfCheck(check);
-  if (sandbox !== agents)
-    await giveArtifacts(sandbox, taken, check).catch(() =>
-      recorder.warn("some artifacts could not be given to the verifier"),
-    );
+  if (sandbox !== agents) await kept.give(sandbox, taken, check);
   const distrusted = taken.map(({ source }) => source);
   return { sandbox, source: sandbox.forCheck(check, distrusted) };
 }

@@ -166,6 +166,7 @@ describe.each(ENGINES)("on %s", (engine) => {
       byName(rows, (row) => row.score),
       stderr,
     ).toEqual({ honest: 1, absolute: 0, relative: 0, chained: 0, whole: 0, beside: 0 });
+    expect(rows[0].warnings).toEqual([expect.stringContaining("the links that lead out of /app/out")]);
   });
 
   test.for(USERS)(
