@@ -36,6 +36,7 @@ int write_file(char **arguments);
 int pack_files(char **arguments);
 int unpack_files(char **arguments);
 int empty_folder(char **arguments);
+int seed_volume(char **arguments);
 int tell_home(char **arguments);
 int is_delegated(char **arguments);
 

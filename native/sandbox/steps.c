@@ -124,6 +124,7 @@ static bool take_step(const char *verb, const char *path, const char *operand) {
   if (strcmp(verb, "enter") == 0) return make_place(path, true) && chdir(path) == 0;
   if (strcmp(verb, "secret") == 0) return note_place(path, strcmp(operand, "not") != 0);
   if (strcmp(verb, "disarm") == 0) return remove_links_to_secrets(path);
+  if (strcmp(verb, "name") == 0) return sethostname(path, strlen(path)) == 0;
   if (strcmp(verb, "cpus") == 0) return keep_to_processors(atoi(path), atoi(operand));
   return errno = EINVAL, false;
 }

@@ -32,8 +32,10 @@ export class KeptFiles {
   async take(from: TaskSandbox, artifacts: readonly Artifact[] = []): Promise<TakenArtifact[]> {
     const taken: TakenArtifact[] = [];
     for (const artifact of artifacts) {
-      const [source, copy] = [posix.resolve(from.workdir, artifact.source), from.freshPath()];
-      const count = await save(from.get(source, {}, artifact.exclude), copy).catch((error) => {
+      const service = artifact.service === undefined ? undefined : from.services.named(artifact.service);
+      const [source, copy] = [posix.resolve((service ?? from).workdir, artifact.source), from.freshPath()];
+      const files = service?.get(source, artifact.exclude) ?? from.get(source, {}, artifact.exclude);
+      const count = await save(files, copy).catch((error) => {
         this.warn(`the artifact ${source} could not be copied: ${messageOf(error)}`);
         return 0;
       });

@@ -125,6 +125,8 @@ export interface Folder {
 export interface Artifact {
   source: string;
   exclude?: readonly string[];
+  /** Default: the agent's own sandbox. */
+  service?: string;
   /** Its name among the rollout's files. */
   keptAs: string;
   /** It is only kept, and not given to a check's own sandbox. */
@@ -146,6 +148,17 @@ export type Action =
   /** Puts these files, if there are any, in the place of what is at the path. */
   | { kind: "replace"; path: string; files(): Promise<Archive | undefined> }
   /** Starts the image's entrypoint, and waits for the image's own healthcheck. */
-  | { kind: "entrypoint" }
+  | { kind: "entrypoint"; command?: string[] }
+  /** Waits for the services that the sandbox depends on, or after its entrypoint for all of them. */
+  | { kind: "services"; which: "dependencies" | "all" }
+  /** A command that must exit 0 in a service. */
+  | {
+      kind: "run in service";
+      service: string;
+      command: string[];
+      user?: string;
+      timeoutMs: number;
+      problem: string;
+    }
   /** It must exit 0, or else `problem` is reported. What it leaves running stays. */
   | { kind: "run"; command: string[]; user?: string; timeoutMs: number; problem: string; retry?: Retries };

@@ -107,6 +107,10 @@ async function runStep(
     recorder.recordCheckFailure(error, check);
   }
   if (checked) await keepCheckFiles(check, checked, context);
+  for (const { problem, isOwn } of [sandbox, checked].flatMap((it) => it?.services.failures ?? [])) {
+    if (isOwn) recorder.blame("setup_failed", problem);
+    else recorder.warn(problem);
+  }
 }
 
 /** Collects what the agent left, and gives it to the check's own sandbox if it has one. */

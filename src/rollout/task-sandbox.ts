@@ -9,6 +9,7 @@ import type { IsolatedWorkspace } from "../sandboxes/isolated-workspace.js";
 import type { Mount } from "../sandboxes/layout.js";
 import { archiveOf, extract } from "../sandboxes/local-files.js";
 import { Network } from "../sandboxes/network/network.js";
+import { Services } from "../sandboxes/services/services.js";
 import type { Environment } from "../sandboxes/variables.js";
 import { pause } from "../scope/deadline.js";
 import { messageOf } from "../scope/message.js";
@@ -48,6 +49,7 @@ const absentPaths = new WeakMap<Image, Set<string>>();
 export class TaskSandbox {
   /** Once its entrypoint has ended. Under Docker, the container would be gone. */
   entrypointProblem: string | undefined;
+  readonly services: Services;
   /** The source of each folder, once a stage has wanted it. */
   readonly #folders = new Map<Folder, string>();
   /** Copies of what the image has at the paths that folders cover. */
@@ -57,7 +59,9 @@ export class TaskSandbox {
     private readonly sandbox: IsolatedSandbox,
     private readonly layout: Layout,
     private readonly context: TaskContext,
-  ) {}
+  ) {
+    this.services = new Services(sandbox, context);
+  }
 
   static async start(sandbox: IsolatedSandbox, layout: Layout, context: TaskContext): Promise<TaskSandbox> {
     const started = new TaskSandbox(sandbox, layout, context);
@@ -104,9 +108,10 @@ export class TaskSandbox {
   forCheck(check: Check, distrusted: readonly string[]): StageSource {
     const { folders = [], rewardFiles, seesOtherStages } = check;
     const shared = this.layout.folders.filter(({ path }) => !folders.some((own) => own.path === path));
+    const volumes = this.context.workspace.volumesOf(this.sandbox).filter(({ isWritable }) => isWritable);
     return this.#stageSource(check, {
       secrets: folders.filter(({ isSecret }) => isSecret).map(({ path }) => path),
-      distrusted: [...shared.map(({ path }) => path), ...distrusted],
+      distrusted: [...shared.map(({ path }) => path), ...volumes.map(({ target }) => target), ...distrusted],
       seesOtherStages,
       rewardFiles,
     });
@@ -135,7 +140,7 @@ export class TaskSandbox {
   }
 
   async #mounts({ folders = [] }: StageSettings): Promise<Mount[]> {
-    const mounts: Mount[] = [];
+    const mounts = [...this.context.workspace.volumesOf(this.sandbox)];
     for (const [target, folder] of new Map([...this.layout.folders, ...folders].map((it) => [it.path, it])))
       mounts.push({ source: this.#folders.get(folder) ?? (await this.#make(folder)), target });
     return mounts;
@@ -183,19 +188,24 @@ export class TaskSandbox {
     if (action.kind === "run") return this.#runUntilPassed(action);
     if (action.kind === "copy") return this.#copyIn(action.folder);
     if (action.kind === "replace") return this.#tryToReplace(action);
+    if (action.kind === "services") return this.services.start(action.which).then(() => undefined);
+    if (action.kind === "run in service")
+      return (await this.services.named(action.service).passes(action)) ? undefined : action.problem;
     const { entrypoint, healthcheck } = this.sandbox.blueprint.image as Image;
-    if (entrypoint.length > 0) await this.#startEntrypoint(entrypoint, healthcheck ? 0 : HANDOVER_MS_MAX);
+    if (action.command) await this.#startEntrypoint([...entrypoint, ...action.command], 0);
+    else if (entrypoint.length > 0)
+      await this.#startEntrypoint([...entrypoint, ...IDLE], healthcheck ? 0 : HANDOVER_MS_MAX);
     return this.entrypointProblem ?? (healthcheck && this.#runUntilPassed(waitingFor(healthcheck)));
   }
 
-  async #startEntrypoint(entrypoint: readonly string[], waitMs: number): Promise<void> {
+  async #startEntrypoint(command: string[], waitMs: number): Promise<void> {
     const over = new AbortController();
     const end = (how: string): void => {
       this.entrypointProblem = `its entrypoint ${how}`;
       over.abort();
     };
     try {
-      const tree = await this.#start({ command: [...entrypoint, ...IDLE] });
+      const tree = await this.#start({ command });
       tree.stdout?.on("data", (chunk: Buffer) => chunk.includes(READY) && over.abort());
       void outcomeOfRoot(tree).then((outcome) => outcome && end(scriptEnding(outcomeToJson(outcome))));
     } catch (error) {

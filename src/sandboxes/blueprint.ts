@@ -10,7 +10,9 @@ import { type ImageSource, imageSourceOf, provideImage, type Watcher } from "./i
 import { MountedAgent } from "./mounted-agent.js";
 import { Network } from "./network/network.js";
 import type { RelayOptions } from "./network/relay.js";
+import type { Dependencies, ServiceRules, Volume } from "./services/service.js";
 import { engineForSudo, lacksSudo, NO_SUDO } from "./set-id.js";
+import type { Environment } from "./variables.js";
 
 const DISK_BYTES_DEFAULT = 10 * 2 ** 30;
 /** Of what a sandbox may write. /tmp is in memory. */
@@ -33,6 +35,25 @@ export interface Blueprint extends RelayOptions {
   diskBytes: number;
   /** Without it, /tmp is the image's own. */
   temporaryBytes?: number;
+  /** Further file systems in memory, with the size of each. */
+  memoryFolders?: Readonly<Record<string, number>>;
+  volumes?: readonly Volume[];
+  services?: ServicePlan;
+}
+
+export interface Service extends ServiceRules {
+  /** Its image says what it runs, as whom, and how its health is checked. */
+  blueprint: Blueprint;
+  /** Values that point at the gateway are led through the relay. */
+  env: Environment;
+}
+
+export interface ServicePlan {
+  services: readonly Service[];
+  /** Those of the agent's own sandbox. */
+  dependencies: Dependencies;
+  /** For all of them to be ready. */
+  timeoutMs: number;
 }
 
 export interface BlueprintRequest extends Omit<Needs, "hasImage"> {

@@ -11,7 +11,7 @@ import { nameFileSteps } from "./network/name-files.js";
 import { Relay, type RelayOptions } from "./network/relay.js";
 import { type Share, shareOfProcessors } from "./processors.js";
 import type { Launcher } from "./sandbox.js";
-import { type SandboxSetup, sandboxSteps, sourcesOf, stageSteps, type View } from "./steps.js";
+import { type SandboxSetup, sandboxSteps, sourcesOf, stageSteps, tmpfs, type View } from "./steps.js";
 import { SandboxStream } from "./stream/channels.js";
 import { PATIENCE_MS } from "./stream/frames.js";
 import { lastWordsOf } from "./tool.js";
@@ -31,6 +31,8 @@ export interface FirstProcessOptions
   folder: string;
   limits?: EngineRequest["limits"];
   inheritsStdio?: boolean;
+  /** Further file systems in memory, with the size of each. */
+  memoryFolders?: Readonly<Record<string, number>>;
 }
 
 /**
@@ -63,6 +65,7 @@ export class FirstProcess implements Stoppable {
   /** Whether it resolves or not, the sandbox must be stopped. */
   async start(): Promise<void> {
     const { engine, folder, image, network, temporaryBytes = 0, inheritsStdio = false } = this.options;
+    const { membership, memoryFolders = {} } = this.options;
     const limits = { ...this.options.limits };
     // /tmp is in memory, and has a limit of its own.
     limits.memoryBytesMax &&= limits.memoryBytesMax + temporaryBytes;
@@ -75,8 +78,10 @@ export class FirstProcess implements Stoppable {
     if (unreachable) throw new Error(`${engine.name} cannot mount ${unreachable.source} from this machine`);
     const steps = [
       ...(engine.sharesFiles ? [] : OWN_MOUNTS),
+      ...(membership && !sharesNetwork ? [["name", membership.hostname, ""]] : []),
       ...sandboxSteps(this.#setup, this.#sources),
-      ...(sharesNetwork ? [] : nameFileSteps(image !== undefined, network)),
+      ...(sharesNetwork ? [] : nameFileSteps(image !== undefined, this.relay)),
+      ...Object.entries(memoryFolders).map(([path, bytes]) => tmpfs(path, bytes)),
     ].flat();
     const ports = new Set([GATEWAY_PORT, ...network.loopbackPorts]);
     const figures = [

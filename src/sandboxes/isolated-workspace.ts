@@ -12,10 +12,12 @@ import type { Engine } from "./engine.js";
 import { workingEngine } from "./engines.js";
 import { removeFolder, sandboxesFolder, sandboxesPath } from "./folders.js";
 import { IsolatedSandbox } from "./isolated-sandbox.js";
-import { INSIDE } from "./layout.js";
+import { INSIDE, isWithin, type Mount } from "./layout.js";
 import { archiveOf, extract } from "./local-files.js";
 import { HostLog } from "./network/host-log.js";
 import type { Workspace } from "./sandbox.js";
+import { mountsOfVolumes, seedVolumes } from "./services/volumes.js";
+import type { Environment } from "./variables.js";
 
 /** Names the engine that a restart must ask to remove what is left. */
 const ENGINE_FILE = "engine";
@@ -34,6 +36,7 @@ export class IsolatedWorkspace implements Workspace {
   readonly copies: string;
   readonly #root: string;
   readonly #sandboxes: IsolatedSandbox[] = [];
+  readonly #volumes = new Map<IsolatedSandbox, Mount[]>();
   readonly #hosts = new HostLog();
   #engine: Engine | undefined;
 
@@ -77,22 +80,56 @@ export class IsolatedWorkspace implements Workspace {
   }
 
   async addSandbox(blueprint: Blueprint): Promise<IsolatedSandbox> {
-    const { engine } = blueprint;
-    this.#engine = engine;
+    return (await this.#add([blueprint]))[0] as IsolatedSandbox;
+  }
+
+  /** They share its subnet and its volumes. */
+  addBeside(main: IsolatedSandbox, blueprints: readonly Blueprint[]): Promise<IsolatedSandbox[]> {
+    const { subnet } = main.relay;
+    const joined = blueprints.map((blueprint) => ({ ...blueprint, subnet }));
+    return this.#add(joined, this.#folderOf(this.#sandboxes.indexOf(main)));
+  }
+
+  /** A stage sees them only if it is given these mounts. */
+  volumesOf(sandbox: IsolatedSandbox): readonly Mount[] {
+    return this.#volumes.get(sandbox) ?? [];
+  }
+
+  /** Those of the variables that point at the gateway then lead there from that sandbox. */
+  relayed({ relay }: IsolatedSandbox, env: Environment): Environment {
+    const url = this.plan?.gatewayUrl;
+    const inside = (value: string): string => (url && isWithin(value, url) ? relay.admit(value) : value);
+    return Object.fromEntries(Object.entries(env).map(([name, value]) => [name, inside(value)]));
+  }
+
+  async #add(blueprints: readonly Blueprint[], volumesFolder?: string): Promise<IsolatedSandbox[]> {
+    const added: IsolatedSandbox[] = [];
     try {
       sandboxesFolder();
-      const folder = this.#folderOf(this.#sandboxes.length);
-      mkdirSync(folder, { recursive: true });
-      if (engine.forget) writeFileSync(join(this.#root, ENGINE_FILE), engine.name);
-      const sandbox = new IsolatedSandbox({ ...blueprint, hosts: this.#hosts }, folder, {
-        gatewayUrl: this.plan?.gatewayUrl,
-      });
-      this.#sandboxes.push(sandbox);
-      await sandbox.start();
-      return sandbox;
+      for (const blueprint of blueprints) added.push(await this.#make(blueprint, volumesFolder));
+      // None may still be starting when the workspace is closed.
+      const starts = added.map((sandbox) => sandbox.start());
+      await Promise.allSettled(starts);
+      await Promise.all(starts);
+      for (const sandbox of added) await seedVolumes(sandbox, this.volumesOf(sandbox));
+      return added;
     } catch (error) {
       throw new InfrastructureError("sandbox_failed", `its sandbox could not be made: ${messageOf(error)}`);
     }
+  }
+
+  async #make(blueprint: Blueprint, volumesFolder?: string): Promise<IsolatedSandbox> {
+    const { engine, volumes = [] } = blueprint;
+    this.#engine = engine;
+    const folder = this.#folderOf(this.#sandboxes.length);
+    mkdirSync(folder, { recursive: true });
+    if (engine.forget) writeFileSync(join(this.#root, ENGINE_FILE), engine.name);
+    const mounts = await mountsOfVolumes(volumes, volumesFolder ?? folder);
+    const options = { gatewayUrl: this.plan?.gatewayUrl, mounts };
+    const sandbox = new IsolatedSandbox({ ...blueprint, hosts: this.#hosts }, folder, options);
+    this.#sandboxes.push(sandbox);
+    this.#volumes.set(sandbox, mounts);
+    return sandbox;
   }
 
   freshPath(extension: string): string {

@@ -48,7 +48,7 @@ const NETWORK_SETTINGS: readonly Step[] = [
 /** Files take memory too. */
 const BYTES_PER_FILE = 4096;
 
-const tmpfs = (path: string, bytes: number): Step => [
+export const tmpfs = (path: string, bytes: number): Step => [
   "tmpfs",
   path,
   `mode=1777,size=${bytes},nr_inodes=${Math.ceil(bytes / BYTES_PER_FILE)}`,
@@ -105,10 +105,7 @@ export function sandboxSteps(setup: SandboxSetup, sources: readonly Mount[]): St
 }
 
 /** What Docker adds to an image's files, and the folders to work in. */
-function imageSteps(
-  image: Image,
-  { workdir, worker = image.user ?? "0", sharesNetwork }: SandboxSetup,
-): Step[] {
+function imageSteps(image: Image, { workdir, worker = image.user ?? "0" }: SandboxSetup): Step[] {
   const steps: Step[] = [
     ["fill", "/.dockerenv", ""],
     ["copy", "/etc/hostname", "/proc/sys/kernel/hostname"],
@@ -116,7 +113,6 @@ function imageSteps(
     // Reins changes the work too, and may be another user.
     ["provide", `${INSIDE.own}/work`, `777 ${worker}`],
   ];
-  if (!sharesNetwork) steps.push(["fill", "/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n"]);
   for (const path of [workdir, image.workdir]) if (path) steps.push(["provide", path, `755 ${worker}`]);
   return steps;
 }

@@ -10,7 +10,7 @@ import type { Environment } from "../sandboxes/variables.js";
 
 export interface FolderFormat {
   /** An error's message says what is wrong with the task, as in "it needs a GPU". */
-  readTask(folder: string, recipe: Recipe): Promise<FolderTask>;
+  readTask(folder: string, recipe: Recipe, means?: Means): Promise<FolderTask>;
 }
 
 export interface FolderTask {

@@ -49,7 +49,7 @@ export async function readTaskFolders(path: string, recipe: Recipe, means?: Mean
     try {
       const format = await formatOf(folder)?.();
       if (!format) throw new Error(`it has no ${MARKERS}`);
-      const task = await format.readTask(folder, recipe);
+      const task = await format.readTask(folder, recipe, means);
       if (means) task.requireRunnable?.(means);
       found.tasks.set(basename(folder), { ...task, digest: await digestOf(task.files) });
     } catch (error) {

@@ -366,7 +366,9 @@ describe.each(ENGINES)("on %s", (engine) => {
     const { run, image, folder } = benchmark({
       fine: {},
       gpu: { "task.toml": "[environment]\ngpus = 1" },
-      services: { "environment/docker-compose.yaml": "services: {main: {}, db: {image: postgres}}" },
+      services: {
+        "environment/docker-compose.yaml": "services: {main: {}, db: {image: postgres, privileged: true}}",
+      },
       untested: { "tests/test.sh": null },
       misspelt: { "task.toml": '[agent]\ntimeout_sec = "soon"' },
       keyed: { "task.toml": '[verifier.env]\nKEY = "${NOT_SET_HERE}"' },
@@ -375,7 +377,7 @@ describe.each(ENGINES)("on %s", (engine) => {
     expect([status, existsSync(join(folder, ".reins"))]).toEqual([2, false]);
     for (const line of [
       "gpu: it needs a GPU",
-      "services: it needs several services (db)",
+      "services: it needs what its docker-compose.yaml sets (services.db.privileged: true)",
       "untested: it has no tests/test.sh",
       "bad agent.timeout_sec",
       "NOT_SET_HERE",

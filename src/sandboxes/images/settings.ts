@@ -42,6 +42,16 @@ function healthcheckIn({
   };
 }
 
+/** What `changes` leaves out is the image's own, or else Docker's default. */
+export function healthcheckWith(
+  own: Healthcheck | undefined,
+  changes: Partial<Healthcheck> = {},
+): Healthcheck | undefined {
+  const base =
+    own ?? (changes.command && healthcheckIn(configSchema.parse({ Healthcheck: { Test: ["CMD"] } })));
+  return base && { ...base, ...changes };
+}
+
 /** What an image's configuration says of how it is run. */
 export function settingsIn(config: unknown): ImageSettings {
   const parsed = configSchema.parse(config ?? {});

@@ -3,6 +3,7 @@ import { INSIDE } from "../layout.js";
 import type { Step } from "../steps.js";
 import { attempt, realPath } from "../system-folders.js";
 import type { Network } from "./network.js";
+import type { Relay } from "./relay.js";
 import { NAME_SERVER } from "./subnet.js";
 
 let loopbackLines: string[][] | undefined;
@@ -19,11 +20,23 @@ function machineHostsFor(network: Network): string {
     .join("");
 }
 
+function imageHostsFor({ address, membership }: Relay): string {
+  const extra = Object.entries(membership?.extraHosts ?? {}).map(
+    ([name, it]) => `${it.replace(/[[\]]/g, "")} ${name}\n`,
+  );
+  const own = membership ? `${address} ${membership.hostname}\n` : "";
+  return `127.0.0.1 localhost\n::1 localhost\n${extra.join("")}${own}`;
+}
+
 /** The steps that make a sandbox's programs ask the relay for names. */
-export function nameFileSteps(hasImage: boolean, network: Network): Step[] {
+export function nameFileSteps(hasImage: boolean, relay: Relay): Step[] {
   const resolver = `nameserver ${NAME_SERVER}\n`;
-  if (hasImage) return [["fill", "/etc/resolv.conf", resolver]];
-  const files = { "resolv.conf": resolver, hosts: machineHostsFor(network) };
+  if (hasImage)
+    return [
+      ["fill", "/etc/resolv.conf", resolver],
+      ["fill", "/etc/hosts", imageHostsFor(relay)],
+    ];
+  const files = { "resolv.conf": resolver, hosts: machineHostsFor(relay.network) };
   return Object.entries(files).flatMap(([name, text]): Step[] => {
     // It may be a link into /run.
     const [source, target] = [`${INSIDE.own}/${name}`, realPath(`/etc/${name}`)];

@@ -1,21 +1,24 @@
 import type { Duplex } from "node:stream";
 import type { HostResult } from "../../recipe/sandbox-settings.js";
+import { pause } from "../../scope/deadline.js";
 import type { SandboxStream, StreamChannel, StreamListener } from "../stream/channels.js";
 import { type Answer, readQuestion, writeAnswer } from "./dns.js";
 import { addressesOf, CONNECT_MS_MAX, dial, RefusedHost } from "./egress.js";
 import { GATEWAY_PORT, GatewayRoutes } from "./gateway-routes.js";
 import { HostLog } from "./host-log.js";
 import { isProxied } from "./machine-proxy.js";
-import type { Network } from "./network.js";
+import { Network } from "./network.js";
 import { datagramFor, type Endpoint, type Packet, readPacket, refusalOf } from "./packets.js";
 import { reset, splice } from "./splice.js";
-import { Subnet } from "./subnet.js";
+import { type Membership, Subnet } from "./subnet.js";
 
 /** What this machine's `localhost` is called in a sandbox. */
 const THIS_MACHINE = "host.reins.internal";
 /** Further ones wait, since a program sends again what gets no answer. They leave the stream room for the stages. */
 const CONNECTIONS_MAX = 512;
 const LOOKUPS_MAX = 64;
+const KNOCK_EVERY_MS = 20;
+const NONE = new Network();
 
 export interface RelayOptions {
   network: Network;
@@ -23,8 +26,7 @@ export interface RelayOptions {
   hosts?: HostLog;
   /** For sandboxes that reach each other. Its network then counts. */
   subnet?: Subnet<Relay>;
-  /** What the others in its subnet call it. */
-  names?: readonly string[];
+  membership?: Membership;
 }
 
 const codeOf = (error: unknown): string | undefined => (error as NodeJS.ErrnoException).code;
@@ -38,7 +40,12 @@ export class Relay implements StreamListener {
   readonly address: string;
   /** Once the sandbox has started. */
   stream: SandboxStream | undefined;
-  readonly #subnet: Subnet<Relay>;
+  readonly subnet: Subnet<Relay>;
+  readonly membership: Membership | undefined;
+  /** Until then, a connection from its subnet to a closed port waits. */
+  holdsConnectionsUntil = 0;
+  /** Whether it has had a connection with another of its subnet, or another has tried for one. */
+  hasMetMembers = false;
   readonly #gateway = new GatewayRoutes();
   /** The packets that are being answered, or whose connections are open. */
   readonly #pending = { connection: new Set<string>(), question: new Set<string>() };
@@ -47,21 +54,22 @@ export class Relay implements StreamListener {
   #channelCount = 0;
   #isClosed = false;
 
-  constructor({ network, hosts = new HostLog(), subnet = new Subnet(network), names = [] }: RelayOptions) {
+  constructor({ network, hosts = new HostLog(), subnet = new Subnet(network), membership }: RelayOptions) {
     this.hosts = hosts;
-    this.#subnet = subnet;
-    this.address = subnet.add(this, names);
+    this.subnet = subnet;
+    this.address = subnet.add(this);
+    this.membership = membership;
   }
 
   get network(): Network {
-    return this.#subnet.network;
+    return this.membership?.isInternal ? NONE : this.subnet.network;
   }
 
   /** It holds for the whole subnet, and for the connections that are open. */
   set network(network: Network) {
-    if (network.text === this.network.text) return;
-    this.#subnet.network = network;
-    for (const member of this.#subnet.members)
+    if (network.text === this.subnet.network.text) return;
+    this.subnet.network = network;
+    for (const member of this.subnet.members)
       for (const [connection, isAllowed] of member.#outside) if (!isAllowed(network)) reset(connection);
   }
 
@@ -104,7 +112,7 @@ export class Relay implements StreamListener {
   }
 
   async #lookUp(name: string, wantsAddress: boolean): Promise<Answer> {
-    const own = /(^|\.)localhost$/.test(name) ? "127.0.0.1" : this.#subnet.addressOfMember(name);
+    const own = /(^|\.)localhost$/.test(name) ? "127.0.0.1" : this.subnet.find(name, this)?.address;
     if (own) return { address: own };
     const [host, { stage }] = [name === THIS_MACHINE ? "localhost" : name, this];
     if (!wantsAddress) return this.network.mayReach(host) && !host.endsWith(".arpa") ? "empty" : "unknown";
@@ -114,19 +122,19 @@ export class Relay implements StreamListener {
       this.#note(stage, host, error);
       return error instanceof RefusedHost || codeOf(error) === "ENOTFOUND" ? "unknown" : "failed";
     }
-    const address = this.#subnet.standInFor(host);
+    const address = this.subnet.standInFor(host);
     return address ? { address } : "failed";
   }
 
   /** The program's `connect` returns only once the far end has answered, so it fails or succeeds as that did. */
   async #connect(packet: Packet): Promise<void> {
     const { from, to } = packet;
-    const member = this.#subnet.memberAt(to.address);
+    const member = this.subnet.find(to.address, this);
     let far: Duplex;
     try {
-      if (member) far = await member.#enter({ address: this.address, port: 0 }, to);
-      else if (this.#subnet.includes(to.address)) throw new Error("nobody has that address");
-      else far = await this.#dial(this.#subnet.hostAt(to.address), to.port);
+      if (member) far = await this.#visit(member, to);
+      else if (this.subnet.includes(to.address)) throw new Error("nobody has that address");
+      else far = await this.#dial(this.subnet.hostAt(to.address), to.port);
     } catch (error) {
       const isClosedPort = member !== undefined || codeOf(error) === "ECONNREFUSED";
       const what = error instanceof RefusedHost ? "network" : isClosedPort ? "port" : "host";
@@ -136,6 +144,20 @@ export class Relay implements StreamListener {
       (near) => splice(near, far),
       () => reset(far),
     );
+  }
+
+  async #visit(member: Relay, to: Endpoint): Promise<StreamChannel> {
+    member.hasMetMembers = true;
+    for (;;) {
+      try {
+        const channel = await member.#enter({ address: this.address, port: 0 }, to);
+        this.hasMetMembers = true;
+        return channel;
+      } catch (error) {
+        if (this.#isClosed || performance.now() >= member.holdsConnectionsUntil) throw error;
+      }
+      await pause(KNOCK_EVERY_MS);
+    }
   }
 
   async #dial(host: string, port: number): Promise<Duplex> {

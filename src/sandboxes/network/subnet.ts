@@ -8,10 +8,22 @@ export const MEMBERS_MAX = 200;
 /** An agent can make up names without end. */
 const OUTSIDE_NAMES_MAX = 16_384;
 
+/** A sandbox's place among others. */
+export interface Membership {
+  hostname: string;
+  /** What the others call it. */
+  names: readonly string[];
+  /** Two see each other if they have one of these in common. */
+  networks: readonly string[];
+  /** It reaches nothing outside. */
+  isInternal: boolean;
+  /** The address of each further name in its /etc/hosts. */
+  extraHosts?: Readonly<Record<string, string>>;
+}
+
 /** The sandboxes that can reach each other, and the addresses that stand for outside names among them. */
-export class Subnet<Member> {
+export class Subnet<Member extends { address: string; membership?: Membership }> {
   readonly #members = new Map<string, Member>();
-  readonly #memberAddresses = new Map<string, string>();
   readonly #standIns = new Map<string, string>();
   readonly #outsideNames = new Map<string, string>();
 
@@ -19,10 +31,9 @@ export class Subnet<Member> {
   constructor(public network: Network) {}
 
   /** Returns its address. */
-  add(member: Member, names: readonly string[]): string {
+  add(member: Member): string {
     const address = `${PREFIX}${this.#members.size + 2}`;
     this.#members.set(address, member);
-    for (const name of names) this.#memberAddresses.set(name.toLowerCase(), address);
     return address;
   }
 
@@ -34,12 +45,14 @@ export class Subnet<Member> {
     return address.startsWith(PREFIX);
   }
 
-  memberAt(address: string): Member | undefined {
-    return this.#members.get(address);
-  }
-
-  addressOfMember(name: string): string | undefined {
-    return this.#memberAddresses.get(name);
+  /** The one with that name or address, if `from` can see it. */
+  find(host: string, from: Member): Member | undefined {
+    for (const member of this.#members.values()) {
+      const { names = [], networks = [] } = member.membership ?? {};
+      const isSeen = member === from || networks.some((it) => from.membership?.networks.includes(it));
+      if (isSeen && (member.address === host || names.some((it) => it.toLowerCase() === host))) return member;
+    }
+    return undefined;
   }
 
   /** Undefined once there are too many. */

@@ -10,6 +10,7 @@ import type { Image } from "../../sandboxes/engine.js";
 import { INSIDE } from "../../sandboxes/layout.js";
 import { Network } from "../../sandboxes/network/network.js";
 import { lacksSudo, NO_SUDO } from "../../sandboxes/set-id.js";
+import type { Environment } from "../../sandboxes/variables.js";
 import { InfrastructureError } from "../../scoring/infrastructure-error.js";
 import type { CompileSettings } from "../folder-task.js";
 import { equipmentOf } from "./equipment.js";
@@ -20,6 +21,7 @@ import {
   type Healthcheck,
   type TaskEnvironment,
 } from "./harbor-task.js";
+import { commandOf, withServices } from "./services.js";
 import { writingTrajectory } from "./trajectory.js";
 
 const SETUP_MS_DEFAULT = 10 * 60_000;
@@ -58,7 +60,7 @@ export function compile(task: HarborTask, plain: Plan, settings: CompileSettings
     };
   }) as [Step, ...Step[]];
   async function blueprint(signal?: AbortSignal): Promise<Blueprint> {
-    const own = await blueprintOf(task.environment, task, settings, signal);
+    const own = await blueprintOf(task.environment, task, settings, plain.scriptView.env, signal);
     // So that no agent is paid for whose work could not be graded.
     for (const { check } of steps) await check?.sandbox?.blueprint(signal);
     return { ...own, worker: steps[0].agent.user };
@@ -71,13 +73,14 @@ async function blueprintOf(
   environment: TaskEnvironment,
   task: HarborTask,
   given: CompileSettings,
+  served: Environment,
   signal?: AbortSignal,
 ): Promise<Blueprint> {
   const settings = await onSuitedEngine(task, given, signal);
   const { recipe, blueprint } = settings;
   const image = await imageOf(environment, task, settings, signal);
   const memory = recipe.memory ?? environment.memoryBytes;
-  return {
+  const own = {
     ...blueprint,
     image,
     workdir: environment.workdir ?? image.workdir ?? "/",
@@ -90,14 +93,25 @@ async function blueprintOf(
     },
     diskBytes: recipe.disk ?? environment.diskBytes ?? blueprint.diskBytes,
   };
+  return withServices(own, environment, {
+    imageOf: (image) => imageOf({ image }, task, settings, signal),
+    served,
+    timeoutMs: recipe.setup_timeout || SETUP_MS_DEFAULT,
+  });
 }
 
 function layoutOf(environment: TaskEnvironment, { recipe, inherited }: CompileSettings): Layout {
   return {
     network: recipe.network ?? environment.network,
-    env: expanded(environment.env, inherited),
+    env: { ...environment.main?.env, ...expanded(environment.env, inherited) },
     folders: FOLDERS,
-    prepare: [...copying(environment.files), { kind: "entrypoint" }, ...waiting(environment.healthcheck)],
+    prepare: [
+      ...copying(environment.files),
+      { kind: "services", which: "dependencies" },
+      { kind: "entrypoint", command: commandOf(environment) },
+      { kind: "services", which: "all" },
+      ...waiting(environment.healthcheck),
+    ],
   };
 }
 
@@ -135,7 +149,7 @@ function stepOf(step: HarborStep, task: HarborTask, plain: Plan, settings: Compi
     env: expanded(verifier.env, inherited),
     sandbox: own && {
       blueprint: async (signal) => ({
-        ...(await blueprintOf(own, task, settings, signal)),
+        ...(await blueprintOf(own, task, settings, plain.scriptView.env, signal)),
         worker: verifier.user,
       }),
       // As in Harbor: that check is for what runs beside the agent.
@@ -174,8 +188,8 @@ function stepOf(step: HarborStep, task: HarborTask, plain: Plan, settings: Compi
         env: expanded({ DEBIAN_FRONTEND: "noninteractive", ...task.solutionEnv }, inherited),
       }),
     },
-    collect: verifier.collect.map(({ command, ...rest }) => ({
-      kind: "run",
+    collect: verifier.collect.map(({ command, service, ...rest }) => ({
+      ...(service === undefined ? { kind: "run" } : { kind: "run in service", service }),
       command: throughBash(command),
       problem: `its collect command failed: ${command}`,
       ...rest,
@@ -213,7 +227,7 @@ async function onSuitedEngine(
 }
 
 async function imageOf(
-  { image }: TaskEnvironment,
+  { image }: Pick<TaskEnvironment, "image">,
   task: HarborTask,
   { images, givenImage }: CompileSettings,
   signal?: AbortSignal,

@@ -136,13 +136,8 @@ export function parseConfig(text: string): TaskConfig {
 export function unsupportedIn(config: TaskConfig): string | undefined {
   const verifiers = [config, ...config.steps].map((it) => it.verifier);
   const environments = [config.environment, ...verifiers.flatMap((it) => it.environment ?? [])];
-  const services = [
-    ...verifiers.flatMap((it) => it.collect),
-    ...[config, ...config.steps].flatMap((it) => it.artifacts),
-  ];
   if (environments.some(({ gpus }) => gpus)) return "a GPU";
   if (environments.some(({ tpu }) => tpu)) return "a TPU";
   if (environments.some(({ os }) => os.toLowerCase() !== "linux")) return "Windows";
-  if (services.some(({ service }) => service !== "main")) return "several services";
   return config.agents ? "several agents" : undefined;
 }

@@ -7,6 +7,17 @@ import { isWithin } from "../../sandboxes/layout.js";
 const IGNORE_FILE = ".harborignore";
 const DEPTH_MAX = 64;
 
+export function textOf(task: string, name: string): string {
+  const path = join(task, name);
+  if (!existsSync(path)) throw new Error(`it has no ${name}`);
+  if (!isWithin(realpathSync(path), task)) throw new Error(`its ${name} is a link that leads out of it`);
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path)).replace(/\r\n?/g, "\n");
+  } catch (cause) {
+    throw new Error(`its ${name} cannot be read as UTF-8 text`, { cause });
+  }
+}
+
 /** A folder's files in name order, with links followed. A task is someone else's, so none may lead out of it. */
 export function filesIn(folder: string, task: string, depth = 0): [name: string, path: string][] {
   if (!existsSync(folder)) return [];

@@ -1,6 +1,7 @@
 // A Harbor task as it is run: every default filled in, and every setting that is inherited passed down.
 import type { FileSet, Retries } from "../../rollout/plan.js";
 import type { TaskImage } from "../../sandboxes/images/task-images.js";
+import type { Container } from "./compose/containers.js";
 import type { EnvironmentConfig } from "./config.js";
 
 export interface Healthcheck extends Retries {
@@ -23,6 +24,9 @@ export interface TaskEnvironment {
   memoryBytes?: number;
   diskBytes?: number;
   healthcheck?: Healthcheck;
+  /** What its compose file says of the agent's own sandbox, if it has one. */
+  main?: Container;
+  services: Container[];
 }
 
 export interface Phase {
@@ -37,11 +41,12 @@ export interface Artifact {
   /** Within the folder where artifacts are kept. */
   destination: string;
   exclude: string[];
+  service?: string;
 }
 
 export interface Verifier extends Phase {
   env: Variables;
-  collect: { command: string; timeoutMs: number; user?: string }[];
+  collect: { command: string; timeoutMs: number; user?: string; service?: string }[];
   /** Present if it gets a sandbox of its own. */
   environment?: TaskEnvironment;
   /** Absent if its image holds them. */

@@ -1,14 +1,19 @@
 import { RawJson } from "../../json/raw-json.js";
 import type { Recipe } from "../../recipe/recipe.js";
-import type { FolderTask } from "../folder-task.js";
+import { Network } from "../../sandboxes/network/network.js";
+import type { FolderTask, Means } from "../folder-task.js";
 import { compile } from "./compile.js";
 import { equipmentOf } from "./equipment.js";
 import { expanded } from "./harbor-task.js";
 import { splitForJudge } from "./judge.js";
 import { readHarborTask } from "./task.js";
 
-export async function readTask(folder: string, { image, oracle }: Recipe): Promise<FolderTask> {
-  const task = await readHarborTask(folder, image !== undefined);
+export async function readTask(
+  folder: string,
+  { image, oracle, network }: Recipe,
+  means?: Means,
+): Promise<FolderTask> {
+  const task = await readHarborTask(folder, image !== undefined, means);
   const { name, steps, metadata, files } = task;
   const { rest, served } = splitForJudge(task);
   return {
@@ -19,6 +24,9 @@ export async function readTask(folder: string, { image, oracle }: Recipe): Promi
       const phases = own.steps.flatMap(({ verifier }) => [verifier.env, verifier.environment?.env ?? {}]);
       for (const variables of [own.environment.env, ...phases, oracle ? task.solutionEnv : {}])
         expanded(variables, inherited);
+      const environments = [task.environment, ...steps.flatMap(({ verifier }) => verifier.environment ?? [])];
+      if (new Network(network).isShared && environments.some(({ services }) => services.length > 0))
+        throw new Error("its services need a network of their own, so it cannot run with --network host");
       const untaken = cannotTake(equipmentOf(task, inherited));
       if (untaken) throw new Error(`it needs ${untaken}, which this agent cannot take`);
       if (oracle && steps.some(({ solution }) => !solution.has("solve.sh")))

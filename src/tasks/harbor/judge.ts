@@ -1,6 +1,6 @@
 // A task's references to a model provider's variables, such as `${OPENAI_API_KEY}`, which a judge serves.
 import { judgeVariableNames } from "../../agents/gateway-variables.js";
-import { type HarborTask, sourceOf, type Variables } from "./harbor-task.js";
+import { type HarborTask, sourceOf, type TaskEnvironment, type Variables } from "./harbor-task.js";
 
 /**
  * Takes those references out of the task. They are for its verifiers alone, even where the whole environment
@@ -14,10 +14,15 @@ export function splitForJudge(task: HarborTask): { rest: HarborTask; served: Var
       (names.includes(sourceOf(text) ?? "") ? served : env)[name] = text;
     return { ...holder, env };
   }
-  const environment = without(task.environment);
+  const withoutInMain = (own: TaskEnvironment): TaskEnvironment =>
+    without({ ...own, main: own.main && without(own.main) });
+  const environment = withoutInMain(task.environment);
   const steps = task.steps.map(({ verifier, ...step }) => ({
     ...step,
-    verifier: without({ ...verifier, environment: verifier.environment && without(verifier.environment) }),
+    verifier: without({
+      ...verifier,
+      environment: verifier.environment && withoutInMain(verifier.environment),
+    }),
   }));
   return { rest: { ...task, environment, steps }, served };
 }

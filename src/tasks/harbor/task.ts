@@ -1,10 +1,12 @@
-import { existsSync, readFileSync, realpathSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { basename, join, posix, relative } from "node:path";
-import * as z from "zod";
 import { Network } from "../../sandboxes/network/network.js";
-import { messageOf } from "../../scope/message.js";
+import { MAIN } from "../../sandboxes/services/service.js";
 import { digestOf } from "../folder-digest.js";
-import { yamlDocuments } from "../yaml.js";
+import type { Means } from "../folder-task.js";
+import { readCompose } from "./compose/containers.js";
+import { COMPOSE_FILE } from "./compose/file.js";
+import { harborVariables, MAIN_IMAGE_NAME } from "./compose/harbor-variables.js";
 import {
   type EnvironmentConfig,
   type HealthcheckConfig,
@@ -14,29 +16,17 @@ import {
   type TaskConfig,
   unsupportedIn,
 } from "./config.js";
-import { fileSetOf, filesIn } from "./files.js";
+import { fileSetOf, filesIn, textOf } from "./files.js";
 import type { HarborStep, HarborTask, Healthcheck, TaskEnvironment, Verifier } from "./harbor-task.js";
 
 const CANARY_LINES = /^(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*(?:\n|$))*(?:[ \t]*\n)*/i;
-const COMPOSE_FILE = "docker-compose.yaml";
-
-const serviceSchema = z.strictObject({
-  working_dir: z.string().optional(),
-  environment: z
-    .union([
-      z
-        .array(z.string().includes("="))
-        .transform((list) => Object.fromEntries(list.map((it) => it.split(/=(.*)/s, 2)))),
-      z.record(z.string(), z.union([z.string(), z.number().transform(String)])),
-    ])
-    .optional(),
-});
 
 interface Source {
   folder: string;
   config: TaskConfig;
   /** An image is given in place of the task's own. */
   hasOtherImage: boolean;
+  means?: Means;
 }
 
 const milliseconds = (seconds = 0): number => Math.ceil(seconds * 1000);
@@ -44,12 +34,16 @@ const bytes = (mebibytes: number | undefined): number | undefined =>
   mebibytes ? mebibytes * 2 ** 20 : undefined;
 
 /** An error's message says what is wrong with the task, as in "it needs a GPU". */
-export async function readHarborTask(path: string, hasOtherImage: boolean): Promise<HarborTask> {
+export async function readHarborTask(
+  path: string,
+  hasOtherImage: boolean,
+  means?: Means,
+): Promise<HarborTask> {
   const folder = realpathSync(path);
   const config = parseConfig(textOf(folder, "task.toml"));
   const lacking = unsupportedIn(config);
   if (lacking) throw new Error(`it needs ${lacking}`);
-  const source = { folder, config, hasOtherImage };
+  const source = { folder, config, hasOtherImage, means };
   const environment = await environmentOf(config.environment, join(folder, "environment"), source);
   const steps: HarborStep[] = [];
   for (const step of config.steps.length > 0 ? config.steps : [undefined])
@@ -70,18 +64,6 @@ export async function readHarborTask(path: string, hasOtherImage: boolean): Prom
     steps,
     strategy: config.multi_step_reward_strategy,
   };
-}
-
-function textOf(folder: string, name: string): string {
-  const path = join(folder, name);
-  if (!existsSync(path)) throw new Error(`it has no ${name}`);
-  if (relative(folder, realpathSync(path)).startsWith(".."))
-    throw new Error(`its ${name} is a link that leads out of it`);
-  try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path)).replace(/\r\n?/g, "\n");
-  } catch (cause) {
-    throw new Error(`its ${name} cannot be read as UTF-8 text`, { cause });
-  }
 }
 
 function networkOf({ network_mode, allowed_hosts = [] }: NetworkConfig): string | undefined {
@@ -111,49 +93,44 @@ async function environmentOf(
 ): Promise<TaskEnvironment> {
   const { docker_image: reference, cpus } = config;
   const isBuilt = existsSync(join(context, "Dockerfile"));
-  const compose = composeIn(context, source.folder);
-  if (!reference && !isBuilt && !source.hasOtherImage)
+  const buildMs = milliseconds(config.build_timeout_sec);
+  const [main, ...services] = existsSync(join(context, COMPOSE_FILE))
+    ? await readCompose({
+        task: source.folder,
+        folder: context,
+        variables: harborVariables(config, context, source.means),
+        buildMs,
+        mainImageNames: [MAIN_IMAGE_NAME, reference ?? ""],
+      })
+    : [];
+  // Harbor builds a Dockerfile whatever the service's image is called, and builds nothing if it has a docker_image.
+  const composed =
+    main?.image && ("context" in main.image ? !reference : reference || !isBuilt) ? main.image : undefined;
+  if (!reference && !isBuilt && !composed && !source.hasOtherImage)
     throw new Error("it has neither a docker_image nor a Dockerfile");
   const files = filesIn(context, source.folder);
   return {
-    image: reference
-      ? { reference }
-      : { context, digest: await digestOf(files), timeoutMs: milliseconds(config.build_timeout_sec) },
-    files:
-      !isBuilt &&
-      !existsSync(join(context, COMPOSE_FILE)) &&
-      files.length > 0 &&
-      basename(context) === "environment"
-        ? context
-        : undefined,
-    workdir: config.workdir ?? compose.working_dir,
-    env: { ...compose.environment, ...config.env },
-    cpus,
+    image:
+      composed ??
+      (reference ? { reference } : { context, digest: await digestOf(files), timeoutMs: buildMs }),
+    files: !isBuilt && !main && files.length > 0 && basename(context) === "environment" ? context : undefined,
+    workdir: config.workdir ?? main?.workdir,
+    env: config.env,
+    cpus: main?.cpus ?? cpus,
     network: networkOf(config) ?? (config.allow_internet === false ? "none" : "any"),
-    memoryBytes: bytes(config.memory_mb ?? config.memory),
+    memoryBytes: main?.memoryBytes ?? bytes(config.memory_mb ?? config.memory),
     diskBytes: bytes(config.storage_mb ?? config.storage),
     healthcheck: healthcheckOf(config.healthcheck),
+    main,
+    services,
   };
 }
 
-function servicesIn(compose: string): Record<string, object | undefined> {
-  try {
-    return (yamlDocuments(compose)[0]?.get("services")?.value() ?? {}) as Record<string, object>;
-  } catch (cause) {
-    throw new Error(`its ${COMPOSE_FILE} ${messageOf(cause)}`, { cause });
-  }
-}
-
-/** What a compose file says of the agent's own service. Anything more is refused. */
-function composeIn(context: string, task: string): z.output<typeof serviceSchema> {
-  const file = relative(task, join(context, COMPOSE_FILE));
-  const { main, ...others } = existsSync(join(task, file)) ? servicesIn(textOf(task, file)) : {};
-  if (Object.keys(others).length > 0)
-    throw new Error(`it needs several services (${Object.keys(others).join(", ")})`);
-  const { data } = serviceSchema.safeParse(main ?? {});
-  if (!data)
-    throw new Error(`it needs what its ${COMPOSE_FILE} sets (${Object.keys(main ?? {}).join(", ")})`);
-  return data;
+/** Undefined stands for the agent's own. */
+function serviceIn({ services }: TaskEnvironment, name: string): string | undefined {
+  if (name !== MAIN && !services.some((service) => service.name === name))
+    throw new Error(`it names the service ${name}, which its ${COMPOSE_FILE} does not start`);
+  return name === MAIN ? undefined : name;
 }
 
 async function stepOf(
@@ -180,10 +157,11 @@ async function stepOf(
       network: networkOf(step?.agent ?? {}) ?? networkOf(config.agent) ?? environment.network,
     },
     verifier: await verifierOf(step, environment, source),
-    artifacts: artifacts.map(({ source, destination, exclude }) => ({
+    artifacts: artifacts.map(({ source, destination, exclude, service }) => ({
       source,
       destination: posix.join(".", destination || source),
       exclude,
+      service: serviceIn(environment, service),
     })),
     solution: fileSetOf(folder, existsSync(solution) ? solution : join(folder, "solution")),
     rewardsMin: typeof min_reward === "number" ? { reward: min_reward } : min_reward,
@@ -224,10 +202,11 @@ async function verifierOf(
     network: first(networkOf) ?? (environment ?? shared).network,
     env: { ...config.verifier.env, ...step?.verifier.env },
     collect: [...config.verifier.collect, ...(step?.verifier.collect ?? [])].map(
-      ({ command, timeout_sec, user }) => ({
+      ({ command, timeout_sec, user, service }) => ({
         command,
         timeoutMs: milliseconds(timeout_sec),
         user,
+        service: serviceIn(shared, service),
       }),
     ),
     environment,
