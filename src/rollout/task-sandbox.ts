@@ -42,6 +42,8 @@ const READY = "The entrypoint has handed over.";
 const IDLE = ["sh", "-c", `echo '${READY}'; sleep infinity`];
 /** Some never hand over, and are themselves a server. */
 const HANDOVER_MS_MAX = 5000;
+/** A command of the task's own gives no sign. One that dies at once must not be taken for the agent's doing. */
+const COMMAND_WATCHED_MS = 1000;
 const PROBE_INTERVAL_MS_MAX = 250;
 /** The paths at which each image is known to have nothing, which spares a process for each rollout. */
 const absentPaths = new WeakMap<Image, Set<string>>();
@@ -192,7 +194,7 @@ export class TaskSandbox {
     if (action.kind === "run in service")
       return (await this.services.named(action.service).passes(action)) ? undefined : action.problem;
     const { entrypoint, healthcheck } = this.sandbox.blueprint.image as Image;
-    if (action.command) await this.#startEntrypoint([...entrypoint, ...action.command], 0);
+    if (action.command) await this.#startEntrypoint([...entrypoint, ...action.command], COMMAND_WATCHED_MS);
     else if (entrypoint.length > 0)
       await this.#startEntrypoint([...entrypoint, ...IDLE], healthcheck ? 0 : HANDOVER_MS_MAX);
     return this.entrypointProblem ?? (healthcheck && this.#runUntilPassed(waitingFor(healthcheck)));

@@ -37,6 +37,13 @@ describe.each(ENGINES)("on %s", (engine) => {
     });
   });
 
+  test("so does a compose file's command", async () => {
+    const compose = "services: {main: {command: [sh, -c, 'sleep 0.1; exit 3']}}";
+    const { run, image } = benchmark({ a: { "environment/docker-compose.yaml": compose } });
+    const { rows, stderr } = await run(["tasks", ...image, "--retries", "0", "--oracle"]);
+    expect(rows, stderr).toMatchObject([{ score: null, reason: "setup_failed" }]);
+  });
+
   test("an agent that ends the entrypoint keeps its 0, with a warning", async () => {
     const serving = entrypoint('"$@" & until [ -e /quit ]; do sleep 0.05; done');
     expect(await rowWith(serving, "touch /quit; sleep 1")).toMatchObject({
