@@ -11,6 +11,8 @@
 
 // What either side may send on a channel before the other has passed it on.
 #define WINDOW_BYTES 262144
+// What the owner may send to a peer, so that downloads are quick.
+#define PEER_WINDOW_BYTES 1048576
 // The most that a pipe holds.
 #define OVERDRAFT_BYTES 1048576
 
@@ -60,6 +62,7 @@ void channel_add(uint32_t id, ChannelKind kind, int fd) {
 // Each channel has one last frame, which says whether all that the owner sent was read.
 static void finish(Channel *channel, FrameKind last) {
   stream_send(last, channel->id, NULL, 0);
+  if (channel->kind == TO_PEER) stream_widen(false);
   close(channel->fd);
   free(channel->waiting.bytes);
   *channel = (Channel){.fd = -1};
@@ -137,8 +140,11 @@ bool channels_handle(Header header, const char *payload) {
     return finish(channel, FRAME_RESET), true;
   }
   if (header.kind == FRAME_DATA) {
-    if (channel->flow != FLOWING || channel->owed + channel->waiting.size + header.size > WINDOW_BYTES) return false;
-    queue_add(&channel->waiting, payload, header.size);
+    size_t window = channel->kind == TO_PEER ? PEER_WINDOW_BYTES : WINDOW_BYTES;
+    if (channel->flow != FLOWING || channel->owed + channel->waiting.size + header.size > window) return false;
+    if (channel->kind == TO_PEER && header.size == PAYLOAD_BYTES_MAX) stream_widen(true);
+    // It is written with the other frames of this read, which wakes the program less often.
+    return queue_add(&channel->waiting, payload, header.size), true;
   } else if (header.kind == FRAME_CREDIT) {
     uint32_t bytes;
     if (header.size != sizeof bytes) return false;

@@ -88,6 +88,8 @@ int network_connect(const char *ends) {
   bool is_ready = switch_on(fd, SOL_IP, IP_TRANSPARENT) && switch_on(fd, SOL_SOCKET, SO_REUSEADDR) &&
                   switch_on(fd, SOL_IP, IP_BIND_ADDRESS_NO_PORT) && switch_on(fd, SOL_TCP, TCP_NODELAY) &&
                   bind(fd, (const struct sockaddr *)&addresses[0], sizeof *addresses) == 0;
+  // Nothing is lost on the way, so pacing would only cost time.
+  setsockopt(fd, SOL_TCP, TCP_CONGESTION, "reno", sizeof "reno");
   if (is_ready && (connect(fd, (const struct sockaddr *)&addresses[1], sizeof *addresses) == 0 || errno == EINPROGRESS)) return fd;
   close(fd);
   return -1;

@@ -8,6 +8,8 @@
 
 #include "sandbox.h"
 
+#define READ_BYTES_MAX 1048576
+#define PIPE_BYTES_USUAL 65536
 #define ACK_EVERY_BYTES 32768
 // A frame waits behind no more than this, and one read of each other channel.
 #define UNWRITTEN_BYTES_MAX 65536
@@ -21,22 +23,26 @@ static const char PROTOCOL[8] = {'r', 'e', 'i', 'n', 's', '/', '1', '\n'};
 
 static struct {
   int input, output;
-  bool is_greeted;
+  bool is_greeted, is_wide;
   // What is sent stays here until the owner has confirmed it, in case the connection drops.
   Queue incoming, outgoing;
   // Bytes of whole frames since the start: those that came in, and then those that go out.
   uint64_t received, reported, confirmed, written;
 } stream = {.input = -1, .output = -1};
 
-void queue_add(Queue *queue, const void *bytes, size_t size) {
-  if (size == 0) return;
+// Returns where that many more bytes can go.
+static char *queue_room(Queue *queue, size_t size) {
   if (queue->start + queue->size + size > queue->capacity) {
     if (queue->start > 0) memmove(queue->bytes, queue->bytes + queue->start, queue->size);
     queue->start = 0;
     size_t wanted = 2 * (queue->size + size);
     if (wanted > queue->capacity && !(queue->bytes = realloc(queue->bytes, queue->capacity = wanted))) die("the stream");
   }
-  memcpy(queue->bytes + queue->start + queue->size, bytes, size);
+  return queue->bytes + queue->start + queue->size;
+}
+
+void queue_add(Queue *queue, const void *bytes, size_t size) {
+  if (size > 0) memcpy(queue_room(queue, size), bytes, size);
   queue->size += size;
 }
 
@@ -48,7 +54,7 @@ void queue_drop(Queue *queue, size_t size) {
 void stream_detach(void) {
   close(stream.input), close(stream.output);
   stream.input = stream.output = -1;
-  stream.is_greeted = false;
+  stream.is_greeted = stream.is_wide = false;
   queue_drop(&stream.incoming, stream.incoming.size);
 }
 
@@ -59,6 +65,11 @@ void stream_attach(int input, int output) {
   memcpy(greeting.name, PROTOCOL, sizeof PROTOCOL);
   fcntl(input, F_SETFL, O_NONBLOCK), fcntl(output, F_SETFL, O_NONBLOCK);
   if (write(output, &greeting, sizeof greeting) != sizeof greeting) stream_detach();
+}
+
+void stream_widen(bool is_wide) {
+  if (is_wide != stream.is_wide) fcntl(stream.input, F_SETPIPE_SZ, is_wide ? READ_BYTES_MAX : PIPE_BYTES_USUAL);
+  stream.is_wide = is_wide;
 }
 
 bool stream_is_attached(void) { return stream.input >= 0; }
@@ -124,9 +135,8 @@ static bool take_frames(void) {
 }
 
 bool stream_read(void) {
-  static char buffer[1 << 16];
-  ssize_t count = read(stream.input, buffer, sizeof buffer);
-  if (count > 0) queue_add(&stream.incoming, buffer, (size_t)count);
+  ssize_t count = read(stream.input, queue_room(&stream.incoming, READ_BYTES_MAX), READ_BYTES_MAX);
+  if (count > 0) stream.incoming.size += (size_t)count;
   else if (count == 0 || errno != EAGAIN) stream_detach();
   return take_frames();
 }

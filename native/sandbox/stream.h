@@ -31,6 +31,8 @@ void queue_drop(Queue *queue, size_t size);
 // Greets the owner on a new connection, which replaces any other.
 void stream_attach(int input, int output);
 void stream_detach(void);
+// If its input is a pipe, lets that hold more. Only for a while, since all of a user's pipes share one quota.
+void stream_widen(bool is_wide);
 bool stream_is_attached(void);
 // Whether so little waits to be written that channels may be read.
 bool stream_has_room(void);

@@ -37,7 +37,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     stream_write();
     if (stream.confirmed > stream.written || stream.written > stream.confirmed + stream.outgoing.size) abort();
     for (size_t index = 0; index < channel_count; index++) {
-      if (channels[index].waiting.size > WINDOW_BYTES || channels[index].credit > WINDOW_BYTES) abort();
+      if (channels[index].waiting.size > PEER_WINDOW_BYTES || channels[index].credit > WINDOW_BYTES) abort();
     }
   }
   for (; channel_count > 0; channel_count--) close(channels[channel_count - 1].fd), free(channels[channel_count - 1].waiting.bytes);

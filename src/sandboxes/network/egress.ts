@@ -1,7 +1,7 @@
 import type { LookupAddress } from "node:dns";
 import { lookup } from "node:dns/promises";
 import { once } from "node:events";
-import { connect, type Socket } from "node:net";
+import { connect, type OnReadOpts, type Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { isProxied, plainHttpThrough, proxyFor, tunnel } from "./machine-proxy.js";
 import type { Network } from "./network.js";
@@ -9,6 +9,8 @@ import type { Network } from "./network.js";
 export const CONNECT_MS_MAX = 30_000;
 /** Behind a proxy, a firewall often drops what does not go through it. */
 const PAST_PROXY_MS_MAX = 3000;
+
+const READ_BYTES = { first: 2 ** 14, large: 2 ** 19 };
 
 export class RefusedHost extends Error {}
 
@@ -38,15 +40,28 @@ export async function dial(network: Network, host: string, port: number): Promis
     .catch((error) => (plain ? plainHttpThrough(plain, `${host}:${port}`) : Promise.reject(error)));
 }
 
+/** Node reads 64 KiB at a time, and each piece wakes two processes on its way in. */
+function inLargePieces(take: (piece: Buffer) => boolean): OnReadOpts {
+  let buffer = Buffer.allocUnsafeSlow(READ_BYTES.first);
+  function callback(size: number): boolean {
+    const piece = buffer.subarray(0, size);
+    if (size < buffer.length / 4) return take(Buffer.from(piece));
+    buffer = Buffer.allocUnsafeSlow(READ_BYTES.large);
+    return take(piece);
+  }
+  return { buffer: () => buffer, callback };
+}
+
 async function connectTo(addresses: LookupAddress[], port: number, timeoutMs: number): Promise<Socket> {
   if (addresses.length === 0) throw new Error("it has no address");
-  const socket = connect({
+  const socket: Socket = connect({
     host: "checked",
     lookup: (_, __, answer) => process.nextTick(answer, null, addresses),
     port,
     autoSelectFamily: true,
     allowHalfOpen: true,
     noDelay: true,
+    onread: inLargePieces((piece) => socket.push(piece)),
   });
   await once(socket, "connect", { signal: AbortSignal.timeout(timeoutMs) }).catch((error) => {
     socket.destroy();

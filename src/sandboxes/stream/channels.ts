@@ -1,8 +1,9 @@
 import { Duplex, type DuplexOptions } from "node:stream";
 import { type Connection, FRAME, Frames, PAYLOAD_BYTES_MAX, type Reconnection } from "./frames.js";
 
-// native/sandbox has the same four figures.
+// native/sandbox has the same five figures.
 const WINDOW_BYTES = 262_144;
+const PEER_WINDOW_BYTES = 1_048_576;
 const OVERDRAFT_BYTES = 1_048_576;
 const CLIENTS_MAX = 256;
 const FIRST_CLIENT_ID = 0x80000000;
@@ -12,6 +13,7 @@ const FIRST_CLIENT_ID = 0x80000000;
  * It emits `gone` with whether the far end left something unread, which may be after it has closed.
  */
 export class StreamChannel extends Duplex {
+  #creditMax = WINDOW_BYTES;
   #credit = WINDOW_BYTES;
   /** Bytes that came in, for which the far end has no new credit yet. */
   #owed = 0;
@@ -36,10 +38,12 @@ export class StreamChannel extends Duplex {
         return true;
       case FRAME.credit:
         this.#credit += payload.length === 4 ? payload.readUInt32LE() : Infinity;
-        if (this.#credit > WINDOW_BYTES) return false;
+        if (this.#credit > this.#creditMax) return false;
         this.#flush();
         return true;
       case FRAME.connected:
+        this.#credit += PEER_WINDOW_BYTES - this.#creditMax;
+        this.#creditMax = PEER_WINDOW_BYTES;
         this.emit("connect");
         return true;
       case FRAME.end:

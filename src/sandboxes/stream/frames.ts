@@ -24,7 +24,7 @@ const GREETING_BYTES = PROTOCOL.length + 8;
 const HEADER_BYTES = 8;
 const ACK_EVERY_BYTES = 32_768;
 /** More than the windows of all the channels that there can be. */
-const UNCONFIRMED_BYTES_MAX = 2 ** 29;
+const UNCONFIRMED_BYTES_MAX = 2 ** 30;
 const ATTACH_EVERY_MS = 250;
 const NOTHING: Buffer = Buffer.alloc(0);
 
@@ -60,7 +60,7 @@ export class Frames {
   #connection: Connection | undefined;
   #phase: "greeting" | "flowing" | "over" = "greeting";
   #partial = NOTHING;
-  /** Frames that may have to be sent again. */
+  /** The headers and payloads of frames that may have to be sent again. */
   readonly #unconfirmed: Buffer[] = [];
   readonly #bytes = { received: 0, reported: 0, sent: 0, confirmed: 0 };
   readonly #heartbeat: NodeJS.Timeout | undefined;
@@ -81,17 +81,18 @@ export class Frames {
     return this.#phase === "over";
   }
 
+  /** The payload is not copied, so it must not be changed afterwards. */
   send(kind: number, channel: number, payload = NOTHING): void {
     if (this.isOver) return;
-    const frame = Buffer.allocUnsafe(HEADER_BYTES + payload.length);
-    frame.writeUInt32LE(channel);
-    frame.writeUInt16LE(kind, 4);
-    frame.writeUInt16LE(payload.length, 6);
-    payload.copy(frame, HEADER_BYTES);
-    this.#unconfirmed.push(frame);
-    this.#bytes.sent += frame.length;
+    const header = Buffer.allocUnsafe(HEADER_BYTES);
+    header.writeUInt32LE(channel);
+    header.writeUInt16LE(kind, 4);
+    header.writeUInt16LE(payload.length, 6);
+    const pieces = payload.length > 0 ? [header, payload] : [header];
+    this.#unconfirmed.push(...pieces);
+    this.#bytes.sent += HEADER_BYTES + payload.length;
     if (this.#bytes.sent - this.#bytes.confirmed > UNCONFIRMED_BYTES_MAX) this.#end("it reads nothing");
-    else if (this.#phase === "flowing") this.#write(frame);
+    else if (this.#phase === "flowing") for (const piece of pieces) this.#write(piece);
   }
 
   /** Ends the sandbox. */
@@ -148,7 +149,7 @@ export class Frames {
       this.#phase = "flowing";
       clearTimeout(this.#giveUp);
       this.#giveUp = undefined;
-      for (const frame of this.#unconfirmed) this.#write(frame);
+      for (const piece of this.#unconfirmed) this.#write(piece);
       this.#greeted.resolve(undefined);
     }
     while (this.#phase === "flowing" && rest.length >= HEADER_BYTES) {
@@ -175,13 +176,13 @@ export class Frames {
 
   #confirm(bytes: Buffer, offset: number): boolean {
     const count = Number(bytes.readBigUInt64LE(offset));
-    let frames = 0;
-    for (const frame of this.#unconfirmed) {
+    let pieces = 0;
+    for (const piece of this.#unconfirmed) {
       if (this.#bytes.confirmed >= count) break;
-      this.#bytes.confirmed += frame.length;
-      frames++;
+      this.#bytes.confirmed += piece.length;
+      pieces++;
     }
-    this.#unconfirmed.splice(0, frames);
+    this.#unconfirmed.splice(0, pieces);
     return count <= this.#bytes.sent;
   }
 
