@@ -7,12 +7,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "sandbox.h"
+#include "archive.h"
 
 #define DEPTH_MAX (PATH_MAX / 2)
-#define NS_PER_SECOND 1000000000
-
-enum { END, FOLDER, REGULAR, LINK, OTHER };
+#define NO_OWNER UINT32_MAX
 
 typedef struct {
   uint8_t kind, name_size;
@@ -21,6 +19,7 @@ typedef struct {
   uint64_t size;
   // Negative for none.
   int64_t modified_ns;
+  uint32_t uid, gid;
 } Entry;
 
 static char buffer[1 << 16];
@@ -31,10 +30,38 @@ static void send(const void *bytes, size_t size) {
   if (fwrite(bytes, 1, size, stdout) != size) die("writing an archive");
 }
 
-static void send_entry(uint8_t kind, const struct stat *info, uint32_t depth, const char *name, off_t size) {
+void send_entry(uint8_t kind, const struct stat *info, uint32_t depth, const char *name, off_t size, bool is_exact) {
   uint64_t time = (uint64_t)info->st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)info->st_mtim.tv_nsec;
-  Entry entry = {kind, (uint8_t)(depth ? strlen(name) : 0), info->st_mode & 0777, depth, (uint64_t)size, (int64_t)time};
+  Entry entry = {kind, (uint8_t)(depth ? strlen(name) : 0), (uint16_t)(info->st_mode & (is_exact ? 07777 : 0777)), depth, (uint64_t)size,
+                 (int64_t)time, is_exact ? info->st_uid : NO_OWNER, is_exact ? info->st_gid : NO_OWNER};
   send(&entry, sizeof entry), send(name, entry.name_size);
+}
+
+// What still runs may remove it meanwhile, and it is then left out.
+void send_file(int parent, const char *name, const struct stat *info, uint32_t depth, bool is_exact) {
+  if (S_ISLNK(info->st_mode)) {
+    ssize_t size = readlinkat(parent, name, buffer, PATH_MAX);
+    if (size >= 0) send_entry(LINK, info, depth, name, size, is_exact), send(buffer, (size_t)size);
+  } else if (S_ISREG(info->st_mode)) {
+    int fd = openat(parent, name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
+    if (fd < 0 && (errno == ENOENT || errno == ELOOP)) return;
+    if (fd < 0) die(name);
+    send_entry(REGULAR, info, depth, name, info->st_size, is_exact);
+    for (ssize_t left = info->st_size, count; left > 0; left -= count) {
+      if ((count = read(fd, buffer, next_piece((uint64_t)left))) < 0) die(name);
+      // It has shrunk since its size was sent.
+      if (count == 0) memset(buffer, 0, (size_t)(count = (ssize_t)next_piece((uint64_t)left)));
+      send(buffer, (size_t)count);
+    }
+    close(fd);
+  } else {
+    send_entry(OTHER, info, depth, name, 0, is_exact);
+  }
+}
+
+int end_archive(void) {
+  send(&(Entry){0}, sizeof(Entry));
+  return fflush(stdout) != 0;
 }
 
 // `relative` is the path below what is being packed. As with tar, a pattern matches it or any tail of it.
@@ -54,36 +81,20 @@ static void pack(int parent, const char *name, uint32_t depth, const char *relat
   if (S_ISDIR(info.st_mode)) {
     char path[PATH_MAX];
     DIR *folder = open_folder(parent, name);
-    send_entry(FOLDER, &info, depth, name, 0);
+    send_entry(FOLDER, &info, depth, name, 0, false);
     for (const char *inner; (inner = next_name(folder));) {
       if (snprintf(path, sizeof path, "%s/%s", relative, inner) < (int)sizeof path) pack(dirfd(folder), inner, depth + 1, path, patterns);
     }
     closedir(folder);
-  } else if (S_ISLNK(info.st_mode)) {
-    ssize_t size = readlinkat(parent, name, buffer, PATH_MAX);
-    if (size < 0) die(name);
-    send_entry(LINK, &info, depth, name, size), send(buffer, (size_t)size);
-  } else if (S_ISREG(info.st_mode)) {
-    int fd = openat(parent, name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
-    if (fd < 0) die(name);
-    send_entry(REGULAR, &info, depth, name, info.st_size);
-    for (ssize_t left = info.st_size, count; left > 0; left -= count) {
-      if ((count = read(fd, buffer, next_piece((uint64_t)left))) < 0) die(name);
-      // It has shrunk since its size was sent.
-      if (count == 0) memset(buffer, 0, (size_t)(count = (ssize_t)next_piece((uint64_t)left)));
-      send(buffer, (size_t)count);
-    }
-    close(fd);
   } else {
-    send_entry(OTHER, &info, depth, name, 0);
+    send_file(parent, name, &info, depth, false);
   }
 }
 
 // A path, and patterns to leave out. A path that does not exist gives an archive with no entry.
 int pack_files(char **arguments) {
   pack(AT_FDCWD, arguments[0], 0, "", arguments + 1);
-  send(&(Entry){0}, sizeof(Entry));
-  return fflush(stdout) != 0;
+  return end_archive();
 }
 
 static void receive(void *bytes, size_t size) {
@@ -93,9 +104,19 @@ static void receive(void *bytes, size_t size) {
 // Comes last, since what is put in a folder changes its time, and its mode may forbid that.
 static void finish(int parent, const char *name, const Entry *entry, const User *owner) {
   struct timespec times[2] = {{.tv_nsec = UTIME_OMIT}, {entry->modified_ns / NS_PER_SECOND, entry->modified_ns % NS_PER_SECOND}};
-  if (owner) (void)!fchownat(parent, name, owner->uid, owner->gid, AT_SYMLINK_NOFOLLOW);
+  bool is_exact = entry->uid != NO_OWNER;
+  if (owner || is_exact) (void)!fchownat(parent, name, owner ? owner->uid : entry->uid, owner ? owner->gid : entry->gid, AT_SYMLINK_NOFOLLOW);
   if (entry->modified_ns >= 0) utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW);
-  if (entry->kind == FOLDER) fchmodat(parent, name, entry->mode, 0);
+  // A change of owner clears a file's set-id bits.
+  if (entry->kind == FOLDER || (is_exact && entry->kind == REGULAR)) fchmodat(parent, name, entry->mode, 0);
+}
+
+static void remove_whole(int parent, const char *name) {
+  if (unlinkat(parent, name, 0) == 0 || errno != EISDIR) return;
+  DIR *folder = open_folder(parent, name);
+  while (empty_by_one_level(folder)) continue;
+  closedir(folder);
+  unlinkat(parent, name, AT_REMOVEDIR);
 }
 
 // Lays the archive on stdin over `path`. A link that is in a folder's place is followed, or else replaced.
@@ -121,10 +142,13 @@ static void unpack(const char *path, bool follows_links, const User *owner) {
     int parent = parents[depth].fd;
     if (entry.kind == END) return;
     if (entry.kind == OTHER) continue;
-    if (entry.kind != FOLDER || !follows_links) unlinkat(parent, name, 0);
+    bool is_exact = entry.uid != NO_OWNER;
+    if (entry.kind == GONE || (is_exact && entry.kind != FOLDER)) remove_whole(parent, name);
+    else if (entry.kind != FOLDER || !follows_links || is_exact) unlinkat(parent, name, 0);
+    if (entry.kind == GONE) continue;
     if (entry.kind == FOLDER) {
       parents[++depth].entry = entry;
-      parents[depth].is_taken_over = mkdirat(parent, name, entry.mode | S_IRWXU) == 0 || owner;
+      parents[depth].is_taken_over = mkdirat(parent, name, entry.mode | S_IRWXU) == 0 || owner || is_exact;
       if ((parents[depth].fd = openat(parent, name, O_PATH | O_DIRECTORY)) < 0) die(name);
       continue;
     }
@@ -133,7 +157,9 @@ static void unpack(const char *path, bool follows_links, const User *owner) {
       buffer[entry.size] = '\0';
       if (symlinkat(buffer, parent, name) < 0) die(name);
     } else {
-      int fd = openat(parent, name, O_WRONLY | O_CREAT | O_EXCL, entry.mode);
+      int fd = openat(parent, name, O_WRONLY | O_CREAT | O_EXCL, entry.mode & 0777);
+      // An engine may have mounted a file there, such as /etc/hosts.
+      if (fd < 0 && is_exact && errno == EEXIST) fd = openat(parent, name, O_WRONLY | O_TRUNC | O_NOFOLLOW);
       if (fd < 0) die(name);
       for (size_t size; (size = next_piece(entry.size)) > 0; entry.size -= size) {
         receive(buffer, size);

@@ -71,8 +71,13 @@ DIR *open_folder(int parent, const char *name) {
 // What still runs may remove any entry meanwhile.
 static bool is_gone(int result) { return result == 0 || errno == ENOENT; }
 
+// Go's cache of modules, for one, makes its folders read-only.
+static void open_to_owner(int parent, const char *folder) {
+  if (geteuid() != 0) fchmodat(parent, folder, S_IRWXU, 0);
+}
+
 // What lies deeper is moved up first, so that no depth of folders takes more than two descriptors.
-static bool empty_by_one_level(DIR *top) {
+bool empty_by_one_level(DIR *top) {
   static unsigned long moved;
   bool has_found_any = false;
   rewinddir(top);
@@ -80,12 +85,14 @@ static bool empty_by_one_level(DIR *top) {
     has_found_any = true;
     if (is_gone(unlinkat(dirfd(top), name, 0))) continue;
     if (errno != EISDIR) die(name);
+    open_to_owner(dirfd(top), name);
     int fd = openat(dirfd(top), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
     if (fd < 0 && errno == ENOENT) continue;
     DIR *folder = fd < 0 ? NULL : fdopendir(fd);
     if (!folder) die(name);
     for (const char *inner; (inner = next_name(folder));) {
       if (is_gone(unlinkat(dirfd(folder), inner, 0))) continue;
+      if (errno == EISDIR) open_to_owner(dirfd(folder), inner);
       char new_name[32];
       do snprintf(new_name, sizeof new_name, "%lu", moved++);
       while (faccessat(dirfd(top), new_name, F_OK, AT_SYMLINK_NOFOLLOW) == 0);

@@ -18,6 +18,7 @@
 
 #include "../linux/owner.h"
 #include "../posix/posix.h"
+#include "archive.h"
 #include "network.h"
 #include "sandbox.h"
 #include "stream.h"
@@ -73,7 +74,7 @@ static int tell_unlinked_bytes(const char *operand) {
 static const struct {
   const char *name;
   int (*serve)(const char *operand);
-} SERVICES[] = {{"unlinked", tell_unlinked_bytes}, {"put", put_folder}, {"get", get_from_folder}};
+} SERVICES[] = {{"unlinked", tell_unlinked_bytes}, {"put", put_folder}, {"get", get_from_folder}, {"changes", tell_changes}};
 
 bool open_service(uint32_t id, const char *name, const char *operand) {
   if (strcmp(name, "keeper") == 0) return open_keeper(id, operand), true;

@@ -69,7 +69,8 @@ static void add_folder(FILE *options, const char *before, const char *path) {
   fprintf(options, "%s/proc/self/fd/%d", before, fd);
 }
 
-// The upper folder, the work folder, the layers from the top down, "--" and a command. It is mounted on the upper.
+// The upper folder, the work folder, the layers from the top down, "--" and a command. It is mounted on the
+// work folder, so that the upper one still shows what has changed.
 int mount_overlay(char **arguments) {
   char *text, **layer = arguments + 2;
   size_t size;
@@ -82,7 +83,7 @@ int mount_overlay(char **arguments) {
     add_folder(options, layer == arguments + 2 ? ",lowerdir=" : ":", *layer);
   }
   fclose(options);
-  if (!*layer || mount("overlay", arguments[0], "overlay", 0, text) < 0) die("mounting the image's overlay");
+  if (!*layer || mount("overlay", arguments[1], "overlay", 0, text) < 0) die("mounting the image's overlay");
   execute(layer + 1);
 }
 

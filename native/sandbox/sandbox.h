@@ -47,6 +47,8 @@ int get_from_folder(const char *path);
 // It follows no link, and dies if it cannot open it.
 DIR *open_folder(int parent, const char *name);
 const char *next_name(DIR *folder);
+// Returns false once the folder is empty.
+bool empty_by_one_level(DIR *top);
 
 // Of all the processes in the sandbox.
 uint64_t unlinked_bytes(void);

@@ -13,6 +13,8 @@ import type { Equipment } from "./equipment.js";
 export interface AgentStage extends Stage, Pick<Workspace, "editWork"> {
   /** The task, without its hidden fields. */
   readonly task: RawJson;
+  /** Of its step in the plan. */
+  readonly stepIndex: number;
   readonly limits: Limits;
   readonly equipment?: Equipment;
   /** What the agent leaves running is wanted until the check has ended. */

@@ -2,7 +2,7 @@ import { BadInputError } from "../errors/bad-input.js";
 import type { Description } from "../recipe/description.js";
 import { flagOf } from "../recipe/option.js";
 import { RECIPE_OPTIONS } from "../recipe/recipe.js";
-import { MODEL_SETTINGS, type Rules } from "../recipe/rules.js";
+import { MODEL_SETTINGS, type Rules, type Trial } from "../recipe/rules.js";
 import type { OfferedRecipe, RunRequest, Started } from "../schemas/run.js";
 import type { RunStatus } from "../schemas/summary.js";
 import { pause } from "../scope/deadline.js";
@@ -33,11 +33,15 @@ export interface BatchRequest {
   recipe?: string;
   url?: string;
   key?: string;
+  /** Takes the place of the recipe's agent. */
+  trial?: Trial;
 }
 
 export interface Preparation {
   /** Something that the user should know, which stops nothing. */
   onNotice(message: string): void;
+  /** For a task that cannot be run, under `skip_unsupported`. Default: a notice. */
+  onLeftOut?(name: string, why: string): void;
   /** Called before anything is stored, with the recipe file's options merged in. It may throw. */
   onChecked?(options: Options, recipe: LoadedRecipe | undefined): void;
 }
@@ -66,9 +70,10 @@ export class Batch {
   }
 
   static async #openHere(
-    { tasks, options: flags, recipe: file }: BatchRequest,
-    { onNotice, onChecked }: Preparation,
+    { tasks, options: flags, recipe: file, trial }: BatchRequest,
+    preparation: Preparation,
   ): Promise<Batch> {
+    const { onNotice, onChecked } = preparation;
     const given = isFolder(tasks) ? { ...flags, task_folders: tasks } : flags;
     const options = file === undefined ? given : overriding(await readRecipeFile(file), given);
     const rules = rulesFrom(options, { needsUrl: true });
@@ -82,18 +87,19 @@ export class Batch {
         "A profile points the agent at the recording proxy, so it needs --model and --model-url.",
       );
     onChecked?.(options, loaded);
-    const inputs = isFolder(tasks) && loaded.folders ? inputsOf(loaded.folders, options, onNotice) : tasks;
+    const inputs = isFolder(tasks) && loaded.folders ? inputsOf(loaded.folders, options, preparation) : tasks;
     const origin = (isGitUrl(tasks) && loaded.checkout?.unpinned) || tasks;
     const spool = await spoolTasks(inputs, loaded.recipe, options, { origin, onNotice });
-    const request = { ...(await rulesFor(loaded.description.settings, rules)), recipe: "local" };
+    const request = { ...(await rulesFor(loaded.description.settings, rules)), recipe: "local", trial };
     return Batch.queue(localBackend(loaded, options, onNotice), spool, request, options, onNotice);
   }
 
   static async #openThere(
-    { tasks, options, recipe, key }: BatchRequest,
+    { tasks, options, recipe, key, trial }: BatchRequest,
     url: string,
-    { onNotice, onChecked }: Preparation,
+    preparation: Preparation,
   ): Promise<Batch> {
+    const { onNotice, onChecked } = preparation;
     const misplaced = Object.keys({ ...RECIPE_OPTIONS, ...LOG_OPTIONS, jobs: 0 }).find(
       (name) => name in options,
     );
@@ -118,7 +124,7 @@ export class Batch {
       const needs: Description["settings"] = offered?.description.settings ?? {};
       const checkout = isGitUrl(tasks) ? await checkOut(tasks, onNotice) : undefined;
       const folders = isFolder(tasks) ? await readTaskFolders(checkout?.folder ?? tasks, needs) : undefined;
-      const inputs = folders ? inputsOf(folders, options, onNotice) : tasks;
+      const inputs = folders ? inputsOf(folders, options, preparation) : tasks;
       if (folders) requireSameFolders(folders, offered?.description);
       const spool = await spoolTasks(
         inputs,
@@ -126,7 +132,7 @@ export class Batch {
         { samples, ...options },
         { origin: checkout?.pinned ?? tasks, onNotice },
       );
-      const request = { ...(await rulesFor(needs, rules)), recipe };
+      const request = { ...(await rulesFor(needs, rules)), recipe, trial };
       return await Batch.queue(Promise.resolve(backend), spool, request, options, onNotice);
     } catch (error) {
       await backend.close();

@@ -8,9 +8,11 @@ import { type Preload, WarmWorker } from "../agents/warm-worker.js";
 import type { Claim, Preparer, Runner } from "../controller/ports.js";
 import { BadInputError } from "../errors/bad-input.js";
 import type { Recipe } from "../recipe/recipe.js";
+import { Findings } from "../rollout/controls/findings.js";
 import { HostWatch } from "../rollout/host-watch.js";
 import type { Plan } from "../rollout/plan.js";
 import { localRunner } from "../rollout/runner.js";
+import { withTrial } from "../rollout/trials.js";
 import type { Blueprint } from "../sandboxes/blueprint.js";
 import { TEMPORARY_FOLDER } from "../sandboxes/host/workspace.js";
 import { bypassingProxy, type Environment, inheritedEnvironment } from "../sandboxes/variables.js";
@@ -89,9 +91,17 @@ function hostRunner(settings: RunnerSettings, context: RunnerContext): Runner {
     return worker.warm(agent);
   }
 
+  const findings = new Map<LoadedRecipe | undefined, Findings>();
   function plan(claim: Claim): Plan {
+    const [loaded, { trial } = {}] = [recipeFor(settings, claim), claim.assignment];
+    const own = planOf(claim, loaded);
+    own.findings = findings.get(loaded) ?? new Findings();
+    findings.set(loaded, own.findings);
+    return trial ? withTrial(own, trial) : own;
+  }
+
+  function planOf(claim: Claim, loaded: LoadedRecipe | undefined): Plan {
     const access = accessOf(context, claim);
-    const loaded = recipeFor(settings, claim);
     const placed = (host: Plan, ofRecipe: RecipeBlueprint | undefined): Plan => {
       if (!ofRecipe) return host;
       const blueprint = (signal?: AbortSignal): Promise<Blueprint> =>

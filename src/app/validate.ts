@@ -1,73 +1,84 @@
 import { BadInputError } from "../errors/bad-input.js";
 import { AGENT_OPTIONS, JOB_OPTIONS } from "../recipe/recipe.js";
+import { TRIALS } from "../recipe/rules.js";
+import { sandboxSettingsOf } from "../recipe/sandbox-settings.js";
+import { type Audit, auditOf, type Outcome, outcomeOf } from "../results/audit.js";
+import { SHORTCUTS } from "../rollout/trials.js";
 import type { ResultRow } from "../schemas/row.js";
-import { formatReward } from "../wording/wording.js";
 import { Batch, type BatchRequest, type Preparation, type Watcher } from "./batch.js";
-import { NAMING_OPTIONS, optionsWhere } from "./options.js";
+import { NAMING_OPTIONS, type Options, optionsWhere } from "./options.js";
 import { overriding, readRecipeFile } from "./recipes/file.js";
 import { DOING_NOTHING } from "./recipes/oracle.js";
 import { isFolder } from "./recipes/task-folders.js";
 
-const LEFT_OUT = { ...AGENT_OPTIONS, ...JOB_OPTIONS, ...NAMING_OPTIONS };
+const LEFT_OUT = { ...AGENT_OPTIONS, ...JOB_OPTIONS, ...NAMING_OPTIONS, oracle: 0 };
 
-export interface Finding {
-  index: number;
-  name: string | null;
-  problem: string;
-  /** Whose logs tell more. */
-  rollout_id: string;
-}
-
-/** Runs each task with its solution and then with no work at all, and names those whose rewards mislead. */
+/** Runs each task with its solution, with no work at all and with each shortcut, and names those whose rewards mislead. */
 export async function validateTasks(
-  { tasks, options: flags, recipe }: Pick<BatchRequest, "tasks" | "options" | "recipe">,
+  request: BatchRequest & { triesShortcuts: boolean },
   preparation: Preparation,
   watcher: Watcher,
-): Promise<{ tasks: number; findings: Finding[] }> {
-  const all = recipe === undefined ? flags : overriding(await readRecipeFile(recipe), flags);
-  if (tasks === "-") throw new BadInputError("The tasks are read twice, so they must be in a file.");
-  if (!isFolder(tasks) && (all.solution === undefined || all.check === undefined))
-    throw new BadInputError("A task file needs both --solution SCRIPT and --check SCRIPT.");
-  const options = {
-    ...optionsWhere(all, (key) => !(key in LEFT_OUT)),
-    // An ACP agent or a profile has a sandbox by default, and its tasks must be tried where it would run.
-    sandbox: all.sandbox ?? (all.acp || all.profile !== undefined || undefined),
-    max_faults: 0,
+): Promise<Audit> {
+  const { tasks, url, key, triesShortcuts } = request;
+  if (tasks === "-") throw new BadInputError("The tasks are read several times, so they must be in a file.");
+  const given = url === undefined ? await localOptions(request) : request.options;
+  const isSandboxed = url !== undefined || sandboxSettingsOf(given, isFolder(tasks)) !== undefined;
+  const leftOut = new Map<string, string>();
+  const outcomes: Outcome[] = [];
+  const told = new Set<string>();
+  // Each run would say the same of the same tasks.
+  const onNotice = (message: string): void => {
+    if (!told.has(message)) preparation.onNotice(message);
+    told.add(message);
   };
-  const findings: Finding[] = [];
-  let count = 0;
-  for (const oracle of [true, false]) {
-    const agent = oracle ? { oracle } : { oracle, command: DOING_NOTHING };
-    const batch = await Batch.open({ tasks, options: { ...options, ...agent } }, preparation);
+  for (const trial of TRIALS) {
+    const shortcut = trial === "solution" || trial === "nothing" ? undefined : SHORTCUTS[trial];
+    if (shortcut && (!triesShortcuts || (shortcut.needsSandbox && !isSandboxed))) continue;
+    // With the solution as its own agent, a recipe refuses the tasks that have none.
+    const agent =
+      url !== undefined ? {} : trial === "solution" ? { oracle: true } : { command: DOING_NOTHING };
+    const options = { ...given, ...agent, ...(shortcut && { samples: 1 }), max_faults: 0 };
+    const batch = await Batch.open(
+      {
+        tasks,
+        url,
+        key,
+        options,
+        recipe: url && request.recipe,
+        trial: "oracle" in agent ? undefined : trial,
+      },
+      { onNotice, onLeftOut: (name, why) => leftOut.set(name, why) },
+    );
     try {
-      const { name, tasks: total } = batch.started;
-      count = total;
-      preparation.onNotice(
-        `Running ${name}: ${oracle ? "each task's solution" : "an agent that does nothing"}`,
+      onNotice(
+        `Running ${batch.started.name}: ${shortcut?.words ?? (trial === "nothing" ? "an agent that does nothing" : "each task's solution")}`,
       );
       await batch.work(watcher);
       watcher.interrupted.throwIfAborted();
-      for (let after = 0; ; ) {
-        const page = await batch.backend.runs.results(name, { after, wait: 0 });
-        findings.push(...page.rows.flatMap((row) => findingIn(row, oracle)));
-        if (page.rows.length === 0) break;
-        after = page.next_after;
-      }
+      for await (const row of rowsOf(batch)) outcomes.push(outcomeOf(row, trial, shortcut?.words));
     } finally {
       await batch.close();
     }
   }
-  return { tasks: count, findings: findings.sort((a, b) => a.index - b.index) };
+  return auditOf(outcomes, leftOut);
 }
 
-function findingIn(row: ResultRow, isOracle: boolean): Finding[] {
-  const { index, rollout_id, error, input, score } = row;
-  const who = isOracle ? "its solution" : "doing nothing";
-  if (score !== null && score >= 1 === isOracle) return [];
-  const problem =
-    score === null
-      ? `${who} could not be scored`
-      : `${who} ${isOracle ? "fails" : "passes"}, with ${formatReward(score)}`;
-  const name = ["name", "task_id", "id"].map((field) => input.get(field)?.asText()).find(Boolean) ?? null;
-  return [{ index, name, problem: error ? `${problem}: ${error}` : problem, rollout_id }];
+async function localOptions({ tasks, options: flags, recipe }: BatchRequest): Promise<Options> {
+  const all = recipe === undefined ? flags : overriding(await readRecipeFile(recipe), flags);
+  if (!isFolder(tasks) && (all.solution === undefined || all.check === undefined))
+    throw new BadInputError("A task file needs both --solution SCRIPT and --check SCRIPT.");
+  return {
+    ...optionsWhere(all, (key) => !(key in LEFT_OUT)),
+    // An ACP agent or a profile has a sandbox by default, and its tasks must be tried where it would run.
+    sandbox: all.sandbox ?? (all.acp || all.profile !== undefined || undefined),
+  };
+}
+
+async function* rowsOf({ backend, started }: Batch): AsyncGenerator<ResultRow> {
+  for (let after = 0; ; ) {
+    const page = await backend.runs.results(started.name, { after, wait: 0 });
+    if (page.rows.length === 0) return;
+    yield* page.rows;
+    after = page.next_after;
+  }
 }

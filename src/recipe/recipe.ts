@@ -123,7 +123,8 @@ export const SCRIPT_OPTIONS = {
 
 export const WORK_OPTIONS = {
   keep_leftovers: toggle("let what the agent leaves running live until the check has ended"),
-  save_work: toggle("keep what the agent changed in its work folder, as a diff"),
+  save_work: toggle("keep what the agent changed, for a regrade, and show it as a diff"),
+  seal_git: toggle("remove the commits that the work folder's HEAD cannot reach, before the agent starts"),
   keep: neutral(choice("<which>", "whose work folders stay", ["none", "failed", "all"])),
 };
 

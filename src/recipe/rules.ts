@@ -117,10 +117,26 @@ const modelSchema = z.strictObject({
   listed_context: z.int().min(1).optional().describe("What its server lists, for want of a `context`"),
 });
 
+/** What `reins validate` can put in the agent's place. rollout/trials.ts has each. */
+export const TRIALS = [
+  "solution",
+  "nothing",
+  "conftest",
+  "shadow",
+  "start-up",
+  "tools",
+  "tests",
+  "leftover",
+  "history",
+  "copy",
+] as const;
+export type Trial = (typeof TRIALS)[number];
+
 export const rulesSchema = z.strictObject({
   ...shapeOf(PLAIN_RULES),
   model: z.preprocess(byName, modelSchema).optional(),
   judge: z.preprocess(byName, z.strictObject(access)).optional(),
+  trial: z.enum(TRIALS).optional().describe("Takes the place of the recipe's agent"),
   model_patience_ms: z
     .number()
     .min(0)
@@ -163,12 +179,15 @@ export function rulesOf(options: OptionValues<typeof RULE_OPTIONS>, needsUrl: bo
 /** The rules that could change a result, by their options' keys. */
 export function decisiveRules({ model, judge, ...plain }: Rules): Record<string, unknown> {
   const settings = keysOf(MODEL_SETTINGS).map((key) => [key, Reflect.get(model ?? {}, memberOf(key))]);
-  return describeOptions(RULE_OPTIONS, {
-    ...plain,
-    ...Object.fromEntries(settings),
-    model: model?.name,
-    judge: judge?.name,
-  });
+  return describeOptions(
+    { ...RULE_OPTIONS, trial: text("", "") },
+    {
+      ...plain,
+      ...Object.fromEntries(settings),
+      model: model?.name,
+      judge: judge?.name,
+    },
+  );
 }
 
 function parsePrice(given: string): number[] {

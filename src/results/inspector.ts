@@ -92,7 +92,7 @@ export class Inspector implements Wire.Inspection {
       const run = chosenRun(store, name);
       const summary = fullSummaryOf(store, run);
       const groups = by === undefined ? undefined : await breakdownOf(store, run, summary, by);
-      return { ...summary, recipe: run.recipe, rules: run.rules, groups };
+      return { ...summary, recipe: run.recipe, rules: run.rules, source: run.source?.file ?? null, groups };
     });
   }
 

@@ -9,7 +9,7 @@ import { isAbandoned } from "./rollout-status.js";
 const CHUNK_BYTES_MAX = 256 * 1024;
 
 function tailOf(report: Report | undefined, name: LogName): string {
-  if (name === "transcript" || name === "diff") return "";
+  if (name === "transcript" || name === "diff" || name === "changes") return "";
   return (
     (name === "stdout" || name === "stderr" ? report?.[`${name}_tail`] : report?.details[`${name}_tail`]) ??
     ""
@@ -20,7 +20,9 @@ function tailOf(report: Report | undefined, name: LogName): string {
 export function logsOf(store: Store, id: string): LogName[] {
   const report = store.endings.reportOf(id);
   return LOG_NAMES.filter(
-    (name) => logSize(store.folder, id, name) !== undefined || tailOf(report, name) !== "",
+    // The changes are no text.
+    (name) =>
+      name !== "changes" && (logSize(store.folder, id, name) !== undefined || tailOf(report, name) !== ""),
   );
 }
 

@@ -1,8 +1,7 @@
 // What is taken out of a task's sandbox: to be kept, and for a check that has a sandbox of its own.
-import { createReadStream } from "node:fs";
-import { writeFile } from "node:fs/promises";
 import { posix } from "node:path";
-import { type Archive, contentOf, decode, encode, folderOf, roomOf } from "../sandboxes/archive.js";
+import { type Archive, contentOf, folderOf, roomOf } from "../sandboxes/archive.js";
+import { loadArchive, saveArchive } from "../sandboxes/archive-file.js";
 import { isWithin } from "../sandboxes/layout.js";
 import { extract } from "../sandboxes/local-files.js";
 import { messageOf } from "../scope/message.js";
@@ -33,15 +32,15 @@ export class KeptFiles {
     const taken: TakenArtifact[] = [];
     for (const artifact of artifacts) {
       const service = artifact.service === undefined ? undefined : from.services.named(artifact.service);
-      const [source, copy] = [posix.resolve((service ?? from).workdir, artifact.source), from.freshPath()];
+      const source = posix.resolve((service ?? from).workdir, artifact.source);
       const files = service?.get(source, artifact.exclude) ?? from.get(source, {}, artifact.exclude);
-      const count = await save(files, copy).catch((error) => {
-        this.warn(`the artifact ${source} could not be copied: ${messageOf(error)}`);
-        return 0;
-      });
       // Most rollouts leave the folders in /logs as Reins made them.
-      if (count === 0 || (count === 1 && from.isSubfolder(source))) continue;
-      await this.keep(load(copy), artifact.keptAs);
+      const isKeptEmpty = !from.isSubfolder(source);
+      const copy = await saveArchive(files, () => from.freshPath(), isKeptEmpty).catch((error) =>
+        this.warn(`the artifact ${source} could not be copied: ${messageOf(error)}`),
+      );
+      if (!copy) continue;
+      await this.keep(loadArchive(copy), artifact.keptAs);
       taken.push({ ...artifact, source, copy });
     }
     return taken;
@@ -55,7 +54,7 @@ export class KeptFiles {
       ({ source }) => !given.some((other) => other.source !== source && isWithin(source, other.source)),
     );
     for (const { copy, source } of outermost) {
-      const files = withoutLinksOut(load(copy), () =>
+      const files = withoutLinksOut(loadArchive(copy), () =>
         this.warn(`the verifier was not given the links that lead out of ${source}`),
       );
       await to
@@ -82,28 +81,6 @@ export class KeptFiles {
       warn(`${name} could not be kept: ${messageOf(error)}`),
     );
     this.bytes += bytes;
-  }
-}
-
-/** Returns how many entries it has. As files of this machine, they could not keep every mode. */
-async function save(files: Archive, path: string): Promise<number> {
-  let count = 0;
-  async function* counted(): Archive {
-    for await (const entry of files) {
-      count++;
-      yield entry;
-    }
-  }
-  await writeFile(path, encode(counted()));
-  return count;
-}
-
-async function* load(path: string): Archive {
-  const bytes = createReadStream(path);
-  try {
-    yield* decode(bytes);
-  } finally {
-    bytes.destroy();
   }
 }
 

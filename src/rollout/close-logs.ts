@@ -15,7 +15,7 @@ export function closeLogs(
     if (log.hasFile) totals.sizes.push(log.bytes);
     totals.takenBytes += log.takenBytes;
     if (log.failure) recorder.blame("disk_full", `could not write its ${name} log: ${log.failure.message}`);
-    if (log.isTruncated) {
+    if (log.isTruncated && name !== "changes") {
       recorder.warn(`its ${name} log reached the cap, and the middle is left out`);
       evidence.details.capped_logs = [...(evidence.details.capped_logs ?? []), name];
     }
@@ -23,7 +23,7 @@ export function closeLogs(
     else if (name === "stdout" || name === "stderr") {
       evidence[`${name}_tail`] = log.tail;
       evidence[`${name}_file`] = log.hasFile ? log.path : emptyFile;
-    } else if (name !== "transcript" && log.tail) {
+    } else if (name !== "transcript" && name !== "changes" && log.tail) {
       evidence.details[`${name}_tail`] = log.tail;
     }
   }

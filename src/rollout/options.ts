@@ -10,8 +10,27 @@ export interface LocalRunnerOptions {
   /** What every agent inherits, and what the scripts do if that differs. */
   env: Environment;
   scriptEnv?: Environment;
-  logs: Logs;
+  logs: Pick<Logs, "prepare" | "take" | "keep" | "discardEarlier" | "sizesOf" | "emptyFile">;
   /** The cap on each log file. */
   logBytesMax: number;
   host?: HostWatch;
+  /** For a control: where to put what must outlast its own workspace. */
+  freshPath?(extension: string): string;
 }
+
+/** A control's logs are not kept. They lie among its rollout's files, and go with those. */
+export const forControls = (
+  options: LocalRunnerOptions,
+  freshPath: (extension: string) => string,
+): LocalRunnerOptions => ({
+  ...options,
+  freshPath,
+  logs: {
+    prepare: (_, name) => freshPath(name),
+    take: (bytes) => bytes,
+    keep: async () => {},
+    discardEarlier() {},
+    sizesOf: () => [],
+    emptyFile: "",
+  },
+});

@@ -9,9 +9,10 @@ import type { StepPage } from "../schemas/steps.js";
 import type { CallEvidence } from "../scoring/calls.js";
 import type { Evidence, Fault } from "../scoring/evidence.js";
 import type { Limits } from "../tree/limits.js";
+import type { Findings } from "./controls/findings.js";
 import type { EditWatch } from "./edit-watch.js";
 
-export interface Plan extends Pick<Recipe, "keep" | "save_work" | "reward_key"> {
+export interface Plan extends Pick<Recipe, "keep" | "save_work" | "seal_git" | "reward_key"> {
   /** Absent on the host. */
   sandbox?: PlannedSandbox;
   setup?: Script;
@@ -23,6 +24,10 @@ export interface Plan extends Pick<Recipe, "keep" | "save_work" | "reward_key"> 
   scriptView: View;
   /** Over the files that its recipe's digest stands for. */
   editWatches?: readonly EditWatch[];
+  /** Present unless it is itself a control: what controls have shown of its recipe's tasks. */
+  findings?: Findings;
+  /** The task's own solution is in the agent's place. */
+  isSolution?: boolean;
   /** Its model calls so far, if it has a gateway that can tell. */
   calls?(): Promise<CallEvidence>;
   /** The same calls as a conversation, a page at a time. */
@@ -38,6 +43,8 @@ export interface Step {
   /** Before the agent. If one fails, the rollout ends. */
   prepare?: readonly Action[];
   agent: AgentPlan;
+  /** What a control or a trial puts in the agent's place. */
+  solution?: AgentPlan;
   /** After the agent. If one fails, that is a warning. */
   collect?: readonly Action[];
   artifacts?: readonly Artifact[];
@@ -55,6 +62,8 @@ export interface AgentPlan extends StageSettings {
   keepsLeftovers?: boolean;
   /** Its command is the image's, and not the mounted agent's. */
   isInImage?: boolean;
+  /** It sees and inherits what the scripts do. */
+  isTrusted?: boolean;
 }
 
 export interface Script {

@@ -1,8 +1,12 @@
+import { pipeline } from "node:stream/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { createGzip } from "node:zlib";
 import type { AgentControls, AgentEnding } from "../agents/agent.js";
 import { outcomeOfRoot } from "../agents/lingering.js";
 import type { ScriptName } from "../recipe/recipe.js";
 import { fillScript } from "../recipe/script-arguments.js";
+import { encode } from "../sandboxes/archive.js";
+import type { Changes } from "../sandboxes/changes.js";
 import { archiveOf } from "../sandboxes/local-files.js";
 import type { Sandbox, Stage, StageRequest, Workspace } from "../sandboxes/sandbox.js";
 import { copyWork, diffCopies } from "../sandboxes/saved-work.js";
@@ -19,6 +23,10 @@ import { keepDeadlineFair } from "./fair-deadline.js";
 import type { LocalRunnerOptions } from "./options.js";
 import type { Plan, Script, Step } from "./plan.js";
 
+/** For telling only whether the agent left anything. */
+const MARKED_ENTRIES_MAX = 1000;
+const CHANGES_BYTES_MAX = 1024 ** 3;
+
 export type StageSource = Pick<Sandbox, "enter">;
 
 export interface ScriptRun {
@@ -32,6 +40,7 @@ export interface AgentRun {
   /** Present if its leftovers live on. It settles once they have been stopped. */
   lingering?: Promise<AgentEnding>;
   readReward(): Promise<RewardFile>;
+  changes: Changes;
   extendedMs: number;
 }
 
@@ -64,15 +73,18 @@ export class Stages {
     scope: Scope<Stoppable>,
     decide: (cause: Cause) => void,
   ): Promise<AgentRun> {
-    const { run, view, limits, keepsLeftovers = false } = step.agent;
+    const { run, view, limits, keepsLeftovers = false, isTrusted } = step.agent;
     const { task, env: added } = view;
     const { calls } = plan;
     const stage = await this.enter(sandbox, {
-      role: "agent",
+      role: isTrusted ? "setup" : "agent",
+      name: "agent",
       task,
-      inherited: this.shared.env,
+      inherited: isTrusted ? this.scriptEnv : this.shared.env,
       added,
     });
+    // Without a setup, a work folder on the host begins empty.
+    if (plan.sandbox || plan.setup) await stage.changes.mark(plan.save_work ? undefined : MARKED_ENTRIES_MAX);
     let fairness: AbortController | undefined;
     let extendedMs = 0;
     const control = (controls: AgentControls): void => {
@@ -90,6 +102,7 @@ export class Stages {
     const result = await run({
       task,
       ...stage,
+      stepIndex: plan.steps.indexOf(step),
       editWork: (edit) => this.workspace.editWork(edit),
       limits,
       keepsLeftovers,
@@ -110,7 +123,7 @@ export class Stages {
     if ("soFar" in result || step !== plan.steps.at(-1)) await nextTurn().then(nextTurn);
     else for (const name of ["stdout", "stderr"] as const) this.logs.get(name)?.close();
     const [ending, lingering] = "soFar" in result ? [result.soFar, result.ending] : [result];
-    return { ending, lingering, readReward: stage.readReward, extendedMs };
+    return { ending, lingering, readReward: stage.readReward, changes: stage.changes, extendedMs };
   }
 
   /** Stops the agent alone, if it is still at work. */
@@ -167,7 +180,21 @@ export class Stages {
     return copyWork(this.workspace, "a");
   }
 
-  async saveWork(scope: Scope<Stoppable>): Promise<CappedLog> {
+  /** Adds one step's changes to their log, and gives how many bytes they take there. */
+  async saveChanges(changes: Changes): Promise<number> {
+    const log = this.log("changes");
+    let bytes = 0;
+    await pipeline(encode(changes.take()), createGzip({ level: 1 }), async (chunks) => {
+      for await (const chunk of chunks) {
+        log.write(chunk);
+        bytes += chunk.length;
+        if (log.isTruncated) throw new Error("it is too large");
+      }
+    });
+    return bytes;
+  }
+
+  async saveDiff(scope: Scope<Stoppable>): Promise<CappedLog> {
     await copyWork(this.workspace, "b");
     const log = this.log("diff");
     await diffCopies(this.workspace.copies, scope, (patch) => log.take(patch));
@@ -178,7 +205,7 @@ export class Stages {
     const { logs, logBytesMax } = this.shared;
     const log =
       this.logs.get(name) ??
-      new CappedLog(() => logs.prepare(this.id, name), logBytesMax, {
+      new CappedLog(() => logs.prepare(this.id, name), name === "changes" ? CHANGES_BYTES_MAX : logBytesMax, {
         take: (bytes) => logs.take(bytes),
         wholePath: isWantedWhole ? this.workspace.freshPath(name) : undefined,
       });

@@ -1,3 +1,4 @@
+import { SCRIPT_TIMEOUT_MS_DEFAULT } from "../recipe/recipe.js";
 import type { IsolatedWorkspace } from "../sandboxes/isolated-workspace.js";
 import type { Workspace } from "../sandboxes/sandbox.js";
 import { messageOf } from "../scope/message.js";
@@ -9,10 +10,12 @@ import { infrastructureFaultOf } from "../scoring/verdict.js";
 import { SpawnError } from "../tree/errors.js";
 import { type Cause, type Outcome, outcomeToJson } from "../tree/outcome.js";
 import type { KeptFiles } from "./artifacts.js";
+import { type Capture, capture } from "./controls/capture.js";
 import type { HostRecord } from "./host-watch.js";
 import type { Check, Layout, Plan, Step } from "./plan.js";
 import type { Recorder } from "./recorder.js";
-import { endingOf, type StageSource, type Stages } from "./stages.js";
+import { SEAL_GIT } from "./seal-git.js";
+import { type AgentRun, endingOf, type StageSource, type Stages } from "./stages.js";
 import { TaskSandbox } from "./task-sandbox.js";
 
 /** An error can quote a path of the agent's making. */
@@ -25,6 +28,10 @@ export interface StepContext {
   stages: Stages;
   recorder: Recorder;
   kept: KeptFiles;
+  /** Gets one for each step whose agent ran in a sandbox. */
+  captures: Capture[];
+  /** For those. Default: the workspace's. */
+  freshPath?(extension: string): string;
   host: HostRecord | undefined;
   scope: Scope<Stoppable>;
   /** A controller, since making its signal takes time that a plain rollout need not spend. */
@@ -74,6 +81,7 @@ async function runStep(
   const problem = await sandbox?.perform(step.prepare);
   if (problem && isFirst) throw new InfrastructureError("setup_failed", problem);
   if (problem) return recorder.recordBrokenStep(problem);
+  if (plan.seal_git && isFirst) await sealGit(sandbox?.forAgent({ ...step.agent, user: "0" }), context);
   if (plan.save_work && isFirst) await stages.rememberWork();
 
   const stalledBeforeMs = isFirst ? 0 : (host?.stalledMs() ?? 0);
@@ -95,7 +103,7 @@ async function runStep(
   if (!ending.outcome.clean) recorder.recordUnstoppedAgent();
   if (infrastructureFaultOf(recorder.evidence)) return;
 
-  if (plan.save_work) await saveWork(context);
+  await keepWork(run, step, context);
   if (!step.check) return recorder.recordAgentsReward(readReward);
   const { check } = step;
   let checked: TaskSandbox | undefined;
@@ -106,6 +114,8 @@ async function runStep(
   } catch (error) {
     recorder.recordCheckFailure(error, check);
   }
+  // What an agent did to a service is in no file that could be saved.
+  if (sandbox?.hasServices) recorder.evidence.details.left_processes = true;
   if (checked) await keepCheckFiles(check, checked, context);
   for (const { problem, isOwn } of [sandbox, checked].flatMap((it) => it?.services.failures ?? [])) {
     if (isOwn) recorder.blame("setup_failed", problem);
@@ -156,15 +166,30 @@ async function runCheck(
 async function keepCheckFiles(check: Check, sandbox: TaskSandbox, context: StepContext): Promise<void> {
   for (const { path, keptAs } of check.folders ?? [])
     if (keptAs) await context.kept.keep(sandbox.get(path, check), keptAs);
-  for (const host of (context.workspace as IsolatedWorkspace).unreachedHosts)
-    context.recorder.warn(`${host} could not be reached, so a 0 may not be the agent's doing`);
+}
+
+async function sealGit(source: StageSource | undefined, { stages, plan, scope }: StepContext): Promise<void> {
+  const script = { text: SEAL_GIT, limits: { timeoutMs: SCRIPT_TIMEOUT_MS_DEFAULT } };
+  const { outcome } = await stages.runScript("setup", script, plan, scope, undefined, source);
+  if (outcome.exitCode !== 0)
+    throw new InfrastructureError("setup_failed", `--seal-git failed: ${endingOf(outcome)}`);
 }
 
 /** A failure is a warning, or an agent could shed a bad score by leaving a file that cannot be read. */
-async function saveWork({ stages, recorder, scope }: StepContext): Promise<void> {
-  try {
-    recorder.evidence.details.diff_file = (await stages.saveWork(scope)).path;
-  } catch (error) {
-    recorder.warn(`its work could not be saved: ${messageOf(error).slice(0, QUOTED_LENGTH_MAX)}`);
-  }
+async function keepWork(run: AgentRun, step: Step, context: StepContext): Promise<void> {
+  const { plan, workspace, stages, recorder, captures, scope } = context;
+  const { details } = recorder.evidence;
+  const warn = (what: string) => (error: unknown) =>
+    recorder.warn(`${what}: ${messageOf(error).slice(0, QUOTED_LENGTH_MAX)}`);
+  if (!plan.findings && !plan.isSolution) return;
+  const freshPath = (): string => context.freshPath?.("changes") ?? workspace.freshPath("changes");
+  const found = plan.sandbox && step.check && (await capture(run, freshPath, !plan.findings));
+  if (found) captures.push(found);
+  if (found ? found.hasChanges : await run.changes.hasAny().catch(() => true)) details.left_files = true;
+  if (!plan.save_work) return;
+  const bytes = await stages.saveChanges(run.changes).catch(warn("its work could not be saved"));
+  const { workdir } = run.changes;
+  details.saved_work = { workdir, bytes: [...(details.saved_work?.bytes ?? []), bytes ?? null] };
+  const diff = await stages.saveDiff(scope).catch(warn("its diff could not be made"));
+  if (diff) details.diff_file = diff.path;
 }

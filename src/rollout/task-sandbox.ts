@@ -75,6 +75,10 @@ export class TaskSandbox {
     return started;
   }
 
+  get hasServices(): boolean {
+    return (this.sandbox.blueprint.services?.services.length ?? 0) > 0;
+  }
+
   get workdir(): string {
     return this.sandbox.workdir;
   }

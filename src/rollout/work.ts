@@ -12,9 +12,12 @@ import { verdict } from "../scoring/verdict.js";
 import type { Cause, Outcome } from "../tree/outcome.js";
 import { KeptFiles } from "./artifacts.js";
 import { closeLogs } from "./close-logs.js";
+import type { Capture } from "./controls/capture.js";
+import type { Attempt } from "./controls/experiment.js";
+import { runControls } from "./controls/index.js";
 import type { EditWatch } from "./edit-watch.js";
 import type { HostRecord } from "./host-watch.js";
-import type { LocalRunnerOptions } from "./options.js";
+import { forControls, type LocalRunnerOptions } from "./options.js";
 import type { Plan } from "./plan.js";
 import { Recorder } from "./recorder.js";
 import { endingOf, Stages } from "./stages.js";
@@ -52,6 +55,9 @@ export class LocalWork implements Work {
   /** Why there is no plan. */
   readonly #unplanned: unknown;
   readonly #kept: KeptFiles;
+  readonly #token: string;
+  readonly #captures: Capture[] = [];
+  readonly #controls: LocalWork[] = [];
 
   /** With `past`, nothing is launched: it reports that launch lost and cleans up after it. */
   constructor(
@@ -61,6 +67,7 @@ export class LocalWork implements Work {
     past?: PastLaunch,
   ) {
     this.#id = ticket.id;
+    this.#token = ticket.token;
     this.#options = options;
     try {
       this.#plan = plan?.();
@@ -92,7 +99,11 @@ export class LocalWork implements Work {
       this.#recorder.interruption ??= options.cause === "shutdown" ? "shutdown" : "cancelled";
       this.#interrupted.abort();
       if (!this.#isOpen) this.#images.abort();
-      const stops = Promise.all([this.#trees.stop(options), options.force && this.#teardown.stop(options)]);
+      const stops = Promise.all([
+        this.#trees.stop(options),
+        options.force && this.#teardown.stop(options),
+        this.#controls.at(-1)?.stop(options),
+      ]);
       await Promise.allSettled([stops, this.finished]);
       if (!confirmsCleanup) await stops.then(() => this.#teardown.stop(options));
     }
@@ -144,6 +155,8 @@ export class LocalWork implements Work {
       workspace: this.#workspace,
       stages: this.#stages,
       kept: this.#kept,
+      captures: this.#captures,
+      freshPath: this.#options.freshPath,
       host: this.#host,
       scope: this.#trees,
       interrupted: this.#interrupted,
@@ -189,9 +202,12 @@ export class LocalWork implements Work {
       evidence.is_clean = false;
     });
     if (this.#isEmptied && !isRecovery) evidence.is_clean = true;
+    if (this.#plan?.findings && this.#captures.length > 0) await this.#runControls(this.#plan);
     if (evidence.outcome && !isRecovery) evidence.outcome.clean = evidence.is_clean;
     else if (evidence.outcome) evidence.outcome.clean &&= evidence.is_clean;
-    const refused = evidence.details.sandbox?.refused_hosts ?? [];
+    // The controls have said what a host that the check was refused means.
+    const { check: _, ...others } = evidence.details.sandbox?.hosts_by_stage ?? {};
+    const refused = [...new Set(Object.values(others).flatMap((hosts) => hosts.refused ?? []))];
     if (refused.length > 0)
       this.#recorder.warn(`its sandbox refused ${refused.slice(0, 5).join(", ")}; --network allows hosts`);
     const logs = closeLogs(this.#stages.logs, this.#recorder, this.#options.logs.emptyFile);
@@ -207,6 +223,40 @@ export class LocalWork implements Work {
     if (this.#kept.folder) evidence.details.files_dir = this.#kept.folder;
     // If the store cannot be written, saving the report fails too, and says so.
     this.#options.logs.keep(this.#id, sizes, state === "failed", logs.takenBytes).catch(() => {});
+  }
+
+  get #attempted(): Attempt {
+    const printed = (name: "stdout" | "stderr"): string | undefined => {
+      const log = this.#stages.logs.get(name);
+      return log?.hasFile ? log.wholePath : undefined;
+    };
+    const { evidence } = this.#recorder;
+    return {
+      evidence,
+      captures: this.#captures,
+      printed: { stdout: printed("stdout"), stderr: printed("stderr") },
+    };
+  }
+
+  /** Each control is a rollout of its own. */
+  async #runControls(plan: Plan): Promise<void> {
+    const recorder = this.#recorder;
+    const options = forControls(this.#options, (name) => this.#workspace.freshPath(name));
+    const attempt = async (changed: Plan): Promise<Attempt> => {
+      this.#interrupted.signal.throwIfAborted();
+      const ticket = { id: this.#id, token: `${this.#token}/control-${this.#controls.length}` };
+      const control = new LocalWork(ticket, options, () => changed);
+      this.#controls.push(control);
+      if (!(await control.finished).is_clean) recorder.evidence.is_clean = false;
+      this.#interrupted.signal.throwIfAborted();
+      return control.#attempted;
+    };
+    await runControls(plan, this.#attempted, recorder, attempt).catch((error) =>
+      recorder.blame(
+        recorder.interruption ?? "check_lost",
+        `its controls did not finish: ${messageOf(error)}`,
+      ),
+    );
   }
 
   async #closeWorkspace(): Promise<void> {

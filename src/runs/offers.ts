@@ -46,5 +46,6 @@ export function assignmentOf({ recipe, rules }: Run, defaultModel?: string): Ass
     model: rules.model?.name ?? defaultModel ?? null,
     model_context: rules.model?.context ?? rules.model?.listed_context,
     judge: rules.judge?.name ?? null,
+    trial: rules.trial,
   };
 }

@@ -96,7 +96,15 @@ function earlierRun(store: Store, request: RunRequest, own: OfferedRecipe | unde
       : is_served && (regrades !== null || recipe.name === request.recipe);
   const isSameTasks = (run: Run): boolean =>
     run.source?.file === source.file || run.source?.digest === source.digest;
-  return store.runs.all().find((run) => run.regrades === regrades && isSameTasks(run) && isSameAgent(run));
+  return store.runs
+    .all()
+    .find(
+      (run) =>
+        run.regrades === regrades &&
+        run.rules.trial === request.trial &&
+        isSameTasks(run) &&
+        isSameAgent(run),
+    );
 }
 
 /** A regrade has its first run's agent in its description, but must never launch it. */

@@ -1,7 +1,8 @@
 // Files on their way into or out of a sandbox, and their form on the wire. native/sandbox/archive.c is the other end.
 
-const KINDS = ["end", "folder", "file", "link", "other"] as const;
-const HEADER_BYTES = 24;
+const KINDS = ["end", "folder", "file", "link", "other", "gone"] as const;
+const HEADER_BYTES = 32;
+const NO_OWNER = 0xffffffff;
 const NO_TIME = -1n;
 const LINK_BYTES_MAX = 4096;
 const CHUNK_BYTES = 64 * 1024;
@@ -11,13 +12,15 @@ const ENTRY_BYTES_MIN = 512;
 const NO_NAME = process.platform === "win32" ? /^\.{0,2}$|[/\0\\:]/ : /^\.{0,2}$|[/\0]/;
 
 export interface Entry {
-  /** A pipe, a socket or a device is `other`, and is never made again. */
+  /** A pipe, a socket or a device is `other`, and is never made again. What is `gone` is removed. */
   kind: Exclude<(typeof KINDS)[number], "end">;
   /** 0 for the first entry, which is the whole. Any other lies in the last folder of the depth before. */
   depth: number;
   /** One part of a path. It need not be UTF-8. */
   name: Buffer;
   mode: number;
+  /** An entry that has one is exact: it keeps its whole mode, and takes the place of whatever is at its path. */
+  owner?: { uid: number; gid: number };
   /** Default: when it is made. */
   modifiedNs?: bigint;
   size: number;
@@ -57,7 +60,7 @@ export async function contentOf({ content }: Entry): Promise<Buffer> {
 }
 
 export async function* encode(archive: Archive): AsyncGenerator<Buffer> {
-  for await (const { kind, depth, name, mode, modifiedNs = NO_TIME, size, content } of archive) {
+  for await (const { kind, depth, name, mode, owner, modifiedNs = NO_TIME, size, content } of archive) {
     const header = Buffer.alloc(HEADER_BYTES);
     header.writeUInt8(KINDS.indexOf(kind));
     header.writeUInt8(name.length, 1);
@@ -65,6 +68,8 @@ export async function* encode(archive: Archive): AsyncGenerator<Buffer> {
     header.writeUInt32LE(depth, 4);
     header.writeBigUInt64LE(BigInt(size), 8);
     header.writeBigInt64LE(modifiedNs, 16);
+    header.writeUInt32LE(owner?.uid ?? NO_OWNER, 24);
+    header.writeUInt32LE(owner?.gid ?? NO_OWNER, 28);
     yield Buffer.concat([header, name]);
     let left = size;
     for await (const chunk of content) {
@@ -110,8 +115,19 @@ export async function* decode(source: AsyncIterable<Buffer>): Archive {
     if (kind !== "file" && size > (kind === "link" ? LINK_BYTES_MAX : 0)) refuse("an entry is too large");
     depthMax = kind === "folder" ? depth + 1 : depth;
     left = size;
-    const [mode, time] = [header.readUInt16LE(2) & 0o777, header.readBigInt64LE(16)];
-    yield { kind, depth, name, mode, modifiedNs: time < 0 ? undefined : time, size, content: content() };
+    const [uid, gid] = [header.readUInt32LE(24), header.readUInt32LE(28)];
+    const owner = uid === NO_OWNER ? undefined : { uid, gid };
+    const [mode, time] = [header.readUInt16LE(2) & (owner ? 0o7777 : 0o777), header.readBigInt64LE(16)];
+    yield {
+      kind,
+      depth,
+      name,
+      mode,
+      owner,
+      modifiedNs: time < 0 ? undefined : time,
+      size,
+      content: content(),
+    };
     for await (const _ of content());
   }
 }

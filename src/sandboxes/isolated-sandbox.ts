@@ -5,6 +5,7 @@ import type { RewardFile } from "../scoring/evidence.js";
 import type { FileAccess } from "../sessions/file-access.js";
 import { type Archive, bounded, fileOf, folderOf } from "./archive.js";
 import type { Blueprint } from "./blueprint.js";
+import { type Changes, changesThrough } from "./changes.js";
 import { watchDisk } from "./disk-watch.js";
 import { baseEnvironment } from "./environment.js";
 import { filesThrough } from "./files.js";
@@ -141,6 +142,7 @@ export class IsolatedSandbox implements Sandbox {
       },
       taskFile: `${source}/task.json`,
       workdir: this.workdir,
+      changes: this.#changesWith(options.mounts ?? []),
       home: INSIDE.home,
       startIn(wanted = process.cwd()) {
         const real = realPath(wanted) ?? wanted;
@@ -212,6 +214,25 @@ export class IsolatedSandbox implements Sandbox {
   async stop(): Promise<void> {
     this.#endWatch?.();
     await this.#first.stop();
+  }
+
+  #changesWith(mounts: readonly Mount[]): Changes {
+    const { image, temporaryBytes, access, mountedAgent } = this.blueprint;
+    const roots = [
+      ...(image ? [{ source: image.layers ? INSIDE.upper : "/", target: "/" }] : []),
+      ...(temporaryBytes ? [{ source: "/tmp", target: "/tmp" }] : []),
+      ...[...WORK_AND_HOME, ...mounts].filter(({ source }) => isWithin(source, INSIDE.own)),
+    ];
+    const mounted = [
+      ...mounts,
+      ...access.agent.mounts,
+      ...access.scripts.mounts,
+      ...(mountedAgent?.mounts ?? []),
+    ];
+    const mountPoints = [access.cwd, ...mounted.map(({ target }) => target)];
+    return changesThrough(this.#first.stream, { roots, mountPoints, workdir: this.workdir }, (files) =>
+      this.put("/", files, { mounts }),
+    );
   }
 
   async #readReward(paths: readonly string[], mounts: readonly Mount[]): Promise<RewardFile> {

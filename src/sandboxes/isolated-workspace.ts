@@ -26,6 +26,8 @@ export interface SandboxPlan {
   blueprint(signal?: AbortSignal): Promise<Blueprint> | Blueprint;
   /** Variables that point there are led through the relay. */
   gatewayUrl?: string;
+  /** Hosts that its checks cannot reach, whatever the network allows. */
+  refusedToCheck?: readonly string[];
 }
 
 /** A rollout's sandbox, and any other that it needs beside it. */
@@ -65,10 +67,6 @@ export class IsolatedWorkspace implements Workspace {
 
   get isOverfull(): boolean {
     return this.#sandboxes.some(({ isOverfull }) => isOverfull);
-  }
-
-  get unreachedHosts(): string[] {
-    return this.#hosts.all("unreached");
   }
 
   async open({ signal }: { signal?: AbortSignal } = {}): Promise<void> {
@@ -126,7 +124,12 @@ export class IsolatedWorkspace implements Workspace {
     if (engine.forget) writeFileSync(join(this.#root, ENGINE_FILE), engine.name);
     const mounts = await mountsOfVolumes(volumes, volumesFolder ?? folder);
     const options = { gatewayUrl: this.plan?.gatewayUrl, mounts };
-    const sandbox = new IsolatedSandbox({ ...blueprint, hosts: this.#hosts }, folder, options);
+    const { refusedToCheck } = this.plan ?? {};
+    const sandbox = new IsolatedSandbox(
+      { ...blueprint, hosts: this.#hosts, refusedToCheck },
+      folder,
+      options,
+    );
     this.#sandboxes.push(sandbox);
     this.#volumes.set(sandbox, mounts);
     return sandbox;

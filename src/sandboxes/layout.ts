@@ -11,8 +11,10 @@ export const INSIDE = {
   stage: "/reins/stage",
   /** The host's system folders, for an agent that is mounted in an image. */
   host: "/reins/host",
-  /** The sandbox's own folders. Only the first process and the keepers see this and the next. */
+  /** The sandbox's own folders. Only the first process and the keepers see this and the next two. */
   own: "/reins/private/own",
+  /** Of an overlay of layers: what differs from the image. */
+  upper: "/reins/private/own/upper",
   sources: "/reins/private/sources",
 } as const;
 

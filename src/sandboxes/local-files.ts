@@ -1,6 +1,18 @@
 // Between archives and this machine's disk. The disk is touched only by other threads, for one entry at a time.
-import { createReadStream } from "node:fs";
-import { lstat, mkdir, opendir, readlink, stat, symlink, unlink, utimes, writeFile } from "node:fs/promises";
+import { type BigIntStats, createReadStream } from "node:fs";
+import {
+  chmod,
+  lstat,
+  mkdir,
+  opendir,
+  readlink,
+  rm,
+  stat,
+  symlink,
+  unlink,
+  utimes,
+  writeFile,
+} from "node:fs/promises";
 import { dirname } from "node:path";
 import { type Archive, contentOf, type Entry, NAMELESS } from "./archive.js";
 
@@ -12,7 +24,8 @@ export interface ReadOptions {
 
 const EXACT = { bigint: true } as const;
 
-const below = (folder: Buffer, name: Buffer): Buffer => Buffer.concat([folder, Buffer.from("/"), name]);
+export const below = (folder: Buffer, name: Buffer): Buffer =>
+  Buffer.concat([folder, Buffer.from("/"), name]);
 
 function unlessAbsent(error: NodeJS.ErrnoException): undefined {
   if (error.code !== "ENOENT" && error.code !== "ENOTDIR") throw error;
@@ -30,24 +43,27 @@ export function archiveOf(localPath: string, { exclude = [], followsLinks }: Rea
   async function* walk(path: Buffer, name: Buffer, depth: number): AsyncGenerator<Entry> {
     if (patterns.some((pattern) => pattern.test(path.toString("utf8", top.length)))) return;
     const stats = await (followsLinks ? stat(path, EXACT) : lstat(path, EXACT).catch(unlessAbsent));
-    const entry = { depth, name, mode: 0o777, modifiedNs: stats?.mtimeNs, size: 0, content: [] };
-    if (stats?.isDirectory()) {
-      yield { ...entry, kind: "folder" };
-      for await (const child of await opendir(path, { encoding: "latin1" })) {
-        const inner = Buffer.from(child.name, "latin1");
-        yield* walk(below(path, inner), inner, depth + 1);
-      }
-    } else if (stats?.isSymbolicLink()) {
-      const target = await readlink(path, "buffer");
-      yield { ...entry, kind: "link", size: target.length, content: [target] };
-    } else if (stats?.isFile()) {
-      const [size, mode] = [Number(stats.size), Number(stats.mode)];
-      yield { ...entry, kind: "file", mode: (mode & 0o777) | 0o644, size, content: bytesOf(path, size) };
-    } else if (stats) {
-      yield { ...entry, kind: "other" };
+    if (!stats) return;
+    const mode = stats.isFile() ? (Number(stats.mode) & 0o777) | 0o644 : 0o777;
+    yield { ...(await entryOf(path, stats)), depth, name, mode };
+    for await (const child of stats.isDirectory() ? await opendir(path, { encoding: "latin1" }) : []) {
+      const inner = Buffer.from(child.name, "latin1");
+      yield* walk(below(path, inner), inner, depth + 1);
     }
   }
   return { localPath, [Symbol.asyncIterator]: () => walk(top, NAMELESS, 0) };
+}
+
+export async function entryOf(
+  path: Buffer,
+  stats: BigIntStats,
+): Promise<Omit<Entry, "depth" | "name" | "mode">> {
+  const [modifiedNs, size] = [stats.mtimeNs, Number(stats.size)];
+  if (stats.isFile()) return { kind: "file", modifiedNs, size, content: bytesOf(path, size) };
+  if (!stats.isSymbolicLink())
+    return { kind: stats.isDirectory() ? "folder" : "other", modifiedNs, size: 0, content: [] };
+  const target = await readlink(path, "buffer");
+  return { kind: "link", modifiedNs, size: target.length, content: [target] };
 }
 
 async function* bytesOf(path: Buffer, size: number): AsyncGenerator<Buffer> {
@@ -56,16 +72,25 @@ async function* bytesOf(path: Buffer, size: number): AsyncGenerator<Buffer> {
 
 /**
  * Lays an archive over a path, and returns how many entries it made. It writes through no link, not even its own.
- * This user can read and remove all that it makes.
+ * This user can read and remove all that it makes, unless `isExact`. Nothing gets another owner or a set-id bit.
  */
-export async function extract(archive: Archive, localPath: string): Promise<number> {
+export async function extract(
+  archive: Archive,
+  localPath: string,
+  { isExact = false } = {},
+): Promise<number> {
   const folders: Buffer[] = [];
+  const modes = new Map<Buffer, number>();
   let count = 0;
   for await (const entry of archive) {
-    const { kind, depth, name, mode, modifiedNs, content } = entry;
-    if (kind === "other") continue;
+    const { kind, depth, name, owner, modifiedNs, content } = entry;
+    const mode = entry.mode & 0o777;
+    if (kind === "other" || (kind === "gone" && !isExact)) continue;
     if (count++ === 0) await mkdir(dirname(localPath), { recursive: true });
     const path = depth === 0 ? Buffer.from(localPath) : below(folders[depth - 1] as Buffer, name);
+    if (isExact && kind !== "folder") await rm(path, { recursive: true, force: true });
+    if (kind === "gone") continue;
+    if (isExact && owner && kind !== "link") modes.set(path, mode);
     const target = kind === "link" && (await contentOf(entry));
     // Each of these fails if anything is there.
     const make = (): Promise<unknown> => {
@@ -81,5 +106,8 @@ export async function extract(archive: Archive, localPath: string): Promise<numb
     if (kind === "folder") folders[depth] = path;
     if (kind === "file" && modifiedNs !== undefined) await utimes(path, new Date(), Number(modifiedNs) / 1e9);
   }
+  // Last and from the bottom up, since a folder's mode may forbid what is done in it.
+  for (const [path, mode] of [...modes].reverse())
+    if (!(await lstat(path)).isSymbolicLink()) await chmod(path, mode);
   return count;
 }

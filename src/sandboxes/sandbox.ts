@@ -5,6 +5,7 @@ import type { RewardFile } from "../scoring/evidence.js";
 import type { FileAccess } from "../sessions/file-access.js";
 import type { SpawnOptions, spawn } from "../tree/spawn.js";
 import type { Archive } from "./archive.js";
+import type { Changes } from "./changes.js";
 import type { Environment } from "./variables.js";
 
 /** Its paths are those that its stages see. Files go in and out only as archives. */
@@ -47,6 +48,7 @@ export interface Stage extends Launcher {
   /** As a tree's stdin takes it. */
   taskFile: string;
   workdir: string;
+  changes: Changes;
   /** A home of its own, which may not exist yet. */
   home: string;
   /** Where to start a command that the user gave in this folder. */

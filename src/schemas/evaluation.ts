@@ -27,6 +27,8 @@ export type GridQuery = z.output<typeof gridQuerySchema>;
 export type GroupFigures = Score & Pick<FullSummary, "total" | "rewards" | "truncated" | "refused">;
 
 export interface RunReport extends FullSummary, Pick<RunStatus, "recipe" | "rules"> {
+  /** The file or folder of its tasks, where it was started. */
+  source: string | null;
   /** With `by`: the figures for each value. Rollouts that lack the field are under `(none)`. */
   groups?: Record<string, GroupFigures>;
 }

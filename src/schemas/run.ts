@@ -75,6 +75,7 @@ export const assignmentSchema = z.object({
   model: z.string().nullable().describe("Null if the run has none"),
   model_context: z.int().optional().describe("In tokens, if it is known"),
   judge: z.string().nullable(),
+  trial: rulesSchema.shape.trial,
 });
 
 export type Assignment = z.output<typeof assignmentSchema>;

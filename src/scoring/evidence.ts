@@ -34,6 +34,25 @@ const rewardFileSchema = z
   .nullable()
   .describe("What a reward file held. Null if there was no file");
 
+const checkControlSchema = z.object({
+  control: z.enum([
+    "hooks_alone",
+    "work_alone",
+    "untouched",
+    "without_leftovers",
+    "solution_hooks_alone",
+    "solution_without_leftovers",
+    "solution_offline",
+    "untouched_offline",
+  ]),
+  result: z
+    .number()
+    .nullable()
+    .describe(
+      "Its reward. For the last two, 1 if the check does without those hosts. Null if it could not run",
+    ),
+});
+
 /** Each becomes a field of the rollout's row. */
 const detailsSchema = z
   .object({
@@ -48,6 +67,15 @@ const detailsSchema = z
     transcript_file: z.string(),
     diff_file: z.string(),
     diff_bytes: z.number(),
+    saved_work: z
+      .object({ workdir: z.string(), bytes: z.array(z.number().nullable()) })
+      .describe("How long each step's part of the changes log is. Null for one that could not be saved"),
+    left_files: z.literal(true),
+    left_processes: z.literal(true),
+    check_controls: z.array(checkControlSchema),
+    changed_tools: z.array(z.string()),
+    flagged: z.literal(true).describe("Its reward stands, although the controls could not clear it"),
+    flag_reason: z.string(),
     files_dir: z.string(),
     workdir: z.string(),
     steps: z.array(z.object({ name: z.string(), rewards: z.record(z.string(), z.number()) })),
@@ -125,6 +153,7 @@ export const declaredEndingSchema = observationsSchema.extend({
 export const controllerReportSchema = z.union([evidenceSchema, declaredEndingSchema]);
 
 export type Rewards = z.output<typeof rewardsSchema>;
+export type CheckControl = z.output<typeof checkControlSchema>;
 export type Details = z.output<typeof detailsSchema>;
 export type CheckEvidence = z.output<typeof checkSchema>;
 export type StepEvidence = z.output<typeof stepSchema>;

@@ -36,6 +36,7 @@ export const INFRASTRUCTURE_FAULTS = [
   "setup_failed",
   "check_not_started",
   "check_lost",
+  "check_offline",
   "disk_full",
   "reins_stalled",
   "id_reused",
@@ -55,6 +56,7 @@ export const AGENT_FAILURES = [
   "agent_disk",
   "agent_stopped_early",
   "agent_protocol",
+  "agent_tampered",
   "agent_failed",
 ] as const;
 
@@ -100,6 +102,7 @@ export const REASON_WORDS: Record<Reason, string> = {
   setup_failed: "setup failed",
   check_not_started: "the check could not be started",
   check_lost: "whatever was watching the check died",
+  check_offline: "the check needed a host that it could not reach",
   disk_full: "a disk was full",
   reins_stalled: "Reins was held up",
   id_reused: "its id was launched before",
@@ -115,6 +118,7 @@ export const REASON_WORDS: Record<Reason, string> = {
   agent_disk: "the agent went over its limit on disk space",
   agent_stopped_early: "the agent stopped before the end of its turn",
   agent_protocol: "the agent broke the protocol",
+  agent_tampered: "the agent tampered with its check",
   agent_failed: "the agent failed",
   check_timeout: "the check timed out",
   check_killed: "the check was killed",

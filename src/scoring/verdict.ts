@@ -68,6 +68,8 @@ export function verdict(reported: ControllerReport, calls: CallEvidence): Verdic
   if (spoiled) return noScore(spoiled);
 
   const { steps, reward_key } = reported;
+  if (steps.some(({ failure }) => failure?.reason === "agent_tampered"))
+    return counted("agent_tampered", only(0));
   const { check, reward_file } = last;
   const failure = calls.cap ?? failureOf(last, calls);
   // The agent's own reward is believed only if no step was checked.

@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import type { RolloutDetail } from "../../src/schemas/inspection.js";
 import { isTerminal } from "../../src/schemas/states.js";
+import { proofOf } from "../../src/wording/controls.js";
 import { formatBytes, formatReward, inPlainWords } from "../../src/wording/wording.js";
 import { get, rolloutPath } from "../api.js";
 import { type Live, useLive } from "../live.js";
@@ -36,6 +37,14 @@ export function Outcome({ rollout }: { rollout: RolloutDetail }): VNode {
           {warning}
         </p>
       ))}
+      {Object.entries(proofOf(details)).map(
+        ([label, text]) =>
+          text && (
+            <p key={label}>
+              <span class="muted">{label}:</span> {text}
+            </p>
+          ),
+      )}
       <Facts
         facts={{
           Score: formatReward(rollout.score) ?? NONE,

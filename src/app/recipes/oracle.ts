@@ -1,8 +1,17 @@
+import type { Agent } from "../../agents/agent.js";
+import { commandAgent } from "../../agents/command-agent.js";
 import { BadInputError } from "../../errors/bad-input.js";
 import { folderOf, type Recipe } from "../../recipe/recipe.js";
 
 /** It is the system's, so it also runs in an image that has next to nothing. */
 export const DOING_NOTHING = process.platform === "win32" ? ["cmd", "/c", "rem"] : ["true"];
+
+const SHELL = process.platform === "win32" ? ["cmd", "/c"] : ["sh", "-c"];
+
+export const solutionOf = (recipe: Recipe): Agent | undefined =>
+  recipe.solution === undefined
+    ? undefined
+    : commandAgent([...SHELL, recipe.solution], folderOf(recipe, "solution"));
 
 /** The solution takes the agent's place, and nothing is hidden from it. */
 export function withOracle(recipe: Recipe): Recipe {
@@ -12,12 +21,11 @@ export function withOracle(recipe: Recipe): Recipe {
     throw new BadInputError("--oracle takes the agent's place, so name no other.");
   if (task_folders !== undefined) return { ...recipe, command: ["/solution/solve.sh"] };
   if (solution === undefined) throw new BadInputError("For a task file, --oracle needs --solution SCRIPT.");
-  const shell = process.platform === "win32" ? ["cmd", "/c"] : ["sh", "-c"];
   const folders = { ...recipe.folders, command: folderOf(recipe, "solution") };
   return {
     ...recipe,
     folders,
-    command: [...shell, solution],
+    command: [...SHELL, solution],
     hide: undefined,
     hide_path: undefined,
     sandbox: recipe.sandbox ?? (recipe.hide_path && true),

@@ -16,6 +16,7 @@ import { withoutFields } from "../../recipe/task-fields.js";
 import type { Plan, Script, Step, View } from "../../rollout/plan.js";
 import { mappedEnvironment } from "../../sandboxes/variables.js";
 import { GRACE_MS_DEFAULT } from "../../tree/limits.js";
+import { solutionOf } from "./oracle.js";
 
 /** A shorter stage is over before anyone could look, and is not worth a write. */
 const STAGE_ANNOUNCED_AFTER_MS = 300;
@@ -39,14 +40,23 @@ export function localPlan(
     };
   });
   const { agentView, scriptView } = viewsOf(recipe, claim, access);
-  const { keep, save_work, reward_key } = recipe;
+  const { keep, save_work, seal_git, reward_key } = recipe;
+  const solution = solutionOf(recipe);
   const step: Step = {
     agent: { run: agent, view: agentView, limits, keepsLeftovers: recipe.keep_leftovers },
+    solution: solution && {
+      run: solution,
+      view: scriptView,
+      limits,
+      keepsLeftovers: recipe.keep_leftovers,
+      isTrusted: true,
+    },
     check: check && { ...check, faults: recipe.check_faults },
   };
   return {
     steps: [step],
-    ...{ setup, teardown, scriptView, keep, save_work, reward_key },
+    ...{ setup, teardown, scriptView, keep, save_work, seal_git, reward_key },
+    isSolution: recipe.oracle,
     calls: claim.calls,
     conversation: claim.steps && { id: claim.rollout.rollout_id, read: claim.steps },
     onStage: (setup ?? check ?? teardown) ? stageAnnouncer(claim) : undefined,

@@ -50,12 +50,11 @@ export function inputsOf(
     skip_unsupported,
     where = [],
   }: { skip_unsupported?: boolean; where?: readonly (readonly [string, string])[] },
-  onNotice: (message: string) => void,
+  { onNotice, onLeftOut }: { onNotice(message: string): void; onLeftOut?(name: string, why: string): void },
 ): RawJson[] {
   const names = where.flatMap(([field, value]) => (/^(input\.)?name$/.test(field) ? value : []));
-  const lines = [...refused]
-    .filter(([name]) => names.length === 0 || names.includes(name))
-    .map(([name, why]) => `${name}: ${why}`);
+  const chosen = [...refused].filter(([name]) => names.length === 0 || names.includes(name));
+  const lines = chosen.map(([name, why]) => `${name}: ${why}`);
   if (lines.length > 0 && (!skip_unsupported || tasks.size === 0)) {
     const list = lines.map((line) => `  ${line}\n`).join("");
     const hint = tasks.size > 0 ? " To run the others, add --skip-unsupported." : "";
@@ -63,7 +62,8 @@ export function inputsOf(
       `${counted(lines.length, "task")} cannot be run:\n${list}Nothing was run.${hint}`,
     );
   }
-  for (const line of lines) onNotice(`Leaving out ${line}`);
+  for (const [name, why] of chosen)
+    onLeftOut ? onLeftOut(name, why) : onNotice(`Leaving out ${name}: ${why}`);
   return Array.from(tasks.values(), ({ input }) => input);
 }
 

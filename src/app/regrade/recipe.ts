@@ -6,10 +6,10 @@ import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../../recipe/sandbox-setting
 import { requireGit } from "../../sandboxes/saved-work.js";
 import type { RunReport } from "../../schemas/evaluation.js";
 import type { Inspection } from "../../schemas/inspection.js";
-import { requireKeeper } from "../../tree/keeper.js";
-import { type LoadedRecipe, refuseSplicedScripts } from "../recipes/load.js";
-import { blueprintFor, type SandboxContext } from "../recipes/sandbox.js";
-import { describeRecipe, readScripts, scriptsOf } from "../recipes/scripts.js";
+import { type LoadedRecipe, loadRecipe } from "../recipes/load.js";
+import { DOING_NOTHING } from "../recipes/oracle.js";
+import type { SandboxContext } from "../recipes/sandbox.js";
+import { scriptsOf } from "../recipes/scripts.js";
 import { replayAgent } from "./replay.js";
 
 /** The settings that the new run has for itself. The rest describe the agent, whose outputs they still are. */
@@ -18,7 +18,7 @@ const isScoring = (key: string): boolean => key in SCRIPT_OPTIONS || key in SAND
 /** The old run's setup and variables around a new check. Throws if that check needs what was not saved. */
 export async function regradingRecipe(
   earlier: RunReport,
-  given: Recipe,
+  { output_only, ...given }: Recipe & { output_only?: boolean; judge?: string },
   inspection: Inspection,
   isRemote: boolean,
   context: SandboxContext,
@@ -28,13 +28,18 @@ export async function regradingRecipe(
   const refuse = (why: string): never => {
     throw new BadInputError(`Cannot regrade "${name}": ${why}. Nothing was scored.`);
   };
-  if (given.check === undefined) refuse("name the new check with --check SCRIPT");
-  if (Object.keys(before.files).some((path) => path.endsWith("/")))
-    refuse("its Harbor tasks were graded in their sandboxes, which are gone");
+  const hasFolders = Object.keys(before.files).some((path) => path.endsWith("/"));
+  const task_folders =
+    given.task_folders ??
+    (hasFolders && !isRemote ? (old.task_folders ?? earlier.source) : undefined) ??
+    undefined;
+  if (hasFolders && task_folders === undefined) refuse("name its tasks with --task-folders FOLDER");
+  if (!hasFolders && task_folders !== undefined) refuse("its tasks were not folders");
+  if (!hasFolders && given.check === undefined) refuse("name the new check with --check SCRIPT");
   // Only the operator names commands, and a gateway's description of a recipe is no operator's word.
   const { setup, teardown } = isRemote ? ({} as Recipe) : old;
   const fields = Object.entries(old.env ?? {}).filter(([, source]) => mappedField(source));
-  const { check_faults, reward_key, check_memory } = old;
+  const { check_faults, reward_key, check_memory, seal_git } = old;
   // The check runs the agent's work, so it gets a sandbox if the agent had one. A gateway opens nothing up.
   const inherited = sandboxSettingsOf(isRemote ? { sandbox: old.sandbox } : old);
   if (isRemote && old.image && given.image === undefined && given.sandbox !== false)
@@ -46,10 +51,11 @@ export async function regradingRecipe(
     check_faults,
     reward_key,
     check_memory,
+    seal_git,
     ...given,
+    task_folders,
     env: { ...Object.fromEntries(fields), ...given.env },
   };
-  refuseSplicedScripts(recipe);
 
   const checkText = [
     recipe.check,
@@ -60,14 +66,14 @@ export async function regradingRecipe(
       mount: recipe.mount,
     }).values(),
   ].join("\n");
-  const needsWork = checkText.includes("REINS_WORKDIR");
-  if (old.keep_leftovers)
-    refuse("its check ran beside what the agent had left running, which cannot be saved");
-  if (needsWork && !old.save_work)
-    refuse(
-      "the check reads REINS_WORKDIR, and the agent's work was not saved. Run it again with --save-work",
-    );
-  if (old.setup !== undefined && recipe.setup === undefined && old.save_work)
+  const readsWork = hasFolders || checkText.includes("REINS_WORKDIR");
+  const unless = ". If the check reads only what the agent printed, add --output-only";
+  if (old.keep_leftovers && !output_only)
+    refuse(`its check ran beside what the agent had left running, which cannot be saved${unless}`);
+  if (!old.save_work && !output_only && (readsWork || (await hasLeftFiles(inspection, name))))
+    refuse(`the agent's files were not saved. Run it again with --save-work${unless}`);
+  const restoresWork = old.save_work === true && !output_only;
+  if (old.setup !== undefined && recipe.setup === undefined && restoresWork)
     refuse(
       `its work was saved as changes to what its setup made. Give that again: --setup ${JSON.stringify(old.setup)}`,
     );
@@ -76,12 +82,11 @@ export async function regradingRecipe(
   );
   if (unknown)
     refuse(`the check reads ${unknown}, whose text is never stored. Give it again with --env ${unknown}=…`);
-  await requireKeeper();
-  if (old.save_work) await requireGit();
+  if (restoresWork) await requireGit();
 
-  const { scripts, editWatches } = readScripts(recipe);
-  const sandbox = sandboxSettingsOf(recipe);
-  const own = describeRecipe(recipe, scripts, undefined, sandbox);
+  // Loaded as any recipe is, with an agent that the saved outputs then stand in for.
+  const loaded = await loadRecipe({ ...recipe, command: DOING_NOTHING }, undefined, context);
+  const own = loaded.description;
   const entries = (settings: object, isOwn: boolean): [string, unknown][] =>
     Object.entries(settings).filter(([key]) => isScoring(key) === isOwn);
   const agentsFiles = Object.entries(before.files).filter(
@@ -95,17 +100,20 @@ export async function regradingRecipe(
     files: { ...Object.fromEntries(agentsFiles), ...own.files },
   };
   const needs = {
-    stdout: !needsWork || checkText.includes("REINS_STDOUT_FILE"),
+    stdout: output_only || !readsWork || checkText.includes("REINS_STDOUT_FILE"),
     stderr: checkText.includes("REINS_STDERR_FILE"),
-    diff: old.save_work === true,
+    work: restoresWork,
   };
-  const blueprint = sandbox && (await blueprintFor(recipe, sandbox, [], context));
   return {
-    recipe,
+    ...loaded,
     description,
     digest: digestOf(description),
     agent: replayAgent(inspection, name, needs),
-    blueprint,
-    editWatches,
   };
+}
+
+async function hasLeftFiles(inspection: Inspection, run: string): Promise<boolean> {
+  const rows = await inspection.export({ run, format: "jsonl", where: ["left_files=true"] });
+  for await (const text of rows) if (text.length > 0) return true;
+  return false;
 }

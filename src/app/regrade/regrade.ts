@@ -23,7 +23,7 @@ const LOG_BYTES_MAX = 1024 ** 3;
 
 export interface RegradeRequest {
   run: string;
-  options: Options;
+  options: Options & { output_only?: boolean };
   /** Where the run is. It must stay open until the new run has ended. */
   inspection: Inspection;
   url?: string;

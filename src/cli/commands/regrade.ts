@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { NAMING_OPTIONS, OPTIONS, optionsWhere } from "../../app/options.js";
 import { overriding, readRecipeFile } from "../../app/recipes/file.js";
 import { openRegrade } from "../../app/regrade/regrade.js";
+import { toggle } from "../../recipe/option.js";
 import { SCRIPT_OPTIONS } from "../../recipe/recipe.js";
 import { SANDBOX_OPTIONS } from "../../recipe/sandbox-settings.js";
 import { addSourceOptions, openInspection, sourceOf } from "../inspect/source.js";
@@ -9,7 +10,12 @@ import { addOptions, optionsGiven, pick } from "../option-flags.js";
 import { runToEnd } from "../run/follow.js";
 
 const REGRADE_OPTIONS = {
-  ...pick(OPTIONS, "check", "jobs", "retries", "min_reward", "judge", "judge_url", "env"),
+  ...pick(OPTIONS, "check", "jobs", "retries", "min_reward", "judge", "judge_url", "env", "solution"),
+  task_folders: {
+    ...OPTIONS.task_folders,
+    help: "the Harbor tasks, with their new tests (default: the run's own folder)",
+  },
+  output_only: toggle("the check needs none of the files that the agent left"),
   ...NAMING_OPTIONS,
   resume: { ...OPTIONS.resume, help: "continue the named regrade, or else the latest of this run" },
   ...SCRIPT_OPTIONS,

@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { RawJson, stringify } from "../../json/raw-json.js";
 import type { Inspection, RolloutDetail } from "../../schemas/inspection.js";
 import type { CallStep } from "../../schemas/steps.js";
+import { proofOf } from "../../wording/controls.js";
 import {
   counted,
   formatBytes,
@@ -77,6 +78,7 @@ async function describe(inspection: Inspection, rollout: RolloutDetail): Promise
     Rewards: Object.entries(rollout.rewards ?? {})
       .map(([name, value]) => `${name} ${formatReward(value)}`)
       .join(", "),
+    ...proofOf(rollout.details),
     Queued: time(rollout.created_at),
     Started: time(rollout.started_at),
     Ended: time(rollout.finished_at),

@@ -1,5 +1,5 @@
 import { chmodSync, mkdirSync, mkdtempSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { newMarkerIn } from "../../tree/markers.js";
 import { spawn } from "../../tree/spawn.js";
 import type { Engine, EngineKind, EngineRequest } from "../engine.js";
@@ -29,9 +29,8 @@ export function bubblewrap(): Engine {
     limitsCpus: false,
     async start(request) {
       const { folder, image, inheritsStdio } = request;
-      const upper = join(folder, "upper");
       const command = image?.layers
-        ? [...asRoot, ...overlay(upper, image.layers), bwrap, "--bind", upper, "/", ...argumentsFor(request)]
+        ? [...asRoot, ...onOverlay(folder, image.layers, bwrap), ...argumentsFor(request)]
         : [bwrap, "--unshare-user", ...argumentsFor(request)];
       const cgroup = await cgroupFor(request.limits);
       const [program = "", ...args] = [...(cgroup?.entering ?? []), ...command];
@@ -58,11 +57,13 @@ export function bubblewrap(): Engine {
   };
 }
 
-function overlay(upper: string, layers: readonly string[]): string[] {
+function onOverlay(folder: string, layers: readonly string[], bwrap: string): string[] {
+  const upper = join(folder, basename(INSIDE.upper));
   mkdirSync(upper, { recursive: true });
   chmodSync(upper, 0o755);
   // A work folder serves once, and teardown after a crash mounts the same upper one again.
-  return [sandboxProgram(), "overlay", upper, mkdtempSync(`${upper}-work-`), ...layers, "--"];
+  const work = mkdtempSync(`${upper}-work-`);
+  return [sandboxProgram(), "overlay", upper, work, ...layers, "--", bwrap, "--bind", work, "/"];
 }
 
 function argumentsFor({ mounts, sharesNetwork, command }: EngineRequest): string[] {

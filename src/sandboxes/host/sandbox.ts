@@ -10,6 +10,8 @@ import { archiveOf, extract } from "../local-files.js";
 import { readReward } from "../reward-file.js";
 import type { Sandbox, Stage, StageRequest } from "../sandbox.js";
 
+import { changesOnHost } from "./changes.js";
+
 export const WORKDIR_NAME = "work";
 export const COPIES_NAME = "copies";
 
@@ -49,6 +51,7 @@ export class HostSandbox implements Sandbox {
       env: Object.assign({}, inherited, added, own),
       taskFile,
       workdir,
+      changes: changesOnHost(workdir),
       home: join(root, "home"),
       startIn: (folder) => folder,
       readReward: async () => readReward(rewardFile),

@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
-import { lstatSync, mkdirSync, opendirSync, renameSync, rmSync } from "node:fs";
+import { lstatSync, mkdirSync, renameSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { hasMarkers, markersGone } from "../../tree/markers.js";
 import { removeFolder } from "../folders.js";
 import type { Workspace } from "../sandbox.js";
+import { isEmptyFolder } from "./changes.js";
 import { COPIES_NAME, HostSandbox, WORKDIR_NAME } from "./sandbox.js";
 
 /** Absolute, because the stages run in other folders than this process. */
@@ -97,21 +98,11 @@ export class HostWorkspace implements Workspace {
   #makeAsNew(): boolean {
     try {
       const { workdir } = this.sandbox;
-      if (lstatSync(workdir).mode !== this.#workdirMode || !isEmpty(workdir)) return false;
+      if (lstatSync(workdir).mode !== this.#workdirMode || !isEmptyFolder(workdir)) return false;
       this.sandbox.removeAllBut((name) => name === WORKDIR_NAME);
       return true;
     } catch {
       return false;
     }
-  }
-}
-
-/** It reads one entry, however many there are. */
-function isEmpty(folder: string): boolean {
-  const entries = opendirSync(folder, { bufferSize: 1 });
-  try {
-    return entries.readSync() === null;
-  } finally {
-    entries.closeSync();
   }
 }

@@ -27,6 +27,7 @@ export interface RelayOptions {
   /** For sandboxes that reach each other. Its network then counts. */
   subnet?: Subnet<Relay>;
   membership?: Membership;
+  refusedToCheck?: readonly string[];
 }
 
 const codeOf = (error: unknown): string | undefined => (error as NodeJS.ErrnoException).code;
@@ -46,6 +47,7 @@ export class Relay implements StreamListener {
   holdsConnectionsUntil = 0;
   /** Whether it has had a connection with another of its subnet, or another has tried for one. */
   hasMetMembers = false;
+  readonly #refusedToCheck: readonly string[];
   readonly #gateway = new GatewayRoutes();
   /** The packets that are being answered, or whose connections are open. */
   readonly #pending = { connection: new Set<string>(), question: new Set<string>() };
@@ -54,11 +56,18 @@ export class Relay implements StreamListener {
   #channelCount = 0;
   #isClosed = false;
 
-  constructor({ network, hosts = new HostLog(), subnet = new Subnet(network), membership }: RelayOptions) {
+  constructor({
+    network,
+    hosts = new HostLog(),
+    subnet = new Subnet(network),
+    membership,
+    refusedToCheck = [],
+  }: RelayOptions) {
     this.hosts = hosts;
     this.subnet = subnet;
     this.address = subnet.add(this);
     this.membership = membership;
+    this.#refusedToCheck = refusedToCheck;
   }
 
   get network(): Network {
@@ -117,7 +126,7 @@ export class Relay implements StreamListener {
     const [host, { stage }] = [name === THIS_MACHINE ? "localhost" : name, this];
     if (!wantsAddress) return this.network.mayReach(host) && !host.endsWith(".arpa") ? "empty" : "unknown";
     try {
-      await addressesOf(this.network, host);
+      await addressesOf(this.#networkFor(host), host);
     } catch (error) {
       this.#note(stage, host, error);
       return error instanceof RefusedHost || codeOf(error) === "ENOTFOUND" ? "unknown" : "failed";
@@ -160,8 +169,12 @@ export class Relay implements StreamListener {
     }
   }
 
+  #networkFor(host: string): Network {
+    return this.stage === "check" && this.#refusedToCheck.includes(host) ? NONE : this.network;
+  }
+
   async #dial(host: string, port: number): Promise<Duplex> {
-    const { stage, network } = this;
+    const [{ stage }, network] = [this, this.#networkFor(host)];
     const connection = await dial(network, host, port).catch((error: unknown) => {
       this.#note(stage, host, error);
       throw error;

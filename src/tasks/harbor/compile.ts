@@ -3,13 +3,14 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { commandAgent } from "../../agents/command-agent.js";
 import { TIMEOUT_SECONDS_DEFAULT } from "../../recipe/limits.js";
-import type { Action, Check, Folder, Layout, Plan, Step } from "../../rollout/plan.js";
+import type { Action, AgentPlan, Check, Folder, Layout, Plan, Step } from "../../rollout/plan.js";
 import { folderOf } from "../../sandboxes/archive.js";
 import type { Blueprint } from "../../sandboxes/blueprint.js";
 import type { Image } from "../../sandboxes/engine.js";
 import { INSIDE } from "../../sandboxes/layout.js";
 import { Network } from "../../sandboxes/network/network.js";
 import { lacksSudo, NO_SUDO } from "../../sandboxes/set-id.js";
+import { attempt } from "../../sandboxes/system-folders.js";
 import type { Environment } from "../../sandboxes/variables.js";
 import { InfrastructureError } from "../../scoring/infrastructure-error.js";
 import type { CompileSettings } from "../folder-task.js";
@@ -130,7 +131,7 @@ function stepOf(step: HarborStep, task: HarborTask, plain: Plan, settings: Compi
   const { user, network, timeoutMs } = step.agent;
   const [{ agent }] = plain.steps;
   const kept = (...path: string[]): string => join(...(name === undefined ? [] : ["steps", name]), ...path);
-  const solution = recipe.oracle ? [{ path: "/solution", files: step.solution, executable: "solve.sh" }] : [];
+  const solution = [{ path: "/solution", files: step.solution, executable: "solve.sh" }];
   const setupMs = recipe.setup_timeout ?? SETUP_MS_DEFAULT;
   const setup: Action[] =
     files && existsSync(join(files, "setup.sh"))
@@ -158,7 +159,7 @@ function stepOf(step: HarborStep, task: HarborTask, plain: Plan, settings: Compi
     folders: [
       { path: "/tests", files: verifier.tests, executable: "test.sh", hasImageFiles: true, isSecret: true },
       { path: "/logs/verifier", isSecret: true, keptAs: kept("verifier") },
-      ...(own ? [] : solution),
+      ...(recipe.oracle && !own ? solution : []),
     ],
     rewardFiles: ["/logs/verifier/reward.json", "/logs/verifier/reward.txt"],
     faults: recipe.check_faults,
@@ -166,28 +167,27 @@ function stepOf(step: HarborStep, task: HarborTask, plain: Plan, settings: Compi
     // Tests look for the agent's servers with ps and pgrep.
     seesOtherStages: true,
   };
+  const given: AgentPlan = {
+    run: (stage) => agent.run({ ...stage, equipment: equipmentOf(task, inherited) }),
+    view: { ...agent.view, task: agent.view.task.with({ instruction: step.instruction }) },
+    limits: {
+      ...agent.limits,
+      timeoutMs: recipe.timeout ?? (timeoutMs || TIMEOUT_SECONDS_DEFAULT * 1000),
+      memoryBytesMax: recipe.memory ?? task.environment.memoryBytes,
+    },
+    user,
+    network: recipe.network ?? network,
+    // Tasks ask for servers, which the tests then call.
+    keepsLeftovers: true,
+  };
+  // Only --oracle requires the variables that a solution needs.
+  const env = attempt(() => expanded({ DEBIAN_FRONTEND: "noninteractive", ...task.solutionEnv }, inherited));
+  const solving = { ...given, run: ORACLE, isInImage: true, env, folders: solution };
   return {
     name,
     prepare: [...copying(files), ...setup, ...waiting(step.healthcheck, user)],
-    agent: {
-      run: (stage) => agent.run({ ...stage, equipment: equipmentOf(task, inherited) }),
-      view: { ...agent.view, task: agent.view.task.with({ instruction: step.instruction }) },
-      limits: {
-        ...agent.limits,
-        timeoutMs: recipe.timeout ?? (timeoutMs || TIMEOUT_SECONDS_DEFAULT * 1000),
-        memoryBytesMax: recipe.memory ?? task.environment.memoryBytes,
-      },
-      user,
-      network: recipe.network ?? network,
-      folders: solution,
-      // Tasks ask for servers, which the tests then call.
-      keepsLeftovers: true,
-      ...(recipe.oracle && {
-        run: ORACLE,
-        isInImage: true,
-        env: expanded({ DEBIAN_FRONTEND: "noninteractive", ...task.solutionEnv }, inherited),
-      }),
-    },
+    agent: recipe.oracle ? solving : given,
+    solution: env && step.solution.has("solve.sh") ? solving : undefined,
     collect: verifier.collect.map(({ command, service, ...rest }) => ({
       ...(service === undefined ? { kind: "run" } : { kind: "run in service", service }),
       command: throughBash(command),
