@@ -14,14 +14,14 @@ export async function saveArchive(
   while (read.length < (keepsEmptyFolder ? 1 : 2) && (read[0]?.kind ?? "folder") === "folder") {
     const { value, done } = await entries.next();
     if (done) return undefined;
-    read.push(value);
+    read.push(value.kind === "folder" ? { ...value, content: [] } : value);
   }
   async function* all(): Archive {
     yield* read;
     yield* { [Symbol.asyncIterator]: () => entries };
   }
   const path = freshPath();
-  await writeFile(path, encode(all()));
+  await writeFile(path, encode(all())).finally(() => entries.return?.());
   return path;
 }
 

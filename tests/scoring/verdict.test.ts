@@ -56,7 +56,7 @@ const ENDINGS = [
     reason,
     { outcome: ended("cancelled"), failure: { reason, message: "" } },
     {},
-    counts(reason),
+    reason === "agent_tampered" ? counts(reason, 0) : counts(reason),
   ]),
   ...INFRASTRUCTURE_FAULTS.map((reason) => [
     reason,
