@@ -68,6 +68,12 @@ describe.each(ENGINES)("on %s", (engine) => {
     expect(stdout, stderr).toBe("65536\nrefused\nbound\n");
   });
 
+  test.for(USERS)("as %s, with this machine's network, /sys shows none of its other mounts", async (user) => {
+    const line = "cat /sys/class/net/lo/mtu; find /sys/firmware /sys/kernel/debug /sys/fs/bpf -mindepth 1";
+    const { stdout, stderr } = await machine({ user }).reins(["exec", "--network", "host", ...sh(line)]);
+    expect(stdout, stderr).toBe("65536\n");
+  });
+
   test.runIf(engine === "bubblewrap")(
     "a link to the answers is removed from an image on another disk",
     async () => {
