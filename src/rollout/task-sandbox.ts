@@ -4,6 +4,7 @@ import { posix } from "node:path";
 import { outcomeOfRoot } from "../agents/lingering.js";
 import { type Archive, folderOf } from "../sandboxes/archive.js";
 import type { Healthcheck, Image } from "../sandboxes/engine.js";
+import { untilIdle } from "../sandboxes/idle.js";
 import type { IsolatedSandbox, StageOptions } from "../sandboxes/isolated-sandbox.js";
 import type { IsolatedWorkspace } from "../sandboxes/isolated-workspace.js";
 import type { Mount } from "../sandboxes/layout.js";
@@ -214,11 +215,13 @@ export class TaskSandbox {
       const tree = await this.#start({ command });
       tree.stdout?.on("data", (chunk: Buffer) => chunk.includes(READY) && over.abort());
       void outcomeOfRoot(tree).then((outcome) => outcome && end(scriptEnding(outcomeToJson(outcome))));
+      await pause(waitMs, AbortSignal.any([over.signal, this.context.signal]));
+      // It may have left a server starting in the background.
+      if (!this.sandbox.blueprint.image?.healthcheck) await untilIdle(tree, this.context.signal);
     } catch (error) {
       if (!(error instanceof SpawnError)) throw error;
       end(`could not be started: ${error.message}`);
     }
-    await pause(waitMs, AbortSignal.any([over.signal, this.context.signal]));
   }
 
   async #tryToReplace({ path, files }: Extract<Action, { kind: "replace" }>): Promise<string | undefined> {

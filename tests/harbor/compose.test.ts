@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import { realpathSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { readTask } from "../../src/tasks/harbor/index.js";
 import { readHarborTask } from "../../src/tasks/harbor/task.js";
 import { lacks } from "../support/requires.js";
 import { writeFiles } from "../support/sandbox.js";
@@ -134,6 +135,11 @@ test.each([
   const folder = taskWith(`services: {db: {image: db, ${keys}}}`);
   symlinkSync("/etc", join(folder, "out"));
   await expect(environmentIn(folder)).rejects.toThrow(message);
+});
+
+test("a variable that turns out to hold the gateway's key is not handed over", async () => {
+  const task = await readTask(taskWith("services: {db: {image: db, environment: [SET]}}"), {}, { inherited });
+  expect(() => task.compile({}, { inherited: {} })).toThrow("asks for SET, which holds the gateway's key");
 });
 
 test("an artifact of a service that is not started is refused", async () => {

@@ -287,6 +287,28 @@ describe.each(ENGINES)("on %s", { timeout: 120_000 }, (engine) => {
     },
   );
 
+  test("the agent waits for what the main service has started in the background", async () => {
+    const busy = "i=0; while [ $$i -lt 30000 ]; do i=$$((i+1)); done";
+    const entrypoint = ["sh", "-c", `(${busy}; touch /up) & exec "$$@"`, "sh"];
+    const { run, image } = benchmark({
+      one: { ...composed({ main: { entrypoint } }), ...solving("ls /up") },
+    });
+    const { rows, stderr } = await run(["tasks", ...image, "--oracle"]);
+    expect(rows, stderr).toMatchObject([{ output: "/up\n" }]);
+  });
+
+  test("a service is not given the model's key", async () => {
+    const { run, image } = benchmark({
+      one: {
+        ...composed({ db: { run: serving("[$A$B]"), environment: { A: "$REINS_MODEL_KEY", B: "$COPY" } } }),
+        ...solving("get db"),
+      },
+    });
+    const env = { REINS_MODEL_KEY: "the-model-servers-key", COPY: "the-model-servers-key" };
+    const { rows, stderr } = await run(["tasks", ...image, "--oracle"], { env });
+    expect(rows, stderr).toMatchObject([{ output: "[]\n" }]);
+  });
+
   test("a rollout that waits for a service can be stopped", async () => {
     const mark = newMark();
     const { image, startReins, leftovers } = benchmark({

@@ -5,6 +5,7 @@ import { describe, expect, test } from "vitest";
 import { readQuestion, writeAnswer } from "../../src/sandboxes/network/dns.js";
 import { Network } from "../../src/sandboxes/network/network.js";
 import { readPacket, refusalOf } from "../../src/sandboxes/network/packets.js";
+import { benchmark, rewardIf, script } from "../harbor/rig.js";
 import { lacks, lacksTool } from "../support/requires.js";
 import { sh } from "../support/run.js";
 import { ENGINES, machine, USERS, writeFiles } from "../support/sandbox.js";
@@ -221,6 +222,24 @@ if os.fork() == 0: time.sleep(60)`);
     expect([row.lines, row.reward]).toEqual([["True", "hello"], 1]);
   });
 
+  test("a connection ends when a later stage may not reach its host", async () => {
+    const { prefix } = await outside();
+    const hold =
+      "(echo one; until [ -e go ]; do sleep 0.05; done; echo two; sleep 9) | nc far.test 5432 > heard &";
+    const { run, image } = benchmark(
+      {
+        one: {
+          "task.toml": '[environment]\nworkdir = "/app"\n[verifier]\nnetwork_mode = "no-network"',
+          "solution/solve.sh": script(`${hold}\nuntil grep -qs one heard; do sleep 0.05; done`),
+          "tests/test.sh": rewardIf("touch go; sleep 1; ! grep -q two heard"),
+        },
+      },
+      { prefix },
+    );
+    const { rows, stderr } = await run(["tasks", ...image, "--oracle"]);
+    expect(rows, stderr).toMatchObject([{ score: 1, sandbox: { reached_hosts: ["far.test"] } }]);
+  });
+
   test("the way out leads through this machine's own proxy", async () => {
     const { rowUnder } = await beside();
     const agent = sh(`curl -s -H "host: other.test" behind.test/page; curl -s behind.test:8080/
@@ -235,6 +254,13 @@ if os.fork() == 0: time.sleep(60)`);
       "no such name",
       "far.test",
     ]);
+  });
+
+  test("a host behind a proxy that is down is recorded as unreached", async () => {
+    const { rowUnder } = await beside();
+    const env = { http_proxy: "127.0.0.1:3129", https_proxy: "127.0.0.1:3129" };
+    const row = await rowUnder("any", sh("curl -s plain.test; curl -s https://secure.test; true"), { env });
+    expect(row.sandbox.hosts_by_stage.agent.unreached).toEqual(["plain.test", "secure.test"]);
   });
 
   test.skipIf(lacks("Debian", DEBIAN) || lacksTool("dpkg-deb"))(

@@ -26,18 +26,25 @@ export async function addressesOf(network: Network, host: string, port?: number)
 }
 
 /** Connects to the very address that was checked, or else through the proxy that this machine itself uses. */
-export async function dial(network: Network, host: string, port: number): Promise<Duplex> {
+export async function dial(
+  network: Network,
+  host: string,
+  port: number,
+  onLateFailure: () => void,
+): Promise<Duplex> {
   const addresses = await addressesOf(network, host, port);
   const [plain, secure] = [proxyFor(host, "http"), proxyFor(host, "https")];
   const proxy = port === 80 ? plain : port === 443 ? secure : (secure ?? plain);
   if (!proxy) return connectTo(addresses, port, CONNECT_MS_MAX);
-  if (port === 80) return plainHttpThrough(proxy, host);
+  if (port === 80) return plainHttpThrough(proxy, host, onLateFailure);
   const tunnelled = tunnel(proxy, `${host}:${port}`, AbortSignal.timeout(CONNECT_MS_MAX));
   if (port === 443) return tunnelled;
   // Many proxies tunnel only to 443. A database's client would go directly, and a browser would ask for the page.
   return tunnelled
     .catch(() => connectTo(addresses, port, PAST_PROXY_MS_MAX))
-    .catch((error) => (plain ? plainHttpThrough(plain, `${host}:${port}`) : Promise.reject(error)));
+    .catch((error) =>
+      plain ? plainHttpThrough(plain, `${host}:${port}`, onLateFailure) : Promise.reject(error),
+    );
 }
 
 /** Node reads 64 KiB at a time, and each piece wakes two processes on its way in. */

@@ -6,6 +6,8 @@ import { isIP, type Socket } from "node:net";
 import { Duplex, PassThrough } from "node:stream";
 import { passingServer, withoutHopHeaders } from "./pass-request.js";
 
+const PROXY_FAILURES = [407, 502, 503, 504];
+
 export function proxyFor(host: string, scheme: "http" | "https"): URL | undefined {
   const setting = (name: string): string => process.env[name] || process.env[name.toUpperCase()] || "";
   const address = setting(`${scheme}_proxy`);
@@ -42,15 +44,19 @@ export async function tunnel(proxy: URL, path: string, signal: AbortSignal): Pro
 }
 
 /** Most proxies open no tunnel for plain HTTP. Each request goes to `host`, whatever host it names itself. */
-export function plainHttpThrough(proxy: URL, host: string): Duplex {
+export function plainHttpThrough(proxy: URL, host: string, onFailure: () => void): Duplex {
   const [requests, answers] = [new PassThrough(), new PassThrough()];
   const server = passingServer(({ method, url = "", headers }) => {
     if (!url.startsWith("/")) throw new Error(`this connection leads only to ${host}`);
-    return requestTo(proxy, {
+    const request = requestTo(proxy, {
       method,
       path: `http://${host}${url}`,
       headers: { ...withoutHopHeaders(headers), host },
     });
+    // A request that its client gave up ends with ECONNRESET.
+    return request
+      .on("error", ({ code }: NodeJS.ErrnoException) => code === "ECONNRESET" || onFailure())
+      .on("response", ({ statusCode = 0 }) => PROXY_FAILURES.includes(statusCode) && onFailure());
   });
   server.emit("connection", Duplex.from({ readable: requests, writable: answers }));
   return Duplex.from({ readable: answers, writable: requests });

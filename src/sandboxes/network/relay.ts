@@ -175,7 +175,8 @@ export class Relay implements StreamListener {
 
   async #dial(host: string, port: number): Promise<Duplex> {
     const [{ stage }, network] = [this, this.#networkFor(host)];
-    const connection = await dial(network, host, port).catch((error: unknown) => {
+    const onLateFailure = (): void => this.hosts.add(stage, "unreached", host);
+    const connection = await dial(network, host, port, onLateFailure).catch((error: unknown) => {
       this.#note(stage, host, error);
       throw error;
     });

@@ -12,14 +12,13 @@ import type { Tree } from "../../tree/tree.js";
 import type { Archive } from "../archive.js";
 import type { Service } from "../blueprint.js";
 import type { Image } from "../engine.js";
+import { HEAD_START_MS, untilIdle } from "../idle.js";
 import type { IsolatedSandbox } from "../isolated-sandbox.js";
 import type { IsolatedWorkspace } from "../isolated-workspace.js";
 import type { Mount } from "../layout.js";
 import { lastWordsOf } from "../tool.js";
 import type { Condition } from "./service.js";
 
-/** Docker takes seconds to get to the agent, and a task may count on that. Connections to it wait for this long. */
-const HEAD_START_MS = 5000;
 const PROBE_EVERY_MS = { min: 5, max: 250 };
 const RESTART_AFTER_MS = { min: 100, max: 10_000 };
 const QUOTED_LENGTH_MAX = 300;
@@ -87,13 +86,7 @@ export class RunningService {
 
   /** Until it has nothing to do, for one whose files are about to be read. */
   async settle(): Promise<void> {
-    const endsAt = performance.now() + HEAD_START_MS;
-    for (let idleLooks = 0, cpuMs = 0; idleLooks < 2 && !this.#isOver && performance.now() < endsAt; ) {
-      await pause(PROBE_EVERY_MS.min * 2);
-      const sample = await this.#tree?.inspect().catch(() => undefined);
-      const isBusy = !sample || sample.cpuMs > cpuMs || sample.processes.some(({ isRunning }) => isRunning);
-      [idleLooks, cpuMs] = [isBusy ? 0 : idleLooks + 1, sample?.cpuMs ?? 0];
-    }
+    if (this.#tree) await untilIdle(this.#tree, this.context.signal);
   }
 
   /** Whether a command succeeds beside its program. */

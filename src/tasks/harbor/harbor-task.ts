@@ -76,6 +76,8 @@ export interface HarborTask {
   mcpServers: EnvironmentConfig["mcp_servers"];
   skillsFolder?: string;
   solutionEnv: Variables;
+  /** The names that its compose files asked for, which were filled in as it was read. */
+  composeVariables: string[];
   steps: HarborStep[];
   strategy: "mean" | "final";
 }

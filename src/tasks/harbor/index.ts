@@ -33,6 +33,9 @@ export async function readTask(
         throw new Error("it has no solution/solve.sh");
     },
     compile(plain, settings) {
+      // Which variables hold the gateway's key is known only now.
+      const key = task.composeVariables.find((it) => means?.inherited[it] && !settings.inherited[it]);
+      if (key) throw new Error(`its compose file asks for ${key}, which holds the gateway's key`);
       const { env } = plain.scriptView;
       if (env.REINS_JUDGE === undefined) return compile(task, plain, settings);
       const scriptView = { ...plain.scriptView, env: { ...env, ...expanded(served, env) } };

@@ -27,6 +27,7 @@ interface Source {
   /** An image is given in place of the task's own. */
   hasOtherImage: boolean;
   means?: Means;
+  composeVariables: Set<string>;
 }
 
 const milliseconds = (seconds = 0): number => Math.ceil(seconds * 1000);
@@ -43,7 +44,7 @@ export async function readHarborTask(
   const config = parseConfig(textOf(folder, "task.toml"));
   const lacking = unsupportedIn(config);
   if (lacking) throw new Error(`it needs ${lacking}`);
-  const source = { folder, config, hasOtherImage, means };
+  const source = { folder, config, hasOtherImage, means, composeVariables: new Set<string>() };
   const environment = await environmentOf(config.environment, join(folder, "environment"), source);
   const steps: HarborStep[] = [];
   for (const step of config.steps.length > 0 ? config.steps : [undefined])
@@ -62,6 +63,7 @@ export async function readHarborTask(
     skillsFolder: config.environment.skills_dir || undefined,
     solutionEnv: config.solution.env,
     steps,
+    composeVariables: [...source.composeVariables],
     strategy: config.multi_step_reward_strategy,
   };
 }
@@ -98,7 +100,7 @@ async function environmentOf(
     ? await readCompose({
         task: source.folder,
         folder: context,
-        variables: harborVariables(config, context, source.means),
+        variables: harborVariables(config, context, source.means, source.composeVariables),
         buildMs,
         mainImageNames: [MAIN_IMAGE_NAME, reference ?? ""],
       })

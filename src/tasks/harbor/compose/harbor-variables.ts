@@ -2,7 +2,7 @@
 import { judgeVariableNames } from "../../../agents/gateway-variables.js";
 import type { Means } from "../../folder-task.js";
 import type { EnvironmentConfig } from "../config.js";
-import { expanded } from "../harbor-task.js";
+import { expanded, sourceOf } from "../harbor-task.js";
 import type { Variables } from "./variables.js";
 
 export const MAIN_IMAGE_NAME = "hb__main";
@@ -16,6 +16,7 @@ export function harborVariables(
   config: EnvironmentConfig,
   folder: string,
   means: Means | undefined,
+  asked: Set<string>,
 ): Variables {
   const { docker_image = MAIN_IMAGE_NAME, cpus = 0, env } = config;
   const logs = Object.entries(LOGS).flatMap(([name, path]) =>
@@ -39,7 +40,10 @@ export function harborVariables(
   const ofTask = (name: string): string | undefined =>
     means && Object.hasOwn(env, name) ? expanded({ name: env[name] as string }, host).name : undefined;
   return {
-    get: (name) => own.get(name) ?? ofTask(name) ?? host[name],
+    get(name) {
+      asked.add(name).add(sourceOf(String(env[name])) ?? name);
+      return own.get(name) ?? ofTask(name) ?? host[name];
+    },
     onMissing(name, reason) {
       if (means) throw new Error(`needs the variable ${name}, which is not set${reason && ` (${reason})`}`);
     },
