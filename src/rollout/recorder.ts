@@ -26,7 +26,7 @@ export class Recorder {
   #lingering: { step: StepEvidence; ending: Promise<AgentEnding> } | undefined;
 
   constructor(
-    private readonly workspace: Pick<Workspace, "isOverfull" | "confirmsCleanup" | "exposesCheck">,
+    private readonly workspace: Pick<Workspace, "isOverfull">,
     private readonly plan: Plan | undefined,
   ) {
     const [first, ...later] = plan?.steps ?? [];
@@ -98,13 +98,12 @@ export class Recorder {
     const { step } = this.#lingering;
     const ending = await this.#lingering.ending;
     // The agent had finished, and the check may have killed its keeper.
-    if (!(this.workspace.confirmsCleanup && ending.outcome.cause === "lost"))
-      this.recordAgent(ending, undefined, step);
+    if (!(this.plan?.sandbox && ending.outcome.cause === "lost")) this.recordAgent(ending, undefined, step);
   }
 
   recordUnstoppedAgent(): void {
     this.evidence.is_clean = false;
-    if (this.workspace.confirmsCleanup) this.blame("agent_lost", "its processes could not be stopped");
+    if (this.plan?.sandbox) this.blame("agent_lost", "its processes could not be stopped");
   }
 
   recordBrokenStep(problem: string): void {
@@ -140,8 +139,8 @@ export class Recorder {
     if (error instanceof KeeperError && error.outcome?.clean === false) evidence.is_clean = false;
     if (interruption) this.blame(interruption, CAUSE_MESSAGES[interruption]);
     else if (error instanceof InfrastructureError) this.blame(error.reason, error.message);
-    else if (this.workspace.exposesCheck && error instanceof SpawnError && !error.step.startsWith("std")) {
-      // An agent can remove the shell, or the folder that its check starts in.
+    else if (this.plan?.sandbox && error instanceof SpawnError && !error.step.startsWith("std")) {
+      // In a sandbox, an agent can remove the shell, or the folder that its check starts in.
       const outcome = { ...unmeasuredOutcome("exit", true), exitCode: COULD_NOT_RUN };
       this.#step.check = { outcome: outcomeToJson(outcome), reward_file: null, faults };
       this.warn(error.message);

@@ -94,8 +94,7 @@ export class LocalWork implements Work {
   }
 
   async stop(options: StopOptions = {}): Promise<void> {
-    const { confirmsCleanup } = this.#workspace;
-    if (!this.#isOver || (!confirmsCleanup && this.#trees.size + this.#teardown.size > 0)) {
+    if (!this.#isOver) {
       this.#recorder.interruption ??= options.cause === "shutdown" ? "shutdown" : "cancelled";
       this.#interrupted.abort();
       if (!this.#isOpen) this.#images.abort();
@@ -105,9 +104,12 @@ export class LocalWork implements Work {
         this.#controls.at(-1)?.stop(options),
       ]);
       await Promise.allSettled([stops, this.finished]);
-      if (!confirmsCleanup) await stops.then(() => this.#teardown.stop(options));
     }
-    if (confirmsCleanup && !this.#isEmptied) await this.#closeWorkspace();
+    if (!this.#isEmptied) await this.#closeWorkspace();
+    if (this.#isEmptied) return;
+    // Nothing else confirms the cleanup, so whatever could not be stopped is asked again.
+    const scopes = [this.#trees, this.#teardown].filter(({ size }) => size > 0);
+    await Promise.all([...scopes, this.#controls.at(-1)].map((owner) => owner?.stop(options)));
   }
 
   async #run(past: PastLaunch | undefined): Promise<Evidence> {
@@ -262,8 +264,7 @@ export class LocalWork implements Work {
   async #closeWorkspace(): Promise<void> {
     const { facts } = this.#workspace;
     if (facts) this.#recorder.evidence.details.sandbox = facts;
-    await this.#workspace.close((this.#plan?.keep ?? "none") !== "none");
-    this.#isEmptied = this.#workspace.confirmsCleanup;
+    this.#isEmptied = await this.#workspace.close((this.#plan?.keep ?? "none") !== "none");
   }
 
   async dropWorkdir(): Promise<void> {

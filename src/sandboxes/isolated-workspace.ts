@@ -32,8 +32,6 @@ export interface SandboxPlan {
 
 /** A rollout's sandbox, and any other that it needs beside it. */
 export class IsolatedWorkspace implements Workspace {
-  readonly confirmsCleanup = true;
-  readonly exposesCheck = true;
   keptWork: string;
   readonly copies: string;
   readonly #root: string;
@@ -159,10 +157,11 @@ export class IsolatedWorkspace implements Workspace {
     return (await Promise.all(folders.map(markersGone))).every(Boolean);
   }
 
-  async close(keepsWork: boolean): Promise<void> {
+  async close(keepsWork: boolean): Promise<boolean> {
     if (keepsWork && this.#sandboxes[0] && !this.#hasWorkHere && this.sandbox.workdir !== "/")
       this.keptWork = await this.#copyWork().catch(() => this.keptWork);
     await Promise.all(this.#sandboxes.map((sandbox) => sandbox.stop()));
+    return true;
   }
 
   async remove(isVacant: boolean): Promise<void> {

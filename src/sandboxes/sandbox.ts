@@ -68,10 +68,6 @@ export interface Workspace {
   readonly facts?: SandboxFacts;
   /** It wrote more than it may, and was stopped for that. */
   readonly isOverfull: boolean;
-  /** Closing it ends every process in it, whatever became of their keepers. */
-  readonly confirmsCleanup: boolean;
-  /** The agent can remove the shell or the folder that its check needs to start. */
-  readonly exposesCheck: boolean;
   /** A controller, since making its signal takes longer than opening a folder does. */
   open(interrupted: Pick<AbortController, "signal">): Promise<void> | void;
   /** After a crash: whether the earlier trees are confirmed gone, soon. */
@@ -82,8 +78,11 @@ export interface Workspace {
   freshPath(extension: string): string;
   /** Lets a program of this machine change the work, while no agent runs. */
   editWork(edit: (folder: string) => Promise<void>): Promise<void>;
-  /** Once every stage has ended. It rejects if something may be left. */
-  close(keepsWork: boolean): Promise<void>;
+  /**
+   * Once every stage has ended. True if every process is gone, whatever became of its keeper. It rejects if something
+   * could not be stopped.
+   */
+  close(keepsWork: boolean): Promise<boolean>;
   /** `isVacant` means that no process of the rollout can be left in it. */
   remove(isVacant: boolean): Promise<void>;
 }

@@ -35,8 +35,6 @@ process.once("exit", () => {
  */
 export class HostWorkspace implements Workspace {
   readonly isOverfull = false;
-  readonly confirmsCleanup = false;
-  readonly exposesCheck = false;
   readonly sandbox: HostSandbox;
   readonly keptWork: string;
   readonly copies: string;
@@ -78,8 +76,9 @@ export class HostWorkspace implements Workspace {
     return markersGone(this.#root);
   }
 
-  close(): Promise<void> {
-    return this.sandbox.stop();
+  async close(): Promise<boolean> {
+    await this.sandbox.stop();
+    return false;
   }
 
   async remove(isVacant: boolean): Promise<void> {

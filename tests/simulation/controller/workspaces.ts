@@ -5,7 +5,9 @@ import { current, never } from "./world.js";
 export class HostWorkspace {
   open() {}
   reopen() {}
-  close() {}
+  close() {
+    return false;
+  }
   freshPath() {}
   async remove() {}
   isVacated = async () => false;
@@ -26,8 +28,6 @@ export class HostWorkspace {
 /** Slow to open, as when its image is pulled. It may fail to open, or to close. */
 export class IsolatedWorkspace extends HostWorkspace {
   static exists = () => false;
-  confirmsCleanup = true;
-  exposesCheck = true;
   #isOpen = false;
   #trees = [];
 
@@ -53,7 +53,7 @@ export class IsolatedWorkspace extends HostWorkspace {
   }
 
   async close() {
-    if (!this.#isOpen) return;
+    if (!this.#isOpen) return true;
     const { world } = current;
     await this.#take(world.between(1, 300));
     // A process that will not die keeps its whole sandbox alive.
@@ -61,6 +61,7 @@ export class IsolatedWorkspace extends HostWorkspace {
     if (isOccupied || world.fault(0.1)) throw new Error("its sandbox is still there");
     this.#isOpen = false;
     world.record("sandbox-closed", { token: this.token });
+    return true;
   }
 
   async #take(delayMs, signal) {
