@@ -11,6 +11,7 @@ import { spawn } from "../../src/index.js";
 import { runTool } from "../../src/sandboxes/tool.js";
 import { pause } from "../../src/scope/deadline.js";
 import { type Figure, median, sideBySide } from "../figure.js";
+import { BASELINE } from "../gateway/servers.js";
 
 const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 const ROLLOUTS = 500;
@@ -78,6 +79,20 @@ async function* speed(scratch: string): AsyncGenerator<Figure> {
     target: { atMost: 3 },
     detail: detailOf(ours, bare),
   };
+
+  for (const [where, ...flags] of BASELINE ? [["with no image"], ["in an image", "--image", small]] : []) {
+    const other = async (): Promise<number> => {
+      const [, ...args] = runOf(TRIALS, scratch, ...flags, "--check=true", "--", "true");
+      return millisecondsOf(process.execPath, [String(BASELINE), ...args]) / TRIALS;
+    };
+    const times = await sideBySide(5, { ours: rollouts(TRIALS, ...flags), other });
+    yield {
+      name: `time of a rollout ${where}, over another build`,
+      value: times.ours / times.other,
+      target: { atMost: 1 },
+      detail: detailOf(times.ours, times.other),
+    };
+  }
 
   const name = "rollouts a second in one image and with a network, over podman's run and exec";
   if (spawnSync("podman", ["import", small, "reins-bench"]).status === 0) {

@@ -36,6 +36,9 @@ export interface Plan extends Pick<Recipe, "keep" | "save_work" | "seal_git" | "
   onStage?(stage?: ScriptName | "agent"): void;
 }
 
+/** Of the controls, only a solution has changes that are asked about. */
+export const watchesChanges = ({ findings, isSolution }: Plan): boolean => Boolean(findings ?? isSolution);
+
 /** An agent, and then a check. `prepare`, `collect` and `artifacts` need a sandbox that has a layout. */
 export interface Step {
   /** The only step of a plain task has none. */

@@ -21,7 +21,7 @@ import { CappedLog } from "../store/capped-log.js";
 import { type Cause, type Outcome, outcomeToJson } from "../tree/outcome.js";
 import { keepDeadlineFair } from "./fair-deadline.js";
 import type { LocalRunnerOptions } from "./options.js";
-import type { Plan, Script, Step } from "./plan.js";
+import { type Plan, type Script, type Step, watchesChanges } from "./plan.js";
 
 /** For telling only whether the agent left anything. */
 const MARKED_ENTRIES_MAX = 1000;
@@ -84,7 +84,8 @@ export class Stages {
       added,
     });
     // Without a setup, a work folder on the host begins empty.
-    if (plan.sandbox || plan.setup) await stage.changes.mark(plan.save_work ? undefined : MARKED_ENTRIES_MAX);
+    if (watchesChanges(plan) && (plan.sandbox || plan.setup))
+      await stage.changes.mark(plan.save_work ? undefined : MARKED_ENTRIES_MAX);
     let fairness: AbortController | undefined;
     let extendedMs = 0;
     const control = (controls: AgentControls): void => {

@@ -12,7 +12,7 @@ import { type Cause, type Outcome, outcomeToJson } from "../tree/outcome.js";
 import type { KeptFiles } from "./artifacts.js";
 import { type Capture, capture } from "./controls/capture.js";
 import type { HostRecord } from "./host-watch.js";
-import type { Check, Layout, Plan, Step } from "./plan.js";
+import { type Check, type Layout, type Plan, type Step, watchesChanges } from "./plan.js";
 import type { Recorder } from "./recorder.js";
 import { SEAL_GIT } from "./seal-git.js";
 import { type AgentRun, endingOf, type StageSource, type Stages } from "./stages.js";
@@ -181,7 +181,7 @@ async function keepWork(run: AgentRun, step: Step, context: StepContext): Promis
   const { details } = recorder.evidence;
   const warn = (what: string) => (error: unknown) =>
     recorder.warn(`${what}: ${messageOf(error).slice(0, QUOTED_LENGTH_MAX)}`);
-  if (!plan.findings && !plan.isSolution) return;
+  if (!watchesChanges(plan)) return;
   const freshPath = (): string => context.freshPath?.("changes") ?? workspace.freshPath("changes");
   const found = plan.sandbox && step.check && (await capture(run, freshPath, !plan.findings));
   if (found) captures.push(found);

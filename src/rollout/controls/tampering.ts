@@ -1,4 +1,4 @@
-// A pass that does not need the work is no pass. docs/scoring.md gives the rules.
+// A pass that does not need the work is no pass. docs/auditing.md gives the rules.
 import { type Attempt, type Experiments, rewardOf } from "./experiment.js";
 
 const NAMES_SHOWN_MAX = 5;
