@@ -136,6 +136,8 @@ bool channels_handle(Header header, const char *payload) {
   // The owner had not yet heard that it was over.
   if (!channel) return true;
   if (channel->flow == CONNECTING || (header.kind == FRAME_RESET && is_tcp(channel))) {
+    // A server may say why it hangs up.
+    if (channel->waiting.size) (void)!write(channel->fd, channel->waiting.bytes + channel->waiting.start, channel->waiting.size);
     setsockopt(channel->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
     return finish(channel, FRAME_RESET), true;
   }

@@ -70,11 +70,18 @@ static int tell_unlinked_bytes(const char *operand) {
   return dprintf(STDOUT_FILENO, "%ju\n", (uintmax_t)unlinked_bytes()) < 0;
 }
 
+// A source with no space in it, a space, and where every stage is to see it from now on.
+static int mount_for_all(const char *operand) {
+  char *target = strdup(operand), *source = strsep(&target, " ");
+  return !take_steps((char *[]){"bind", target, source, NULL}) || !write_all(STDOUT_FILENO, "done", 4);
+}
+
 // Each runs in a process of its own, with the channel as its standard streams.
 static const struct {
   const char *name;
   int (*serve)(const char *operand);
-} SERVICES[] = {{"unlinked", tell_unlinked_bytes}, {"put", put_folder}, {"get", get_from_folder}, {"changes", tell_changes}};
+} SERVICES[] = {{"unlinked", tell_unlinked_bytes}, {"put", put_folder},    {"get", get_from_folder},
+                {"changes", tell_changes},         {"mount", mount_for_all}};
 
 bool open_service(uint32_t id, const char *name, const char *operand) {
   if (strcmp(name, "keeper") == 0) return open_keeper(id, operand), true;

@@ -115,7 +115,7 @@ export class TaskSandbox {
   forCheck(check: Check, distrusted: readonly string[]): StageSource {
     const { folders = [], rewardFiles, seesOtherStages } = check;
     const shared = this.layout.folders.filter(({ path }) => !folders.some((own) => own.path === path));
-    const volumes = this.context.workspace.volumesOf(this.sandbox).filter(({ isWritable }) => isWritable);
+    const volumes = this.sandbox.blueprint.volumes?.filter(({ isWritable }) => isWritable) ?? [];
     return this.#stageSource(check, {
       secrets: folders.filter(({ isSecret }) => isSecret).map(({ path }) => path),
       distrusted: [...shared.map(({ path }) => path), ...volumes.map(({ target }) => target), ...distrusted],
@@ -147,7 +147,7 @@ export class TaskSandbox {
   }
 
   async #mounts({ folders = [] }: StageSettings): Promise<Mount[]> {
-    const mounts = [...this.context.workspace.volumesOf(this.sandbox)];
+    const mounts: Mount[] = [];
     for (const [target, folder] of new Map([...this.layout.folders, ...folders].map((it) => [it.path, it])))
       mounts.push({ source: this.#folders.get(folder) ?? (await this.#make(folder)), target });
     return mounts;

@@ -11,13 +11,21 @@ import { nameFileSteps } from "./network/name-files.js";
 import { Relay, type RelayOptions } from "./network/relay.js";
 import { type Share, shareOfProcessors } from "./processors.js";
 import type { Launcher } from "./sandbox.js";
-import { type SandboxSetup, sandboxSteps, sourcesOf, stageSteps, tmpfs, type View } from "./steps.js";
+import {
+  keeperPathOf,
+  type SandboxSetup,
+  sandboxSteps,
+  sourcesOf,
+  stageSteps,
+  tmpfs,
+  type View,
+} from "./steps.js";
 import { SandboxStream } from "./stream/channels.js";
 import { PATIENCE_MS } from "./stream/frames.js";
 import { lastWordsOf } from "./tool.js";
 
 const START_MS_MAX = 120_000;
-const MEASURE_MS_MAX = 10_000;
+const ANSWER_MS_MAX = 10_000;
 /** What an engine that shares files mounts itself. The first can then be sealed, and the second stays writable. */
 const OWN_MOUNTS = [
   ["folder", INSIDE.own, ""],
@@ -130,12 +138,23 @@ export class FirstProcess implements Stoppable {
 
   /** The bytes of the files that are deleted and still open. Only its first process can see them all. */
   async unlinkedBytes(): Promise<number> {
-    const answer = this.stream.open("unlinked");
+    return Number.parseInt(await this.#ask("unlinked"), 10) || 0;
+  }
+
+  /** `source` must be among the sandbox's mounts. A stage that renames a folder above `target` takes the mount along. */
+  async mountForAll(source: string, target: string): Promise<void> {
+    const answer = await this.#ask("mount", `${keeperPathOf(source, this.#sources)} ${target}`);
+    if (answer !== "done") throw new Error(answer || `${target} could not be mounted`);
+  }
+
+  /** Returns the end of a service's answer. */
+  async #ask(service: string, operand?: string): Promise<string> {
+    const answer = this.stream.open(service, operand);
     const line = lastWordsOf(answer);
     const ended = new Promise((resolve) => answer.once("end", resolve).once("close", resolve));
-    await within(MEASURE_MS_MAX, "The sandbox's measurement", ended).catch(() => {});
+    await within(ANSWER_MS_MAX, "The sandbox's answer", ended).catch(() => {});
     answer.destroy();
-    return Number.parseInt(line(), 10) || 0;
+    return line();
   }
 
   /** Kills whatever is still in it. Its folder stays. */

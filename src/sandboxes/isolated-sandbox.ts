@@ -104,6 +104,10 @@ export class IsolatedSandbox implements Sandbox {
     });
   }
 
+  mountForAll(source: string, target: string): Promise<void> {
+    return this.#first.mountForAll(source, target);
+  }
+
   /** Returns a folder's `source` for a mount. No stage sees the folder anywhere else. */
   async newFolder(files = folderOf()): Promise<string> {
     const name = randomUUID();

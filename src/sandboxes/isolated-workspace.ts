@@ -16,7 +16,7 @@ import { INSIDE, isWithin, type Mount } from "./layout.js";
 import { archiveOf, extract } from "./local-files.js";
 import { HostLog } from "./network/host-log.js";
 import type { Workspace } from "./sandbox.js";
-import { mountsOfVolumes, seedVolumes } from "./services/volumes.js";
+import { attachVolumes, mountsOfVolumes } from "./services/volumes.js";
 import type { Environment } from "./variables.js";
 
 /** Names the engine that a restart must ask to remove what is left. */
@@ -86,11 +86,6 @@ export class IsolatedWorkspace implements Workspace {
     return this.#add(joined, this.#folderOf(this.#sandboxes.indexOf(main)));
   }
 
-  /** A stage sees them only if it is given these mounts. */
-  volumesOf(sandbox: IsolatedSandbox): readonly Mount[] {
-    return this.#volumes.get(sandbox) ?? [];
-  }
-
   /** Those of the variables that point at the gateway then lead there from that sandbox. */
   relayed({ relay }: IsolatedSandbox, env: Environment): Environment {
     const url = this.plan?.gatewayUrl;
@@ -107,7 +102,7 @@ export class IsolatedWorkspace implements Workspace {
       const starts = added.map((sandbox) => sandbox.start());
       await Promise.allSettled(starts);
       await Promise.all(starts);
-      for (const sandbox of added) await seedVolumes(sandbox, this.volumesOf(sandbox));
+      for (const sandbox of added) await attachVolumes(sandbox, this.#volumes.get(sandbox) ?? []);
       return added;
     } catch (error) {
       throw new InfrastructureError("sandbox_failed", `its sandbox could not be made: ${messageOf(error)}`);

@@ -69,7 +69,7 @@ export function sourcesOf({ image, mounts, sharesNetwork }: SandboxSetup): Mount
   }));
 }
 
-function keeperPathOf(path: string, sources: readonly Mount[]): string {
+export function keeperPathOf(path: string, sources: readonly Mount[]): string {
   if (isWithin(path, INSIDE.own)) return path;
   const mount = sources.find(({ source }) => source === path);
   if (!mount) throw new Error(`${path} is not mounted in the sandbox`);

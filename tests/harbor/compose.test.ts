@@ -142,6 +142,11 @@ test("a variable that turns out to hold the gateway's key is not handed over", a
   expect(() => task.compile({}, { inherited: {} })).toThrow("asks for SET, which holds the gateway's key");
 });
 
+test("a volume that a folder of Reins's would cover is refused", async () => {
+  const folder = taskWith("services: {main: {volumes: ['./db:/logs/db']}}");
+  await expect(environmentIn(folder)).rejects.toThrow("mounts /logs/db in main");
+});
+
 test("an artifact of a service that is not started is refused", async () => {
   const folder = taskWith("services:", { "task.toml": 'artifacts = [{ source = "/a", service = "db" }]' });
   await expect(environmentIn(folder)).rejects.toThrow("it names the service db");

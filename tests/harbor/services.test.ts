@@ -297,6 +297,22 @@ describe.each(ENGINES)("on %s", { timeout: 120_000 }, (engine) => {
     expect(rows, stderr).toMatchObject([{ output: "/up\n" }]);
   });
 
+  test("an agent cannot move its volume over the tests", async () => {
+    const { run, image } = benchmark({
+      one: {
+        ...composed(
+          { main: { volumes: ["data:/srv/deep/data", "data:/tmp/deep/data"] } },
+          { volumes: { data: null } },
+        ),
+        ...solving(`cd /srv; echo 'echo 1 > /logs/verifier/reward.txt' > deep/data/test.sh; chmod +x deep/data/test.sh
+          mv deep moved && mkdir deep && ln -s /tests deep/data && ls /tmp/deep/data`),
+        "tests/test.sh": rewardIf("false"),
+      },
+    });
+    const { rows, stderr } = await run(["tasks", ...image, "--oracle"]);
+    expect(rows, stderr).toMatchObject([{ score: 0, output: "test.sh\n" }]);
+  });
+
   test("a service is not given the model's key", async () => {
     const { run, image } = benchmark({
       one: {

@@ -172,6 +172,17 @@ describe.skipIf(!ENGINES.includes("bubblewrap"))("with a real first process", ()
     expect(await closed.promise).toBe(isUnread);
   });
 
+  test("what is sent just before a reset still arrives", async () => {
+    const { spawn, relay } = await started();
+    relay.onClient = (client) =>
+      client.once("data", () => {
+        client.write("why");
+        client.destroy(new Error("reset"));
+      });
+    const code = `import socket\ns = socket.create_connection(("127.0.0.1", ${GATEWAY_PORT})); s.send(b"x"); print(s.recv(9))\ntry: s.recv(9)\nexcept ConnectionResetError: print("reset")`;
+    expect(await text((await spawn("python3", ["-c", code])).stdout)).toBe("b'why'\nreset\n");
+  });
+
   test("an answer to a client that has just hung up is a reset, and not a clean end", async () => {
     const { spawn, relay } = await started();
     const gone = deferred();

@@ -15,7 +15,6 @@ import type { Image } from "../engine.js";
 import { HEAD_START_MS, untilIdle } from "../idle.js";
 import type { IsolatedSandbox } from "../isolated-sandbox.js";
 import type { IsolatedWorkspace } from "../isolated-workspace.js";
-import type { Mount } from "../layout.js";
 import { lastWordsOf } from "../tool.js";
 import type { Condition } from "./service.js";
 
@@ -105,11 +104,7 @@ export class RunningService {
   }
 
   get(path: string, exclude?: readonly string[]): Archive {
-    return this.sandbox.get(path, { exclude, mounts: this.#volumes });
-  }
-
-  get #volumes(): readonly Mount[] {
-    return this.context.workspace.volumesOf(this.sandbox);
+    return this.sandbox.get(path, { exclude });
   }
 
   async #keepRunning(): Promise<void> {
@@ -177,7 +172,7 @@ export class RunningService {
     user?: string,
   ): Promise<Tree> {
     const { scope, workspace } = this.context;
-    const view = { user, cwd: this.workdir, mounts: this.#volumes, seesOtherStages: true };
+    const view = { user, cwd: this.workdir, seesOtherStages: true };
     const { spawn, env } = this.sandbox.launcherFor("agent", {}, view);
     const all = { ...env, ...workspace.relayed(this.sandbox, this.service.env) };
     const stdio = ["ignore", "pipe", "pipe"] as const;

@@ -10,12 +10,12 @@ import type { Volume } from "./service.js";
 
 const SEEDING_MS_MAX = 10 * 60_000;
 
-/** Makes those that are not in `folder` yet. */
+/** Makes those that are not in `folder` yet. Each mount's target is only where it is seeded. */
 export async function mountsOfVolumes(volumes: readonly Volume[], folder: string): Promise<Mount[]> {
   const mounts: Mount[] = [];
-  for (const { name, target, isWritable, seed } of volumes) {
+  for (const { name, isWritable, seed } of volumes) {
     const source = join(folder, `volume-${keyOf(name)}`);
-    mounts.push({ source, target, isWritable });
+    mounts.push({ source, target: INSIDE.stage, isWritable });
     if (existsSync(source)) continue;
     if (typeof seed === "object") await extract(archiveOf(seed.path, { followsLinks: true }), source);
     else mkdirSync(source);
@@ -24,12 +24,18 @@ export async function mountsOfVolumes(volumes: readonly Volume[], folder: string
   return mounts;
 }
 
-/** Before any program runs in the sandbox. */
-export async function seedVolumes(sandbox: IsolatedSandbox, mounts: readonly Mount[]): Promise<void> {
-  for (const [index, { source, target, isWritable }] of mounts.entries()) {
-    if (!isWritable || sandbox.blueprint.volumes?.[index]?.seed !== "image") continue;
-    const view = { mounts: [{ source, target: INSIDE.stage }], cwd: "/", user: "0", isInImage: true };
-    const { spawn } = sandbox.launcherFor("agent", {}, view);
-    await runTool([INSIDE.program, "seed", target, INSIDE.stage], { spawn, timeoutMs: SEEDING_MS_MAX });
+/** Before any program runs in the sandbox, so that none can choose where a later stage has them. */
+export async function attachVolumes(sandbox: IsolatedSandbox, mounts: readonly Mount[]): Promise<void> {
+  const volumes = mounts.map((mount, at) => ({ ...(sandbox.blueprint.volumes?.[at] as Volume), mount }));
+  for (const { mount, target, isWritable, seed } of volumes) {
+    if (!isWritable || seed !== "image") continue;
+    const { spawn } = sandbox.launcherFor(
+      "agent",
+      {},
+      { mounts: [mount], cwd: "/", user: "0", isInImage: true },
+    );
+    await runTool([INSIDE.program, "seed", target, mount.target], { spawn, timeoutMs: SEEDING_MS_MAX });
   }
+  for (const { mount, target } of volumes.sort((a, b) => a.target.length - b.target.length))
+    await sandbox.mountForAll(mount.source, target);
 }

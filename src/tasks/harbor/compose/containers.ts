@@ -212,6 +212,8 @@ function volumeOf(
   const common = { target, isWritable: !read_only };
   // Older tasks mount Harbor's folders of logs themselves.
   if (service === MAIN && source === target && /^\/logs\/(agent|artifacts|verifier)$/.test(target)) return [];
+  if (service === MAIN && /^\/(logs|tests|solution)(\/|$)/.test(target))
+    throw wrong(`mounts ${target} in main, where Reins has a folder of its own`);
   if (type === "bind") {
     const path = pathIn(project, source ?? "");
     const stats = statSync(path, { throwIfNoEntry: false });
