@@ -32,7 +32,9 @@ export function changesOnHost(workdir: string): Changes {
     const mark: Mark = new Map();
     for await (const [name, stats] of childrenOf(folder)) {
       if (budget.left-- <= 0) break;
-      const inner = stats.isDirectory() ? await markOf(below(folder, name), budget) : new Map();
+      const inner = stats.isDirectory()
+        ? await markOf(below(folder, name), budget).catch(() => new Map())
+        : new Map();
       mark.set(name.toString("latin1"), { stamp: stampOf(stats), inner });
     }
     return mark;
