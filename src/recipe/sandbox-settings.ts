@@ -64,6 +64,8 @@ export interface HostFacts {
   /** To any stage. */
   refused_hosts: string[];
   hosts_by_stage: Record<string, Record<HostResult, string[]>>;
+  /** Each name whose lookup failed, and each `HOST:PORT` that it could not connect to. */
+  missed_by_check?: string[];
 }
 
 /** What a row says of its rollout's sandbox. */

@@ -85,6 +85,7 @@ const detailsSchema = z
       network: z.string(),
       reached_hosts: z.array(z.string()).optional(),
       refused_hosts: z.array(z.string()),
+      missed_by_check: z.array(z.string()).optional(),
       hosts_by_stage: z.record(z.string(), z.record(z.string(), z.array(z.string()))).optional(),
     }),
     job: z.string(),

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { benchmark, rewardIf, script } from "../harbor/rig.js";
+import { startModelServer } from "../support/model-server.js";
 import { sh } from "../support/run.js";
 import { ENGINES, machine } from "../support/sandbox.js";
 
@@ -24,6 +25,16 @@ describe.each(ENGINES)("on %s", () => {
       { score: 0, check_controls: [{ control: "solution_offline", result: 1 }] },
     ]);
     expect(rows[2].warnings).toBeUndefined();
+  });
+
+  test("an agent buys no retry by sending its check to a closed port of a host that it needs", async () => {
+    const { port } = new URL((await startModelServer()).origin);
+    const tests = rewardIf(
+      `nc host.reins.internal "$(cat port 2>/dev/null || echo ${port})" </dev/null && [ -e done ]`,
+    );
+    const { run, image } = benchmark({ a: { "tests/test.sh": tests } });
+    const { rows } = await run(["tasks", ...image, "--network", "localhost", ...sh("echo 1 > port")]);
+    expect(rows).toMatchObject([{ score: 0, sandbox: { missed_by_check: ["localhost:1"] } }]);
   });
 
   test("an agent buys no retry by sending its check to a dead host", async () => {

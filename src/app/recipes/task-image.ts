@@ -12,7 +12,7 @@ export const namesTaskImages = (image: string | undefined): boolean => bracedIn(
 
 export function imageOfTask(template: string, folder: string, task: RawJson): TaskImage {
   const name = fillPlaceholders(template, task);
-  if (!/^\.{0,2}\//.test(template)) return { reference: name };
+  if (!/^\.{0,2}\//.test(template)) return { reference: name.trim() };
   const unfit = bracedIn(template).find((field) => !FILE_NAME.test(fillPlaceholders(`{{${field}}}`, task)));
   if (unfit === undefined) return { name, path: resolve(folder, name) };
   throw new InfrastructureError(

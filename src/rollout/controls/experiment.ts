@@ -24,15 +24,8 @@ export function rewardOf({ evidence }: Attempt): number | null {
   return score === null ? null : (reward ?? 0);
 }
 
-/** The hosts that its check wanted and did not get. */
-export function hostsMissedBy({ evidence }: Attempt): string[] {
-  const {
-    reached = [],
-    refused = [],
-    unreached = [],
-  } = evidence.details.sandbox?.hosts_by_stage?.check ?? {};
-  return [...new Set([...refused.filter((host) => !reached.includes(host)), ...unreached])].sort();
-}
+export const hostsMissedBy = ({ evidence }: Attempt): string[] =>
+  evidence.details.sandbox?.missed_by_check ?? [];
 
 /** Runs the controls of one rollout, and keeps the record of them. */
 export class Experiments {

@@ -169,15 +169,16 @@ export class Relay implements StreamListener {
     }
   }
 
-  #networkFor(host: string): Network {
-    return this.stage === "check" && this.#refusedToCheck.includes(host) ? NONE : this.network;
+  #networkFor(host: string, port?: number): Network {
+    const isRefused = this.#refusedToCheck.some((name) => name === host || name === `${host}:${port}`);
+    return this.stage === "check" && isRefused ? NONE : this.network;
   }
 
   async #dial(host: string, port: number): Promise<Duplex> {
-    const [{ stage }, network] = [this, this.#networkFor(host)];
-    const onLateFailure = (): void => this.hosts.add(stage, "unreached", host);
+    const [{ stage }, network] = [this, this.#networkFor(host, port)];
+    const onLateFailure = (): void => this.hosts.add(stage, "unreached", host, port);
     const connection = await dial(network, host, port, onLateFailure).catch((error: unknown) => {
-      this.#note(stage, host, error);
+      this.#note(stage, host, error, port);
       throw error;
     });
     this.hosts.add(stage, "reached", host);
@@ -207,8 +208,8 @@ export class Relay implements StreamListener {
     }).finally(() => clearTimeout(timer));
   }
 
-  #note(stage: string, host: string, error: unknown): void {
+  #note(stage: string, host: string, error: unknown, port?: number): void {
     const result: HostResult = error instanceof RefusedHost ? "refused" : "unreached";
-    this.hosts.add(stage, result, host);
+    this.hosts.add(stage, result, host, port);
   }
 }
