@@ -172,6 +172,7 @@ test("prune removes a finished run with its logs, and keeps launch history and a
   expect(pruned).toEqual({
     runs: ["whole"],
     images: 0,
+    image_bytes: 0,
     rollouts: 2,
     log_bytes: 6,
     kept: [{ run: "half", reason: "it is unfinished" }],

@@ -75,8 +75,7 @@ describe.skipIf(lacksDebian).each(USERS)("as %s", { timeout: 240_000 }, (user) =
     const { run, root, leftovers } = benchmark(
       {
         a: {
-          "task.toml":
-            '[environment]\nworkdir = "/app"\nnetwork_mode = "allowlist"\nallowed_hosts = ["127.0.0.1"]',
+          "task.toml": `[environment]\nworkdir = "/app"\nnetwork_mode = "allowlist"\nallowed_hosts = ["${new URL(server.origin).host}"]`,
           "tests/test.sh": rewardIf(`${install} && grader`),
         },
       },

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { startRelay } from "../cli/controller/rig.js";
@@ -179,17 +179,22 @@ test.skipIf(lacksShared("data/humaneval.jsonl") || lacksTool("python3"))(
     const grader = fileURLToPath(new URL("../../examples/humaneval/grade.py", import.meta.url));
     const recipe = {
       command: ["printf", "%s", "{{canonical_solution}}"],
-      check: `python3 "${grader}" && echo x >> graded`,
+      check: `python3 "${grader}" && echo x >> graded && if [ -e hold ]; then echo x >> held; while [ -e hold ]; do sleep 0.02; done; fi`,
     };
     const tasks = readFileSync(sharedFile("data/humaneval.jsonl"), "utf8");
-    const { start, controllers, lines, rows } = await cluster(
+    const { start, controllers, lines, rows, write, path } = await cluster(
       tasks,
       { r: recipe },
       { controllers: 2, flags: ["-j", "2", "--lease", "3s"] },
     );
     const { result } = start("r");
     await expect.poll(() => lines("graded").length, { timeout: 100_000 }).toBeGreaterThanOrEqual(40);
+    // With every slot held, the kill cannot fall between two rollouts.
+    write("hold", "");
+    await expect.poll(() => lines("held")).toHaveLength(4);
     controllers[0].child.kill("SIGKILL");
+    await controllers[0].result;
+    rmSync(path("hold"));
     expect((await result).status).toBe(0);
     expect(rows().map(({ reward }) => reward)).toEqual(Array(164).fill(1));
     expect(rows().some(({ tries }) => tries === 2)).toBe(true);
