@@ -2,7 +2,7 @@ import { defineConfig } from "vitest/config";
 
 /** What `npm test` runs: each layer by itself, and a few whole commands. */
 const QUICK = [
-  "tests/{client,compatibility,controller,gateway,json,proxy,recipe,results,scope,scoring,sessions,simulation,store,tasks,trajectory}/**/*.test.ts",
+  "tests/{client,compatibility,controller,gateway,json,matching,proxy,recipe,results,scope,scoring,sessions,simulation,store,tasks,trajectory}/**/*.test.ts",
   "tests/agent-lightning/*.test.ts",
   "tests/tree/{escapes,outcome,output,spare-keepers,start}.test.ts",
   "tests/{cli/exec,cli/run/scoring,runs/program}.test.ts",

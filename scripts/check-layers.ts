@@ -25,6 +25,7 @@ const LAYERS = [
   "wording",
   "schemas",
   "recipe",
+  "matching",
   "scoring",
   "errors",
   "json",

@@ -1,5 +1,6 @@
 import type { RawJson } from "../json/raw-json.js";
 import type { Stage, Workspace } from "../sandboxes/sandbox.js";
+import type { Environment } from "../sandboxes/variables.js";
 import type { LogName } from "../schemas/logs.js";
 import type { Scope } from "../scope/scope.js";
 import type { Stoppable } from "../scope/stoppable.js";
@@ -13,6 +14,8 @@ import type { Equipment } from "./equipment.js";
 export interface AgentStage extends Stage, Pick<Workspace, "editWork"> {
   /** The task, without its hidden fields. */
   readonly task: RawJson;
+  /** The variables that its plan adds, as they hold outside any sandbox. */
+  readonly given: Environment;
   /** Of its step in the plan. */
   readonly stepIndex: number;
   readonly limits: Limits;

@@ -12,7 +12,7 @@ import { checkOut, isGitUrl } from "../tasks/git-folder.js";
 import { counted } from "../wording/wording.js";
 import { type Backend, gatewayBackend, type Worker } from "./backend.js";
 import { localBackend, stateFolderOf } from "./local-backend.js";
-import { LOG_OPTIONS, type Options, rulesFrom } from "./options.js";
+import { LOG_OPTIONS, type Options, requireModels, rulesFrom } from "./options.js";
 import { overriding, readRecipeFile } from "./recipes/file.js";
 import { type LoadedRecipe, loadRecipe } from "./recipes/load.js";
 import { inputsOf, isFolder, requireSameFolders } from "./recipes/task-folders.js";
@@ -86,6 +86,7 @@ export class Batch {
       throw new BadInputError(
         "A profile points the agent at the recording proxy, so it needs --model and --model-url.",
       );
+    requireModels(loaded.recipe, rules);
     onChecked?.(options, loaded);
     const inputs = isFolder(tasks) && loaded.folders ? inputsOf(loaded.folders, options, preparation) : tasks;
     const origin = (isGitUrl(tasks) && loaded.checkout?.unpinned) || tasks;
@@ -122,6 +123,7 @@ export class Batch {
       );
       onChecked?.(options, undefined);
       const needs: Description["settings"] = offered?.description.settings ?? {};
+      requireModels(needs, { model: rules.model ?? model, judge: rules.judge ?? judge });
       const checkout = isGitUrl(tasks) ? await checkOut(tasks, onNotice) : undefined;
       const folders = isFolder(tasks) ? await readTaskFolders(checkout?.folder ?? tasks, needs) : undefined;
       const inputs = folders ? inputsOf(folders, options, preparation) : tasks;

@@ -1,5 +1,4 @@
 import { randomBytes } from "node:crypto";
-import { availableParallelism } from "node:os";
 import { Controller } from "../controller/controller.js";
 import { paced } from "../controller/pacing.js";
 import type { Claim } from "../controller/ports.js";
@@ -20,14 +19,9 @@ import type { LoadedRecipe } from "./recipes/load.js";
 import { RunLedger } from "./run-ledger.js";
 import { RunQueue } from "./run-queue.js";
 import { prepareRunner } from "./runner.js";
-import { affordableSlots } from "./slots.js";
+import { slotsFor } from "./slots.js";
 
 export const stateFolderOf = ({ state }: Options): string => state ?? (process.env.REINS_STATE || ".reins");
-
-export const slotsFor = (
-  { jobs = availableParallelism() }: Options,
-  onFewer: (message: string) => void,
-): number => affordableSlots(jobs, onFewer);
 
 /** A gateway and a controller in one process. */
 export async function localBackend(

@@ -1,5 +1,7 @@
 // Every option of a run: the recipe's, the rules', and those that concern only the process that starts it.
+
 import { PROFILE_NAMES, sideCallsOf } from "../agents/profiles/profile.js";
+import { BadInputError } from "../errors/bad-input.js";
 import { BadValueError } from "../errors/bad-value.js";
 import {
   assignmentsIn,
@@ -14,7 +16,7 @@ import {
   text,
   toggle,
 } from "../recipe/option.js";
-import { RECIPE_OPTIONS, type Recipe } from "../recipe/recipe.js";
+import { isPromptAlone, RECIPE_OPTIONS, type Recipe } from "../recipe/recipe.js";
 import { RULE_OPTIONS, type Rules, rulesOf } from "../recipe/rules.js";
 import { type Condition, conditionIn } from "../recipe/task-fields.js";
 import { runNameSchema } from "../schemas/run.js";
@@ -46,7 +48,7 @@ export const NAMING_OPTIONS = {
 };
 
 export const FLOW_OPTIONS = {
-  jobs: count("rollouts at once (default: one for each core)"),
+  jobs: count("rollouts at once (default: one for each core; more with a model)"),
   min_reward: number("exit 3 if the mean is below this"),
   die_with_parent: toggle("stop when the process that started reins ends"),
 };
@@ -77,6 +79,15 @@ export function rulesFrom(options: Options, { needsUrl }: { needsUrl: boolean })
   const sideCalls =
     options.profile === undefined ? [] : sideCallsOf(options.profile, options.folders?.profile);
   return { ...rulesOf(options, needsUrl), side_calls: sideCalls.length > 0 ? sideCalls : undefined };
+}
+
+export function requireModels(recipe: Recipe, { model, judge }: Rules): void {
+  if (isPromptAlone(recipe) && !model)
+    throw new BadInputError(
+      "A --prompt with no command is one model call, so it needs --model and --model-url.",
+    );
+  if (recipe.match === "judge" && !judge)
+    throw new BadInputError("--match judge needs --judge NAME and --judge-url URL.");
 }
 
 function parseName(given: string): string {

@@ -1,8 +1,27 @@
+import { availableParallelism } from "node:os";
+import { isPromptAlone, SCRIPT_NAMES } from "../recipe/recipe.js";
+import type { Options } from "./options.js";
+
 /** A keeper's channel, two pipes and two logs for setup and the agent, and both sides of a model call or two. */
 const FILES_A_ROLLOUT = 12;
 const FILES_OF_REINS = 64;
 /** So few fit under any system's limit, and asking for it takes longer than a short run. */
 const SLOTS_ALWAYS_SAFE = 12;
+
+/** For rollouts that start no program, and only wait for a model. */
+const CALLS_AT_ONCE = 32;
+const WAITING_AGENTS_MIN = 8;
+
+export const slotsFor = (options: Options, onFewer: (message: string) => void): number =>
+  affordableSlots(options.jobs ?? usualSlots(options), onFewer);
+
+/** An agent that waits for a model leaves its core idle. Its tools and its check do not, so the rise is modest. */
+function usualSlots(options: Options): number {
+  const cores = availableParallelism();
+  if (!options.model && !options.judge) return cores;
+  const startsNothing = isPromptAlone(options) && SCRIPT_NAMES.every((name) => options[name] === undefined);
+  return Math.max(2 * cores, startsNothing ? CALLS_AT_ONCE : WAITING_AGENTS_MIN);
+}
 
 /** As many of the wanted slots as the limit on open files allows. Past it, agents' calls would be dropped. */
 export function affordableSlots(wanted: number, onFewer: (message: string) => void): number {

@@ -65,7 +65,7 @@ export async function validateTasks(
 
 async function localOptions({ tasks, options: flags, recipe }: BatchRequest): Promise<Options> {
   const all = recipe === undefined ? flags : overriding(await readRecipeFile(recipe), flags);
-  if (!isFolder(tasks) && (all.solution === undefined || all.check === undefined))
+  if (!isFolder(tasks) && (all.solution === undefined || (all.check ?? all.expect) === undefined))
     throw new BadInputError("A task file needs both --solution SCRIPT and --check SCRIPT.");
   return {
     ...optionsWhere(all, (key) => !(key in LEFT_OUT)),

@@ -68,10 +68,16 @@ export function differenceInWords({ name, isFile, before, after }: Difference): 
 
 /** The agent in a few words. */
 export function agentOf({ settings }: Description): string | null {
-  const { command, agent_class, job_template } = settings as {
+  const { command, agent_class, job_template, prompt } = settings as {
+    prompt?: string;
     command?: string[];
     agent_class?: string;
     job_template?: string;
   };
-  return agent_class ?? job_template ?? command?.join(" ") ?? null;
+  return (
+    agent_class ??
+    job_template ??
+    command?.join(" ") ??
+    (prompt === undefined ? null : `--prompt ${JSON.stringify(prompt)}`)
+  );
 }

@@ -1,6 +1,8 @@
 // How each rollout is run and scored. On a gateway, its controllers decide these options.
 // A digest depends on the order of the entries, so that order must stay as it is.
+
 import { BadValueError } from "../errors/bad-value.js";
+import { MATCH_NAMES, type MatchName } from "../matching/matches.js";
 import { FAULTS } from "../scoring/evidence.js";
 import { byName, shortDigest } from "./description.js";
 import { JOB_DEFAULTS } from "./job-defaults.js";
@@ -30,7 +32,10 @@ export const SCRIPT_TIMEOUT_MS_DEFAULT = 10 * 60_000;
 export const PYTHON_DEFAULT = process.platform === "win32" ? "python" : "python3";
 
 export const ACP_OPTIONS = {
-  prompt: text("<text>", "what the agent is asked; {{field}} becomes that field of the task"),
+  prompt: text(
+    "<text>",
+    "what the agent is asked, with {{field}} filled in; with no command, one model call",
+  ),
   permissions: {
     ...choice("<policy>", "how to answer its requests (default: deny)", ["allow", "deny"]),
     describe: (policy = "deny", { acp }) => (acp ? policy : undefined),
@@ -60,6 +65,7 @@ export const AGENT_OPTIONS = {
   } satisfies Option<readonly string[]>,
   acp: toggle("the command is an ACP agent: each rollout is one turn of a fresh session"),
   ...ACP_OPTIONS,
+  system: text("<text>", "the system message of a --prompt with no command"),
   agent_class: text("<module:Class>", "in place of a command, a Python class, as Agent Lightning runs them"),
   ...PYTHON_OPTIONS,
   job_template: text("<file>", "run each rollout as this Job, in Jinja2"),
@@ -119,6 +125,11 @@ export const SCRIPT_OPTIONS = {
     describe: (whose: unknown) => (whose === "agent" ? undefined : whose),
   },
   reward_key: text("<name>", "which of several rewards is the reward"),
+  expect: text("<field>", "in place of a check, compare the output with this field, which is hidden"),
+  match: {
+    ...choice("<how>", "how --expect compares (default: exact)", MATCH_NAMES),
+    describe: (name = "exact", { expect }) => expect && name,
+  } satisfies Option<MatchName>,
 };
 
 export const WORK_OPTIONS = {
@@ -161,7 +172,14 @@ export interface Recipe extends OptionValues<typeof RECIPE_OPTIONS> {
 }
 
 /** The settings that say what a recipe needs of a task. */
-export type TaskNeeds = Pick<Recipe, "command" | "prompt" | "env" | "hide" | "image" | ScriptName>;
+export type TaskNeeds = Pick<
+  Recipe,
+  "command" | "prompt" | "system" | "env" | "hide" | "image" | "expect" | "match" | ScriptName
+>;
+
+/** Its agent is one model call, which Reins makes itself. */
+export const isPromptAlone = (recipe: Recipe): boolean =>
+  recipe.prompt !== undefined && !recipe.acp && !recipe.profile && AGENT_KINDS.every((key) => !recipe[key]);
 
 export const folderOf = ({ folders }: Pick<Recipe, "folders">, key: keyof Recipe): string =>
   folders?.[key] ?? process.cwd();

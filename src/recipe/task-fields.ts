@@ -1,4 +1,5 @@
 import { RawJson } from "../json/raw-json.js";
+import { lackOf, shown } from "../matching/matches.js";
 import { bracedIn, fieldOf, isOnePlaceholder, isPlainName, mappedField } from "./placeholders.js";
 import { SCRIPT_NAMES, type TaskNeeds } from "./recipe.js";
 
@@ -20,8 +21,17 @@ function without(value: RawJson, [step = "", ...deeper]: readonly string[]): Raw
 
 /** Says what keeps a recipe from running a task, as the rest of a sentence that begins with the task's place. */
 export function objectionOf(recipe: TaskNeeds): (task: RawJson) => string | undefined {
-  const { command = [], prompt = "", env = {}, hide = [], image = "" } = recipe;
-  const forAgent = [prompt, ...command].flatMap(bracedIn);
+  const {
+    command = [],
+    prompt = "",
+    system = "",
+    env = {},
+    hide = [],
+    image = "",
+    expect,
+    match = "exact",
+  } = recipe;
+  const forAgent = [prompt, system, ...command].flatMap(bracedIn);
   const braced = [...forAgent, ...SCRIPT_NAMES.flatMap((name) => bracedIn(recipe[name] ?? ""))];
   const needed = [...braced.filter(isPlainName), ...bracedIn(image)];
   const users = new Map(needed.map((field) => [field, `{{${field}}}`]));
@@ -29,6 +39,7 @@ export function objectionOf(recipe: TaskNeeds): (task: RawJson) => string | unde
     const field = mappedField(source);
     if (field !== undefined) users.set(field, `--env ${name}`);
   }
+  if (expect !== undefined) users.set(expect, "--expect");
   /** Names that may be another program's, and whether an earlier task has lacked each. */
   const doubtful = new Map(braced.filter((name) => !users.has(name)).map((name) => [name, false]));
   return (task) => {
@@ -41,12 +52,16 @@ export function objectionOf(recipe: TaskNeeds): (task: RawJson) => string | unde
     for (const [field, user] of users) {
       if (!fieldOf(task, field)) return `has no field "${field}", which ${user} needs${fieldsOf(task)}`;
     }
+    const expected = expect === undefined ? undefined : fieldOf(task, expect);
+    const lack = expected && lackOf(match, expected);
+    if (lack) return `has ${shown(expected.asText())} in "${expect}", where --match ${match} needs ${lack}`;
     const literal = Object.entries(env).find(([, source]) => isOnePlaceholder(source, task));
     if (literal) return `has a field that --env ${literal[0]} names in braces. Use ${literal[0]}=input.FIELD`;
     if (hide.length === 0 || forAgent.length === 0) return undefined;
     const visible = withoutFields(task, hide);
-    const shown = forAgent.find((field) => users.has(field) && !fieldOf(visible, field));
-    return shown && `would show the agent "${shown}" through {{${shown}}}, although --hide hides it`;
+    const leaked = forAgent.find((field) => users.has(field) && !fieldOf(visible, field));
+    const hider = leaked === expect ? "--expect" : "--hide";
+    return leaked && `would show the agent "${leaked}" through {{${leaked}}}, although ${hider} hides it`;
   };
 }
 
@@ -59,8 +74,8 @@ function isMisspelled(name: string, task: RawJson): boolean {
 export function fieldsOf(task: RawJson): string {
   const names = [...task.members().keys()];
   if (names.length === 0) return "";
-  const shown = names.slice(0, FIELDS_SHOWN_MAX).map((name) => JSON.stringify(name.slice(0, 60)));
-  return ` (it has ${shown.join(", ")}${names.length > shown.length ? " and more" : ""})`;
+  const listed = names.slice(0, FIELDS_SHOWN_MAX).map((name) => JSON.stringify(name.slice(0, 60)));
+  return ` (it has ${listed.join(", ")}${names.length > listed.length ? " and more" : ""})`;
 }
 
 /** A field, and the text that it must have. */

@@ -1,6 +1,8 @@
 // A plan says everything that is particular to one rollout. The step loop needs nothing else.
+
 import type { Agent } from "../agents/agent.js";
 import type { RawJson } from "../json/raw-json.js";
+import type { MatchName } from "../matching/matches.js";
 import type { Recipe, ScriptName } from "../recipe/recipe.js";
 import type { Archive } from "../sandboxes/archive.js";
 import type { SandboxPlan } from "../sandboxes/isolated-workspace.js";
@@ -51,10 +53,22 @@ export interface Step {
   /** After the agent. If one fails, that is a warning. */
   collect?: readonly Action[];
   artifacts?: readonly Artifact[];
-  /** Without one, the agent gives its own reward. */
+  /** With neither of these, the agent gives its own reward. */
   check?: Check;
+  match?: Match;
   /** Below any of these, no later step runs. */
   rewardsMin?: Readonly<Record<string, number>>;
+}
+
+export const isGraded = ({ check, match }: Step): boolean => Boolean(check ?? match);
+
+/** A built-in check of what the agent printed. */
+export interface Match {
+  name: MatchName;
+  expected: RawJson;
+  /** What the agent was asked, for a judge. */
+  task(): string;
+  timeoutMs: number;
 }
 
 export interface AgentPlan extends StageSettings {

@@ -9,7 +9,7 @@ import { CAUSE_MESSAGES } from "../scoring/report.js";
 import { KeeperError, SpawnError } from "../tree/errors.js";
 import { type Outcome, outcomeToJson, unmeasuredOutcome } from "../tree/outcome.js";
 import { formatDuration } from "../wording/wording.js";
-import type { Check, Plan } from "./plan.js";
+import { type Check, isGraded, type Plan } from "./plan.js";
 
 /** Of a stage's time. A longer stall of Reins could have caused its timeout. */
 const STALL_SHARE_MAX = 0.1;
@@ -134,7 +134,7 @@ export class Recorder {
   }
 
   /** For a check that gave no outcome to score. */
-  recordCheckFailure(error: unknown, { faults = "agent" }: Check): void {
+  recordCheckFailure(error: unknown, { faults = "agent" }: Pick<Check, "faults">): void {
     const { evidence, interruption } = this;
     if (error instanceof KeeperError && error.outcome?.clean === false) evidence.is_clean = false;
     if (interruption) this.blame(interruption, CAUSE_MESSAGES[interruption]);
@@ -152,7 +152,7 @@ export class Recorder {
     this.recordAgent({ outcome: unmeasuredOutcome(cause ?? "lost", isClean) });
     const isExplained = cause === "timeout" || cause === "memory" || cause === "processes";
     // A saved timeout needs nothing more to be scored, and must not earn the agent another try.
-    if (!isExplained || this.plan?.steps.some(({ check }) => check))
+    if (!isExplained || this.plan?.steps.some(isGraded))
       this.blame("controller_lost", CAUSE_MESSAGES[isExplained ? cause : "lost"]);
   }
 }

@@ -21,7 +21,7 @@ import { CappedLog } from "../store/capped-log.js";
 import { type Cause, type Outcome, outcomeToJson } from "../tree/outcome.js";
 import { keepDeadlineFair } from "./fair-deadline.js";
 import type { LocalRunnerOptions } from "./options.js";
-import { type Plan, type Script, type Step, watchesChanges } from "./plan.js";
+import { isGraded, type Plan, type Script, type Step, watchesChanges } from "./plan.js";
 
 /** For telling only whether the agent left anything. */
 const MARKED_ENTRIES_MAX = 1000;
@@ -103,13 +103,14 @@ export class Stages {
     const result = await run({
       task,
       ...stage,
+      given: added,
       stepIndex: plan.steps.indexOf(step),
       editWork: (edit) => this.workspace.editWork(edit),
       limits,
       keepsLeftovers,
       scope,
       // A check must be able to read what falls in the middle of a long output.
-      log: (name) => this.log(name, step.check !== undefined && name !== "transcript"),
+      log: (name) => this.log(name, isGraded(step) && name !== "transcript"),
       decide: (cause) => {
         fairness?.abort(UNWANTED);
         decide(cause);

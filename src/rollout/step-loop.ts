@@ -12,7 +12,8 @@ import { type Cause, type Outcome, outcomeToJson } from "../tree/outcome.js";
 import type { KeptFiles } from "./artifacts.js";
 import { type Capture, capture } from "./controls/capture.js";
 import type { HostRecord } from "./host-watch.js";
-import { type Check, type Layout, type Plan, type Step, watchesChanges } from "./plan.js";
+import { runMatch } from "./matching.js";
+import { type Check, type Layout, type Match, type Plan, type Step, watchesChanges } from "./plan.js";
 import type { Recorder } from "./recorder.js";
 import { SEAL_GIT } from "./seal-git.js";
 import { type AgentRun, endingOf, type StageSource, type Stages } from "./stages.js";
@@ -104,6 +105,7 @@ async function runStep(
   if (infrastructureFaultOf(recorder.evidence)) return;
 
   await keepWork(run, step, context);
+  if (step.match) return matchOutput(step.match, context);
   if (!step.check) return recorder.recordAgentsReward(readReward);
   const { check } = step;
   let checked: TaskSandbox | undefined;
@@ -120,6 +122,14 @@ async function runStep(
   for (const { problem, isOwn } of [sandbox, checked].flatMap((it) => it?.services.failures ?? [])) {
     if (isOwn) recorder.blame("setup_failed", problem);
     else recorder.warn(problem);
+  }
+}
+
+async function matchOutput(match: Match, { plan, stages, recorder, scope }: StepContext): Promise<void> {
+  try {
+    recorder.step.check = await runMatch(match, plan.scriptView, stages, scope);
+  } catch (error) {
+    recorder.recordCheckFailure(error, {});
   }
 }
 

@@ -1,7 +1,6 @@
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { expect, test } from "vitest";
-import { answerIn } from "../../examples/gsm8k/answer.js";
 import { lacksShared, sharedFile } from "../support/requires.js";
 import { project, sh } from "../support/run.js";
 
@@ -74,25 +73,4 @@ test("the coding agent's check passes only code that answers the tests", async (
       [...check, ...agent],
     ),
   ).toEqual([1, 0, 0, 0, 0]);
-});
-
-test.each([
-  ["#### 12\n\nQuestion: Tom has 5 apples.\n#### 5", 12],
-  ["#### 12\nA farmer has 7 cows. How many legs?\n#### 28", 12],
-  ["So it is 12.\n\nQ: Tom has 5 apples.\n#### 5", 12],
-  ["#### −6", -6],
-  ["#### -$6", -6],
-  ["#### 12{,}500", 12_500],
-  ["#### **$1,250.50**.", 1250.5],
-  ["#### Step 1\nAdd 3.\n#### Answer\n18 eggs in 2 days", 18],
-  ["So $\\boxed{12\\,500}$ after 3 days", 12_500],
-  ["It takes 10-4", 4],
-  ["I cannot say", Number.NaN],
-])("GSM8K's answer in %j is %d", (solution, answer) => {
-  expect(answerIn(solution)).toBe(answer);
-});
-
-test.skipIf(lacksShared("data/gsm8k-test.jsonl"))("every GSM8K solution gives its own answer", () => {
-  for (const { answer } of linesOf(sharedFile("data/gsm8k-test.jsonl")))
-    expect(answerIn(answer)).toBe(Number(answer.split("####")[1].replaceAll(",", "")));
 });

@@ -159,7 +159,8 @@ describe.skipIf(lacksCluster)("on a real control plane", () => {
 
       const launches = join(folder, "launches");
       const agent = `OPENAI_BASE_URL=$AGL_OPENAI_BASE_URL OPENAI_API_KEY=$AGL_KEY ${process.execPath} ${example("agent.js")}`;
-      const script = `echo "$AGL_EVENT_URL" >> ${launches}; printf %s "$TEXT" | ${agent}`;
+      const rewarding = fileURLToPath(new URL("post-reward.js", import.meta.url));
+      const script = `echo "$AGL_EVENT_URL" >> ${launches}; printf %s "$TEXT" | ${agent} | ${process.execPath} ${rewarding}`;
       const problems = readFileSync(file, "utf8").split("\n").slice(0, 200);
       await touch(launches);
       for (const [n, text] of problems.entries()) await enqueue(n, { text, script });

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { BadInputError } from "../../errors/bad-input.js";
 import { nearest } from "../../errors/nearest.js";
-import { AGENT_KINDS, folderOf } from "../../recipe/recipe.js";
+import { AGENT_KINDS, folderOf, isPromptAlone } from "../../recipe/recipe.js";
 import { messageOf } from "../../scope/message.js";
 import { TaskFileError } from "../../tasks/task-text.js";
 import { OPTIONS, type Options, optionsWhere } from "../options.js";
@@ -69,13 +69,19 @@ export async function readRecipeFile(path: string): Promise<Options> {
 /** A flag overrides the file. Variables are merged, and a field that either hides stays hidden. */
 export function overriding(file: Options, flags: Options): Options {
   const namesAgent = AGENT_KINDS.some((key) => flags[key] !== undefined);
-  const stays = (key: string): boolean =>
-    !(key in flags) && !(namesAgent && AGENT_KINDS.some((each) => each === key));
+  const replaced: readonly string[] = [
+    ...(namesAgent ? AGENT_KINDS : []),
+    ...(namesAgent && !flags.acp && !flags.profile && isPromptAlone(file) ? ["prompt", "system"] : []),
+    ...(flags.check === undefined ? [] : ["expect", "match"]),
+    ...(flags.expect === undefined ? [] : ["check"]),
+  ];
+  const stays = (key: string): boolean => !(key in flags) && !replaced.includes(key);
+  const hide = [...(file.hide ?? []), ...(flags.hide ?? []), ...(file.expect ? [file.expect] : [])];
   return {
     ...optionsWhere(file, stays),
     ...flags,
     ...(file.env && { env: { ...file.env, ...flags.env } }),
-    ...(file.hide && { hide: [...file.hide, ...(flags.hide ?? [])] }),
+    ...(hide.length > 0 && { hide }),
     ...(file.hide_path &&
       flags.hide_path && {
         hide_path: [

@@ -16,6 +16,7 @@ import {
   ACP_OPTIONS,
   AGENT_KINDS,
   folderOf,
+  isPromptAlone,
   JOB_OPTIONS,
   RECIPE_OPTIONS,
   type Recipe,
@@ -65,7 +66,8 @@ export async function loadRecipe(
     const checkout = isGitUrl(asked.task_folders)
       ? await checkOut(asked.task_folders, context.onNotice)
       : undefined;
-    const given = withOracle(withFolders(checkout ? { ...asked, task_folders: checkout.folder } : asked));
+    const located = checkout ? { ...asked, task_folders: checkout.folder } : asked;
+    const given = withOracle(withFolders(hidingExpected(located)));
     const profile =
       given.profile === undefined ? undefined : loadProfile(given.profile, given.folders?.profile);
     refuseContradictions(given, profile);
@@ -122,6 +124,9 @@ export async function loadRecipe(
   }
 }
 
+const hidingExpected = (recipe: Recipe): Recipe =>
+  recipe.expect === undefined ? recipe : { ...recipe, hide: [...(recipe.hide ?? []), recipe.expect] };
+
 const isPrompted = ({ acp, profile }: Recipe): boolean => acp || profile !== undefined;
 
 function equipmentCheckOf({ acp, oracle, command }: Recipe, profile: Profile | undefined): EquipmentCheck {
@@ -133,6 +138,7 @@ function equipmentCheckOf({ acp, oracle, command }: Recipe, profile: Profile | u
 function startOf(recipe: Recipe): readonly string[] {
   const { command = [], agent_class, task_folders } = recipe;
   if (agent_class !== undefined) return [pythonOf(recipe)];
+  if (isPromptAlone(recipe)) return DOING_NOTHING;
   return isPrompted(recipe) || task_folders !== undefined
     ? fromCallersFolder(command, recipe.folders?.command)
     : command;
@@ -161,11 +167,14 @@ function refuseContradictions(recipe: Recipe, profile: Profile | undefined): voi
     const flag = recipe.acp ? "--acp" : "--profile";
     if (!has("prompt")) refuse(`${flag} needs a --prompt, such as --prompt '{{question}}'.`);
     if (has("agent_class")) refuse(`${flag} takes a command, not --agent-class.`);
+  } else if (isPromptAlone(recipe) && !has("permissions")) {
+    if (has("task_folders"))
+      refuse("A task folder needs an agent that can act, and a --prompt alone cannot.");
   } else if (Object.keys(ACP_OPTIONS).some(has)) {
-    refuse("--prompt, --profile and --permissions are for --acp.");
+    refuse("With a command, --prompt, --profile and --permissions are for --acp.");
   } else if (AGENT_KINDS.filter(has).length !== 1) {
     refuse(
-      "Name one agent: a command after --, --agent-class or --job-template. For example: reins run TASKS -- python agent.py",
+      "Name one agent: a command after --, a --prompt, --agent-class or --job-template. For example: reins run TASKS -- python agent.py",
     );
   }
   const isLocalOnly = (key: string): boolean =>
@@ -173,6 +182,13 @@ function refuseContradictions(recipe: Recipe, profile: Profile | undefined): voi
   const clash = has("job_template") && Object.keys(RECIPE_OPTIONS).filter(isLocalOnly).find(has);
   if (clash)
     refuse(`--job-template cannot be used with ${flagOf(clash)}: a Job's template says that for itself.`);
+  if (has("system") && !isPromptAlone(recipe)) refuse("--system is for a --prompt with no command.");
+  if (has("match") && !has("expect"))
+    refuse("--match needs --expect FIELD, the field with the right answer.");
+  if (has("expect") && (has("check") || has("task_folders")))
+    refuse(
+      `--expect takes the place of ${has("check") ? "--check" : "a task's own tests"}, so give only one.`,
+    );
   if (has("python") && !has("agent_class")) refuse("--python is for --agent-class.");
   if (!has("job_template") && Object.keys(JOB_OPTIONS).some(has))
     refuse("The options for Kubernetes need --job-template.");
@@ -183,6 +199,8 @@ async function agentOf(recipe: Recipe, profile: Profile | undefined, isSandboxed
   const { command = [], agent_class, acp, prompt = "", permissions = "deny" } = recipe;
   await requireKeeper();
   if (recipe.save_work) await requireGit();
+  if (isPromptAlone(recipe))
+    return (await import("../../agents/prompt-agent.js")).promptAgent(prompt, recipe.system);
   if (agent_class !== undefined) {
     const [python, folder] = [pythonOf(recipe), recipe.folders?.agent_class];
     await requirePythonClass(python, agent_class, folder);

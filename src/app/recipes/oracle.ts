@@ -1,7 +1,7 @@
 import type { Agent } from "../../agents/agent.js";
 import { commandAgent } from "../../agents/command-agent.js";
 import { BadInputError } from "../../errors/bad-input.js";
-import { folderOf, type Recipe } from "../../recipe/recipe.js";
+import { folderOf, isPromptAlone, type Recipe } from "../../recipe/recipe.js";
 
 /** It is the system's, so it also runs in an image that has next to nothing. */
 export const DOING_NOTHING = process.platform === "win32" ? ["cmd", "/c", "rem"] : ["true"];
@@ -24,6 +24,7 @@ export function withOracle(recipe: Recipe): Recipe {
   const folders = { ...recipe.folders, command: folderOf(recipe, "solution") };
   return {
     ...recipe,
+    ...(isPromptAlone(recipe) && { prompt: undefined, system: undefined }),
     folders,
     command: [...SHELL, solution],
     hide: undefined,

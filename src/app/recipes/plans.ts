@@ -9,11 +9,13 @@ import {
   modelVariables,
 } from "../../agents/gateway-variables.js";
 import type { Claim } from "../../controller/ports.js";
+import type { RawJson } from "../../json/raw-json.js";
+import { lackOf } from "../../matching/matches.js";
 import { limitsOf, TIMEOUT_SECONDS_DEFAULT } from "../../recipe/limits.js";
-import { fieldOf, mappedField } from "../../recipe/placeholders.js";
+import { fieldOf, fillPlaceholders, mappedField } from "../../recipe/placeholders.js";
 import { type Recipe, SCRIPT_NAMES, SCRIPT_TIMEOUT_MS_DEFAULT } from "../../recipe/recipe.js";
 import { withoutFields } from "../../recipe/task-fields.js";
-import type { Plan, Script, Step, View } from "../../rollout/plan.js";
+import type { Match, Plan, Script, Step, View } from "../../rollout/plan.js";
 import { mappedEnvironment } from "../../sandboxes/variables.js";
 import { GRACE_MS_DEFAULT } from "../../tree/limits.js";
 import { solutionOf } from "./oracle.js";
@@ -52,6 +54,7 @@ export function localPlan(
       isTrusted: true,
     },
     check: check && { ...check, faults: recipe.check_faults },
+    match: matchOf(recipe, scriptView.task, agentView.task),
   };
   return {
     steps: [step],
@@ -61,6 +64,16 @@ export function localPlan(
     conversation: claim.steps && { id: claim.rollout.rollout_id, read: claim.steps },
     onStage: (setup ?? check ?? teardown) ? stageAnnouncer(claim) : undefined,
   };
+}
+
+function matchOf(recipe: Recipe, whole: RawJson, visible: RawJson): Match | undefined {
+  const { expect, match = "exact", prompt, check_timeout = SCRIPT_TIMEOUT_MS_DEFAULT } = recipe;
+  if (expect === undefined) return undefined;
+  const expected = fieldOf(whole, expect);
+  // A trainer's rollouts come with no run that has checked them.
+  if (!expected || lackOf(match, expected)) throw new Error(`the task has no answer in "${expect}"`);
+  const task = (): string => (prompt === undefined ? visible.text : fillPlaceholders(prompt, visible));
+  return { name: match, expected, task, timeoutMs: check_timeout };
 }
 
 export function jobPlan(

@@ -18,12 +18,13 @@ const isScoring = (key: string): boolean => key in SCRIPT_OPTIONS || key in SAND
 /** The old run's setup and variables around a new check. Throws if that check needs what was not saved. */
 export async function regradingRecipe(
   earlier: RunReport,
-  { output_only, ...given }: Recipe & { output_only?: boolean; judge?: string },
+  { output_only: isOutputOnly, ...given }: Recipe & { output_only?: boolean; judge?: string },
   inspection: Inspection,
   isRemote: boolean,
   context: SandboxContext,
 ): Promise<LoadedRecipe> {
   const { name, recipe: before } = earlier;
+  const output_only = isOutputOnly || given.expect !== undefined;
   const old = before.settings as Omit<Recipe, "timeout" | "grace" | "check_timeout">;
   const refuse = (why: string): never => {
     throw new BadInputError(`Cannot regrade "${name}": ${why}. Nothing was scored.`);
@@ -35,7 +36,8 @@ export async function regradingRecipe(
     undefined;
   if (hasFolders && task_folders === undefined) refuse("name its tasks with --task-folders FOLDER");
   if (!hasFolders && task_folders !== undefined) refuse("its tasks were not folders");
-  if (!hasFolders && given.check === undefined) refuse("name the new check with --check SCRIPT");
+  if (!hasFolders && (given.check ?? given.expect) === undefined)
+    refuse("name the new check with --check SCRIPT or --expect FIELD");
   // Only the operator names commands, and a gateway's description of a recipe is no operator's word.
   const { setup, teardown } = isRemote ? ({} as Recipe) : old;
   const fields = Object.entries(old.env ?? {}).filter(([, source]) => mappedField(source));

@@ -12,9 +12,10 @@ import type { Inspection } from "../../schemas/inspection.js";
 import type { RunRequest } from "../../schemas/run.js";
 import { type Backend, gatewayBackend } from "../backend.js";
 import { Batch, type Preparation } from "../batch.js";
-import { localBackend, slotsFor, stateFolderOf } from "../local-backend.js";
-import { type Options, rulesFrom } from "../options.js";
+import { localBackend, stateFolderOf } from "../local-backend.js";
+import { type Options, requireModels, rulesFrom } from "../options.js";
 import type { LoadedRecipe } from "../recipes/load.js";
+import { slotsFor } from "../slots.js";
 import { spoolTasks } from "../task-spool.js";
 import { regradingRecipe } from "./recipe.js";
 
@@ -52,6 +53,7 @@ export async function openRegrade(
     recipe: `regrade-${randomUUID().slice(0, 8)}`,
     regrades: run,
   };
+  requireModels(loaded.recipe, request);
   onChecked?.(options, loaded);
   const spool = await spoolTasks(tasksOf(inspection, run), loaded.recipe, options);
   const backend =

@@ -16,8 +16,37 @@ import { type GatewayFlags, keyOption } from "../gateway-flags.js";
 import { addOptions, optionsGiven, pick } from "../option-flags.js";
 import { runToEnd } from "../run/follow.js";
 
-const { check, hide, model, model_url, jobs, timeout, samples, limit, out, resume, state } = OPTIONS;
-const MOST_NEEDED = { check, hide, model, model_url, jobs, timeout, samples, limit, out, resume };
+const {
+  prompt,
+  expect,
+  match,
+  check,
+  hide,
+  model,
+  model_url,
+  jobs,
+  timeout,
+  samples,
+  limit,
+  out,
+  resume,
+  state,
+} = OPTIONS;
+const MOST_NEEDED = {
+  model,
+  model_url,
+  prompt,
+  expect,
+  match,
+  check,
+  hide,
+  jobs,
+  timeout,
+  samples,
+  limit,
+  out,
+  resume,
+};
 const AGENT_FLAGS = pick(OPTIONS, ...AGENT_KEYS.filter((key) => key !== "command"));
 const GROUPS = {
   "Tasks:": { ...TASK_OPTIONS, ...FIELD_OPTIONS },
@@ -37,6 +66,7 @@ The agent gets its task as one line of JSON on stdin, and {{field}} in an argume
 Exit status: 0 if every rollout succeeded, 1 if any failed, 2 for bad input, 3 below --min-reward, 125 if Reins failed.
 
 Examples:
+  reins run gsm8k.jsonl --model NAME --model-url URL --prompt '{{question}}' --expect answer --match number
   reins run tasks.jsonl -j 8 --timeout 5m --out results.jsonl -- python agent.py
   reins run questions.csv --hide answer --check 'python grade.py' -- ./ask '{{question}}'
   reins run tasks.jsonl --url http://gateway:8080 --recipe coder`;
@@ -44,7 +74,7 @@ Examples:
 export function define(command: Command): void {
   command
     .description("run an agent on each task, and score it")
-    .usage("TASKS [options] -- COMMAND [ARG...]")
+    .usage("TASKS [options] [-- COMMAND [ARG...]]")
     .argument(
       "<tasks>",
       "JSON Lines, JSON, CSV, TSV, YAML or Parquet; - for stdin; or a folder of Harbor tasks",

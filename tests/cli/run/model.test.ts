@@ -156,22 +156,25 @@ async function gsm8k(file, flags = []) {
   const { output } = start(process.execPath, [example("scripted-model.js"), file, "0"]);
   await expect.poll(() => output.stdout).toContain("/v1");
   const url = /http\S+/.exec(output.stdout)[0];
-  const args = [...modelFlags({ url }), ...flags, "--", process.execPath, example("agent.js")];
+  const args = [...modelFlags({ url }), "--expect", "answer", "--match", "number", ...flags];
   return project(readFileSync(file, "utf8")).run(args);
 }
 
 test("the GSM8K example earns what its scripted model deserves", async () => {
-  const { rows, stderr } = await gsm8k(example("sample.jsonl"), ["--train"]);
+  const { rows, stderr } = await gsm8k(example("sample.jsonl"), [
+    "--train",
+    "--",
+    process.execPath,
+    example("agent.js"),
+  ]);
   expect(rows.map(({ reward }) => reward)).toEqual([1, 1, 1, 0]);
   expect(stderr).not.toContain("WARNING");
 });
 
-// Several minutes of Node starting up, so only on request.
-test.skipIf(!process.env.REINS_TEST_SLOW || lacksShared("data/gsm8k-test.jsonl"))(
+test.skipIf(lacksShared("data/gsm8k-test.jsonl"))(
   "all 1,319 GSM8K problems give exactly the scripted share",
-  { timeout: 1_800_000 },
   async () => {
-    const { rows, stderr } = await gsm8k(sharedFile("data/gsm8k-test.jsonl"));
+    const { rows, stderr } = await gsm8k(sharedFile("data/gsm8k-test.jsonl"), ["--prompt", "{{question}}"]);
     expect(rows.map(({ reward }) => reward)).toEqual(
       Array.from({ length: 1319 }, (_, n) => Number(n % 4 !== 3)),
     );
