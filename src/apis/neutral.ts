@@ -79,21 +79,27 @@ function messageOf(role: string, parts: readonly Part[]): Message {
   return message;
 }
 
-/** As people read them. */
+/** As people read them. Where an API has no ids, the nth result of a tool answers the nth call of it. */
 export function* messagesOf(items: Iterable<Item>): Generator<Message> {
   let answer: Message | undefined;
+  const counts = new Map<string, number>();
+  function idOf({ kind, id, name }: { kind: string; id: string; name?: string }): string {
+    if (id || !name) return id;
+    const count = (counts.get(`${kind} ${name}`) ?? 0) + 1;
+    counts.set(`${kind} ${name}`, count);
+    return `${name}_${count}`;
+  }
   for (const item of items) {
-    if (item.kind === "call") {
+    if (item.kind === "call" || "text" in item) {
+      if (!answer) counts.clear();
       answer ??= blank("assistant");
-      answer.tool_calls.push({ id: item.id, name: item.name, arguments: plain(item.arguments) });
-    } else if ("text" in item) {
-      answer ??= blank("assistant");
-      addTo(answer, item.kind, plain(item.text));
+      if (item.kind !== "call") addTo(answer, item.kind, plain(item.text));
+      else answer.tool_calls.push({ id: idOf(item), name: item.name, arguments: plain(item.arguments) });
     } else {
       if (answer) yield answer;
       answer = undefined;
       if (item.kind === "message") yield messageOf(item.role, item.parts);
-      if (item.kind === "result") yield { ...messageOf("tool", item.parts), tool_call_id: item.id };
+      if (item.kind === "result") yield { ...messageOf("tool", item.parts), tool_call_id: idOf(item) };
     }
   }
   if (answer) yield answer;

@@ -84,7 +84,8 @@ function* atif(store: Store, run: Run, row: ResultRow): Generator<object> {
   const conversation = new Conversation();
   const steps = Array.from(store.events.of(id), (event) => conversation.add(event));
   const seen = steps.filter((step): step is CallStep => step.type === "call" && step.source === "agent");
-  const calls = [seen, transcriptSteps(store, id)].find((list) =>
+  const turn = transcriptSteps(store, id);
+  const calls = [conversation.accountsFor(turn) ? [] : turn, seen].find((list) =>
     list.some((call) => call.messages.length + call.answer.length > 0),
   );
   const agent = {

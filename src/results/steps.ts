@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
 import { isTerminal } from "../schemas/states.js";
 import type { CallStep, Message, Step, StepPage } from "../schemas/steps.js";
-import { logPath } from "../store/logs.js";
+import { logPath, logSize } from "../store/logs.js";
 import type { Store } from "../store/store.js";
 import { Conversation } from "../trajectory/conversation.js";
 import { stepsOfTranscript } from "../trajectory/transcript.js";
@@ -10,16 +10,11 @@ import { stepsOfTranscript } from "../trajectory/transcript.js";
 const STEPS_AT_ONCE = 20;
 const READERS_MAX = 4;
 
-/** What an ACP agent's transcript tells, once it has ended without a call through the proxy. */
+/** What an ACP agent's transcript tells, once it has ended. */
 export function transcriptSteps(store: Store, id: string): CallStep[] {
-  const head = store.rollouts.head(id);
-  if (!head || !isTerminal(head.state) || store.events.evidence(id).calls > 0) return [];
-  try {
-    return stepsOfTranscript(readFileSync(logPath(store.folder, id, "transcript"), "utf8").split("\n"));
-  } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === "ENOENT") return [];
-    throw error;
-  }
+  const hasEnded = isTerminal(store.rollouts.head(id)?.state ?? "running");
+  if (!hasEnded || !logSize(store.folder, id, "transcript")) return [];
+  return stepsOfTranscript(readFileSync(logPath(store.folder, id, "transcript"), "utf8").split("\n"));
 }
 
 /** Gives rollouts' conversations a page at a time. A step depends on all before it, so it remembers where readers stopped. */
@@ -29,24 +24,20 @@ export class StepPages {
   constructor(private readonly store: Store) {}
 
   async page(id: string, offset: number): Promise<StepPage> {
-    const { store } = this;
-    const events = store.events.count(id);
-    const steps =
-      offset < events
-        ? await this.#ofEvents(id, offset)
-        : offset === events
-          ? transcriptSteps(store, id)
-          : [];
+    const events = this.store.events.count(id);
+    const steps: Step[] = [];
+    if (offset < events) await this.#read(id, offset, steps);
+    const turn = offset === events ? transcriptSteps(this.store, id) : [];
+    if (turn.length > 0 && !(await this.#read(id, offset, [])).accountsFor(turn)) steps.push(...turn);
     return { steps: steps.map(withoutImages), next_offset: offset + steps.length };
   }
 
-  async #ofEvents(id: string, offset: number): Promise<Step[]> {
+  async #read(id: string, offset: number, steps: Step[]): Promise<Conversation> {
     const head = this.store.rollouts.head(id);
     const placeOf = (at: number): string => `${head?.seq} ${head?.last_attempt_id} ${at}`;
     const known = this.#readers.get(placeOf(offset));
     this.#readers.delete(placeOf(offset));
     const conversation = known ?? new Conversation();
-    const steps: Step[] = [];
     let at = known ? offset : 0;
     for (const event of this.store.events.of(id, undefined, at)) {
       const step = conversation.add(event);
@@ -57,7 +48,7 @@ export class StepPages {
     this.#readers.set(placeOf(at), conversation);
     const [oldest] = this.#readers.keys();
     if (this.#readers.size > READERS_MAX) this.#readers.delete(oldest ?? "");
-    return steps;
+    return conversation;
   }
 }
 

@@ -9,6 +9,7 @@ export interface ToolCall {
 
 /** One message, whichever API carried it. Each result of a tool is a message of its own. */
 export interface Message {
+  /** Also `plan`, for an ACP agent's. */
   role: string;
   /** What is not text stands in it by its kind, such as `[image]`. */
   text: string;
@@ -17,6 +18,8 @@ export interface Message {
   refusal?: string;
   /** In a tool's result, the call that it answers. */
   tool_call_id?: string;
+  /** The same call in a few words, so that results which come in another order are not misread. */
+  tool_call?: string;
   /** Their addresses, or `data:` URLs. */
   images?: string[];
 }

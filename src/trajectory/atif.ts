@@ -30,6 +30,8 @@ export function atifOf({ id, agent, tools, extra }: AtifHead, calls: readonly Ca
       caller.step.observation.results.push({ source_call_id: caller.id, content: text });
     } else if (role === "tool") {
       steps.push({ source: "system", message: "", observation: { results: [{ content: text }] }, ...more });
+    } else if (role === "plan") {
+      steps.push({ source: "agent", message: text, ...more, extra: { is_plan: true } });
     } else if (role !== "assistant") {
       steps.push({
         source: role === "system" || role === "developer" ? "system" : "user",

@@ -5,6 +5,7 @@ import { textOf } from "../json/values.js";
 import { JUDGE_REQUEST, MODEL_REQUEST, type StoredEvent } from "../schemas/event.js";
 import type { CallStep, Message, Step } from "../schemas/steps.js";
 import { type ConversationSize, Conversations, mainFirst } from "./same-conversation.js";
+import { callInWords } from "./step-wording.js";
 import { callOf } from "./stored-call.js";
 import { Threads } from "./threads.js";
 
@@ -58,9 +59,10 @@ export class Conversation {
     const threads = this.#threads[source];
     const placed = threads.place(number, [...messagesOf(neutral.items())], neutral.storedAs ?? "");
     const { follows, continued, added, entries } = placed;
+    const history = entries.map(({ message }) => message);
     const isNext = continued?.call === number - 1;
     // A question that is asked again is shown again, or its answer would stand under another.
-    const repeated = added.length === 0 && !isNext ? entries.slice(-1).map(({ message }) => message) : [];
+    const repeated = added.length === 0 && !isNext ? history.slice(-1) : [];
     threads.extend(placed, number, hasFailed ? [] : choices, api.storedAs?.(response) ?? "");
     if (source === "agent" && !hasFailed)
       this.#answered.set(number, {
@@ -73,7 +75,7 @@ export class Conversation {
     // Copied, so that no part of it keeps the call's whole text in memory.
     const said = structuredClone({
       model: textOf(data.get("model") ?? request.get("model")),
-      answer: choices[0] ?? [],
+      answer: withTheirCalls(choices[0] ?? [], choices[0] ?? []),
       other_choices: choices.slice(1),
       finish_reason: api.finishReasonsOf(response)[0] || null,
       error: hasFailed ? failureInWords(data.get("response"), choices.length > 0) : null,
@@ -81,7 +83,7 @@ export class Conversation {
     return {
       ...{ type: "call", timestamp, number, source },
       branch: isNext || number === 1 ? null : { call: (kept > 0 && follows?.call) || null, messages: kept },
-      messages: [...added, ...repeated],
+      messages: withTheirCalls([...added, ...repeated], history),
       ...said,
       ending,
       http_status,
@@ -103,6 +105,23 @@ export class Conversation {
       .map(({ messages, tools }) => ({ messages, tools }));
   }
 
+  /** Whether the agent's calls hold most of what it said and did in this turn, and not only, say, a title for it. */
+  accountsFor(turn: readonly CallStep[]): boolean {
+    const bare = (text: string): string => text.replace(/\s+/g, "");
+    const isAnswer = ({ role }: Message): boolean => role === "assistant";
+    const answers = this.histories().flatMap(({ messages }) => messages.filter(isAnswer));
+    const said = turn.flatMap(({ answer }) => answer.filter(isAnswer));
+    const hasCalls = ({ tool_calls }: Message): boolean => tool_calls.length > 0;
+    if (answers.some(hasCalls)) return true;
+    const text = bare(said.map((message) => message.text).join(""));
+    const shared = answers
+      .map((answer) => bare(answer.text))
+      .filter((it) => text.includes(it) || (text && it.includes(text)));
+    return (
+      answers.length > 0 && (shared.join("").length > text.length / 2 || (!text && !said.some(hasCalls)))
+    );
+  }
+
   /** Tools that are the same as the call before's are kept once. */
   #toolsAsText(tools: readonly Tool[]): RawJson {
     const { text } = RawJson.of(
@@ -114,6 +133,17 @@ export class Conversation {
     if (text !== this.#lastTools.text) this.#lastTools = new RawJson(structuredClone(text));
     return this.#lastTools;
   }
+}
+
+/** Names the call that each result answers: the nearest before it that has its id. */
+function withTheirCalls(shown: readonly Message[], history: readonly Message[]): Message[] {
+  return shown.map((message) => {
+    for (let at = message.tool_call_id ? history.lastIndexOf(message) : -1; at >= 0; at--) {
+      const call = history[at]?.tool_calls.find(({ id }) => id === message.tool_call_id);
+      if (call) return { ...message, tool_call: callInWords(call) };
+    }
+    return message;
+  });
 }
 
 function failureInWords(response: RawJson | undefined, hasAnswer: boolean): string {

@@ -1,4 +1,4 @@
-import type { CallStep } from "../schemas/steps.js";
+import type { CallStep, ToolCall } from "../schemas/steps.js";
 import { counted, formatCount, formatDuration } from "../wording/wording.js";
 
 const SOURCES = { agent: "", transcript: "", judge: "the judge", posted: "posted, not seen by the proxy" };
@@ -29,4 +29,11 @@ export function figuresInWords(call: CallStep): string {
   ]
     .filter(Boolean)
     .join(" · ");
+}
+
+const CALL_LENGTH_MAX = 120;
+
+export function callInWords({ name, arguments: given }: ToolCall): string {
+  const words = `${name} ${given.slice(0, 2 * CALL_LENGTH_MAX)}`.replace(/\s+/g, " ").trim();
+  return words.length > CALL_LENGTH_MAX ? `${words.slice(0, CALL_LENGTH_MAX).toWellFormed()}…` : words;
 }

@@ -1,12 +1,11 @@
 import type { Message } from "../schemas/steps.js";
+import { type Alignment, align, type Said } from "./alignment.js";
 import { meaningOf } from "./meaning.js";
 
 /** How many threads a request is compared with, besides the longest. */
 const RECENT_MAX = 64;
 
-interface Entry {
-  message: Message;
-  meaning: string;
+interface Entry extends Said {
   /** The number of the call that first held it. */
   call: number;
 }
@@ -59,17 +58,24 @@ export class Threads {
       const entries = [...stored.entries, ...fresh.map((message) => entryOf(message, call))];
       return placed(entries, call, stored, stored.entries.length, true);
     }
-    const candidates = [...(this.#longest ? [this.#longest] : []), ...this.all.slice(-RECENT_MAX)].reverse();
-    let best: { thread?: Thread; known: (Entry | undefined)[]; count: number } = { known: [], count: 0 };
+    const request = messages.map((message, at) => ({ message, meaning: meanings[at] as string }));
+    const candidates = new Set([...this.all.slice(-RECENT_MAX).reverse(), this.#longest]);
+    let best: Alignment<Entry> & { thread?: Thread } = {
+      known: [],
+      matches: 0,
+      shared: 0,
+      isToItsEnd: false,
+    };
     for (const thread of candidates) {
-      const shared = sharedStart(meanings, thread);
-      const known = (shared.length < thread.entries.length && rewritten(meanings, thread)) || shared;
-      const count = known.filter(Boolean).length;
-      if (count > best.count) best = { thread, known, count };
+      const found = thread && align(request, thread.entries);
+      if (found && found.matches > 0 && isCloser(found, best)) best = { ...found, thread };
     }
-    const entries = messages.map((message, at) => best.known[at] ?? entryOf(message, call, meanings[at]));
-    const { thread, known, count } = best;
-    return placed(entries, call, thread, count, known.at(-1) === thread?.entries.at(-1));
+    // An edited message keeps the call that first held it, and so is not shown again.
+    const entries = request.map(({ message, meaning }, at) => {
+      const known = best.known[at];
+      return known?.meaning === meaning ? known : entryOf(message, known?.call ?? call, meaning);
+    });
+    return placed(entries, call, best.thread, best.known.filter(Boolean).length, best.isToItsEnd);
   }
 
   /** Each choice starts a thread of its own. With none, the call failed, and what it stood on is kept beside it. */
@@ -117,31 +123,5 @@ function placed(
   };
 }
 
-function sharedStart(meanings: readonly string[], { entries }: Thread): Entry[] {
-  const differsAt = entries.findIndex(({ meaning }, at) => meaning !== meanings[at]);
-  return differsAt < 0 ? entries : entries.slice(0, differsAt);
-}
-
-/**
- * For a history that its agent has edited, as by putting the time in its instructions or by dropping old turns:
- * the thread's entry for each message that is still the same. Undefined unless it has the thread's last, and most
- * of what comes before that is the thread's too.
- */
-function rewritten(meanings: readonly string[], { entries }: Thread): (Entry | undefined)[] | undefined {
-  const end = meanings.lastIndexOf(entries.at(-1)?.meaning ?? "");
-  if (end < 0) return undefined;
-  const places = new Map<string, number[]>();
-  for (const [at, { meaning }] of entries.entries())
-    places.get(meaning)?.push(at) ?? places.set(meaning, [at]);
-  const known: (Entry | undefined)[] = Array(end + 1).fill(undefined);
-  let [before, count] = [entries.length, 0];
-  for (let at = end; at >= 0; at--) {
-    const left = places.get(meanings[at] ?? "") ?? [];
-    while ((left.at(-1) ?? -1) >= before) left.pop();
-    const place = left.pop();
-    if (place === undefined) continue;
-    [known[at], before] = [entries[place], place];
-    count++;
-  }
-  return count >= 2 && count > (end + 1) / 2 ? known : undefined;
-}
+const isCloser = (a: Alignment<Entry>, b: Alignment<Entry>): boolean =>
+  (a.matches - b.matches || a.shared - b.shared || Number(a.isToItsEnd) - Number(b.isToItsEnd)) > 0;

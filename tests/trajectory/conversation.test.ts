@@ -185,7 +185,8 @@ test("Responses' own tools are calls too, and a history that the server keeps is
   expect(texts(calls)).toEqual([
     "S",
     "Q",
-    'web_search({"query":"q"}),shell({"commands":["ls"]}),apply_patch({"diff":"+"})',
+    'web_search({"query":"q"})',
+    'shell({"commands":["ls"]}),apply_patch({"diff":"+"})',
     '[{"stdout":"a"}]',
     "Ok",
   ]);

@@ -39,9 +39,33 @@ export function read(given: RawJson): NeutralRequest {
 
 export const choicesOf = (response: RawJson): Item[][] =>
   (response.get("candidates")?.elements() ?? []).map((candidate) => [
+    ...searchesOf(candidate),
     { kind: "text", text: "" },
     ...answerIn(listOf(candidate.get("content", "parts"))),
   ]);
+
+/** The server tells of its searches beside the answer that they led to. */
+function searchesOf(candidate: RawJson): Item[] {
+  const grounding = candidate.get("groundingMetadata");
+  const queries = grounding?.get("webSearchQueries");
+  if (!queries?.get(0)) return [];
+  const name = "google_search";
+  return [
+    { kind: "call", id: "", name, arguments: queries },
+    { kind: "result", id: "", name, parts: [{ text: grounding?.get("groundingChunks") }] },
+  ];
+}
+
+/** A tool that the server runs within its answer, or its result. */
+function serverToolIn(kind: string, value: RawJson | undefined): Item | undefined {
+  const [id, untranslatable] = [textOf(value?.get("id")), `"${kind}"`];
+  const name = textOf(value?.get("toolType")) || "code_execution";
+  if (kind === "executableCode" || kind === "toolCall")
+    return { kind: "call", id, name, arguments: value?.get("code") ?? value?.get("args"), untranslatable };
+  if (kind !== "codeExecutionResult" && kind !== "toolResponse") return undefined;
+  const text = value?.get("output") ?? value?.get("response") ?? value?.get("outcome");
+  return { kind: "result", id, name, parts: [{ text }], untranslatable };
+}
 
 function* answerIn(parts: readonly RawJson[]): Generator<Item> {
   let hasReasoning = false;
@@ -62,7 +86,8 @@ function* answerIn(parts: readonly RawJson[]): Generator<Item> {
       [...part.members()].find(([name, value]) => !OF_TEXT.includes(name) && isPresent(value)) ?? [];
     const kind = part.get("thought")?.text === "true" ? "reasoning" : "text";
     hasReasoning ||= kind === "reasoning";
-    yield other ? { kind, ...unknownPart(other, `"${other}"`) } : { kind, text: part.get("text") };
+    if (!other) yield { kind, text: part.get("text") };
+    else yield serverToolIn(other, part.get(other)) ?? { kind, ...unknownPart(other, `"${other}"`) };
   }
 }
 

@@ -51,8 +51,15 @@ function answerItemOf(block: RawJson): Item {
     const [id, name] = [textOf(block.get("id")), textOf(block.get("name"))];
     return { kind: "call", id, name, arguments: block.get("input"), untranslatable };
   }
-  const result = type.endsWith("_tool_result") ? ` ${textOf(block.get("content"))}` : "";
-  return { kind: "text", text: `[${type}]${result}`, untranslatable };
+  // Of a tool that the server ran within its answer.
+  if (type.endsWith("_tool_result"))
+    return {
+      kind: "result",
+      id: textOf(block.get("tool_use_id")),
+      parts: [{ text: block.get("content") }],
+      untranslatable,
+    };
+  return { kind: "text", text: `[${type}]`, untranslatable };
 }
 
 const resultOf = (block: RawJson): Item => ({

@@ -13,6 +13,9 @@ import { tokensAt, unlessZero } from "../usage.js";
 
 /** Where each of the API's own tools, such as the shell, a patch or a search, has its arguments. */
 const ARGUMENTS = ["arguments", "input", "action", "operation", "queries", "code"];
+/** The server runs these within its answer, and puts the result in the call's own item. */
+const SERVER_TOOL = /^(web_search|file_search|code_interpreter|mcp|image_generation)_call$/;
+const RESULTS = ["error", "output", "outputs", "results"];
 const TEXT_PARTS = ["input_text", "output_text", "text", "refusal"];
 const DETAILS = ['"low"', '"high"', '"auto"'];
 
@@ -40,7 +43,7 @@ function* itemsIn(list: readonly RawJson[]): Generator<Item> {
     const kind = items[0]?.kind;
     if (hasText && (kind === "text" || kind === "reasoning")) yield END_OF_ANSWER;
     yield* items;
-    hasText = kind === "text" || (hasText && kind === "call");
+    hasText = kind === "text" || (hasText && kind === "call" && items.length === 1);
   }
 }
 
@@ -68,7 +71,10 @@ function itemsOf(item: RawJson): Item[] {
   const name = textOf(item.get("name")) || type.replace(/_call$/, "");
   const given = ARGUMENTS.map((member) => item.get(member)).find(isPresent);
   const [namespace, takesText] = [textOf(item.get("namespace")), type === "custom_tool_call"];
-  return [{ kind: "call", id, name, namespace, takesText, arguments: given, untranslatable }];
+  const call: Item = { kind: "call", id, name, namespace, takesText, arguments: given, untranslatable };
+  if (!SERVER_TOOL.test(type)) return [call];
+  const text = item.get("result") ? "[image]" : RESULTS.map((member) => item.get(member)).find(isPresent);
+  return [call, text ? { kind: "result", id, parts: [{ text }] } : END_OF_ANSWER];
 }
 
 const answerIn = (content: RawJson | undefined): Item[] =>

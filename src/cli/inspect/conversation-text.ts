@@ -16,10 +16,11 @@ export function callText(call: CallStep, isFull: boolean): string {
       .replaceAll("\n", `\n${" ".repeat(LABEL_WIDTH)}`);
     return `${painted("dim", printableLine(label, LABEL_WIDTH - 1).padEnd(LABEL_WIDTH))}${lines}\n`;
   };
-  const rows = ({ role, text, reasoning, refusal, tool_calls }: Message, label = role): string =>
+  const rows = ({ role, text, reasoning, refusal, tool_calls, tool_call }: Message, label = role): string =>
     [
       row("reasoning", reasoning),
-      row(label, text || (refusal || tool_calls.length > 0 ? "" : "(empty)")),
+      row("result of", tool_call),
+      row(tool_call ? "" : label, text || (refusal || tool_calls.length > 0 ? "" : "(empty)")),
       row("refusal", refusal),
       ...tool_calls.map(({ name, arguments: given }) => row("tool call", `${name} ${given}`)),
     ].join("");
