@@ -1,5 +1,11 @@
+import asyncio
+import atexit
+import os
+import threading
 import time
-from typing import Any
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
 
 import httpx
 
@@ -9,38 +15,112 @@ RETRY_SECONDS = 0.5
 # Queuing or cancelling a million rollouts takes a while.
 TIMEOUT = httpx.Timeout(600, connect=10)
 READ_TIMEOUT = httpx.Timeout(60, connect=10)
+# Each open run keeps one request waiting, so a limit on connections would be a limit on runs.
+LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20)
+
+_Value = TypeVar("_Value")
+Work = Coroutine[Any, Any, _Value]
 
 
 class Connection:
-    """Requests to one gateway, with each failure as the exception that names its cause."""
+    """Requests to one gateway, with each failure as the exception that names its cause.
+
+    All are made on one thread with an event loop of its own. So plain and asynchronous callers share one
+    implementation, no wait takes a thread, and a cancellation goes out even if the caller's loop has ended.
+    """
 
     def __init__(self, url: str, key: str, patience: float) -> None:
-        self.url, self.patience = url, patience
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
-        is_local = httpx.URL(url).host in ("localhost", "127.0.0.1", "::1")
+        self.url, self.key, self.patience = url, key, patience
+        # What must still be told to the gateway if the connection is closed now.
+        self.farewells: set[Callable[[], None]] = set()
+        self._is_closed = False
+        self._start()
+        # Later than this, the thread no longer runs, and a loop that is then collected would wait for it for ever.
+        atexit.register(self.close)
+
+    def _start(self) -> None:
+        headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        is_local = httpx.URL(self.url).host in ("localhost", "127.0.0.1", "::1")
         # HTTP_PROXY must not be sent the key of a gateway on this machine.
-        self.http = httpx.Client(base_url=url, headers=headers, trust_env=not is_local)
+        self._http = httpx.AsyncClient(base_url=self.url, headers=headers, trust_env=not is_local, limits=LIMITS)
+        self._loop, self._pid = asyncio.new_event_loop(), os.getpid()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="reins", daemon=True)
+        self._thread.start()
+
+    def submit(self, work: Work[_Value]) -> Future[_Value]:
+        if self._is_closed:
+            work.close()
+            raise GatewayDown(f"The connection to the gateway at {self.url} is closed.")
+        if self._pid != os.getpid():
+            # A fork has none of its parent's threads, and must not end its parent's work.
+            self.farewells = set()
+            self._start()
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def wait(self, work: Work[_Value]) -> _Value:
+        future = self.submit(work)
+        try:
+            return future.result()
+        finally:
+            future.cancel()
+
+    async def awaited(self, work: Work[_Value]) -> _Value:
+        return await asyncio.wrap_future(self.submit(work))
+
+    def can_wait(self) -> bool:
+        """The garbage collector may call from the connection's own thread."""
+        return threading.current_thread() is not self._thread
+
+    def get(self, path: str) -> Any:
+        return self.wait(self.read(path))
 
     def post(self, path: str, body: Any = None) -> Any:
-        return self._ask("POST", path, json={} if body is None else body, timeout=TIMEOUT)
+        return self.wait(self.write(path, body))
 
-    def get(self, path: str, **query: float) -> Any:
-        """Waits out a restart of the gateway, since reading is safe to repeat."""
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        if not self._is_closed and self._pid == os.getpid():
+            for farewell in list(self.farewells):
+                farewell()
+            ending = self.submit(self._end())
+            self._is_closed = True
+            ending.result()
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    async def _end(self) -> None:
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+        await self._http.aclose()
+
+    # The rest is for the connection's own loop.
+
+    async def write(self, path: str, body: Any = None) -> Any:
+        return await self.ask("POST", path, json={} if body is None else body, timeout=TIMEOUT)
+
+    async def read(self, path: str, **query: float) -> Any:
+        return await self.repeat("GET", path, params=query or None, timeout=READ_TIMEOUT)
+
+    async def repeat(self, method: str, path: str, **request: Any) -> Any:
+        """Waits out a restart of the gateway. For a request that is safe to repeat."""
         deadline = None
         while True:
             try:
-                return self._ask("GET", path, params=query, timeout=READ_TIMEOUT)
+                return await self.ask(method, path, **request)
             except GatewayDown:
                 deadline = deadline or time.monotonic() + self.patience
                 if time.monotonic() >= deadline:
                     raise
-                time.sleep(RETRY_SECONDS)
+                await asyncio.sleep(RETRY_SECONDS)
 
-    def _ask(self, method: str, path: str, **request: Any) -> Any:
+    async def ask(self, method: str, path: str, **request: Any) -> Any:
         try:
-            response = self.http.request(method, path, **request)
+            response = await self._http.request(method, path, **request)
         except httpx.TransportError as error:
-            raise GatewayDown(f"Cannot reach the gateway at {self.url}: {error or type(error).__name__}") from error
+            raise GatewayDown(f"Cannot reach the gateway at {self.url}: {_cause(error)}") from error
         if response.status_code in (401, 403):
             raise KeyRefused(f"The gateway at {self.url} refused the key. Pass key=, or set REINS_KEY.")
         if response.is_server_error:
@@ -52,6 +132,16 @@ class Connection:
         if not response.is_success:
             raise RequestRefused(_complaint(answer) or f"{self.url} answered {response.status_code}.")
         return answer
+
+
+def _cause(error: BaseException) -> str:
+    """The system's own words, such as "Connection refused", lie under several vaguer errors."""
+    inner: BaseException | None = error
+    while inner:
+        if isinstance(inner, ConnectionError) and inner.errno:
+            return os.strerror(inner.errno)
+        inner = next(iter(getattr(inner, "exceptions", [])), inner.__cause__ or inner.__context__)
+    return str(error) or type(error).__name__
 
 
 def _complaint(answer: Any) -> str | None:

@@ -7,37 +7,46 @@ import subprocess
 import tempfile
 import time
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from .errors import GatewayDown, NoController, ReinsError
 from .gateway import Gateway
-from .run import Run
 
 RECIPE_NAME = "agent"
 # A controller first imports what the recipe preloads, and may fetch an image.
 START_SECONDS_MAX = 600
 STOP_SECONDS_MAX = 60
 
+Recipe = str | os.PathLike[str] | Mapping[str, Any]
+
 
 class PrivateGateway(Gateway):
     """A gateway and a controller on this machine, which end with this process, and their agents with them.
 
-    `recipe` is a recipe file, or its keys as a mapping. `jobs` is how many rollouts run at once.
+    `recipe` is a recipe file, or its keys as a mapping. For several, give `recipes` by their names.
+    `jobs` is how many rollouts run at once, of all recipes together.
     Results are deleted at the end unless `state` names a folder, which `reins view` can then show.
     `reins` is the command that starts Reins.
     """
 
     def __init__(
         self,
-        recipe: str | os.PathLike[str] | Mapping[str, Any],
+        recipe: Recipe | None = None,
         *,
+        recipes: Mapping[str, Recipe] | None = None,
         jobs: int | None = None,
         state: str | os.PathLike[str] | None = None,
         reins: Sequence[str] = ("reins",),
     ) -> None:
+        if (recipe is None) == (not recipes):
+            raise ReinsError("A private gateway needs either a recipe, or several as recipes={NAME: RECIPE}.")
+        named = dict(recipes or {}) if recipe is None else {RECIPE_NAME: recipe}
+        if odd := [name for name in named if not re.fullmatch(r"[^\s=/\\]+", name)]:
+            raise ReinsError(f"A recipe cannot be called {odd[0]!r}: a name has no space, slash or equals sign.")
+        self._names = list(named)
         key = secrets.token_urlsafe(32)
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="reins-")))
@@ -46,22 +55,25 @@ class PrivateGateway(Gateway):
             self._server = _Service(stack, reins, serve, key, folder, GatewayDown)
             url = self._server.wait_for(r"Listening on (\S+)")[1]
 
-            is_file = not isinstance(recipe, Mapping)
-            control = ["controller", "--url", url, "--recipe", f"{RECIPE_NAME}={recipe if is_file else '-'}"]
-            control += ["--jobs", str(jobs or os.cpu_count() or 1), *shared]
-            given = "" if is_file else json.dumps(recipe, default=os.fspath, ensure_ascii=False)
+            control = ["controller", "--url", url, "--jobs", str(jobs or os.cpu_count() or 1), *shared]
+            for name, each in named.items():
+                control += ["--recipe", f"{name}={'-' if isinstance(each, Mapping) else os.fspath(each)}"]
+            mappings = [each for each in named.values() if isinstance(each, Mapping)]
+            given = "\n---\n".join(json.dumps(each, default=os.fspath, ensure_ascii=False) for each in mappings)
             self._controller = _Service(stack, reins, control, key, folder, NoController, given)
             self._controller.wait_for("Taking work from")
-            super().__init__(url, key, patience=0)
+            super().__init__(url, key, patience=0, reins=reins)
             self._end = weakref.finalize(self, _close, stack.pop_all(), os.getpid())
-
-    def run(self, tasks: Iterable[Any], *, recipe: str = RECIPE_NAME, **rules: Any) -> Run:
-        return super().run(tasks, recipe=recipe, **rules)
 
     def close(self) -> None:
         """Returns once every agent has ended."""
-        self._end()
-        super().close()
+        try:
+            super().close()
+        finally:
+            self._end()
+
+    async def _recipes(self) -> list[str]:
+        return self._names
 
     def _check_health(self) -> None:
         self._server.require_alive()

@@ -25,17 +25,18 @@ def scratch(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
 
 
 class ScriptedModel(BaseHTTPRequestHandler):
-    """Answers with the token 7, after a prompt of one token for each message."""
+    """Answers with the token 7, or 9 below /nine, after a prompt of one token for each message."""
 
     def do_POST(self) -> None:
         messages = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"]
+        token = 9 if self.path.startswith("/nine") else 7
         choice = {
             "message": {"role": "assistant", "content": "ok"},
             "finish_reason": "stop",
-            "token_ids": [7],
+            "token_ids": [token],
             "logprobs": {"content": [{"token": "ok", "logprob": -0.5}]},
         }
-        prompt = [7 if message["role"] == "assistant" else 1 for message in messages]
+        prompt = [token if message["role"] == "assistant" else 1 for message in messages]
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.end_headers()

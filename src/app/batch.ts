@@ -113,8 +113,7 @@ export class Batch {
     }
     const backend = await gatewayBackend(url, key, onNotice);
     try {
-      // Folders are matched with a controller's own, so one must have come.
-      const offered = await offerOf(backend, recipe, isFolder(tasks) ? OFFER_WAIT_MS : 0);
+      const offered = await offerOf(backend, recipe, tasks);
       const { model, judge, samples } = offered?.defaults ?? {};
       const needsName = Object.keys(MODEL_SETTINGS).some((name) => name in options);
       const rules = rulesFrom(
@@ -124,16 +123,7 @@ export class Batch {
       onChecked?.(options, undefined);
       const needs: Description["settings"] = offered?.description.settings ?? {};
       requireModels(needs, { model: rules.model ?? model, judge: rules.judge ?? judge });
-      const checkout = isGitUrl(tasks) ? await checkOut(tasks, onNotice) : undefined;
-      const folders = isFolder(tasks) ? await readTaskFolders(checkout?.folder ?? tasks, needs) : undefined;
-      const inputs = folders ? inputsOf(folders, options, preparation) : tasks;
-      if (folders) requireSameFolders(folders, offered?.description);
-      const spool = await spoolTasks(
-        inputs,
-        needs,
-        { samples, ...options },
-        { origin: checkout?.pinned ?? tasks, onNotice },
-      );
+      const spool = await spoolFor(offered, tasks, { samples, ...options }, preparation);
       const request = { ...(await rulesFor(needs, rules)), recipe, trial };
       return await Batch.queue(Promise.resolve(backend), spool, request, options, onNotice);
     } catch (error) {
@@ -232,15 +222,33 @@ export class Batch {
   }
 }
 
+/** The tasks, as that recipe of a gateway's controllers can take them. */
+export async function spoolFor(
+  offered: OfferedRecipe | undefined,
+  tasks: TaskInput,
+  options: Options,
+  preparation: Preparation,
+): Promise<TaskSpool> {
+  const { onNotice } = preparation;
+  const needs: Description["settings"] = offered?.description.settings ?? {};
+  const checkout = isGitUrl(tasks) ? await checkOut(tasks, onNotice) : undefined;
+  const folders = isFolder(tasks) ? await readTaskFolders(checkout?.folder ?? tasks, needs) : undefined;
+  const inputs = folders ? inputsOf(folders, options, preparation) : tasks;
+  if (folders) requireSameFolders(folders, offered?.description);
+  return spoolTasks(inputs, needs, options, { origin: checkout?.pinned ?? tasks, onNotice });
+}
+
 /** Only a profile has a use for the size of the context, so no other run asks its server. */
 const rulesFor = async ({ profile }: Description["settings"], rules: Rules): Promise<Rules> =>
   profile === undefined ? rules : (await import("./model-context.js")).withListedContext(rules);
 
-async function offerOf(
+export async function offerOf(
   { runs }: Backend,
   recipe: string,
-  waitMs: number,
+  tasks: TaskInput,
 ): Promise<OfferedRecipe | undefined> {
+  // Folders are matched with a controller's own, so one must have come.
+  const waitMs = isFolder(tasks) ? OFFER_WAIT_MS : 0;
   for (const givesUpAt = Date.now() + waitMs; ; await pause(250)) {
     const offered = (await runs.recipes()).find(({ name }) => name === recipe);
     if (offered || Date.now() >= givesUpAt) return offered;

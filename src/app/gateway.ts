@@ -55,9 +55,9 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   });
   const keys = new ModelKeys(store, key);
   const { defaultRules } = options.proxy;
-  function rulesFor({ run: id }: RolloutHead): CallRules | undefined {
+  function rulesFor({ run: id, model_url }: RolloutHead): CallRules | undefined {
     const run = id === GATEWAY_RUN ? undefined : store.runs.get(id);
-    return run && callRulesOf(run, keys.of(run), defaultRules);
+    return run && callRulesOf(run, keys.of(run), defaultRules, model_url);
   }
   const proxy = new ModelProxy(store, { rulesFor, ...options.proxy }, log);
   const logs = new Logs(store, options.logsBytesMax);

@@ -19,6 +19,7 @@ const COMMANDS: Record<string, () => Promise<{ define(command: Command): void }>
   view: () => import("./commands/view.js"),
   export: () => import("./commands/export.js"),
   images: () => import("./commands/images.js"),
+  tasks: () => import("./commands/tasks.js"),
   prune: () => import("./commands/prune.js"),
   serve: () => import("./commands/serve.js"),
   controller: () => import("./commands/controller.js"),

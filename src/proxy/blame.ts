@@ -35,7 +35,8 @@ export class Blame {
   ) {}
 
   get health(): ServerHealth {
-    return this.context.healths.of(this.request.run, this.recorder.serverName);
+    const { run, model } = this.request;
+    return this.context.healths.of(run, this.recorder.serverName, model.isRolloutsOwn);
   }
 
   /** Undefined where no control call can be made. */
@@ -44,7 +45,7 @@ export class Blame {
     const { control: form, purpose } = recorder.prepared.operation;
     const canControl =
       form && purpose === "generation" && isRuns(request.rules) && !recorder.prepared.labels.isSide;
-    return canControl
+    return canControl && !request.model.isRolloutsOwn
       ? { request, form, prepared: recorder.prepared, endpoint: recorder.server.endpoint }
       : undefined;
   }
@@ -58,7 +59,10 @@ export class Blame {
   async judge(result: TryResult): Promise<TryResult> {
     if (result.ending === "whole") return this.#isJudgeCutOff(result) ? cutOff(result) : result;
     const suspect = this.#suspect;
-    if (!suspect) return result.isUnknown && !this.hadAnswer ? { ...result, ending: "model_error" } : result;
+    if (!suspect) {
+      const isInDoubt = result.isUnknown && (this.request.model.isRolloutsOwn || !this.hadAnswer);
+      return isInDoubt ? { ...result, ending: "model_error" } : result;
+    }
     if (!result.isUnknown && !this.#mayBeItsLimit(result, suspect)) return result;
     const { failure } = await this.#note("refusal", suspect, await this.context.controls.ask(suspect));
     if (!failure) return result;

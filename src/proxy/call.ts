@@ -9,7 +9,7 @@ import { Exchange, type TryResult } from "./exchange.js";
 import { PausedError, type Waiter } from "./gate.js";
 import { errorResponse } from "./record.js";
 import { type Conclusion, Recorder } from "./recorder.js";
-import { withoutUsage } from "./request.js";
+import { withoutUsage, withSalt } from "./request.js";
 import { send } from "./send.js";
 import { BACKOFF_DEFAULT, backoffMs, SILENCE_MS_MAX, TRIES_MAX } from "./upstream.js";
 import type { CallRequest } from "./upstream-request.js";
@@ -94,7 +94,8 @@ export class Call {
         return await gate.pass(this.#waiter, lane, () => this.#tryUntilFinal());
       } catch (error) {
         // Once a stream has begun, no client would try again after a refusal.
-        if (!(error instanceof PausedError && (settings.holdsCalls || reply.hasBegun))) throw error;
+        const mayWait = settings.holdsCalls || reply.hasBegun;
+        if (!(error instanceof PausedError && (mayWait || error.pause.drain === false))) throw error;
       }
       this.#heldBy = PAUSED;
       if (this.#recorder.prepared.isStream) this.#keepAlive();
@@ -118,6 +119,12 @@ export class Call {
       const result = await rollout.atServer(() => this.#try());
       gate.holdBack(this.#recorder.serverName, result.retryAfterMs ?? 0);
       if (result.ending === "whole" && isRuns(rules)) this.#blame.health.noteAnswer();
+      if (this.#recorder.wasAbortedByUpdate(result)) {
+        this.#recorder.isResent = true;
+        wait.noteHeld();
+        gate.refuseIfPaused(this.#waiter);
+        continue;
+      }
       if (result.retryAfterMs === undefined || this.#recorder.retries + 1 >= TRIES_MAX) {
         const judged = await this.#blame.judge(result);
         return rollout.atServer(() => this.#conclude(judged));
@@ -125,6 +132,8 @@ export class Call {
       const { ending, status, message } = result;
       this.#heldBy = { ending, status, message };
       wait.noteHeld();
+      if (ending === "model_unreachable" || (status >= 500 && this.#recorder.retries > 0))
+        this.context.healths.avoid(this.#recorder.serverName);
       // One failure may be only a connection that had grown stale.
       if (this.#recorder.retries > 0) await this.#blame.checkServer(result);
       delayMs = backoffMs(settings.backoff ?? BACKOFF_DEFAULT, this.#recorder.retries++);
@@ -152,15 +161,18 @@ export class Call {
 
   async #try(): Promise<TryResult> {
     const { reply, delivery, signal, model, path, passedOn } = this.request;
+    const { models } = this.context.store;
+    const version = this.#waiter.isPausable ? models.policyVersion(this.#recorder.server) : undefined;
+    if (version !== undefined) this.#salt(version);
     const prepared = this.#recorder.prepared;
-    if (this.#waiter.isPausable)
-      this.#recorder.policyVersion = this.context.store.models.policyVersion(this.#recorder.server);
     const exchange = new Exchange({ prepared, reply, delivery, signal, key: model.key });
     const [{ api, operation, body }, { endpoint }] = [prepared, this.#recorder.server];
     const result = await exchange.run(() =>
       send(this.context.outbound, { endpoint, api, operation, model, path, passedOn, body, signal }),
     );
     this.#recorder.tried(exchange, result);
+    if (version !== undefined)
+      this.#recorder.versions = [version, Math.max(version, models.latestVersion(this.#recorder.server))];
     const isUsageRefused =
       prepared.addsUsage &&
       result.status >= 400 &&
@@ -171,11 +183,22 @@ export class Call {
     return this.#try();
   }
 
+  /** A server that is not trained on, and has never been updated, may be a vendor's, which refuses unknown fields. */
+  #salt(version: number): void {
+    const { prepared } = this.#recorder;
+    if (prepared.takesSalt && (prepared.tokenIds || version > 0))
+      this.#recorder.prepared = withSalt(prepared, `${this.context.saltPrefix}${version}`);
+  }
+
   /** Again for each try, since a trainer may have registered others, or new versions, meanwhile. */
   #chooseServer(): boolean {
-    const { model, rollout } = this.request;
+    const { model, rollout, rules, run } = this.request;
     if (model.url !== undefined) return true;
-    const server = pinnedEndpoint(rollout.id, this.context.store.models.serving(model.name));
+    const { store, healths } = this.context;
+    const replicas = store.models.serving(model.name);
+    const pinned = pinnedEndpoint(rollout.id, replicas);
+    const live = replicas.length > 1 && isRuns(rules) ? healths.liveAmong(run, replicas) : replicas;
+    const server = pinned && live.includes(pinned) ? pinned : (pinnedEndpoint(rollout.id, live) ?? pinned);
     this.#recorder.server = server ?? this.#recorder.server;
     return server !== undefined;
   }

@@ -53,7 +53,7 @@ export class Gate {
 
   /** Counts `call` as in flight, and runs it in its turn. */
   async pass(waiter: Waiter, lane: Lane | undefined, call: () => Promise<void>): Promise<void> {
-    this.#refuseIfPaused(waiter);
+    this.refuseIfPaused(waiter);
     this.#inflight++;
     this.#unpausable += Number(!waiter.isPausable);
     let leave: (() => void) | undefined;
@@ -118,7 +118,7 @@ export class Gate {
     };
   }
 
-  #refuseIfPaused({ isPausable }: Waiter): void {
+  refuseIfPaused({ isPausable }: Waiter): void {
     if (isPausable && this.#pause) throw new PausedError(this.#pause);
   }
 
@@ -127,7 +127,7 @@ export class Gate {
     const { signal, isPausable } = waiter;
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
-      this.#refuseIfPaused(waiter);
+      this.refuseIfPaused(waiter);
       const onAbort = (): void => finish(signal.reason);
       const finish = (error?: unknown): void => {
         undo();

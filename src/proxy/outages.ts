@@ -1,3 +1,4 @@
+import { type Model, serverNameOf } from "../schemas/model.js";
 import type { Store } from "../store/store.js";
 import { formatDuration } from "../wording/wording.js";
 import type { ControlResult } from "./controls.js";
@@ -5,10 +6,13 @@ import type { Conclusion } from "./recorder.js";
 
 /** The least gap between two control calls to a server that is down. */
 const RECHECK_MS = 1000;
+/** How long a replica that has failed a call gets no more, if there is another. */
+const AVOID_MS = 10_000;
 
 export interface Outage {
   readonly failure: Conclusion;
-  readonly since: number;
+  /** From when the run's patience counts. */
+  since: number;
   /** Repeats the control call that found it. */
   control(): Promise<ControlResult>;
   /** When it may be checked again. Infinity while a control call is under way. */
@@ -69,16 +73,43 @@ export class ServerHealth {
 
 export class ServerHealths {
   readonly #byRunAndServer = new Map<string, ServerHealth>();
+  /** For all runs, since a trainer may start one for each step. */
+  readonly #avoidedUntil = new Map<string, number>();
 
   constructor(
     private readonly store: Store,
     private readonly onOutage: (message: string) => void,
   ) {}
 
-  of(run: number, server: string): ServerHealth {
+  avoid(server: string): void {
+    const now = performance.now();
+    for (const [other, until] of this.#avoidedUntil) if (until <= now) this.#avoidedUntil.delete(other);
+    this.#avoidedUntil.set(server, now + AVOID_MS);
+  }
+
+  /** The replicas that are not known to be down. No call waits for the others, so they are checked from here. */
+  liveAmong(run: number, replicas: readonly Model[]): readonly Model[] {
+    const now = performance.now();
+    const down: [ServerHealth, Outage][] = [];
+    const live = replicas.filter((replica) => {
+      const name = serverNameOf(replica);
+      const health = this.#byRunAndServer.get(`${run} ${name}`);
+      if (health?.outage) down.push([health, health.outage]);
+      return !health?.outage && (this.#avoidedUntil.get(name) ?? 0) <= now;
+    });
+    for (const [health, outage] of down) {
+      if (live.length > 0) outage.since = now;
+      // With no end to its patience it writes nothing, and a control call that fails is its result.
+      void health.recheck(outage, Number.POSITIVE_INFINITY).catch(() => {});
+    }
+    return live;
+  }
+
+  /** One that is a rollout's own is not remembered: there is another for each rollout, and no control call to it. */
+  of(run: number, server: string, isRolloutsOwn = false): ServerHealth {
     const key = `${run} ${server}`;
     const health = this.#byRunAndServer.get(key) ?? new ServerHealth(this.store, run, this.onOutage);
-    this.#byRunAndServer.set(key, health);
+    if (!isRolloutsOwn) this.#byRunAndServer.set(key, health);
     return health;
   }
 }

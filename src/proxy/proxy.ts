@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import type { Logger } from "pino";
 import { GatewayWatch, OUTAGE_MS_MIN } from "../client/gateway-watch.js";
 import { readJson } from "../http/body.js";
@@ -47,7 +48,18 @@ export class ModelProxy {
       new Controls(store, outbound),
       new ServerHealths(store, settings.onOutage ?? ((message) => log.warn(message))),
     ];
-    this.#context = { store, settings, gate: this.gate, outbound, controls, healths, log, isClosing: false };
+    const saltPrefix = `reins-${randomBytes(8).toString("hex")}-`;
+    this.#context = {
+      store,
+      settings,
+      gate: this.gate,
+      outbound,
+      controls,
+      healths,
+      log,
+      saltPrefix,
+      isClosing: false,
+    };
   }
 
   /** The names that a call of this rollout can give. */

@@ -1,4 +1,4 @@
-import { tokenIdsOf } from "../apis/chat/tokens.js";
+import { listText, tokenIdsOf } from "../apis/chat/tokens.js";
 import { guessTokensIn } from "../apis/token-guess.js";
 import { RawJson, stringify } from "../json/raw-json.js";
 import { isPresent } from "../json/values.js";
@@ -94,16 +94,14 @@ export function factsOf(
 }
 
 function idsOf(response: RawJson, request: Buffer): SampledIds | undefined {
-  const asText = ({ text }: RawJson): string =>
-    `${(text.includes(" ") || text.includes("\n") ? text.replace(/\s+/g, "") : text).slice(1, -1)},`;
   const { prompt } = tokenIdsOf(response);
   const answers = (response.get("choices")?.elements() ?? []).flatMap(
     (_, choice) => tokenIdsOf(response, choice).response ?? [],
   );
   if (!prompt || answers.length === 0) return undefined;
   return {
-    prompt: asText(prompt),
-    answers: answers.map(asText),
+    prompt: listText(prompt),
+    answers: answers.map(listText),
     hasHistory: request.includes('"assistant"'),
   };
 }

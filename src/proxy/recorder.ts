@@ -1,6 +1,6 @@
-import type { Model } from "../schemas/model.js";
+import { type Model, serverNameOf } from "../schemas/model.js";
 import type { CallFacts } from "../scoring/activity.js";
-import { type CallEnding, isModelFault } from "../scoring/calls.js";
+import { type CallEnding, isModelFault, type PolicyVersions } from "../scoring/calls.js";
 import type { Exchange, TryResult } from "./exchange.js";
 import { type Ended, factsOf, recordOf } from "./record.js";
 import type { PreparedRequest } from "./request.js";
@@ -14,7 +14,9 @@ const isUnfinished = (ending: CallEnding): boolean => ending === "abandoned" || 
 
 /** Gathers what happens to one call, and writes it down when the call ends. A lookup leaves nothing. */
 export class Recorder {
-  policyVersion = 0;
+  /** Of the policy, when the latest try was sent and when it ended. Absent if no pause holds this call. */
+  versions: PolicyVersions | undefined;
+  isResent = false;
   retries = 0;
   readonly #startedAt = performance.now();
   #silentMs = 0;
@@ -28,7 +30,7 @@ export class Recorder {
   ) {}
 
   get serverName(): string {
-    return `${this.server.model} ${this.server.endpoint}`;
+    return serverNameOf(this.server);
   }
 
   tried({ hasRelayed, heardAt }: Exchange, { ending }: Conclusion): void {
@@ -36,15 +38,23 @@ export class Recorder {
     this.#silentMs = (this.#wasUnanswered ? this.#silentMs : 0) + performance.now() - heardAt;
   }
 
+  /** The server broke the latest try off while its weights changed, and the agent has had none of it. */
+  wasAbortedByUpdate({ ending, status }: Conclusion): boolean {
+    const [first, last] = this.versions ?? [];
+    const isBrokenOff = ending === "model_cut_short" || (status >= 500 && isModelFault(ending));
+    return first !== last && isBrokenOff && this.#wasUnanswered;
+  }
+
   async record(result: Omit<TryResult, "tell">): Promise<CallFacts | undefined> {
-    const { prepared, policyVersion } = this;
+    const { prepared, isResent } = this;
     if (prepared.operation.purpose === "lookup") return undefined;
     const { rollout, attemptId } = this.owner;
     const ended = this.#ended(result);
     const latencyMs = performance.now() - this.#startedAt;
     const data = recordOf(prepared, ended, this.server, this.retries, latencyMs);
     const facts = this.#factsOf(ended);
-    await rollout.record({ attemptId, data, facts, latencyMs, policyVersion });
+    facts.versions = this.versions;
+    await rollout.record({ attemptId, data, facts, latencyMs, isResent });
     return facts;
   }
 

@@ -49,6 +49,8 @@ export interface PreparedRequest extends RequestFacts {
   tokenIds?: "wanted" | "needed";
   /** They are for the record, and not for the agent. */
   addsExperts: boolean;
+  /** Whether it can be given a `cache_salt`. `instead`: it has one already. */
+  takesSalt: false | "added" | "instead";
 }
 
 /** Sets the model, and what the rules ask for. All else passes as it was written. `original` is what it was translated from, if it was. */
@@ -72,6 +74,8 @@ export function prepareRequest(
     // There it is a count of tokens. Agent Lightning sends true all the same.
     if (changes.logprobs && operation === textCompletions) changes.logprobs = 1;
   }
+  const takesSalt =
+    isAgents && operation.asChunks !== undefined && isRuns(rules) && rules.request?.cache_salt === undefined;
   // A stream reports its tokens only when asked.
   const addsUsage = isStream && !wantsUsage && !training && operation.asChunks !== undefined;
   if (addsUsage)
@@ -82,6 +86,8 @@ export function prepareRequest(
   if (!fields?.within) Object.assign(changes, sampling);
   else if (Object.keys(sampling).length > 0)
     changes[fields.within] = (asked.get(fields.within) ?? RawJson.of({})).with(sampling);
+  if (isAgents)
+    for (const [name, value] of Object.entries(rules.request ?? {})) changes[name] = value ?? undefined;
   const neutral = operation.purpose === "generation" ? (original ?? api.read(asked)) : undefined;
   const opening = neutral && openingOf(neutral);
   return {
@@ -91,12 +97,13 @@ export function prepareRequest(
     isTranslated: original !== undefined,
     marks: neutral && opening ? requestMarksOf(neutral, opening) : [operation.purpose],
     labels: isAgents && opening ? labelsOf(opening, rules) : {},
-    choices: Number(asked.get("n")?.text) || 1,
+    choices: Number("n" in changes ? changes.n : asked.get("n")?.text) || 1,
     isStream,
     isRestreamed: isStream && changes.stream === false,
     wantsUsage,
     addsUsage,
     tokenIds: training && (isRuns(rules) ? "needed" : "wanted"),
+    takesSalt: takesSalt && (asked.members().has("cache_salt") ? "instead" : "added"),
     addsExperts: changes.return_routed_experts === true,
   };
 }
@@ -105,6 +112,17 @@ export function prepareRequest(
 export function withoutUsage(prepared: PreparedRequest): PreparedRequest {
   const body = Buffer.from(new RawJson(prepared.body.toString()).with({ stream_options: undefined }).text);
   return { ...prepared, body, addsUsage: false };
+}
+
+/** A server that keeps its prefix cache through an update would otherwise answer from the old weights' states. */
+export function withSalt(prepared: PreparedRequest, cache_salt: string): PreparedRequest {
+  const { body, takesSalt } = prepared;
+  // The usual case is not parsed again: the body is an object that Reins wrote, with a model in it.
+  const salted =
+    takesSalt === "added"
+      ? Buffer.concat([body.subarray(0, -1), Buffer.from(`,"cache_salt":"${cache_salt}"}`)])
+      : Buffer.from(new RawJson(body.toString()).with({ cache_salt }).text);
+  return { ...prepared, body: salted, takesSalt: "instead" };
 }
 
 function addTraining(

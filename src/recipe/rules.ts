@@ -18,8 +18,13 @@ import {
   url,
 } from "./option.js";
 import { parseNumber } from "./quantities.js";
+import { requestOption } from "./request-fields.js";
 
 export const SAMPLES_MAX = 100_000;
+
+/** Those that Reins can send token ids. proxy/token-servers has each. */
+export const TOKEN_SERVERS = ["vllm", "llama.cpp"] as const;
+export type TokenServerName = (typeof TOKEN_SERVERS)[number];
 
 export const TRY_OPTIONS = {
   samples: {
@@ -69,6 +74,11 @@ export const MODEL_SETTINGS = {
     schema: () => z.int(),
   },
   max_output_tokens: count("lower what each request asks for to this"),
+  request: requestOption,
+  model_server: choice("<server>", "with --train, send it token ids, so that turns merge", TOKEN_SERVERS),
+  model_log_probs: neutral(
+    choice("<when>", "its log probabilities come this side of the temperature", ["before", "after"]),
+  ),
 };
 
 export const MODEL_OPTIONS = {
@@ -137,6 +147,12 @@ export const rulesSchema = z.strictObject({
   model: z.preprocess(byName, modelSchema).optional(),
   judge: z.preprocess(byName, z.strictObject(access)).optional(),
   trial: z.enum(TRIALS).optional().describe("Takes the place of the recipe's agent"),
+  job: z.string().min(1).max(80).optional().describe("Runs of one job are on one training curve"),
+  step: z
+    .int()
+    .min(0)
+    .optional()
+    .describe("Its place on that curve. Default: the policy's version when each task is queued"),
   model_patience_ms: z
     .number()
     .min(0)

@@ -1,6 +1,7 @@
 // The exports that are made from a rollout's model calls.
 
 import { isConstrained } from "../apis/chat/constraints.js";
+import { type Temperature, temperatureOf } from "../apis/chat/temperature.js";
 import { RawJson } from "../json/raw-json.js";
 import { isFilledList } from "../json/values.js";
 import { agentOf } from "../recipe/description.js";
@@ -12,8 +13,8 @@ import type { Store } from "../store/store.js";
 import { atifOf } from "../trajectory/atif.js";
 import { inChatFormat } from "../trajectory/chat-format.js";
 import { blankStep, Conversation } from "../trajectory/conversation.js";
-import { sequencesOf } from "../trajectory/sequences.js";
-import { callOf, isSampled, isSideCall, policyVersionOf } from "../trajectory/stored-call.js";
+import { type Sequence, sequencesOf } from "../trajectory/sequences.js";
+import { callOf, isSampled, isSideCall, versionsOf } from "../trajectory/stored-call.js";
 import { serverOf, tripletOf } from "../trajectory/triplets.js";
 import { transcriptSteps } from "./steps.js";
 
@@ -57,7 +58,8 @@ function* triplets(store: Store, run: Run, row: ResultRow): Generator<object> {
         choice,
         finish_reason: finish_reason || null,
         is_constrained: isConstrained(request),
-        policy_version: policyVersionOf(event),
+        ...versionsOf(event),
+        ...withGivenSide(run, temperatureOf(request, response)),
         server: serverOf(event.data),
       };
       yield { ...head, ...triplet, ...about };
@@ -65,9 +67,17 @@ function* triplets(store: Store, run: Run, row: ResultRow): Generator<object> {
   }
 }
 
+/** What the user has said of the server stands above what its answers suggest. */
+const withGivenSide = <Line extends Temperature>({ rules: { model } }: Run, line: Line): Line =>
+  model?.log_probs ? { ...line, log_probs_are: `${model.log_probs}_temperature` } : line;
+
+export function* sequencesIn(store: Store, run: Run, id: string): Generator<Sequence> {
+  for (const sequence of sequencesOf(() => store.events.of(id))) yield withGivenSide(run, sequence);
+}
+
 function* trajectories(store: Store, run: Run, row: ResultRow): Generator<object> {
   const head = headOf(store, run, row);
-  for (const sequence of sequencesOf(store.events.of(row.rollout_id))) yield { ...head, ...sequence };
+  for (const sequence of sequencesIn(store, run, row.rollout_id)) yield { ...head, ...sequence };
 }
 
 function* messages(store: Store, run: Run, row: ResultRow): Generator<object> {

@@ -3,6 +3,7 @@ import { runNamed } from "../runs/names.js";
 import type { CancelResult } from "../schemas/claim.js";
 import type * as Evaluation from "../schemas/evaluation.js";
 import type * as Wire from "../schemas/inspection.js";
+import type { JobCurves } from "../schemas/job.js";
 import type { LogName } from "../schemas/logs.js";
 import type { StepPage } from "../schemas/steps.js";
 import { isResumable } from "../schemas/summary.js";
@@ -102,6 +103,12 @@ export class Inspector implements Wire.Inspection {
 
   grid({ run, first = 0 }: Evaluation.GridQuery): Evaluation.Grid {
     return gridOf(this.store, chosenRun(this.store, run), first);
+  }
+
+  job(name: string): JobCurves {
+    const curves = this.store.jobs.curves(name);
+    if (!curves) throw new NotFoundError(`There is no training job called "${name}".`);
+    return curves;
   }
 
   async cancel(id: string): Promise<CancelResult> {

@@ -14,7 +14,7 @@ export function chosenRun(store: Store, name: string | undefined): Run {
   if (name !== undefined) return runNamed(store, name);
   const queue = runNamed(store, QUEUE_NAME);
   const isQueueInUse = Object.values(store.rollouts.counts()).some(Boolean) && store.runs.isLive(queue);
-  return isQueueInUse ? queue : (store.runs.all()[0] ?? queue);
+  return isQueueInUse ? queue : (store.runs.newest() ?? queue);
 }
 
 /** The rollout that a user means: by its whole id, by its task's number, or by a unique start of its id. */

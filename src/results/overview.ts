@@ -13,16 +13,17 @@ export function overviewOf(store: Store, query: OverviewQuery, inflight: number 
   store.requireFolder();
   const now = Date.now() / 1000;
   const isShown = ({ id }: Run): boolean => id !== GATEWAY_RUN || store.sums.tallies(id).length > 0;
+  const chosen = chosenRun(store, query.run);
   const runs = store.runs
-    .all()
+    .listed(chosen.id)
     .filter(isShown)
     .map((run) => summaryOf(store, run));
-  const chosen = chosenRun(store, query.run);
   const unconfirmed = store.sums.unconfirmed(FAILURES_SHOWN_MAX);
   const pause = store.models.pause();
   return {
     now,
     runs: runs.sort((a, b) => Number(b.is_live) - Number(a.is_live)),
+    jobs: store.jobs.all(),
     selected: isShown(chosen) ? detailOf(store, chosen, now, query.window) : null,
     unconfirmed: { ...unconfirmed, latest: named(store, unconfirmed.latest) },
     controllers: store.controllers.all(),

@@ -1,20 +1,21 @@
 import { BadInputError } from "../errors/bad-input.js";
-import type { RawJson } from "../json/raw-json.js";
+import { RawJson } from "../json/raw-json.js";
 import type { ModelKeys } from "../runs/model-keys.js";
 import { runNamed } from "../runs/names.js";
 import { recipesOnOffer } from "../runs/recipes.js";
 import { repeatFaults } from "../runs/retries.js";
 import { openRun } from "../runs/start.js";
 import { cancelRun, isDone } from "../runs/stopping.js";
-import { queueTasks, reserve } from "../runs/tasks.js";
-import type { ResultPage, ResultRow } from "../schemas/row.js";
-import type { OfferedRecipe, RunRequest, Started, Stop, WaitQuery } from "../schemas/run.js";
+import { policyVersionOf, queueTasks, reserve } from "../runs/tasks.js";
+import type { ResultRow, TrainersPage } from "../schemas/row.js";
+import type { OfferedRecipe, ResultsQuery, RunRequest, Started, Stop, WaitQuery } from "../schemas/run.js";
 import type { RunService } from "../schemas/run-service.js";
 import type { RunStatus } from "../schemas/summary.js";
 import { pause } from "../scope/deadline.js";
 import { GATEWAY_RUN } from "../store/rows.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
+import { sequencesIn } from "./call-exports.js";
 import { rowOf } from "./rows.js";
 import { fullSummaryOf } from "./summary.js";
 
@@ -23,6 +24,8 @@ const WAIT_SECONDS_MAX = 60;
 const LOOK_GAP_MS = 20;
 /** Progress is for people, who need no more of it than this. */
 const PROGRESS_GAP_MS = 200;
+/** Making trajectories keeps the gateway from all else. */
+const PAGE_MS_MAX = 25;
 const PAGE_ROWS_MAX = 1000;
 const PAGE_LENGTH_MAX = 8 * 1024 * 1024;
 
@@ -61,12 +64,20 @@ export class StoreRuns implements RunService {
     return this.#started(run.name, !isNew);
   }
 
-  add(name: string, firstIndex: number | undefined, tasks: readonly RawJson[]): Promise<Started> {
+  /** `modelUrl` is these tasks' own. */
+  add(
+    name: string,
+    firstIndex: number | undefined,
+    tasks: readonly RawJson[],
+    modelUrl?: string,
+  ): Promise<Started> {
     return this.#inTurn(async () => {
       const run = this.#steerable(name);
+      if (modelUrl !== undefined && !run.rules.model)
+        throw new BadInputError("A model_url needs the name of its model. Give the run a model.");
       const first = firstIndex ?? Math.floor(run.queued / run.samples);
       await this.store.write(() => reserve(this.store, run, first, tasks));
-      await queueTasks(this.store, name, first, tasks);
+      await queueTasks(this.store, name, first, tasks, modelUrl);
       return this.#started(name, true);
     });
   }
@@ -89,18 +100,31 @@ export class StoreRuns implements RunService {
     };
   }
 
-  async results(name: string, { after = 0, wait }: WaitQuery, signal?: AbortSignal): Promise<ResultPage> {
+  async results(
+    name: string,
+    { after = 0, wait, trajectories }: ResultsQuery,
+    signal?: AbortSignal,
+  ): Promise<TrainersPage> {
     const { store } = this;
     const hasRows = ({ id }: Run): boolean =>
       store.endings.lastPosition(id) > after && !store.results.inOrderOfEnding(id, after).next().done;
     const run = await this.#await(name, wait, signal, (run) => (hasRows(run) ? 0 : Infinity));
     // Asked first, since another process could end the last rollout between the two.
     const done = isDone(store, run);
-    const page = { rows: [] as ResultRow[], next_after: after };
+    const page = { rows: [] as ResultRow[], next_after: after, policy_version: policyVersionOf(store, run) };
+    const deadline = performance.now() + PAGE_MS_MAX;
     let length = 0;
     for (const stored of store.results.inOrderOfEnding(run.id, after)) {
-      if (page.rows.length === PAGE_ROWS_MAX || length > PAGE_LENGTH_MAX) return { ...page, done: false };
-      page.rows.push(rowOf(store, run, stored));
+      const isLate = trajectories && page.rows.length > 0 && performance.now() > deadline;
+      if (page.rows.length === PAGE_ROWS_MAX || length > PAGE_LENGTH_MAX || isLate)
+        return { ...page, done: false };
+      const row = rowOf(store, run, stored);
+      if (trajectories && run.rules.train && row.score !== null) {
+        const list = RawJson.of([...sequencesIn(store, run, stored.id)]);
+        row.trajectories = list;
+        length += list.text.length;
+      }
+      page.rows.push(row);
       page.next_after = stored.position;
       length += stored.input.length + (stored.report?.length ?? 0);
     }
@@ -119,8 +143,18 @@ export class StoreRuns implements RunService {
     });
   }
 
-  async cancel(name: string, tasks?: readonly number[]): Promise<void> {
-    await cancelRun(this.store, this.#steerable(name), tasks);
+  async cancel(name: string, tasks?: readonly number[], sample?: number): Promise<void> {
+    await cancelRun(this.store, this.#steerable(name), tasks, sample);
+  }
+
+  /** Only a trainer knows how stale a group was by the time it used that group. */
+  noteTaken(name: string, task: number, staleness: number): Promise<void> {
+    const { store } = this;
+    return store.write(() => {
+      const head = store.rollouts.head(store.tries.ofTask(this.#steerable(name).id, task)[0] ?? "");
+      if (!head) throw new BadInputError(`The run "${name}" has no task ${task}.`);
+      store.jobs.add(head, { taken: 1, staleness_sum: staleness });
+    });
   }
 
   #inTurn(work: () => Promise<Started>): Promise<Started> {

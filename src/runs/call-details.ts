@@ -5,7 +5,7 @@ import type { Run } from "../store/runs.js";
 
 /** Adds to a report's details what its calls used, and any warnings about them. */
 export function withCalls(report: Report, evidence: CallEvidence, { rules, regrades }: Run): Report {
-  const { calls, truncated_calls, refused_calls } = evidence;
+  const { calls, truncated_calls, refused_calls, policy_versions, longest_call_tokens } = evidence;
   const hasModel = rules.model !== undefined && regrades === null;
   const isScored = report.fault !== "infrastructure";
   const warnings = [
@@ -24,6 +24,8 @@ export function withCalls(report: Report, evidence: CallEvidence, { rules, regra
     ...report.details,
     ...((hasModel || calls > 0) && { calls, ...usageIn(evidence) }),
     ...(evidence.merging.samples > 0 && { merging: evidence.merging }),
+    ...(policy_versions && { policy_version: policy_versions[0], end_policy_version: policy_versions[1] }),
+    ...(rules.job !== undefined && calls > 0 && { longest_call_tokens }),
     ...(evidence.controls.length > 0 && { controls: evidence.controls }),
     ...(truncated_calls > 0 && { truncated_calls }),
     ...(refused_calls > 0 && { refused_calls }),

@@ -8,7 +8,12 @@ const TRAINING_TEMPERATURE = 1;
 const PATIENCE_MS_DEFAULT = 600_000;
 
 /** How the proxy treats a run's calls. Without a model of its own, it has its gateway's. */
-export function callRulesOf({ rules }: Run, keys: Keys, gateway: CallRules | undefined): CallRules {
+export function callRulesOf(
+  { rules }: Run,
+  keys: Keys,
+  gateway: CallRules | undefined,
+  ownUrl: string | null = null,
+): CallRules {
   const { model = { name: gateway?.model.name ?? NO_MODEL, url: gateway?.model.url }, judge, train } = rules;
   const access = ({ name, url }: ModelAccess, given: Keys["model"]): ModelAccess => ({
     name,
@@ -17,7 +22,10 @@ export function callRulesOf({ rules }: Run, keys: Keys, gateway: CallRules | und
   });
   const temperature = model.temperature ?? gateway?.training?.temperature?.train ?? TRAINING_TEMPERATURE;
   return {
-    model: access(model, keys.model),
+    model:
+      ownUrl === null
+        ? access(model, keys.model)
+        : { ...access({ name: model.name, url: ownUrl }, keys.model), isRolloutsOwn: true },
     judge: judge && access(judge, keys.judge),
     api: model.api ?? (model.url === gateway?.model.url ? gateway?.api : undefined),
     training: train
@@ -29,6 +37,8 @@ export function callRulesOf({ rules }: Run, keys: Keys, gateway: CallRules | und
       seed: model.seed,
       maxOutputTokens: model.max_output_tokens,
     },
+    request: model.request,
+    tokenServer: train ? model.server : undefined,
     sideCalls: rules.side_calls,
     patienceMs: rules.model_patience_ms ?? PATIENCE_MS_DEFAULT,
     concurrency: model.concurrency,

@@ -45,7 +45,7 @@ export class ModelKeys {
 
   of(run: Run): Keys {
     const keys = this.#known.get(run.id) ?? this.#unsealed(run);
-    this.#known.set(run.id, keys);
+    if (run.sealed_keys) this.#known.set(run.id, keys);
     return keys;
   }
 

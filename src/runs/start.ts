@@ -23,6 +23,8 @@ export function openRun(
   const earlier = earlierRun(store, request, own);
   const recipe = own ?? chooseRecipe(store, request, earlier);
   const spec = specOf(store, request, recipe, own !== undefined);
+  if (spec.rules.step !== undefined && spec.rules.job === undefined)
+    throw new BadInputError("A step needs the name of its job.");
   if (earlier) refuseDifferences(earlier, spec, request);
   const total = (request.source?.count ?? 0) * (spec.rules.samples ?? 1);
   requireRoom(total);
@@ -144,13 +146,22 @@ function refuseDifferences(run: Run, now: RunSpec, request: RunRequest): void {
   );
 }
 
-function freeName(store: Store, { source, recipe, regrades }: RunRequest): string {
+function freeName(store: Store, { source, recipe, regrades, job }: RunRequest): string {
   const file = source?.file === "-" ? "stdin" : basename(source?.file ?? recipe).replace(/(?<=.)\..*/s, "");
   // It will be typed into a shell.
-  const words = (regrades === undefined ? file : `${regrades} regraded`).match(/[\p{L}\p{M}\p{N}_]+/gu);
+  const words = (regrades === undefined ? (job ?? file) : `${regrades} regraded`).match(
+    /[\p{L}\p{M}\p{N}_]+/gu,
+  );
   const stem = words?.join("-").slice(0, 80).toWellFormed() ?? "run";
-  for (let number = 1; ; number++) {
-    const name = `${stem}-${number}`;
-    if (!store.runs.named(name) && !store.runs.wasPruned(name)) return name;
+  const isTaken = (number: number): boolean =>
+    store.runs.named(`${stem}-${number}`) !== undefined || store.runs.wasPruned(`${stem}-${number}`);
+  // By halves, since a trainer may have started thousands.
+  let [taken, free] = [0, 1];
+  while (isTaken(free)) [taken, free] = [free, 2 * free];
+  while (free - taken > 1) {
+    const middle = (taken + free) >> 1;
+    if (isTaken(middle)) taken = middle;
+    else free = middle;
   }
+  return `${stem}-${free}`;
 }

@@ -25,14 +25,25 @@ export function isDone(store: Store, run: Run): boolean {
   return stopOf(store, run) !== null || (run.queued >= run.total && !hasAny(store, run, "queuing"));
 }
 
-/** Every sample of the tasks with these indexes, or the whole run. */
-export async function cancelRun(store: Store, run: Run, tasks?: readonly number[]): Promise<void> {
+/** The tasks with these indexes, or the whole run. With `sample`, only that sample of those tasks. */
+export async function cancelRun(
+  store: Store,
+  run: Run,
+  tasks?: readonly number[],
+  sample?: number,
+): Promise<void> {
+  if (sample !== undefined && (!tasks || sample >= run.samples))
+    throw new BadInputError(
+      `${tasks ? `The run "${run.name}" has no sample ${sample}` : "A sample needs its task"}. Nothing was cancelled.`,
+    );
   const missing = tasks?.find((index) => index * run.samples >= run.queued);
   if (missing !== undefined)
     throw new BadInputError(`The run "${run.name}" has no task ${missing}. Nothing was cancelled.`);
   const cancel = (ids: readonly string[]): number => ids.map((id) => store.rollouts.cancel(id)).length;
   if (tasks) {
-    await Promise.all(tasks.map((index) => store.write(() => cancel(store.tries.ofTask(run.id, index)))));
+    const idsOf = (index: number): string[] =>
+      store.tries.ofTask(run.id, index).filter((_, each) => each === (sample ?? each));
+    await Promise.all(tasks.map((index) => store.write(() => cancel(idsOf(index)))));
     return;
   }
   const oldest = (state: State, limit: number): string[] => store.rollouts.ids([state], limit, run.id);

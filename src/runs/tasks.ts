@@ -11,6 +11,12 @@ import { runNamed } from "./names.js";
 const WRITE_ROLLOUTS_MAX = 500;
 const WRITE_LENGTH_MAX = 4 * 1024 * 1024;
 
+/** The version that the run's next calls will get. */
+export const policyVersionOf = (store: Store, { rules: { model } }: Run): number =>
+  model?.url === undefined
+    ? store.models.currentVersion(model?.name)
+    : store.models.policyVersion({ version: 0 });
+
 export function requireRoom(rollouts: number): void {
   if (rollouts <= ROLLOUTS_MAX) return;
   throw new BadInputError(
@@ -25,7 +31,8 @@ function requireFitting(store: Store, run: Run, firstIndex: number, tasks: reado
     throw new BadInputError(
       `The run "${run.name}" has ${counted(known, "task")}, so the next has the index ${known}.`,
     );
-  requireRoom((firstIndex + tasks.length) * run.samples);
+  // What has ended makes room, so that a trainer's stream of tasks can be endless.
+  requireRoom((firstIndex + tasks.length) * run.samples - store.endings.lastPosition(run.id));
   const objection = objectionOf(run.recipe.settings);
   tasks.forEach((task, offset) => {
     const index = firstIndex + offset;
@@ -53,6 +60,7 @@ export async function queueTasks(
   name: string,
   firstIndex: number,
   tasks: readonly RawJson[],
+  model_url?: string,
 ): Promise<void> {
   const queueSome = (): boolean => {
     const run = runNamed(store, name);
@@ -63,7 +71,8 @@ export async function queueTasks(
       inputs.push(task.oneLine());
       length += task.text.length;
     }
-    store.tries.addFirst(run, inputs);
+    const step = run.rules.job === undefined ? null : (run.rules.step ?? policyVersionOf(store, run));
+    store.tries.addFirst(run, inputs, { step, model_url });
     store.runs.setQueued(run.id, run.queued + inputs.length);
     return inputs.length > 0 && run.queued + inputs.length < (firstIndex + tasks.length) * run.samples;
   };

@@ -22,10 +22,17 @@ export const eventSchema = z.object({
 
 export type RolloutEvent = z.output<typeof eventSchema>;
 
+interface Sampling {
+  policyVersion?: number;
+  /** Only if the weights changed while the call was at the server. */
+  endPolicyVersion?: number;
+  /** The server aborted it for an update, and this is the answer to a later try. */
+  isResent?: true;
+}
+
 /** Who wrote an event. Only what the proxy wrote is known to be what a model said. */
 export type Origin =
-  | ({ by: "proxy"; ending?: CallEnding; policyVersion?: number; api?: string } & CallLabels)
-  | { by: "operator" | "agent" };
+  ({ by: "proxy"; ending?: CallEnding; api?: string } & Sampling & CallLabels) | { by: "operator" | "agent" };
 
 export interface StoredEvent extends RolloutEvent {
   origin: Origin;

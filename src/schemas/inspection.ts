@@ -9,6 +9,7 @@ import { CAUSES } from "../tree/outcome.js";
 import type { CancelResult, ControllerStatus } from "./claim.js";
 import type { CompareQuery, Comparison, ReportQuery, RunReport } from "./evaluation.js";
 import { lenient, lenientBoolean } from "./fields.js";
+import type { JobSummary } from "./job.js";
 import type { LogName } from "./logs.js";
 import { STATES, type State } from "./states.js";
 import type { StepPage } from "./steps.js";
@@ -35,6 +36,7 @@ export const listQuerySchema = z.object({
   reason: z.string().optional(),
   pattern: z.string().optional().describe("Only those of one group in the summary's last_lines"),
   task: count.optional().describe("Only those of the task with this index"),
+  step: count.optional().describe("Only those of this step of the run's training job"),
   replaced: lenientBoolean
     .optional()
     .describe("The tries that a later one replaced, in place of the last tries"),
@@ -104,6 +106,8 @@ export interface Overview {
   now: number;
   /** Live ones first, then the newest. */
   runs: RunSummary[];
+  /** Of a job's runs, `runs` has only the latest and those that are going on. */
+  jobs: JobSummary[];
   selected: RunDetail | null;
   /** In any run: how many, and the latest. */
   unconfirmed: { count: number; latest: Failure[] };

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import * as z from "zod";
+import type { TokenServerName } from "../recipe/rules.js";
 import { lenient, lenientInt } from "./fields.js";
 
 export const modelSchema = z.object({
@@ -13,11 +14,20 @@ export const pauseSchema = z.object({
   reason: z.string().nullable().default(null),
 });
 
+export const pauseRequestSchema = pauseSchema.extend({
+  drain: z
+    .boolean()
+    .optional()
+    .describe("false: the weights will change under the calls in flight, and new calls wait"),
+});
+
 export const proxyStateSchema = z.object({ paused: z.boolean(), ...pauseSchema.shape, inflight: z.int() });
 
 export type Model = z.output<typeof modelSchema>;
-export type Pause = z.output<typeof pauseSchema>;
+export type Pause = z.output<typeof pauseRequestSchema>;
 export type ProxyState = z.output<typeof proxyStateSchema>;
+
+export const serverNameOf = ({ model, endpoint }: Model): string => `${model} ${endpoint}`;
 
 /** Keeps a rollout on one of the sorted endpoints, whose prefix cache then serves all its calls. */
 export function pinnedEndpoint<Endpoint>(
@@ -36,6 +46,8 @@ export interface ModelAccess {
   url?: string;
   /** Sent to that model's servers, and to no one else. */
   key?: string;
+  /** The address is one rollout's alone. Its server may train on every call, so it gets none of Reins's own. */
+  isRolloutsOwn?: true;
 }
 
 /** How the proxy treats the calls of one run's rollouts. */
@@ -53,6 +65,10 @@ export interface CallRules {
   };
   /** Set in each request. `maxOutputTokens` only lowers what a request asks for. */
   sampling?: { temperature?: number; topP?: number; seed?: number; maxOutputTokens?: number };
+  /** Set in each request, after all else. Null removes a field. */
+  request?: Readonly<Record<string, unknown>>;
+  /** The kind of server, if it may be sent token ids. */
+  tokenServer?: TokenServerName;
   /** How the prompts of the agent's side calls begin. */
   sideCalls?: readonly string[];
   /** How long calls wait out an outage. Absent for Agent Lightning's queue, which gets no control calls either. */

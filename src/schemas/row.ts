@@ -32,3 +32,9 @@ export interface ResultPage {
   next_after: number;
   done: boolean;
 }
+
+/** With what a trainer's loop would otherwise have to ask for after each page. */
+export interface TrainersPage extends ResultPage {
+  /** The version that the run's next calls will get. */
+  policy_version: number;
+}

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { descriptionSchema, recipeReferenceSchema } from "../recipe/description.js";
 import { rulesSchema } from "../recipe/rules.js";
-import { lenient } from "./fields.js";
+import { lenient, lenientBoolean } from "./fields.js";
 
 /** Tasks times samples. All are queued at the start, and each takes a row on disk. */
 export const ROLLOUTS_MAX = 2_000_000;
@@ -43,6 +43,12 @@ export const waitQuerySchema = z.object({
 });
 
 export type WaitQuery = z.output<typeof waitQuerySchema>;
+
+export const resultsQuerySchema = waitQuerySchema.extend({
+  trajectories: lenientBoolean.optional().describe("Give each scored row of a training run its trajectories"),
+});
+
+export type ResultsQuery = z.output<typeof resultsQuerySchema>;
 
 export interface Started {
   name: string;

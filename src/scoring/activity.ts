@@ -5,6 +5,7 @@ import {
   isModelFault,
   type LastCall,
   NO_CALLS,
+  type PolicyVersions,
 } from "./calls.js";
 import { type Merging, type SampledIds, withSamples } from "./merging.js";
 import {
@@ -41,6 +42,7 @@ export interface CallFacts extends CallEnd {
   /** A guess at what the server used and did not report. It counts only against caps and budgets. */
   unreportedTokens: number;
   ids?: SampledIds;
+  versions?: PolicyVersions;
   /** `needed`: its run was started for training. */
   missingIds?: "wanted" | "needed";
   isTruncated: boolean;
@@ -157,7 +159,14 @@ export function addCall(activity: Activity, call: CallFacts, record: Conversatio
   if (call.missingIds === "needed") activity.needsIds = true;
   activity.truncated_calls += Number(call.isTruncated);
   activity.refused_calls += Number(call.isRefused);
-  if (call.ids && !call.labels.isSide) Object.assign(activity, withSamples(activity, call.ids));
+  if (call.labels.isSide) return;
+  if (call.ids) Object.assign(activity, withSamples(activity, call.ids));
+  const tokens = usage.prompt_tokens + usage.completion_tokens;
+  activity.longest_call_tokens = Math.max(activity.longest_call_tokens, tokens);
+  if (call.versions && call.last.ending === "whole") {
+    const [first, last] = activity.policy_versions ?? call.versions;
+    activity.policy_versions = [Math.min(first, call.versions[0]), Math.max(last, call.versions[1])];
+  }
 }
 
 export function addControl(activity: Activity, control: Control): void {

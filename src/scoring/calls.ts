@@ -17,6 +17,9 @@ export interface CallLabels {
   isSide?: true;
 }
 
+/** The first and the last that may have sampled. They differ if an update came in between. */
+export type PolicyVersions = [first: number, last: number];
+
 const lastCallSchema = z.object({
   ending: z.enum(CALL_ENDINGS),
   http_status: z.int(),
@@ -46,6 +49,12 @@ export const callEvidenceSchema = z.object({
       broke_in_history: z.int().describe("Calls that changed what came before the last answer"),
     })
     .describe("How its calls merge into sequences"),
+  policy_versions: z
+    .tuple([z.int(), z.int()])
+    .nullable()
+    .default(null)
+    .describe("The first and the last version of the policy that answered it, if a pause holds its calls"),
+  longest_call_tokens: z.int().default(0).describe("The prompt and the answer of its longest call"),
   held_ms: z.number().describe("Time for which Reins held its calls back, while none was at the server"),
   is_in_outage: z.boolean().describe("One of its calls is waiting out an outage"),
   cap: z.enum(["max_calls", "max_tokens"]).nullable().describe("The cap for which a call was refused"),
@@ -67,6 +76,8 @@ export const NO_CALLS: CallEvidence = {
   truncated_calls: 0,
   refused_calls: 0,
   merging: { samples: 0, merged: 0, broke_in_answer: 0, broke_in_history: 0 },
+  policy_versions: null,
+  longest_call_tokens: 0,
   held_ms: 0,
   is_in_outage: false,
   cap: null,

@@ -22,6 +22,10 @@ export interface ReportDetails
       Usage & Pick<CallEvidence, "calls" | "merging" | "controls" | "truncated_calls" | "refused_calls">
     > {
   last_answer_lost?: true;
+  /** The first and the last version of the policy that answered it. */
+  policy_version?: number;
+  end_policy_version?: number;
+  longest_call_tokens?: number;
 }
 
 /** How a rollout ended, as it is stored: what was observed, the verdict, and that in words. */

@@ -37,7 +37,7 @@ export interface RecordedCall {
   data: Buffer;
   facts: CallFacts;
   latencyMs: number;
-  policyVersion: number;
+  isResent: boolean;
 }
 
 type ActivityRow = Pick<RolloutHead, "seq" | "run"> & { reward: number | null; of_calls: string | null };
@@ -90,7 +90,17 @@ export class Events {
   appendCall(id: string, call: RecordedCall, amend?: (activity: Activity) => void): void {
     const head = this.#activityRow(id);
     if (!head) return;
-    const { data, facts, policyVersion } = call;
+    const { data, facts } = call;
+    const [policyVersion, last] = facts.versions ?? [0, 0];
+    const origin: Origin = {
+      by: "proxy",
+      ending: facts.last.ending,
+      policyVersion,
+      api: facts.api,
+      ...facts.labels,
+    };
+    if (last !== policyVersion) origin.endPolicyVersion = last;
+    if (call.isResent) origin.isResent = true;
     const activity = this.#takeActivity(head);
     amend?.(activity);
     const event = {
@@ -99,12 +109,7 @@ export class Events {
       timestamp: this.now(),
     };
     const seq = this.#records.write(data, likestRecord(activity, call), (stored) =>
-      this.#insert(
-        head,
-        event,
-        { by: "proxy", ending: facts.last.ending, policyVersion, api: facts.api, ...facts.labels },
-        stored,
-      ),
+      this.#insert(head, event, origin, stored),
     );
     addCall(activity, facts, { seq, bytes: data.length });
     this.#keepActivity(head, activity);

@@ -28,7 +28,8 @@ const ORDERS = {
 
 const FILTERS = `run = @run AND state = ifnull(@state, state) AND cause = ifnull(@cause, cause)
   AND (@reason IS NULL OR reason = @reason) AND (@pattern IS NULL OR pattern = @pattern)
-  AND (@task IS NULL OR task_index = @task) AND iif(@unconfirmed, is_unclean, is_retried = @replaced)`;
+  AND (@task IS NULL OR task_index = @task) AND (@step IS NULL OR step = @step)
+  AND iif(@unconfirmed, is_unclean, is_retried = @replaced)`;
 
 const MATCHES = `${FILTERS} AND (@search IS NULL OR substr(id, 1, length(@search)) = @search
   OR mentions(@folded, error_message, (SELECT input FROM payloads WHERE rollout = seq), (
@@ -49,7 +50,7 @@ const mentions = (folded: string, error: string | null, ...documents: (string | 
   );
 
 function filtersOf(run: number, query: ListQuery): Record<string, unknown> {
-  const { state = null, cause = null, reason = null, pattern = null, task = null } = query;
+  const { state = null, cause = null, reason = null, pattern = null, task = null, step = null } = query;
   return {
     run,
     state,
@@ -57,6 +58,7 @@ function filtersOf(run: number, query: ListQuery): Record<string, unknown> {
     reason,
     pattern,
     task,
+    step,
     unconfirmed: Number(query.unconfirmed === true),
     replaced: Number(query.replaced === true),
   };
@@ -165,9 +167,10 @@ export class Listing {
   }
 }
 
-function narrowestInOrder({ unconfirmed, reason, state, task }: ListQuery): string {
+function narrowestInOrder({ unconfirmed, reason, state, task, step }: ListQuery): string {
   if (unconfirmed) return "INDEXED BY rollouts_unclean WHERE run = @run AND is_unclean";
   if (task !== undefined) return "INDEXED BY rollouts_by_task WHERE run = @run AND task_index = @task";
+  if (step !== undefined) return "INDEXED BY rollouts_by_step WHERE run = @run AND step = @step";
   if (reason)
     return "INDEXED BY rollouts_by_reason WHERE run = @run AND state = 'failed' AND reason = @reason";
   if (state) return "INDEXED BY rollouts_by_state WHERE run = @run AND state = @state";

@@ -21,6 +21,7 @@ const RUN_TABLES = [
   "task_scores",
   "score_groups",
   "remarks",
+  "job_steps",
   "tallies",
 ];
 

@@ -18,10 +18,14 @@ export interface RolloutHead {
   claim_token: string | null;
   is_cancelling: 0 | 1;
   is_train: 0 | 1;
+  /** Its place on the curve of its run's training job. */
+  step: number | null;
+  /** The model's address, for this rollout alone. */
+  model_url: string | null;
 }
 
 export const HEAD_COLUMNS =
-  "seq, id, run, task_index, sample, state, last_attempt_id, claim_token, is_cancelling, is_train";
+  "seq, id, run, task_index, sample, state, last_attempt_id, claim_token, is_cancelling, is_train, step, model_url";
 
 export function headOf(database: Database, id: string): RolloutHead | undefined {
   return database.get(`SELECT ${HEAD_COLUMNS} FROM rollouts WHERE id = ?`, id);

@@ -41,6 +41,10 @@ type Row = Omit<Run, keyof RunSpec | "stop" | "is_served"> & {
   is_served: number;
 };
 
+const UNFINISHED =
+  "tallies INDEXED BY tallies_unfinished WHERE state IN ('queuing', 'running') AND count > 0";
+const SPECS_CACHED_MAX = 1024;
+
 export class Runs {
   /** Each claim and each report reads its run, whose spec seldom changes. */
   readonly #specs = new Map<number, { text: string; spec: RunSpec }>();
@@ -54,8 +58,9 @@ export class Runs {
   /** The name must be new. */
   create(name: string, spec: RunSpec, total: number, isServed: boolean): Run {
     const row = this.database.get<Row>(
-      "INSERT INTO runs (name, spec, samples, total, is_served, created_at) VALUES (?, ?, ?, ?, ?, ?) RETURNING *",
+      "INSERT INTO runs (name, spec, samples, total, is_served, created_at, job) VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING *",
       ...[name, JSON.stringify(spec), spec.rules.samples ?? 1, total, Number(isServed), this.now()],
+      spec.rules.job ?? null,
     );
     return this.#from(row as Row);
   }
@@ -79,10 +84,25 @@ export class Runs {
     return this.database.all<Row>("SELECT * FROM runs ORDER BY id DESC").map((row) => this.#from(row));
   }
 
+  newest(): Run | undefined {
+    const row = this.database.get<Row>("SELECT * FROM runs ORDER BY id DESC LIMIT 1");
+    return row && this.#from(row);
+  }
+
+  /** As `all`, but of a training job's runs only the latest, those that are going on, and the `chosen` one. */
+  listed(chosen: number): Run[] {
+    const sql = `SELECT * FROM runs WHERE id IN (
+      SELECT id FROM runs WHERE job IS NULL UNION SELECT ?
+      UNION SELECT (SELECT max(id) FROM runs WHERE job = jobs.name) FROM jobs
+      UNION SELECT run FROM ${UNFINISHED} AND (state = 'running' OR (SELECT stop IS NULL FROM runs WHERE id = run))
+    ) ORDER BY id DESC`;
+    return this.database.all<Row>(sql, chosen).map((row) => this.#from(row));
+  }
+
   /** The gateway's runs that have rollouts waiting and were not stopped, oldest first. */
   waiting(): Run[] {
-    const sql = `SELECT * FROM runs WHERE is_served AND stop IS NULL
-      AND EXISTS (SELECT 1 FROM rollouts WHERE run = runs.id AND state = 'queuing') ORDER BY id`;
+    const sql = `SELECT * FROM runs WHERE id IN (SELECT run FROM ${UNFINISHED} AND state = 'queuing')
+      AND is_served AND stop IS NULL ORDER BY id`;
     return this.database.all<Row>(sql).map((row) => this.#from(row));
   }
 
@@ -141,6 +161,7 @@ export class Runs {
     let cached = this.#specs.get(columns.id);
     if (cached?.text !== text) {
       cached = { text, spec: JSON.parse(text) };
+      if (this.#specs.size >= SPECS_CACHED_MAX) this.#specs.clear();
       this.#specs.set(columns.id, cached);
     }
     return Object.assign(columns, cached.spec, {

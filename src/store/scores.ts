@@ -3,6 +3,7 @@ import type { Report } from "../scoring/report.js";
 import { addScore, isUniform, NO_SCORES, type TaskGroup, type TaskScores } from "../scoring/task-scores.js";
 import { type Measure, needsRewards, scoreIn } from "../scoring/verdict.js";
 import type { Database } from "./database.js";
+import type { Jobs } from "./jobs.js";
 import type { RolloutHead } from "./rows.js";
 
 type RemarkKind = "line" | "warning" | "reward" | "answers" | "training";
@@ -21,7 +22,10 @@ export function patternOfReport(report: Report): string | null {
 
 /** The sums of a run's last tries, from which its summary costs the same however many rollouts it has. */
 export class Scores {
-  constructor(private readonly database: Database) {}
+  constructor(
+    private readonly database: Database,
+    private readonly jobs: Jobs,
+  ) {}
 
   /** Gives a report the score that it has in its run. It may change the run's measure, so it comes before `count`. */
   scored({ run, is_train }: RolloutHead, report: Report): Report {
@@ -43,6 +47,7 @@ export class Scores {
 
     if (report.score === null) return;
     this.#score(head, report.score, sign);
+    this.jobs.count(head, report, sign);
     for (const [name, value] of Object.entries(report.rewards ?? {}))
       this.#remark(run, "reward", "", name, sign, value);
     for (const [name, count] of Object.entries(merging ?? {}))
@@ -88,6 +93,7 @@ export class Scores {
       "UPDATE runs SET measure = 'reward' WHERE id = @run",
       "UPDATE rollouts SET score = 0 WHERE run = @run AND score = 1",
       "UPDATE timeline SET score_sum = 0 WHERE run = @run",
+      "UPDATE job_steps SET score_sum = 0, uniform_groups = groups WHERE run = @run",
       "UPDATE task_scores SET passes = 0, score_sum = 0, score_square_sum = 0 WHERE run = @run",
       `REPLACE INTO score_groups SELECT run, scored, 0, sum(tasks), 0, 0 FROM score_groups
        WHERE run = @run GROUP BY scored`,
@@ -98,7 +104,8 @@ export class Scores {
       this.database.run(sql, { run });
   }
 
-  #score({ run, task_index }: RolloutHead, score: number, sign: 1 | -1): void {
+  #score(head: RolloutHead, score: number, sign: 1 | -1): void {
+    const { run, task_index } = head;
     if (!this.database.get("SELECT 1 FROM runs WHERE id = ? AND samples > 1", run)) {
       this.#group(run, addScore(NO_SCORES, score), sign);
       return;
@@ -116,6 +123,10 @@ export class Scores {
     );
     if (isUniform(before) !== isUniform(after))
       this.#remark(run, "training", "", "uniform", isUniform(after) ? 1 : -1, 1);
+    this.jobs.add(head, {
+      groups: Number(after.scored > 1) - Number(before.scored > 1),
+      uniform_groups: Number(isUniform(after)) - Number(isUniform(before)),
+    });
     this.#group(run, before, -1);
     this.#group(run, after, 1);
   }

@@ -9,6 +9,7 @@ import { Database, StoreError } from "./database.js";
 import { Endings } from "./endings.js";
 import { Events } from "./events.js";
 import { MIGRATIONS } from "./formats/index.js";
+import { Jobs } from "./jobs.js";
 import { LedgerRows } from "./ledger.js";
 import { Listing } from "./listing.js";
 import { Locks } from "./locks.js";
@@ -36,6 +37,7 @@ export class Store {
   readonly tries: Tries;
   readonly claims: Claims;
   readonly ledger: LedgerRows;
+  readonly jobs: Jobs;
   readonly scores: Scores;
   readonly sums: Sums;
   readonly results: Results;
@@ -55,7 +57,8 @@ export class Store {
     this.#inode = statSync(this.database.path).ino;
     this.locks = new Locks(join(this.folder, "locks"));
     this.runs = new Runs(this.database, this.locks, now);
-    this.scores = new Scores(this.database);
+    this.jobs = new Jobs(this.database);
+    this.scores = new Scores(this.database, this.jobs);
     this.sums = new Sums(this.database);
     this.results = new Results(this.database);
     this.listing = new Listing(this.database);

@@ -22,14 +22,21 @@ export class Tries {
   ) {}
 
   /** Queues the next of the run's first tries, one for each of these inputs. */
-  addFirst({ id: run, samples, queued, rules }: Run, inputs: readonly RawJson[]): void {
+  addFirst(
+    { id: run, samples, queued, rules }: Run,
+    inputs: readonly RawJson[],
+    { step = null, model_url = null }: Partial<Pick<RolloutHead, "step" | "model_url">> = {},
+  ): void {
     // In one statement, because each one that sets off a trigger first copies the pages that it changes.
     const { lastInsertRowid } = this.database.run(
-      `INSERT INTO rollouts (id, run, task_index, sample, try, is_train, created_at, updated_at)
-       SELECT value, @run, (@queued + key) / @samples, (@queued + key) % @samples, 1, @is_train, @now, @now
+      `INSERT INTO rollouts (id, run, task_index, sample, try, is_train, created_at, updated_at, step, model_url)
+       SELECT value, @run, (@queued + key) / @samples, (@queued + key) % @samples, 1, @is_train, @now, @now,
+         @step, @model_url
        FROM json_each(@ids)`,
       {
         run,
+        step,
+        model_url,
         queued: BigInt(queued),
         samples: BigInt(samples),
         is_train: Number(rules.train === true),
@@ -51,8 +58,9 @@ export class Tries {
   addNext(head: RolloutHead, soFar: TriesSoFar): void {
     this.endings.replace(head);
     const { lastInsertRowid } = this.database.run(
-      `INSERT INTO rollouts (id, run, task_index, sample, try, is_train, created_at, updated_at, retries_used, losses)
-       SELECT @id, run, task_index, sample, try + 1, is_train, @now, @now, @retries_used, @losses
+      `INSERT INTO rollouts (id, run, task_index, sample, try, is_train, created_at, updated_at, retries_used, losses,
+         step, model_url)
+       SELECT @id, run, task_index, sample, try + 1, is_train, @now, @now, @retries_used, @losses, step, model_url
        FROM rollouts WHERE seq = @seq`,
       { id: newId(), seq: head.seq, now: this.now(), ...soFar },
     );

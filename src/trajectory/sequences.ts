@@ -1,17 +1,17 @@
 import { hash } from "node:crypto";
 import { isConstrained } from "../apis/chat/constraints.js";
-import { logProbsOf, tokenIdsOf } from "../apis/chat/tokens.js";
+import { type Temperature, temperatureOf } from "../apis/chat/temperature.js";
+import { listText, logProbsText, tokenIdsOf } from "../apis/chat/tokens.js";
 import { messagesOf } from "../apis/neutral.js";
-import type { RawJson } from "../json/raw-json.js";
+import { RawJson } from "../json/raw-json.js";
 import { REWARD, rewardOf, type StoredEvent } from "../schemas/event.js";
-import { type ConversationSize, Conversations, mainFirst } from "./same-conversation.js";
-import { callOf, isSampled, policyVersionOf } from "./stored-call.js";
+import { Conversations, mainFirst } from "./same-conversation.js";
+import { type CallVersions, callOf, isSampled, versionsOf } from "./stored-call.js";
 
-export interface SequenceCall {
+export interface SequenceCall extends CallVersions {
   /** Its sampled tokens are those from `start` up to, and without, `end`. */
   start: number;
   end: number;
-  policy_version: number;
   finish_reason: string | null;
   /** The server was told to force its tokens, as to fit a schema. */
   is_constrained: boolean;
@@ -20,114 +20,134 @@ export interface SequenceCall {
   images?: string[];
 }
 
-export interface Sequence {
+/** Its lists of numbers stay the text that the server sent, since parsing them would cost more than all the rest. */
+export interface Sequence extends Temperature {
   /** Exactly one of a rollout's is, and it comes first. */
   is_main: boolean;
-  token_ids: number[];
-  loss_mask: number[];
+  token_ids: RawJson;
+  loss_mask: RawJson;
   /** Null unless the server gave one for every token that is trained. */
-  log_probs: number[] | null;
+  log_probs: RawJson | null;
   calls: SequenceCall[];
 }
 
-/** One sampled answer, with the part of its prompt that its parent does not have. */
-interface Sample extends Omit<SequenceCall, "images"> {
+/** One sampled answer, with the part of its prompt that its parent does not have. Lists are as `listText` has them. */
+interface Sample {
+  call: SequenceCall;
+  temperature: Temperature;
   order: number;
-  conversation: ConversationSize;
+  /** Its call's place among those that were sampled. */
+  callNumber: number;
   /** How many answers its sequence has up to here. */
   depth: number;
   parent: Sample | undefined;
   children: Sample[];
-  /** From its parent's `end` to its own. */
-  tokens: Uint32Array;
-  logProbs: number[] | null;
+  /** From its parent's end to its own. */
+  tokens: string;
+  /** The length of the text of all its sequence's tokens up to here. */
+  textEnd: number;
+  logProbs: string | null;
   addedImages: string[];
   /** Every image has the same placeholder tokens, so equal tokens are the same prompt only if these are too. */
   imageDigests: string[];
 }
+
+const listOf = (text: string): RawJson => new RawJson(`[${text.slice(0, -1)}]`);
 
 /**
  * Merges a rollout's calls into sequences. A call continues another only if that one's prompt and answer are
  * exactly how its own prompt starts, so nothing is ever spliced or tokenised again. An answer that several
  * sequences share is trained in the first.
  */
-export function* sequencesOf(events: Iterable<StoredEvent>): Generator<Sequence> {
-  const samples = samplesOf(events);
+export function* sequencesOf(readEvents: () => Iterable<StoredEvent>): Generator<Sequence> {
+  const leaves = samplesOf(readEvents()).filter(({ children }) => children.length === 0);
+  const main = leaves.length > 1 ? mainAmong(leaves, readEvents()) : leaves[0];
   const trained = new Set<Sample>();
-  const main = mainOf(samples);
-  const others = samples.filter((sample) => sample.children.length === 0 && sample !== main);
-  for (const leaf of main ? [main, ...others] : []) {
+  for (const leaf of main ? [main, ...leaves.filter((other) => other !== main)] : []) {
     const path: Sample[] = [];
     for (let sample: Sample | undefined = leaf; sample; sample = sample.parent) path.push(sample);
-    const tokens = new Uint32Array(leaf.end);
-    const loss_mask: number[] = Array(leaf.end).fill(0);
-    let log_probs: number[] | null = Array(leaf.end).fill(0);
+    let [tokens, mask, logProbs, hasLogProbs] = ["", "", "", true];
     const calls: SequenceCall[] = [];
     const images: string[] = [];
     for (const sample of path.reverse()) {
-      const { start, end, policy_version, finish_reason, is_constrained, reward, logProbs } = sample;
-      tokens.set(sample.tokens, end - sample.tokens.length);
+      tokens += sample.tokens;
       images.push(...sample.addedImages);
       if (trained.has(sample)) continue;
       trained.add(sample);
-      loss_mask.fill(1, start, end);
-      if (!logProbs) log_probs = null;
-      for (let at = start; log_probs && at < end; at++) log_probs[at] = logProbs?.[at - start] ?? 0;
-      calls.push({
-        start,
-        end,
-        policy_version,
-        finish_reason,
-        is_constrained,
-        reward,
-        images: images.length > 0 ? images.splice(0) : undefined,
-      });
+      const { start, end } = sample.call;
+      const untrained = "0,".repeat(start - (calls.at(-1)?.end ?? 0));
+      mask += untrained + "1,".repeat(end - start);
+      logProbs += untrained + sample.logProbs;
+      hasLogProbs &&= sample.logProbs !== null;
+      calls.push({ ...sample.call, images: images.length > 0 ? images.splice(0) : undefined });
     }
-    yield { is_main: leaf === main, token_ids: Array.from(tokens), loss_mask, log_probs, calls };
+    yield {
+      is_main: leaf === main,
+      token_ids: listOf(tokens),
+      loss_mask: listOf(mask),
+      log_probs: hasLogProbs ? listOf(logProbs) : null,
+      ...leaf.temperature,
+      calls,
+    };
   }
 }
 
 /** The last answer of the main conversation's first sequence with the most answers. */
-const mainOf = (samples: readonly Sample[]): Sample | undefined =>
-  samples
-    .filter(({ children }) => children.length === 0)
-    .sort((a, b) => mainFirst(a.conversation, b.conversation) || b.depth - a.depth)[0];
+function mainAmong(leaves: readonly Sample[], events: Iterable<StoredEvent>): Sample | undefined {
+  const conversations = new Conversations();
+  const ofCalls = Array.from(events, (event) =>
+    isSampled(event) ? conversations.add(callOf(event)) : [],
+  ).flat();
+  return leaves
+    .flatMap((leaf) => {
+      const conversation = ofCalls[leaf.callNumber];
+      return conversation ? { leaf, conversation } : [];
+    })
+    .sort((a, b) => mainFirst(a.conversation, b.conversation) || b.leaf.depth - a.leaf.depth)[0]?.leaf;
+}
 
 function samplesOf(events: Iterable<StoredEvent>): Sample[] {
   const samples: Sample[] = [];
   const roots: Sample[] = [];
-  const conversations = new Conversations();
   let latest: Sample[] = [];
+  let callNumber = -1;
   for (const event of events) {
     const reward = event.event_type === REWARD ? rewardOf(event.data) : null;
-    if (reward !== null) for (const sample of latest) sample.reward = reward;
+    if (reward !== null) for (const { call } of latest) call.reward = reward;
     if (!isSampled(event)) continue;
-    const call = callOf(event);
-    const { api, request, response } = call;
-    const messages = /image/.test(request.text) ? [...messagesOf(api.read(request).items())] : [];
+    callNumber++;
+    const { api, request, response } = callOf(event);
+    const messages = request.text.includes("image") ? [...messagesOf(api.read(request).items())] : [];
     const images = messages.flatMap((message) => message.images ?? []);
     const imageDigests = images.map((image) => hash("sha1", image));
-    const about = { conversation: conversations.add(call), is_constrained: isConstrained(request) };
     latest = api.finishReasonsOf(response).flatMap((reason, choice) => {
       const ids = tokenIdsOf(response, choice);
-      const [prompt, answer] = [idsIn(ids.prompt), idsIn(ids.response)];
-      if (!prompt || !answer) return [];
+      if (!ids.prompt || !ids.response) return [];
+      const [prompt, answer] = [listText(ids.prompt), listText(ids.response)];
       const parent = longestStartOf(prompt, imageDigests, roots);
-      const tokens = new Uint32Array(prompt.length - (parent?.end ?? 0) + answer.length);
-      tokens.set(prompt.subarray(parent?.end));
-      tokens.set(answer, tokens.length - answer.length);
-      const logProbs = logProbsOf(response.get("choices", choice))?.map(({ text }) => Number(text));
+      const added = prompt.slice(parent?.textEnd);
+      if (NOT_AN_ID.test(added) || NOT_AN_ID.test(answer)) return [];
+      const [start, length] = [(parent?.call.end ?? 0) + countOf(added), countOf(answer)];
+      // Copies, since a slice of a call's text would keep all of that text in memory.
       const sample: Sample = {
-        ...{ order: samples.length, parent, children: [], tokens, imageDigests },
-        ...about,
+        call: {
+          start,
+          end: start + length,
+          ...versionsOf(event),
+          finish_reason: structuredClone(reason) || null,
+          is_constrained: isConstrained(request),
+        },
+        temperature: temperatureOf(request, response),
+        order: samples.length,
+        callNumber,
         depth: (parent?.depth ?? 0) + 1,
-        start: prompt.length,
-        end: prompt.length + answer.length,
-        policy_version: policyVersionOf(event),
-        // Copies, since a slice of a call's text would keep all of that text in memory.
-        finish_reason: structuredClone(reason) || null,
-        addedImages: structuredClone(images.slice(parent?.imageDigests.length)),
-        logProbs: logProbs?.length === answer.length ? logProbs : null,
+        parent,
+        children: [],
+        tokens: [added, answer].join(""),
+        textEnd: prompt.length + answer.length,
+        logProbs: logProbsText(response.get("choices", choice), length),
+        addedImages: images.length > 0 ? structuredClone(images.slice(parent?.imageDigests.length)) : [],
+        imageDigests,
       };
       (parent?.children ?? roots).push(sample);
       samples.push(sample);
@@ -137,28 +157,28 @@ function samplesOf(events: Iterable<StoredEvent>): Sample[] {
   return samples;
 }
 
-function idsIn(list: RawJson | undefined): Uint32Array | undefined {
-  const ids = list?.value() as unknown[] | undefined;
-  return ids?.every((id): id is number => id === (id as number) >>> 0) ? Uint32Array.from(ids) : undefined;
-}
+const NOT_AN_ID = /[^\d,]/;
+const COMMA = 0x2c;
 
-const bytesOf = ({ buffer, byteOffset, byteLength }: Uint32Array): Buffer =>
-  Buffer.from(buffer, byteOffset, byteLength);
+function countOf(list: string): number {
+  let count = 0;
+  for (let at = 0; at < list.length; at++) if (list.charCodeAt(at) === COMMA) count++;
+  return count;
+}
 
 /** Of two that are equally long, the later, since an agent that asks again goes on with the second answer. */
 function longestStartOf(
-  prompt: Uint32Array,
+  prompt: string,
   imageDigests: readonly string[],
   roots: readonly Sample[],
 ): Sample | undefined {
   let best: Sample | undefined;
   for (const lists = [roots]; lists.length > 0; ) {
     for (const sample of lists.pop() ?? []) {
-      const { end, tokens, order } = sample;
-      if (end > prompt.length || !bytesOf(tokens).equals(bytesOf(prompt.subarray(end - tokens.length, end))))
-        continue;
+      const { textEnd, tokens, order } = sample;
+      if (prompt.slice(textEnd - tokens.length, textEnd) !== tokens) continue;
       if (sample.imageDigests.some((digest, at) => digest !== imageDigests[at])) continue;
-      if (!best || end > best.end || (end === best.end && order > best.order)) best = sample;
+      if (!best || textEnd > best.textEnd || (textEnd === best.textEnd && order > best.order)) best = sample;
       lists.push(sample.children);
     }
   }

@@ -15,6 +15,24 @@ export function isSampled(stored: StoredEvent): boolean {
   return origin.ending ? origin.ending === "whole" : data.get("status")?.text === '"ok"';
 }
 
-export const policyVersionOf = ({ origin, data }: StoredEvent): number =>
+const policyVersionOf = ({ origin, data }: StoredEvent): number =>
   (origin.by === "proxy" ? origin.policyVersion : undefined) ??
   (Number(data.get("server", "version")?.text) || 0);
+
+/** Which weights sampled a call. */
+export interface CallVersions {
+  policy_version: number;
+  /** Only if the weights changed while the call was at the server. */
+  end_policy_version?: number;
+  /** The server aborted its first try for an update. Short answers escape that more often. */
+  is_resent?: true;
+}
+
+export function versionsOf(event: StoredEvent): CallVersions {
+  const { endPolicyVersion, isResent } = event.origin.by === "proxy" ? event.origin : {};
+  return {
+    policy_version: policyVersionOf(event),
+    end_policy_version: endPolicyVersion,
+    is_resent: isResent,
+  };
+}

@@ -19,7 +19,7 @@ function call(
   return { event_type: type, origin: { by, ending, policyVersion: version }, data };
 }
 const reward = (value) => ({ event_type: "reward", origin: { by: "agent" }, data: RawJson.of({ value }) });
-const merged = (...events) => [...sequencesOf(events)];
+const merged = (...events) => RawJson.of([...sequencesOf(() => events)]).value();
 
 test("calls that continue each other are one sequence, with each turn's version and reward", () => {
   const events = [call([1, 2], [[7, 8]]), reward(0.5), call([1, 2, 7, 8, 3], [[9]], { version: 1 })];
@@ -29,6 +29,8 @@ test("calls that continue each other are one sequence, with each turn's version 
       token_ids: [1, 2, 7, 8, 3, 9],
       loss_mask: [0, 0, 1, 1, 0, 1],
       log_probs: [0, 0, -1, -1, 0, -1],
+      temperature: null,
+      log_probs_are: null,
       calls: [
         { start: 2, end: 4, policy_version: 0, finish_reason: "stop", is_constrained: false, reward: 0.5 },
         { start: 5, end: 6, policy_version: 1, finish_reason: "stop", is_constrained: false },

@@ -1,11 +1,12 @@
 import * as z from "zod";
+import { HttpError } from "../../http/errors.js";
 import { type Route, route } from "../../http/route.js";
 import type { Gate } from "../../proxy/gate.js";
 import {
   modelSchema,
   type Pause,
   type ProxyState,
-  pauseSchema,
+  pauseRequestSchema,
   proxyStateSchema,
 } from "../../schemas/model.js";
 import type { Store } from "../../store/store.js";
@@ -13,8 +14,7 @@ import type { Store } from "../../store/store.js";
 export function modelRoutes(store: Store, gate: Gate): Route[] {
   /** Saved, so that a restart in the middle of a weight update lets no call through. */
   async function setPause(pause: Pause | null): Promise<ProxyState> {
-    await store.write(() => store.models.setPause(pause));
-    gate.setPause(pause);
+    gate.setPause(await store.write(() => store.models.setPause(pause)));
     return gate.state;
   }
 
@@ -36,10 +36,13 @@ export function modelRoutes(store: Store, gate: Gate): Route[] {
     route({
       method: "DELETE",
       path: "/api/models",
-      summary: "Forget every model server",
+      summary: "Forget every model server, or those with this model's name or this endpoint",
+      query: modelSchema.pick({ model: true, endpoint: true }).partial(),
       answer: z.object({ status: z.literal("ok") }),
-      async handle() {
-        await store.write(() => store.models.forgetAll());
+      async handle({ query }) {
+        const forgotten = await store.write(() => store.models.forget(query));
+        if (forgotten === 0 && (query.model ?? query.endpoint) !== undefined)
+          throw new HttpError(404, "No such server is registered");
         return { status: "ok" };
       },
     }),
@@ -47,7 +50,7 @@ export function modelRoutes(store: Store, gate: Gate): Route[] {
       method: "POST",
       path: "/proxy/pause",
       summary: "Refuse new model calls, and let those in flight drain",
-      body: pauseSchema,
+      body: pauseRequestSchema,
       answer: proxyStateSchema,
       handle: ({ body }) => setPause(body),
     }),

@@ -25,3 +25,21 @@ export function logProbsOf(choice: RawJson | undefined): RawJson[] | null {
 }
 
 const isFiniteNumber = (value: RawJson | undefined): value is RawJson => Number.isFinite(Number(value?.text));
+
+/** A JSON list's items with a comma after each. Lists in this form are joined and compared with no number parsed. */
+export const listText = ({ text }: RawJson): string =>
+  `${(text.includes(" ") || text.includes("\n") ? text.replace(/\s+/g, "") : text).slice(1, -1)},`;
+
+/** A quote inside a token's text is escaped, so this finds only members. */
+const LOG_PROB = /(?<="logprob": ?)[^,} ][^,}]*/g;
+const NOT_FINITE = /[^-+.,\deE]|e[^-+\d]|e\+?\d{3}/i;
+
+/** As `logProbsOf`, in the form of `listText`. Null unless there are exactly `count`. */
+export function logProbsText(choice: RawJson | undefined, count: number): string | null {
+  const found = choice?.get("logprobs")?.text.match(LOG_PROB);
+  const text = found?.length === count ? `${found.join()},` : undefined;
+  if (text !== undefined && !NOT_FINITE.test(text)) return text;
+  // As where the likeliest other tokens are listed too.
+  const values = logProbsOf(choice);
+  return values?.length === count ? `${values.map((value) => value.text).join()},` : null;
+}

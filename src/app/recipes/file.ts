@@ -34,17 +34,27 @@ export function optionsFrom(data: object, place: string, spell = (key: string): 
   );
 }
 
-/** A recipe file's options, each of which remembers the folder that it is relative to. `-` is stdin. */
-export async function readRecipeFile(path: string): Promise<Options> {
+let stdin: Buffer | undefined;
+
+function readStdin(): Buffer {
+  stdin ??= readFileSync(0);
+  return stdin;
+}
+
+/**
+ * A recipe file's options, each of which remembers the folder that it is relative to. `-` is stdin. Several recipes
+ * may share that, as a YAML document each, and `place` says which of them this is.
+ */
+export async function readRecipeFile(path: string, place = { index: 0, count: 1 }): Promise<Options> {
   const { yamlDocuments } = await import("../../tasks/yaml.js");
   let data: unknown;
   try {
-    const bytes = readFileSync(path === "-" ? 0 : path);
+    const bytes = path === "-" ? readStdin() : readFileSync(path);
     if (bytes.length > FILE_BYTES_MAX) throw new Error("it is over 1 MiB");
     // Every value stays text, so that `check: true` is a command and `010` keeps its zero.
     const documents = yamlDocuments(new TextDecoder("utf-8", { fatal: true }).decode(bytes), "text");
-    if (documents.length > 1) throw new Error("it holds several YAML documents");
-    data = documents[0]?.value();
+    if (documents.length > place.count) throw new Error("it holds several YAML documents");
+    data = documents[place.index]?.value();
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
     const why =

@@ -41,7 +41,12 @@ export async function loadRecipes(
     const defaults = withoutKeys(rulesFrom(options, { needsUrl: false }));
     recipes.set(name, { ...(await loadRecipe(options, file, context)), name, defaults });
   }
-  for (const [name, file] of flags.recipe ?? []) await add(name, await readRecipeFile(file), file);
+  const piped = flags.recipe?.filter(([, file]) => file === "-") ?? [];
+  for (const named of flags.recipe ?? []) {
+    const [name, file] = named;
+    const place = file === "-" ? { index: piped.indexOf(named), count: piped.length } : undefined;
+    await add(name, await readRecipeFile(file, place), file);
+  }
   for (const [name, command] of flags.agent ?? []) await add(name, { command });
   for (const [name, command] of flags.acpAgent ?? [])
     await add(name, { command, acp: true, prompt: "{{prompt}}" });

@@ -5,6 +5,7 @@ import { type Route, route } from "../../http/route.js";
 import type { Inspector } from "../../results/inspector.js";
 import { compareQuerySchema, gridQuerySchema, reportQuerySchema } from "../../schemas/evaluation.js";
 import * as Wire from "../../schemas/inspection.js";
+import { jobQuerySchema } from "../../schemas/job.js";
 import { LOG_NAMES } from "../../schemas/logs.js";
 import { refusingBadInput } from "./refusals.js";
 
@@ -83,6 +84,13 @@ export function viewingRoutes(inspector: Inspector): Route[] {
       summary: "Read a page of a run's tasks, each with the scores of its samples",
       query: gridQuerySchema,
       handle: ({ query }) => inspector.grid(query),
+    }),
+    route({
+      method: "GET",
+      path: "/api/reins/job",
+      summary: "Read a training job's figures by step, with those of its validation",
+      query: jobQuerySchema,
+      handle: ({ query }) => inspector.job(query.job),
     }),
     route({
       method: "GET",

@@ -3,8 +3,14 @@ import { BATCH_LENGTH_MAX } from "../../http/decode.js";
 import { disconnection } from "../../http/disconnection.js";
 import { type Route, route } from "../../http/route.js";
 import { RawJson } from "../../json/raw-json.js";
-import { offeredRecipeSchema, runRequestSchema, waitQuerySchema } from "../../schemas/run.js";
-import type { RunService } from "../../schemas/run-service.js";
+import { MODEL_SETTINGS } from "../../recipe/rules.js";
+import type { StoreRuns } from "../../results/store-runs.js";
+import {
+  offeredRecipeSchema,
+  resultsQuerySchema,
+  runRequestSchema,
+  waitQuerySchema,
+} from "../../schemas/run.js";
 import { refusingBadInput } from "./refusals.js";
 
 const tasksSchema = z
@@ -18,7 +24,7 @@ const tasksSchema = z
 const startedSchema = z.object({ name: z.string(), total: z.int(), is_resumed: z.boolean(), tasks: z.int() });
 
 /** None of these takes a command: a run only names a recipe, which its controllers load from their own files. */
-export function runRoutes(runs: RunService): Route[] {
+export function runRoutes(runs: StoreRuns): Route[] {
   return [
     route({
       method: "GET",
@@ -40,10 +46,18 @@ export function runRoutes(runs: RunService): Route[] {
       method: "POST",
       path: "/api/reins/runs/:name/tasks",
       summary: "Add tasks to a run. With first_index it is safe to repeat",
-      body: z.strictObject({ tasks: tasksSchema, first_index: z.int().min(0).optional() }),
+      body: z.strictObject({
+        tasks: tasksSchema,
+        first_index: z.int().min(0).optional(),
+        model_url: MODEL_SETTINGS.model_url
+          .schema(z)
+          .optional()
+          .describe("The model's address, for these tasks alone"),
+      }),
       raw: ["tasks"],
       answer: startedSchema,
-      handle: ({ params, body }) => runs.add(params.name, body.first_index, body.tasks.elements()),
+      handle: ({ params, body }) =>
+        runs.add(params.name, body.first_index, body.tasks.elements(), body.model_url),
     }),
     route({
       method: "GET",
@@ -57,7 +71,7 @@ export function runRoutes(runs: RunService): Route[] {
       method: "GET",
       path: "/api/reins/runs/:name/results",
       summary: "Wait for a run's final rows, in the order of ending",
-      query: waitQuerySchema,
+      query: resultsQuerySchema,
       handle: ({ params, query, incoming }) =>
         runs.results(params.name, query, disconnection(incoming).signal),
     }),
@@ -71,12 +85,31 @@ export function runRoutes(runs: RunService): Route[] {
     route({
       method: "POST",
       path: "/api/reins/runs/:name/cancel",
-      summary: "Cancel a whole run, or the tasks with these indexes",
-      body: z.strictObject({ tasks: z.array(z.int().min(0)).max(BATCH_LENGTH_MAX).optional() }).optional(),
+      summary: "Cancel a whole run, or the tasks with these indexes, or one sample of those",
+      body: z
+        .strictObject({
+          tasks: z.array(z.int().min(0)).max(BATCH_LENGTH_MAX).optional(),
+          sample: z.int().min(0).optional(),
+        })
+        .optional(),
       async handle({ params, body }) {
-        await runs.cancel(params.name, body?.tasks);
+        await runs.cancel(params.name, body?.tasks, body?.sample);
         return runs.status(params.name);
       },
+    }),
+    route({
+      method: "POST",
+      path: "/api/reins/runs/:name/taken",
+      summary: "Say how stale a task's group was when the trainer took it, for its job's curve",
+      body: z.strictObject({
+        task: z.int().min(0),
+        staleness: z
+          .int()
+          .min(0)
+          .max(2 ** 31),
+      }),
+      status: 204,
+      handle: ({ params, body }) => runs.noteTaken(params.name, body.task, body.staleness),
     }),
   ].map(refusingBadInput);
 }

@@ -1,6 +1,7 @@
 import type { Migration } from "../database.js";
 import { migrateLedger } from "./3-evidence.js";
 import { SCORES } from "./3-scores.js";
+import { TRAINING } from "./3-training.js";
 
 /** What a run's cost needs. */
 const USAGE = `
@@ -26,6 +27,6 @@ const FAILURES = `
 `;
 
 export const FORMAT_3: Migration = (sqlite) => {
-  sqlite.exec(`${USAGE + FAILURES + SCORES}; ALTER TABLE runs ADD COLUMN fetching TEXT;`);
+  sqlite.exec(`${USAGE + FAILURES + SCORES + TRAINING}; ALTER TABLE runs ADD COLUMN fetching TEXT;`);
   migrateLedger(sqlite);
 };

@@ -1,0 +1,37 @@
+// `--request`: fields to set in each request that the model server gets. Null removes one.
+import { BadValueError } from "../errors/bad-value.js";
+import { type RuleOption, textOf } from "./option.js";
+
+type Fields = Record<string, unknown>;
+
+/** The agent could not read an answer in another form than it asked for. */
+const OWN_FIELD = "stream";
+const OWN_FIELD_WORDS = `"${OWN_FIELD}" is the agent's to choose.`;
+
+function withField(given: string, earlier: Fields = {}): Fields {
+  const [, name, json] = /^([^=\s]+)=(.*)$/s.exec(given) ?? [];
+  if (name === undefined) throw new BadValueError("Use FIELD=JSON to set a field, or FIELD= to remove it.");
+  if (name === OWN_FIELD) throw new BadValueError(OWN_FIELD_WORDS);
+  try {
+    return { ...earlier, [name]: json ? JSON.parse(json) : null };
+  } catch {
+    throw new BadValueError(`The value of ${name} is not JSON. Text needs double quotes: '${name}="text"'.`);
+  }
+}
+
+/** A recipe file keeps every value as text, so `false` and `"false"` differ only inside a line of JSON. */
+function assignmentsOf(data: unknown): string[] {
+  const wanted = `each value as JSON in quotes, such as '{"enable_thinking": false}'`;
+  if (typeof data !== "object" || data === null || Array.isArray(data))
+    return [data].flat().map((item) => textOf(item, "a mapping of fields to JSON"));
+  return Object.entries(data).map(([name, json]) => `${name}=${textOf(json ?? "", wanted)}`);
+}
+
+export const requestOption: RuleOption<Fields> = {
+  value: "<FIELD=JSON>",
+  help: "set this field in each request; FIELD= removes it",
+  fromText: withField,
+  fromData: (data) => assignmentsOf(data).reduce<Fields>((fields, given) => withField(given, fields), {}),
+  schema: (z) =>
+    z.record(z.string().min(1), z.unknown()).refine((fields) => !(OWN_FIELD in fields), OWN_FIELD_WORDS),
+};
