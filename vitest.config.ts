@@ -10,7 +10,7 @@ const QUICK = [
 
 /** A browser, a cluster or a real agent shares two cores with the test. Elsewhere, a race must show at once. */
 const TRIED_AGAIN = [
-  "tests/{web,kubernetes}/**/*.test.ts",
+  "tests/{web,kubernetes,remote}/**/*.test.ts",
   "tests/{agents/real-agents,agents/profiles,training/agents}.test.ts",
 ];
 

@@ -6,7 +6,7 @@ import { SANDBOX_OPTIONS } from "../src/recipe/sandbox-settings.js";
 
 const FOR_NODE = { bundle: true, platform: "node", target: "node20", format: "cjs" } satisfies BuildOptions;
 /** Compiled code, and what faces the network and so must take updates without waiting for Reins. */
-const NOT_BUNDLED = ["better-sqlite3", "pino", "prom-client", "undici"];
+const NOT_BUNDLED = ["better-sqlite3", "pino", "prom-client", "undici", "ws"];
 
 const keepingLean = (leftOut?: RegExp): Plugin => ({
   name: "keep lean",

@@ -18,9 +18,9 @@ const VARIANTS = {
   linux: ["-D_GNU_SOURCE", "-Wl,-z,now", ...POSIX, ...sourcesIn("native/linux")],
   darwin: [...POSIX, "native/group/tree.c", "native/group/members-darwin.c"],
   win32: [...sourcesIn("native/windows"), "-lntdll"],
-  /** The Linux keeper with other roles in place of the fork server's. It runs in any image, so it is static. */
+  /** The Linux keeper with other roles in place of the fork server's. It runs in any image, so it is static, and a ConfigMap must hold it, so it is stripped. */
   sandbox: [
-    ...["-D_GNU_SOURCE", "-DIN_SANDBOX", "-static", ...POSIX, ...sourcesIn("native/sandbox")],
+    ...["-D_GNU_SOURCE", "-DIN_SANDBOX", "-static", "-s", ...POSIX, ...sourcesIn("native/sandbox")],
     ...sourcesIn("native/linux").filter((name) => !name.endsWith("/server.c")),
   ],
   /** The macOS keeper, for testing on Linux. */

@@ -125,6 +125,8 @@ static void walk(int folder, uint32_t depth, uint16_t level, Inherited above);
 static void visit(int parent, const char *name, uint32_t depth, uint16_t level, Inherited above) {
   struct stat info;
   if (fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) < 0) return;
+  // Without shared files, Reins's own folders are on the image's file system.
+  if (strcmp(path, "/reins") == 0) return;
   bool is_folder = S_ISDIR(info.st_mode);
   int fd = is_folder && info.st_dev == device ? openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW) : -1;
   // An overlay marks a folder that was removed and made again.

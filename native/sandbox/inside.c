@@ -10,6 +10,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -81,7 +83,8 @@ static const struct {
   const char *name;
   int (*serve)(const char *operand);
 } SERVICES[] = {{"unlinked", tell_unlinked_bytes}, {"put", put_folder},    {"get", get_from_folder},
-                {"changes", tell_changes},         {"mount", mount_for_all}};
+                {"changes", tell_changes},         {"mount", mount_for_all}, {"free", tell_free_bytes},
+                {"written", tell_written_bytes}};
 
 bool open_service(uint32_t id, const char *name, const char *operand) {
   if (strcmp(name, "keeper") == 0) return open_keeper(id, operand), true;
@@ -142,9 +145,10 @@ static void serve(int owners, int64_t patience_ms) {
   }
 }
 
-// Its address, and then ports of its loopback, with commas between.
+// Its address, and then ports of its loopback, with commas between. Without an address, the engine's network stays.
 static void open_network(char *given) {
-  network_open((struct in_addr){inet_addr(strsep(&given, ","))});
+  const char *address = strsep(&given, ",");
+  if (*address) network_open((struct in_addr){inet_addr(address)});
   for (; given && listener_count < PORTS_MAX; listener_count++) {
     uint16_t port = listeners[listener_count].port = (uint16_t)atoi(strsep(&given, ","));
     struct sockaddr_in loopback = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
@@ -153,8 +157,23 @@ static void open_network(char *given) {
   if (given) errno = E2BIG, die("the ports of localhost in --network");
 }
 
+static bool has_own_mounts(void) { return unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0; }
+
+// Only the end of a process 1 ends all the others. An engine of the user's own may have started this one as any other.
+static void become_first(void) {
+  pid_t pid = unshare(CLONE_NEWPID | CLONE_NEWIPC) == 0 && has_own_mounts() ? fork() : -1;
+  if (pid < 0) die("making the sandbox's namespaces, which takes root with CAP_SYS_ADMIN");
+  if (pid > 0) {
+    int status;
+    _exit(waitpid(pid, &status, 0) < 0 || !WIFEXITED(status) ? 1 : WEXITSTATUS(status));
+  }
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0) die("mounting /proc");
+}
+
 // Its own network, or nothing; how long it waits for an owner that is away; the steps that make what every stage sees.
 int serve_inside(char **arguments) {
+  if (getpid() != 1) become_first();
   // Streams that the engine has not lent are /dev/null.
   for (int fd = 0; fd < FIRST_FREE_FD;) {
     if ((fd = open("/dev/null", O_RDWR)) < 0) die("/dev/null");
@@ -166,9 +185,9 @@ int serve_inside(char **arguments) {
   umask(022);
   // No namespace covers the keys of the user's session.
   syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL);
-  if (*arguments[0]) open_network(arguments[0]);
+  open_network(arguments[0]);
   // For a plain user, bubblewrap leaves the mounts to a user namespace above this one.
-  if (unshare(CLONE_NEWNS) < 0 || !take_steps(arguments + 2)) die("setting up the sandbox");
+  if (!has_own_mounts() || !take_steps(arguments + 2)) die("setting up the sandbox");
 
   int64_t patience_ms = atoi(arguments[1]);
   if (patience_ms) unlink(ATTACH.sun_path);

@@ -14,7 +14,7 @@ static const struct {
     {"read", read_file, 1},      {"write", write_file, 1},    {"whiteouts", convert_whiteouts, 1},
     {"pack", pack_files, 1},     {"unpack", unpack_files, 1}, {"empty", empty_folder, 1},
     {"attach", attach_again, 0}, {"home", tell_home, 0},      {"delegated", is_delegated, 1},
-    {"seed", seed_volume, 2},
+    {"seed", seed_volume, 2},    {"lend", lend_files, 1},     {"describe", describe_image, 0},
 };
 
 void die(const char *what) {

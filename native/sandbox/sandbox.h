@@ -10,6 +10,9 @@
 #define PRIVATE_FOLDER "/reins/private"
 #define OWN_FOLDER PRIVATE_FOLDER "/own"
 
+// A socket, which nobody can open: not even root, who could read a file of any mode.
+#define UNREADABLE "/reins/unreadable"
+
 #define GROUPS_MAX 64
 
 typedef struct {
@@ -39,10 +42,14 @@ int empty_folder(char **arguments);
 int seed_volume(char **arguments);
 int tell_home(char **arguments);
 int is_delegated(char **arguments);
+int lend_files(char **arguments);
+int describe_image(char **arguments);
 
 // Services of the first process.
 int put_folder(const char *name);
 int get_from_folder(const char *path);
+int tell_written_bytes(const char *operand);
+int tell_free_bytes(const char *operand);
 
 // It follows no link, and dies if it cannot open it.
 DIR *open_folder(int parent, const char *name);
@@ -64,6 +71,7 @@ bool take_steps(char **steps);
 bool cover_folder(const char *path);
 bool hide(const char *path);
 bool seal(const char *path);
+bool borrow_files(const char *path, const char *socket_path);
 bool mount_own_proc(void);
 bool mount_kernel_folders(void);
 // It takes the capabilities that `become_user` gives up.

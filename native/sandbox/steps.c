@@ -13,9 +13,6 @@
 
 #include "sandbox.h"
 
-// A socket, which nobody can open: not even root, who could read a file of any mode.
-#define UNREADABLE "/reins/unreadable"
-
 // Whatever an earlier stage put in the way is removed.
 static bool make_place(const char *path, bool is_folder) {
   struct stat info;
@@ -108,6 +105,8 @@ static bool keep_to_processors(int first, int count) {
 
 static bool take_step(const char *verb, const char *path, const char *operand) {
   if (strcmp(verb, "bind") == 0) return bind_at(path, operand);
+  if (strcmp(verb, "borrow") == 0) return make_place(path, true) && borrow_files(path, operand);
+  if (strcmp(verb, "detach") == 0) return umount2(path, MNT_DETACH), true;
   if (strcmp(verb, "tmpfs") == 0) return mount_tmpfs(path, operand);
   if (strcmp(verb, "link") == 0) return make_parents(path) && (symlink(operand, path) == 0 || errno == EEXIST);
   if (strcmp(verb, "folder") == 0) return make_place(path, true);
@@ -124,7 +123,7 @@ static bool take_step(const char *verb, const char *path, const char *operand) {
   if (strcmp(verb, "enter") == 0) return make_place(path, true) && chdir(path) == 0;
   if (strcmp(verb, "secret") == 0) return note_place(path, strcmp(operand, "not") != 0);
   if (strcmp(verb, "disarm") == 0) return remove_links_to_secrets(path);
-  if (strcmp(verb, "name") == 0) return sethostname(path, strlen(path)) == 0;
+  if (strcmp(verb, "name") == 0) return unshare(CLONE_NEWUTS) == 0 && sethostname(path, strlen(path)) == 0;
   if (strcmp(verb, "cpus") == 0) return keep_to_processors(atoi(path), atoi(operand));
   return errno = EINVAL, false;
 }

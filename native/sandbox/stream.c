@@ -11,6 +11,8 @@
 #define READ_BYTES_MAX 1048576
 #define PIPE_BYTES_USUAL 65536
 #define ACK_EVERY_BYTES 32768
+// An ack with this for its channel is answered, which tells the owner that the connection lives.
+#define HEARTBEAT 1
 // A frame waits behind no more than this, and one read of each other channel.
 #define UNWRITTEN_BYTES_MAX 65536
 
@@ -117,17 +119,19 @@ static bool take_frames(void) {
     stream.is_greeted = true;
     queue_drop(incoming, sizeof(Greeting));
   }
+  bool is_asked = false;
   for (Header header; incoming->size >= sizeof header;) {
     memcpy(&header, incoming->bytes + incoming->start, sizeof header);
     size_t size = sizeof header + header.size;
     if (incoming->size < size) break;
     const char *payload = incoming->bytes + incoming->start + sizeof header;
     if (header.kind == FRAME_QUIT) return false;
+    is_asked |= header.kind == FRAME_ACK && header.channel == HEARTBEAT;
     if (!(header.kind == FRAME_ACK ? header.size == 8 && confirm(payload) : channels_handle(header, payload))) return false;
     queue_drop(incoming, size);
     stream.received += size;
   }
-  if (stream.received - stream.reported >= ACK_EVERY_BYTES) {
+  if (is_asked || stream.received - stream.reported >= ACK_EVERY_BYTES) {
     stream.reported = stream.received;
     stream_send(FRAME_ACK, 0, &stream.received, sizeof stream.received);
   }

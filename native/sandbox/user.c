@@ -70,6 +70,15 @@ int tell_home(char **arguments) {
   return home && *home == '/' && access(home, W_OK | X_OK) == 0 && fputs(home, stdout) < 0;
 }
 
+// Prints how an engine starts a program in an image: its user, its folder and its variables, each ended by NUL.
+// It may be given a file to print to.
+int describe_image(char **arguments) {
+  if (arguments[0] && !freopen(arguments[0], "w", stdout)) die(arguments[0]);
+  printf("%u:%u%c%s%c", getuid(), getgid(), 0, getcwd(NULL, 0), 0);
+  for (char **variable = environ; *variable; variable++) printf("%s%c", *variable, 0);
+  return 0;
+}
+
 static bool set_capabilities(uint32_t kept) {
   struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
   struct __user_cap_data_struct sets[2] = {{kept, kept, 0}};

@@ -7,6 +7,7 @@ import { pythonAgent, pythonOf } from "../agents/python-agent.js";
 import { type Preload, WarmWorker } from "../agents/warm-worker.js";
 import type { Claim, Preparer, Runner } from "../controller/ports.js";
 import { BadInputError } from "../errors/bad-input.js";
+import { ORDINARY_WAITS } from "../kubernetes/objects.js";
 import type { Recipe } from "../recipe/recipe.js";
 import { Findings } from "../rollout/controls/findings.js";
 import { HostWatch } from "../rollout/host-watch.js";
@@ -21,7 +22,7 @@ import { LOG_BYTES_MAX_DEFAULT, Logs } from "../store/logs.js";
 import type { Store } from "../store/store.js";
 import type { Options } from "./options.js";
 import type { LoadedRecipe } from "./recipes/load.js";
-import { jobPlan, localPlan } from "./recipes/plans.js";
+import { jobPlan, localPlan, waitAnnouncer } from "./recipes/plans.js";
 import { blueprintOfTask, type RecipeBlueprint, withAgentClass } from "./recipes/sandbox.js";
 
 type JobSettings = Pick<KubernetesRunnerOptions, "namespace" | "ttlSeconds" | "jobsPerMinute">;
@@ -91,6 +92,15 @@ function hostRunner(settings: RunnerSettings, context: RunnerContext): Runner {
     return worker.warm(agent);
   }
 
+  const told = new Set<string>();
+  /** Many rollouts wait for the same thing, in words that differ only in their figures and names. */
+  function tellOnce(reason: string): void {
+    const [kind = ""] = reason.split(/ — |:/);
+    if (!told.has(kind) && !ORDINARY_WAITS.includes(kind))
+      context.onTrouble(`A sandbox is waiting: ${reason}`);
+    told.add(kind);
+  }
+
   const findings = new Map<LoadedRecipe | undefined, Findings>();
   function plan(claim: Claim): Plan {
     const [loaded, { trial } = {}] = [recipeFor(settings, claim), claim.assignment];
@@ -106,7 +116,10 @@ function hostRunner(settings: RunnerSettings, context: RunnerContext): Runner {
       if (!ofRecipe) return host;
       const blueprint = (signal?: AbortSignal): Promise<Blueprint> =>
         blueprintOfTask(ofRecipe, claim.rollout.input, signal);
-      return { ...host, sandbox: { blueprint, gatewayUrl: access?.url } };
+      return {
+        ...host,
+        sandbox: { blueprint, gatewayUrl: access?.url, onWait: waitAnnouncer(claim, tellOnce) },
+      };
     };
     if (loaded?.agent) {
       const plan = placed(

@@ -69,6 +69,7 @@ async function localOptions({ tasks, options: flags, recipe }: BatchRequest): Pr
     throw new BadInputError("A task file needs both --solution SCRIPT and --check SCRIPT.");
   return {
     ...optionsWhere(all, (key) => !(key in LEFT_OUT)),
+    namespace: all.engine === "kubernetes" ? all.namespace : undefined,
     // An ACP agent or a profile has a sandbox by default, and its tasks must be tried where it would run.
     sandbox: all.sandbox ?? (all.acp || all.profile !== undefined || undefined),
   };

@@ -11,7 +11,7 @@ const RETRY_AFTER_MS_MAX = 60_000;
 /** With these, no connection was ever made. */
 const UNSENT_CODES = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN"];
 
-const PATHS = { jobs: "/apis/batch/v1", pods: "/api/v1", events: "/api/v1" };
+const PATHS = { jobs: "/apis/batch/v1", pods: "/api/v1", events: "/api/v1", configmaps: "/api/v1" };
 export type Resource = keyof typeof PATHS;
 
 export interface ApiRequest {
@@ -104,10 +104,12 @@ export class Api {
     for (const request of this.#requests) request.destroy();
   }
 
-  async #send(
-    { method = "GET", resource, name, query = {}, body, signal }: ApiRequest,
-    timeoutMs: number,
-  ): Promise<IncomingMessage> {
+  /** Where a request goes, and how it is let in. */
+  async locate({
+    resource,
+    name,
+    query = {},
+  }: ApiRequest): Promise<{ url: URL; options: https.RequestOptions }> {
     const path = [
       PATHS[resource],
       "namespaces",
@@ -121,6 +123,12 @@ export class Api {
     const options = await this.credentials.requestOptions().catch((error: Error) => {
       throw new ApiError(`no credentials for the cluster: ${error.message}`, null, false);
     });
+    return { url, options };
+  }
+
+  async #send(given: ApiRequest, timeoutMs: number): Promise<IncomingMessage> {
+    const { method = "GET", body, signal } = given;
+    const { url, options } = await this.locate(given);
     if (this.#closed.signal.aborted || signal?.aborted)
       throw new ApiError("the request was given up", null, false);
 

@@ -1,3 +1,4 @@
+import { addAbortSignal } from "node:stream";
 import { retryDelayMs } from "../controller/retry.js";
 import { linesOf } from "../json/lines.js";
 import { pause } from "../scope/deadline.js";
@@ -55,7 +56,9 @@ export async function inform<Item extends { metadata: Metadata }>(
       timeoutSeconds: WATCH_SECONDS,
       resourceVersion,
     };
-    for await (const lines of linesOf(await api.open({ resource, query, signal }, WATCH_MS_MAX))) {
+    for await (const lines of linesOf(
+      addAbortSignal(signal, await api.open({ resource, query, signal }, WATCH_MS_MAX)),
+    )) {
       for (const line of lines) {
         const { type, object } = JSON.parse(line);
         // A version that has expired is answered with 200, and then with this.

@@ -26,6 +26,7 @@ export interface Container {
 
 export interface PodSpec {
   containers?: Container[];
+  nodeName?: string;
   restartPolicy?: string;
   terminationGracePeriodSeconds?: number;
 }
@@ -84,6 +85,22 @@ export function conditionOf(
   return object?.status?.conditions?.find(
     (condition) => condition.type === type && condition.status === status,
   );
+}
+
+export const statusesOf = (pod: Pod | undefined): ContainerStatus[] => [
+  ...(pod?.status?.containerStatuses ?? []),
+  ...(pod?.status?.initContainerStatuses ?? []),
+];
+
+/** Every pod passes through these. */
+export const ORDINARY_WAITS = ["ContainerCreating", "PodInitializing"];
+
+/** Why a pod is not running yet. What is not ordinary comes first. */
+export function waitOf(pod: Pod): { reason?: string; message?: string } {
+  const waits = statusesOf(pod).flatMap(({ state }) => state?.waiting ?? []);
+  const unusual = waits.find(({ reason }) => reason && !ORDINARY_WAITS.includes(reason));
+  const { reason, message } = conditionOf(pod, "PodScheduled", "False") ?? unusual ?? waits[0] ?? {};
+  return { reason, message };
 }
 
 export const hasEnded = ({ status }: Pod): boolean =>

@@ -25,7 +25,7 @@ import {
   url,
 } from "./option.js";
 import { isOnePlaceholder, mappedField } from "./placeholders.js";
-import { SANDBOX_OPTIONS } from "./sandbox-settings.js";
+import { NAMESPACE_OPTION, SANDBOX_OPTIONS } from "./sandbox-settings.js";
 
 export const SCRIPT_NAMES = ["setup", "check", "teardown"] as const;
 export const SCRIPT_TIMEOUT_MS_DEFAULT = 10 * 60_000;
@@ -73,11 +73,6 @@ export const AGENT_OPTIONS = {
 
 /** These need a `job_template`. */
 export const JOB_OPTIONS = {
-  namespace: {
-    ...text("<name>", `where Jobs are created (default: ${JOB_DEFAULTS.namespace})`),
-    // Elsewhere, the Jobs of a run that was killed would not be found, and would run on beside their repeats.
-    describe: (name = JOB_DEFAULTS.namespace, { job_template }) => job_template && name,
-  } satisfies Option<string>,
   job_ttl: neutral(duration(`how long a finished Job stays (default: ${JOB_DEFAULTS.ttlSeconds}s)`)),
   max_jobs_per_minute: neutral(count(`the rate of creation (default: ${JOB_DEFAULTS.jobsPerMinute})`)),
   agent_url: neutral(url("this machine as pods reach it; the run listens on that port")),
@@ -149,6 +144,7 @@ export const SOLUTION_OPTIONS = {
 
 export const RECIPE_OPTIONS = {
   ...AGENT_OPTIONS,
+  ...NAMESPACE_OPTION,
   ...JOB_OPTIONS,
   ...FIELD_OPTIONS,
   ...LIMIT_OPTIONS,

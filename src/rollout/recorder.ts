@@ -1,5 +1,6 @@
 import type { AgentEnding } from "../agents/agent.js";
 import type { PastLaunch } from "../controller/ports.js";
+import type { Loss } from "../sandboxes/engine.js";
 import type { Workspace } from "../sandboxes/sandbox.js";
 import { messageOf } from "../scope/message.js";
 import { emptyStep, noEvidence, type RewardFile, type StepEvidence } from "../scoring/evidence.js";
@@ -99,6 +100,25 @@ export class Recorder {
     const ending = await this.#lingering.ending;
     // The agent had finished, and the check may have killed its keeper.
     if (!(this.plan?.sandbox && ending.outcome.cause === "lost")) this.recordAgent(ending, undefined, step);
+  }
+
+  /** Whatever else went wrong may have come of an eviction or a lost node, so that outweighs it. */
+  recordSandboxLosses(losses: readonly Loss[]): void {
+    const lost = losses.find(({ limit }) => !limit);
+    if (lost && !this.interruption)
+      this.evidence.infrastructure_fault = { reason: "agent_lost", message: lost.message };
+  }
+
+  /** The sandbox went over a limit and ended as a whole, so nothing is left to check. */
+  recordEndedSandbox({ limit, message }: Loss, check: Check | undefined): void {
+    const { outcome } = this.#step;
+    this.warn(message);
+    if (outcome?.cause === "memory" || outcome?.cause === "capped" || !check) {
+      if (check) this.#step.reward_file = { reward: 0 };
+      return;
+    }
+    const ending = outcomeToJson(unmeasuredOutcome(limit === "disk" ? "capped" : "memory", true));
+    this.#step.check = { outcome: ending, reward_file: null, faults: check.faults ?? "agent" };
   }
 
   recordUnstoppedAgent(): void {

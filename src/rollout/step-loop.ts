@@ -56,6 +56,10 @@ export async function runSteps(context: StepContext): Promise<void> {
   }
 }
 
+/** A stage's output and calls wait for Reins, and for its connection to the sandbox. */
+const stalledMs = ({ host, workspace }: StepContext): number =>
+  (host?.stalledMs() ?? 0) + (workspace.droppedMs ?? 0);
+
 function startSandbox(
   layout: Layout,
   { stages, scope, interrupted, ...context }: StepContext,
@@ -78,14 +82,14 @@ async function runStep(
   sandbox: TaskSandbox | undefined,
   context: StepContext,
 ): Promise<void> {
-  const { plan, workspace, stages, recorder, host, scope, decide } = context;
+  const { plan, workspace, stages, recorder, scope, decide } = context;
   const problem = await sandbox?.perform(step.prepare);
   if (problem && isFirst) throw new InfrastructureError("setup_failed", problem);
   if (problem) return recorder.recordBrokenStep(problem);
   if (plan.seal_git && isFirst) await sealGit(sandbox?.forAgent({ ...step.agent, user: "0" }), context);
   if (plan.save_work && isFirst) await stages.rememberWork();
 
-  const stalledBeforeMs = isFirst ? 0 : (host?.stalledMs() ?? 0);
+  const stalledBeforeMs = isFirst ? (workspace.droppedMs ?? 0) : stalledMs(context);
   const source = sandbox?.forAgent(step.agent) ?? workspace.sandbox;
   const run = await stages.runAgent(step, plan, source, scope, decide).catch((error: unknown) => {
     if (isFirst || !(error instanceof SpawnError)) throw error;
@@ -99,10 +103,13 @@ async function runStep(
   }
   recorder.recordAgent(ending, lingering);
   recorder.step.extended_ms = extendedMs;
-  recorder.blameStall(ending.outcome, (host?.stalledMs() ?? 0) - stalledBeforeMs);
+  recorder.blameStall(ending.outcome, stalledMs(context) - stalledBeforeMs);
   // The end of a sandbox confirms the cleanup later, but the check must not run beside what could not be stopped.
   if (!ending.outcome.clean) recorder.recordUnstoppedAgent();
   if (infrastructureFaultOf(recorder.evidence)) return;
+
+  const { loss } = workspace.sandbox;
+  if (loss?.limit) return recorder.recordEndedSandbox(loss, step.check);
 
   await keepWork(run, step, context);
   if (step.match) return matchOutput(step.match, context);
@@ -114,7 +121,9 @@ async function runStep(
     checked = prepared?.sandbox;
     await runCheck(check, prepared?.source ?? workspace.sandbox, ending.outcome, context);
   } catch (error) {
-    recorder.recordCheckFailure(error, check);
+    const ended = [checked, workspace.sandbox].find((it) => it?.loss?.limit)?.loss;
+    if (ended) recorder.recordEndedSandbox(ended, check);
+    else recorder.recordCheckFailure(error, check);
   }
   // What an agent did to a service is in no file that could be saved.
   if (sandbox?.hasServices) recorder.evidence.details.left_processes = true;
@@ -158,8 +167,8 @@ async function runCheck(
   agent: Outcome,
   context: StepContext,
 ): Promise<void> {
-  const { plan, stages, recorder, host, scope } = context;
-  const stalledBeforeMs = host?.stalledMs() ?? 0;
+  const { plan, stages, recorder, scope } = context;
+  const stalledBeforeMs = stalledMs(context);
   const { outcome, readReward } = await stages.runScript("check", check, plan, scope, agent, source);
   if (outcome.cause === "cancelled" || outcome.cause === "shutdown") throw new Error(outcome.cause);
   if (outcome.cause === "lost" && !check.seesOtherStages)
@@ -170,7 +179,7 @@ async function runCheck(
     faults: check.faults ?? "agent",
     ignores_exit: check.ignoresExit,
   };
-  recorder.blameStall(outcome, (host?.stalledMs() ?? 0) - stalledBeforeMs);
+  recorder.blameStall(outcome, stalledMs(context) - stalledBeforeMs);
 }
 
 async function keepCheckFiles(check: Check, sandbox: TaskSandbox, context: StepContext): Promise<void> {

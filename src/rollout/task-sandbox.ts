@@ -3,7 +3,7 @@ import { lstat } from "node:fs/promises";
 import { posix } from "node:path";
 import { outcomeOfRoot } from "../agents/lingering.js";
 import { type Archive, folderOf } from "../sandboxes/archive.js";
-import type { Healthcheck, Image } from "../sandboxes/engine.js";
+import type { Healthcheck, Image, Loss } from "../sandboxes/engine.js";
 import { untilIdle } from "../sandboxes/idle.js";
 import type { IsolatedSandbox, StageOptions } from "../sandboxes/isolated-sandbox.js";
 import type { IsolatedWorkspace } from "../sandboxes/isolated-workspace.js";
@@ -78,6 +78,10 @@ export class TaskSandbox {
 
   get hasServices(): boolean {
     return (this.sandbox.blueprint.services?.services.length ?? 0) > 0;
+  }
+
+  get loss(): Loss | undefined {
+    return this.sandbox.loss;
   }
 
   get workdir(): string {

@@ -51,6 +51,7 @@ export class LocalWork implements Work {
   /** Aborted once its images are not needed: when it is stopped before it has a sandbox, and at its end. */
   readonly #images = new AbortController();
   #isOpen = false;
+  #isAttempting = false;
   readonly #plan: Plan | undefined;
   /** Why there is no plan. */
   readonly #unplanned: unknown;
@@ -98,6 +99,7 @@ export class LocalWork implements Work {
       this.#recorder.interruption ??= options.cause === "shutdown" ? "shutdown" : "cancelled";
       this.#interrupted.abort();
       if (!this.#isOpen) this.#images.abort();
+      if (this.#isAttempting) this.#workspace.cancelStarts?.();
       const stops = Promise.all([
         this.#trees.stop(options),
         options.force && this.#teardown.stop(options),
@@ -115,13 +117,16 @@ export class LocalWork implements Work {
   async #run(past: PastLaunch | undefined): Promise<Evidence> {
     const isVacated = past && (await this.#workspace.isVacated());
     this.#host = this.#options.host?.begin();
+    this.#isAttempting = !past;
     try {
       if (this.#unplanned) throw this.#unplanned;
       if (this.#plan && !past) await this.#attemptUnedited(this.#plan, this.#plan.editWatches ?? []);
     } catch (error) {
       if (!past) this.#recorder.recordFailureToStart(error);
     }
+    this.#isAttempting = false;
     this.#host?.end();
+    if (this.#workspace.losses) this.#recorder.recordSandboxLosses(await this.#workspace.losses());
     if (past) this.#recorder.recordLoss(past, isVacated === true);
     await this.#stopTrees();
     if (this.#plan) await this.#tearDown(this.#plan, past !== undefined);

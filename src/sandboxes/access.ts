@@ -59,6 +59,8 @@ export interface Access {
   scripts: VisiblePaths;
   /** What else the agent's folders must not show. */
   privateFiles: PrivateFiles;
+  /** The same in the scripts' folders, which no other machine gets. */
+  unsentFiles?: PrivateFiles;
   /** Where a command of the caller's starts. */
   cwd: string;
 }
@@ -83,7 +85,12 @@ export function accessFor(needs: Needs): Access {
     hidden: hiddenFromAll,
   };
   const cwd = canMount(folder) ? folder : "/tmp";
-  if (needs.isTrusted) return { agent: ofScripts, scripts: ofScripts, privateFiles: new PrivateFiles(), cwd };
+  const unsentFiles = new PrivateFiles(
+    ofScripts.mounts.map(({ source }) => source),
+    named,
+  );
+  if (needs.isTrusted)
+    return { agent: ofScripts, scripts: ofScripts, privateFiles: new PrivateFiles(), unsentFiles, cwd };
 
   const wanted = [...needs.started, ...needs.imported].flatMap((path) => realPath(path) ?? []).concat(named);
   const graders = scripts
@@ -115,7 +122,7 @@ export function accessFor(needs: Needs): Access {
     [...mounts.map(({ source }) => source), ...writable],
     given.map(({ source }) => source),
   );
-  return { agent: { mounts, hidden }, scripts: ofScripts, privateFiles, cwd };
+  return { agent: { mounts, hidden }, scripts: ofScripts, privateFiles, unsentFiles, cwd };
 }
 
 const installationsIn = (words: readonly string[], folder: string): string[] =>

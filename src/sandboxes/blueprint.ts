@@ -3,15 +3,18 @@ import { BadInputError } from "../errors/bad-input.js";
 import { messageOf } from "../scope/message.js";
 import { type Access, accessFor, type Needs } from "./access.js";
 import type { Command } from "./command-files.js";
+import { requireCopyable } from "./copied-files.js";
 import type { Engine, EngineRequest, Image } from "./engine.js";
 import { chooseEngine } from "./engines.js";
 import { sandboxesFolder } from "./folders.js";
 import { type ImageSource, imageSourceOf, provideImage, type Watcher } from "./images/provide.js";
+import { canLend, lendInstalled } from "./lending.js";
 import { MountedAgent } from "./mounted-agent.js";
 import { Network } from "./network/network.js";
 import type { RelayOptions } from "./network/relay.js";
 import type { Dependencies, ServiceRules, Volume } from "./services/service.js";
 import { engineForSudo, lacksSudo, NO_SUDO } from "./set-id.js";
+import type { LentFiles } from "./steps.js";
 import type { Environment } from "./variables.js";
 
 const DISK_BYTES_DEFAULT = 10 * 2 ** 30;
@@ -27,6 +30,7 @@ export interface Blueprint extends RelayOptions {
   /** Whose that is, if Reins must make it. Default: the image's user's. */
   worker?: string;
   mountedAgent?: MountedAgent;
+  lent?: LentFiles;
   access: Access;
   /** The same for an agent whose files are known only later. */
   accessFor(agent: Command): Access;
@@ -65,12 +69,20 @@ export interface BlueprintRequest extends Omit<Needs, "hasImage"> {
   hasTaskImages?: boolean;
 }
 
+function refuse(cause: unknown): never {
+  throw new BadInputError(`${messageOf(cause).replace(/\.$/, "")}. Nothing was run.`, { cause });
+}
+
 /** Throws a `BadInputError` that says what to do if no such sandbox can be made. */
 export async function drawBlueprint(request: BlueprintRequest, watcher?: Watcher): Promise<Blueprint> {
   const { settings, folder, command, hasTaskImages = false } = request;
   const network = new Network(settings.network);
-  const engine = await chooseEngine(settings.engine, hasTaskImages);
+  const engine = await chooseEngine(settings, hasTaskImages);
   const hasImage = hasTaskImages || settings.image !== undefined;
+  if (!hasImage && !engine.sharesFiles)
+    throw new BadInputError(
+      `${engine.name} cannot run this machine's own programs. Name an image with --image, or add --no-sandbox. Nothing was run.`,
+    );
   const access = accessFor({ ...request, hasImage });
   const accesses = new Map<string, Access>();
   const image =
@@ -80,20 +92,33 @@ export async function drawBlueprint(request: BlueprintRequest, watcher?: Watcher
           request.imageSource ?? imageSourceOf(settings.image, folder),
           engine,
           watcher,
-        ).catch((cause) => {
-          throw new BadInputError(`${messageOf(cause).replace(/\.$/, "")}. Nothing was run.`, { cause });
-        });
+        ).catch(refuse);
   if (image && lacksSudo(image)) {
     const other = await engineForSudo(settings.engine);
     if (other) return drawBlueprint({ ...request, settings: { ...settings, engine: other } }, watcher);
     watcher?.onProgress?.(`Image ${image.name}: ${NO_SUDO}`);
   }
   const { bavail, bsize } = statfsSync(sandboxesFolder());
-  const diskBytes = settings.disk || Math.min(DISK_BYTES_DEFAULT, Math.max((bavail * bsize) / 2, 2 ** 20));
+  const roomBytes = engine.sharesFiles ? Math.max((bavail * bsize) / 2, 2 ** 20) : Infinity;
+  const diskBytes = settings.disk || Math.min(DISK_BYTES_DEFAULT, roomBytes);
+  const [program] = hasImage && (engine.sharesFiles || canLend(engine)) ? command : [];
+  const found = program ? await MountedAgent.find(program, folder) : undefined;
+  const mountedAgent = engine.sharesFiles || found?.isWorthLending ? found : undefined;
+  const lent = canLend(engine)
+    ? await lendInstalled(engine, access, mountedAgent, watcher ?? {}).catch(refuse)
+    : undefined;
+  if (!engine.sharesFiles) {
+    const sources = [...access.agent.mounts, ...access.scripts.mounts].map(({ source }) => source);
+    await requireCopyable(
+      sources.filter((source) => !lent?.sources.includes(source)),
+      access,
+    );
+  }
   return {
     engine,
     image,
-    mountedAgent: hasImage && command[0] ? await MountedAgent.find(command[0], folder) : undefined,
+    mountedAgent,
+    lent,
     access,
     accessFor(agent) {
       const key = agent.started.join();
@@ -103,7 +128,7 @@ export async function drawBlueprint(request: BlueprintRequest, watcher?: Watcher
     },
     network,
     passedNames: settings.pass_env,
-    limits: { ...request.limits, cpus: settings.cpus },
+    limits: { ...request.limits, cpus: settings.cpus, diskBytes: settings.disk },
     diskBytes,
     temporaryBytes: hasImage ? undefined : Math.ceil((settings.disk || DISK_BYTES_DEFAULT) * TEMPORARY_SHARE),
   };

@@ -2,9 +2,11 @@
 // but only after the disk has been seen to fill, or now and then in case theirs is another disk.
 import { statfsSync } from "node:fs";
 import { tmpdir } from "node:os";
+import { pause } from "../scope/deadline.js";
 import { attempt } from "./system-folders.js";
 
 const LOOK_EVERY_MS = 200;
+const ASK_EVERY_MS = 2000;
 const MEASURE_EVERY_MS = 60_000;
 /** Of a sandbox's limit: by so much must the disk have filled before it is measured again. */
 const STEP_SHARE = 0.1;
@@ -12,10 +14,12 @@ const STEP_SHARE = 0.1;
 export interface Watched {
   bytesMax: number;
   measure(): Promise<number>;
+  /** For one whose disk is not this machine's. */
+  freeBytes?(): Promise<number>;
   onExcess(): void;
 }
 
-interface Entry extends Watched {
+interface Entry extends Omit<Watched, "freeBytes"> {
   /** As it was at its highest since the last measurement. */
   freeBytes: number;
   measuredAt: number;
@@ -31,10 +35,36 @@ function freeBytes(): number {
 
 /** Returns what ends the watch. */
 export function watchDisk(sandbox: Watched): () => void {
+  if (sandbox.freeBytes) return watchOtherDisk(sandbox, sandbox.freeBytes);
   const entry = { ...sandbox, freeBytes: freeBytes(), measuredAt: Date.now() };
   watched.add(entry);
   if (!timer) timer = setTimeout(look, LOOK_EVERY_MS).unref();
   return () => void watched.delete(entry);
+}
+
+function judge(sandbox: Omit<Watched, "freeBytes">, bytes: number): void {
+  if (bytes <= sandbox.bytesMax) return;
+  // Room for the check, which still has to run.
+  sandbox.bytesMax = bytes + sandbox.bytesMax * STEP_SHARE;
+  sandbox.onExcess();
+}
+
+/** Each by itself, so that a sandbox that is slow to answer delays no other. */
+function watchOtherDisk(sandbox: Watched, askFree: () => Promise<number>): () => void {
+  const ended = new AbortController();
+  async function follow(): Promise<void> {
+    for (let highest = 0; !ended.signal.aborted; await pause(ASK_EVERY_MS, ended.signal)) {
+      const free = await askFree();
+      highest = Math.max(highest, free);
+      if (highest - free <= sandbox.bytesMax * STEP_SHARE) continue;
+      highest = free;
+      const bytes = await sandbox.measure();
+      if (!ended.signal.aborted) judge(sandbox, bytes);
+    }
+  }
+  // It fails once the sandbox is gone.
+  follow().catch(() => {});
+  return () => ended.abort();
 }
 
 async function look(): Promise<void> {
@@ -48,10 +78,7 @@ async function look(): Promise<void> {
   for (const entry of due) {
     const bytes = watched.has(entry) ? await entry.measure().catch(() => 0) : 0;
     Object.assign(entry, { freeBytes: free, measuredAt: Date.now() });
-    if (bytes <= entry.bytesMax || !watched.has(entry)) continue;
-    // Room for the check, which still has to run.
-    entry.bytesMax = bytes + entry.bytesMax * STEP_SHARE;
-    entry.onExcess();
+    if (watched.has(entry)) judge(entry, bytes);
   }
   timer = watched.size > 0 ? setTimeout(look, LOOK_EVERY_MS).unref() : undefined;
 }

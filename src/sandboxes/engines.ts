@@ -1,14 +1,21 @@
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
+import { resolve } from "node:path";
 import { BadInputError } from "../errors/bad-input.js";
-import { ENGINE_NAMES, type EngineName } from "../recipe/sandbox-settings.js";
+import {
+  ENGINE_NAMES,
+  type EngineName,
+  isEngineName,
+  type SandboxSettings,
+} from "../recipe/sandbox-settings.js";
 import { messageOf } from "../scope/message.js";
 import { BUBBLEWRAP } from "./bubblewrap/engine.js";
 import { DOCKER, PODMAN } from "./container/engine.js";
 import type { Engine, EngineKind } from "./engine.js";
 import { FirstProcess } from "./first-process.js";
 import { newSandboxFolder, removeFolder } from "./folders.js";
-import { INSIDE, sandboxProgram } from "./layout.js";
+import { INSIDE, sandboxProgramFor } from "./layout.js";
 import { Network } from "./network/network.js";
+import { ownEngine } from "./own-engine/engine.js";
 import { attempt } from "./system-folders.js";
 import { findProgram, runTool } from "./tool.js";
 
@@ -42,7 +49,21 @@ export function workingEngine(name: EngineName): Promise<Engine> {
   return engine;
 }
 
-export async function chooseEngine(wanted: EngineName | undefined, needsUsers = false): Promise<Engine> {
+/** For a restart, which only removes what is left. An engine of the user's own leaves nothing. */
+export async function engineToForget(
+  name: string,
+  namespace = "",
+): Promise<Pick<Engine, "forget" | "empty">> {
+  if (isEngineName(name)) return workingEngine(name);
+  const { forgetPod } = await import("./kubernetes/engine.js");
+  return { forget: (folder) => forgetPod(namespace, folder) };
+}
+
+export async function chooseEngine(settings: SandboxSettings, needsUsers = false): Promise<Engine> {
+  const { engine: wanted } = settings;
+  // Loaded only now, because a cluster's client would slow the start of every other run.
+  if (wanted === "kubernetes") return (await import("./kubernetes/engine.js")).kubernetes(settings);
+  if (wanted !== undefined && !isEngineName(wanted)) return ownEngine(resolve(wanted), settings);
   const problems: string[] = [];
   for (const name of wanted ? [wanted] : engineNames()) {
     const engine = await workingEngine(name).catch(
@@ -58,20 +79,16 @@ export async function chooseEngine(wanted: EngineName | undefined, needsUsers = 
 }
 
 async function tryOut(name: EngineName): Promise<Engine> {
-  if (process.platform !== "linux")
-    throw new Error("Sandboxes need Linux. Run Reins in a Linux machine or container.");
-  if (!existsSync(sandboxProgram()))
-    throw new Error(
-      `${sandboxProgram()} is missing. Reinstall Reins, or run \`npm run build\` in its checkout.`,
-    );
-  const { program, debianPackage, make } = ENGINES[name];
+  const { program, debianPackage, hasDaemon, make } = ENGINES[name];
+  if (process.platform === "linux") sandboxProgramFor(process.arch);
+  else if (!hasDaemon) throw new Error("It needs Linux.");
   if (!findProgram(program))
     throw new Error(
       `It is not installed. Run \`sudo apt install ${debianPackage}\`, or your system's like of that.`,
     );
   try {
     const engine = await make();
-    await runTrialStage(engine);
+    if (engine.sharesFiles) await runTrialStage(engine);
     return engine;
   } catch (cause) {
     const read = (path: string): string | undefined => attempt(() => readFileSync(path, "utf8").trim());

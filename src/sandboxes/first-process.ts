@@ -4,7 +4,7 @@ import type { Link } from "../tree/link.js";
 import { spawn } from "../tree/spawn.js";
 import { checkedStdio, type Stdio } from "../tree/stdio.js";
 import type { Tree } from "../tree/tree.js";
-import type { Engine, EngineRequest, RunningSandbox } from "./engine.js";
+import type { Engine, EngineRequest, Loss, RunningSandbox } from "./engine.js";
 import { INSIDE, type Mount, sandboxProgram } from "./layout.js";
 import { GATEWAY_PORT } from "./network/gateway-routes.js";
 import { nameFileSteps } from "./network/name-files.js";
@@ -26,19 +26,17 @@ import { lastWordsOf } from "./tool.js";
 
 const START_MS_MAX = 120_000;
 const ANSWER_MS_MAX = 10_000;
-/** What an engine that shares files mounts itself. The first can then be sealed, and the second stays writable. */
-const OWN_MOUNTS = [
-  ["folder", INSIDE.own, ""],
-  ...[INSIDE.root, INSIDE.own].map((path) => ["bind", path, path]),
-];
+const WALK_MS_MAX = 10 * 60_000;
+const LOST: Loss = { message: "the connection to its sandbox was lost" };
 
 export interface FirstProcessOptions
-  extends Omit<SandboxSetup, "sharesNetwork" | "processors">,
+  extends Omit<SandboxSetup, "sharesNetwork" | "processors" | "isRemote">,
     RelayOptions {
   engine: Engine;
   folder: string;
   limits?: EngineRequest["limits"];
   inheritsStdio?: boolean;
+  onWait?: EngineRequest["onWait"];
   /** Further file systems in memory, with the size of each. */
   memoryFolders?: Readonly<Record<string, number>>;
 }
@@ -52,15 +50,18 @@ export class FirstProcess implements Stoppable {
   readonly #setup: SandboxSetup;
   readonly #sources: Mount[];
   #stream: SandboxStream | undefined;
-  #hasLentStdio = false;
+  #started: RunningSandbox | undefined;
   #isStopped = false;
+  #lossAtStop: Loss | undefined;
+  readonly #unwanted = new AbortController();
   #share: Share | undefined;
   #running: Promise<RunningSandbox> | undefined;
 
   constructor(private readonly options: FirstProcessOptions) {
     const { network, limits, engine } = options;
     if (!engine.limitsCpus && limits?.cpus) this.#share = shareOfProcessors(limits.cpus);
-    this.#setup = { ...options, sharesNetwork: network.isShared, processors: this.#share?.processors };
+    const [sharesNetwork, isRemote] = [network.isShared, !engine.sharesFiles];
+    this.#setup = { ...options, sharesNetwork, isRemote, processors: this.#share?.processors };
     this.#sources = sourcesOf(this.#setup);
     this.relay = new Relay(options);
   }
@@ -70,44 +71,65 @@ export class FirstProcess implements Stoppable {
     return this.#stream;
   }
 
+  /** Only where the sandbox can end without this machine having any part in that. */
+  get loss(): Loss | undefined {
+    if (this.#isStopped) return this.#lossAtStop;
+    return this.#setup.isRemote && this.#stream?.isOver ? (this.#started?.loss?.() ?? LOST) : undefined;
+  }
+
+  get droppedMs(): number {
+    return this.#stream?.droppedMs ?? 0;
+  }
+
+  /** Those of the host's paths that must be copied in, and where to. */
+  get copied(): Mount[] {
+    const { isRemote, lent } = this.#setup;
+    return this.#sources.filter(({ source }) => isRemote && !lent?.sources.includes(source));
+  }
+
   /** Whether it resolves or not, the sandbox must be stopped. */
   async start(): Promise<void> {
     const { engine, folder, image, network, temporaryBytes = 0, inheritsStdio = false } = this.options;
-    const { membership, memoryFolders = {} } = this.options;
+    const { membership, memoryFolders = {}, lent, onWait = () => {} } = this.options;
     const limits = { ...this.options.limits };
     // /tmp is in memory, and has a limit of its own.
     limits.memoryBytesMax &&= limits.memoryBytesMax + temporaryBytes;
-    const { sharesNetwork } = this.#setup;
+    const { sharesNetwork, isRemote } = this.#setup;
     const own = [
       { source: sandboxProgram(), target: INSIDE.program },
       { source: folder, target: INSIDE.own, isWritable: true },
     ];
-    const [unreachable] = engine.sharesFiles ? [] : this.#sources;
-    if (unreachable) throw new Error(`${engine.name} cannot mount ${unreachable.source} from this machine`);
+    const hostname = membership?.hostname ?? (isRemote && "localhost");
     const steps = [
-      ...(engine.sharesFiles ? [] : OWN_MOUNTS),
-      ...(membership && !sharesNetwork ? [["name", membership.hostname, ""]] : []),
+      ...(hostname && !sharesNetwork ? [["name", hostname, ""]] : []),
       ...sandboxSteps(this.#setup, this.#sources),
       ...(sharesNetwork ? [] : nameFileSteps(image !== undefined, this.relay)),
       ...Object.entries(memoryFolders).map(([path, bytes]) => tmpfs(path, bytes)),
     ].flat();
     const ports = new Set([GATEWAY_PORT, ...network.loopbackPorts]);
     const figures = [
-      sharesNetwork ? "" : [this.relay.address, ...ports].join(),
+      // Another machine's network does not lead to the gateway.
+      sharesNetwork && !isRemote ? "" : [sharesNetwork ? "" : this.relay.address, ...ports].join(),
       engine.canAttach ? PATIENCE_MS : 0,
     ];
     const command = [INSIDE.program, "inside", ...figures.map(String), ...steps];
     const mounts = engine.sharesFiles ? [...own, ...this.#sources] : [];
-    this.#running = engine.start({ folder, image, mounts, sharesNetwork, limits, inheritsStdio, command });
-    const { connection, attach, ended, hasLentStdio = false } = await this.#running;
+    const request = { folder, image, mounts, sharesNetwork, limits, inheritsStdio, command, onWait };
+    this.#running = engine.start({ ...request, lender: lent?.image, signal: this.#unwanted.signal });
+    this.#started = await this.#running.finally(() => onWait(undefined));
+    const { connection, attach, ended } = this.#started;
     const reconnection = attach && { attach, patienceMs: PATIENCE_MS };
     this.#stream = new SandboxStream(connection, this.relay, reconnection);
     this.relay.stream = this.#stream;
-    this.#hasLentStdio = hasLentStdio;
     if (this.#isStopped) this.#stream.close();
     const failure = this.#stream.greeted.then((problem) => (problem === "" ? ended : problem));
     const lastWords = await within(START_MS_MAX, "The sandbox's start", failure);
     if (lastWords !== undefined) throw new Error(lastWords || `${engine.name} could not start a sandbox`);
+  }
+
+  /** Ends any wait for a node or a queue. */
+  cancelStart(): void {
+    this.#unwanted.abort(new Error("it is no longer wanted"));
   }
 
   /** Each tree gets the view afresh. A file given as a stream must be in one of the sandbox's own folders. */
@@ -118,7 +140,7 @@ export class FirstProcess implements Stoppable {
       const traits = [image && "image", view.seesOtherStages && "sees-stages"].filter(Boolean).join();
       const confinement = [view.user ?? (image ? image.user || "0" : ""), traits, ...steps];
       const wanted = checkedStdio(options.stdio);
-      const isCarried = (kind?: Stdio): boolean => kind === "inherit" && !this.#hasLentStdio;
+      const isCarried = (kind?: Stdio): boolean => kind === "inherit" && !this.#started?.hasLentStdio;
       const stdio = wanted.map((kind) => (isCarried(kind) ? "pipe" : kind));
       const tree = await spawn(command, args, {
         ...options,
@@ -136,9 +158,11 @@ export class FirstProcess implements Stoppable {
     };
   }
 
-  /** The bytes of the files that are deleted and still open. Only its first process can see them all. */
-  async unlinkedBytes(): Promise<number> {
-    return Number.parseInt(await this.#ask("unlinked"), 10) || 0;
+  /** Of the files that are deleted and still open, of those that were written, or of the room on its disk. */
+  async bytes(which: "unlinked" | "written" | "free"): Promise<number> {
+    return (
+      Number.parseInt(await this.#ask(which, "", which === "written" ? WALK_MS_MAX : undefined), 10) || 0
+    );
   }
 
   /** `source` must be among the sandbox's mounts. A stage that renames a folder above `target` takes the mount along. */
@@ -147,19 +171,25 @@ export class FirstProcess implements Stoppable {
     if (answer !== "done") throw new Error(answer || `${target} could not be mounted`);
   }
 
+  get #patienceMs(): number {
+    return this.#setup.isRemote ? 2 * PATIENCE_MS : 0;
+  }
+
   /** Returns the end of a service's answer. */
-  async #ask(service: string, operand?: string): Promise<string> {
+  async #ask(service: string, operand: string, answerMs = ANSWER_MS_MAX): Promise<string> {
     const answer = this.stream.open(service, operand);
     const line = lastWordsOf(answer);
     const ended = new Promise((resolve) => answer.once("end", resolve).once("close", resolve));
-    await within(ANSWER_MS_MAX, "The sandbox's answer", ended).catch(() => {});
+    await within(answerMs + this.#patienceMs, "The sandbox's answer", ended).catch(() => {});
     answer.destroy();
     return line();
   }
 
   /** Kills whatever is still in it. Its folder stays. */
   async stop(): Promise<void> {
+    this.#lossAtStop = this.loss;
     this.#isStopped = true;
+    if (!this.#started) this.cancelStart();
     this.#stream?.close();
     this.relay.close();
     this.#share?.release();
@@ -170,7 +200,12 @@ export class FirstProcess implements Stoppable {
   async #link(stdio: readonly Stdio[]): Promise<Link> {
     const { control, pipes } = this.stream.openKeeper(stdio.map((kind) => kind === "pipe"));
     const keeper = { path: INSIDE.program, ownership: "subreaper" } as const;
-    return { control, pipes, keeper, isReusable: false, abandon: () => void control.end(), kill() {} };
+    return {
+      ...{ control, pipes, keeper, isReusable: false, patienceMs: this.#patienceMs },
+      limitPassed: () => this.loss?.limit && (this.loss.limit === "disk" ? "capped" : "memory"),
+      abandon: () => void control.end(),
+      kill() {},
+    };
   }
 }
 

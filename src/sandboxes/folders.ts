@@ -1,11 +1,11 @@
-import { randomUUID } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 import { existsSync, lstatSync, mkdirSync, readdirSync, readlinkSync } from "node:fs";
 import { rm, rmdir, unlink } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Engine } from "./engine.js";
 import { sandboxProgram } from "./layout.js";
-import { realPath } from "./system-folders.js";
+import { attempt, realPath } from "./system-folders.js";
 import { runTool } from "./tool.js";
 
 const FEW_ENTRIES = 32;
@@ -13,18 +13,20 @@ const FEW_BYTES = 64 * 1024;
 export const EMPTYING_MS_MAX = 10 * 60_000;
 
 /** A pid means something only in its own namespace. */
-const loosePrefix = (): string => `loose-${readlinkSync("/proc/self/ns/pid").replace(/\D/g, "")}-`;
+const loosePrefix = (): string =>
+  `loose-${attempt(() => readlinkSync("/proc/self/ns/pid").replace(/\D/g, "")) ?? 0}-`;
 
 /** All of a user's sandboxes are in one folder, so that hiding it hides those that start later too. */
 export const sandboxesPath = (): string =>
-  join(realPath(tmpdir()) ?? tmpdir(), `reins-sandboxes-${process.geteuid?.()}`);
+  join(realPath(tmpdir()) ?? tmpdir(), `reins-sandboxes-${process.geteuid?.() ?? 0}`);
 
 /** That folder, made and found private. */
 export function sandboxesFolder(): string {
   const [folder, uid] = [sandboxesPath(), process.geteuid?.()];
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   const stats = lstatSync(folder);
-  if (stats.uid !== uid || !stats.isDirectory() || stats.mode & 0o077)
+  // Windows has neither, and gives each user a temporary folder.
+  if (!stats.isDirectory() || (uid !== undefined && (stats.uid !== uid || stats.mode & 0o077)))
     throw new Error(`${folder} is not this user's private folder. Remove it, or set TMPDIR`);
   return folder;
 }
@@ -33,9 +35,13 @@ export function sandboxesFolder(): string {
 export const looseName = (): string => `${loosePrefix()}${process.pid}-${randomUUID()}`;
 
 export function isAbandoned(name: string): boolean {
+  if (process.platform !== "linux") return false;
   const prefix = loosePrefix();
   return name.startsWith(prefix) && !existsSync(`/proc/${Number.parseInt(name.slice(prefix.length), 10)}`);
 }
+
+/** What an engine calls the sandbox of that folder. */
+export const sandboxNameOf = (folder: string): string => `reins-${hash("sha256", folder).slice(0, 24)}`;
 
 export function newSandboxFolder(): string {
   const folder = join(sandboxesFolder(), looseName());

@@ -6,7 +6,9 @@ import type { FileAccess } from "../sessions/file-access.js";
 import { type Archive, bounded, fileOf, folderOf } from "./archive.js";
 import type { Blueprint } from "./blueprint.js";
 import { type Changes, changesThrough } from "./changes.js";
+import { copyIn } from "./copied-files.js";
 import { watchDisk } from "./disk-watch.js";
+import type { EngineRequest, Loss } from "./engine.js";
 import { baseEnvironment } from "./environment.js";
 import { filesThrough } from "./files.js";
 import { FirstProcess } from "./first-process.js";
@@ -52,6 +54,7 @@ export interface IsolationOptions {
   inheritsStdio?: boolean;
   /** Variables that point there are led through the relay. */
   gatewayUrl?: string;
+  onWait?: EngineRequest["onWait"];
 }
 
 type Mounts = Pick<StageOptions, "mounts">;
@@ -61,8 +64,7 @@ export class IsolatedSandbox implements Sandbox {
   /** An image that has a working folder of its own keeps the work there. */
   readonly workdir: string;
   readonly relay: Relay;
-  /** It wrote more than it may, and what was running then was stopped. */
-  isOverfull = false;
+  #wasOverfull = false;
   readonly #first: FirstProcess;
   readonly #trees = new LiveTrees();
   #endWatch: (() => void) | undefined;
@@ -83,6 +85,28 @@ export class IsolatedSandbox implements Sandbox {
     this.relay = this.#first.relay;
   }
 
+  /** It wrote more than it may, and what was running then was stopped. */
+  get isOverfull(): boolean {
+    return this.#wasOverfull || this.loss?.limit === "disk";
+  }
+
+  get loss(): Loss | undefined {
+    return this.#first.loss;
+  }
+
+  get droppedMs(): number {
+    return this.#first.droppedMs;
+  }
+
+  /** Once this resolves, a loss that came before it is known. */
+  async hearFrom(): Promise<void> {
+    if (!this.blueprint.engine.sharesFiles) await this.#first.bytes("free").catch(() => {});
+  }
+
+  cancelStart(): void {
+    this.#first.cancelStart();
+  }
+
   /** Whether it resolves or not, the sandbox must be stopped. */
   async start(): Promise<void> {
     const { engine, diskBytes, access, image } = this.blueprint;
@@ -91,13 +115,20 @@ export class IsolatedSandbox implements Sandbox {
     const empty = WORK_AND_HOME.map(
       ({ source }) => [posix.basename(source), folderOf([], image ? 0o777 : 0o755)] as const,
     );
-    await putFolder(this.#first.stream, ".", folderOf(empty));
+    const first = this.#first;
+    const [, copiedBytes] = await Promise.all([
+      putFolder(first.stream, ".", folderOf(empty)),
+      copyIn(first.stream, first.copied, access),
+    ]);
+    const measureFiles = async (): Promise<number> =>
+      engine.measure?.(this.folder) ?? (await first.bytes("written")) - copiedBytes;
     this.#endWatch = watchDisk({
       bytesMax: diskBytes,
       // In this order, a file that is deleted meanwhile is not counted twice.
-      measure: async () => (await this.#first.unlinkedBytes()) + (await engine.measure(this.folder)),
+      measure: async () => (await first.bytes("unlinked")) + (await measureFiles()),
+      freeBytes: engine.measure ? undefined : () => first.bytes("free"),
       onExcess: () => {
-        this.isOverfull = true;
+        this.#wasOverfull = true;
         // A failure shows in the outcome.
         this.#trees.kill("capped").catch(() => {});
       },
@@ -117,7 +148,7 @@ export class IsolatedSandbox implements Sandbox {
 
   async enter(request: StageRequest, options: StageOptions = {}): Promise<Stage> {
     const { role, task, inherited, added, readable = {} } = request;
-    const { access, network } = this.blueprint;
+    const { access, network, engine } = this.blueprint;
     this.relay.stage = request.name ?? role;
     const files = new Map([["task.json", fileOf(`${task.oneLine().text}\n`)]]);
     const own = Object.entries(readable).map(([name, content]) => {
@@ -129,8 +160,9 @@ export class IsolatedSandbox implements Sandbox {
     const mounts = [{ source, target: INSIDE.stage }, ...(options.mounts ?? [])];
     const { env, ...launcher } = this.launcherFor(role, inherited, { ...options, mounts });
     const { gatewayUrl } = this.options;
+    const hasRelay = !network.isShared || !engine.sharesFiles;
     const given = Object.entries(added).map(([name, value]) => {
-      const isRelayed = !network.isShared && gatewayUrl !== undefined && isWithin(value, gatewayUrl);
+      const isRelayed = hasRelay && gatewayUrl !== undefined && isWithin(value, gatewayUrl);
       return [name, isRelayed ? this.relay.admit(value) : value];
     });
     const shown = (role === "agent" ? access.agent : access.scripts).mounts;

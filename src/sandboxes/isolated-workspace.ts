@@ -1,15 +1,15 @@
 import { randomUUID } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { lstat } from "node:fs/promises";
 import { join } from "node:path";
-import type { EngineName, SandboxFacts } from "../recipe/sandbox-settings.js";
+import type { SandboxFacts } from "../recipe/sandbox-settings.js";
 import { messageOf } from "../scope/message.js";
 import { InfrastructureError } from "../scoring/infrastructure-error.js";
 import { hasMarkers, markersGone } from "../tree/markers.js";
 import type { Blueprint } from "./blueprint.js";
 import { bubblewrap } from "./bubblewrap/engine.js";
-import type { Engine } from "./engine.js";
-import { workingEngine } from "./engines.js";
+import type { Engine, EngineRequest, Loss } from "./engine.js";
+import { engineToForget } from "./engines.js";
 import { removeFolder, sandboxesFolder, sandboxesPath } from "./folders.js";
 import { IsolatedSandbox } from "./isolated-sandbox.js";
 import { INSIDE, isWithin, type Mount } from "./layout.js";
@@ -19,7 +19,7 @@ import type { Workspace } from "./sandbox.js";
 import { attachVolumes, mountsOfVolumes } from "./services/volumes.js";
 import type { Environment } from "./variables.js";
 
-/** Names the engine that a restart must ask to remove what is left. */
+/** Names the engine that a restart must ask to remove what is left, and on a second line its namespace. */
 const ENGINE_FILE = "engine";
 
 export interface SandboxPlan {
@@ -28,6 +28,14 @@ export interface SandboxPlan {
   gatewayUrl?: string;
   /** Hosts that its checks cannot reach, whatever the network allows. */
   refusedToCheck?: readonly string[];
+  onWait?: EngineRequest["onWait"];
+}
+
+/** Its own, and those of its services, verifiers and controls. */
+function sandboxFoldersIn(root: string): string[] {
+  if (!existsSync(root)) return [];
+  const others = readdirSync(root).filter((name) => /^(site|control)-\d+$/.test(name));
+  return [root, ...others.flatMap((name) => sandboxFoldersIn(join(root, name)))];
 }
 
 /** A rollout's sandbox, and any other that it needs beside it. */
@@ -38,7 +46,7 @@ export class IsolatedWorkspace implements Workspace {
   readonly #sandboxes: IsolatedSandbox[] = [];
   readonly #volumes = new Map<IsolatedSandbox, Mount[]>();
   readonly #hosts = new HostLog();
-  #engine: Engine | undefined;
+  #engine: Pick<Engine, "forget" | "empty"> | undefined;
 
   /** Without a plan, it can only clean up after a crash. */
   constructor(
@@ -65,6 +73,19 @@ export class IsolatedWorkspace implements Workspace {
 
   get isOverfull(): boolean {
     return this.#sandboxes.some(({ isOverfull }) => isOverfull);
+  }
+
+  get droppedMs(): number {
+    return Math.max(0, ...this.#sandboxes.map(({ droppedMs }) => droppedMs));
+  }
+
+  async losses(): Promise<Loss[]> {
+    await Promise.all(this.#sandboxes.map((sandbox) => sandbox.hearFrom()));
+    return this.#sandboxes.flatMap(({ loss }) => loss ?? []);
+  }
+
+  cancelStarts(): void {
+    for (const sandbox of this.#sandboxes) sandbox.cancelStart();
   }
 
   async open({ signal }: { signal?: AbortSignal } = {}): Promise<void> {
@@ -100,11 +121,15 @@ export class IsolatedWorkspace implements Workspace {
       for (const blueprint of blueprints) added.push(await this.#make(blueprint, volumesFolder));
       // None may still be starting when the workspace is closed.
       const starts = added.map((sandbox) => sandbox.start());
-      await Promise.allSettled(starts);
-      await Promise.all(starts);
+      await Promise.all(starts).catch(async (error) => {
+        for (const sandbox of added) sandbox.cancelStart();
+        await Promise.allSettled(starts);
+        throw error;
+      });
       for (const sandbox of added) await attachVolumes(sandbox, this.#volumes.get(sandbox) ?? []);
       return added;
     } catch (error) {
+      if (error instanceof InfrastructureError) throw error;
       throw new InfrastructureError("sandbox_failed", `its sandbox could not be made: ${messageOf(error)}`);
     }
   }
@@ -114,9 +139,10 @@ export class IsolatedWorkspace implements Workspace {
     this.#engine = engine;
     const folder = this.#folderOf(this.#sandboxes.length);
     mkdirSync(folder, { recursive: true });
-    if (engine.forget) writeFileSync(join(this.#root, ENGINE_FILE), engine.name);
+    if (engine.forget)
+      writeFileSync(join(this.#root, ENGINE_FILE), `${engine.name}\n${engine.namespace ?? ""}`);
     const mounts = await mountsOfVolumes(volumes, volumesFolder ?? folder);
-    const options = { gatewayUrl: this.plan?.gatewayUrl, mounts };
+    const options = { gatewayUrl: this.plan?.gatewayUrl, onWait: this.plan?.onWait, mounts };
     const { refusedToCheck } = this.plan ?? {};
     const sandbox = new IsolatedSandbox(
       { ...blueprint, hosts: this.#hosts, refusedToCheck },
@@ -140,12 +166,12 @@ export class IsolatedWorkspace implements Workspace {
   }
 
   async isVacated(): Promise<boolean> {
-    const folders: string[] = [];
-    while (existsSync(this.#folderOf(folders.length))) folders.push(this.#folderOf(folders.length));
+    const folders = sandboxFoldersIn(this.#root);
     try {
       const file = join(this.#root, ENGINE_FILE);
-      if (existsSync(file)) this.#engine = await workingEngine(readFileSync(file, "utf8") as EngineName);
-      for (const folder of folders) await this.#engine?.forget?.(folder);
+      const [name, namespace] = existsSync(file) ? readFileSync(file, "utf8").split("\n") : [];
+      if (name) this.#engine = await engineToForget(name, namespace);
+      await Promise.all(folders.map((folder) => this.#engine?.forget?.(folder)));
     } catch {
       return false;
     }

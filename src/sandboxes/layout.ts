@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { sandboxProgramFile } from "../tree/keeper-path.js";
 import { packageFile } from "../tree/package-files.js";
 
@@ -16,12 +17,25 @@ export const INSIDE = {
   /** Of an overlay of layers: what differs from the image. */
   upper: "/reins/private/own/upper",
   sources: "/reins/private/sources",
+  /** The files of a second image, and the socket that they come over. */
+  borrowed: "/reins/private/borrowed",
+  lenderSocket: "/reins/private/lender/socket",
 } as const;
 
 /** Where homes are, on this machine and in an image. */
 export const HOMES = ["/root", "/home"];
 
 export const sandboxProgram = (): string => packageFile(sandboxProgramFile(process.arch));
+
+/** The one for a processor as images or `uname` name it. Throws if this copy of Reins has none. */
+export function sandboxProgramFor(architecture: string): string {
+  const arch = { amd64: "x64", x86_64: "x64", aarch64: "arm64" }[architecture] ?? architecture;
+  const path = packageFile(sandboxProgramFile(arch));
+  if (existsSync(path)) return path;
+  throw new Error(
+    `${path} is missing. Install a release of Reins, or run \`npm run build\` in its checkout (\`npm run build:release\` for another system)`,
+  );
+}
 
 /** What a stage sees at `target`: a path of the host with no link in it, or one of the sandbox's own folders. */
 export interface Mount {

@@ -13,13 +13,15 @@ import {
   utimes,
   writeFile,
 } from "node:fs/promises";
-import { dirname } from "node:path";
+import { dirname, normalize } from "node:path";
 import { type Archive, contentOf, type Entry, NAMELESS } from "./archive.js";
 
 export interface ReadOptions {
   /** Shell patterns. As with tar, one matches the path below the top, or any tail of it. */
   exclude?: readonly string[];
   followsLinks?: boolean;
+  /** Asked of each path below the top. */
+  isLeftOut?(path: string): boolean;
 }
 
 const EXACT = { bigint: true } as const;
@@ -38,10 +40,14 @@ function patternOf(glob: string): RegExp {
 }
 
 /** Any user of an image can read it, and write in its folders. Only for a path that no sandbox can change meanwhile. */
-export function archiveOf(localPath: string, { exclude = [], followsLinks }: ReadOptions = {}): Archive {
+export function archiveOf(
+  localPath: string,
+  { exclude = [], followsLinks, isLeftOut }: ReadOptions = {},
+): Archive {
   const [top, patterns] = [Buffer.from(localPath), exclude.map(patternOf)];
   async function* walk(path: Buffer, name: Buffer, depth: number): AsyncGenerator<Entry> {
     if (patterns.some((pattern) => pattern.test(path.toString("utf8", top.length)))) return;
+    if (depth > 0 && isLeftOut?.(normalize(String(path)))) return;
     const stats = await (followsLinks ? stat(path, EXACT) : lstat(path, EXACT).catch(unlessAbsent));
     if (!stats) return;
     const mode = stats.isFile() ? (Number(stats.mode) & 0o777) | 0o644 : 0o777;

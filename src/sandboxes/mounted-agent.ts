@@ -1,5 +1,5 @@
 // An agent of the host's, run in an image that may have another C library, an older one or none.
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { SpawnError } from "../tree/errors.js";
 import type { spawn } from "../tree/spawn.js";
@@ -16,10 +16,13 @@ import { HOMES, INSIDE, isWithin, type Mount } from "./layout.js";
 import { mountsOf } from "./mounts.js";
 import type { Launcher } from "./sandbox.js";
 import type { View } from "./steps.js";
-import { isSystemPath, realPath, systemFolders } from "./system-folders.js";
+import { attempt, isSystemPath, realPath, systemFolders } from "./system-folders.js";
 import { findProgram, runTool } from "./tool.js";
 
 const LOADER = /\/[\w./-]*\/ld-(linux|musl)[\w.-]*\.so\.\d/;
+
+/** Those that a compiled module of Python's or Node's may take for granted. */
+const USUAL_LIBRARY = /^lib(stdc\+\+|gcc_s|z|m|pthread|dl|rt|util|resolv|nss_dns|nss_files)\.so\.\d+$/;
 
 /** The host's system folders and homes are kept out of the way of the image's, which may be closed to its user. */
 const pathInImage = (path: string): string =>
@@ -32,6 +35,7 @@ interface Executable {
   /** What comes before the command's own arguments: a script, if this is its interpreter. */
   args: string[];
   loader?: string;
+  libraries: string[];
   libraryFolders: string[];
 }
 
@@ -52,6 +56,10 @@ export class MountedAgent {
     private readonly prefersImage: boolean,
     private readonly executable: Executable,
     private readonly own: Mount[],
+    /** Its command's file, and the packages beside that. */
+    private readonly files: string[],
+    /** It is neither one of the system's programs nor an interpreter that images have, so another machine needs it. */
+    readonly isWorthLending: boolean,
   ) {}
 
   /** Undefined if the host has no such program either. */
@@ -65,12 +73,12 @@ export class MountedAgent {
     const spelled = isShim(found) ? (await runTool(ask, { cwd: folder })).trim() : found;
     const real = realPath(spelled) ?? spelled;
     const loader = LOADER.exec(headOf(real).toString("latin1"))?.[0];
-    const libraries = loader ? await runTool([loader, "--list", real]) : "";
-    const libraryFolders = [...new Set(libraries.match(/(?<==> )\/\S+/g)?.map(dirname))];
+    const libraries = loader ? await librariesOf(real, loader) : [];
+    const libraryFolders = [...new Set(libraries.map(dirname))];
     const args = interpreter ? [...flags, pathInImage(realPath(file) ?? file)] : [];
-    const installed = [file, spelled]
-      .flatMap((path) => installationOf(path, folder))
-      .filter((path) => !isSystemPath(path));
+    const needed = [file, spelled].flatMap((path) => installationOf(path, folder));
+    const installed = needed.filter((path) => !isSystemPath(path));
+    const packages = needed.filter((path) => isSystemPath(path) && basename(path) === "node_modules");
     const system = systemFolders().folders.filter((path) => path !== "/etc");
     const moved = [...mountsOf(installed, false), ...system.map((source) => ({ source, target: source }))];
     // Python finds these by paths that are written down.
@@ -80,12 +88,40 @@ export class MountedAgent {
       ...editable.filter(({ target }) => target !== pathInImage(target) && installed.includes(target)),
     ];
     const prefersImage = !program.includes("/") || isSystemPath(file) || /sh$/.test(interpreter ?? "");
-    return new MountedAgent(program, prefersImage, { spelled, real, args, loader, libraryFolders }, own);
+    const isUsual = isPython(file) || basename(file) === "node";
+    const isWorthLending = isUsual ? !prefersImage : packages.length > 0 || !/^\/(usr\/)?s?bin\//.test(file);
+    const executable = { spelled, real, args, loader, libraries, libraryFolders };
+    return new MountedAgent(program, prefersImage, executable, own, [file, ...packages], isWorthLending);
   }
 
   /** All that it may need. */
   get mounts(): Mount[] {
     return [...this.own, ...this.#usualPlaces()];
+  }
+
+  /** What it needs of the system's folders, for a sandbox that cannot mount them whole. */
+  async systemFiles(): Promise<string[]> {
+    const { spelled, real, loader, libraries, libraryFolders } = this.executable;
+    const paths = [...this.files, real, ...libraries, ...(loader ? [loader] : [])];
+    for (const folder of libraryFolders)
+      paths.push(
+        ...readdirSync(folder).flatMap((name) => (USUAL_LIBRARY.test(name) ? join(folder, name) : [])),
+      );
+    if (loader && isPython(real)) {
+      const standard = (
+        await runTool([spelled, "-c", "import sysconfig; print(sysconfig.get_path('stdlib'))"])
+      ).trim();
+      const modules = join(standard, "lib-dynload");
+      paths.push(standard);
+      for (const name of attempt(() => readdirSync(modules)) ?? [])
+        paths.push(...(await librariesOf(join(modules, name), loader).catch(() => [])));
+    }
+    // A library is found by the name of a link to it.
+    const both = (path: string): string[] => [
+      join(realPath(dirname(path)) ?? "", basename(path)),
+      realPath(path) ?? path,
+    ];
+    return [...new Set(paths.filter(realPath).flatMap(both))].filter(isSystemPath);
   }
 
   /** Starts everything else as the view has it. */
@@ -160,6 +196,10 @@ export class MountedAgent {
     const source = `${await sandbox.newFolder(folderOf([["pyvenv.cfg", settings]]))}/pyvenv.cfg`;
     return [{ source, target: pathInImage(file) }];
   }
+}
+
+async function librariesOf(file: string, loader: string): Promise<string[]> {
+  return (await runTool([loader, "--list", file])).match(/(?<==> )\/\S+/g) ?? [];
 }
 
 const isPython = (file: string): boolean => /^python[\d.]*$/.test(basename(file));

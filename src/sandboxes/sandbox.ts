@@ -6,11 +6,14 @@ import type { FileAccess } from "../sessions/file-access.js";
 import type { SpawnOptions, spawn } from "../tree/spawn.js";
 import type { Archive } from "./archive.js";
 import type { Changes } from "./changes.js";
+import type { Loss } from "./engine.js";
 import type { Environment } from "./variables.js";
 
 /** Its paths are those that its stages see. Files go in and out only as archives. */
 export interface Sandbox {
   readonly workdir: string;
+  /** Once it has ended by itself. */
+  readonly loss?: Loss;
   /** Each stage has task and reward files that no other stage can reach or know of. */
   enter(request: StageRequest): Promise<Stage>;
   /** A folder is laid over what is there, unless it `replaces` that. */
@@ -68,6 +71,12 @@ export interface Workspace {
   readonly facts?: SandboxFacts;
   /** It wrote more than it may, and was stopped for that. */
   readonly isOverfull: boolean;
+  /** For how long Reins was cut off from its sandboxes. */
+  readonly droppedMs?: number;
+  /** Of the sandboxes that have ended by themselves. */
+  losses?(): Promise<Loss[]>;
+  /** Ends any wait for a sandbox. */
+  cancelStarts?(): void;
   /** A controller, since making its signal takes longer than opening a folder does. */
   open(interrupted: Pick<AbortController, "signal">): Promise<void> | void;
   /** After a crash: whether the earlier trees are confirmed gone, soon. */

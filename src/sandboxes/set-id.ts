@@ -24,7 +24,7 @@ export function lacksSudo(
 }
 
 /** Undefined if none works, or if the user has named an engine. */
-export async function engineForSudo(named: EngineName | undefined): Promise<EngineName | undefined> {
+export async function engineForSudo(named: string | undefined): Promise<EngineName | undefined> {
   for (const name of named ? [] : engineNames())
     if (ENGINES[name].runsSetId && (await workingEngine(name).catch(() => {}))) return name;
   return undefined;

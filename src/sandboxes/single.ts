@@ -24,11 +24,16 @@ export async function inSandbox<Result>(
     throw new BadInputError(`A sandbox cannot work in ${writable}. Name a project's own folder with --cwd.`);
   const mounts = source ? [{ source, target: source, isWritable: true }] : [];
   const blueprint = await drawBlueprint(request, watcher);
+  if (source && !blueprint.engine.sharesFiles)
+    throw new BadInputError(
+      `${blueprint.engine.name} shares no files with this machine, so its sandbox cannot work in ${writable}.`,
+    );
   await removeLooseFolders(bubblewrap());
   const { agent } = blueprint.access;
   agent.mounts = agent.mounts.filter(({ target }) => !source || !isWithin(target, source));
   const folder = newSandboxFolder();
-  const sandbox = new IsolatedSandbox(blueprint, folder, { mounts, inheritsStdio });
+  const onWait = (reason?: string): void => void (reason && watcher.onProgress?.(`Waiting: ${reason}`));
+  const sandbox = new IsolatedSandbox(blueprint, folder, { mounts, inheritsStdio, onWait });
   try {
     await sandbox.start();
     const launcher = sandbox.launcherFor("agent", process.env, { mounts, cwd: source });

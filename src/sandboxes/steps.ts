@@ -7,6 +7,12 @@ import { realPath, systemFolders } from "./system-folders.js";
 
 export type Step = [verb: string, path: string, operand: string];
 
+/** An image that holds files of the host, each at its own path. */
+export interface LentFiles {
+  image: string;
+  sources: readonly string[];
+}
+
 /** What all the stages of a sandbox have in common. */
 export interface SandboxSetup {
   image?: Image;
@@ -16,6 +22,9 @@ export interface SandboxSetup {
   /** All that any stage may see of the host, besides the system's folders. */
   mounts: readonly Mount[];
   sharesNetwork: boolean;
+  /** No path of the host can be mounted, so each is copied in, unless it is among those that are `lent`. */
+  isRemote?: boolean;
+  lent?: LentFiles;
   /** Gives /tmp a file system of its own, of this size. Otherwise it is the image's. */
   temporaryBytes?: number;
   /** The first of the processors that it keeps to, and how many. */
@@ -54,9 +63,13 @@ export const tmpfs = (path: string, bytes: number): Step => [
   `mode=1777,size=${bytes},nr_inodes=${Math.ceil(bytes / BYTES_PER_FILE)}`,
 ];
 
-/** The host's paths that the engine mounts where only keepers see them. Each place is its index. */
-export function sourcesOf({ image, mounts, sharesNetwork }: SandboxSetup): Mount[] {
-  const resolver = sharesNetwork ? NAME_SERVICE.flatMap((path) => realPath(path) ?? []) : [];
+/** The host's paths, each at a place where only keepers see it. */
+export function sourcesOf({ image, mounts, sharesNetwork, isRemote, lent }: SandboxSetup): Mount[] {
+  const placeOf = (source: string, isWritable: boolean, at: number): string => {
+    if (lent?.sources.includes(source)) return INSIDE.borrowed + source;
+    return isRemote && isWritable ? `${INSIDE.own}/copy-${at}` : `${INSIDE.sources}/${at}`;
+  };
+  const resolver = sharesNetwork && !isRemote ? NAME_SERVICE.flatMap((path) => realPath(path) ?? []) : [];
   const writable = new Map(
     [...(image ? [] : systemFolders().folders), ...resolver].map((path) => [path, false]),
   );
@@ -64,7 +77,7 @@ export function sourcesOf({ image, mounts, sharesNetwork }: SandboxSetup): Mount
     if (!isWithin(source, INSIDE.own)) writable.set(source, isWritable || (writable.get(source) ?? false));
   return Array.from(writable, ([source, isWritable], at) => ({
     source,
-    target: `${INSIDE.sources}/${at}`,
+    target: placeOf(source, isWritable, at),
     isWritable,
   }));
 }
@@ -76,18 +89,35 @@ export function keeperPathOf(path: string, sources: readonly Mount[]): string {
   return mount.target;
 }
 
+/** What an engine that shares files does itself. */
+function remoteSteps({ lent, sharesNetwork }: SandboxSetup): Step[] {
+  const steps: Step[] = [
+    ["folder", `${INSIDE.own}/sources`, ""],
+    // The first can then be sealed, and the second stays writable.
+    ...[INSIDE.root, INSIDE.own].map((path): Step => ["bind", path, path]),
+    ["bind", INSIDE.sources, `${INSIDE.own}/sources`],
+    ["seal", INSIDE.sources, ""],
+  ];
+  if (lent) steps.push(["borrow", INSIDE.borrowed, INSIDE.lenderSocket], ["seal", INSIDE.borrowed, ""]);
+  // They are written next, and the engine may have mounted its machine's own.
+  for (const path of ["/etc/hostname", ...(sharesNetwork ? [] : NAME_SERVICE)])
+    steps.push(["detach", path, ""]);
+  return steps;
+}
+
 export function sandboxSteps(setup: SandboxSetup, sources: readonly Mount[]): Step[] {
-  const { image, sharesNetwork, temporaryBytes, processors } = setup;
+  const { image, sharesNetwork, temporaryBytes, processors, isRemote } = setup;
   const { folders, links, rootOnly } = systemFolders();
   const bind = (target: string, source: string): Step => ["bind", target, keeperPathOf(source, sources)];
-  const steps: Step[] = [["socket", `${INSIDE.root}/unreadable`, ""]];
+  const steps = isRemote ? remoteSteps(setup) : [];
+  steps.push(["socket", `${INSIDE.root}/unreadable`, ""]);
   const ownPlaces = [INSIDE.work, INSIDE.home, INSIDE.stage, INSIDE.host];
   steps.push(...ownPlaces.map((path): Step => ["folder", path, ""]));
   if (!image) {
     steps.push(...folders.map((path) => bind(path, path)), ...links.map((link): Step => ["link", ...link]));
     steps.push(...rootOnly.map((path): Step => ["hide", path, ""]), ["link", "/var/tmp", "/tmp"]);
   }
-  for (const path of sharesNetwork ? NAME_SERVICE : []) {
+  for (const path of sharesNetwork && !isRemote ? NAME_SERVICE : []) {
     const source = realPath(path);
     // On the host it may be a link into /run.
     if (source && image) steps.push(["copy", path, keeperPathOf(source, sources)]);
@@ -98,7 +128,8 @@ export function sandboxSteps(setup: SandboxSetup, sources: readonly Mount[]): St
   if (!sharesNetwork) steps.push(...NETWORK_SETTINGS);
   steps.push(["mount", "/sys", ""], tmpfs("/dev/shm", SHARED_MEMORY_BYTES));
   // These are the host's own nodes, whose mode its root could change.
-  if (process.geteuid?.() === 0) steps.push(...DEVICES.map((name): Step => ["seal", `/dev/${name}`, "?"]));
+  if (isRemote || process.geteuid?.() === 0)
+    steps.push(...DEVICES.map((name): Step => ["seal", `/dev/${name}`, "?"]));
   steps.push(["seal", "/dev", ""], ["seal", INSIDE.root, ""]);
   if (processors) steps.push(["cpus", String(processors[0]), String(processors[1])]);
   return steps;

@@ -60,7 +60,8 @@ export function lastWordsOf(stream: NodeJS.ReadableStream | null): () => string 
 /** The file that a shell in `folder` would run for a name. */
 export function findProgram(name: string, folder = ".", path = process.env.PATH ?? ""): string | undefined {
   const places = name.includes("/") ? [""] : path.split(delimiter);
-  return places.map((place) => resolve(folder, place, name)).find(isExecutable);
+  const names = process.platform === "win32" ? [`${name}.exe`, name] : [name];
+  return places.flatMap((place) => names.map((it) => resolve(folder, place, it))).find(isExecutable);
 }
 
 function isExecutable(path: string): boolean {

@@ -29,6 +29,8 @@ export interface Means {
   /** What scripts inherit. */
   inherited: Environment;
   hasJudge: boolean;
+  /** Its engine can ask for them. */
+  hasGpus?: boolean;
   cannotTake: EquipmentCheck;
 }
 

@@ -58,7 +58,8 @@ export class Channel {
 
   /** Gives the keeper up unless the returned function is called in time. */
   expect(what: string, dueInMs: number): () => void {
-    return this.#after(dueInMs + LATE_MS, () => this.#abandon(`its keeper was late with ${what}`));
+    const lateMs = LATE_MS + (this.link.patienceMs ?? 0);
+    return this.#after(dueInMs + lateMs, () => this.#abandon(`its keeper was late with ${what}`));
   }
 
   /** Awaits nothing more, so that any event from now on is nonsense. */

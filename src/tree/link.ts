@@ -10,11 +10,16 @@ import {
   requireKeeper,
   UNUSED_STDIO,
 } from "./keeper.js";
+import type { Cause } from "./outcome.js";
 import type { Stdio } from "./stdio.js";
 
 /** The way to one keeper process. */
 export interface Link extends Connection {
   readonly keeper: Keeper;
+  /** How much longer its answers may take, over a connection that can drop. */
+  readonly patienceMs?: number;
+  /** Once the keeper is gone: the limit for which the whole sandbox was ended, with the tree in it. */
+  limitPassed?(): Cause | undefined;
 }
 
 interface Connection {

@@ -90,7 +90,11 @@ export class Tree {
     this.#cancelTimeout = timeoutMs > 0 ? channel.expect("the timeout", timeoutMs) : undefined;
     channel.listener = {
       onEvent: (event) => this.#handle(event),
-      onLoss: (reason, isSwept) => this.#end(this.#outcome(isSwept), reason),
+      onLoss: (reason, isSwept) => {
+        const limit = channel.link.limitPassed?.();
+        this.#cause ??= limit;
+        this.#end(this.#outcome(isSwept || limit !== undefined), reason);
+      },
     };
   }
 

@@ -29,12 +29,14 @@ export function writeFiles(folder, files) {
 }
 
 /** A root folder with busybox and two users. */
-export function busyboxIn(root, files = {}) {
+export function busyboxIn(root, files = {}, hasMountPoints = false) {
   writeFiles(root, {
     "etc/passwd": "root:x:0:0::/root:/bin/sh\nada:x:1000:1000::/home/ada:/bin/sh\n",
     ...files,
   });
-  mkdirSync(join(root, "bin"), { recursive: true });
+  // Apptainer mounts on the last three, and cannot make them.
+  for (const name of ["bin", ...(hasMountPoints ? ["dev", "proc", "sys"] : [])])
+    mkdirSync(join(root, name), { recursive: true });
   copyFileSync("/bin/busybox", join(root, "bin/busybox"));
   for (const name of execFileSync("/bin/busybox", ["--list"], { encoding: "utf8" }).trim().split("\n"))
     if (name !== "busybox") symlinkSync("busybox", join(root, "bin", name));

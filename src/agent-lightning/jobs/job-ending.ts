@@ -1,18 +1,18 @@
 import {
   type Condition,
-  type ContainerStatus,
   conditionOf,
   type Job,
+  ORDINARY_WAITS,
   type Pod,
+  statusesOf,
   type Termination,
+  waitOf,
 } from "../../kubernetes/objects.js";
 import type { Evidence, StepEvidence } from "../../scoring/evidence.js";
 import type { InfrastructureFault } from "../../scoring/reasons.js";
 import type { Cause } from "../../tree/outcome.js";
 import type { JobView } from "./job-view.js";
 
-/** Every pod passes through these. */
-const ORDINARY_WAITS = ["ContainerCreating", "PodInitializing"];
 /** The container's program was never run. */
 const START_ERRORS = ["StartError", "ContainerCannotRun"];
 
@@ -39,11 +39,6 @@ const failed = (cause: "exit" | "timeout" | "memory", message: string): Ending =
   failure: { reason: `agent_${cause}`, message },
 });
 
-const statusesOf = (pod: Pod | undefined): ContainerStatus[] => [
-  ...(pod?.status?.containerStatuses ?? []),
-  ...(pod?.status?.initContainerStatuses ?? []),
-];
-
 /** The container that decided the pod's fate: one that ran out of memory, else one that failed, else the first. */
 export function decidingContainer(
   pod: Pod | undefined,
@@ -59,12 +54,10 @@ export function decidingContainer(
 /** Why a Job's pod is not running yet, if there is more to that than time. */
 export function waitingReason({ pod, refusal }: JobView): string | undefined {
   if (!pod) return refusal && `FailedCreate — ${refusal}`;
-  const waits = statusesOf(pod).map(({ state }) => state?.waiting);
-  const { reason, message } =
-    conditionOf(pod, "PodScheduled", "False") ??
-    waits.find((wait) => wait?.reason && !ORDINARY_WAITS.includes(wait.reason)) ??
-    {};
-  return reason && [reason, message].filter(Boolean).join(" — ");
+  const { reason, message } = waitOf(pod);
+  return reason && !ORDINARY_WAITS.includes(reason)
+    ? [reason, message].filter(Boolean).join(" — ")
+    : undefined;
 }
 
 /** Whether the Job's fate is fixed. `FailureTarget` comes first, and `Failed` only once the pod has stopped. */

@@ -12,7 +12,7 @@ interface Finding {
   detail: string;
 }
 
-type Check = Finding & { name: string };
+export type Check = Finding & { name: string };
 
 export interface Diagnosis {
   ownership: Ownership | null;

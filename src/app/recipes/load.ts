@@ -84,6 +84,7 @@ export async function loadRecipe(
         : await readTaskFolders(task_folders, recipe, {
             inherited: inheritedEnvironment([], "script"),
             hasJudge: asked.judge !== undefined,
+            hasGpus: recipe.engine === "kubernetes",
             cannotTake: equipmentCheckOf(recipe, profile),
           });
     for (const entry of folders ? digestEntriesOf(folders) : []) files.set(...entry);
@@ -192,6 +193,8 @@ function refuseContradictions(recipe: Recipe, profile: Profile | undefined): voi
   if (has("python") && !has("agent_class")) refuse("--python is for --agent-class.");
   if (!has("job_template") && Object.keys(JOB_OPTIONS).some(has))
     refuse("The options for Kubernetes need --job-template.");
+  if (has("namespace") && !has("job_template") && recipe.engine !== "kubernetes")
+    refuse("The options for Kubernetes need --job-template or --engine kubernetes.");
   refuseSplicedScripts(recipe);
 }
 

@@ -129,6 +129,22 @@ function viewsOf(
   };
 }
 
+/** Puts on record why a rollout's sandbox has not started. One note at a time is sent, so that the last one stands. */
+export function waitAnnouncer(
+  { annotate }: Claim,
+  tell: (reason: string) => void,
+): (reason?: string) => void {
+  let sent: Promise<unknown> = Promise.resolve();
+  let latest: string | undefined;
+  return (reason) => {
+    if (reason === latest) return;
+    latest = reason;
+    if (reason) tell(reason);
+    const note = reason ? `Waiting: ${reason}` : null;
+    sent = sent.then(() => (reason === latest ? annotate?.({ note }) : undefined)).catch(() => {});
+  };
+}
+
 function stageAnnouncer({ annotate }: Claim): Plan["onStage"] {
   let timer: NodeJS.Timeout | undefined;
   return (stage) => {

@@ -4,7 +4,7 @@ import { resolve } from "node:path";
 import type { Profile } from "../../agents/profiles/profile.js";
 import type { RawJson } from "../../json/raw-json.js";
 import { folderOf, type Recipe, SCRIPT_NAMES } from "../../recipe/recipe.js";
-import type { SandboxSettings } from "../../recipe/sandbox-settings.js";
+import { isEngineFile, type SandboxSettings } from "../../recipe/sandbox-settings.js";
 import { type Blueprint, drawBlueprint } from "../../sandboxes/blueprint.js";
 import { type Command, repositoriesAbove } from "../../sandboxes/command-files.js";
 import { imageSourceOf } from "../../sandboxes/images/provide.js";
@@ -79,7 +79,11 @@ export async function blueprintFor(
   // The shell may have opened the tasks and the results.
   const opened = (fd: number): string[] => (fstatSync(fd).isFile() ? [`/proc/self/fd/${fd}`] : []);
   const request = {
-    settings: { ...given, image, mount: paths("mount"), hide_path: paths("hide_path") },
+    settings: {
+      ...{ ...given, image, mount: paths("mount"), hide_path: paths("hide_path") },
+      engine: isEngineFile(given.engine) ? resolve(folderOf(recipe, "engine"), given.engine) : given.engine,
+      pod_template: given.pod_template && resolve(folderOf(recipe, "pod_template"), given.pod_template),
+    },
     imageSource: source,
     ...commandIn(agent_class ? moduleCommandOf(agent_class) : command, folder),
     command,
@@ -101,7 +105,11 @@ export async function blueprintFor(
     ],
     records: [...records, ...opened(1), ...opened(2), ...(task_folders === undefined ? [] : [task_folders])],
     // The check is in the same sandbox, and may run beside what the agent left.
-    limits: { memoryBytesMax: memory && check_memory && memory + check_memory, processesMax: max_processes },
+    limits: {
+      memoryBytes: memory,
+      memoryBytesMax: memory && check_memory && memory + check_memory,
+      processesMax: max_processes,
+    },
     hasTaskImages: (task_folders ?? template) !== undefined,
   };
   const watcher = { onProgress: onNotice, bytesMax: given.max_images || undefined };

@@ -1,12 +1,22 @@
 import { spawn } from "node:child_process";
-import { hash } from "node:crypto";
+import { randomUUID } from "node:crypto";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { within } from "../../scope/deadline.js";
 import type { Engine, EngineKind, EngineRequest } from "../engine.js";
-import { bytesIn, EMPTYING_MS_MAX } from "../folders.js";
-import { kernelLimits } from "../kernel-limits.js";
+import {
+  bytesIn,
+  EMPTYING_MS_MAX,
+  sandboxNameOf as nameOf,
+  newSandboxFolder,
+  removeFolder,
+} from "../folders.js";
+import { capabilitiesFor, kernelLimits } from "../kernel-limits.js";
 import { INSIDE, type Mount, sandboxProgram } from "../layout.js";
+import type { Connection } from "../stream/frames.js";
 import { lastWordsOf, runTool } from "../tool.js";
 import { userMaps } from "../user-maps.js";
+import { type Daemon, prepareDaemon } from "./elsewhere.js";
 
 export type ContainerTool = "podman" | "docker";
 
@@ -28,45 +38,82 @@ export const DOCKER: EngineKind = {
   program: "docker",
   debianPackage: "docker.io",
   imageStores: ["docker"],
-  advice: "Start Docker on this machine, and check that `docker run hello-world` works for you.",
+  advice: "Start Docker, and check that `docker run hello-world` works for you.",
   hasDaemon: true,
   runsSetId: true,
   make: () => containers("docker"),
 };
 
-const nameOf = (folder: string): string => `reins-${hash("sha256", folder).slice(0, 24)}`;
+/** Runs Reins's program in a container that has only that and a folder. */
+function runOn(tool: ContainerTool, folder: string, args: string[], timeoutMs?: number): Promise<string> {
+  const mounts = [
+    { source: sandboxProgram(), target: INSIDE.program },
+    { source: folder, target: INSIDE.own, isWritable: true },
+  ];
+  const options = ["--rm", "--network=none", "--security-opt=label=disable", ...mounts.map(mountOption)];
+  return runTool([tool, "run", ...options, EMPTY_IMAGE, INSIDE.program, ...args], { timeoutMs });
+}
+
+/** No address tells: a socket here may lead to a virtual machine, and one on the network to this machine. */
+async function seesFiles(tool: ContainerTool): Promise<boolean> {
+  if (process.platform !== "linux") return false;
+  const [folder, word] = [newSandboxFolder(), randomUUID()];
+  writeFileSync(join(folder, "word"), word);
+  const read = await runOn(tool, folder, ["read", `${INSIDE.own}/word`]).catch(() => "");
+  await removeFolder(folder);
+  return read === word;
+}
 
 /** A sandbox is one container. Stages are started by its first process, which is far quicker than `exec`. */
 async function containers(tool: ContainerTool): Promise<Engine> {
   await runTool([tool, "image", "inspect", EMPTY_IMAGE]).catch(() =>
     runTool([tool, "import", "-", EMPTY_IMAGE], { input: EMPTY_TAR }),
   );
+  const daemon = tool === "docker" && !(await seesFiles(tool)) ? await prepareDaemon(EMPTY_IMAGE) : undefined;
+  const isListed = async (folder: string, ...flags: string[]): Promise<boolean> =>
+    (await runTool([tool, "ps", ...flags, "--quiet", "--filter", `name=${nameOf(folder)}`])).trim() !== "";
   const forget = async (folder: string): Promise<void> => {
-    const found = await runTool([tool, "ps", "--all", "--quiet", "--filter", `name=${nameOf(folder)}`]);
-    if (found.trim()) await runTool([tool, "rm", "--force", "--volumes", nameOf(folder)]);
+    if (!(await isListed(folder, "--all"))) return;
+    await runTool([tool, "rm", "--force", "--volumes", nameOf(folder)]).catch(async (error) => {
+      // The daemon may be removing it already.
+      if (await isListed(folder)) throw error;
+    });
   };
-  return {
+  async function attach(folder: string): Promise<Connection | undefined> {
+    if (!(await isListed(folder))) return undefined;
+    const args = ["exec", "-i", nameOf(folder), INSIDE.program, "attach"];
+    const client = spawn(tool, args, { stdio: ["pipe", "pipe", "ignore"], windowsHide: true });
+    client.on("error", () => {}).stdout.on("close", () => client.kill("SIGKILL"));
+    return client;
+  }
+  const engine: Engine = {
     name: tool,
     hasUsers: true,
-    sharesFiles: true,
+    sharesFiles: !daemon,
+    canAttach: daemon !== undefined,
+    architectures: daemon?.architectures,
     limitsCpus: true,
     imageStore: tool,
     forget,
     async start(request) {
       // Not in a tree: if Reins is killed, the client must live on to remove the container, which ends by itself.
-      const client = spawn(tool, argumentsFor(tool, request), { detached: true });
+      const client = spawn(tool, argumentsFor(tool, request, daemon), { detached: true, windowsHide: true });
       const lastWords = lastWordsOf(client.stderr);
       const status = new Promise((resolve) => client.on("error", resolve).on("exit", resolve));
       return {
         connection: client,
         ended: status.then(lastWords),
+        attach: daemon && (() => attach(request.folder)),
         async stop() {
           if ((await within(LEAVING_MS_MAX, "The container", status).catch(() => null)) === 0) return;
-          await forget(request.folder);
-          client.kill("SIGKILL");
+          await forget(request.folder).finally(() => client.kill("SIGKILL"));
         },
       };
     },
+  };
+  if (daemon) return engine;
+  return {
+    ...engine,
     async measure(folder) {
       const layer = await runTool([
         tool,
@@ -81,13 +128,7 @@ async function containers(tool: ContainerTool): Promise<Engine> {
       );
     },
     async empty(folder) {
-      const mounts = [
-        { source: sandboxProgram(), target: INSIDE.program },
-        { source: folder, target: INSIDE.own, isWritable: true },
-      ];
-      const options = ["--rm", "--network=none", "--security-opt=label=disable", ...mounts.map(mountOption)];
-      const command = [EMPTY_IMAGE, INSIDE.program, "empty", INSIDE.own];
-      await runTool([tool, "run", ...options, ...command], { timeoutMs: EMPTYING_MS_MAX });
+      await runOn(tool, folder, ["empty", INSIDE.own], EMPTYING_MS_MAX);
     },
   };
 }
@@ -97,9 +138,11 @@ function mountOption({ source, target, isWritable }: Mount): string {
   return `--mount=${fields.map((field) => `"${field.replaceAll('"', '""')}"`).join(",")}`;
 }
 
-export function argumentsFor(tool: ContainerTool, request: EngineRequest): string[] {
+export function argumentsFor(tool: ContainerTool, request: EngineRequest, daemon?: Daemon): string[] {
   const { folder, image, mounts, sharesNetwork, limits, command } = request;
-  const { cpus, bytes, threads } = kernelLimits(limits);
+  const { cpus, bytes, threads } = kernelLimits(limits, daemon?.processors);
+  // On another machine's own network, two sandboxes could not both listen for calls to the model.
+  const shared = daemon ? "bridge" : "host";
   return [
     ...[
       "run",
@@ -110,11 +153,9 @@ export function argumentsFor(tool: ContainerTool, request: EngineRequest): strin
       "--log-driver=none",
       "--no-healthcheck",
     ],
-    ...["--user=0:0", "--workdir=/", "--stop-timeout=0", `--network=${sharesNetwork ? "host" : "none"}`],
+    ...["--user=0:0", "--workdir=/", "--stop-timeout=0", `--network=${sharesNetwork ? shared : "none"}`],
     ...(sharesNetwork ? [] : ["--hostname=localhost"]),
-    // For the first process, which makes each stage's namespaces. A stage keeps none of these.
-    ...["--cap-add=SYS_ADMIN", "--cap-add=SYS_PTRACE", "--cap-add=AUDIT_WRITE", "--cap-add=SYS_CHROOT"],
-    ...(sharesNetwork ? [] : ["--cap-add=NET_ADMIN", "--cap-add=NET_RAW"]),
+    ...capabilitiesFor(sharesNetwork).map((name) => `--cap-add=${name}`),
     ...["--security-opt=apparmor=unconfined", "--security-opt=label=disable"],
     ...(tool === "podman"
       ? ["--http-proxy=false", "--systemd=false", "--image-volume=ignore"]
@@ -122,7 +163,7 @@ export function argumentsFor(tool: ContainerTool, request: EngineRequest): strin
     ...(cpus ? [`--cpus=${cpus}`] : []),
     ...(bytes ? [`--memory=${bytes}`, `--memory-swap=${bytes}`] : []),
     ...(threads ? [`--pids-limit=${threads}`] : []),
-    `--tmpfs=${INSIDE.root}:mode=755`,
+    daemon?.programMount ?? `--tmpfs=${INSIDE.root}:mode=755`,
     ...mounts.map(mountOption),
     `--entrypoint=${command[0]}`,
     image?.id ?? EMPTY_IMAGE,

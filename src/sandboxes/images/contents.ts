@@ -7,7 +7,7 @@ import { settingsIn } from "./settings.js";
 const INDEX_DEPTH_MAX = 4;
 /** The list of an overlay's folders must fit in one page of memory. Docker allows 125. */
 const LAYERS_MAX = 200;
-const ARCHITECTURE = process.arch === "x64" ? "amd64" : process.arch;
+export const ARCHITECTURE = process.arch === "x64" ? "amd64" : process.arch;
 const QEMU_NAMES: Record<string, string> = { amd64: "x86_64", arm64: "aarch64" };
 
 const digestSchema = z.string().regex(/^sha256:[\da-f]{64}$/);
@@ -45,8 +45,17 @@ export interface Contents {
   layers: Layer[];
 }
 
-const isNative = ({ os, architecture }: Platform = {}): boolean =>
-  (os || "linux") === "linux" && (architecture || ARCHITECTURE) === ARCHITECTURE;
+/** Of an engine on another machine. Default: this machine's own, and then those that it emulates. */
+type Architectures = readonly string[] | undefined;
+
+const isFor = (wanted: string, { os, architecture }: Platform = {}): boolean =>
+  (os || "linux") === "linux" && (architecture || wanted) === wanted;
+
+/** The best first. */
+function testsFor(architectures: Architectures): ((platform?: Platform) => boolean)[] {
+  const native = (architectures ?? [ARCHITECTURE]).map((wanted) => isFor.bind(null, wanted));
+  return architectures ? native : [...native, isEmulated];
+}
 
 function isEmulated({ os, architecture }: Platform = {}): boolean {
   const name = architecture === "amd64" ? ["rosetta"] : [];
@@ -54,14 +63,17 @@ function isEmulated({ os, architecture }: Platform = {}): boolean {
   return os === "linux" && handlers.some((it) => existsSync(`/proc/sys/fs/binfmt_misc/${it}`));
 }
 
-function unfit(platforms: readonly (Platform | undefined)[]): Error {
+function unfit(platforms: readonly (Platform | undefined)[], architectures: Architectures): Error {
   const names = new Set(platforms.map((it) => `${it?.os}/${it?.architecture}`));
-  return new Error(`it is for ${[...names].join(", ")}, and this machine is linux/${ARCHITECTURE}`);
+  const here = architectures
+    ? `the engine runs linux/${architectures[0]}`
+    : `this machine is linux/${ARCHITECTURE}`;
+  return new Error(`it is for ${[...names].join(", ")}, and ${here}`);
 }
 
 /** Otherwise every program in it would fail, as if by its agent's fault. */
-export function requireRunnable(platform: Platform): void {
-  if (!isNative(platform) && !isEmulated(platform)) throw unfit([platform]);
+export function requireRunnable(platform: Platform, architectures?: Architectures): void {
+  if (!testsFor(architectures).some((fits) => fits(platform))) throw unfit([platform], architectures);
 }
 
 function parsed<Schema extends z.ZodType>(schema: Schema, document: unknown, what: string): z.output<Schema> {
@@ -76,22 +88,31 @@ function parsed<Schema extends z.ZodType>(schema: Schema, document: unknown, wha
 export async function manifestFor(
   top: unknown,
   read: (digest: string) => unknown,
+  architectures?: Architectures,
 ): Promise<z.output<typeof manifestSchema>> {
   let document = top;
   for (let depth = 0; depth < INDEX_DEPTH_MAX && indexSchema.safeParse(document).success; depth++) {
     const { manifests } = indexSchema.parse(document);
-    const chosen =
-      manifests.find(({ platform }) => isNative(platform)) ??
-      manifests.find(({ platform }) => isEmulated(platform));
-    if (!chosen) throw unfit(manifests.map(({ platform }) => platform));
+    const [chosen] = testsFor(architectures).flatMap((fits) =>
+      manifests.filter(({ platform }) => fits(platform)),
+    );
+    if (!chosen)
+      throw unfit(
+        manifests.map(({ platform }) => platform),
+        architectures,
+      );
     document = await read(chosen.digest);
   }
   return parsed(manifestSchema, document, "manifest");
 }
 
-export function contentsOf(document: unknown, files: readonly LayerFile[]): Contents {
+export function contentsOf(
+  document: unknown,
+  files: readonly LayerFile[],
+  architectures?: Architectures,
+): Contents {
   const { config, rootfs, ...platform } = parsed(configSchema, document, "configuration");
-  requireRunnable(platform);
+  requireRunnable(platform, architectures);
   if (rootfs.diff_ids.length !== files.length)
     throw new Error("its manifest and its configuration list different layers");
   const layers = files.map((file, index) => ({ ...file, digest: rootfs.diff_ids[index] as string }));

@@ -30,7 +30,7 @@ export async function intoStore(job: Job, tool: string): Promise<Hold> {
     saveSize(layer, bytes);
   }
   try {
-    requireRunnable(stored.platform);
+    requireRunnable(stored.platform, job.target.architectures);
     requireFit(bytesOf(layers), job);
     return held;
   } catch (error) {

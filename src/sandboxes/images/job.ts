@@ -1,4 +1,5 @@
 // The fetching of one image: what is asked for, and what those who do the work share.
+import type { Target } from "../engine.js";
 import type { ToolOptions } from "../tool.js";
 import type { Hold } from "./cache.js";
 
@@ -20,12 +21,6 @@ export interface Build {
 }
 
 export type ImageSource = { name: string } & ImageOrigin;
-
-/** What an image is made ready for: an engine's own store, or else an overlay of layers. */
-export interface Target {
-  imageStore?: string;
-  hasUsers: boolean;
-}
 
 /** How far one fetch has come. */
 export interface Tally {

@@ -1,19 +1,20 @@
 import { existsSync, lstatSync, readdirSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { messageOf } from "../../scope/message.js";
-import type { Image } from "../engine.js";
+import type { Image, Target } from "../engine.js";
 import { realPath } from "../system-folders.js";
 import { alone, type Hold, hasLayer, hold, inCache, inScratch, keyOf, logOf } from "./cache.js";
 import { requireRunnable } from "./contents.js";
 import { defaultCap, shrinkTo, sweep } from "./eviction.js";
+import { imageAtPath, type PullingTarget, pushedImage, referredImage } from "./for-puller.js";
 import { intoStore } from "./into-store.js";
-import type { ImageSource, Job, Target, Watcher } from "./job.js";
+import type { ImageSource, Job, Watcher } from "./job.js";
 import { asLayers } from "./layers.js";
 import { isLayout } from "./layout.js";
 import { Progress } from "./progress.js";
 import { fullName, parseReference } from "./reference.js";
 import { settingsIn } from "./settings.js";
-import { imageStores, inspect, type Stored } from "./stores.js";
+import { findInStores, inspect } from "./stores.js";
 
 export type { ImageSource, Watcher };
 
@@ -43,10 +44,20 @@ export async function provideImage(
   return image;
 }
 
-async function provide(source: ImageSource, target: Target, watcher: Watcher): Promise<Provided> {
+function forPuller(source: ImageSource, target: PullingTarget, watcher: Watcher): Promise<Image> {
+  const { puller, architectures } = target;
+  if ("reference" in source) return referredImage(source.name, source.reference, target, watcher);
+  if ("path" in source && puller.takesPaths) return imageAtPath(source.name, source.path, target, watcher);
+  return pushedImage(source.name, keyOf(identityOf(source), architectures), target, watcher, (imageStore) =>
+    provide(source, { imageStore, hasUsers: true, architectures }, watcher),
+  );
+}
+
+export async function provide(source: ImageSource, target: Target, watcher: Watcher): Promise<Provided> {
   const { name } = source;
-  const { imageStore, hasUsers } = target;
+  const { imageStore, hasUsers, puller, architectures } = target;
   if ("path" in source && !existsSync(source.path)) throw new Error("there is no such file or folder");
+  if (puller) return { image: await forPuller(source, { ...target, puller }, watcher), release() {} };
   if (!imageStore && "path" in source && statSync(source.path).isDirectory() && !isLayout(source.path))
     return { image: { name, ...settingsIn({}), layers: [source.path] }, release() {} };
   const identity = identityOf(source);
@@ -61,7 +72,7 @@ async function provide(source: ImageSource, target: Target, watcher: Watcher): P
       const known = "reference" in source ? source.reference.replace("docker://", "") : tagged?.[1];
       const found = known === undefined ? undefined : await inspect(imageStore, known);
       if (found) {
-        requireRunnable(found.platform);
+        requireRunnable(found.platform, architectures);
         return { image: { name, ...found.settings, id: found.id }, release: () => held?.release() };
       }
     } else if (held && layers.every(hasLayer)) {
@@ -83,7 +94,7 @@ async function provide(source: ImageSource, target: Target, watcher: Watcher): P
       holdBase: (reference, tool) =>
         provide(
           { name: reference, reference },
-          { imageStore: tool, hasUsers: true },
+          { imageStore: tool, hasUsers: true, architectures },
           { ...watcher, admit: undefined },
         ),
     };
@@ -112,14 +123,6 @@ async function provide(source: ImageSource, target: Target, watcher: Watcher): P
 
 /** Once for each process. */
 let swept: Promise<void> | undefined;
-
-async function findInStores(reference: string): Promise<Stored | undefined> {
-  for (const tool of imageStores().filter((it, _, all) => it !== "buildah" || !all.includes("podman"))) {
-    const stored = await inspect(tool, reference.replace("docker://", ""));
-    if (stored) return stored;
-  }
-  return undefined;
-}
 
 /** Quick to tell, so that a large image costs no more to start than a small one. */
 function identityOf(source: ImageSource): unknown {

@@ -17,9 +17,13 @@ const accept = ["oci.image.index.v1", "oci.image.manifest.v1"]
 
 export interface PullOptions extends RetryOptions {
   onDownloaded(bytes: number): void;
+  architectures?: readonly string[];
 }
 
-export async function contentsInRegistry(reference: Reference, options: PullOptions): Promise<Contents> {
+/** The digest is that of the manifest that was chosen. */
+type Found = Contents & { digest: string };
+
+export async function contentsInRegistry(reference: Reference, options: PullOptions): Promise<Found> {
   let failure: unknown;
   for (const location of locationsOf(reference)) {
     try {
@@ -35,23 +39,28 @@ async function contentsAt(
   connection: RegistryConnection,
   version: string,
   options: PullOptions,
-): Promise<Contents> {
+): Promise<Found> {
+  let digest = "";
   const read = (kind: string, name: string): Promise<unknown> =>
     retrying(async () => {
       const bytes = await documentIn(await connection.get(`${kind}/${name}`, { accept }, options.signal));
-      if (isDigest(name) && name !== `sha256:${hash("sha256", bytes)}`)
+      const found = `sha256:${hash("sha256", bytes)}`;
+      if (isDigest(name) && name !== found)
         throw new Error(`what the registry sent as ${name} has another digest`);
+      if (kind === "manifests") digest = found;
       return JSON.parse(String(bytes));
     }, options);
-  const { config, layers } = await manifestFor(await read("manifests", version), (digest) =>
-    read("manifests", digest),
+  const { config, layers } = await manifestFor(
+    await read("manifests", version),
+    (inner) => read("manifests", inner),
+    options.architectures,
   );
   const blobs = layers.map((layer) => ({
     bytes: layer.size,
     file: (scratch: string, signal: AbortSignal) =>
       download(connection, layer, join(scratch, "blob"), { ...options, signal }),
   }));
-  return contentsOf(await read("blobs", config.digest), blobs);
+  return { ...contentsOf(await read("blobs", config.digest), blobs, options.architectures), digest };
 }
 
 /** A download that breaks off goes on from where it was. Nothing is unpacked until its digest is right. */

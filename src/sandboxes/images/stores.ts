@@ -56,6 +56,14 @@ export async function inspect(tool: string, name: string): Promise<Stored | unde
   };
 }
 
+export async function findInStores(reference: string): Promise<Stored | undefined> {
+  for (const tool of imageStores().filter((it, _, all) => it !== "buildah" || !all.includes("podman"))) {
+    const stored = await inspect(tool, reference.replace("docker://", ""));
+    if (stored) return stored;
+  }
+  return undefined;
+}
+
 /** From the bottom up. Nothing else gives the size of each layer. */
 async function historyOf(tool: string, id: string): Promise<Step[]> {
   const format = tool === "docker" ? "{{json .}}" : "json";

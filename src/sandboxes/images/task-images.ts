@@ -4,9 +4,9 @@ import { type Deferred, deferred } from "../../scope/deferred.js";
 import { messageOf } from "../../scope/message.js";
 import { InfrastructureError } from "../../scoring/infrastructure-error.js";
 import { counted } from "../../wording/wording.js";
-import type { Image } from "../engine.js";
+import type { Image, Target } from "../engine.js";
 import { defaultCap, hasRoomFor } from "./eviction.js";
-import type { ImageOrigin, Tally, Target, Watcher } from "./job.js";
+import type { ImageOrigin, Tally, Watcher } from "./job.js";
 import { downloadInWords } from "./progress.js";
 import { provideImage } from "./provide.js";
 

@@ -136,6 +136,14 @@ export class SandboxStream {
     return this.#frames.greeted;
   }
 
+  get isOver(): boolean {
+    return this.#frames.isOver;
+  }
+
+  get droppedMs(): number {
+    return this.#frames.droppedMs;
+  }
+
   /** One of the services in native/sandbox/inside.c. */
   open(service: string, operand = "", options: DuplexOptions = {}): StreamChannel {
     if (this.#frames.isOver) throw new Error("the sandbox is closed");

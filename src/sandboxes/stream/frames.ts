@@ -26,6 +26,11 @@ const ACK_EVERY_BYTES = 32_768;
 /** More than the windows of all the channels that there can be. */
 const UNCONFIRMED_BYTES_MAX = 2 ** 30;
 const ATTACH_EVERY_MS = 250;
+const HEARTBEATS_IN_PATIENCE = 8;
+/** After so many heartbeats with no answer, a connection is taken for dead. */
+const UNANSWERED_MAX = 2;
+/** An ack with this for its channel is answered. */
+const HEARTBEAT = 1;
 const NOTHING: Buffer = Buffer.alloc(0);
 
 /** The first process's stdin and stdout. */
@@ -65,6 +70,9 @@ export class Frames {
   readonly #bytes = { received: 0, reported: 0, sent: 0, confirmed: 0 };
   readonly #heartbeat: NodeJS.Timeout | undefined;
   #giveUp: NodeJS.Timeout | undefined;
+  #unanswered = 0;
+  /** Since when the owner has been cut off, and for how long it was before. */
+  readonly #away: { since?: number; earlierMs: number } = { earlierMs: 0 };
 
   constructor(
     connection: Connection,
@@ -72,9 +80,22 @@ export class Frames {
     private readonly reconnection?: Reconnection,
   ) {
     this.#use(connection);
-    // A connection can die unnoticed, so the first process takes silence for a drop.
-    if (reconnection)
-      this.#heartbeat = setInterval(() => this.#report(), reconnection.patienceMs / 4).unref();
+    const everyMs = (reconnection?.patienceMs ?? 0) / HEARTBEATS_IN_PATIENCE;
+    if (reconnection) this.#heartbeat = setInterval(() => this.#beat(everyMs), everyMs).unref();
+  }
+
+  /** For how long, in all, its connection has been down. */
+  get droppedMs(): number {
+    const { since, earlierMs } = this.#away;
+    return earlierMs + (since === undefined ? 0 : performance.now() - since);
+  }
+
+  /** A connection can die unnoticed, so each end takes silence for a drop. */
+  #beat(everyMs: number): void {
+    if (this.#phase === "flowing") this.#report(HEARTBEAT);
+    if (this.#unanswered++ < UNANSWERED_MAX) return;
+    this.#away.since ??= performance.now() - UNANSWERED_MAX * everyMs;
+    this.#connection?.stdout.destroy();
   }
 
   get isOver(): boolean {
@@ -113,6 +134,7 @@ export class Frames {
 
   #use(connection: Connection): void {
     this.#connection = connection;
+    this.#unanswered = 0;
     const isCurrent = (): boolean => this.#connection === connection;
     connection.stdin.on("error", () => {});
     connection.stdout
@@ -125,6 +147,7 @@ export class Frames {
   async #attachAgain(): Promise<void> {
     const { reconnection } = this;
     if (!reconnection) return this.#end("");
+    this.#away.since ??= performance.now();
     this.#connection?.stdin.destroy();
     this.#connection = undefined;
     this.#phase = "greeting";
@@ -141,6 +164,7 @@ export class Frames {
   }
 
   #receive(chunk: Buffer): void {
+    this.#unanswered = 0;
     let rest = this.#partial.length > 0 ? Buffer.concat([this.#partial, chunk]) : chunk;
     if (this.#phase === "greeting" && rest.length >= GREETING_BYTES) {
       if (!PROTOCOL.equals(rest.subarray(0, PROTOCOL.length)) || !this.#confirm(rest, PROTOCOL.length))
@@ -149,6 +173,7 @@ export class Frames {
       this.#phase = "flowing";
       clearTimeout(this.#giveUp);
       this.#giveUp = undefined;
+      Object.assign(this.#away, { earlierMs: this.droppedMs, since: undefined });
       for (const piece of this.#unconfirmed) this.#write(piece);
       this.#greeted.resolve(undefined);
     }
@@ -169,9 +194,9 @@ export class Frames {
     if (this.#bytes.received - this.#bytes.reported >= ACK_EVERY_BYTES) this.#report();
   }
 
-  #report(): void {
+  #report(channel = 0): void {
     this.#bytes.reported = this.#bytes.received;
-    this.send(FRAME.ack, 0, countOf(this.#bytes.received));
+    this.send(FRAME.ack, channel, countOf(this.#bytes.received));
   }
 
   #confirm(bytes: Buffer, offset: number): boolean {

@@ -91,6 +91,9 @@ async function blueprintOf(
       cpus: recipe.cpus ?? environment.cpus,
       // What the agent leaves running lives beside the verifier.
       memoryBytesMax: memory && memory + (recipe.check_memory ?? memory),
+      memoryBytes: memory,
+      diskBytes: recipe.disk ?? environment.diskBytes,
+      gpus: environment.gpus,
     },
     diskBytes: recipe.disk ?? environment.diskBytes ?? blueprint.diskBytes,
   };
@@ -234,5 +237,10 @@ async function imageOf(
 ): Promise<Image> {
   // --image stands for the task's own image, and not for one that only its verifier has.
   const isTasksOwn = JSON.stringify(image) === JSON.stringify(task.environment.image);
-  return (isTasksOwn && (await givenImage(signal))) || images.get(image, signal);
+  const found = (isTasksOwn && (await givenImage(signal))) || (await images.get(image, signal));
+  if (!found.isOpaque) return found;
+  throw new InfrastructureError(
+    "image_failed",
+    `The entrypoint and healthcheck of ${found.name} cannot be read from this machine. Put the image in a registry, and sign in to that with docker or podman`,
+  );
 }

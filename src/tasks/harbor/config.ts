@@ -133,10 +133,10 @@ export function parseConfig(text: string): TaskConfig {
 }
 
 /** What it asks for that Reins cannot give. */
-export function unsupportedIn(config: TaskConfig): string | undefined {
+export function unsupportedIn(config: TaskConfig, hasGpus: boolean): string | undefined {
   const verifiers = [config, ...config.steps].map((it) => it.verifier);
   const environments = [config.environment, ...verifiers.flatMap((it) => it.environment ?? [])];
-  if (environments.some(({ gpus }) => gpus)) return "a GPU";
+  if (!hasGpus && environments.some(({ gpus }) => gpus)) return "a GPU";
   if (environments.some(({ tpu }) => tpu)) return "a TPU";
   if (environments.some(({ os }) => os.toLowerCase() !== "linux")) return "Windows";
   return config.agents ? "several agents" : undefined;

@@ -23,6 +23,7 @@ export interface TaskEnvironment {
   cpus?: number;
   memoryBytes?: number;
   diskBytes?: number;
+  gpus?: number;
   healthcheck?: Healthcheck;
   /** What its compose file says of the agent's own sandbox, if it has one. */
   main?: Container;

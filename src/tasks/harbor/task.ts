@@ -42,7 +42,7 @@ export async function readHarborTask(
 ): Promise<HarborTask> {
   const folder = realpathSync(path);
   const config = parseConfig(textOf(folder, "task.toml"));
-  const lacking = unsupportedIn(config);
+  const lacking = unsupportedIn(config, means?.hasGpus ?? false);
   if (lacking) throw new Error(`it needs ${lacking}`);
   const source = { folder, config, hasOtherImage, means, composeVariables: new Set<string>() };
   const environment = await environmentOf(config.environment, join(folder, "environment"), source);
@@ -122,6 +122,7 @@ async function environmentOf(
     network: networkOf(config) ?? (config.allow_internet === false ? "none" : "any"),
     memoryBytes: main?.memoryBytes ?? bytes(config.memory_mb ?? config.memory),
     diskBytes: bytes(config.storage_mb ?? config.storage),
+    gpus: config.gpus || undefined,
     healthcheck: healthcheckOf(config.healthcheck),
     main,
     services,

@@ -1,0 +1,258 @@
+// A sandbox is one pod. Its stream goes through the API server, as `kubectl exec` does, so no pod needs a route back.
+import { hash, randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { posix } from "node:path";
+import { retryDelayMs } from "../../controller/retry.js";
+import { BadInputError } from "../../errors/bad-input.js";
+import { Api, type ApiError, statusOf } from "../../kubernetes/api.js";
+import { loadCredentials } from "../../kubernetes/credentials.js";
+import { exec } from "../../kubernetes/exec.js";
+import { JOB_DEFAULTS } from "../../recipe/job-defaults.js";
+import type { SandboxSettings } from "../../recipe/sandbox-settings.js";
+import { messageOf } from "../../scope/message.js";
+import { InfrastructureError } from "../../scoring/infrastructure-error.js";
+import type { Engine, EngineRequest, RunningSandbox } from "../engine.js";
+import { sandboxNameOf } from "../folders.js";
+import { INSIDE, sandboxProgramFor } from "../layout.js";
+import { Network } from "../network/network.js";
+import { type Connection, PATIENCE_MS } from "../stream/frames.js";
+import {
+  architectureOf,
+  CONTAINER,
+  ENDING_FILE,
+  LABELS,
+  type PodRequest,
+  podOf,
+  readTemplate,
+  type Template,
+} from "./manifest.js";
+import type { PodState } from "./pod-state.js";
+import { type FollowedPod, Pods } from "./pods.js";
+
+/** For a node, a quota and an image together. */
+const WAIT_MS_MAX = 60 * 60_000;
+/** A kubelet tries a pull about five times in this while. */
+const FAILING_MS_MAX = 3 * 60_000;
+const FAILING = /^(Err|ImagePull|InvalidImage|CreateContainer|RunContainer|CrashLoop)/;
+/** By then a pod that Reins cannot reach has ended by itself. */
+const REMOVAL_MS_MAX = PATIENCE_MS + 10_000;
+
+const namespaces = new Map<string, Promise<Pods>>();
+
+function podsIn(namespace: string): Promise<Pods> {
+  const pods = namespaces.get(namespace) ?? loadCredentials().then((it) => new Pods(new Api(it, namespace)));
+  namespaces.set(namespace, pods);
+  return pods;
+}
+
+/** A pod whose owner has died ends by itself, so only one that cannot be deleted is a failure. */
+export async function forgetPod(namespace: string, folder: string): Promise<void> {
+  const pods = await podsIn(namespace);
+  const pod = Object.assign(pods.follow(sandboxNameOf(folder)), { mayExist: true });
+  await pods.remove(pod, REMOVAL_MS_MAX);
+}
+
+/** Throws a `BadInputError` unless the cluster would admit such pods. */
+export async function kubernetes(settings: SandboxSettings): Promise<Engine> {
+  const { namespace = JOB_DEFAULTS.namespace, pod_template, registry, network } = settings;
+  const template = pod_template === undefined ? {} : readTemplate(pod_template);
+  const architecture = architectureOf(template);
+  const pods = await podsIn(namespace);
+  let program: string;
+  try {
+    program = await provideProgram(pods.api, architecture);
+    await Promise.all([
+      pods.sweep(),
+      requireAdmission(pods.api, program, template, new Network(network).isShared),
+    ]);
+  } catch (cause) {
+    const advice = /cannot \w+ resource/.test(messageOf(cause))
+      ? " deploy/sandbox-role.yaml has the rights that Reins needs."
+      : "";
+    const message = `No sandbox can be made in the namespace ${namespace}: ${messageOf(cause).replace(/\.$/, "")}.${advice}`;
+    throw new BadInputError(`${message} Nothing was run.`, { cause });
+  }
+
+  /** The caller must remove it, unless this throws. */
+  async function started(
+    request: Omit<PodRequest, "program">,
+    { signal, onWait }: Waiter,
+  ): Promise<FollowedPod> {
+    const pod = pods.follow(request.name);
+    try {
+      await awaitStart(pod, (given) => pods.create(pod, podOf({ ...request, program }, template), given), {
+        signal,
+        onWait,
+      });
+      return pod;
+    } catch (error) {
+      await pods.remove(pod, REMOVAL_MS_MAX);
+      throw error;
+    }
+  }
+
+  async function describe(image: string, signal = new AbortController().signal): Promise<string> {
+    const command = [INSIDE.program, "describe", ENDING_FILE];
+    const request = {
+      name: `reins-${randomUUID()}`,
+      image,
+      command,
+      limits: {},
+      sharesNetwork: true,
+      isPlain: true,
+    };
+    const pod = await started(request, { signal, onWait() {} });
+    await pod.until(({ is }) => is === "over", REMOVAL_MS_MAX, signal);
+    const said = lastWordsIn(pod.state);
+    await pods.remove(pod, REMOVAL_MS_MAX);
+    if (!said.endsWith("\0") || !/^\d+:\d+\0/.test(said)) throw new Error(said || "it could not be started");
+    return said.replace(/(?<=\0)KUBERNETES_\w+=[^\0]*\0/g, "");
+  }
+
+  return {
+    ...{ name: "kubernetes", namespace, architectures: [architecture], puller: { registry, describe } },
+    ...{ hasUsers: true, sharesFiles: false, lendsFiles: true, limitsCpus: true, canAttach: true },
+    forget: (folder) => forgetPod(namespace, folder),
+    async start(request) {
+      const name = sandboxNameOf(request.folder);
+      const pod = await started({ ...request, name, image: String(request.image?.id) }, request);
+      return connect(pods, pod, request).catch(async (error) => {
+        await pods.remove(pod, REMOVAL_MS_MAX);
+        throw error;
+      });
+    },
+  };
+}
+
+type Waiter = Pick<EngineRequest, "signal" | "onWait">;
+
+const lastWordsIn = (state: PodState): string =>
+  state.is === "over" ? state.lastWords || state.loss.message : "";
+
+/** A ConfigMap carries the program into any image, with no registry and no copy for each pod. */
+async function provideProgram(api: Api, architecture: string): Promise<string> {
+  const bytes = readFileSync(sandboxProgramFor(architecture));
+  const name = `reins-${hash("sha256", bytes).slice(0, 16)}`;
+  const binaryData = { [posix.basename(INSIDE.program)]: bytes.toString("base64") };
+  const body = { metadata: { name, labels: LABELS }, immutable: true, binaryData };
+  await api.json({ method: "POST", resource: "configmaps", body }).catch((error) => {
+    if (statusOf(error) !== 409) throw error;
+  });
+  return name;
+}
+
+/** By a dry run, which also tries the template. */
+async function requireAdmission(
+  api: Api,
+  program: string,
+  template: Template,
+  isShared: boolean,
+): Promise<void> {
+  const refusalOf = (sharesNetwork: boolean): Promise<ApiError | undefined> => {
+    const body = podOf(
+      { name: "reins-trial", image: "trial", command: ["trial"], limits: {}, program, sharesNetwork },
+      template,
+    );
+    const query = { dryRun: "All", fieldValidation: "Strict" };
+    // What a quota says depends on each task's resources.
+    const unlessQuota = (error: ApiError): ApiError | undefined =>
+      /\bquota\b/.test(error.message) ? undefined : error;
+    return api.json({ method: "POST", resource: "pods", query, body }).then(() => undefined, unlessQuota);
+  };
+  const refusal = await refusalOf(isShared);
+  if (refusal && !isShared && !(await refusalOf(true)))
+    throw new Error(
+      `its pods may not make a network of their own, so only --network host can be had (${refusal.message})`,
+    );
+  if (refusal?.message.includes("PodSecurity"))
+    throw new Error(
+      `${refusal.message}. A sandbox's first process needs the level pod-security.kubernetes.io/enforce=privileged`,
+    );
+  if (refusal) throw refusal;
+  // Rights are checked before the pod is looked for.
+  await api.find({ resource: "pods", name: "reins-trial/exec" });
+}
+
+async function awaitStart(
+  pod: FollowedPod,
+  create: (signal: AbortSignal) => Promise<void>,
+  { signal, onWait }: Waiter,
+): Promise<void> {
+  const givenUp = new AbortController();
+  const giveUpAfter = (ms: number): NodeJS.Timeout => setTimeout(() => givenUp.abort(), ms);
+  const [timer, either] = [giveUpAfter(WAIT_MS_MAX), AbortSignal.any([signal, givenUp.signal])];
+  let failing: NodeJS.Timeout | undefined;
+  let [reason, words] = ["", ""];
+  const hasStarted = (state: PodState): boolean => {
+    if (state.is !== "waiting") return true;
+    const said = [state.reason, state.message].filter(Boolean).join(" — ");
+    if (said && said !== words) onWait(said);
+    [reason, words] = said ? [state.reason ?? "", said] : [reason, words];
+    // Between two tries, it is only said to be starting.
+    if (FAILING.test(reason)) failing ??= giveUpAfter(FAILING_MS_MAX);
+    return false;
+  };
+  try {
+    await Promise.all([create(either), pod.until(hasStarted, undefined, either)]);
+  } catch (error) {
+    if (!either.aborted) throw error;
+  } finally {
+    for (const each of [timer, failing]) clearTimeout(each);
+    givenUp.abort();
+  }
+  signal.throwIfAborted();
+  if (pod.state.is !== "waiting") return;
+  const message = `its pod never started${words && `: ${words}`}`;
+  throw /Image/.test(reason) ? new InfrastructureError("image_failed", message) : new Error(message);
+}
+
+async function connect(pods: Pods, pod: FollowedPod, { signal }: Waiter): Promise<RunningSandbox> {
+  const isOver = (state: PodState): boolean => state.is === "over";
+  let current: Connection | undefined;
+  let failures = 0;
+  async function attach(): Promise<Connection | undefined> {
+    if (isOver(pod.state)) return undefined;
+    try {
+      current = await exec(pods.api, pod.name, CONTAINER, [INSIDE.program, "attach"]);
+      failures = 0;
+      return current;
+    } catch (error) {
+      await pod.until(isOver, retryDelayMs(++failures));
+      throw error;
+    }
+  }
+  // The first process waits no longer than this for its owner.
+  const endsAt = performance.now() + PATIENCE_MS;
+  while (!current) {
+    signal.throwIfAborted();
+    if (isOver(pod.state)) throw new Error(lastWordsOfStart(pod.state));
+    await attach().catch((error) => {
+      if (performance.now() > endsAt) throw new Error(`its pod cannot be reached: ${messageOf(error)}`);
+    });
+  }
+  const over = pod.until(isOver);
+  // A node that is gone closes no connection.
+  void over.then(() => current?.stdout.destroy());
+  let removed: Promise<unknown> | undefined;
+  return {
+    connection: current,
+    attach,
+    get ended() {
+      return pod.until(isOver, 0).then(() => lastWordsOfStart(pod.state));
+    },
+    loss: () => (pod.state.is === "over" ? pod.state.loss : undefined),
+    stop() {
+      removed ??= pods.remove(pod, REMOVAL_MS_MAX);
+      return removed;
+    },
+  };
+}
+
+/** Its log may begin with the first process's greeting. */
+const lastWordsOfStart = (state: PodState): string =>
+  lastWordsIn(state)
+    .replace(/^reins\/1\n\0*/, "")
+    .trim()
+    .split("\n")
+    .slice(-2)
+    .join("; ");

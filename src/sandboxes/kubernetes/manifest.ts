@@ -1,0 +1,142 @@
+// The pod of one sandbox.
+import { readFileSync } from "node:fs";
+import { posix } from "node:path";
+import { load, YAML11_SCHEMA } from "js-yaml";
+import * as z from "zod";
+import { BadInputError } from "../../errors/bad-input.js";
+import type { EngineRequest } from "../engine.js";
+import { capabilitiesFor, kernelLimits } from "../kernel-limits.js";
+import { INSIDE } from "../layout.js";
+
+export const CONTAINER = "sandbox";
+export const LABELS = { "app.kubernetes.io/managed-by": "reins" };
+/** Reins's own watch of the disk acts first, and leaves the pod for the check. */
+const DISK_LIMIT_FACTOR = 2;
+const DISK_SPARE_BYTES = 512 * 2 ** 20;
+const LENDER_RESOURCES = { cpu: "10m", memory: "16Mi", "ephemeral-storage": "16Mi" };
+export const ENDING_FILE = "/reins/private/ending";
+
+const templateSchema = z.strictObject({
+  apiVersion: z.literal("v1").optional(),
+  kind: z.literal("Pod").optional(),
+  metadata: z.looseObject({}).optional(),
+  spec: z
+    .looseObject({
+      nodeSelector: z.record(z.string(), z.string()).optional(),
+      containers: z.array(z.looseObject({ name: z.string() })).optional(),
+      hostPID: z.literal(false, "A sandbox needs its own processes").optional(),
+      shareProcessNamespace: z.literal(false, "A sandbox needs its own processes").optional(),
+    })
+    .optional(),
+});
+export type Template = z.output<typeof templateSchema>;
+
+export function readTemplate(path: string): Template {
+  try {
+    return templateSchema.parse(load(readFileSync(path, "utf8"), { schema: YAML11_SCHEMA }));
+  } catch (cause) {
+    const [issue] = cause instanceof z.ZodError ? cause.issues : [];
+    const reason = issue
+      ? [issue.path.join("."), issue.message].filter(Boolean).join(": ")
+      : (cause as Error).message.split("\n")[0];
+    throw new BadInputError(`Cannot use the pod template ${path}: ${reason}. Nothing was run.`, { cause });
+  }
+}
+
+export const architectureOf = ({ spec }: Template): string =>
+  spec?.nodeSelector?.["kubernetes.io/arch"] ?? "amd64";
+
+const isMapping = (value: unknown): value is Record<string, unknown> =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+
+/** Mappings are merged, and so are lists whose items have names. Anything else is replaced. */
+function laidOver(base: unknown, over: unknown): unknown {
+  if (isMapping(base) && isMapping(over)) {
+    const keys = Object.keys({ ...base, ...over });
+    return Object.fromEntries(keys.map((key) => [key, laidOver(base[key], over[key])]));
+  }
+  if (!Array.isArray(base) || !Array.isArray(over) || !base.every((item) => item?.name))
+    return over === undefined ? base : over;
+  const twinOf = (item: { name: string }, list: typeof base): unknown =>
+    list.find((it) => it?.name === item?.name);
+  return [
+    ...base.map((item) => laidOver(item, twinOf(item, over))),
+    ...over.filter((item) => !twinOf(item, base)),
+  ];
+}
+
+function resourcesOf(limits: EngineRequest["limits"]): object {
+  const { memoryBytes, diskBytes, gpus } = limits;
+  const { cpus, bytes } = kernelLimits(limits, Infinity);
+  const whole = (amount: number | undefined): string | undefined =>
+    amount ? String(Math.ceil(amount)) : undefined;
+  const both = { cpu: cpus ? `${Math.ceil(cpus * 1000)}m` : undefined, "nvidia.com/gpu": whole(gpus) };
+  const diskLimit = diskBytes && DISK_LIMIT_FACTOR * diskBytes + DISK_SPARE_BYTES;
+  return {
+    requests: { ...both, memory: whole(memoryBytes), "ephemeral-storage": whole(diskBytes) },
+    limits: { ...both, memory: whole(bytes), "ephemeral-storage": whole(diskLimit) },
+  };
+}
+
+export interface PodRequest extends Pick<EngineRequest, "command" | "limits" | "lender" | "sharesNetwork"> {
+  name: string;
+  image: string;
+  /** The ConfigMap that holds Reins's program. */
+  program: string;
+  /** It only prints something, which becomes its last words. So it runs as the image's own user, in the image's own folder. */
+  isPlain?: boolean;
+}
+
+/** The template comes over Reins's defaults, and under what makes the pod a sandbox. */
+export function podOf(request: PodRequest, template: Template): object {
+  const { name, image, command, limits, lender, sharesNetwork, program, isPlain } = request;
+  const defaults = {
+    spec: {
+      nodeSelector: { "kubernetes.io/os": "linux", "kubernetes.io/arch": architectureOf(template) },
+      terminationGracePeriodSeconds: 1,
+      containers: [{ name: CONTAINER, imagePullPolicy: "IfNotPresent", resources: resourcesOf(limits) }],
+    },
+  };
+  const asRootWith = (add: string[]): object => ({
+    ...{ runAsUser: 0, runAsGroup: 0, runAsNonRoot: false, capabilities: { add } },
+    appArmorProfile: { type: "Unconfined" },
+  });
+  const mounts = [
+    { name: "reins-program", mountPath: posix.dirname(INSIDE.program), readOnly: true },
+    ...(lender ? [{ name: "reins-lender", mountPath: posix.dirname(INSIDE.lenderSocket) }] : []),
+  ];
+  const container = {
+    name: CONTAINER,
+    image,
+    // A kubelet expands $(NAME).
+    command: command.map((word) => word.replaceAll("$", "$$$$")),
+    args: [],
+    volumeMounts: mounts,
+    // Under /dev, a stage could write to it.
+    terminationMessagePath: ENDING_FILE,
+    terminationMessagePolicy: "FallbackToLogsOnError",
+    ...(!isPlain && { workingDir: "/", securityContext: asRootWith(capabilitiesFor(sharesNetwork)) }),
+  };
+  const sidecar = {
+    name: "reins-agent",
+    image: lender,
+    command: [INSIDE.program, "lend", INSIDE.lenderSocket],
+    restartPolicy: "Always",
+    volumeMounts: mounts,
+    securityContext: asRootWith(["SYS_ADMIN"]),
+    resources: { requests: LENDER_RESOURCES, limits: { ...LENDER_RESOURCES, cpu: "1", memory: "64Mi" } },
+  };
+  const own = {
+    ...{ apiVersion: "v1", kind: "Pod", metadata: { name, labels: LABELS } },
+    spec: {
+      ...{ restartPolicy: "Never", automountServiceAccountToken: false, enableServiceLinks: false },
+      containers: [container],
+      initContainers: lender ? [sidecar] : [],
+      volumes: [
+        { name: "reins-program", configMap: { name: program, defaultMode: 0o555 } },
+        ...(lender ? [{ name: "reins-lender", emptyDir: {} }] : []),
+      ],
+    },
+  };
+  return laidOver(laidOver(defaults, template), own) as object;
+}
