@@ -9,6 +9,7 @@ import { CleanupAlarm } from "./parts/alarms.js";
 import { clockTime, Empty, Pending } from "./parts/basics.js";
 import { applyTheme, TopBar } from "./parts/top-bar.js";
 import { CompareView } from "./views/compare.js";
+import { JobView } from "./views/job.js";
 import { OverviewView } from "./views/overview.js";
 import { PairView } from "./views/pair.js";
 import { RolloutView } from "./views/rollout.js";
@@ -41,6 +42,8 @@ function View({ place, overview, sessions }: Scene & { place: Place }): VNode {
       return <TasksView overview={overview} query={query} />;
     case "compare":
       return <CompareView runs={overview.runs} query={query} />;
+    case "jobs":
+      return <JobView name={id ?? ""} step={query.step} />;
     case "pair":
       return <PairView query={query} />;
     case "sessions":

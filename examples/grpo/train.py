@@ -1,6 +1,7 @@
 """Teaches a small model to use a calculator, with TRL's GRPO. Reins runs and scores the agent."""
 
 import argparse
+import itertools
 import random
 import sys
 import time
@@ -10,12 +11,14 @@ from typing import Any
 import torch
 from datasets import Dataset
 from model_server import ModelServer
-from transformers import AutoModelForCausalLM, AutoTokenizer, set_seed
+from transformers import AutoModelForCausalLM, AutoTokenizer, PrinterCallback, TrainerCallback, set_seed
 from trl import GRPOConfig, GRPOTrainer
 
-from reins_rollouts import Gateway, PrivateGateway, Result
+from reins_rollouts import Gateway, PrivateGateway
+from reins_rollouts.adapters.trl import RolloutFunction, reward
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+POLICY = {"model": MODEL, "temperature": 1}
 TASKS_IN_A_STEP, SAMPLES = 4, 8
 # Training the upper layers alone halves the time of a step.
 FROZEN_LAYERS = 20
@@ -36,48 +39,25 @@ def make_tasks() -> list[dict[str, Any]]:
     return [{"question": f"{a} times {b}?", "answer": a * b} for a, b in pairs]
 
 
-def as_completion(result: Result, eos: int) -> dict[str, Any]:
-    """A rollout as TRL wants it: one prompt, and all that followed, with the tool's tokens masked out."""
-    if not result.trajectories:
-        # It has no score. A reward of None keeps it out of its group's mean, where a 0 would be a lie.
-        return {"prompt_ids": [eos], "completion_ids": [eos], "env_mask": [0], "logprobs": [0.0], "score": None}
-    # The main one. There is a second only if the first answer was tokenised anew as history. TRL has no place for it.
-    trajectory = result.trajectories[0]
-    start = trajectory.calls[0].start
-    return {
-        "prompt_ids": trajectory.token_ids[:start],
-        "completion_ids": trajectory.token_ids[start:],
-        "env_mask": trajectory.loss_mask[start:],
-        "logprobs": (trajectory.log_probs or [])[start:],
-        "score": result.score,
-    }
-
-
-def evaluate(gateway: Gateway, name: str, tasks: list[dict[str, Any]]) -> None:
-    run = gateway.run(tasks, name=name, model={"name": MODEL, "temperature": 1})
+def evaluate(gateway: Gateway, name: str, tasks: list[dict[str, Any]], job: str) -> None:
+    run = gateway.run(tasks, job=job, **POLICY)
     right = sum(result.score == 1 for result in run)
     print(f"{name}: {right} of {run.summary()['scored']} held-out tasks", flush=True)
 
 
+class Progress(TrainerCallback):
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
+        if "reward" in logs:
+            print(f"step-{state.global_step}: mean reward {logs['reward']:.2f}", flush=True)
+
+
 def train(gateway: Gateway, model: Any, tokenizer: Any, tasks: list[Any], flags: argparse.Namespace) -> None:
     by_question = {task["question"]: task for task in tasks}
-
-    def roll_out(questions: list[str], trainer: GRPOTrainer) -> dict[str, list[Any]]:
-        # TRL repeats each prompt once for each sample.
-        batch = [by_question[question] for question in questions[::SAMPLES]]
-        name = f"step-{trainer.state.global_step + 1}{flags.suffix}"
-        gateway.resume()
-        run = gateway.run(batch, name=name, samples=SAMPLES, train=True, model={"name": MODEL, "temperature": 1})
-        groups = sorted(run.groups(), key=lambda group: group.index)
-        # The weights change next. Each resume raises the policy version that calls are recorded with.
-        gateway.pause()
-        print(f"{name}: mean reward {run.summary()['mean']:.2f}", flush=True)
-        rows = [as_completion(result, tokenizer.eos_token_id) for group in groups for result in group.results]
-        return {key: [row[key] for row in rows] for key in rows[0]}
-
-    def reward(score: list[float | None], **_: Any) -> list[float | None]:
-        return score
-
+    stream = None
+    if flags.max_staleness is not None:
+        pacing = {"max_staleness": flags.max_staleness, "groups_per_step": TASKS_IN_A_STEP}
+        stream = gateway.stream(itertools.cycle(tasks), samples=SAMPLES, train=True, job=flags.job, **pacing, **POLICY)
+    roll_out = RolloutFunction(gateway, by_question.__getitem__, stream, job=flags.job, **POLICY)
     config = GRPOConfig(
         per_device_train_batch_size=TASKS_IN_A_STEP * SAMPLES,
         num_generations=SAMPLES,
@@ -89,12 +69,18 @@ def train(gateway: Gateway, model: Any, tokenizer: Any, tasks: list[Any], flags:
         bf16=False,
         gradient_checkpointing=False,
         save_strategy="no",
-        logging_strategy="no",
+        logging_steps=1,
         disable_tqdm=True,
     )
     dataset = Dataset.from_dict({"prompt": list(by_question)})
-    GRPOTrainer(model, reward, config, train_dataset=dataset, processing_class=tokenizer, rollout_func=roll_out).train()
-    gateway.resume()
+    trainer = GRPOTrainer(
+        model, reward, config, train_dataset=dataset, processing_class=tokenizer, rollout_func=roll_out
+    )
+    trainer.remove_callback(PrinterCallback)
+    trainer.add_callback(Progress)
+    trainer.train()
+    if stream:
+        stream.close()
 
 
 def main() -> None:
@@ -103,9 +89,9 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--held-out", type=int, default=64, help="tasks to score before and after")
     parser.add_argument("--state", help="keep the rollouts in this folder, for reins view")
+    parser.add_argument("--max-staleness", type=int, help="let agents work while TRL does, this many updates ahead")
+    parser.add_argument("--job", default=time.strftime("grpo-%Y%m%d-%H%M%S"), help="its name on the dashboard")
     flags = parser.parse_args()
-    # A run's name can be used once, and the folder may hold an earlier launch.
-    flags.suffix = time.strftime("-%Y%m%d-%H%M%S") if flags.state and Path(flags.state).exists() else ""
 
     set_seed(flags.seed)
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
@@ -117,9 +103,9 @@ def main() -> None:
 
     with PrivateGateway(RECIPE, jobs=TASKS_IN_A_STEP * SAMPLES, state=flags.state) as gateway:
         gateway.register_model(MODEL, ModelServer(model, tokenizer).url)
-        evaluate(gateway, f"before{flags.suffix}", held_out)
+        evaluate(gateway, "before", held_out, flags.job)
         train(gateway, model, tokenizer, training, flags)
-        evaluate(gateway, f"after{flags.suffix}", held_out)
+        evaluate(gateway, "after", held_out, flags.job)
 
 
 if __name__ == "__main__":

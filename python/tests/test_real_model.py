@@ -37,7 +37,14 @@ def test_two_steps_of_grpo_record_the_policys_own_log_probabilities() -> None:
     import torch
     from transformers import AutoModelForCausalLM
 
-    command = [sys.executable, ROOT / "examples/grpo/train.py", "--steps=2", "--held-out=4", "--state=.reins"]
+    command = [
+        sys.executable,
+        ROOT / "examples/grpo/train.py",
+        "--steps=2",
+        "--held-out=4",
+        "--state=.reins",
+        "--job=j",
+    ]
     said = subprocess.check_output(command, text=True)
     assert re.findall(r"^([\w-]+): ", said, re.MULTILINE) == ["before", "step-1", "step-2", "after"]
 
@@ -52,7 +59,7 @@ def test_two_steps_of_grpo_record_the_policys_own_log_probabilities() -> None:
             errors.append((again - torch.tensor(line["log_probs"][1:]))[mask].abs().max().item())
         return float(max(errors))
 
-    first, second = (lines_of("export", "--run", f"step-{step}", "--format", "trajectories") for step in (1, 2))
+    first, second = (lines_of("export", "--run", run, "--format", "trajectories") for run in ("j-2", "j-3"))
     assert len({line["rollout_id"] for line in first}) == 32
     assert any(len(line["calls"]) == 2 for line in first)
     assert [{call["policy_version"] for line in step for call in line["calls"]} for step in (first, second)] == [

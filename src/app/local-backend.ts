@@ -60,7 +60,7 @@ export async function localBackend(
         store,
         ...address,
         key: randomBytes(32).toString("hex"),
-        proxy: { rulesFor: () => rules, onOutage: onTrouble },
+        proxy: { rulesFor: () => rules, onTrouble },
       }),
     );
   }

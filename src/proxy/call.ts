@@ -1,3 +1,4 @@
+import { chatCompletions } from "../apis/chat/index.js";
 import { OUTAGE_MS_MIN } from "../client/gateway-watch.js";
 import { isBudgetSpent, isRuns, pinnedEndpoint } from "../schemas/model.js";
 import type { CallFacts } from "../scoring/activity.js";
@@ -10,8 +11,9 @@ import { PausedError, type Waiter } from "./gate.js";
 import { errorResponse } from "./record.js";
 import { type Conclusion, Recorder } from "./recorder.js";
 import { withoutUsage, withSalt } from "./request.js";
-import { send } from "./send.js";
-import { BACKOFF_DEFAULT, backoffMs, SILENCE_MS_MAX, TRIES_MAX } from "./upstream.js";
+import { type Outgoing, send } from "./send.js";
+import { sendWithIds } from "./token-servers/sample.js";
+import { BACKOFF_DEFAULT, backoffMs, SILENCE_MS_MAX, TRIES_MAX, type UpstreamResponse } from "./upstream.js";
 import type { CallRequest } from "./upstream-request.js";
 
 const KEEP_ALIVE_MS_DEFAULT = 30_000;
@@ -168,7 +170,7 @@ export class Call {
     const exchange = new Exchange({ prepared, reply, delivery, signal, key: model.key });
     const [{ api, operation, body }, { endpoint }] = [prepared, this.#recorder.server];
     const result = await exchange.run(() =>
-      send(this.context.outbound, { endpoint, api, operation, model, path, passedOn, body, signal }),
+      this.#send({ endpoint, api, operation, model, path, passedOn, body, signal }),
     );
     this.#recorder.tried(exchange, result);
     if (version !== undefined)
@@ -181,6 +183,23 @@ export class Call {
     if (!isUsageRefused) return result;
     this.#recorder.prepared = withoutUsage(prepared);
     return this.#try();
+  }
+
+  #send(outgoing: Outgoing): Promise<UpstreamResponse> {
+    const { outbound, store, tellOnce } = this.context;
+    const { rules, rollout, run } = this.request;
+    const { tokenIds, operation, marks } = this.#recorder.prepared;
+    const server = rules.tokenServer;
+    if (!server || !tokenIds || operation !== chatCompletions) return send(outbound, outgoing);
+    return sendWithIds(outbound, outgoing, {
+      server,
+      records: store.events.latestCalls(rollout.id, marks),
+      onFallback: (reason) =>
+        tellOnce(
+          `${run} ${reason.split(":")[0]}`,
+          `A call cannot go on from sampled ids on ${server}, since ${reason}`,
+        ),
+    });
   }
 
   /** A server that is not trained on, and has never been updated, may be a vendor's, which refuses unknown fields. */

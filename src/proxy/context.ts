@@ -15,6 +15,8 @@ export interface CallContext {
   controls: Controls;
   healths: ServerHealths;
   log: Logger;
+  /** Tells the user, unless that was done under the same key before. */
+  tellOnce(key: string, message: string): void;
   /** Starts each `cache_salt`. Another trainer on the same servers counts its versions from 0 again. */
   saltPrefix: string;
   /** The gateway is stopping, so it is not the agent that cuts its calls off. */

@@ -35,7 +35,7 @@ export class ServerHealth {
   constructor(
     private readonly store: Store,
     private readonly run: number,
-    private readonly onOutage: (message: string) => void,
+    private readonly onTrouble: (message: string) => void,
   ) {}
 
   noteAnswer(): void {
@@ -49,7 +49,7 @@ export class ServerHealth {
     this.downAt = now;
     if (!this.hasAnswered || this.outage) return;
     this.outage = { failure: result.failure, since: now, control, checkAt: now };
-    this.onOutage(`The model server has stopped answering, so calls wait for it: ${result.failure.message}`);
+    this.onTrouble(`The model server has stopped answering, so calls wait for it: ${result.failure.message}`);
   }
 
   /** Asked by each call that waits. Ends the outage if the server is back, and stops the run if it stays away. */
@@ -78,7 +78,7 @@ export class ServerHealths {
 
   constructor(
     private readonly store: Store,
-    private readonly onOutage: (message: string) => void,
+    private readonly onTrouble: (message: string) => void,
   ) {}
 
   avoid(server: string): void {
@@ -108,7 +108,7 @@ export class ServerHealths {
   /** One that is a rollout's own is not remembered: there is another for each rollout, and no control call to it. */
   of(run: number, server: string, isRolloutsOwn = false): ServerHealth {
     const key = `${run} ${server}`;
-    const health = this.#byRunAndServer.get(key) ?? new ServerHealth(this.store, run, this.onOutage);
+    const health = this.#byRunAndServer.get(key) ?? new ServerHealth(this.store, run, this.onTrouble);
     if (!isRolloutsOwn) this.#byRunAndServer.set(key, health);
     return health;
   }

@@ -44,10 +44,16 @@ export class ModelProxy {
   ) {
     this.gate.setPause(store.models.pause());
     const outbound = new Outbound(settings.silenceMsMax ?? SILENCE_MS_MAX);
-    const [controls, healths] = [
+    const tell = settings.onTrouble ?? ((message: string): void => log.warn(message));
+    const [controls, healths, told] = [
       new Controls(store, outbound),
-      new ServerHealths(store, settings.onOutage ?? ((message) => log.warn(message))),
+      new ServerHealths(store, tell),
+      new Set<string>(),
     ];
+    const tellOnce = (key: string, message: string): void => {
+      if (!told.has(key)) tell(message);
+      told.add(key);
+    };
     const saltPrefix = `reins-${randomBytes(8).toString("hex")}-`;
     this.#context = {
       store,
@@ -57,6 +63,7 @@ export class ModelProxy {
       controls,
       healths,
       log,
+      tellOnce,
       saltPrefix,
       isClosing: false,
     };

@@ -50,7 +50,7 @@ export async function relay(
       if (last.length > 0) break;
     }
   } finally {
-    body.dump({ limit: 1024, signal: AbortSignal.timeout(CLOSE_WAIT_MS) }).catch(() => {});
+    body.dump?.({ limit: 1024, signal: AbortSignal.timeout(CLOSE_WAIT_MS) }).catch(() => {});
   }
   // Some servers leave out the blank line that ends the last event, or the last event itself.
   parser.feed("\n\n");

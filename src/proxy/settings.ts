@@ -10,7 +10,7 @@ export interface ProxySettings {
   /** A pause holds calls until the resume, and does not turn them away. */
   holdsCalls?: boolean;
   /** For people. Default: the log. */
-  onOutage?(message: string): void;
+  onTrouble?(message: string): void;
   backoff?: Backoff;
   /** The gap between signs of life on a stream that waits for a whole answer. */
   keepAliveMs?: number;

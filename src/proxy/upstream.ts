@@ -1,4 +1,5 @@
 import type { IncomingHttpHeaders } from "node:http";
+import type { Readable } from "node:stream";
 import type { Dispatcher } from "undici";
 
 /** Far above any generation. It only keeps a dead server from holding a call for ever. */
@@ -14,7 +15,10 @@ export interface Backoff {
 
 export const BACKOFF_DEFAULT: Backoff = { firstMs: 500, longestMs: 8000 };
 
-export type UpstreamResponse = Dispatcher.ResponseData;
+export type UpstreamResponse = Pick<Dispatcher.ResponseData, "statusCode" | "headers"> & {
+  /** An answer that Reins put together has no connection to free. */
+  body: Readable & Partial<Pick<Dispatcher.ResponseData["body"], "dump">>;
+};
 
 /** Joins the endpoint's path and query with those of the agent's request. */
 export function upstreamTarget(

@@ -179,6 +179,8 @@ export function rulesOf(options: OptionValues<typeof RULE_OPTIONS>, needsUrl: bo
     throw new BadInputError(
       `A model needs ${needsUrl ? "both --model NAME and --model-url URL" : "a name: --model NAME"}.`,
     );
+  if (needsUrl && options.model_server && !options.train)
+    throw new BadInputError("--model-server builds prompts from token ids, so it needs --train.");
   if (judge ? needsUrl && !judge_url : judge_url)
     throw new BadInputError("A judge needs both --judge NAME and --judge-url URL.");
   const members = (table: RuleTable): object =>

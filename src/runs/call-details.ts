@@ -16,7 +16,7 @@ export function withCalls(report: Report, evidence: CallEvidence, { rules, regra
       "made no model call through the proxy; does the agent use OPENAI_BASE_URL?",
     isScored &&
       evidence.calls_without_token_ids > 0 &&
-      "got no token ids for some calls, which cannot be trained on; an agent that does not speak chat completions needs --model-api chat",
+      "got no token ids for some calls, which cannot be trained on; an agent that does not speak chat completions needs --model-api chat, and llama.cpp needs --model-server",
   ]
     .flat()
     .filter((warning) => warning !== false);

@@ -52,6 +52,11 @@ export class CallRecords {
     return whole?.bytes.toString();
   }
 
+  /** The record of one event, which leaves the cache as it is. */
+  at(seq: number): string | undefined {
+    return this.#whole(seq)?.bytes.toString();
+  }
+
   #whole(seq: number): Whole | undefined {
     return this.#recent.get(seq) ?? this.#rebuilt(this.#stored(seq));
   }

@@ -27,6 +27,7 @@ import { GATEWAY_RUN, headOf, type RolloutHead, type Seconds } from "./rows.js";
 /** Of what one agent posts. */
 export const AGENT_EVENTS_MAX = 10_000;
 export const AGENT_EVENT_BYTES_MAX = 64 * 1024 * 1024;
+const LATEST_CALLS_MAX = 16;
 const ACTIVITIES_CACHED_MAX = 4096;
 const WRITER_CACHE_BYTES = 64 * 1024 * 1024;
 const READER_CACHE_BYTES = 16 * 1024 * 1024;
@@ -123,9 +124,23 @@ export class Events {
 
   /** The record of one model call. */
   callAt(seq: number): RawJson | undefined {
-    const row = this.database.get<StoredData>("SELECT data, base, delta FROM events WHERE seq = ?", seq);
-    const text = row && new CallRecords(this.database, 0).read(seq, row);
+    const text = this.#records.at(seq);
     return text === undefined ? undefined : new RawJson(text);
+  }
+
+  /** The records that a request with these marks may go on from: its conversation's last, then the rollout's latest. */
+  *latestCalls(id: string, marks: readonly string[]): Generator<RawJson> {
+    const own = conversationOf(this.activity(id), marks)?.record.seq;
+    const latest = this.database.all<{ seq: number }>(
+      `SELECT seq FROM events WHERE rollout = (SELECT seq FROM rollouts WHERE id = ?) AND event_type = ?
+       AND origin ->> 'by' = 'proxy' AND origin ->> 'ending' = 'whole' ORDER BY seq DESC LIMIT ${LATEST_CALLS_MAX}`,
+      id,
+      MODEL_REQUEST,
+    );
+    for (const seq of new Set([own, ...latest.map((row) => row.seq)])) {
+      const record = seq === undefined ? undefined : this.callAt(seq);
+      if (record) yield record;
+    }
   }
 
   /** For what leaves no event, such as a call that was turned away. */

@@ -1,35 +1,13 @@
 import { describe, expect, test } from "vitest";
-import { rolloutUrls } from "../../src/client/urls.js";
 import { deferred } from "../../src/scope/deferred.js";
 import { reins } from "../support/cli.js";
-import { startTestGateway } from "../support/gateway.js";
 import { completion, startModelServer } from "../support/model-server.js";
 import { project } from "../support/run.js";
+import { startRun } from "./rig.js";
 
 const withChoice = (members) => ({ ...completion(), choices: [{ ...completion().choices[0], ...members }] });
 const aborted = { body: withChoice({ finish_reason: "abort" }) };
 const whole = { body: completion() };
-
-/** A gateway with one run of the model "m", whose rollouts the test speaks for. */
-async function startRun(servers, rules = {}, tasks = [0]) {
-  const rig = await startTestGateway();
-  const post = (path, body = {}) => rig.send("POST", path, { body });
-  const register = (version) =>
-    post(
-      "/api/models",
-      servers.map(({ url }) => ({ model: "m", endpoint: url, version })),
-    );
-  await register(0);
-  await post("/api/reins/runs", { name: "r", recipe: "any", model: "m", train: true, tasks, ...rules });
-  const ids = () => rig.store.rollouts.ids(["queuing"], 100, rig.store.runs.named("r").id);
-  const chat = (body = {}, id = ids()[0]) =>
-    post(`${rolloutUrls(rig.url, id, true).openai}/chat/completions`, {
-      messages: [{ role: "user", content: "go" }],
-      ...body,
-    });
-  const origins = () => [...rig.store.events.of(ids()[0])].map(({ origin }) => origin);
-  return { ...rig, post, register, ids, chat, origins };
-}
 
 /** Its first call stays at the server until the test ends it. */
 async function startSlowServer() {

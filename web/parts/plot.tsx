@@ -11,6 +11,8 @@ export interface Line {
   /** Needed where a plot has two. */
   label?: string;
   values: (number | null)[];
+  /** It has a value at few of the points, so each is marked. */
+  isSparse?: boolean;
 }
 
 interface PlotProps {
@@ -21,11 +23,13 @@ interface PlotProps {
   empty: string;
   /** What the header says while no point is pointed at. Default: the latest point. */
   overall?: string;
+  /** With this, `times` are the steps of a training job, and a click on one opens it. */
+  onOpenStep?(step: number): void;
 }
 
-export function Plot({ title, times, lines, format, empty, overall }: PlotProps): VNode {
+export function Plot({ title, times, lines, format, empty, overall, onOpenStep }: PlotProps): VNode {
   const [pointedAt, setPointedAt] = useState<number | null>(null);
-  const latest = lines[0]?.values.findLastIndex((value) => value !== null) ?? -1;
+  const latest = Math.max(-1, ...lines.map(({ values }) => values.findLastIndex((value) => value !== null)));
   const at = pointedAt ?? latest;
   const reading = lines.map(({ tone, label, values }) => {
     const value = values[at];
@@ -44,13 +48,16 @@ export function Plot({ title, times, lines, format, empty, overall }: PlotProps)
         latest >= 0 &&
         (pointedAt === null && overall !== undefined
           ? overall
-          : [...reading, <span key="time">at {clockTime(times[at] ?? 0)}</span>])
+          : [
+              ...reading,
+              <span key="time">at {onOpenStep ? `step ${times[at]}` : clockTime(times[at] ?? 0)}</span>,
+            ])
       }
     >
       {latest < 0 ? (
         <Empty>{empty}</Empty>
       ) : (
-        <Canvas {...{ title, times, lines, format }} onPoint={setPointedAt} />
+        <Canvas {...{ title, times, lines, format, onOpenStep }} onPoint={setPointedAt} />
       )}
     </Card>
   );
@@ -62,9 +69,12 @@ function Canvas({
   lines,
   format,
   onPoint,
+  onOpenStep,
 }: Omit<PlotProps, "empty"> & { onPoint(index: number | null): void }): VNode {
   const holder = useRef<HTMLDivElement>(null);
   const plot = useRef<UPlot | undefined>(undefined);
+  const openStep = useRef(onOpenStep);
+  openStep.current = onOpenStep;
 
   useEffect(() => {
     const element = holder.current as HTMLDivElement;
@@ -84,7 +94,7 @@ function Canvas({
       cursor: { y: false, drag: { x: false } },
       hooks: { setCursor: [({ cursor }) => onPoint(cursor.idx ?? null)] },
       scales: {
-        x: { range: (_, least, most) => [least, Math.max(most, least + 1)] },
+        x: { time: !onOpenStep, range: (_, least, most) => [least, Math.max(most, least + 1)] },
         y: { range: (_, least, most) => [Math.min(least, 0), most > 0 ? most * 1.1 : 1] },
       },
       axes: [
@@ -93,9 +103,10 @@ function Canvas({
           size: 28,
           gap: 9,
           space: 80,
-          incrs: TIME_STEPS,
+          incrs: onOpenStep ? WHOLE_STEPS : TIME_STEPS,
           grid: { show: false },
-          values: (_, ticks, _axis, _space, step) => ticks.map((tick) => timeLabel(tick, step)),
+          values: (_, ticks, _axis, _space, step) =>
+            ticks.map((tick) => (onOpenStep ? String(tick) : timeLabel(tick, step))),
         },
         {
           ...axis,
@@ -107,17 +118,27 @@ function Canvas({
       ],
       series: [
         {},
-        ...lines.map(({ tone }) => ({
+        ...lines.map(({ tone, isSparse }) => ({
           stroke: colour(tone),
-          fill: colour(tone, 0.1),
+          fill: isSparse ? undefined : colour(tone, 0.1),
           width: 1.75,
           spanGaps: true,
-          points: { show: (self: UPlot) => self.data[0].length < 12, size: 5, fill: colour(tone) },
+          points: {
+            show: (self: UPlot) => isSparse || self.data[0].length < 12,
+            size: 5,
+            fill: colour(tone),
+          },
         })),
       ],
     };
     const made = new UPlot(options, [[], ...lines.map(() => [])], element);
     plot.current = made;
+    if (onOpenStep) made.over.style.cursor = "pointer";
+    // uPlot swallows a click that it takes for the end of a drag.
+    made.over.addEventListener("pointerup", ({ offsetX, button }) => {
+      const step = made.data[0][made.posToIdx(offsetX)];
+      if (step !== undefined && button === 0) openStep.current?.(step);
+    });
     const resizing = new ResizeObserver(() => made.setSize({ width: element.clientWidth, height: HEIGHT }));
     resizing.observe(element);
     return () => {
@@ -127,8 +148,17 @@ function Canvas({
   }, []);
 
   useEffect(() => plot.current?.setData([times, ...lines.map(({ values }) => values)]));
-  return <div class="plot" ref={holder} role="img" aria-label={`${title} over time`} />;
+  return (
+    <div
+      class="plot"
+      ref={holder}
+      role="img"
+      aria-label={`${title} ${onOpenStep ? "by step" : "over time"}`}
+    />
+  );
 }
+
+const WHOLE_STEPS = [1, 10, 100, 1e3, 1e4, 1e5, 1e6].flatMap((power) => [power, 2 * power, 5 * power]);
 
 const TIME_STEPS = [
   1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 10_800, 21_600, 86_400, 604_800, 2_592_000,

@@ -7,12 +7,14 @@ import { Progress } from "../parts/bars.js";
 import { ago, Badge, Card, Empty, NONE, number } from "../parts/basics.js";
 import { Mean, Scored } from "../parts/figures.js";
 import { Table } from "../parts/table.js";
+import { Jobs } from "./job.js";
 import { Run, timeLeft } from "./run.js";
 
 export function OverviewView({ overview, place }: { overview: Overview; place: Place }): VNode {
   const { selected, runs } = overview;
   return (
     <>
+      {overview.jobs.length > 0 && <Jobs jobs={overview.jobs} />}
       {selected ? <Run run={selected} overview={overview} window={place.query.window} /> : <Welcome />}
       {runs.length > 1 && <Runs runs={runs} selected={selected?.name} />}
       {(overview.controllers.length > 0 || overview.proxy.inflight !== null) && <Controllers {...overview} />}

@@ -57,7 +57,9 @@ export function RolloutsView({ overview, place }: { overview: Overview; place: P
     // A task, a reason and a last line belong to one run, and the last two to one state.
     const dropped = name === "run" || name === "state" ? { reason: undefined, pattern: undefined } : {};
     const onChoose = (value: string): void =>
-      go(linkWith({ [name]: value, ...dropped, ...(name === "run" && { task: undefined }) }));
+      go(
+        linkWith({ [name]: value, ...dropped, ...(name === "run" && { task: undefined, step: undefined }) }),
+      );
     return <Choice label={label} value={query[name]} options={options} onChoose={onChoose} />;
   };
   const causes = new Set(
@@ -71,6 +73,7 @@ export function RolloutsView({ overview, place }: { overview: Overview; place: P
     "unconfirmed",
     "pattern",
     "task",
+    "step",
     "replaced",
   ].some((name) => query[name] !== undefined);
   const reasons = selected?.reasons ?? [];
@@ -82,6 +85,7 @@ export function RolloutsView({ overview, place }: { overview: Overview; place: P
         {query.unconfirmed && <Badge state="unconfirmed" />}
         {query.replaced && <Badge state="earlier tries" />}
         {query.task && <Badge state={`task ${query.task}`} />}
+        {query.step && <Badge state={`step ${query.step}`} />}
         {query.pattern && <Badge state="one last line" />}
         {!query.replaced && !!selected?.replaced && (
           <a href={linkTo("rollouts", { run: query.run, replaced: "true" })}>Earlier tries</a>

@@ -1,0 +1,1 @@
+"""A module for each trainer. None imports its trainer until that trainer calls it."""
