@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { appendFileSync, chmodSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, chmodSync, copyFileSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { type BuildOptions, build, type Metafile, type Plugin } from "esbuild";
 import { flagOf, keysOf } from "../src/recipe/option.js";
 import { SANDBOX_OPTIONS } from "../src/recipe/sandbox-settings.js";
@@ -74,13 +74,14 @@ export async function bundleCommand(): Promise<void> {
 
 export async function bundleDashboard(): Promise<void> {
   const { metafile } = await build({
-    entryPoints: ["web/app.tsx", "web/app.css", "web/index.html", "web/icon.svg"],
+    entryPoints: ["web/app.tsx", "web/app.css", "web/index.html"],
     outdir: "dist/web",
-    loader: { ".html": "copy", ".svg": "copy" },
+    loader: { ".html": "copy", ".svg": "dataurl" },
     format: "esm",
     bundle: true,
     minify: true,
     metafile: true,
   });
+  copyFileSync("web/icon.svg", "dist/web/icon.svg");
   appendFileSync("dist/web/app.js", `/* This file includes:\n\n${licencesOf(metafile)}*/\n`);
 }

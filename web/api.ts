@@ -1,4 +1,7 @@
+import { saved, savedAnswer } from "./saved.js";
+
 const KEY_ITEM = "reins key";
+const WANTED_ITEM = "reins wanted page";
 const ANSWER_MS_MAX = 10_000;
 
 /** `status` is null if no answer came. */
@@ -19,12 +22,19 @@ export function storeKey(key: string | null): void {
   else sessionStorage.setItem(KEY_ITEM, key);
 }
 
+/** While the form for signing in stands in its place. The link that signs in may be opened in another tab. */
+export function rememberWanted(hash: string | null): void {
+  if (hash === null) localStorage.removeItem(WANTED_ITEM);
+  else if (hash.startsWith("#/")) localStorage.setItem(WANTED_ITEM, hash);
+}
+
 /** `reins view` prints a link with its key in the fragment, which no request carries. It is taken out at once. */
 export function signInFromLink(): void {
   const key = /^#key=([\w-]+)$/.exec(location.hash)?.[1];
   if (key === undefined) return;
   storeKey(key);
-  history.replaceState(null, "", location.pathname);
+  history.replaceState(null, "", location.pathname + (localStorage.getItem(WANTED_ITEM) ?? ""));
+  rememberWanted(null);
 }
 
 export type Query = Record<string, string | number | null | undefined>;
@@ -41,6 +51,11 @@ export function withQuery(path: string, query: Query): string {
 
 /** Relative, so that the page also works behind a proxy that adds a prefix. */
 async function ask<Answer>(path: string, init: RequestInit): Promise<Answer> {
+  if (saved) {
+    const answer = savedAnswer(path);
+    if (!answer) throw new ApiError("That is not in this saved page.", 404);
+    return answer as Answer;
+  }
   const key = storedKey();
   let response: Response;
   let answer: { detail?: unknown };

@@ -8,6 +8,7 @@ import { linkTo, type Place, usePlace } from "./location.js";
 import { CleanupAlarm } from "./parts/alarms.js";
 import { clockTime, Empty, Pending } from "./parts/basics.js";
 import { applyTheme, TopBar } from "./parts/top-bar.js";
+import { saved } from "./saved.js";
 import { CompareView } from "./views/compare.js";
 import { JobView } from "./views/job.js";
 import { OverviewView } from "./views/overview.js";
@@ -123,5 +124,6 @@ addEventListener("keydown", (event) => {
 });
 addEventListener("hashchange", signInFromLink);
 signInFromLink();
+if (saved?.comparison && !location.hash) history.replaceState(null, "", linkTo("compare"));
 applyTheme();
 render(<App />, document.body);

@@ -1,7 +1,10 @@
 import { useCallback, useEffect, useRef, useState } from "preact/hooks";
 import type { ApiError } from "./api.js";
+import { saved } from "./saved.js";
 
 const EVERY_MS = 1000;
+/** After a slow answer the pause is longer, so that an open page takes only a small share of its server. */
+const PAUSE_TIMES_WORK = 4;
 
 export interface Live<Data> {
   /** The last answer. It stays while an error lasts. */
@@ -15,8 +18,6 @@ export interface Poll<Data> {
   load(previous: Data | undefined): Promise<Data>;
   /** Whether to ask again at once, after the usual pause, or never. */
   next?(data: Data): "now" | "later" | "never";
-  /** Whether to ask again after an error. Default true. */
-  isRetried?: boolean;
 }
 
 /**
@@ -33,20 +34,26 @@ export function useLive<Data>(subject: string, given: Poll<Data>): Live<Data> {
     let data = state.subject === subject ? state.data : undefined;
     let timer: number | undefined;
     let isCurrent = true;
+    let workMs = 0;
     const poll = async (): Promise<void> => {
-      const { load, next, isRetried = true } = latest.current;
+      const { load, next } = latest.current;
       let when: string = "later";
+      const startedAt = performance.now();
       if (!document.hidden || data === undefined) {
         try {
           data = await load(data);
           when = next?.(data) ?? when;
           if (isCurrent) setState({ subject, data });
         } catch (error) {
-          if (!isRetried) when = "never";
+          // A server that did not answer did no work.
+          if ((error as ApiError).status === null) workMs = -Infinity;
           if (isCurrent) setState({ subject, data, error: error as ApiError });
         }
       }
-      if (isCurrent && when !== "never") timer = window.setTimeout(poll, when === "now" ? 0 : EVERY_MS);
+      workMs += performance.now() - startedAt;
+      if (!isCurrent || when === "never" || (saved && when === "later")) return;
+      timer = window.setTimeout(poll, when === "now" ? 0 : Math.max(EVERY_MS, PAUSE_TIMES_WORK * workMs));
+      if (when === "later") workMs = 0;
     };
     void poll();
     return () => {

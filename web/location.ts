@@ -1,4 +1,4 @@
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { type Query, withQuery } from "./api.js";
 
 /** A page that was scrolled is given this long to grow back to its height. */
@@ -21,7 +21,7 @@ export function currentPlace(): Place {
 
 export function usePlace(): Place {
   const [place, setPlace] = useState(currentPlace);
-  useEffect(() => {
+  useLayoutEffect(() => {
     const scrolling = new Scrolling();
     const update = (): void => {
       scrolling.arrive(currentPlace());

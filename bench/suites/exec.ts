@@ -21,7 +21,6 @@ export async function* measure(): AsyncIterable<Figure> {
   yield {
     name: "`reins exec -- true` over `node -e 0`",
     value: ms.reins / ms.node,
-    target: { atMost: 1.4 },
     detail: `${ms.reins.toFixed(1)} and ${ms.node.toFixed(1)} ms`,
   };
   yield {

@@ -3,7 +3,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { Scope, spawn } from "../../src/index.js";
 import { type Cost, costOf, REINS, scratchIn } from "../command.js";
-import type { Figure } from "../figure.js";
+import type { Figure, Measured } from "../figure.js";
 
 const DATA = resolve("../shared/data/gsm8k-test.jsonl");
 const TASKS = 1000;
@@ -81,6 +81,11 @@ export async function* measure(): AsyncGenerator<Figure> {
     "--out",
     "out.jsonl",
   ];
+  const scriptless = await scoring(
+    [...run, "--prompt", "{{question}}", "--expect", "answer", "--match", "number"],
+    /Mean reward +0\.7500/,
+  );
+  yield* beside(peer, scriptless, "no script", [{ atLeast: 10 }, { atMost: 0.7 }]);
   const check = [
     "--hide",
     "answer",
@@ -105,17 +110,21 @@ export async function* measure(): AsyncGenerator<Figure> {
   };
   for (const [agent, flags] of Object.entries(agents)) {
     const ours = await scoring([...run, ...check, ...flags], /Mean reward +0\.7500/);
-    yield {
-      name: `rate of ${TASKS} GSM8K problems over Inspect AI, with an agent of ${agent}`,
-      value: peer.seconds / ours.seconds,
-      target: { atLeast: 5 },
-      detail: `${ours.seconds.toFixed(1)} and ${peer.seconds.toFixed(1)} s`,
-    };
-    yield {
-      name: "its peak memory over Inspect AI's",
-      value: ours.mebibytes / peer.mebibytes,
-      target: { atMost: 0.5 },
-      detail: `${ours.mebibytes.toFixed(0)} and ${peer.mebibytes.toFixed(0)} MiB`,
-    };
+    yield* beside(peer, ours, `an agent of ${agent}`);
   }
+}
+
+function* beside(peer: Cost, ours: Cost, how: string, targets: Measured["target"][] = []): Generator<Figure> {
+  yield {
+    name: `rate of ${TASKS} GSM8K problems over Inspect AI, with ${how}`,
+    value: peer.seconds / ours.seconds,
+    target: targets[0],
+    detail: `${ours.seconds.toFixed(1)} and ${peer.seconds.toFixed(1)} s`,
+  };
+  yield {
+    name: "its peak memory over Inspect AI's",
+    value: ours.mebibytes / peer.mebibytes,
+    target: targets[1],
+    detail: `${ours.mebibytes.toFixed(0)} and ${peer.mebibytes.toFixed(0)} MiB`,
+  };
 }

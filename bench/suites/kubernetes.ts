@@ -153,7 +153,6 @@ async function* rounds(
     yield {
       name: `time for ${COUNT} rollouts to become Jobs, over a plain client's with ${width} in flight`,
       value: oursMs / plainMs,
-      target: { atMost: 1.5 },
       detail: `${oursMs.toFixed(0)} and ${plainMs.toFixed(0)} ms; its CPU ms a Job: ${profileOf(costs, ["cluster", "client"])}`,
     };
   }

@@ -21,8 +21,9 @@ export function promptAgent(prompt: string, system: string | undefined): Agent {
     const { outcome, text, problem } = await call.reply;
     stage.decide(outcome.cause);
     if (text) stdout.write(Buffer.from(text.endsWith("\n") ? text : `${text}\n`));
-    if (problem) stderr.write(Buffer.from(`${problem}\n`));
+    // A refusal is in the record of its call.
     const isRefused = outcome.exitCode === 1;
+    if (problem && !isRefused) stderr.write(Buffer.from(`${problem}\n`));
     return {
       outcome,
       failure: isRefused ? { reason: "agent_failed", message: "the model gave no answer" } : null,

@@ -15,6 +15,7 @@ import { Scope } from "../scope/scope.js";
 import { Store } from "../store/store.js";
 import type { Worker } from "./backend.js";
 import { connectQueue } from "./connect-queue.js";
+import { packFiles } from "./packed-files.js";
 import type { LoadedRecipe } from "./recipes/load.js";
 import { prepareRunner, type RunnerSettings } from "./runner.js";
 
@@ -64,6 +65,7 @@ export async function startController(
           observer,
           links,
           stateFolder: store.folder,
+          packFiles: (id) => packFiles(store.folder, id),
           takesRunsOnly: settings.takesRunsOnly,
         },
         controller: { id: `${hostname()}-${process.pid}`, host: hostname(), runner: type, slots },

@@ -35,7 +35,7 @@ export async function spoolTasks(
   options: Options,
   { origin = input, onNotice }: { origin?: TaskInput; onNotice?(message: string): void } = {},
 ): Promise<TaskSpool> {
-  const { where = [], limit = Infinity, samples = 1 } = options;
+  const { where = [], limit = Infinity, samples = 1, task_name } = options;
   const spool = new Spool();
   const hash = createHash("sha256");
   const read = (task: RawJson, field: string): RawJson | undefined =>
@@ -44,6 +44,7 @@ export async function spoolTasks(
   const objection = objectionOf(needs);
   const scripts = scriptsAmong(needs);
   const neverSeen = new Map([
+    ...(task_name === undefined ? [] : [[task_name, "--task-name"] as const]),
     ...where.map(([field]) => [field, "--where"] as const),
     ...(needs.hide ?? []).map((field) => [field, "--hide"] as const),
   ]);
@@ -53,7 +54,7 @@ export async function spoolTasks(
       objection: (each) => (isChosen(each) ? objection(each) : undefined),
     })) {
       for (const [field, flag] of neverSeen)
-        if (flag === "--hide" ? fieldOf(task, field) : read(task, field)) neverSeen.delete(field);
+        if (flag !== "--where" ? fieldOf(task, field) : read(task, field)) neverSeen.delete(field);
       if (!isChosen(task)) continue;
       for (const script of scripts) refuseSplicedCode(script, task);
       requireRoom((spool.count + 1) * samples);

@@ -15,6 +15,7 @@ export function inspectionThrough(connection: Connection): Wire.Inspection {
     log: (id, name, offset, lookup) =>
       get(path`/api/reins/rollouts/${id}/logs/${name}`, { ...lookup, offset }),
     steps: (id, offset, lookup) => get(path`/api/reins/rollouts/${id}/steps`, { ...lookup, offset }),
+    diff: (id) => get(path`/api/reins/rollouts/${id}/diff`),
     report: (query) => get("/api/reins/report", query, Infinity),
     compare: (query) => get("/api/reins/compare", query, Infinity),
     cancel: (id) => new GatewayClient(connection).cancelRollout(id),

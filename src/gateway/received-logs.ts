@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import type { LogName } from "../schemas/logs.js";
 import type { ControllerReport } from "../scoring/evidence.js";
 import { logPath, logSize } from "../store/logs.js";
@@ -6,7 +7,8 @@ import { logPath, logSize } from "../store/logs.js";
 export function withLogsHere(stateFolder: string, id: string, report: ControllerReport): ControllerReport {
   const here = <Path>(name: LogName, reported: Path): Path | string =>
     reported && logSize(stateFolder, id, name) !== undefined ? logPath(stateFolder, id, name) : reported;
-  const { transcript_file, diff_file } = report.details;
+  const { transcript_file, diff_file, files_dir } = report.details;
+  const files = logPath(stateFolder, id, "files");
   return {
     ...report,
     stdout_file: here("stdout", report.stdout_file),
@@ -15,6 +17,7 @@ export function withLogsHere(stateFolder: string, id: string, report: Controller
       ...report.details,
       transcript_file: here("transcript", transcript_file),
       diff_file: here("diff", diff_file),
+      files_dir: files_dir && existsSync(files) ? files : files_dir,
     },
   };
 }

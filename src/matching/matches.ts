@@ -6,7 +6,7 @@ import { expectedNumberIn, isSameNumber, numberIn } from "./number.js";
 export const MATCH_NAMES = ["exact", "contains", "number", "choice", "judge"] as const;
 export type MatchName = (typeof MATCH_NAMES)[number];
 
-const SHOWN_LENGTH_MAX = 200;
+const SHOWN_LENGTH_MAX = 70;
 /** These scripts put no space between words. */
 const SPACED = String.raw`[[\p{L}\p{N}]--[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]]`;
 const JOINED = new RegExp(`^${SPACED}{2}$`, "v");
@@ -66,7 +66,7 @@ const answersIn = (field: RawJson): string[] =>
   );
 
 export const shown = (text: string): string =>
-  JSON.stringify(text.length > SHOWN_LENGTH_MAX ? `…${text.slice(-SHOWN_LENGTH_MAX)}` : text);
+  `"${(text.length > SHOWN_LENGTH_MAX ? `…${text.slice(-SHOWN_LENGTH_MAX)}` : text).replace(/\s+/g, " ").replaceAll('"', "'").toWellFormed()}"`;
 
 /** What the field lacks, if no output could be graded against it. */
 export function lackOf(match: MatchName, field: RawJson): string | undefined {

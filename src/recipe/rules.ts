@@ -1,4 +1,5 @@
 // What a run decides for itself, wherever its rollouts run: as options, and as the rules that a gateway is sent.
+
 import * as z from "zod";
 import { BadInputError } from "../errors/bad-input.js";
 import { BadValueError } from "../errors/bad-value.js";
@@ -19,6 +20,7 @@ import {
 } from "./option.js";
 import { parseNumber } from "./quantities.js";
 import { requestOption } from "./request-fields.js";
+import { NAME_FIELDS } from "./task-name.js";
 
 export const SAMPLES_MAX = 100_000;
 
@@ -27,6 +29,10 @@ export const TOKEN_SERVERS = ["vllm", "llama.cpp"] as const;
 export type TokenServerName = (typeof TOKEN_SERVERS)[number];
 
 export const TRY_OPTIONS = {
+  task_name: neutral({
+    ...text("<field>", `what tasks are called (default: the first of ${NAME_FIELDS.join(", ")})`),
+    schema: () => z.string().min(1).max(1000),
+  }),
   samples: {
     ...count("rollouts of each task (default: 1)", 1, SAMPLES_MAX),
     describe: (samples = 1) => samples,

@@ -33,9 +33,7 @@ export interface Outcome extends Pick<ResultRow, "index" | "rollout_id" | "score
 }
 
 export function outcomeOf(row: ResultRow, trial: Trial, words: string | undefined): Outcome {
-  const { index, rollout_id, score, error, input } = row;
-  const name =
-    ["name", "instance_id", "task_id", "id"].map((field) => input.get(field)?.asText()).find(Boolean) ?? null;
+  const { index, rollout_id, score, error, task_name: name } = row;
   const checkHosts = (row as Details).sandbox?.hosts_by_stage?.check?.reached ?? [];
   return { index, rollout_id, score, error, trial, words, name, checkHosts };
 }

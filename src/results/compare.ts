@@ -6,13 +6,15 @@ import { type Description, differencesBetween } from "../recipe/description.js";
 import { decisiveRules } from "../recipe/rules.js";
 import { fieldsOf } from "../recipe/task-fields.js";
 import { runNamed } from "../runs/names.js";
-import type { CompareQuery, Comparison, TaskSide } from "../schemas/evaluation.js";
+import type { ComparedRun, CompareQuery, Comparison, TaskSide } from "../schemas/evaluation.js";
 import { type PairedScore, Pairing, type Side } from "../store/pairing.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 import { eachInTurn } from "./in-turn.js";
+import { nameOfTask } from "./names.js";
+import { previewOf } from "./rollout-status.js";
 import { fieldOfResult } from "./rows.js";
-import { summaryOf } from "./summary.js";
+import { summaryOf, usageOf } from "./summary.js";
 import { SIGNIFICANCE, tTest } from "./t-test.js";
 
 /** Of the tasks that got better, and of those that got worse. */
@@ -30,13 +32,13 @@ interface Gathered {
   best: PairedScore;
 }
 
-type Change = Omit<Comparison["changed"][number], "input_preview">;
+type Change = Omit<Comparison["changed"][number], "input_preview" | "task_name">;
 
 export async function compareRuns(store: Store, query: CompareQuery): Promise<Comparison> {
   const [runA, runB] = [runNamed(store, query.a), runNamed(store, query.b)];
-  const [a, b] = [summaryOf(store, runA), summaryOf(store, runB)];
+  const [a, b] = [compared(store, runA), compared(store, runB)];
   const pairing = new Pairing();
-  const tally = new PairTally();
+  const tally = new PairTally(originOf(store, runA) === originOf(store, runB));
   try {
     await addScores(store, runA, query.on, pairing, 0);
     await addScores(store, runB, query.on, pairing, 1);
@@ -56,13 +58,15 @@ export async function compareRuns(store: Store, query: CompareQuery): Promise<Co
   // A regraded run has no address for its model, which is no difference.
   const hasUrls = runA.regrades === null && runB.regrades === null;
   const test = tTest(figures.tasks, figures.difference, squares);
-  const preview = ({ a: side }: Change): string =>
-    store.listing.summary(side.rollout_id)?.input_preview ?? "";
+  const task = ({ a: side }: Change): Omit<Comparison["changed"][number], keyof Change> => {
+    const input = store.results.of(side.rollout_id)?.input ?? "null";
+    return { task_name: nameOfTask(runA, input), input_preview: previewOf(input) };
+  };
   return {
     ...{ a, b, ...figures, ...test },
     could_be_noise:
       (test.p_value ?? 1) >= SIGNIFICANCE || figures.better + figures.worse < CHANGED_FOR_SIGNIFICANCE_MIN,
-    changed: changes.map((change) => ({ input_preview: preview(change), ...change })),
+    changed: changes.map((change) => ({ ...task(change), ...change })),
     differences: differencesBetween(described(runA, hasUrls), described(runB, hasUrls)).map(
       ({ name, isFile, before, after }) => ({
         ...{ name, is_file: isFile },
@@ -70,6 +74,17 @@ export async function compareRuns(store: Store, query: CompareQuery): Promise<Co
       }),
     ),
   };
+}
+
+const compared = (store: Store, run: Run): ComparedRun => ({
+  ...summaryOf(store, run),
+  usage: usageOf(store, run),
+});
+
+/** The run whose agents made its outputs. */
+function originOf(store: Store, { id, regrades }: Run): number {
+  const source = regrades === null ? undefined : store.runs.get(regrades);
+  return source ? originOf(store, source) : (regrades ?? id);
 }
 
 const described = ({ recipe, rules }: Run, hasUrl: boolean): Description => ({
@@ -98,7 +113,14 @@ function addScores(
       const text = value.kind === "string" && on !== undefined ? value.asText() : canonicalText(value);
       last = { input: stored.input, key: hash("sha256", text, "base64").slice(0, 20) };
     }
-    pairing.add({ key: last.key, side, index: stored.task_index, score, id: stored.id });
+    pairing.add({
+      key: last.key,
+      side,
+      index: stored.task_index,
+      sample: stored.sample,
+      score,
+      id: stored.id,
+    });
   });
 }
 
@@ -119,8 +141,22 @@ class PairTally {
   #key: string | undefined;
   #sides: (Gathered | undefined)[] = [];
 
+  #last: PairedScore | undefined;
+  /** The one sample whose score rose most, and the one whose score fell most. */
+  #moved: Partial<Record<"better" | "worse", [a: PairedScore, b: PairedScore]>> = {};
+
+  /** With `hasSameOutputs`, a sample is the same work in both runs. */
+  constructor(private readonly hasSameOutputs: boolean) {}
+
   add(score: PairedScore): void {
     if (score.key !== this.#key) this.#closeTask();
+    const last = this.#last;
+    this.#last = score;
+    if (this.hasSameOutputs && last?.index === score.index && last.sample === score.sample) {
+      const kind = score.score > last.score ? "better" : "worse";
+      const [a, b] = this.#moved[kind] ?? [score, score];
+      if (Math.abs(score.score - last.score) > Math.abs(b.score - a.score)) this.#moved[kind] = [last, score];
+    }
     this.#key = score.key;
     const side = this.#sides[score.side] ?? { sum: 0, scored: 0, worst: score, best: score };
     this.#sides[score.side] = {
@@ -151,7 +187,8 @@ class PairTally {
   #closeTask(): void {
     const [a, b] = this.#sides;
     const figures = this.#figures;
-    this.#sides = [];
+    const moved = this.#moved;
+    [this.#sides, this.#moved] = [[], {}];
     if (!a || !b) {
       figures.only_in_a += Number(a !== undefined);
       figures.only_in_b += Number(b !== undefined);
@@ -176,11 +213,8 @@ class PairTally {
     });
     figures[kind]++;
     const changes = this.#changes[kind];
-    changes.push({
-      difference,
-      a: sideOf(a, difference > 0 ? a.worst : a.best),
-      b: sideOf(b, difference > 0 ? b.best : b.worst),
-    });
+    const [ofA, ofB] = moved[kind] ?? (difference > 0 ? [a.worst, b.best] : [a.best, b.worst]);
+    changes.push({ difference, a: sideOf(a, ofA), b: sideOf(b, ofB) });
     if (changes.length > 10 * CHANGED_SHOWN_MAX) this.#changes[kind] = largest(changes);
   }
 }

@@ -10,6 +10,7 @@ import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 import { CALL_FORMATS, lineOf } from "./call-exports.js";
 import { CSV_HEADER, csvLine } from "./csv.js";
+import { predictions } from "./predictions.js";
 import { fieldOfResult, rowOf } from "./rows.js";
 
 const CHUNK_LENGTH = 64 * 1024;
@@ -34,6 +35,7 @@ export async function* exportRun(
         (row) => [row],
         (row) => `${stringify(row)}\n`,
       );
+    else if (format === "swe-bench") yield* inChunks(rows, (row) => predictions(store, run, row), lineOf);
     else yield* inChunks(rows, (row) => CALL_FORMATS[format](store, run, row), lineOf);
   } finally {
     store.close();

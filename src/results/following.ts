@@ -3,6 +3,7 @@
 import type { Inspection, ListQuery, RolloutDetail, RolloutSummary } from "../schemas/inspection.js";
 import type { LogName } from "../schemas/logs.js";
 import type { State } from "../schemas/states.js";
+import type { Step } from "../schemas/steps.js";
 import { pause } from "../scope/deadline.js";
 
 const PAGE_LENGTH_MAX = 1000;
@@ -24,6 +25,16 @@ export async function firstRollouts(
     }
   }
   return rollouts;
+}
+
+/** Its whole conversation so far. */
+export async function* stepsOf(inspection: Inspection, { id }: RolloutDetail): AsyncGenerator<Step> {
+  for (let offset = 0; ; ) {
+    const { steps, next_offset } = await inspection.steps(id, offset, { exact: true });
+    if (steps.length === 0) return;
+    yield* steps;
+    offset = next_offset;
+  }
 }
 
 /** A log from its start: what there is so far or, if it `follows`, until nothing more can come. */

@@ -1,7 +1,9 @@
 import { NotFoundError } from "../errors/bad-input.js";
 import { runNamed } from "../runs/names.js";
 import type { CancelResult } from "../schemas/claim.js";
+import type { Diff } from "../schemas/diff.js";
 import type * as Evaluation from "../schemas/evaluation.js";
+import { type Grid, gridPage } from "../schemas/grid.js";
 import type * as Wire from "../schemas/inspection.js";
 import type { JobCurves } from "../schemas/job.js";
 import type { LogName } from "../schemas/logs.js";
@@ -13,12 +15,13 @@ import type { Store } from "../store/store.js";
 import { breakdownOf } from "./breakdown.js";
 import { CALL_FORMATS } from "./call-exports.js";
 import { compareRuns } from "./compare.js";
+import { diffOf } from "./diff.js";
 import { exportRun } from "./export.js";
-import { gridOf } from "./grid.js";
 import { logsOf, readLog } from "./logs.js";
-import { chosenRun, rolloutMeant } from "./names.js";
+import { chosenRun, nameOfTask, noSuchRollout, rolloutMeant, taskMeant } from "./names.js";
 import { overviewOf } from "./overview.js";
-import { rolloutSummary } from "./rollout-status.js";
+import { requirePredictions } from "./predictions.js";
+import { isAbandoned, previewOf, rolloutSummary } from "./rollout-status.js";
 import { rowOf } from "./rows.js";
 import { StepPages } from "./steps.js";
 import { fullSummaryOf, summaryOf } from "./summary.js";
@@ -42,14 +45,21 @@ export class Inspector implements Wire.Inspection {
   }
 
   async list(query: Wire.ListQuery): Promise<Wire.RolloutPage> {
-    const { ids, cursor } = this.store.listing.page(chosenRun(this.store, query.run).id, query);
-    return { items: ids.flatMap((id) => this.#summary(id) ?? []), cursor };
+    const { store } = this;
+    const run = chosenRun(store, query.run);
+    const task = query.task === undefined ? undefined : ((await taskMeant(store, run, query.task)) ?? -1);
+    const { ids, cursor } = store.listing.page(run.id, {
+      ...query,
+      task,
+      isAbandoned: query.interrupted !== undefined && isAbandoned(store, run.id),
+    });
+    return { items: ids.flatMap((id) => rolloutSummary(store, id) ?? []), cursor };
   }
 
   async detail(reference: string, lookup?: Wire.Lookup): Promise<Wire.RolloutDetail> {
     const { store } = this;
-    const id = rolloutMeant(store, reference, lookup);
-    const summary = this.#summary(id);
+    const id = await rolloutMeant(store, reference, lookup);
+    const summary = rolloutSummary(store, id);
     const input = store.rollouts.get(id)?.input;
     if (!summary || !input) throw new NotFoundError(`Rollout ${id} has just been deleted.`);
     const report = store.endings.reportOf(id);
@@ -69,22 +79,25 @@ export class Inspector implements Wire.Inspection {
   }
 
   async steps(reference: string, offset: number, lookup?: Wire.Lookup): Promise<StepPage> {
-    return this.#stepPages.page(rolloutMeant(this.store, reference, lookup), offset);
+    return this.#stepPages.page(await rolloutMeant(this.store, reference, lookup), offset);
   }
 
   /** None if it has been left without a score. */
   trajectories(id: string): Iterable<object> {
     const { store } = this;
-    const stored = store.results.of(rolloutMeant(store, id, { exact: true }));
+    const stored = store.results.of(id);
+    if (!stored) throw noSuchRollout(id);
     const run = store.runs.get(store.rollouts.head(id)?.run ?? -1);
-    if (!stored || !run || store.events.isSpoiled(id)) return [];
+    if (!run || store.events.isSpoiled(id)) return [];
     return CALL_FORMATS.trajectories(store, run, rowOf(store, run, stored));
   }
 
   async log(reference: string, name: LogName, offset: number, lookup?: Wire.Lookup): Promise<Wire.LogChunk> {
     // The logs of a rollout that its trainer has deleted are still found by its whole id.
     const id =
-      logsOf(this.store, reference).length > 0 ? reference : rolloutMeant(this.store, reference, lookup);
+      logsOf(this.store, reference).length > 0
+        ? reference
+        : await rolloutMeant(this.store, reference, lookup);
     return readLog(this.store, id, name, offset);
   }
 
@@ -101,8 +114,18 @@ export class Inspector implements Wire.Inspection {
     return this.#onSnapshot((store) => compareRuns(store, query));
   }
 
-  grid({ run, first = 0 }: Evaluation.GridQuery): Evaluation.Grid {
-    return gridOf(this.store, chosenRun(this.store, run), first);
+  grid({ run: name, first = 0, passes }: Evaluation.GridQuery): Grid {
+    const run = chosenRun(this.store, name);
+    const page = gridPage(
+      this.store.results.scoresInTaskOrder(run.id, first),
+      ({ input }) => ({ task_name: nameOfTask(run, input), input_preview: previewOf(input) }),
+      passes,
+    );
+    return { run: run.name, samples: run.samples, ...page };
+  }
+
+  async diff(id: string): Promise<Diff> {
+    return diffOf(this.store, await rolloutMeant(this.store, id, { exact: true }));
   }
 
   job(name: string): JobCurves {
@@ -116,7 +139,9 @@ export class Inspector implements Wire.Inspection {
   }
 
   async export(query: Wire.ExportQuery): Promise<AsyncIterable<string | Uint8Array>> {
-    return exportRun(this.store, chosenRun(this.store, query.run).name, query);
+    const run = chosenRun(this.store, query.run);
+    if (query.format === "swe-bench") requirePredictions(run, query.where);
+    return exportRun(this.store, run.name, query);
   }
 
   async prune(request: Wire.PruneRequest): Promise<Wire.Pruned> {
@@ -139,10 +164,5 @@ export class Inspector implements Wire.Inspection {
     return !unconfirmed && store.sums.unconfirmedIn(run.id) > 0
       ? "a cleanup in it is unconfirmed"
       : undefined;
-  }
-
-  #summary(id: string): Wire.RolloutSummary | undefined {
-    const stored = this.store.listing.summary(id);
-    return stored && rolloutSummary(this.store, stored);
   }
 }

@@ -9,7 +9,7 @@ import { isAbandoned } from "./rollout-status.js";
 const CHUNK_BYTES_MAX = 256 * 1024;
 
 function tailOf(report: Report | undefined, name: LogName): string {
-  if (name === "transcript" || name === "diff" || name === "changes") return "";
+  if (name === "transcript" || name === "diff" || name === "changes" || name === "packed") return "";
   return (
     (name === "stdout" || name === "stderr" ? report?.[`${name}_tail`] : report?.details[`${name}_tail`]) ??
     ""
@@ -20,9 +20,11 @@ function tailOf(report: Report | undefined, name: LogName): string {
 export function logsOf(store: Store, id: string): LogName[] {
   const report = store.endings.reportOf(id);
   return LOG_NAMES.filter(
-    // The changes are no text.
+    // These two are no text.
     (name) =>
-      name !== "changes" && (logSize(store.folder, id, name) !== undefined || tailOf(report, name) !== ""),
+      name !== "changes" &&
+      name !== "packed" &&
+      (Boolean(logSize(store.folder, id, name)) || tailOf(report, name) !== ""),
   );
 }
 

@@ -5,17 +5,20 @@ import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 import type { StoredFailure } from "../store/sums.js";
 import { chosenRun } from "./names.js";
+import { rolloutSummary } from "./rollout-status.js";
 import { fullSummaryOf, summaryOf } from "./summary.js";
 
+const RUNS_LISTED_DEFAULT = 100;
 const FAILURES_SHOWN_MAX = 6;
 
 export function overviewOf(store: Store, query: OverviewQuery, inflight: number | null): Overview {
   store.requireFolder();
   const now = Date.now() / 1000;
   const isShown = ({ id }: Run): boolean => id !== GATEWAY_RUN || store.sums.tallies(id).length > 0;
+  const { runs: newest = RUNS_LISTED_DEFAULT } = query;
   const chosen = chosenRun(store, query.run);
   const runs = store.runs
-    .listed(chosen.id)
+    .listed(chosen.id, newest)
     .filter(isShown)
     .map((run) => summaryOf(store, run));
   const unconfirmed = store.sums.unconfirmed(FAILURES_SHOWN_MAX);
@@ -23,6 +26,7 @@ export function overviewOf(store: Store, query: OverviewQuery, inflight: number 
   return {
     now,
     runs: runs.sort((a, b) => Number(b.is_live) - Number(a.is_live)),
+    has_older_runs: store.runs.hasMoreThan(newest),
     jobs: store.jobs.all(),
     selected: isShown(chosen) ? detailOf(store, chosen, now, query.window) : null,
     unconfirmed: { ...unconfirmed, latest: named(store, unconfirmed.latest) },
@@ -32,7 +36,10 @@ export function overviewOf(store: Store, query: OverviewQuery, inflight: number 
 }
 
 const named = (store: Store, failures: StoredFailure[]): Failure[] =>
-  failures.map((failure) => ({ ...failure, run: nameOfRun(store, failure.run) }));
+  failures.map((failure) => {
+    const { index = null, task_name = null, last_line = null } = rolloutSummary(store, failure.id) ?? {};
+    return { ...failure, run: nameOfRun(store, failure.run), index, task_name, last_line };
+  });
 
 /** The plots of a live run reach to now, and those of any other to its last ending. */
 function detailOf(store: Store, run: Run, now: number, window = Infinity): RunDetail {

@@ -8,11 +8,13 @@ import type { StoredResult, StoredScore } from "../store/results.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 import { costOf } from "./cost.js";
+import { nameOfTask } from "./names.js";
 
 export function rowOf(store: Store, run: Run, stored: StoredResult): ResultRow {
   const report = stored.report === null ? undefined : reportFrom({ ...stored, report: stored.report });
   const row: ResultRow = {
     index: stored.task_index,
+    task_name: nameOfTask(run, stored.input),
     sample: stored.sample,
     rollout_id: stored.id,
     tries: stored.tries,

@@ -23,7 +23,24 @@ export class StepPages {
 
   constructor(private readonly store: Store) {}
 
+  /** A regrade's begins with that of the agent whose outputs it scores. */
   async page(id: string, offset: number): Promise<StepPage> {
+    const source = this.store.endings.reportOf(id)?.details.regraded_from;
+    const earlier = source === undefined || source === id ? 0 : await this.#count(source);
+    const page =
+      source !== undefined && offset < earlier
+        ? await this.page(source, offset)
+        : await this.#own(id, offset - earlier);
+    return { steps: page.steps, next_offset: offset + page.steps.length };
+  }
+
+  async #count(id: string): Promise<number> {
+    const source = this.store.endings.reportOf(id)?.details.regraded_from;
+    const own = await this.#own(id, this.store.events.count(id));
+    return own.next_offset + (source === undefined || source === id ? 0 : await this.#count(source));
+  }
+
+  async #own(id: string, offset: number): Promise<StepPage> {
     const events = this.store.events.count(id);
     const steps: Step[] = [];
     if (offset < events) await this.#read(id, offset, steps);

@@ -6,7 +6,7 @@ import { stopOf } from "../runs/stopping.js";
 import { isTerminal, type State } from "../schemas/states.js";
 import type { FullSummary, Group, RunSummary, Training, Usage } from "../schemas/summary.js";
 import { lastLineOf, tellingTail } from "../scoring/last-line.js";
-import { CHECK_FAILURES, isAmong } from "../scoring/reasons.js";
+import { CHECK_FAILURES, CUT_SHORT, isAmong } from "../scoring/reasons.js";
 import { usageIn } from "../scoring/usage.js";
 import { GATEWAY_RUN } from "../store/rows.js";
 import type { Run } from "../store/runs.js";
@@ -15,6 +15,7 @@ import type { Store } from "../store/store.js";
 import type { Tally } from "../store/sums.js";
 import { costOf } from "./cost.js";
 import { estimate } from "./estimate.js";
+import { nameOfTask } from "./names.js";
 import { paceOf } from "./pace.js";
 
 const GROUPS_MAX = 10;
@@ -42,7 +43,7 @@ export function summaryOf(store: Store, run: Run, everyTry = store.sums.tallies(
   const stop = stopOf(store, run);
   // A finished run is not asked about: each probe opens a lock file, and old runs pile up.
   const is_live = (isQueue || states.running > 0 || (left > 0 && !stop)) && store.runs.isLive(run);
-  const cutShort = count(({ reason }) => reason === "shutdown" || reason === "controller_lost");
+  const cutShort = count(({ reason }) => isAmong(CUT_SHORT, reason));
   // Resuming a run repeats what was cut short. Nothing repeats the queue's.
   const hasWorkLeft = left > 0 || (!isQueue && cutShort > 0);
   const score = estimate({
@@ -62,6 +63,7 @@ export function summaryOf(store: Store, run: Run, everyTry = store.sums.tallies(
     created_at: isQueue ? null : run.created_at,
     agent: agentOf(run.recipe) ?? run.recipe.name,
     model: run.rules.model?.name ?? null,
+    regrades: run.regrades === null ? null : (store.runs.get(run.regrades)?.name ?? null),
     stop,
     waiting: is_live && run.is_served && states.queuing > 0 && !stop ? whyWaiting(store, run) : null,
     fetching: is_live && states.queuing > 0 && !stop ? run.fetching : null,
@@ -72,6 +74,7 @@ export function summaryOf(store: Store, run: Run, everyTry = store.sums.tallies(
     agent_faults: count(({ state, fault }) => state === "failed" && fault !== "infrastructure"),
     infrastructure_faults: score.left_out,
     interrupted: cutShort + (is_live || run.is_served ? 0 : states.running),
+    cut_short: cutShort,
     check_faults: count(({ fault, reason }) => fault === "agent" && isAmong(CHECK_FAILURES, reason)),
     unrewarded:
       score.measure === "reward" ? successes.reduce((sum, each) => sum + each.count - each.rewards, 0) : 0,
@@ -129,6 +132,7 @@ function groupOf(store: Store, run: Run, remark: Remark): Group {
   const report = first && store.endings.reportOf(first.id);
   const example = report && {
     ...first,
+    task_name: nameOfTask(run, store.results.of(first.id)?.input ?? "null"),
     error: report.error,
     line: lastLineOf(report) ?? "",
     tail: tellingTail(report),
@@ -141,7 +145,7 @@ function groupOf(store: Store, run: Run, remark: Remark): Group {
   };
 }
 
-function usageOf(store: Store, { id, rules: { price } }: Run): Usage {
+export function usageOf(store: Store, { id, rules: { price } }: Run): Usage {
   const tally = store.events.modelTally(id);
   const { calls, failed_calls, latency_ms_sum, judge_calls, control_calls } = tally;
   const billed = {

@@ -41,6 +41,8 @@ const OF_ROW_LAST = {
   cost_is: "STRING",
   cached_tokens: "INT64",
   cache_write_tokens: "INT64",
+  task_name: "STRING",
+  check_tail: "STRING",
 } as const;
 
 const columnsOf = (

@@ -23,7 +23,7 @@ export function closeLogs(
     else if (name === "stdout" || name === "stderr") {
       evidence[`${name}_tail`] = log.tail;
       evidence[`${name}_file`] = log.hasFile ? log.path : emptyFile;
-    } else if (name !== "transcript" && name !== "changes" && log.tail) {
+    } else if ((name === "setup" || name === "check" || name === "teardown") && log.tail) {
       evidence.details[`${name}_tail`] = log.tail;
     }
   }

@@ -207,10 +207,14 @@ export class Stages {
     const { logs, logBytesMax } = this.shared;
     const log =
       this.logs.get(name) ??
-      new CappedLog(() => logs.prepare(this.id, name), name === "changes" ? CHANGES_BYTES_MAX : logBytesMax, {
-        take: (bytes) => logs.take(bytes),
-        wholePath: isWantedWhole ? this.workspace.freshPath(name) : undefined,
-      });
+      new CappedLog(
+        () => logs.prepare(this.id, name),
+        name === "changes" || name === "diff" ? CHANGES_BYTES_MAX : logBytesMax,
+        {
+          take: (bytes) => logs.take(bytes),
+          wholePath: isWantedWhole ? this.workspace.freshPath(name) : undefined,
+        },
+      );
     this.logs.set(name, log);
     return log;
   }

@@ -1,7 +1,7 @@
 // What `reins report`, `reins compare` and the dashboard's grid are asked, and answer.
 import * as z from "zod";
 import { lenient } from "./fields.js";
-import type { State } from "./states.js";
+import { TASK_FILTERS } from "./grid.js";
 import type { FullSummary, RunStatus, RunSummary, Score } from "./summary.js";
 
 const field = z.string().min(1).max(1000).optional();
@@ -18,6 +18,7 @@ export const compareQuerySchema = z.object({
 export const gridQuerySchema = z.object({
   run: z.string().optional(),
   first: lenient(z.int().min(0)).optional().describe("The index of the first task"),
+  passes: z.enum(TASK_FILTERS).optional().describe("Only the tasks that pass so often"),
 });
 
 export type ReportQuery = z.output<typeof reportQuerySchema>;
@@ -38,13 +39,16 @@ export interface TaskSide {
   index: number;
   mean: number;
   scored: number;
-  /** Its best rollout if the task did better in this run, and otherwise its worst. */
+  /** Its best rollout if the task did better in this run, and otherwise its worst. Regrades show the same sample. */
   rollout_id: string;
 }
 
+export type ComparedRun = RunSummary & Pick<FullSummary, "usage">;
+
 export interface Comparison {
-  a: RunSummary;
-  b: RunSummary;
+  /** Each whole run. */
+  a: ComparedRun;
+  b: ComparedRun;
   /** Scored in both. Every figure below is over these, and each counts once however many samples it has. */
   tasks: number;
   only_in_a: number;
@@ -62,22 +66,13 @@ export interface Comparison {
   better: number;
   worse: number;
   /** Of each kind, those that changed most. */
-  changed: { input_preview: string; difference: number; a: TaskSide; b: TaskSide }[];
+  changed: {
+    task_name: string | null;
+    input_preview: string;
+    difference: number;
+    a: TaskSide;
+    b: TaskSide;
+  }[];
   /** Between the two recipes and rules. A script's values are digests. */
   differences: { name: string; is_file: boolean; a: unknown; b: unknown }[];
-}
-
-export interface Grid {
-  run: string;
-  samples: number;
-  tasks: {
-    index: number;
-    input_preview: string;
-    /** Null if none of its samples has a score. */
-    mean: number | null;
-    /** Its first samples. */
-    cells: { id: string; state: State; score: number | null; reason: string | null }[];
-  }[];
-  /** The `first` of the next page. */
-  next: number | null;
 }

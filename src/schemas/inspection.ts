@@ -7,6 +7,7 @@ import type { ReportDetails } from "../scoring/report.js";
 import type { OutcomeJson } from "../tree/outcome.js";
 import { CAUSES } from "../tree/outcome.js";
 import type { CancelResult, ControllerStatus } from "./claim.js";
+import type { Diff } from "./diff.js";
 import type { CompareQuery, Comparison, ReportQuery, RunReport } from "./evaluation.js";
 import { lenient, lenientBoolean } from "./fields.js";
 import type { JobSummary } from "./job.js";
@@ -17,7 +18,7 @@ import type { FullSummary, RunStatus, RunSummary } from "./summary.js";
 
 export const SORTS = ["newest", "oldest", "longest", "lowest-reward", "highest-reward"] as const;
 export const TRAINING_FORMATS = ["triplets", "trajectories", "messages"] as const;
-export const EXPORT_FORMATS = ["jsonl", "csv", "parquet", ...TRAINING_FORMATS, "atif"] as const;
+export const EXPORT_FORMATS = ["jsonl", "csv", "parquet", ...TRAINING_FORMATS, "atif", "swe-bench"] as const;
 
 const count = lenient(z.int().min(0));
 const run = z
@@ -27,15 +28,22 @@ const run = z
 
 export const overviewQuerySchema = z.object({
   run,
+  runs: count.optional().describe("How many of the newest runs to list, besides those going on. Default 100"),
   window: count.optional().describe("Seconds of history to plot. Default: all"),
 });
 export const listQuerySchema = z.object({
   run,
   state: z.enum(STATES).optional(),
-  cause: z.enum(CAUSES).optional(),
+  cause: z
+    .enum([...CAUSES, "none"])
+    .optional()
+    .describe("`none` is for those that ended with no cause reported"),
   reason: z.string().optional(),
   pattern: z.string().optional().describe("Only those of one group in the summary's last_lines"),
-  task: count.optional().describe("Only those of the task with this index"),
+  task: z.string().max(1000).optional().describe("Only those of the task with this number or name"),
+  interrupted: lenientBoolean
+    .optional()
+    .describe("Only those that a resume would repeat, or only the others"),
   step: count.optional().describe("Only those of this step of the run's training job"),
   replaced: lenientBoolean
     .optional()
@@ -50,11 +58,11 @@ export const listQuerySchema = z.object({
   limit: lenient(z.int().min(1).max(1000)).optional(),
   cursor: z
     .string()
-    .regex(/^-?[\d.]+(e[-+]?\d+)?:\d+$/)
+    .regex(/^(-?[\d.]+(e[-+]?\d+)?|none):\d+$/)
     .optional(),
 });
 export const lookupQuerySchema = z.object({
-  run: run.describe("The run in which a task's number is looked up"),
+  run: run.describe("The run in which a task's number or name is looked up"),
   exact: lenientBoolean.optional().describe("Only a whole id will do"),
 });
 export const offsetQuerySchema = lookupQuerySchema.extend({ offset: lenient(z.int()).default(0) });
@@ -93,6 +101,10 @@ export interface Failure {
   id: string;
   run: string;
   error: string | null;
+  /** These three are null once its trainer has deleted it. */
+  index: number | null;
+  task_name: string | null;
+  last_line: string | null;
   finished_at: number;
 }
 
@@ -106,6 +118,7 @@ export interface Overview {
   now: number;
   /** Live ones first, then the newest. */
   runs: RunSummary[];
+  has_older_runs: boolean;
   /** Of a job's runs, `runs` has only the latest and those that are going on. */
   jobs: JobSummary[];
   selected: RunDetail | null;
@@ -119,10 +132,11 @@ export interface RolloutSummary {
   id: string;
   run: string;
   index: number | null;
+  task_name: string | null;
   sample: number | null;
   try: number | null;
   state: State;
-  /** The state, for people. `interrupted` is `running` in a run whose process has died. */
+  /** The state, for people. `interrupted` was stopped or lost along with Reins. */
   status: State | "stopping" | "interrupted" | "unconfirmed" | "replaced";
   /** While it runs, if its recipe has scripts. */
   stage: string | null;
@@ -134,6 +148,8 @@ export interface RolloutSummary {
   fault: Fault | null;
   reason: Reason | null;
   error: string | null;
+  /** For a failure or a reward of 0: the line of its output that best tells why. */
+  last_line: string | null;
   reward: number | null;
   score: number | null;
   duration_ms: number | null;
@@ -189,7 +205,7 @@ export interface Pruned {
   kept: { run: string; reason: string }[];
 }
 
-/** Looking and steering, on a state folder or through a gateway. A rollout is named by its id, a unique start of that, or its task's number. */
+/** Looking and steering, on a state folder or through a gateway. A rollout is named by its id, a unique start of that, or its task's number or name. */
 export interface Inspection {
   overview(query: OverviewQuery): Promise<Overview>;
   list(query: ListQuery): Promise<RolloutPage>;
@@ -198,6 +214,7 @@ export interface Inspection {
   log(id: string, name: LogName, offset: number, lookup?: Lookup): Promise<LogChunk>;
   /** Its conversation, a page at a time. An empty page is the end so far. */
   steps(id: string, offset: number, lookup?: Lookup): Promise<StepPage>;
+  diff(id: string): Promise<Diff>;
   report(query: ReportQuery): Promise<RunReport>;
   compare(query: CompareQuery): Promise<Comparison>;
   /** Takes a whole id. */

@@ -7,6 +7,7 @@ export const LOG_NAMES = [
   "transcript",
   "diff",
   "changes",
+  "packed",
 ] as const;
 /** How much of the end of a log its report keeps. */
 export const TAIL_BYTES = 4096;

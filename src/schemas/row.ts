@@ -7,6 +7,7 @@ import type { State } from "./states.js";
 /** The last try of one task and sample, as a line of `--out` gives it. Write it with `stringify`. */
 export interface ResultRow {
   index: number;
+  task_name: string | null;
   sample: number;
   rollout_id: string;
   tries: number;

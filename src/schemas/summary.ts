@@ -34,6 +34,8 @@ export interface RunSummary extends Score, Record<State, number> {
   created_at: number | null;
   agent: string | null;
   model: string | null;
+  /** The run whose saved outputs it scores again. */
+  regrades: string | null;
   stop: Stop | null;
   /** Why no controller takes its rollouts. */
   waiting: string | null;
@@ -44,6 +46,8 @@ export interface RunSummary extends Score, Record<State, number> {
   infrastructure_faults: number;
   /** Stopped or lost with their controller, or left running by one that was killed. */
   interrupted: number;
+  /** Those of them whose state is `failed`. */
+  cut_short: number;
   /** Zeros from a check that timed out, was killed or could not run. */
   check_faults: number;
   /** Succeeded with no reward, and so count as 0 beside those that have one. */
@@ -66,7 +70,14 @@ export interface Group {
   /** What lists them, as a `pattern` in a list's query. */
   pattern: string;
   count: number;
-  example: { id: string; index: number | null; error: string | null; line: string; tail: string } | null;
+  example: {
+    id: string;
+    index: number | null;
+    task_name: string | null;
+    error: string | null;
+    line: string;
+    tail: string;
+  } | null;
 }
 
 /** Both are null without a price. */
@@ -124,3 +135,7 @@ export interface RunStatus {
 /** Whether `--resume` would run anything. */
 export const isResumable = ({ status, infrastructure_faults }: RunSummary): boolean =>
   status !== "finished" || infrastructure_faults > 0;
+
+/** For people, an interrupted rollout has neither finished nor failed. */
+export const failedIn = ({ failed, cut_short }: RunSummary): number => failed - cut_short;
+export const finishedIn = (run: RunSummary): number => run.succeeded + failedIn(run);

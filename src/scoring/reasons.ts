@@ -46,6 +46,9 @@ export const INFRASTRUCTURE_FAULTS = [
   "no_model_call",
 ] as const;
 
+/** Reins itself was stopped or lost. A resume repeats these, so they are neither finished nor failed. */
+export const CUT_SHORT = ["shutdown", "controller_lost"] as const;
+
 /** How an agent can fail by itself. */
 export const AGENT_FAILURES = [
   "agent_exit",

@@ -91,7 +91,9 @@ export class Logs {
 
   /** Of the files that a rollout has, for one whose controller died before it could count them. */
   sizesOf(id: string): number[] {
-    return LOG_NAMES.flatMap((name) => logSize(this.store.folder, id, name) ?? []);
+    return LOG_NAMES.flatMap((name) =>
+      name === "packed" ? [] : (logSize(this.store.folder, id, name) ?? []),
+    );
   }
 
   /** Adds what the file lacks of a part that a controller has sent. A part that would leave a gap is dropped. */

@@ -6,6 +6,7 @@ export interface PairedScore {
   key: string;
   side: Side;
   index: number;
+  sample: number;
   score: number;
   id: string;
 }
@@ -17,20 +18,23 @@ export class Pairing {
 
   constructor() {
     this.#file.exec(`PRAGMA cache_size = -8192; PRAGMA journal_mode = OFF; PRAGMA temp_store = FILE;
-      CREATE TABLE scores (key TEXT, side INTEGER, task_index INTEGER, score REAL, id TEXT); BEGIN`);
-    this.#insert = this.#file.prepare("INSERT INTO scores VALUES (?, ?, ?, ?, ?)");
+      CREATE TABLE scores (key TEXT, side INTEGER, task_index INTEGER, sample INTEGER, score REAL, id TEXT); BEGIN`);
+    this.#insert = this.#file.prepare("INSERT INTO scores VALUES (?, ?, ?, ?, ?, ?)");
   }
 
-  add({ key, side, index, score, id }: PairedScore): void {
-    this.#insert.run(key, side, index, score, id);
+  add({ key, side, index, sample, score, id }: PairedScore): void {
+    this.#insert.run(key, side, index, sample, score, id);
   }
 
   /** Those of one key come together. */
   *sorted(): Generator<PairedScore> {
     const rows = this.#file
-      .prepare<[], [string, Side, number, number, string]>("SELECT * FROM scores ORDER BY key")
+      .prepare<[], [string, Side, number, number, number, string]>(
+        "SELECT * FROM scores ORDER BY key, task_index, sample, side",
+      )
       .raw();
-    for (const [key, side, index, score, id] of rows.iterate()) yield { key, side, index, score, id };
+    for (const [key, side, index, sample, score, id] of rows.iterate())
+      yield { key, side, index, sample, score, id };
   }
 
   close(): void {

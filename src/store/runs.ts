@@ -89,14 +89,19 @@ export class Runs {
     return row && this.#from(row);
   }
 
-  /** As `all`, but of a training job's runs only the latest, those that are going on, and the `chosen` one. */
-  listed(chosen: number): Run[] {
+  /** The newest so many that are of no training job, each job's latest, those that are going on, and the `chosen` one. */
+  listed(chosen: number, newest: number): Run[] {
     const sql = `SELECT * FROM runs WHERE id IN (
-      SELECT id FROM runs WHERE job IS NULL UNION SELECT ?
+      SELECT id FROM (SELECT id FROM runs WHERE job IS NULL ORDER BY id DESC LIMIT +?) UNION SELECT ? UNION SELECT ${GATEWAY_RUN}
       UNION SELECT (SELECT max(id) FROM runs WHERE job = jobs.name) FROM jobs
       UNION SELECT run FROM ${UNFINISHED} AND (state = 'running' OR (SELECT stop IS NULL FROM runs WHERE id = run))
     ) ORDER BY id DESC`;
-    return this.database.all<Row>(sql, chosen).map((row) => this.#from(row));
+    return this.database.all<Row>(sql, newest, chosen).map((row) => this.#from(row));
+  }
+
+  hasMoreThan(count: number): boolean {
+    const sql = `SELECT 1 FROM runs WHERE job IS NULL AND id != ${GATEWAY_RUN} LIMIT 1 OFFSET +?`;
+    return this.database.get(sql, count) !== undefined;
   }
 
   /** The gateway's runs that have rollouts waiting and were not stopped, oldest first. */

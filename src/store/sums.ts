@@ -1,6 +1,7 @@
 import type { TimelinePoint } from "../schemas/inspection.js";
 import type { State } from "../schemas/states.js";
 import type { Database } from "./database.js";
+import { IS_CUT_SHORT } from "./listing.js";
 
 const POINTS_MIN = 12;
 const POINTS_MAX = 120;
@@ -60,10 +61,10 @@ export class Sums {
       FROM tallies GROUP BY state, cause, fault`);
   }
 
-  /** Of last tries. */
+  /** Of last tries that were not interrupted. */
   latestFailures(run: number, limit: number): StoredFailure[] {
     const sql = `SELECT id, run, error, finished_at FROM failures WHERE run = ?
-      AND NOT EXISTS (SELECT 1 FROM rollouts WHERE id = failures.id AND is_retried)
+      AND NOT EXISTS (SELECT 1 FROM rollouts WHERE id = failures.id AND (is_retried OR ${IS_CUT_SHORT}))
       ORDER BY finished_at DESC LIMIT ?`;
     return this.database.all(sql, run, limit);
   }

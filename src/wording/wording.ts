@@ -1,6 +1,6 @@
 // How figures and outcomes are put into words, by the commands and the dashboard alike.
-import type { Comparison } from "../schemas/evaluation.js";
-import type { RolloutDetail } from "../schemas/inspection.js";
+import type { ComparedRun, Comparison } from "../schemas/evaluation.js";
+import type { RolloutDetail, RolloutSummary } from "../schemas/inspection.js";
 import type { Cost, FullSummary, Score } from "../schemas/summary.js";
 import { REASON_WORDS } from "../scoring/reasons.js";
 
@@ -63,6 +63,32 @@ export function costInWords({ cost, cost_is }: Cost): string | null {
 /** A generated id is told apart by its start. One that a user chose is shown whole. */
 export const shortId = (id: string): string => (/^[\da-f]{32}$/.test(id) ? id.slice(0, 8) : id);
 
+/** As a command takes it. A bare number there is always a task's own, so a name that is one stands beside that. */
+export function taskInWords({
+  index,
+  task_name,
+}: {
+  index: number | null;
+  task_name: string | null;
+}): string | null {
+  if (task_name === null) return index === null ? null : String(index);
+  if (index === null || task_name === String(index)) return task_name;
+  return /^\d{1,7}(\.\d+)?$/.test(task_name) ? `${index} (named ${task_name})` : task_name;
+}
+
+/** An agent that ended well may still have answered wrongly. */
+export const statusInWords = ({ status, score }: Pick<RolloutSummary, "status" | "score">): string =>
+  status === "succeeded" && score !== null && score < 1 ? (score > 0 ? "partly right" : "wrong") : status;
+
+/** For a list: the line that tells why, before the bare fact. */
+export const whyInWords = ({
+  error,
+  last_line,
+}: Pick<RolloutSummary, "error" | "last_line">): string | null =>
+  last_line && error && !error.includes(last_line)
+    ? `${last_line} (${error})`
+    : (error ?? (last_line || null));
+
 const CAUSE_WORDS: Record<string, string> = {
   timeout: "It ran out of time",
   memory: "It went over its memory limit",
@@ -81,7 +107,8 @@ const sentence = (words: string): string => `${words.charAt(0).toUpperCase()}${w
 export function inPlainWords(rollout: RolloutDetail): string {
   const { state, status, outcome, fault, reason, stage } = rollout;
   if (state === "queuing") return "It is waiting for a free slot.";
-  if (status === "interrupted") return "Its run was killed while it was under way. --resume settles it.";
+  if (status === "interrupted" && state === "running")
+    return "Its run was killed while it was under way. --resume settles it.";
   if (status === "stopping") return "It was cancelled, and is being stopped.";
   if (state === "running") return stage && stage !== "agent" ? `Its ${stage} is running.` : "It is running.";
   const blame = fault === "infrastructure" ? ["This is not held against the agent, so it has no score."] : [];
@@ -101,7 +128,13 @@ export function inPlainWords(rollout: RolloutDetail): string {
 
   const { cause, exit_code, signal, leftovers, clean, ownership } = outcome;
   const end = signal ? `was ended by ${signal}` : exit_code === null ? "" : `exited with code ${exit_code}`;
-  const first = CAUSE_WORDS[cause];
+  // A prompt alone starts no process.
+  if (ownership === null && leftovers === 0) {
+    const ended = exit_code === 0 ? "The model answered" : (CAUSE_WORDS[cause] ?? "The model gave no answer");
+    return [...lead, `${ended}.`, ...blame].join(" ");
+  }
+  const first =
+    cause === "completed" && rollout.failure ? "Its turn failed, and it was closed" : CAUSE_WORDS[cause];
   const own = first
     ? `${first}${end && `, and then ${end}`}.`
     : `${isAgents ? "It" : "The agent"} ${end || "ended"}.`;
@@ -139,6 +172,23 @@ export function comparisonInWords({
   if (!could_be_noise) return `${lead}, by more than chance would explain (${chance}).`;
   const why = p_value < 0.05 ? `only ${better + worse} of ${counted(tasks, "task")} changed` : chance;
   return `${lead}, but that could be noise (${why}). More tasks or samples would tell.`;
+}
+
+/** What one side of a comparison spent, over its whole run. */
+export function spendingOf({
+  usage,
+  mean_duration_ms,
+  regrades,
+}: ComparedRun): Record<string, string | null> {
+  const { calls, prompt_tokens, completion_tokens } = usage;
+  return {
+    "Mean time": mean_duration_ms === null ? null : formatDuration(mean_duration_ms),
+    "Model calls":
+      regrades === null ? (calls > 0 ? formatCount(calls) : null) : `none: it regrades ${regrades}`,
+    "Tokens in": calls > 0 ? formatCount(prompt_tokens) : null,
+    "Tokens out": calls > 0 ? formatCount(completion_tokens) : null,
+    Cost: costInWords(usage),
+  };
 }
 
 /** A rate and a reward can be told apart only as plain numbers. */

@@ -138,17 +138,17 @@ test("while a run is going, a rollout can be found, followed and cancelled, and 
 
 test.for([
   ["SIGINT", "failed"],
-  ["SIGKILL", "interrupted"],
+  ["SIGKILL", "running"],
 ])(
   "a run whose last rollout was stopped by %s is interrupted, and nothing waits for it",
-  async ([signal, status]) => {
+  async ([signal, state]) => {
     const { folder: cwd, start: startRun, read } = project(numbered(1));
     const run = startRun(sh("echo >>started; sleep 200"));
     await expect.poll(() => read("started")).not.toBe("");
     run.child.kill(signal);
     await run.result;
     const { runs, rollouts } = await json(["ps"], { cwd });
-    expect([runs, rollouts]).toMatchObject([[{ status: "interrupted" }], [{ status }]]);
+    expect([runs, rollouts]).toMatchObject([[{ status: "interrupted" }], [{ state, status: "interrupted" }]]);
     expect((await reins(["logs", "-f", rollouts[0].id], { cwd })).status).toBe(0);
     const cancelled = await reins(["cancel", "--wait", "1h", rollouts[0].id], { cwd });
     expect(cancelled.status).toBe(signal === "SIGKILL" ? 1 : 0);

@@ -89,12 +89,13 @@ describe.each(ENGINES)("on %s", (engine) => {
         },
         { files: { "r.yaml": JSON.stringify(recipe) } },
       );
-      const { url } = place === "here" ? {} : await startServe();
+      const { url, state } = place === "here" ? {} : await startServe();
       if (url)
         startReins(["controller", "--recipe", "r.yaml", `agl_server.url=${url}`, `agl_server.key=${KEY}`]);
       const where = url ? ["--url", url, "--key", KEY, "--recipe", "r"] : ["--recipe", "r.yaml"];
       const { rows, stderr } = await run(["tasks", ...where, "--model", "m", "--model-url", model.url]);
       expect(rows, stderr).toMatchObject([{ score: 1, calls: 2 }]);
+      if (url) expect(rows[0].files_dir).toContain(state);
       const kept = join(rows[0].files_dir, "steps/two");
       expect(readdirSync(join(kept, "verifier")).sort()).toEqual(["reward.txt", "test-stdout.txt"]);
       expect(JSON.parse(readFileSync(join(kept, "agent/trajectory.json"), "utf8"))).toMatchObject({

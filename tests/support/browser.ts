@@ -24,7 +24,9 @@ export function useChromium() {
     );
     page.on(
       "request",
-      (request) => request.url().startsWith(new URL(url).origin) || faults.push(request.url()),
+      (request) =>
+        request.url().startsWith(url.startsWith("file:") ? url : new URL(url).origin) ||
+        faults.push(request.url()),
     );
     onTestFinished(async () => {
       await page.close();

@@ -22,7 +22,7 @@ describe.skipIf(lacksTool("chromium"))("in Chromium", { timeout: 120_000 }, () =
     const { page, region, see, tab } = await viewing(folder);
     await see(
       "Progress",
-      /Finished4 of 6Interrupted2.*Scored2 of 6.*It stopped: it was interrupted.*--resume --name 'my run'/,
+      /Finished2 of 6Interrupted2Failed1 .*Scored2 of 6.*It stopped: it was interrupted.*--resume --name 'my run'/,
     );
     expect(await page.locator(".about").textContent()).toMatch(/sh -c echo.*started 20/);
     await see("Mean reward", /6170\.5000 over all/);
@@ -33,7 +33,7 @@ describe.skipIf(lacksTool("chromium"))("in Chromium", { timeout: 120_000 }, () =
     write("go", "");
     await run(["--resume", ...args]);
     await see("Logs", /ran 5/);
-    await see("Outcome", /Reward12341/);
+    await see("Outcome", /Score12341/);
 
     await tab("Overview");
     await see("Progress", /Finished6 of 6Failed1 .*Scored6 of 6Earlier tries2/);
@@ -42,7 +42,7 @@ describe.skipIf(lacksTool("chromium"))("in Chromium", { timeout: 120_000 }, () =
     await region("Progress").getByRole("link", { name: "1", exact: true }).click();
     await expect.poll(() => region("Rollouts").getByRole("link").count()).toBe(1);
     await page.getByRole("link", { name: "Earlier tries" }).click();
-    await see("Rollouts", /try 1 of 0replaced.*try 1 of 0replaced/);
+    await see("Rollouts", /0 \(try 1\)replaced.*0 \(try 1\)replaced/);
     await region("Rollouts").getByRole("link").first().click();
     await see("Outcome", /in none of its run's figures/);
   });
@@ -204,8 +204,8 @@ describe.skipIf(lacksTool("chromium"))("in Chromium", { timeout: 120_000 }, () =
       await see("What differs", /command/);
       await fits();
       await region("Tasks that changed").getByRole("link").first().click();
-      await see("Rollout A", /before.*Reward0.*<b>an answer.*\+wrong/);
-      await see("Rollout B", /after.*Reward1.*\+right/);
+      await see("Rollout A", /before.*Score0.*<b>an answer.*\+wrong/);
+      await see("Rollout B", /after.*Score1.*\+right/);
       await fits();
 
       await tab("Tasks");

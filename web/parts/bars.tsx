@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { RunSummary } from "../../src/schemas/summary.js";
+import { failedIn, finishedIn, type RunSummary } from "../../src/schemas/summary.js";
 import { number } from "./basics.js";
 
 const percent = (part: number, whole: number): string => `${(100 * part) / Math.max(whole, 1)}%`;
@@ -10,11 +10,15 @@ export const Progress = ({ run }: { run: RunSummary }): VNode => (
     role="progressbar"
     aria-label={`Progress of ${run.name}`}
     aria-valuemax={run.total}
-    aria-valuenow={run.succeeded + run.failed}
+    aria-valuenow={finishedIn(run)}
   >
     <span class="good" style={{ width: percent(run.succeeded, run.total) }} />
-    <span class="bad" style={{ width: percent(run.failed, run.total) }} />
-    <span class={run.is_live ? "active" : "warn"} style={{ width: percent(run.running, run.total) }} />
+    <span class="bad" style={{ width: percent(failedIn(run), run.total) }} />
+    <span class="warn" style={{ width: percent(run.interrupted, run.total) }} />
+    <span
+      class="active"
+      style={{ width: percent(run.running + run.cut_short - run.interrupted, run.total) }}
+    />
   </div>
 );
 
@@ -32,7 +36,7 @@ export function Shares({ shares }: { shares: Share[] }): VNode {
   return (
     <ul class="shares">
       {shares.map(({ label, count, href, isBad, isSelected }) => (
-        <li key={label}>
+        <li key={href}>
           <a href={href} aria-current={isSelected || undefined} title={label}>
             <span class={`bar ${isBad ? "bad" : ""}`} style={{ width: percent(count, most) }} />
             <span class="label">{label}</span>

@@ -5,18 +5,18 @@ import { type ApiError, rolloutPath } from "../api.js";
 import type { Live } from "../live.js";
 import { currentPlace, linkTo } from "../location.js";
 
-const TONES: Record<string, string> = {
+export const TONES: Record<string, string> = {
   running: "active",
   starting: "active",
   busy: "active",
   succeeded: "good",
   finished: "good",
-  better: "good",
-  worse: "bad",
   failed: "bad",
   "cleanup-failed": "bad",
   unconfirmed: "bad",
   interrupted: "warn",
+  wrong: "warn",
+  "partly right": "warn",
   stopping: "warn",
   closing: "warn",
   evicting: "warn",

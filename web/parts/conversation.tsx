@@ -24,11 +24,14 @@ interface RowProps {
   label?: string;
   text: string;
   calls?: Message["tool_calls"];
+  /** The call that it is the result of. */
+  answers?: string;
 }
 
-const Row = ({ kind, label = kind, text, calls = [] }: RowProps): VNode => (
+const Row = ({ kind, label = kind, text, calls = [], answers }: RowProps): VNode => (
   <div class="message" data-role={kind}>
     <div class="role">{label}</div>
+    {answers && <div class="answers">{answers}</div>}
     <div class="body">
       {text && <Folded text={text} />}
       {!text && calls.length === 0 && <span class="muted">(empty)</span>}
@@ -48,7 +51,7 @@ function Bubble({ message, label }: { message: Message; label?: string }): VNode
     <>
       {reasoning && <Row kind="reasoning" text={reasoning} />}
       {(text || tool_calls.length > 0 || !refusal) && (
-        <Row kind={role} label={label} text={text} calls={tool_calls} />
+        <Row kind={role} label={label} text={text} calls={tool_calls} answers={message.tool_call} />
       )}
       {refusal && <Row kind="refusal" text={refusal} />}
     </>

@@ -1,66 +1,50 @@
 import type { VNode } from "preact";
-import type { LogChunk } from "../../src/schemas/inspection.js";
+import type { ChangedFile, Diff as Changes } from "../../src/schemas/diff.js";
+import type { RolloutDetail } from "../../src/schemas/inspection.js";
+import { changeInWords, diffNote, leftOutInWords } from "../../src/wording/diff.js";
+import { counted } from "../../src/wording/wording.js";
 import { get, rolloutPath } from "../api.js";
 import { useLive } from "../live.js";
 import { Card, Empty, Pending } from "./basics.js";
-import { bytesOf } from "./logs.js";
 
-/** What git adds for its own use. */
-const BOOKKEEPING = /^(index [\da-f]+\.\.|--- |\+\+\+ )/;
-
-interface ChangedFile {
-  name: string;
-  lines: string[];
-}
-
-function filesIn(patch: string): ChangedFile[] {
-  return patch
-    .split(/^diff --git /m)
-    .slice(1)
-    .map((part) => {
-      const [header = "", ...lines] = part.trimEnd().split("\n");
-      const start = lines.findIndex((line) => line.startsWith("@@") || line === "GIT binary patch");
-      const about = lines.slice(0, start < 0 ? undefined : start).filter((line) => !BOOKKEEPING.test(line));
-      const body =
-        start < 0 ? [] : lines[start] === "GIT binary patch" ? ["A binary file"] : lines.slice(start);
-      // It names the file twice, once for each side.
-      return {
-        name: header.slice(0, header.length >> 1).replace(/^("?)[ab]\//, "$1"),
-        lines: [...about, ...body],
-      };
-    });
-}
+/** With more, all start folded, as a list of what changed. */
+const OPEN_FILES_MAX = 12;
 
 const toneOf = (line: string): string =>
   ({ "+": "added", "-": "removed", " ": "" })[line.charAt(0)] ?? "muted";
 
+const File = ({ file, isOpen }: { file: ChangedFile; isOpen: boolean }): VNode => (
+  <details class="diff" open={isOpen && file.lines_left_out === 0}>
+    <summary>
+      <span class="id">{file.path}</span> <small class="muted">{changeInWords(file)}</small>
+    </summary>
+    <pre>
+      {[...file.lines, ...(file.lines_left_out > 0 ? [leftOutInWords(file.lines_left_out)] : [])].map(
+        (line, at) => (
+          <div key={at} class={toneOf(line)}>
+            {line}
+          </div>
+        ),
+      )}
+    </pre>
+  </details>
+);
+
 /** What the agent changed in its work folder. */
-export function Diff({ id, bytes }: { id: string; bytes: number }): VNode {
-  const patch = useLive<LogChunk>(id, {
-    load: () => get(`${rolloutPath(id)}/logs/diff`, { exact: "true" }),
+export function Diff({ rollout }: { rollout: RolloutDetail }): VNode {
+  const diff = useLive<Changes>(rollout.id, {
+    load: () => get(`${rolloutPath(rollout.id)}/diff`),
     next: () => "never",
   });
-  const files = patch.data && filesIn(new TextDecoder().decode(bytesOf(patch.data)));
+  const { files = [] } = diff.data ?? {};
+  const note = diff.data && diffNote(diff.data, rollout);
   return (
-    <Card title="What it changed" aside={patch.data && !patch.data.is_complete && "Its start"}>
-      {!files && <Pending {...patch} />}
-      {files?.length === 0 && (
-        <Empty>
-          {bytes > 0 ? "Its diff was removed, to keep the logs under their cap." : "It changed nothing."}
-        </Empty>
-      )}
-      {files?.map(({ name, lines }) => (
-        <details key={name} class="diff" open>
-          <summary class="id">{name}</summary>
-          <pre>
-            {lines.map((line, at) => (
-              <div key={at} class={toneOf(line)}>
-                {line}
-              </div>
-            ))}
-          </pre>
-        </details>
+    <Card title="What it changed" aside={files.length > 1 && counted(files.length, "file")}>
+      {!diff.data && <Pending {...diff} />}
+      {files.map((file, at) => (
+        <File key={at} file={file} isOpen={files.length <= OPEN_FILES_MAX} />
       ))}
+      {note && <Empty>{note}</Empty>}
     </Card>
   );
 }

@@ -23,10 +23,14 @@ export const bytesOf = ({ base64 }: LogChunk): Uint8Array =>
 export const logsToShow = ({ logs }: RolloutDetail): LogName[] =>
   [...new Set(["stdout", "stderr", ...logs] as const)].filter((name) => name !== "diff");
 
-/** That of the stage that failed, or is running. */
-export const mostTellingLog = ({ logs, reason, stage, state }: RolloutDetail): LogName =>
-  logs.find((name) => name === stage || reason?.startsWith(`${name}_`)) ??
-  (state === "failed" ? "stderr" : "stdout");
+/** That of the stage that failed or is running, or else the first that has any text. */
+export function mostTellingLog({ logs, reason, stage, state, score }: RolloutDetail): LogName {
+  const wanted: LogName[] =
+    state === "failed" ? ["stderr", "stdout"] : score === 0 ? ["check", "stdout"] : ["stdout"];
+  const ofStage = logs.find((name) => name === stage || reason?.startsWith(`${name}_`));
+  const others = logs.filter((name) => name !== "diff" && name !== "transcript");
+  return ofStage ?? wanted.find((name) => logs.includes(name)) ?? others[0] ?? "stdout";
+}
 
 async function readMore(id: string, name: string, shown: Shown | undefined): Promise<Shown> {
   // A page that cannot keep up with a flood skips to the end again.

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import type { RolloutDetail } from "../../src/schemas/inspection.js";
 import { isTerminal } from "../../src/schemas/states.js";
 import { proofOf } from "../../src/wording/controls.js";
-import { formatBytes, formatReward, inPlainWords } from "../../src/wording/wording.js";
+import { formatBytes, formatReward, inPlainWords, taskInWords } from "../../src/wording/wording.js";
 import { get, rolloutPath } from "../api.js";
 import { type Live, useLive } from "../live.js";
 import { linkTo } from "../location.js";
@@ -16,6 +16,7 @@ export const useRollout = (id: string): Live<RolloutDetail> =>
 export function Outcome({ rollout }: { rollout: RolloutDetail }): VNode {
   const { id, run, state, outcome, activity, details, tries, index, rewards } = rollout;
   const { sandbox, warnings = [] } = details;
+  const reward = isTerminal(state) ? rollout.reward : activity.reward;
   const others = tries.flatMap((other, at) => (other === id ? [] : [{ other, number: at + 1 }]));
   return (
     <section class="card headline" aria-label="Outcome">
@@ -32,6 +33,9 @@ export function Outcome({ rollout }: { rollout: RolloutDetail }): VNode {
       )}
       <p class={`verdict ${rollout.is_unconfirmed ? "text-bad" : ""}`}>{inPlainWords(rollout)}</p>
       {rollout.error && <pre class="error">{rollout.error}</pre>}
+      {rollout.last_line && !rollout.error?.includes(rollout.last_line) && (
+        <code class="wrapped">{rollout.last_line}</code>
+      )}
       {warnings.map((warning) => (
         <p key={warning} class="notice">
           {warning}
@@ -48,13 +52,13 @@ export function Outcome({ rollout }: { rollout: RolloutDetail }): VNode {
       <Facts
         facts={{
           Score: formatReward(rollout.score) ?? NONE,
-          Reward: formatReward(isTerminal(state) ? rollout.reward : activity.reward) ?? NONE,
+          Reward: reward !== rollout.score && formatReward(reward),
           ...Object.fromEntries(
             Object.entries(rewards ?? {}).map(([name, value]) => [`“${name}”`, formatReward(value)]),
           ),
           Duration: duration(rollout.elapsed_ms),
-          "CPU time": duration(outcome?.cpu_ms),
-          "Peak memory": outcome?.peak_memory_bytes == null ? NONE : formatBytes(outcome.peak_memory_bytes),
+          "CPU time": outcome?.cpu_ms != null && duration(outcome.cpu_ms),
+          "Peak memory": outcome?.peak_memory_bytes != null && formatBytes(outcome.peak_memory_bytes),
           Tokens: activity.prompt_tokens + activity.completion_tokens > 0 && (
             <>
               {number(activity.prompt_tokens)} <small>in</small> {number(activity.completion_tokens)}{" "}
@@ -69,7 +73,7 @@ export function Outcome({ rollout }: { rollout: RolloutDetail }): VNode {
           "Refused hosts": sandbox?.refused_hosts.join(", ") || undefined,
           Task: index !== null && (
             <a href={linkTo("rollouts", { run, task: index })}>
-              {index}{" "}
+              {taskInWords(rollout)}{" "}
               <small>
                 sample {rollout.sample}, try {rollout.try}
               </small>

@@ -4,7 +4,7 @@ export interface Column<Row> {
   title: string;
   cell(row: Row): ComponentChildren;
   /** `number` aligns right. `fill` takes the spare width, and is cut to one line. */
-  kind?: "number" | "fill" | "wrap";
+  kind?: "number" | "fill" | "wrap" | "whole";
   /** Left out on a narrow screen. */
   isMinor?: boolean;
 }
@@ -14,10 +14,12 @@ interface TableProps<Row> {
   columns: readonly Column<Row>[];
   keyOf(row: Row): string | number;
   isSelected?(row: Row): boolean;
+  /** It scrolls within a few rows' height. */
+  isShort?: boolean;
 }
 
-export const Table = <Row,>({ rows, columns, keyOf, isSelected }: TableProps<Row>): VNode => (
-  <div class="scroller">
+export const Table = <Row,>({ rows, columns, keyOf, isSelected, isShort }: TableProps<Row>): VNode => (
+  <div class={isShort ? "scroller short" : "scroller"}>
     <table>
       <thead>
         <tr>

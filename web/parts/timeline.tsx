@@ -2,7 +2,8 @@ import type { VNode } from "preact";
 import type { RolloutDetail } from "../../src/schemas/inspection.js";
 import type { Step } from "../../src/schemas/steps.js";
 import { errorInWords } from "../../src/trajectory/step-wording.js";
-import { clockTime, duration } from "./basics.js";
+import { statusInWords } from "../../src/wording/wording.js";
+import { clockTime, duration, TONES } from "./basics.js";
 
 const SPEAKERS = { agent: "Model", posted: "Model", judge: "Judge", transcript: "Agent" };
 
@@ -23,16 +24,17 @@ function momentOf(step: Step): Moment {
 }
 
 export function Timeline({ rollout, steps }: { rollout: RolloutDetail; steps: Step[] }): VNode {
-  const { created_at, started_at, finished_at, state } = rollout;
+  const { created_at, started_at, finished_at } = rollout;
   const moments: Moment[] = [
     { at: created_at, what: "Queued" },
     { at: started_at, what: "Started", detail: rollout.controller, tone: "active" },
-    ...steps.map(momentOf),
+    // A regrade's conversation took place before it.
+    ...steps.map(momentOf).filter(({ at }) => !rollout.details.regraded_from || (at ?? 0) >= created_at),
     {
       at: finished_at,
-      what: state === "failed" ? "Failed" : "Succeeded",
-      detail: rollout.cause,
-      tone: state === "failed" ? "bad" : "good",
+      what: "Ended",
+      detail: statusInWords(rollout),
+      tone: TONES[statusInWords(rollout)],
     },
   ];
   const origin = started_at ?? Infinity;

@@ -1,6 +1,8 @@
 import type { VNode } from "preact";
+import { formatTime } from "../../src/wording/wording.js";
 import { storedKey, storeKey } from "../api.js";
 import { linkTo, type Place } from "../location.js";
+import { saved } from "../saved.js";
 
 const THEME_ITEM = "reins theme";
 const TABS = {
@@ -39,26 +41,28 @@ export const TopBar = ({
 }): VNode => (
   <header class="top">
     <a class="brand" href={linkTo("")}>
-      <img src="icon.svg" alt="" width="22" height="22" /> Reins
+      Reins
     </a>
     <nav aria-label="Views">
-      {Object.entries(TABS).map(([view, label]) => (
-        <a
-          key={view}
-          href={linkTo(view, { run: place.query.run })}
-          aria-current={view === place.view ? "page" : undefined}
-        >
-          {label}
-        </a>
-      ))}
+      {Object.entries(TABS)
+        .filter(([view]) => !saved || (view === "compare" ? saved.comparison : view !== "sessions"))
+        .map(([view, label]) => (
+          <a
+            key={view}
+            href={linkTo(view, { run: place.query.run })}
+            aria-current={view === place.view ? "page" : undefined}
+          >
+            {label}
+          </a>
+        ))}
     </nav>
-    <span class={`link ${link}`} role="status">
-      {link}
+    <span class={`link ${saved ? "" : link}`} role="status">
+      {saved ? `saved ${formatTime(saved.overviews[0]?.now ?? 0).slice(0, -3)}` : link}
     </span>
     <button type="button" onClick={switchTheme}>
       Theme
     </button>
-    {storedKey() !== null && link !== "signed out" && (
+    {!saved && storedKey() !== null && link !== "signed out" && (
       <button type="button" onClick={signOut}>
         Sign out
       </button>

@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from "preact";
-import type { Comparison } from "../../src/schemas/evaluation.js";
+import type { ComparedRun, Comparison } from "../../src/schemas/evaluation.js";
 import type { RunSummary } from "../../src/schemas/summary.js";
 import {
   comparisonInWords,
@@ -9,21 +9,28 @@ import {
   formatTime,
   measureOf,
   signed,
+  spendingOf,
+  taskInWords,
 } from "../../src/wording/wording.js";
-import { get } from "../api.js";
+import { type ApiError, get } from "../api.js";
+import { versionOf } from "../filled-page.js";
 import { useLive } from "../live.js";
 import { go, linkTo, type Place } from "../location.js";
 import { Badge, Card, Empty, Facts, NONE, number, Pending } from "../parts/basics.js";
 import { Choice } from "../parts/choice.js";
-import { Mean, passFacts, Scored } from "../parts/figures.js";
+import { Mean, nameOfMean, passFacts, Scored } from "../parts/figures.js";
 import { Table } from "../parts/table.js";
+import { saved } from "../saved.js";
 
 export function CompareView({ runs, query }: { runs: RunSummary[]; query: Place["query"] }): VNode {
   const names = runs.map(({ name }) => name);
   // The chosen run and its neighbour, the older first.
   const first = Math.min(Math.max(names.indexOf(query.run ?? ""), 0), Math.max(names.length - 2, 0));
-  const [a, b] = [query.a ?? names[first + 1], query.b ?? names[first]];
-  const { on } = query;
+  const fixed = saved?.comparison;
+  const source = runs.find(({ name }) => name === query.run)?.regrades ?? undefined;
+  const a = fixed?.a.name ?? query.a ?? source ?? names[first + 1];
+  const b = fixed?.b.name ?? query.b ?? (source ? query.run : names[first]);
+  const on = fixed?.on ?? query.on;
   const choose = (changes: Place["query"]): void =>
     go(linkTo("compare", { run: query.run, a, b, on, ...changes }));
   if (a === undefined || b === undefined) {
@@ -40,17 +47,21 @@ export function CompareView({ runs, query }: { runs: RunSummary[]; query: Place[
   return (
     <>
       <div class="title">
-        <h1>Compare</h1>
-        <Choice label="Run A" value={a} options={names} onChoose={(name) => choose({ a: name })} />
-        <span class="muted">with</span>
-        <Choice label="Run B" value={b} options={names} onChoose={(name) => choose({ b: name })} />
-        <input
-          aria-label="Pair by"
-          placeholder="Pair by a field"
-          defaultValue={on}
-          key={on}
-          onChange={({ currentTarget }) => choose({ on: currentTarget.value.trim() })}
-        />
+        <h1>{fixed ? `${a} and ${b}` : "Compare"}</h1>
+        {!fixed && (
+          <>
+            <Choice label="Run A" value={a} options={names} onChoose={(name) => choose({ a: name })} />
+            <span class="muted">with</span>
+            <Choice label="Run B" value={b} options={names} onChoose={(name) => choose({ b: name })} />
+            <input
+              aria-label="Pair by"
+              placeholder="Pair by a field"
+              defaultValue={on}
+              key={on}
+              onChange={({ currentTarget }) => choose({ on: currentTarget.value.trim() })}
+            />
+          </>
+        )}
       </div>
       <Paired query={{ a, b, on }} sides={sides} />
     </>
@@ -64,37 +75,41 @@ function Paired({
   query: Record<"a" | "b", string> & { on?: string };
   sides: RunSummary[];
 }): VNode {
-  // It reads both runs whole, so it is asked again only when one of them starts or stops.
-  const subject = JSON.stringify([query, sides.map(({ status }) => status)]);
-  const answer = useLive<Comparison>(subject, {
-    load: () => get("compare", query, Infinity),
-    next: () => "never",
-    isRetried: false,
-  });
-  const comparison = answer.data;
-  const shown = comparison ? [comparison.a, comparison.b] : sides;
+  // It reads both runs whole, so it is asked again only once one of them has changed. A refusal may pass with that too.
+  const version = sides.map(versionOf).join();
+  const answer = useLive<{ version: string; comparison?: Comparison; refusal?: ApiError }>(
+    JSON.stringify(query),
+    {
+      load: async (last) =>
+        last?.version === version
+          ? last
+          : get<Comparison>("compare", query, Infinity).then(
+              (comparison) => ({ version, comparison }),
+              (refusal: ApiError) =>
+                (refusal.status ?? 500) < 500 ? { version, refusal } : Promise.reject(refusal),
+            ),
+    },
+  );
+  const { comparison, refusal } = answer.data ?? {};
   return (
     <>
       <section class="card headline" aria-label="Difference">
-        {comparison ? <Difference {...comparison} /> : <Pending {...answer} />}
+        {comparison ? <Difference {...comparison} /> : <Pending error={refusal ?? answer.error} />}
         {comparison && sides.some(({ is_live }) => is_live) && (
-          <p class="notice">
-            These are the figures of a moment: a run is still going on.{" "}
-            <button type="button" onClick={answer.refresh}>
-              Compare again
-            </button>
-          </p>
+          <p class="notice">A run is still going on, so these figures will change.</p>
         )}
       </section>
       <div class="columns two">
-        <Card title="The two runs">
-          <SideBySide sides={shown} />
+        <Card title="The two runs" aside="Each over all of its tasks">
+          <SideBySide sides={comparison ? [comparison.a, comparison.b] : sides} />
         </Card>
+        <div class="stack">
         <Card title="What differs">
           {comparison ? <Differences {...comparison} /> : <Empty>{NONE}</Empty>}
         </Card>
+        {comparison && comparison.changed.length > 0 && <Changed {...comparison} />}
+        </div>
       </div>
-      {comparison && comparison.changed.length > 0 && <Changed {...comparison} />}
     </>
   );
 }
@@ -117,6 +132,14 @@ function Difference(comparison: Comparison): VNode {
       <p class="verdict">{comparisonInWords(comparison)}</p>
       <Facts
         facts={{
+          "Tasks scored in both": (
+            <>
+              {number(tasks)}{" "}
+              {only_in_a + only_in_b > 0 && <small>{number(only_in_a + only_in_b)} in only one</small>}
+            </>
+          ),
+          "A, on those tasks": formatScore(comparison.mean_a, measure),
+          "B, on those tasks": formatScore(comparison.mean_b, measure),
           "B minus A": (
             <span class={could_be_noise ? undefined : difference > 0 ? "text-good" : "text-bad"}>
               {signed(difference, measure)}{" "}
@@ -128,12 +151,6 @@ function Difference(comparison: Comparison): VNode {
               {confidence_interval.map((end) => signed(end, measure)).join(" to ")}
             </small>
           ),
-          "Tasks scored in both": (
-            <>
-              {number(tasks)}{" "}
-              {only_in_a + only_in_b > 0 && <small>{number(only_in_a + only_in_b)} in only one</small>}
-            </>
-          ),
           Better: number(better),
           Worse: number(worse),
         }}
@@ -142,22 +159,25 @@ function Difference(comparison: Comparison): VNode {
   );
 }
 
-function SideBySide({ sides }: { sides: RunSummary[] }): VNode {
+function SideBySide({ sides }: { sides: (RunSummary | ComparedRun)[] }): VNode {
   const facts = sides.map(
     (run): Record<string, ComponentChildren> => ({
       Run: <a href={linkTo("", { run: run.name })}>{run.name}</a>,
       Status: <Badge state={run.status} />,
-      Mean: <Mean {...run} />,
+      [nameOfMean(run)]: <Mean {...run} />,
       Scored: <Scored {...run} />,
       ...passFacts(run),
       "Failed by the agent": number(run.agent_faults),
+      ...("usage" in run && spendingOf(run)),
       Model: run.model,
       Started: run.created_at && formatTime(run.created_at),
     }),
   );
   return (
     <Table
-      rows={Object.keys(Object.assign({}, ...facts))}
+      rows={Object.keys(Object.assign({}, ...facts)).filter((label) =>
+        facts.some((side) => side[label] != null),
+      )}
       keyOf={(label) => label}
       columns={[
         { title: "Figure", kind: "wrap", cell: (label) => <span class="muted">{label}</span> },
@@ -208,10 +228,9 @@ const Changed = ({ changed, better, worse, b: run }: Comparison): VNode => (
       rows={changed}
       keyOf={({ a }) => a.rollout_id}
       columns={[
-        { title: "Task", kind: "number", cell: ({ a }) => a.index },
-        { title: "Change", cell: ({ difference }) => <Badge state={difference > 0 ? "better" : "worse"} /> },
+        { title: "Task", cell: ({ a, task_name }) => taskInWords({ ...a, task_name }) },
         { title: "A", kind: "number", cell: ({ a }) => formatReward(a.mean) },
-        { title: "B", kind: "number", cell: ({ b }) => formatReward(b.mean) },
+        { title: "B", kind: "number", cell: ({ b, difference }) => <span class={difference > 0 ? "text-good" : "text-bad"}>{difference > 0 ? "↑" : "↓"} {formatReward(b.mean)}</span> },
         {
           title: "Input",
           isMinor: true,

@@ -1,11 +1,11 @@
 import type { VNode } from "preact";
 import type { Overview } from "../../src/schemas/inspection.js";
-import type { RunSummary } from "../../src/schemas/summary.js";
-import { formatScore, formatTime, SILENT_AFTER_SECONDS } from "../../src/wording/wording.js";
+import { failedIn, type RunSummary } from "../../src/schemas/summary.js";
+import { formatTime, SILENT_AFTER_SECONDS } from "../../src/wording/wording.js";
 import { linkTo, type Place } from "../location.js";
 import { Progress } from "../parts/bars.js";
 import { ago, Badge, Card, Empty, NONE, number } from "../parts/basics.js";
-import { Mean, Scored } from "../parts/figures.js";
+import { Mean, nameOfMean, Scored } from "../parts/figures.js";
 import { Table } from "../parts/table.js";
 import { Jobs } from "./job.js";
 import { Run, timeLeft } from "./run.js";
@@ -15,8 +15,8 @@ export function OverviewView({ overview, place }: { overview: Overview; place: P
   return (
     <>
       {overview.jobs.length > 0 && <Jobs jobs={overview.jobs} />}
-      {selected ? <Run run={selected} overview={overview} window={place.query.window} /> : <Welcome />}
       {runs.length > 1 && <Runs runs={runs} selected={selected?.name} />}
+      {selected ? <Run run={selected} overview={overview} window={place.query.window} /> : <Welcome />}
       {(overview.controllers.length > 0 || overview.proxy.inflight !== null) && <Controllers {...overview} />}
     </>
   );
@@ -33,29 +33,31 @@ const Welcome = (): VNode => (
 const Runs = ({ runs, selected }: { runs: RunSummary[]; selected: string | undefined }): VNode => (
   <Card title="Runs" aside={<a href={linkTo("compare", { run: selected })}>Compare two</a>}>
     <Table
+      isShort
       rows={runs}
       keyOf={({ name }) => name}
       isSelected={({ name }) => name === selected}
       columns={[
         { title: "Run", cell: ({ name }) => <a href={linkTo("", { run: name })}>{name}</a> },
-        { title: "Status", cell: (run) => <Badge state={run.status} /> },
+        { title: "Status", isMinor: true, cell: (run) => <Badge state={run.status} /> },
+        { title: "Model", isMinor: true, kind: "whole", cell: ({ model }) => model ?? NONE },
         {
-          title: "Agent and model",
+          title: "Agent",
           isMinor: true,
           kind: "fill",
-          cell: ({ agent, model }) => <span class="muted">{[agent, model].filter(Boolean).join(" · ")}</span>,
+          cell: ({ agent, regrades }) => (
+            <span class="muted">{regrades === null ? agent : `regrades ${regrades}`}</span>
+          ),
         },
         { title: "Progress", isMinor: true, cell: (run) => <Progress run={run} /> },
-        { title: "Failed", isMinor: true, kind: "number", cell: ({ failed }) => number(failed) },
-        { title: "Scored", kind: "number", cell: (run) => <Scored {...run} /> },
-        { title: "Mean", kind: "number", cell: (run) => <Mean {...run} /> },
-        {
-          title: "Best of k",
-          isMinor: true,
-          kind: "number",
-          cell: ({ pass_at }) =>
-            pass_at.slice(-1).map(({ k, chance }) => `pass@${k} ${formatScore(chance, "reward")}`)[0] ?? NONE,
-        },
+        { title: "Failed", isMinor: true, kind: "number", cell: (run) => number(failedIn(run)) },
+        { title: "Scored", isMinor: true, kind: "number", cell: (run) => <Scored {...run} /> },
+        // A rate and a reward cannot be compared, so each has a column of its own.
+        ...Array.from(new Set(runs.filter(({ mean }) => mean !== null).map(nameOfMean)), (title) => ({
+          title,
+          kind: "number" as const,
+          cell: (run: RunSummary) => (nameOfMean(run) === title ? <Mean {...run} /> : NONE),
+        })),
         {
           title: "Started",
           isMinor: true,
@@ -65,7 +67,7 @@ const Runs = ({ runs, selected }: { runs: RunSummary[]; selected: string | undef
               {run.seconds_left
                 ? `${timeLeft(run)} left`
                 : run.created_at
-                  ? formatTime(run.created_at).slice(0, -3)
+                  ? formatTime(run.created_at).slice(5, -3)
                   : NONE}
             </span>
           ),

@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { RolloutDetail } from "../../src/schemas/inspection.js";
+import { statusInWords, taskInWords } from "../../src/wording/wording.js";
 import type { Place } from "../location.js";
 import { Badge, Pending, RolloutLink } from "../parts/basics.js";
 import { Diff } from "../parts/diff.js";
@@ -13,16 +14,21 @@ import { Input } from "./rollout.js";
 export function PairView({ query: { a = "", b = "" } }: { query: Place["query"] }): VNode {
   const sides = [useRollout(a), useRollout(b)];
   const first = sides[0]?.data;
+  const isOneInput = first?.input === sides[1]?.data?.input;
   return (
     <>
       <div class="title">
-        <h1>{first?.index == null ? "Two rollouts" : `Task ${first.index}, side by side`}</h1>
+        <h1>{first?.index == null ? "Two rollouts" : `Task ${taskInWords(first)}, side by side`}</h1>
       </div>
-      {first && <Input rollout={first} />}
+      {first && isOneInput && <Input rollout={first} />}
       <div class="columns two">
         {sides.map((side, at) => (
           <section key={at} class="stack" aria-label={`Rollout ${"AB".charAt(at)}`}>
-            {side.data && !side.error ? <Side rollout={side.data} /> : <Pending {...side} />}
+            {side.data && !side.error ? (
+              <Side rollout={side.data} hasInput={!isOneInput} />
+            ) : (
+              <Pending {...side} />
+            )}
           </section>
         ))}
       </div>
@@ -30,17 +36,18 @@ export function PairView({ query: { a = "", b = "" } }: { query: Place["query"] 
   );
 }
 
-function Side({ rollout }: { rollout: RolloutDetail }): VNode {
-  const { id, run, status, details } = rollout;
-  const steps = useSteps(id);
+function Side({ rollout, hasInput }: { rollout: RolloutDetail; hasInput: boolean }): VNode {
+  const { id, run, details } = rollout;
+  const steps = useSteps(rollout);
   const [log, setLog] = useState<string>();
   return (
     <>
       <div class="title">
-        <b>{run}</b> <RolloutLink id={id} run={run} /> <Badge state={status} />
+        <b>{run}</b> <RolloutLink id={id} run={run} /> <Badge state={statusInWords(rollout)} />
       </div>
       <Outcome rollout={rollout} />
-      {details.diff_file !== undefined && <Diff id={id} bytes={Number(details.diff_bytes)} />}
+      {hasInput && <Input rollout={rollout} />}
+      {details.diff_file !== undefined && <Diff rollout={rollout} />}
       <Logs
         id={id}
         names={logsToShow(rollout)}
@@ -48,7 +55,7 @@ function Side({ rollout }: { rollout: RolloutDetail }): VNode {
         onChoose={setLog}
         isOver={rollout.finished_at !== null}
       />
-      {steps.length > 0 && <ConversationCard steps={steps} />}
+      <ConversationCard steps={steps} />
     </>
   );
 }

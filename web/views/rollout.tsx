@@ -1,9 +1,11 @@
 import type { VNode } from "preact";
 import { useEffect } from "preact/hooks";
 import { withPlainLetters } from "../../src/json/escapes.js";
-import type { RolloutDetail } from "../../src/schemas/inspection.js";
+import type { LogChunk, RolloutDetail } from "../../src/schemas/inspection.js";
 import { isTerminal } from "../../src/schemas/states.js";
-import { post, rolloutPath } from "../api.js";
+import { statusInWords } from "../../src/wording/wording.js";
+import { get, post, rolloutPath } from "../api.js";
+import { useLive } from "../live.js";
 import { amendPlace, linkTo, type Place } from "../location.js";
 import { Action, Badge, Card, number, Pending } from "../parts/basics.js";
 import { Diff } from "../parts/diff.js";
@@ -13,6 +15,7 @@ import { Logs, logsToShow, mostTellingLog } from "../parts/logs.js";
 import { Outcome, useRollout } from "../parts/outcome.js";
 import { Table } from "../parts/table.js";
 import { Timeline } from "../parts/timeline.js";
+import { saved } from "../saved.js";
 
 export function RolloutView({ id, query }: { id: string; query: Place["query"] }): VNode {
   const detail = useRollout(id);
@@ -37,6 +40,44 @@ export function RolloutView({ id, query }: { id: string; query: Place["query"] }
       />
     );
   if (!isDeleted) return <Pending {...detail} />;
+  return rollout ? (
+    <Deleted id={id} log={query.log} onChoose={onChoose} />
+  ) : (
+    <Unknown id={id} query={query} onChoose={onChoose} />
+  );
+}
+
+/** The address may hold the start of an id, or a task's name. Only a rollout that has left logs is known to be deleted. */
+function Unknown({
+  id,
+  query,
+  onChoose,
+}: {
+  id: string;
+  query: Place["query"];
+  onChoose(log: string): void;
+}): VNode {
+  // The page's own links name their run and a whole id, which must never come to mean another rollout.
+  const exact = query.run === undefined || /^[\da-f]{6,31}$/.test(id) ? undefined : "true";
+  const meant = useLive<{ id: string }>(id, {
+    load: () => get<LogChunk>(`${rolloutPath(id)}/logs/stdout`, { run: query.run, offset: -1, exact }),
+    next: () => "never",
+  });
+  const whole = meant.data?.id;
+  useEffect(() => {
+    if (whole !== undefined && whole !== id) amendPlace(linkTo(rolloutPath(whole), query));
+  }, [whole]);
+  if (whole === id) return <Deleted id={id} log={query.log} onChoose={onChoose} />;
+  if (!meant.error) return <Pending {...meant} />;
+  return (
+    <div class="welcome" role="alert">
+      <h1>This rollout is not here</h1>
+      <p>{meant.error.message} A trainer deletes each rollout once it has read it.</p>
+    </div>
+  );
+}
+
+function Deleted({ id, log, onChoose }: { id: string; log?: string; onChoose(log: string): void }): VNode {
   return (
     <>
       <div class="title">
@@ -47,7 +88,7 @@ export function RolloutView({ id, query }: { id: string; query: Place["query"] }
         This rollout is not here. A trainer deletes each one once it has read it, and a failed one's logs may
         remain.
       </p>
-      <Logs id={id} names={["stdout", "stderr"]} chosen={query.log ?? "stderr"} onChoose={onChoose} isOver />
+      <Logs id={id} names={["stdout", "stderr"]} chosen={log ?? "stderr"} onChoose={onChoose} isOver />
     </>
   );
 }
@@ -71,7 +112,7 @@ export const Input = ({ rollout }: { rollout: RolloutDetail }): VNode => (
 
 function Rollout({ rollout, log, isDeleted, onChooseLog, refresh }: RolloutProps): VNode {
   const { id, state, stopped, details } = rollout;
-  const steps = useSteps(id);
+  const steps = useSteps(rollout);
   const cancel = (): Promise<void> => post(`${rolloutPath(id)}/cancel`).then(refresh);
 
   return (
@@ -80,13 +121,13 @@ function Rollout({ rollout, log, isDeleted, onChooseLog, refresh }: RolloutProps
         <a href={linkTo("rollouts", { run: rollout.run })}>{rollout.run}</a>
         <span class="muted">/</span>
         <h1 class="id">{id}</h1>
-        <Badge state={isDeleted ? "deleted" : rollout.status} />
-        {!isTerminal(state) && !rollout.is_cancelling && <Action label="Cancel" act={cancel} />}
+        <Badge state={isDeleted ? "deleted" : statusInWords(rollout)} />
+        {!saved && !isTerminal(state) && !rollout.is_cancelling && <Action label="Cancel" act={cancel} />}
       </div>
       <Outcome rollout={rollout} />
       <div class="columns wide-left">
         <div class="stack">
-          {details.diff_file !== undefined && <Diff id={id} bytes={Number(details.diff_bytes)} />}
+          {details.diff_file !== undefined && <Diff rollout={rollout} />}
           <Logs
             id={id}
             names={logsToShow(rollout)}

@@ -2,10 +2,10 @@ import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import type { Overview, RolloutPage, RolloutSummary, SORTS } from "../../src/schemas/inspection.js";
 import { STATES } from "../../src/schemas/states.js";
-import { reasonInWords } from "../../src/scoring/reasons.js";
-import { formatReward } from "../../src/wording/wording.js";
+import { CUT_SHORT, isAmong, reasonInWords } from "../../src/scoring/reasons.js";
+import { formatReward, statusInWords, taskInWords, whyInWords } from "../../src/wording/wording.js";
 import { get, type Query } from "../api.js";
-import { useLive } from "../live.js";
+import { useFilledPage, versionOf } from "../filled-page.js";
 import { go, linkTo, type Place } from "../location.js";
 import { Shares } from "../parts/bars.js";
 import { ago, Badge, Card, duration, Empty, NONE, Pending, RolloutLink } from "../parts/basics.js";
@@ -21,25 +21,6 @@ const SORT_LABELS: Record<(typeof SORTS)[number], string> = {
   "highest-reward": "Highest score first",
 };
 
-/** A search goes on, request by request, until the page is full or there is nothing left to search. */
-interface Found extends RolloutPage {
-  isSearching: boolean;
-  wasSlow: boolean;
-}
-
-async function search(query: Query, found: Found | undefined): Promise<Found> {
-  const sofar = found?.isSearching ? found : undefined;
-  const limit = PAGE_LENGTH - (sofar?.items.length ?? 0);
-  const page = await get<RolloutPage>("rollouts", { ...query, cursor: sofar?.cursor ?? query.cursor, limit });
-  const items = [...(sofar?.items ?? []), ...page.items];
-  return {
-    items,
-    cursor: page.cursor,
-    isSearching: page.cursor !== null && items.length < PAGE_LENGTH,
-    wasSlow: sofar !== undefined,
-  };
-}
-
 export function RolloutsView({ overview, place }: { overview: Overview; place: Place }): VNode {
   const { selected, now } = overview;
   const isQueue = overview.runs.find(({ name }) => name === selected?.name)?.created_at === null;
@@ -48,14 +29,15 @@ export function RolloutsView({ overview, place }: { overview: Overview; place: P
   const query: Place["query"] = { sort, run: selected?.name, ...place.query };
   const linkWith = (changes: Query): string =>
     linkTo("rollouts", { ...query, cursor: undefined, ...changes });
-  const list = useLive<Found>(JSON.stringify(query), {
-    load: (found) => search(query, found),
-    // A search that took many requests is not repeated every second.
-    next: ({ isSearching, wasSlow }) => (isSearching ? "now" : wasSlow ? "never" : "later"),
-  });
+  const list = useFilledPage(JSON.stringify(query), versionOf(selected), PAGE_LENGTH, (cursor, limit) =>
+    get<RolloutPage>("rollouts", { ...query, cursor: cursor ?? query.cursor, limit }),
+  );
   const choice = (name: string, label: string, options: (string | [string, string])[]): VNode => {
     // A task, a reason and a last line belong to one run, and the last two to one state.
-    const dropped = name === "run" || name === "state" ? { reason: undefined, pattern: undefined } : {};
+    const dropped =
+      name === "run" || name === "state"
+        ? { reason: undefined, pattern: undefined, interrupted: undefined }
+        : {};
     const onChoose = (value: string): void =>
       go(
         linkWith({ [name]: value, ...dropped, ...(name === "run" && { task: undefined, step: undefined }) }),
@@ -63,7 +45,7 @@ export function RolloutsView({ overview, place }: { overview: Overview; place: P
     return <Choice label={label} value={query[name]} options={options} onChoose={onChoose} />;
   };
   const causes = new Set(
-    [...(selected?.causes.map(({ cause }) => cause) ?? []), query.cause ?? ""].filter(Boolean),
+    [...(selected?.causes.map(({ cause }) => cause || "none") ?? []), query.cause ?? ""].filter(Boolean),
   );
   const isFiltered = [
     "state",
@@ -75,8 +57,9 @@ export function RolloutsView({ overview, place }: { overview: Overview; place: P
     "task",
     "step",
     "replaced",
+    "interrupted",
   ].some((name) => query[name] !== undefined);
-  const reasons = selected?.reasons ?? [];
+  const reasons = selected?.reasons.filter(({ reason }) => !isAmong(CUT_SHORT, reason)) ?? [];
 
   return (
     <>
@@ -84,7 +67,12 @@ export function RolloutsView({ overview, place }: { overview: Overview; place: P
         <h1>Rollouts</h1>
         {query.unconfirmed && <Badge state="unconfirmed" />}
         {query.replaced && <Badge state="earlier tries" />}
-        {query.task && <Badge state={`task ${query.task}`} />}
+        {query.interrupted === "true" && <Badge state="interrupted" />}
+        {query.task && (
+          <span class="badge">
+            task {taskInWords(list.data?.items[0] ?? { index: null, task_name: query.task })}
+          </span>
+        )}
         {query.step && <Badge state={`step ${query.step}`} />}
         {query.pattern && <Badge state="one last line" />}
         {!query.replaced && !!selected?.replaced && (
@@ -110,10 +98,11 @@ export function RolloutsView({ overview, place }: { overview: Overview; place: P
             shares={reasons.map(({ reason, fault, count }) => ({
               label: `${reasonInWords(reason)}${fault === "infrastructure" ? " (no score)" : ""}`,
               count,
-              href: linkWith({
-                state: "failed",
-                pattern: undefined,
-                reason: reason === query.reason ? undefined : reason,
+              // With no other filter, so that the list is as long as the count says.
+              href: linkTo("rollouts", {
+                run: query.run,
+                sort: query.sort,
+                ...(reason === query.reason ? {} : { state: "failed", reason }),
               }),
               isBad: true,
               isSelected: reason === query.reason,
@@ -174,32 +163,33 @@ function SearchBox({ text = "", onSearch }: { text?: string; onSearch(text: stri
 
 const columns = (now: number): Column<RolloutSummary>[] => [
   { title: "Rollout", cell: ({ id, run }) => <RolloutLink id={id} run={run} /> },
-  { title: "Task", kind: "number", cell: ({ index }) => index ?? NONE },
+  { title: "Task", cell: (row) => taskInWords(row) ?? NONE },
   {
     title: "Sample",
     isMinor: true,
     kind: "number",
     cell: (row) => (
       <>
-        {(row.try ?? 1) > 1 || row.is_replaced ? <small class="muted">try {row.try} of </small> : null}
         {row.sample}
+        {(row.try ?? 1) > 1 || row.is_replaced ? <small class="muted"> (try {row.try})</small> : null}
       </>
     ),
   },
   {
     title: "Status",
-    cell: ({ status, stage }) => (
+    cell: (row) => (
       <>
-        <Badge state={status} /> {status === "running" && <small class="muted">{stage}</small>}
+        <Badge state={statusInWords(row)} />{" "}
+        {row.status === "running" && <small class="muted">{row.stage}</small>}
       </>
     ),
   },
   { title: "Cause", isMinor: true, cell: ({ cause }) => cause ?? NONE },
   {
-    title: "Error or input",
+    title: "Why, or its input",
     isMinor: true,
     kind: "fill",
-    cell: ({ error, input_preview }) => error ?? <span class="muted">{input_preview}</span>,
+    cell: (row) => whyInWords(row) ?? <span class="muted">{row.input_preview}</span>,
   },
   { title: "Score", kind: "number", cell: ({ score }) => formatReward(score) ?? NONE },
   { title: "Duration", isMinor: true, kind: "number", cell: ({ elapsed_ms }) => duration(elapsed_ms) },

@@ -1,7 +1,16 @@
 import type { VNode } from "preact";
 import type { Overview, RunDetail } from "../../src/schemas/inspection.js";
-import type { RunSummary } from "../../src/schemas/summary.js";
-import { costInWords, counted, formatReward, formatScore, formatTime } from "../../src/wording/wording.js";
+import { failedIn, finishedIn, type RunSummary } from "../../src/schemas/summary.js";
+import { CUT_SHORT, isAmong } from "../../src/scoring/reasons.js";
+import {
+  costInWords,
+  counted,
+  formatReward,
+  formatScore,
+  formatTime,
+  taskInWords,
+  whyInWords,
+} from "../../src/wording/wording.js";
 import { linkTo } from "../location.js";
 import { Progress, Shares } from "../parts/bars.js";
 import {
@@ -20,6 +29,7 @@ import { Mean, nameOfMean, passFacts, Scored } from "../parts/figures.js";
 import { Plot } from "../parts/plot.js";
 import { About, Notices } from "../parts/run-notes.js";
 import { Table } from "../parts/table.js";
+import { saved } from "../saved.js";
 
 const WINDOWS = { "5 min": "300", "1 hour": "3600", "1 day": "86400", All: undefined };
 
@@ -39,7 +49,11 @@ export function Run({
 }): VNode {
   const { timeline, step_seconds, causes, failures } = run;
   const rollouts = (query: Record<string, string>): string => linkTo("rollouts", { run: run.name, ...query });
-  const printed = run.last_lines.filter(({ example }) => example?.line);
+  const failed = rollouts({ state: "failed", interrupted: "false" });
+  const notAgents = run.infrastructure_faults - run.cut_short;
+  const printed = run.last_lines.filter(
+    ({ example, reason }) => example?.line && !isAmong(CUT_SHORT, reason),
+  );
   // The step that is still filling would look like a collapse.
   const points = timeline.length > 2 && run.is_live ? timeline.slice(0, -1) : timeline;
   const times = points.map(({ start }) => start);
@@ -50,22 +64,29 @@ export function Run({
       <div class="title">
         <h1>{run.created_at === null ? "Gateway queue" : run.name}</h1>
         <Badge state={run.status} />
-        <nav class="segments" aria-label="Time shown">
-          {Object.entries(WINDOWS).map(([label, seconds]) => (
-            <a
-              key={label}
-              href={linkTo("", { run: run.name, window: seconds })}
-              aria-current={seconds === window || undefined}
-            >
-              {label}
-            </a>
-          ))}
-        </nav>
+        {!saved && (
+          <nav class="segments" aria-label="Time shown">
+            {Object.entries(WINDOWS).map(([label, seconds]) => (
+              <a
+                key={label}
+                href={linkTo("", { run: run.name, window: seconds })}
+                aria-current={seconds === window || undefined}
+              >
+                {label}
+              </a>
+            ))}
+          </nav>
+        )}
       </div>
       {run.created_at !== null && (
         <p class="about">
           <code title={run.agent ?? undefined}>{run.agent}</code>{" "}
           <span>{[run.model, `started ${formatTime(run.created_at)}`].filter(Boolean).join(" · ")}</span>
+          {run.regrades !== null && (
+            <span>
+              · regrades <a href={linkTo("", { run: run.regrades })}>{run.regrades}</a>
+            </span>
+          )}
         </p>
       )}
       <section class="card headline" aria-label="Progress">
@@ -73,28 +94,20 @@ export function Run({
           facts={{
             Finished: (
               <>
-                {number(run.succeeded + run.failed)} <small>of {number(run.total)}</small>
+                {number(finishedIn(run))} <small>of {number(run.total)}</small>
               </>
             ),
             Running: run.is_live && <a href={rollouts({ state: "running" })}>{number(run.running)}</a>,
-            Interrupted: (run.status === "interrupted" || run.interrupted > 0) && (
-              <a
-                href={rollouts(
-                  run.running > 0 && !run.is_live
-                    ? { state: "running" }
-                    : { cause: causes.some(({ cause }) => cause === "shutdown") ? "shutdown" : "lost" },
-                )}
-              >
-                {number(run.interrupted)}
-              </a>
+            Interrupted: run.interrupted > 0 && (
+              <a href={rollouts({ interrupted: "true" })}>{number(run.interrupted)}</a>
             ),
             Failed: (
-              <a href={rollouts({ state: "failed" })} class={run.failed > 0 ? "text-bad" : undefined}>
-                {number(run.failed)}{" "}
-                {run.infrastructure_faults > 0 && (
-                  <small>{number(run.infrastructure_faults)} not the agent's</small>
-                )}
-              </a>
+              <>
+                <a href={failed} class={failedIn(run) > 0 ? "text-bad" : undefined}>
+                  {number(failedIn(run))}
+                </a>{" "}
+                {notAgents > 0 && <small>{number(notAgents)} not the agent's</small>}
+              </>
             ),
             [nameOfMean(run)]: <Mean {...run} />,
             Scored: <Scored {...run} />,
@@ -120,7 +133,7 @@ export function Run({
       <div class="columns three">
         <Plot
           title="Per second"
-          overall={`${number(run.succeeded + run.failed)} in all`}
+          overall={`${number(finishedIn(run))} in all`}
           times={times}
           format={(rate) => rounded(Number(rate.toPrecision(3)))}
           empty="Nothing has ended yet."
@@ -165,10 +178,7 @@ export function Run({
               />
             </Card>
           )}
-          <Card
-            title="Latest failures"
-            aside={run.failed > 0 && <a href={rollouts({ state: "failed" })}>All, by reason</a>}
-          >
+          <Card title="Latest failures" aside={failedIn(run) > 0 && <a href={failed}>All, by reason</a>}>
             {failures.length === 0 ? (
               <Empty>Nothing has failed.</Empty>
             ) : (
@@ -177,9 +187,11 @@ export function Run({
                 keyOf={({ id, finished_at }) => id + finished_at}
                 columns={[
                   { title: "Rollout", cell: ({ id }) => <RolloutLink id={id} run={run.name} /> },
-                  { title: "Error", kind: "fill", cell: ({ error }) => error ?? NONE },
+                  { title: "Task", isMinor: true, cell: (failure) => taskInWords(failure) ?? NONE },
+                  { title: "Why", kind: "fill", cell: (failure) => whyInWords(failure) ?? NONE },
                   {
                     title: "When",
+                    isMinor: true,
                     kind: "number",
                     cell: ({ finished_at }) => <span class="muted">{ago(finished_at, overview.now)}</span>,
                   },
@@ -197,13 +209,13 @@ export function Run({
                 shares={causes.map(({ cause, count }) => ({
                   label: cause || "not reported",
                   count,
-                  href: rollouts({ cause }),
+                  href: rollouts({ cause: cause || "none" }),
                   isBad: !["exit", "completed", ""].includes(cause),
                 }))}
               />
             )}
           </Card>
-          <Model usage={run.usage} training={run.training} proxy={overview.proxy} />
+          <Model {...run} proxy={overview.proxy} />
           <About run={run} />
         </div>
       </div>
@@ -214,14 +226,22 @@ export function Run({
 const Model = ({
   usage: model,
   training,
+  regrades,
+  running,
   proxy,
-}: Pick<RunDetail, "usage" | "training"> & Pick<Overview, "proxy">): VNode => (
+}: RunDetail & Pick<Overview, "proxy">): VNode => (
   <Card
     title="Model"
     aside={proxy.paused && [<span key="why">{proxy.reason}</span>, <Badge key="paused" state="paused" />]}
   >
-    {model.calls === 0 && !proxy.inflight ? (
-      <Empty>No call has gone through the proxy.</Empty>
+    {model.calls + model.judge_calls === 0 && !proxy.inflight ? (
+      <Empty>
+        {regrades !== null
+          ? `The agent's calls were made in ${regrades}.`
+          : running > 0
+            ? "No call has been answered yet."
+            : "No call was recorded."}
+      </Empty>
     ) : (
       <Facts
         facts={{

@@ -1,9 +1,11 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
-import { type ApiError, get, storeKey } from "../api.js";
+import { useEffect, useState } from "preact/hooks";
+import { type ApiError, get, rememberWanted, storeKey } from "../api.js";
 
 export function SignIn({ onAccepted }: { onAccepted(): void }): VNode {
   const [state, setState] = useState<"asking" | "checking" | ApiError>("asking");
+  useEffect(() => rememberWanted(location.hash));
+  useEffect(() => () => rememberWanted(null), []);
   const submit = (event: Event): void => {
     event.preventDefault();
     storeKey(String(new FormData(event.currentTarget as HTMLFormElement).get("key")).trim());

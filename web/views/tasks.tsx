@@ -1,18 +1,23 @@
 import type { VNode } from "preact";
-import type { Grid } from "../../src/schemas/evaluation.js";
+import { CELLS_MAX, type Cell, type Grid, type GridTask } from "../../src/schemas/grid.js";
 import type { Overview } from "../../src/schemas/inspection.js";
 import { isTerminal } from "../../src/schemas/states.js";
 import { reasonInWords } from "../../src/scoring/reasons.js";
-import { formatReward } from "../../src/wording/wording.js";
+import { formatReward, taskInWords } from "../../src/wording/wording.js";
 import { get, rolloutPath } from "../api.js";
-import { useLive } from "../live.js";
+import { useFilledPage, versionOf } from "../filled-page.js";
 import { go, linkTo, type Place } from "../location.js";
 import { Empty, NONE, Pending } from "../parts/basics.js";
 import { Choice } from "../parts/choice.js";
 import { Table } from "../parts/table.js";
 
-type Task = Grid["tasks"][number];
-type Cell = Task["cells"][number];
+const PAGE_LENGTH = 100;
+const FILTERS = [
+  ["", "All tasks"],
+  ["sometimes", "Those that sometimes pass"],
+  ["never", "Those that never pass"],
+  ["always", "Those that always pass"],
+] as const;
 
 const KINDS = {
   pass: "1 or more",
@@ -30,10 +35,15 @@ function kindOf({ score, state }: Cell): keyof typeof KINDS {
 /** A run's tasks by their samples. */
 export function TasksView({ overview, query }: { overview: Overview; query: Place["query"] }): VNode {
   const run = query.run ?? overview.selected?.name;
-  const grid = useLive<Grid>(JSON.stringify([run, query.first]), {
-    load: () => get("grid", { run, first: query.first }),
+  const { passes, first } = query;
+  const version = versionOf(overview.selected);
+  const grid = useFilledPage(JSON.stringify([run, first, passes]), version, PAGE_LENGTH, async (cursor) => {
+    const page = await get<Grid>("grid", { run, passes, first: cursor ?? first });
+    // Without a filter, a page is short only because its tasks have many samples.
+    return { items: page.tasks, cursor: page.next === null ? null : String(page.next), isFull: !passes };
   });
-  const { tasks, samples = 1, next } = grid.data ?? {};
+  const { items: tasks, cursor: next, isSearching } = grid.data ?? {};
+  const samples = overview.selected?.rules.samples ?? 1;
   return (
     <>
       <div class="title">
@@ -46,6 +56,12 @@ export function TasksView({ overview, query }: { overview: Overview; query: Plac
             onChoose={(name) => go(linkTo("tasks", { run: name }))}
           />
         )}
+        <Choice
+          label="Which tasks"
+          value={passes}
+          options={FILTERS}
+          onChoose={(value) => go(linkTo("tasks", { run, passes: value }))}
+        />
         <ul class="legend" aria-label="Legend">
           {Object.entries(KINDS).map(([kind, text]) => (
             <li key={kind}>
@@ -56,13 +72,13 @@ export function TasksView({ overview, query }: { overview: Overview; query: Plac
       </div>
       <section class="card" aria-label="Tasks">
         {!tasks && <Pending {...grid} />}
-        {tasks?.length === 0 && <Empty>There are none here.</Empty>}
+        {tasks?.length === 0 && <Empty>{isSearching ? "Searching…" : "There are none here."}</Empty>}
         {!!tasks?.length && (
           <Table
             rows={tasks}
             keyOf={({ index }) => index}
             columns={[
-              { title: "Task", kind: "number", cell: ({ index }) => index },
+              { title: "Task", cell: (task) => taskInWords(task) },
               {
                 title: samples > 1 ? "Samples" : "Result",
                 cell: (task) => <Cells task={task} run={run} samples={samples} />,
@@ -78,7 +94,13 @@ export function TasksView({ overview, query }: { overview: Overview; query: Plac
                 ? [
                     {
                       title: "Best and worst",
-                      cell: (task: Task) => <PairLink cells={task.cells} run={run} />,
+                      isMinor: true,
+                      cell: ({ best, worst }: GridTask) =>
+                        best &&
+                        worst &&
+                        best.id !== worst.id && (
+                          <a href={linkTo("pair", { run, a: best.id, b: worst.id })}>Side by side</a>
+                        ),
                     },
                   ]
                 : []),
@@ -87,19 +109,21 @@ export function TasksView({ overview, query }: { overview: Overview; query: Plac
         )}
       </section>
       <nav class="pages" aria-label="Pages">
-        {query.first && <a href={linkTo("tasks", { run })}>← First page</a>}
-        {next != null && <a href={linkTo("tasks", { run, first: next })}>Next page →</a>}
+        {query.first && <a href={linkTo("tasks", { run, passes })}>← First page</a>}
+        {next != null && !isSearching && (
+          <a href={linkTo("tasks", { run, passes, first: next })}>Next page →</a>
+        )}
       </nav>
     </>
   );
 }
 
 const Cells = ({
-  task: { cells, index },
+  task: { cells, index, task_name },
   run,
   samples,
 }: {
-  task: Task;
+  task: GridTask;
   run?: string;
   samples: number;
 }): VNode => (
@@ -109,7 +133,7 @@ const Cells = ({
         formatReward(cell.score) ?? KINDS[kindOf(cell)],
         cell.reason && reasonInWords(cell.reason),
       ];
-      const label = `Task ${index}, sample ${sample}: ${result.filter(Boolean).join("; ")}`;
+      const label = `Task ${taskInWords({ index, task_name })}, sample ${sample}: ${result.filter(Boolean).join("; ")}`;
       return (
         <a
           key={cell.id}
@@ -121,16 +145,8 @@ const Cells = ({
         </a>
       );
     })}
-    {cells.length === 64 && samples > cells.length && (
+    {cells.length === CELLS_MAX && samples > cells.length && (
       <a href={linkTo("rollouts", { run, task: index })}>…</a>
     )}
   </div>
 );
-
-function PairLink({ cells, run }: { cells: Cell[]; run?: string }): VNode | null {
-  const [best, ...rest] = cells
-    .filter(({ score }) => score !== null)
-    .sort((a, b) => (b.score ?? 0) - (a.score ?? 0));
-  const worst = rest.at(-1);
-  return best && worst ? <a href={linkTo("pair", { run, a: best.id, b: worst.id })}>Side by side</a> : null;
-}

@@ -65,10 +65,11 @@ export async function openRegrade(
 
 /** The model's settings are kept only so that the two runs can be compared. It has no address, so it gets no call. */
 function rulesOf({ rules }: RunReport, options: Options, needsUrl: boolean): Omit<RunRequest, "recipe"> {
-  const { samples, max_calls, max_tokens, model } = rules;
+  const { task_name, samples, max_calls, max_tokens, model } = rules;
   // What had no score before has none again, however many such rollouts stand in a row.
   return {
     ...rulesFrom(options, { needsUrl }),
+    task_name,
     samples,
     max_calls,
     max_tokens,

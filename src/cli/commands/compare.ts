@@ -8,7 +8,10 @@ import {
   measureOf,
   shortId,
   signed,
+  spendingOf,
+  taskInWords,
 } from "../../wording/wording.js";
+import { htmlOption, saveHtml } from "../inspect/html.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { print, printJson } from "../output.js";
 import { printableLine } from "../printable.js";
@@ -22,16 +25,19 @@ export function define(command: Command): void {
     .argument("<run-a>", "the one to compare with")
     .argument("<run-b>", "the new one")
     .option("--on <field>", "pair tasks by this field, and not by all of their input")
-    .option("--json", "print JSON");
+    .option("--json", "print JSON")
+    .addOption(htmlOption());
   addSourceOptions(command)
     .addHelpText("after", "\nExample:\n  reins compare baseline new-prompt")
-    .action((a: string, b: string, { on, json }: { on?: string; json?: boolean }) =>
+    .action((a: string, b: string, { on, json, html }: { on?: string; json?: boolean; html?: string }) =>
       withInspection(command, async (inspection) => {
         const comparison = await inspection.compare({ a, b, on });
+        if (html !== undefined) await saveHtml(command, inspection, html, [a, b], { ...comparison, on });
         if (json) return printJson(comparison);
         const parts = [
           `${printableLine(comparisonInWords(comparison), 1000)}\n`,
           figures(comparison),
+          spending(comparison),
           differences(comparison),
           changes(comparison),
         ];
@@ -73,6 +79,18 @@ function figures(comparison: Comparison): string {
     .join("");
 }
 
+function spending({ a, b }: Comparison): string {
+  const [ofA, ofB] = [spendingOf(a), spendingOf(b)];
+  return table(
+    Object.keys(ofA).filter((label) => ofA[label] ?? ofB[label]),
+    [
+      { title: "WHOLE RUN", value: (label) => label },
+      { title: "A", value: (label) => ofA[label] ?? null, isNumeric: true },
+      { title: "B", value: (label) => ofB[label] ?? null, isNumeric: true },
+    ],
+  );
+}
+
 function differences({ differences: all }: Comparison): string {
   if (all.length === 0) return "The two have the same recipe and model.\n";
   const shown = (value: unknown): string | null =>
@@ -96,7 +114,7 @@ function changes({ changed, better, worse }: Comparison): string {
       value: ({ difference }) => (difference > 0 ? "better" : "worse"),
       colour: ({ difference }) => (difference > 0 ? "green" : "red"),
     },
-    { title: "TASK", value: ({ a }) => a.index, isNumeric: true },
+    { title: "TASK", value: ({ a, task_name }) => taskInWords({ ...a, task_name }) },
     { title: "A", value: ({ a }) => formatReward(a.mean), isNumeric: true },
     { title: "B", value: ({ b }) => formatReward(b.mean), isNumeric: true },
     { title: "ROLLOUTS", value: ({ a, b }) => `${shortId(a.rollout_id)} ${shortId(b.rollout_id)}` },

@@ -13,7 +13,11 @@ export function define(command: Command): void {
     .argument("<id>", ROLLOUT_ARGUMENT)
     .addOption(runOption())
     .option("-f, --follow", "keep printing until it ends")
-    .addOption(new Option("--log <name>", "print this log alone, to stdout").choices(LOG_NAMES));
+    .addOption(
+      new Option("--log <name>", "print this log alone, to stdout").choices(
+        LOG_NAMES.filter((name) => name !== "packed"),
+      ),
+    );
   addSourceOptions(command)
     .addHelpText("after", "\nExample:\n  reins logs -f 77c801ac")
     .action(

@@ -30,7 +30,7 @@ export function define(command: Command): void {
     .addOption(new Option("--only <state>", "only those in this state").choices(STATES))
     .addOption(new Option("--cause <cause>", "only those that ended this way").choices(CAUSES))
     .option("--reason <code>", "only those that failed for this reason, such as check_timeout")
-    .option("--task <index>", "only those of this task", parseCount(0))
+    .option("--task <task>", "only those of the task with this number or name")
     .option("--replaced", "the tries that a later one replaced")
     .option("--unconfirmed", "only those whose cleanup was not confirmed")
     .option(
@@ -47,7 +47,7 @@ export function define(command: Command): void {
 
 async function ps(inspection: Inspection, flags: PsFlags): Promise<void> {
   const { cause, search, sort, unconfirmed, replaced, reason, task, only, limit } = flags;
-  const overview = await inspection.overview({ run: flags.run, window: 0 });
+  const overview = await inspection.overview({ run: flags.run, window: 0, runs: flags.json ? Number.MAX_SAFE_INTEGER : undefined });
   const run = overview.selected?.name;
   const query = { run, state: only, cause, search, sort, unconfirmed, replaced, reason, task, limit };
   const rollouts = run === undefined ? [] : await firstRollouts(inspection, query);
@@ -57,7 +57,7 @@ async function ps(inspection: Inspection, flags: PsFlags): Promise<void> {
   const older = overview.runs.length - RUNS_SHOWN_MAX;
   const parts = [
     runsTable(overview.runs.slice(0, RUNS_SHOWN_MAX)) +
-      (older > 0 ? `… and ${counted(older, "older run")}\n` : ""),
+      (older > 0 ? `… and ${overview.has_older_runs ? "over " : ""}${counted(older, "older run")}\n` : ""),
   ];
   const why =
     overview.selected?.status === "finished"

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import type { GroupFigures, RunReport } from "../../schemas/evaluation.js";
 import { counted, formatScore, formatTime } from "../../wording/wording.js";
+import { htmlOption, saveHtml } from "../inspect/html.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { print, printJson } from "../output.js";
 import { printableLine } from "../printable.js";
@@ -14,12 +15,14 @@ export function define(command: Command): void {
     .description("give a run's summary, at any time, also for each value of a field")
     .option("--run <name>", "which run (default: the current one)")
     .option("--by <field>", "a field of the task, such as level, or of the row, such as reason")
-    .option("--json", "print JSON");
+    .option("--json", "print JSON")
+    .addOption(htmlOption());
   addSourceOptions(command)
     .addHelpText("after", "\nExample:\n  reins report --run math-1 --by subject")
-    .action(({ run, by, json }: { run?: string; by?: string; json?: boolean }) =>
+    .action(({ run, by, json, html }: { run?: string; by?: string; json?: boolean; html?: string }) =>
       withInspection(command, async (inspection) => {
         const report = await inspection.report({ run, by });
+        if (html !== undefined) await saveHtml(command, inspection, html, [report.name]);
         if (json) return printJson(report);
         await print(
           `${heading(report)}\n${summaryText(report)}\n${by === undefined ? "" : `\n${groupsTable(report, by)}`}`,
@@ -28,9 +31,14 @@ export function define(command: Command): void {
     );
 }
 
-function heading({ name, status, stop, waiting, agent, model, created_at }: RunReport): string {
+function heading({ name, status, stop, waiting, agent, model, regrades, created_at }: RunReport): string {
   const why = status === "finished" ? undefined : (waiting ?? stop?.message);
-  const facts = { Agent: agent, Model: model, Started: created_at && formatTime(created_at) };
+  const facts = {
+    Agent: agent,
+    Model: model,
+    Regrades: regrades,
+    Started: created_at && formatTime(created_at),
+  };
   const about = Object.entries(facts).flatMap(([label, value]) =>
     value ? `${label} ${printableLine(value, 120)}` : [],
   );

@@ -1,8 +1,10 @@
 import type { Command } from "commander";
 import { RawJson, stringify } from "../../json/raw-json.js";
+import { stepsOf } from "../../results/following.js";
 import type { Inspection, RolloutDetail } from "../../schemas/inspection.js";
 import type { CallStep } from "../../schemas/steps.js";
 import { proofOf } from "../../wording/controls.js";
+import { changeInWords, diffNote, leftOutInWords } from "../../wording/diff.js";
 import {
   counted,
   formatBytes,
@@ -10,7 +12,8 @@ import {
   formatReward,
   formatTime,
   inPlainWords,
-  shortId,
+  statusInWords,
+  taskInWords,
 } from "../../wording/wording.js";
 import { callText } from "../inspect/conversation-text.js";
 import { addSourceOptions, ROLLOUT_ARGUMENT, runOption, withInspection } from "../inspect/source.js";
@@ -20,7 +23,9 @@ import { type Colour, painted } from "../table.js";
 
 const TAIL_BYTES = 2000;
 const TAIL_LINES = 10;
+/** Shared among the files, of which each gets at least the smaller figure. */
 const DIFF_LINES_MAX = 200;
+const DIFF_LINES_MIN = 10;
 const DIFF_COLOURS: Record<string, Colour> = { "+": "green", "-": "red" };
 
 export function define(command: Command): void {
@@ -35,16 +40,16 @@ export function define(command: Command): void {
       withInspection(command, async (inspection) => {
         const rollout = await inspection.detail(id, { run });
         if (!json) {
-          await print(await describe(inspection, rollout));
+          await print(await describe(inspection, rollout, full === true));
           let heading = `\n${painted("dim", "Conversation")}\n`;
-          for await (const call of callsOf(inspection, rollout.id)) {
+          for await (const call of callsOf(inspection, rollout)) {
             await print(heading + callText(call, full === true));
             heading = "";
           }
           return;
         }
         const conversation: CallStep[] = [];
-        for await (const call of callsOf(inspection, rollout.id)) conversation.push(call);
+        for await (const call of callsOf(inspection, rollout)) conversation.push(call);
         const input = rollout.is_input_truncated
           ? rollout.input
           : new RawJson(rollout.input).finite().oneLine();
@@ -53,22 +58,24 @@ export function define(command: Command): void {
     );
 }
 
-async function* callsOf(inspection: Inspection, id: string): AsyncGenerator<CallStep> {
-  for (let offset = 0; ; ) {
-    const { steps, next_offset } = await inspection.steps(id, offset, { exact: true });
-    if (steps.length === 0) return;
-    yield* steps.filter((step) => step.type === "call");
-    offset = next_offset;
-  }
+async function* callsOf(inspection: Inspection, rollout: RolloutDetail): AsyncGenerator<CallStep> {
+  for await (const step of stepsOf(inspection, rollout)) if (step.type === "call") yield step;
 }
 
-async function describe(inspection: Inspection, rollout: RolloutDetail): Promise<string> {
+async function describe(inspection: Inspection, rollout: RolloutDetail, isFull: boolean): Promise<string> {
   const { outcome, activity, index, sample } = rollout;
   const time = (seconds: number | null): string | null => (seconds === null ? null : formatTime(seconds));
   const facts = {
     Rollout: rollout.id,
-    Run: index === null ? rollout.run : `${rollout.run}: task ${index}, sample ${sample}, try ${rollout.try}`,
-    State: rollout.fault ? `${rollout.state}, by the ${rollout.fault}` : rollout.status,
+    Run:
+      index === null
+        ? rollout.run
+        : `${rollout.run}: task ${taskInWords(rollout)}, sample ${sample}, try ${rollout.try}`,
+    State:
+      rollout.fault && rollout.status !== "interrupted"
+        ? `${rollout.state}, by the ${rollout.fault}`
+        : statusInWords(rollout),
+    Regrades: rollout.details.regraded_from,
     Outcome: inPlainWords(rollout),
     Replaced: rollout.is_replaced && `by ${rollout.tries.at(-1)}, so it is in none of its run's figures`,
     Reason: rollout.reason,
@@ -103,21 +110,23 @@ async function describe(inspection: Inspection, rollout: RolloutDetail): Promise
     if (lines.length > 0)
       text += `\n${painted("dim", `The end of ${name}`)}\n${lines.map((line) => `  | ${line}\n`).join("")}`;
   }
-  return text + (rollout.details.diff_file === undefined ? "" : await changesOf(inspection, rollout));
+  return text + (rollout.details.diff_file === undefined ? "" : await changesOf(inspection, rollout, isFull));
 }
 
-async function changesOf(inspection: Inspection, { id, details }: RolloutDetail): Promise<string> {
-  const { base64, is_complete } = await inspection.log(id, "diff", 0);
-  const lines = printable(Buffer.from(base64, "base64").toString()).trimEnd().split("\n");
-  const shown = lines
-    .slice(0, DIFF_LINES_MAX)
-    .map((line) => `  ${painted(DIFF_COLOURS[line.charAt(0)], line)}\n`);
-  const rest =
-    lines.length > DIFF_LINES_MAX || !is_complete
-      ? `  … \`reins logs ${shortId(id)} --log diff\` prints all of it.\n`
-      : "";
-  const none = details.diff_bytes
-    ? "  Its diff was removed, to keep the logs under their cap.\n"
-    : "  Nothing.\n";
-  return `\n${painted("dim", "What it changed")}\n${base64 ? shown.join("") + rest : none}`;
+async function changesOf(inspection: Inspection, rollout: RolloutDetail, isFull: boolean): Promise<string> {
+  const diff = await inspection.diff(rollout.id);
+  const linesMax = isFull
+    ? Infinity
+    : Math.max(DIFF_LINES_MIN, Math.floor(DIFF_LINES_MAX / diff.files.length));
+  const lines = diff.files.flatMap((file) => {
+    const shown = file.lines.slice(0, linesMax);
+    const leftOut = file.lines.length - shown.length + file.lines_left_out;
+    return [
+      painted("cyan", printableLine(`${file.path}: ${changeInWords(file)}`, 1000)),
+      ...shown.map((line) => painted(DIFF_COLOURS[line.charAt(0)], printable(line))),
+      leftOut > 0 && leftOutInWords(leftOut),
+    ];
+  });
+  const text = [...lines, diffNote(diff, rollout)].flatMap((line) => (line ? `  ${line}\n` : []));
+  return `\n${painted("dim", "What it changed")}\n${text.join("")}`;
 }

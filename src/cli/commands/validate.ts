@@ -34,7 +34,17 @@ export function define(command: Command): void {
     .option("--json", "print JSON")
     .addHelpText("after", HELP)
     .action(validate);
-  const own = pick(OPTIONS, "solution", "jobs", "samples", "retries", "state", "judge", "judge_url");
+  const own = pick(
+    OPTIONS,
+    "solution",
+    "task_name",
+    "jobs",
+    "samples",
+    "retries",
+    "state",
+    "judge",
+    "judge_url",
+  );
   addOptions(
     command,
     own,

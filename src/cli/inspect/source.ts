@@ -12,9 +12,9 @@ export const addSourceOptions = (command: Command): Command =>
   command.addOption(stateOption()).addOption(urlOption()).addOption(keyOption());
 
 export const ROLLOUT_ARGUMENT =
-  "its id, a unique start of that, or its task's number: 19, or 19.2 for sample 2";
+  "its id, a unique start of that, or its task's name or number: 19, or 19.2 for sample 2";
 export const runOption = (): Option =>
-  new Option("--run <name>", "the run that a task's number is of (default: the current one)");
+  new Option("--run <name>", "the run that a task is of (default: the current one)");
 
 /** Looking must not create what it looks for. */
 export function openExistingStore(folder: string): Store {

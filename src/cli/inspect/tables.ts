@@ -1,6 +1,15 @@
 import type { RolloutSummary } from "../../schemas/inspection.js";
-import type { RunSummary } from "../../schemas/summary.js";
-import { formatDuration, formatReward, formatTime, meanInWords, shortId } from "../../wording/wording.js";
+import { failedIn, finishedIn, type RunSummary } from "../../schemas/summary.js";
+import {
+  formatDuration,
+  formatReward,
+  formatTime,
+  meanInWords,
+  shortId,
+  statusInWords,
+  taskInWords,
+  whyInWords,
+} from "../../wording/wording.js";
 import { type Colour, type Column, table } from "../table.js";
 
 const STATUS_COLOURS: Record<string, Colour> = {
@@ -8,6 +17,7 @@ const STATUS_COLOURS: Record<string, Colour> = {
   succeeded: "green",
   failed: "red",
   unconfirmed: "red",
+  wrong: "yellow",
   stopping: "yellow",
   interrupted: "yellow",
 };
@@ -16,7 +26,7 @@ export const runsTable = (runs: readonly RunSummary[]): string =>
   table(runs, [
     { title: "RUN", value: (run) => run.name },
     { title: "STATUS", value: (run) => run.status, colour: (run) => STATUS_COLOURS[run.status] },
-    { title: "DONE", value: (run) => `${run.succeeded + run.failed}/${run.total}`, isNumeric: true },
+    { title: "DONE", value: (run) => `${finishedIn(run)}/${run.total}`, isNumeric: true },
     {
       title: "RUNNING",
       value: (run) => (run.status === "interrupted" ? null : run.running),
@@ -24,8 +34,8 @@ export const runsTable = (runs: readonly RunSummary[]): string =>
     },
     {
       title: "FAILED",
-      value: (run) => run.failed,
-      colour: (run) => (run.failed ? "red" : undefined),
+      value: failedIn,
+      colour: (run) => (failedIn(run) ? "red" : undefined),
       isNumeric: true,
     },
     {
@@ -57,13 +67,15 @@ const SAMPLE_COLUMN: Column<RolloutSummary> = {
 export const rolloutsTable = (rollouts: readonly RolloutSummary[]): string =>
   table(rollouts, [
     { title: "ID", value: ({ id }) => shortId(id) },
-    { title: "TASK", value: ({ index }) => index, isNumeric: true },
+    { title: "TASK", value: taskInWords },
     ...(rollouts.some(({ sample }) => sample) ? [SAMPLE_COLUMN] : []),
     {
       title: "STATUS",
-      value: ({ status, stage }) =>
-        status === "running" && stage && stage !== "agent" ? `running ${stage}` : status,
-      colour: ({ status }) => STATUS_COLOURS[status],
+      value: (rollout) =>
+        rollout.status === "running" && (rollout.stage ?? "agent") !== "agent"
+          ? `running ${rollout.stage}`
+          : statusInWords(rollout),
+      colour: (rollout) => STATUS_COLOURS[statusInWords(rollout)],
     },
     { title: "CAUSE", value: ({ cause }) => cause },
     { title: "SCORE", value: ({ score }) => formatReward(score), isNumeric: true },
@@ -74,7 +86,7 @@ export const rolloutsTable = (rollouts: readonly RolloutSummary[]): string =>
     },
     {
       title: "ERROR OR INPUT",
-      value: ({ error, input_preview }) => error ?? input_preview,
-      colour: ({ error }) => (error ? undefined : "dim"),
+      value: (rollout) => whyInWords(rollout) ?? rollout.input_preview,
+      colour: (rollout) => (whyInWords(rollout) ? undefined : "dim"),
     },
   ]);

@@ -7,6 +7,7 @@ import {
   formatScore,
   meanInWords,
   shortId,
+  taskInWords,
   warningsOf,
 } from "../../wording/wording.js";
 import { lastLines, printableLine } from "../printable.js";
@@ -30,7 +31,7 @@ export function summaryText(summary: FullSummary): string {
     ["Endings", listed(causes.map(({ cause, count }) => [cause || "not started", count]))],
     ...scoreRows(summary),
     ["Left out", reasons("infrastructure")],
-    ["Model", usage.calls + usage.judge_calls > 0 || summary.model !== null ? usageText(usage) : ""],
+    ["Model", usage.calls + usage.judge_calls > 0 || (summary.model !== null && summary.regrades === null) ? usageText(usage) : ""],
     ...trainingRows(summary),
     [
       "Retried",
@@ -53,11 +54,12 @@ const listed = (counts: readonly (readonly [string, number])[]): string =>
     .map(([name, count]) => counted(count, printableLine(name), printableLine(name)))
     .join(", ");
 
-function tally({ total, succeeded, failed, running, agent_faults, is_live }: FullSummary): string {
+function tally({ total, succeeded, failed, running, agent_faults, cut_short, is_live }: FullSummary): string {
   const parts = listed([
     ["succeeded", succeeded],
     ["failed by the agent", agent_faults],
-    ["failed by the infrastructure", failed - agent_faults],
+    ["failed by the infrastructure", failed - agent_faults - cut_short],
+    ["interrupted", cut_short],
     ["running", is_live ? running : 0],
     ["not run", total - succeeded - failed - (is_live ? running : 0)],
   ]);
@@ -134,7 +136,10 @@ function scoreRows(summary: FullSummary): Row[] {
 
 /** One line, for while the run goes on. */
 export function groupInWords({ reason, count, example }: Group): string {
-  const who = count > 1 ? `${counted(count, "rollout")} so far` : `Task ${example?.index}`;
+  const who =
+    count > 1
+      ? `${counted(count, "rollout")} so far`
+      : `Task ${example && printableLine(taskInWords(example) ?? "")}`;
   const what = [...new Set([example?.error, example?.line])].filter(Boolean).join(": ");
   return `${who} ${reason === null ? "scored 0" : "failed"}: ${printableLine(what, 300)}`;
 }
@@ -142,7 +147,8 @@ export function groupInWords({ reason, count, example }: Group): string {
 function excerpt({ reason, count, example }: Group): string[] {
   if (!example) return [];
   const { id, index, error, tail } = example;
-  const one = index === null ? `rollout ${shortId(id)}` : `task ${index} (rollout ${shortId(id)})`;
+  const one =
+    index === null ? `rollout ${shortId(id)}` : `task ${taskInWords(example)} (rollout ${shortId(id)})`;
   const how = reason === null ? "scored 0" : "failed";
   const who =
     count > 1

@@ -1,7 +1,8 @@
+import { rm } from "node:fs/promises";
 import type { ClaimsClient } from "../../client/claims-client.js";
 import type { LogPart } from "../../schemas/claim.js";
 import { LOG_NAMES, type LogName } from "../../schemas/logs.js";
-import { readLogBytes } from "../../store/logs.js";
+import { logPath, readLogBytes } from "../../store/logs.js";
 import type { Ticket } from "../ports.js";
 
 const SHIP_EVERY_MS = 1000;
@@ -33,6 +34,11 @@ export class LogShipper {
     this.stop();
     await this.#shipping;
     return this.#shipAllBut(BYTES_AT_ONCE - 1);
+  }
+
+  /** Once the report is acknowledged. */
+  dropPacked(): Promise<void> {
+    return rm(logPath(this.stateFolder, this.ticket.id, "packed"), { force: true });
   }
 
   stop(): void {

@@ -24,6 +24,8 @@ export interface PushingQueueOptions {
   controller: Omit<SyncRequest["controller"], "running" | "recipes">;
   takesRunsOnly?: boolean;
   recipes?: readonly OfferedRecipe[];
+  /** Makes a rollout's `packed` log. */
+  packFiles?(id: string): Promise<void>;
   /** Where the logs of a run's rollouts are read, to be copied to the gateway. */
   stateFolder?: string;
   lease: Omit<Lease, "controller">;
@@ -118,11 +120,13 @@ export class PushingQueue implements RemoteQueue {
 
   async report(ticket: Ticket, report: ControllerReport): Promise<ReportAnswer["verdict"]> {
     const shipper = this.#shippers.get(ticket.token);
+    if (shipper && report.details.files_dir) await this.#options.packFiles?.(ticket.id);
     const logs = shipper && (await retryable(shipper.finish()));
     const more = { logs, ...this.#options.links?.outageEvidence(ticket.id) };
     const { result, has_reward, verdict } = await retryable(
       this.#watching(this.#client.report(ticket.id, ticket.token, report, more)),
     );
+    if (report.details.files_dir) await shipper?.dropPacked();
     this.#release(ticket);
     if (result === "accepted" && verdict?.state === "succeeded" && !has_reward && !shipper)
       this.#options.observer.onUnrewarded?.(ticket);

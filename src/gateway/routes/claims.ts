@@ -33,6 +33,7 @@ import type { Logs } from "../../store/logs.js";
 import { GATEWAY_RUN } from "../../store/rows.js";
 import type { Store } from "../../store/store.js";
 import { Dispatch } from "../dispatch.js";
+import { unpackFiles } from "../received-files.js";
 import { withLogsHere } from "../received-logs.js";
 export interface ClaimDependencies {
   store: Store;
@@ -179,13 +180,21 @@ export function claimRoutes({ store, access, proxy, logs, defaultModel }: ClaimD
         const isHolder = receive(id, token, parts ?? []);
         if (isHolder) await proxy.settle(id);
         const hasLogs = isHolder && parts !== undefined;
+        const filesBytes = hasLogs && report.details.files_dir ? await unpackFiles(store.folder, id) : 0;
         const reported = hasLogs ? withLogsHere(store.folder, id, report) : report;
         const answer = await store.write(() => {
           if (isHolder) takeOutageEvidence(store, id, outage, receivedAtMs, defaultModel?.url !== undefined);
           return takeReport(store, id, token, reported, proxy.evidence(id));
         });
         // If the store cannot be written, the next report says so.
-        if (hasLogs) logs.keep(id, logs.sizesOf(id), answer.verdict?.state === "failed").catch(() => {});
+        if (hasLogs)
+          logs
+            .keep(
+              id,
+              [...logs.sizesOf(id), ...(filesBytes ? [filesBytes] : [])],
+              answer.verdict?.state === "failed",
+            )
+            .catch(() => {});
         return answer;
       },
     }),

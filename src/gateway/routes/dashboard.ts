@@ -12,7 +12,8 @@ const FILES = [
 /** The page may run its own script and ask its own server, and nothing else. */
 const POLICY = [
   "default-src 'none'",
-  ...["script", "style", "img", "connect"].map((kind) => `${kind}-src 'self'`),
+  ...["script", "style", "connect"].map((kind) => `${kind}-src 'self'`),
+  "img-src 'self' data:",
   ...["base-uri", "form-action", "frame-ancestors"].map((directive) => `${directive} 'none'`),
   "require-trusted-types-for 'script'",
 ].join("; ");

@@ -34,7 +34,7 @@ export function viewingRoutes(inspector: Inspector): Route[] {
     route({
       method: "GET",
       path: "/api/reins/rollouts/:id",
-      summary: "Read a rollout with its outcome, by a unique start of its id or its task's number",
+      summary: "Read a rollout with its outcome, by a unique start of its id or its task's number or name",
       query: Wire.lookupQuerySchema,
       handle: ({ params, query }) => inspector.detail(params.id, query),
     }),
@@ -44,6 +44,12 @@ export function viewingRoutes(inspector: Inspector): Route[] {
       summary: "Read a rollout's model calls and events as a conversation",
       query: Wire.offsetQuerySchema,
       handle: ({ params, query }) => inspector.steps(params.id, Math.max(query.offset, 0), query),
+    }),
+    route({
+      method: "GET",
+      path: "/api/reins/rollouts/:id/diff",
+      summary: "Read what a rollout's agent changed, file by file",
+      handle: ({ params }) => inspector.diff(params.id),
     }),
     route({
       method: "GET",

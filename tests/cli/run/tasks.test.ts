@@ -12,6 +12,7 @@ test("each task and sample gets a row, in task order, whatever order they end in
   expect([status, stdout]).toEqual([0, ""]);
   expect(rows.map(({ index, sample }) => `${index}.${sample}`)).toEqual(["0.0", "0.1", "1.0", "1.1"]);
   expect(rows[0]).toEqual({
+    task_name: null,
     reason: null,
     score: 1,
     rewards: null,
