@@ -24,8 +24,8 @@ interface Scene {
   sessions: SessionSummary[];
 }
 
-async function loadScene(run: string | undefined, window: string | undefined): Promise<Scene> {
-  const overview = await get<Overview>("overview", { run, window });
+async function loadScene(query: Place["query"]): Promise<Scene> {
+  const overview = await get<Overview>("overview", query);
   // A state folder has no proxy of its own, and no sessions.
   if (overview.proxy.inflight === null) return { overview, sessions: [] };
   return { overview, sessions: await get("sessions") };
@@ -64,8 +64,10 @@ const Gone = ({ message }: { message: string }): VNode => (
 
 function App(): VNode {
   const place = usePlace();
-  const { run, window } = place.query;
-  const scene = useLive<Scene>(JSON.stringify([run, window]), { load: () => loadScene(run, window) });
+  const { run, window, runs } = place.query;
+  const scene = useLive<Scene>(JSON.stringify([run, window, runs]), {
+    load: () => loadScene({ run, window, runs }),
+  });
   const { error } = scene;
   // Kept while the next one loads, so that the page does not lose the reader's focus and place.
   const latest = useRef(scene.data);

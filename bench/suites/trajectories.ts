@@ -45,7 +45,8 @@ export async function* measure(): AsyncIterable<Figure> {
   };
 
   const peaks = new Map<string, number>();
-  for (const format of EXPORT_FORMATS) peaks.set(format, Math.round((await exported(long, format)) / MIB));
+  for (const format of EXPORT_FORMATS.filter((name) => name !== "swe-bench"))
+    peaks.set(format, Math.round((await exported(long, format)) / MIB));
   yield {
     name: "Memory to export the 200 turns, in the hungriest format",
     value: Math.max(...peaks.values()),

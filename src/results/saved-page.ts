@@ -30,7 +30,15 @@ export async function* savedPage(
   // Nothing of any other run, or of the machines.
   const overviews = whole.map(
     ({ now, selected }): Overview => ({
-      ...{ now, runs, selected, controllers: [], jobs: [], has_older_runs: false, unconfirmed: { count: 0, latest: [] } },
+      ...{
+        now,
+        runs,
+        selected,
+        controllers: [],
+        jobs: [],
+        has_older_runs: false,
+        unconfirmed: { count: 0, latest: [] },
+      },
       proxy: { paused: false, reason: null, inflight: null },
     }),
   );

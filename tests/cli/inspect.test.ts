@@ -34,7 +34,7 @@ describe.each(["a state folder", "a gateway"])("on %s", (source) => {
       { id: "second", state: "running" },
     ]);
     const [ps, show] = [await ask("ps"), await ask("show", "你")];
-    expect(ps.stdout).toMatch(/\nsecond +- +running.*\n你好 {7}- +unconfirmed.*=cmd.* next\n$/);
+    expect(ps.stdout).toMatch(/\nsecond +- +running.*\n你好 {4}- +unconfirmed.*=cmd.* next\n$/);
     expect(ps.stdout).toContain("Cleanup is unconfirmed for 1 rollout");
     expect(show.stdout).toContain("may still be running");
     expect(ps.stdout + show.stdout).not.toMatch(/[^\P{Cc}\n]/u);

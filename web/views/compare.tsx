@@ -23,7 +23,9 @@ import { Table } from "../parts/table.js";
 import { saved } from "../saved.js";
 
 export function CompareView({ runs, query }: { runs: RunSummary[]; query: Place["query"] }): VNode {
-  const names = runs.map(({ name }) => name);
+  const names = [...new Set([...runs.map(({ name }) => name), query.a, query.b])].filter(
+    (name) => name !== undefined,
+  );
   // The chosen run and its neighbour, the older first.
   const first = Math.min(Math.max(names.indexOf(query.run ?? ""), 0), Math.max(names.length - 2, 0));
   const fixed = saved?.comparison;
@@ -104,10 +106,10 @@ function Paired({
           <SideBySide sides={comparison ? [comparison.a, comparison.b] : sides} />
         </Card>
         <div class="stack">
-        <Card title="What differs">
-          {comparison ? <Differences {...comparison} /> : <Empty>{NONE}</Empty>}
-        </Card>
-        {comparison && comparison.changed.length > 0 && <Changed {...comparison} />}
+          <Card title="What differs">
+            {comparison ? <Differences {...comparison} /> : <Empty>{NONE}</Empty>}
+          </Card>
+          {comparison && comparison.changed.length > 0 && <Changed {...comparison} />}
         </div>
       </div>
     </>
@@ -230,7 +232,15 @@ const Changed = ({ changed, better, worse, b: run }: Comparison): VNode => (
       columns={[
         { title: "Task", cell: ({ a, task_name }) => taskInWords({ ...a, task_name }) },
         { title: "A", kind: "number", cell: ({ a }) => formatReward(a.mean) },
-        { title: "B", kind: "number", cell: ({ b, difference }) => <span class={difference > 0 ? "text-good" : "text-bad"}>{difference > 0 ? "↑" : "↓"} {formatReward(b.mean)}</span> },
+        {
+          title: "B",
+          kind: "number",
+          cell: ({ b, difference }) => (
+            <span class={difference > 0 ? "text-good" : "text-bad"}>
+              {difference > 0 ? "↑" : "↓"} {formatReward(b.mean)}
+            </span>
+          ),
+        },
         {
           title: "Input",
           isMinor: true,

@@ -7,6 +7,7 @@ import { Progress } from "../parts/bars.js";
 import { ago, Badge, Card, Empty, NONE, number } from "../parts/basics.js";
 import { Mean, nameOfMean, Scored } from "../parts/figures.js";
 import { Table } from "../parts/table.js";
+import { saved } from "../saved.js";
 import { Jobs } from "./job.js";
 import { Run, timeLeft } from "./run.js";
 
@@ -15,7 +16,7 @@ export function OverviewView({ overview, place }: { overview: Overview; place: P
   return (
     <>
       {overview.jobs.length > 0 && <Jobs jobs={overview.jobs} />}
-      {runs.length > 1 && <Runs runs={runs} selected={selected?.name} />}
+      {runs.length > 1 && <Runs runs={runs} selected={selected?.name} hasOlder={overview.has_older_runs} />}
       {selected ? <Run run={selected} overview={overview} window={place.query.window} /> : <Welcome />}
       {(overview.controllers.length > 0 || overview.proxy.inflight !== null) && <Controllers {...overview} />}
     </>
@@ -30,8 +31,24 @@ const Welcome = (): VNode => (
   </div>
 );
 
-const Runs = ({ runs, selected }: { runs: RunSummary[]; selected: string | undefined }): VNode => (
-  <Card title="Runs" aside={<a href={linkTo("compare", { run: selected })}>Compare two</a>}>
+const Runs = ({
+  runs,
+  selected,
+  hasOlder,
+}: {
+  runs: RunSummary[];
+  selected: string | undefined;
+  hasOlder: boolean;
+}): VNode => (
+  <Card
+    title="Runs"
+    aside={
+      <>
+        {hasOlder && <a href={linkTo("", { run: selected, runs: 4 * runs.length })}>Show older runs</a>}
+        {(!saved || saved.comparison) && <a href={linkTo("compare", { run: selected })}>Compare two</a>}
+      </>
+    }
+  >
     <Table
       isShort
       rows={runs}

@@ -47,7 +47,11 @@ export function define(command: Command): void {
 
 async function ps(inspection: Inspection, flags: PsFlags): Promise<void> {
   const { cause, search, sort, unconfirmed, replaced, reason, task, only, limit } = flags;
-  const overview = await inspection.overview({ run: flags.run, window: 0, runs: flags.json ? Number.MAX_SAFE_INTEGER : undefined });
+  const overview = await inspection.overview({
+    run: flags.run,
+    window: 0,
+    runs: flags.json ? Number.MAX_SAFE_INTEGER : undefined,
+  });
   const run = overview.selected?.name;
   const query = { run, state: only, cause, search, sort, unconfirmed, replaced, reason, task, limit };
   const rollouts = run === undefined ? [] : await firstRollouts(inspection, query);

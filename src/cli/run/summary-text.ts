@@ -31,7 +31,12 @@ export function summaryText(summary: FullSummary): string {
     ["Endings", listed(causes.map(({ cause, count }) => [cause || "not started", count]))],
     ...scoreRows(summary),
     ["Left out", reasons("infrastructure")],
-    ["Model", usage.calls + usage.judge_calls > 0 || (summary.model !== null && summary.regrades === null) ? usageText(usage) : ""],
+    [
+      "Model",
+      usage.calls + usage.judge_calls > 0 || (summary.model !== null && summary.regrades === null)
+        ? usageText(usage)
+        : "",
+    ],
     ...trainingRows(summary),
     [
       "Retried",
