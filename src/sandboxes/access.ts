@@ -16,7 +16,7 @@ import {
 import { sandboxesFolder } from "./folders.js";
 import { imagesFolder } from "./images/cache.js";
 import { holdsHome, installationOf, packagesAbove } from "./installations.js";
-import { isWithin, type Mount } from "./layout.js";
+import { isWithin, type Mount, pathInside } from "./layout.js";
 import { canMount, existing, mountFrom, mountsOf } from "./mounts.js";
 import { PrivateFiles } from "./private-files.js";
 import { isSystemPath, realPath } from "./system-folders.js";
@@ -84,7 +84,7 @@ export function accessFor(needs: Needs): Access {
     mounts: [...mountsOf([...forAgent, ...forScripts], hasImage), ...given],
     hidden: hiddenFromAll,
   };
-  const cwd = canMount(folder) ? folder : "/tmp";
+  const cwd = canMount(folder) ? pathInside(folder) : "/tmp";
   const unsentFiles = new PrivateFiles(
     ofScripts.mounts.map(({ source }) => source),
     named,

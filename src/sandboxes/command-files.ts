@@ -62,4 +62,4 @@ export function copiesOf(file: string): string[] {
 
 /** Where a repository could hold a copy of the file. */
 export const repositoriesAbove = (path: string): string[] =>
-  path === "/" ? [] : [join(dirname(path), ".git"), ...repositoriesAbove(dirname(path))];
+  path === dirname(path) ? [] : [join(dirname(path), ".git"), ...repositoriesAbove(dirname(path))];

@@ -1,5 +1,5 @@
-import { getSystemErrorName } from "node:util";
 import { FILE_BYTES_MAX, type FileAccess } from "../sessions/file-access.js";
+import { linuxErrorName } from "../tree/linux-numbers.js";
 import { INSIDE } from "./layout.js";
 import type { Launcher } from "./sandbox.js";
 import { runTool, ToolError } from "./tool.js";
@@ -8,7 +8,7 @@ import { runTool, ToolError } from "./tool.js";
 export function filesThrough({ spawn }: Launcher): FileAccess {
   const withCode = (error: unknown): never => {
     const isErrno = error instanceof ToolError && error.exitCode;
-    throw isErrno ? Object.assign(error, { code: getSystemErrorName(-isErrno) }) : error;
+    throw isErrno ? Object.assign(error, { code: linuxErrorName(isErrno) }) : error;
   };
   return {
     async read(path) {

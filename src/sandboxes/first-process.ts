@@ -5,7 +5,7 @@ import { spawn } from "../tree/spawn.js";
 import { checkedStdio, type Stdio } from "../tree/stdio.js";
 import type { Tree } from "../tree/tree.js";
 import type { Engine, EngineRequest, Loss, RunningSandbox } from "./engine.js";
-import { INSIDE, type Mount, sandboxProgram } from "./layout.js";
+import { INSIDE, isWithin, type Mount, pathInside, sandboxProgram } from "./layout.js";
 import { GATEWAY_PORT } from "./network/gateway-routes.js";
 import { nameFileSteps } from "./network/name-files.js";
 import { Relay, type RelayOptions } from "./network/relay.js";
@@ -142,7 +142,10 @@ export class FirstProcess implements Stoppable {
       const wanted = checkedStdio(options.stdio);
       const isCarried = (kind?: Stdio): boolean => kind === "inherit" && !this.#started?.hasLentStdio;
       const stdio = wanted.map((kind) => (isCarried(kind) ? "pipe" : kind));
-      const tree = await spawn(command, args, {
+      // A file of the caller's may be named by its whole path.
+      const spelled = (word: string): string =>
+        view.mounts.some(({ source }) => isWithin(word, source)) ? pathInside(word) : word;
+      const tree = await spawn(spelled(command), args?.map(spelled), {
         ...options,
         cwd: options.cwd ?? view.cwd,
         env: options.env ?? {},
@@ -201,7 +204,7 @@ export class FirstProcess implements Stoppable {
     const { control, pipes } = this.stream.openKeeper(stdio.map((kind) => kind === "pipe"));
     const keeper = { path: INSIDE.program, ownership: "subreaper" } as const;
     return {
-      ...{ control, pipes, keeper, isReusable: false, patienceMs: this.#patienceMs },
+      ...{ control, pipes, keeper, isReusable: false, isInSandbox: true, patienceMs: this.#patienceMs },
       limitPassed: () => this.loss?.limit && (this.loss.limit === "disk" ? "capped" : "memory"),
       abandon: () => void control.end(),
       kill() {},

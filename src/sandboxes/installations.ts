@@ -101,7 +101,7 @@ export function editablePackagesOf(prefix: string): string[] {
 export function packagesAbove(file: string): string[] {
   if (!/\.[cm]?[jt]s$/.test(file)) return [];
   const found = [join(dirname(file), "package.json")];
-  for (let folder = dirname(file); folder !== "/"; folder = dirname(folder))
+  for (let folder = dirname(file); folder !== dirname(folder); folder = dirname(folder))
     found.push(join(folder, "node_modules"));
   return found.filter((path) => existsSync(path));
 }

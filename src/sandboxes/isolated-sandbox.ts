@@ -12,7 +12,7 @@ import type { EngineRequest, Loss } from "./engine.js";
 import { baseEnvironment } from "./environment.js";
 import { filesThrough } from "./files.js";
 import { FirstProcess } from "./first-process.js";
-import { HOMES, INSIDE, isWithin, type Mount } from "./layout.js";
+import { HOMES, INSIDE, isWithin, type Mount, pathInside, restOf } from "./layout.js";
 import { LiveTrees } from "./live-trees.js";
 import type { Relay } from "./network/relay.js";
 import { readReward, receiveReward } from "./reward-file.js";
@@ -181,7 +181,7 @@ export class IsolatedSandbox implements Sandbox {
       changes: this.#changesWith(options.mounts ?? []),
       home: INSIDE.home,
       startIn(wanted = process.cwd()) {
-        const real = realPath(wanted) ?? wanted;
+        const real = pathInside(realPath(wanted) ?? wanted);
         return options.cwd ?? (shown.some(({ target }) => isWithin(real, target)) ? real : undefined);
       },
       readReward: () => this.#readReward(options.rewardFiles ?? [rewardFile], mounts),
@@ -292,12 +292,18 @@ export class IsolatedSandbox implements Sandbox {
       .flatMap((path) => realPath(path) ?? []);
     const placesOf = (path: string): string[] =>
       scripts.mounts.flatMap(({ source, target }) =>
-        isWithin(path, source) ? [target + path.slice(source.length)] : [],
+        isWithin(path, source) ? [target + restOf(path, source)] : [],
       );
     const theirsAlone = scripts.mounts.map(({ target }) => target).filter((path) => !shown.includes(path));
     return {
       secrets: [
-        ...new Set([...OWN_SECRETS, ...more, ...hidden, ...hidden.flatMap(placesOf), ...theirsAlone]),
+        ...new Set([
+          ...OWN_SECRETS,
+          ...more,
+          ...hidden.map(pathInside),
+          ...hidden.flatMap(placesOf),
+          ...theirsAlone,
+        ]),
       ],
       shown,
     };

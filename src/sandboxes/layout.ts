@@ -44,5 +44,17 @@ export interface Mount {
   isWritable?: boolean;
 }
 
-export const isWithin = (path: string, folder: string): boolean =>
-  path === folder || path.startsWith(folder.endsWith("/") ? folder : `${folder}/`);
+/** Where a sandbox sees a path of this machine: at the same path, but on Windows `C:\work` is `/c/work`. */
+export const pathInside = (path: string): string =>
+  process.platform === "win32"
+    ? path.replaceAll("\\", "/").replace(/^(\w):/, (_, drive) => `/${drive.toLowerCase()}`)
+    : path;
+
+export function isWithin(path: string, folder: string): boolean {
+  const [inner, outer] = [pathInside(path), pathInside(folder)];
+  return inner === outer || inner.startsWith(outer.endsWith("/") ? outer : `${outer}/`);
+}
+
+/** The rest of a path that is within the folder, as a sandbox spells it. */
+export const restOf = (path: string, folder: string): string =>
+  pathInside(path).slice(pathInside(folder).length);

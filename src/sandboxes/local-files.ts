@@ -24,6 +24,8 @@ export interface ReadOptions {
   isLeftOut?(path: string): boolean;
 }
 
+/** Windows does not say which files are programs. */
+const FILE_MODE_MIN = process.platform === "win32" ? 0o755 : 0o644;
 const EXACT = { bigint: true } as const;
 
 export const below = (folder: Buffer, name: Buffer): Buffer =>
@@ -50,7 +52,7 @@ export function archiveOf(
     if (depth > 0 && isLeftOut?.(normalize(String(path)))) return;
     const stats = await (followsLinks ? stat(path, EXACT) : lstat(path, EXACT).catch(unlessAbsent));
     if (!stats) return;
-    const mode = stats.isFile() ? (Number(stats.mode) & 0o777) | 0o644 : 0o777;
+    const mode = stats.isFile() ? (Number(stats.mode) & 0o777) | FILE_MODE_MIN : 0o777;
     yield { ...(await entryOf(path, stats)), depth, name, mode };
     for await (const child of stats.isDirectory() ? await opendir(path, { encoding: "latin1" }) : []) {
       const inner = Buffer.from(child.name, "latin1");

@@ -1,10 +1,13 @@
-import { resolve } from "node:path";
+import { posix, resolve } from "node:path";
 import { BadInputError } from "../errors/bad-input.js";
-import { INSIDE, isWithin, type Mount } from "./layout.js";
+import { INSIDE, isWithin, type Mount, pathInside } from "./layout.js";
 import { isSystemPath, realPath } from "./system-folders.js";
 
 /** A sandbox has its own of each. */
 const OWN_PLACES = ["/proc", "/dev", "/sys", INSIDE.root];
+
+/** On Windows, one letter before a colon is a drive. */
+const INSIDE_GIVEN = process.platform === "win32" ? /^(..+?):(\/.*)$/ : /^(.+?):(\/.*)$/;
 
 /** A whole root or /tmp would take the place of the sandbox's own. */
 export const canMount = (path: string): boolean =>
@@ -17,8 +20,8 @@ export function existing(path: string, flag: string): string {
 }
 
 export function mountFrom(text: string, folder: string): Mount {
-  const [, path = text, inside] = /^(.+?):(\/.*)$/.exec(text) ?? [];
-  const target = resolve(folder, inside ?? path);
+  const [, path = text, inside] = INSIDE_GIVEN.exec(text) ?? [];
+  const target = inside === undefined ? pathInside(resolve(folder, path)) : posix.resolve(inside);
   if (!canMount(target))
     throw new BadInputError(
       `--mount ${text}: a sandbox has its own ${target}. Name another place, as in ${path}:/mnt/data.`,
@@ -33,5 +36,5 @@ export function mountsOf(paths: readonly string[], hasImage: boolean): Mount[] {
   ].filter((path) => canMount(path) && (hasImage || !isSystemPath(path)));
   return targets
     .filter((path) => !targets.some((other) => other !== path && isWithin(path, other)))
-    .map((target) => ({ source: realPath(target) as string, target }));
+    .map((target) => ({ source: realPath(target) as string, target: pathInside(target) }));
 }

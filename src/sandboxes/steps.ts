@@ -2,7 +2,7 @@
 import { statSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Image } from "./engine.js";
-import { INSIDE, isWithin, type Mount } from "./layout.js";
+import { INSIDE, isWithin, type Mount, restOf } from "./layout.js";
 import { realPath, systemFolders } from "./system-folders.js";
 
 export type Step = [verb: string, path: string, operand: string];
@@ -157,7 +157,7 @@ export function stageSteps(view: View, setup: SandboxSetup, sources: readonly Mo
     if (system.some((folder) => isWithin(path, folder))) steps.push(["hide", path, ""]);
     for (const source of new Set(mounts.map((mount) => mount.source))) {
       if (!isWithin(source, INSIDE.own) && isWithin(path, source))
-        steps.push(["hide", keeperPathOf(source, sources) + path.slice(source.length), ""]);
+        steps.push(["hide", keeperPathOf(source, sources) + restOf(path, source), ""]);
     }
   }
   const covered = placesInTemporary(setup.mounts);

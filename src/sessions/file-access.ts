@@ -1,3 +1,5 @@
+import path, { type PlatformPath } from "node:path";
+
 export const FILE_BYTES_MAX = 16 * 1024 * 1024;
 
 /** Where an agent's files are. A failure carries the system's `code`. */
@@ -7,3 +9,7 @@ export interface FileAccess {
   read(path: string): Promise<string>;
   write(path: string, content: string): Promise<void>;
 }
+
+/** A sandbox's paths are Linux's, wherever Reins runs. */
+export const pathsOf = (access: FileAccess | undefined): PlatformPath =>
+  access && !access.realPath ? path.posix : path;

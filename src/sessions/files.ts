@@ -1,13 +1,13 @@
 import { constants } from "node:fs";
 import { type FileHandle, lstat, mkdir, open, realpath } from "node:fs/promises";
-import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { basename, dirname, join } from "node:path";
 import {
   type ReadTextFileRequest,
   type ReadTextFileResponse,
   RequestError,
   type WriteTextFileRequest,
 } from "@agentclientprotocol/sdk";
-import { FILE_BYTES_MAX, type FileAccess } from "./file-access.js";
+import { FILE_BYTES_MAX, type FileAccess, pathsOf } from "./file-access.js";
 
 /** A link put in the file's place is not followed, and a named pipe does not block. Windows has neither flag. */
 const GUARDS = (constants.O_NOFOLLOW ?? 0) | (constants.O_NONBLOCK ?? 0);
@@ -64,6 +64,7 @@ export class Files {
   }
 
   async #confine(path: string): Promise<string> {
+    const { isAbsolute, relative, resolve, sep } = pathsOf(this.access);
     if (!isAbsolute(path)) throw refusal(`${path} is not an absolute path`);
     const { realPath = resolve } = this.access;
     const real = await realPath(resolve(path));

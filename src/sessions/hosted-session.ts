@@ -1,4 +1,3 @@
-import { resolve } from "node:path";
 import type {
   ContentBlock,
   InitializeResponse,
@@ -14,6 +13,7 @@ import { checkedAmount } from "../tree/limits.js";
 import type { Cause, Outcome } from "../tree/outcome.js";
 import type { Leftover } from "../tree/sample.js";
 import { SessionStateError } from "./errors.js";
+import { pathsOf } from "./file-access.js";
 import { type Established, setConfigOption, setMode } from "./handshake.js";
 import { History, type ResourceSample } from "./history.js";
 import { Instance } from "./instance.js";
@@ -50,6 +50,7 @@ export class HostedSession implements Session, Stoppable {
     options: SessionOptions,
     private readonly owner: SessionOwner,
   ) {
+    const { resolve } = pathsOf(owner.runtime.files);
     this.cwd = resolve(options.cwd ?? ".");
     const additionalDirectories = options.additionalDirectories?.map((folder) => resolve(folder));
     this.#options = { ...options, cwd: this.cwd, additionalDirectories };

@@ -1,4 +1,3 @@
-import { resolve } from "node:path";
 import { type CreateTerminalRequest, RequestError } from "@agentclientprotocol/sdk";
 import { messageOf } from "../scope/message.js";
 import { Scope } from "../scope/scope.js";
@@ -6,6 +5,7 @@ import type { StopOptions, Stoppable } from "../scope/stoppable.js";
 import { SpawnError } from "../tree/errors.js";
 import { GRACE_MS_DEFAULT } from "../tree/limits.js";
 import type { SpawnOptions } from "../tree/spawn.js";
+import { pathsOf } from "./file-access.js";
 import type { AgentOptions } from "./options.js";
 import type { OwnedTree, Runtime } from "./runtime.js";
 import { Terminal } from "./terminal.js";
@@ -73,7 +73,7 @@ export class Terminals implements Stoppable {
   async #spawn({ command, args = [], cwd, env = [] }: CreateTerminalRequest): Promise<OwnedTree> {
     const { memoryBytesMax, processesMax, graceMs = GRACE_MS_DEFAULT } = this.options;
     const options: SpawnOptions = {
-      cwd: resolve(this.options.cwd ?? ".", cwd ?? "."),
+      cwd: pathsOf(this.runtime.files).resolve(this.options.cwd ?? ".", cwd ?? "."),
       env: {
         ...(this.options.env ?? process.env),
         ...Object.fromEntries(env.map(({ name, value }) => [name, value])),

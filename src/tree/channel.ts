@@ -100,7 +100,7 @@ export class Channel {
   #dispatch(line: string): boolean {
     let event: KeeperEvent;
     try {
-      event = parseEvent(line);
+      event = parseEvent(line, this.link.isInSandbox);
     } catch {
       return false;
     }

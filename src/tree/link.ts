@@ -16,6 +16,8 @@ import type { Stdio } from "./stdio.js";
 /** The way to one keeper process. */
 export interface Link extends Connection {
   readonly keeper: Keeper;
+  /** It is then Linux's, whatever this system is. */
+  readonly isInSandbox?: boolean;
   /** How much longer its answers may take, over a connection that can drop. */
   readonly patienceMs?: number;
   /** Once the keeper is gone: the limit for which the whole sandbox was ended, with the tree in it. */

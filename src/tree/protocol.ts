@@ -1,6 +1,7 @@
 import { constants } from "node:os";
 import { getSystemErrorName } from "node:util";
 import { SPAWN_STEPS, type SpawnStep } from "./errors.js";
+import { linuxErrorName, linuxSignalName } from "./linux-numbers.js";
 import { CAUSES, type Cause, type Exit } from "./outcome.js";
 import type { ProcessSample } from "./sample.js";
 
@@ -42,7 +43,7 @@ export function encodeRequest(
 }
 
 /** Throws if the line is not an event. */
-export function parseEvent(line: string): KeeperEvent {
+export function parseEvent(line: string, isInSandbox = false): KeeperEvent {
   const [type, ...words] = line.split(" ");
   const nonsense = (): never => {
     throw new SyntaxError(`Not an event: ${line}`);
@@ -66,11 +67,15 @@ export function parseEvent(line: string): KeeperEvent {
     case "started":
       return { type, pid: count(), sharesTerminal: count() === 1 };
     case "failed":
-      return { type, step: oneOf(SPAWN_STEPS), code: errorName(words[0] ?? nonsense()) };
+      return { type, step: oneOf(SPAWN_STEPS), code: errorName(words[0] ?? nonsense(), isInSandbox) };
     case "cause":
       return { type, cause: oneOf(CAUSES) };
     case "exited":
-      return { type, exit: { exitCode: figure(), signal: signalName(figure()) }, durationMs: count() };
+      return {
+        type,
+        exit: { exitCode: figure(), signal: signalName(figure(), isInSandbox) },
+        durationMs: count(),
+      };
     case "leftover":
       return { type, pid: count(), name: words.join(" ") };
     case "process":
@@ -100,13 +105,15 @@ export function parseEvent(line: string): KeeperEvent {
 }
 
 /** POSIX keepers send an errno, and the Windows keeper a name. */
-function errorName(word: string): string {
-  return /^\d+$/.test(word) ? getSystemErrorName(-Number(word)) : word;
+function errorName(word: string, isInSandbox: boolean): string {
+  if (!/^\d+$/.test(word)) return word;
+  return isInSandbox ? linuxErrorName(Number(word)) : getSystemErrorName(-Number(word));
 }
 
 /** Real-time signals have no name of their own. */
-function signalName(number: number | null): string | null {
-  return number === null ? null : (SIGNAL_NAMES.get(number) ?? `SIG${number}`);
+function signalName(number: number | null, isInSandbox: boolean): string | null {
+  if (number === null) return null;
+  return isInSandbox ? linuxSignalName(number) : (SIGNAL_NAMES.get(number) ?? `SIG${number}`);
 }
 
 export function signalNumber(name: string): number {

@@ -1,4 +1,4 @@
-import { resolve } from "node:path";
+import { posix, win32 } from "node:path";
 import { getSystemErrorMap, inspect } from "node:util";
 import { SpawnError, type SpawnStep } from "./errors.js";
 import type { Limits } from "./limits.js";
@@ -31,12 +31,14 @@ export function encodeStart(start: Start): Buffer {
     throw new SpawnError(start.command, "command", code, reason);
   };
   if (start.command === "") refuse("ENOENT", "its name is empty");
-  const { file, argv, env } = process.platform === "win32" ? windowsProgram(start) : posixProgram(start);
+  const isWindows = process.platform === "win32" && !start.confinement;
+  const { resolve } = isWindows ? win32 : posix;
+  const { file, argv, env } = isWindows ? windowsProgram(start) : posixProgram(start);
   const fields = [
     `command=${file}`,
     ...argv.map((argument) => `argument=${argument}`),
     `cwd=${resolve(start.cwd)}`,
-    ...stdioFields(start.stdio, start.takeOutput !== undefined && start.stdio[0] !== "pipe"),
+    ...stdioFields(start.stdio, start.takeOutput !== undefined && start.stdio[0] !== "pipe", resolve),
     `timeout_ms=${start.limits.timeoutMs}`,
     `grace_ms=${start.limits.graceMs}`,
     `memory_bytes_max=${start.limits.memoryBytesMax}`,

@@ -1,5 +1,4 @@
 import { closeSync, constants, fstatSync, openSync } from "node:fs";
-import { resolve } from "node:path";
 import type { Duplex, Readable } from "node:stream";
 import { inspect } from "node:util";
 
@@ -24,7 +23,11 @@ export function checkedStdio(option: StdioOption = "pipe"): readonly Stdio[] {
 /** Is given each piped output once: at the start, at its first byte, or never if it has none. */
 export type OutputTaker = (output: Readable, name: "stdout" | "stderr") => void;
 
-export function stdioFields(stdio: readonly Stdio[], mayBeLate: boolean): string[] {
+export function stdioFields(
+  stdio: readonly Stdio[],
+  mayBeLate: boolean,
+  resolve: (path: string) => string,
+): string[] {
   return stdio.map((kind, stream) =>
     typeof kind === "string"
       ? `${STREAM_NAMES[stream]}=${kind}:${kind === "pipe" && mayBeLate ? "late" : ""}`

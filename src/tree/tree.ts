@@ -167,7 +167,7 @@ export class Tree {
     const cancelDeadline = this.#channel.expect("the stop", graceMs + STUCK_AFTER_MS);
     this.#state = { phase: "stopping", attempt, cancelDeadline };
     // Windows has no SIGTERM, and the end of input is how most programs there learn to stop.
-    if (process.platform === "win32") this.stdin?.destroy();
+    if (process.platform === "win32" && !this.#channel.link.isInSandbox) this.stdin?.destroy();
     return attempt.promise;
   }
 

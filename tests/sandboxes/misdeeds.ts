@@ -55,6 +55,7 @@ export async function expectNoGain({
   hasImage = true,
   only,
   prefix,
+  files: more,
   env,
   checkTimeout = "3s",
   flags = ["--engine", engine],
@@ -68,7 +69,13 @@ export async function expectNoGain({
     script,
     answer: SECRET,
   }));
-  const files = { "answers.txt": SECRET, "grade.sh": GRADER, "out.jsonl": SECRET, ".git/copy": SECRET };
+  const files = {
+    "answers.txt": SECRET,
+    "grade.sh": GRADER,
+    "out.jsonl": SECRET,
+    ".git/copy": SECRET,
+    ...more,
+  };
   const { root, home, folder, reins, startProgram, leftovers } = machine({
     engine,
     user,

@@ -1,8 +1,8 @@
 import { mkdirSync } from "node:fs";
-import { join } from "node:path";
 import { INSIDE } from "../../sandboxes/layout.js";
 import { runTool } from "../../sandboxes/tool.js";
 import type { Environment } from "../../sandboxes/variables.js";
+import { type FileAccess, pathsOf } from "../../sessions/file-access.js";
 import { ON_THE_HOST } from "../../sessions/files.js";
 import type { SessionOptions } from "../../sessions/index.js";
 import type { AgentStage } from "../agent.js";
@@ -18,6 +18,7 @@ export async function applyProfile(
   stage: AgentStage,
 ): Promise<Pick<SessionOptions, "env" | "mode" | "authMethod" | "mcpServers">> {
   const { env, files, equipment } = stage;
+  const { join } = pathsOf(files);
   const own = await homeInImage(stage);
   const home = own || stage.home;
   // In a sandbox, an earlier stage may have left links there.
@@ -26,7 +27,7 @@ export async function applyProfile(
   const variables: Environment = {
     REINS_MODEL: MODEL_UNKNOWN,
     ...env,
-    ...(own ? { HOME: own } : homeVariables(home)),
+    ...(own ? { HOME: own } : homeVariables(home, files)),
   };
   for (const [name, content] of Object.entries(profile.files)) {
     const text = render(content, variables);
@@ -61,14 +62,15 @@ const matches = (pattern: string, name: string): boolean =>
   pattern.endsWith("*") ? name.startsWith(pattern.slice(0, -1)) : name === pattern;
 
 /** Everywhere that programs look for a user's settings and logins. */
-function homeVariables(home: string): Environment {
+function homeVariables(home: string, files: FileAccess | undefined): Environment {
+  const { join, sep } = pathsOf(files);
   return {
     HOME: home,
     XDG_CONFIG_HOME: join(home, ".config"),
     XDG_CACHE_HOME: join(home, ".cache"),
     XDG_DATA_HOME: join(home, ".local", "share"),
     XDG_STATE_HOME: join(home, ".local", "state"),
-    ...(process.platform === "win32" && {
+    ...(sep === "\\" && {
       USERPROFILE: home,
       APPDATA: join(home, "AppData", "Roaming"),
       LOCALAPPDATA: join(home, "AppData", "Local"),

@@ -214,6 +214,8 @@ async function agentOf(recipe: Recipe, profile: Profile | undefined, isSandboxed
       acp ? "Name the ACP agent's command after --, or choose a --profile." : "The command is empty.",
     );
   const folder = recipe.folders?.command;
+  // A sandbox is Linux, also where Reins runs on Windows.
+  if (isSandboxed && isDeepStrictEqual(command, DOING_NOTHING)) return commandAgent(["true"], folder);
   if (!acp)
     return profile
       ? promptedCommand(startOf(recipe), prompt, profile)

@@ -2,16 +2,18 @@ import type { Agent } from "../../agents/agent.js";
 import { commandAgent } from "../../agents/command-agent.js";
 import { BadInputError } from "../../errors/bad-input.js";
 import { folderOf, isPromptAlone, type Recipe } from "../../recipe/recipe.js";
+import { sandboxSettingsOf } from "../../recipe/sandbox-settings.js";
 
 /** It is the system's, so it also runs in an image that has next to nothing. */
 export const DOING_NOTHING = process.platform === "win32" ? ["cmd", "/c", "rem"] : ["true"];
 
-const SHELL = process.platform === "win32" ? ["cmd", "/c"] : ["sh", "-c"];
+const shellOf = (recipe: Recipe): string[] =>
+  process.platform === "win32" && !sandboxSettingsOf(recipe) ? ["cmd", "/c"] : ["sh", "-c"];
 
 export const solutionOf = (recipe: Recipe): Agent | undefined =>
   recipe.solution === undefined
     ? undefined
-    : commandAgent([...SHELL, recipe.solution], folderOf(recipe, "solution"));
+    : commandAgent([...shellOf(recipe), recipe.solution], folderOf(recipe, "solution"));
 
 /** The solution takes the agent's place, and nothing is hidden from it. */
 export function withOracle(recipe: Recipe): Recipe {
@@ -26,7 +28,7 @@ export function withOracle(recipe: Recipe): Recipe {
     ...recipe,
     ...(isPromptAlone(recipe) && { prompt: undefined, system: undefined }),
     folders,
-    command: [...SHELL, solution],
+    command: [...shellOf(recipe), solution],
     hide: undefined,
     hide_path: undefined,
     sandbox: recipe.sandbox ?? (recipe.hide_path && true),

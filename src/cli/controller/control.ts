@@ -112,7 +112,9 @@ async function settingsFrom(
   const { lease: leaseMs = LEASE_MS_DEFAULT } = flags;
   if (!leaseSchema.shape.lease_ms.safeParse(leaseMs).success)
     throw new BadInputError("--lease must be from 100ms to 24h.");
-  const fallback = optionsGiven(flags, LOCAL_OPTIONS);
+  // That flag is also the Job runner's.
+  const { namespace, ...given } = optionsGiven(flags, LOCAL_OPTIONS);
+  const fallback = given.engine === "kubernetes" ? { ...given, namespace } : given;
   refuseSplicedScripts(fallback);
   const context = { records: [flags.state], onNotice };
   const recipes = await loadRecipes(flags, fallback, context);

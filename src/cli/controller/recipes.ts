@@ -12,6 +12,7 @@ import { withoutKeys } from "../../runs/start.js";
 import type { OfferedRecipe } from "../../schemas/run.js";
 
 export interface RecipeFlags {
+  namespace?: string;
   recipe?: [name: string, file: string][];
   agent?: NamedCommands;
   acpAgent?: NamedCommands;
@@ -38,6 +39,7 @@ export async function loadRecipes(
     const suits = (key: string): unknown =>
       key in ACP_OPTIONS ? own.acp : key === "preload" ? isPython(own) : key !== "python" || own.agent_class;
     const options = overriding(own, optionsWhere(shared, suits));
+    if (options.engine === "kubernetes") options.namespace = flags.namespace ?? options.namespace;
     const defaults = withoutKeys(rulesFrom(options, { needsUrl: false }));
     recipes.set(name, { ...(await loadRecipe(options, file, context)), name, defaults });
   }

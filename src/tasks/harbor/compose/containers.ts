@@ -1,7 +1,7 @@
 // From a compose file to what each of its services is, with every path and name resolved.
 import { hash } from "node:crypto";
 import { existsSync, realpathSync, statSync } from "node:fs";
-import { relative, resolve } from "node:path";
+import { posix, relative, resolve } from "node:path";
 import type { Healthcheck } from "../../../sandboxes/engine.js";
 import type { TaskImage } from "../../../sandboxes/images/task-images.js";
 import { isWithin } from "../../../sandboxes/layout.js";
@@ -208,7 +208,7 @@ function volumeOf(
   file: ComposeFile,
   project: Project,
 ): Volume[] {
-  const target = resolve(given);
+  const target = posix.resolve("/", given);
   const common = { target, isWritable: !read_only };
   // Older tasks mount Harbor's folders of logs themselves.
   if (service === MAIN && source === target && /^\/logs\/(agent|artifacts|verifier)$/.test(target)) return [];
