@@ -3,6 +3,7 @@ import atexit
 import os
 import threading
 import time
+import weakref
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
@@ -35,8 +36,7 @@ class Connection:
         self.farewells: set[Callable[[], None]] = set()
         self._is_closed = False
         self._start()
-        # Later than this, the thread no longer runs, and a loop that is then collected would wait for it for ever.
-        atexit.register(self.close)
+        _OPEN.add(self)
 
     def _start(self) -> None:
         headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
@@ -44,8 +44,11 @@ class Connection:
         # HTTP_PROXY must not be sent the key of a gateway on this machine.
         self._http = httpx.AsyncClient(base_url=self.url, headers=headers, trust_env=not is_local, limits=LIMITS)
         self._loop, self._pid = asyncio.new_event_loop(), os.getpid()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="reins", daemon=True)
+        self._thread = threading.Thread(target=_serve, args=[self._loop], name="reins", daemon=True)
         self._thread.start()
+        # So that a gateway which is dropped, and never closed, leaves no thread.
+        self._stop = weakref.finalize(self, self._loop.call_soon_threadsafe, self._loop.stop)
+        self._stop.atexit = False
 
     def submit(self, work: Work[_Value]) -> Future[_Value]:
         if self._is_closed:
@@ -78,16 +81,14 @@ class Connection:
         return self.wait(self.write(path, body))
 
     def close(self) -> None:
-        atexit.unregister(self.close)
         if not self._is_closed and self._pid == os.getpid():
             for farewell in list(self.farewells):
                 farewell()
             ending = self.submit(self._end())
             self._is_closed = True
             ending.result()
-            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._stop()
             self._thread.join()
-            self._loop.close()
 
     async def _end(self) -> None:
         others = asyncio.all_tasks() - {asyncio.current_task()}
@@ -132,6 +133,21 @@ class Connection:
         if not response.is_success:
             raise RequestRefused(_complaint(answer) or f"{self.url} answered {response.status_code}.")
         return answer
+
+
+_OPEN: weakref.WeakSet[Connection] = weakref.WeakSet()
+
+
+@atexit.register
+def _close_all() -> None:
+    """Any later, their threads no longer run, and a loop that was then collected would wait for ever."""
+    for connection in list(_OPEN):
+        connection.close()
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    loop.run_forever()
+    loop.close()
 
 
 def _cause(error: BaseException) -> str:

@@ -50,11 +50,11 @@ class RemoteRun:
         return summary
 
     async def cancel(self, task: int | None = None, sample: int | None = None) -> None:
-        body = {} if task is None else {"tasks": [task]}
-        body_of_sample = {} if sample is None else {"sample": sample}
+        body: Json = {} if task is None else {"tasks": [task]}
+        body |= {} if sample is None else {"sample": sample}
         # First, since a loop may see the run stop before this request is answered.
-        self.is_cancelled |= task is None and sample is None
-        await self.connection.write(f"{self.path}/cancel", body | body_of_sample)
+        self.is_cancelled |= not body
+        await self.connection.write(f"{self.path}/cancel", body)
 
     async def stopped(self) -> None:
         """Waits until none of its agents is left."""

@@ -56,10 +56,13 @@ class Run:
             while not reader.is_done:
                 yield from items_of(self._connection.wait(reader.read()))
         finally:
-            if not reader.is_done and self._connection.can_wait():
+            if reader.is_done:
+                self._run.disown()
+            elif self._connection.can_wait():
                 with suppress(ReinsError):
                     self._connection.wait(self._run.end())
-        self._finish(reader)
+        if reader.stop:
+            raise reader.stop
 
     async def _async_loop(self, items_of: Callable[[list[Result]], Iterable[_Item]]) -> AsyncGenerator[_Item, None]:
         reader = Reader(self._run)
@@ -69,12 +72,10 @@ class Run:
                 for item in items_of(await self._connection.awaited(reader.read())):
                     yield item
         finally:
-            if not reader.is_done:
+            if reader.is_done:
+                self._run.disown()
+            else:
                 with suppress(ReinsError):
                     await self._connection.awaited(self._run.end())
-        self._finish(reader)
-
-    def _finish(self, reader: Reader) -> None:
-        self._run.disown()
         if reader.stop:
             raise reader.stop

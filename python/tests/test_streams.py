@@ -1,9 +1,12 @@
 import asyncio
+import gc
 import itertools
 import os
 import random
+import shutil
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from conftest import ROOT, until
+from conftest import ROOT, needs, until
 from test_runs import SCRIPTED, TALKER, Sleepers
 
 from reins_rollouts import Gateway, GatewayDown, Group, PrivateGateway, RequestRefused, RunStopped
@@ -153,6 +156,13 @@ def test_closing_a_gateway_cancels_its_streams() -> None:
             gateway.resume()
 
 
+def test_a_gateway_that_is_dropped_leaves_no_thread() -> None:
+    before = set(threading.enumerate())
+    Gateway("http://127.0.0.1:9")
+    gc.collect()
+    until(lambda: set(threading.enumerate()) <= before)
+
+
 def test_a_sample_a_task_or_the_rest_can_be_cancelled() -> None:
     with PrivateGateway(SCRIPTED, jobs=8) as gateway:
         run = gateway.run([{"agent": "sleep 99"}] * 3, samples=2)
@@ -225,6 +235,21 @@ def test_a_private_gateway_has_several_recipes_and_reads_a_path_of_tasks() -> No
             gateway.run([1])
         with pytest.raises(RequestRefused, match="task_folders"):
             gateway.run(ROOT / "examples/harbor/tasks", recipe="two")
+
+
+def test_task_folders_run_with_their_own_tests(monkeypatch: pytest.MonkeyPatch) -> None:
+    image = os.environ.get("REINS_TEST_DEBIAN")
+    needs("bubblewrap and REINS_TEST_DEBIAN", shutil.which("bwrap") and image)
+    monkeypatch.setenv("REINS_IMAGES", str(Path("images").resolve()))
+    for word in "yes", "no":
+        (folder := Path("tasks", word, "tests")).mkdir(parents=True)
+        (folder.parent / "task.toml").write_text("")
+        (folder.parent / "instruction.md").write_text(word)
+        (folder / "test.sh").write_text("grep -c yes /said > /logs/verifier/reward.txt")
+    command = ["sh", "-c", 'echo "$0" > /said', "{{instruction}}"]
+    with PrivateGateway({"command": command, "task_folders": "tasks", "image": image, "engine": "bubblewrap"}) as gateway:
+        scores = {group.input["name"]: group.results[0].score for group in gateway.stream("tasks")}
+    assert scores == {"yes": 1, "no": 0}
 
 
 def test_a_removed_replica_gets_no_more_calls(model_url: str) -> None:

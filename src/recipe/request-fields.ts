@@ -1,5 +1,6 @@
 // `--request`: fields to set in each request that the model server gets. Null removes one.
 import { BadValueError } from "../errors/bad-value.js";
+import { parseOrUndefined, RawJson } from "../json/raw-json.js";
 import { type RuleOption, textOf } from "./option.js";
 
 type Fields = Record<string, unknown>;
@@ -19,12 +20,18 @@ function withField(given: string, earlier: Fields = {}): Fields {
   }
 }
 
-/** A recipe file keeps every value as text, so `false` and `"false"` differ only inside a line of JSON. */
+/** A recipe file keeps every value as text. Text that is JSON, such as `false` or `0.5`, is read as that. */
+function typed(data: unknown): unknown {
+  if (typeof data === "string") return (parseOrUndefined(data) ?? RawJson.of(data)).value();
+  if (Array.isArray(data)) return data.map(typed);
+  if (typeof data !== "object" || data === null) return data;
+  return Object.fromEntries(Object.entries(data).map(([name, member]) => [name, typed(member)]));
+}
+
 function assignmentsOf(data: unknown): string[] {
-  const wanted = `each value as JSON in quotes, such as '{"enable_thinking": false}'`;
   if (typeof data !== "object" || data === null || Array.isArray(data))
-    return [data].flat().map((item) => textOf(item, "a mapping of fields to JSON"));
-  return Object.entries(data).map(([name, json]) => `${name}=${textOf(json ?? "", wanted)}`);
+    return [data].flat().map((item) => textOf(item, "a mapping of fields to values"));
+  return Object.entries(data).map(([name, value]) => `${name}=${value === "" ? "" : JSON.stringify(typed(value))}`);
 }
 
 export const requestOption: RuleOption<Fields> = {

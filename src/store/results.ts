@@ -79,11 +79,13 @@ export class Results {
     const sql = `SELECT ${columns} FROM rollouts ${access} JOIN payloads ON payloads.rollout = seq
       WHERE run = @run AND ${after} AND NOT is_retried ORDER BY ${order} LIMIT ${ROWS_AT_ONCE}`;
     let from = { seq: firstTask, task_index: firstTask, sample: -1, position: firstPosition };
-    for (;;) {
+    // From one upward, since a reader that waits for news, or makes trajectories, may want few.
+    for (let count = 1; ; count = Math.min(2 * count, ROWS_AT_ONCE)) {
       let length = 0;
+      let left = count;
       const isEnough = (row: Row): boolean => {
         length += row.input.length + (row.report?.length ?? 0);
-        return length >= LENGTH_AT_ONCE;
+        return length >= LENGTH_AT_ONCE || --left === 0;
       };
       const rows = this.database.until(isEnough, sql, { run, ...from });
       const last = rows.at(-1);

@@ -1,3 +1,5 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { deferred } from "../../src/scope/deferred.js";
 import { reins } from "../support/cli.js";
@@ -129,6 +131,16 @@ test("--request sets and removes fields, also those that --train sets", async ()
     ["stream=true", "the agent's to choose"],
   ])
     expect((await run([...flags, "--request", field, "--", "true"])).stderr).toContain(complaint);
+});
+
+test("a recipe file gives its fields as a mapping", async () => {
+  const server = await startModelServer();
+  const { run, folder } = project([1]);
+  const request = "request:\n  chat_template_kwargs: {enable_thinking: false}\n  stop: [END]\n  top_k: 5\n  user:\n";
+  writeFileSync(join(folder, "r.yaml"), request);
+  await run(["--recipe", "r.yaml", "--model", "m", "--model-url", server.url, "--", "sh", "-c", ASK]);
+  const set = { chat_template_kwargs: { enable_thinking: false }, stop: ["END"], top_k: 5 };
+  expect(server.calls[0].body).toEqual({ messages: [], model: "m", ...set });
 });
 
 test.each([

@@ -31,15 +31,22 @@ export const listText = ({ text }: RawJson): string =>
   `${(text.includes(" ") || text.includes("\n") ? text.replace(/\s+/g, "") : text).slice(1, -1)},`;
 
 /** A quote inside a token's text is escaped, so this finds only members. */
-const LOG_PROB = /(?<="logprob": ?)[^,} ][^,}]*/g;
-const NOT_FINITE = /[^-+.,\deE]|e[^-+\d]|e\+?\d{3}/i;
+const LOG_PROB = '"logprob":';
+const NOT_FINITE = /[^-+.,\deE]|[eE]\+?\d{3}/;
 
 /** As `logProbsOf`, in the form of `listText`. Null unless there are exactly `count`. */
 export function logProbsText(choice: RawJson | undefined, count: number): string | null {
-  const found = choice?.get("logprobs")?.text.match(LOG_PROB);
-  const text = found?.length === count ? `${found.join()},` : undefined;
-  if (text !== undefined && !NOT_FINITE.test(text)) return text;
-  // As where the likeliest other tokens are listed too.
+  const list = choice?.get("logprobs")?.text ?? "";
+  const found: string[] = [];
+  for (let at = list.indexOf(LOG_PROB); at >= 0; at = list.indexOf(LOG_PROB, at)) {
+    const start = at + LOG_PROB.length;
+    at = list.indexOf(",", start);
+    found.push(list.slice(start, at));
+    if (at < 0) break;
+  }
+  const text = `${found.join()},`;
+  if (found.length === count && !NOT_FINITE.test(text)) return text;
+  // As where the likeliest other tokens are listed too, or the server spaces its JSON.
   const values = logProbsOf(choice);
   return values?.length === count ? `${values.map((value) => value.text).join()},` : null;
 }
