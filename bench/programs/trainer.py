@@ -11,6 +11,7 @@ import statistics
 import sys
 import threading
 import time
+import timeit
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -117,29 +118,44 @@ def trajectories(count: str) -> dict[str, float]:
         return {"cpu_ms": usage_of(gateway)[0] - before, "seconds": time.monotonic() - began}
 
 
+class Job:
+    """A step is one group of two, from a stream or from a run of its own."""
+
+    def __init__(self, gateway: Any, model_url: str, kind: str) -> None:
+        gateway.register_model("m", model_url)
+        self.gateway, self.steps = gateway, itertools.count()
+        self.rules: dict[str, Any] = {"samples": 2, "train": True, "model": "m", "job": "bench"}
+        self.stream = gateway.stream(itertools.count(), max_staleness=1, **self.rules) if kind == "stream" else None
+        self.client = httpx.Client(
+            base_url=gateway.url, headers={"x-api-key": gateway._connection.key}, trust_env=False
+        )
+
+    def step(self) -> None:
+        assert next(self.stream) if self.stream else list(self.gateway.run([0], step=next(self.steps), **self.rules))
+        with self.gateway.paused(drain=False):
+            pass
+
+    def overview(self) -> None:
+        self.client.get("/api/reins/overview").raise_for_status()
+
+
 def steps(kind: str) -> dict[str, Any]:
-    """A step is one group of two, from a stream or from a run of its own. Each figure is of the last 100 steps."""
-    body, marks, times = completion([1], [2]), {}, []
-    with PrivateGateway({"command": ["sh", "-c", f"{CALL} '{{ }}'; {REWARD}"]}, jobs=4, reins=REINS) as gateway:
-        gateway.register_model("m", serve(lambda _: body))
-        rules: dict[str, Any] = {"samples": 2, "train": True, "model": "m", "job": "bench"}
-        stream = gateway.stream(itertools.count(), max_staleness=1, **rules) if kind == "stream" else None
-        client = httpx.Client(base_url=gateway.url, headers={"x-api-key": gateway._connection.key}, trust_env=False)
-        for step in range(1, 2001):
-            began = time.monotonic()
-            assert next(stream) if stream else list(gateway.run([step], step=step, **rules))
-            with gateway.paused(drain=False):
-                pass
-            times.append(1000 * (time.monotonic() - began))
-            if step in (200, 2000):
-                memory = usage_of(gateway)[1]
-                overviews = [client.get("/api/reins/overview") for _ in range(200)]
-                marks[step] = {
-                    "step": statistics.median(times[-100:]),
-                    "memory": memory,
-                    "overview": 1000 * statistics.median(each.elapsed.total_seconds() for each in overviews),
-                }
-    return {"early": marks[200], "late": marks[2000]}
+    """Two jobs take their last 100 steps in turns, so that a change in the machine's load falls on both."""
+    body, recipe = completion([1], [2]), {"command": ["sh", "-c", f"{CALL} '{{ }}'; {REWARD}"]}
+    url = serve(lambda _: body)
+    with PrivateGateway(recipe, jobs=4, reins=REINS) as one, PrivateGateway(recipe, jobs=4, reins=REINS) as other:
+        jobs = {"late": Job(one, url, kind), "early": Job(other, url, kind)}
+        for name, count in ("late", 1900), ("early", 100):
+            for _ in range(count):
+                jobs[name].step()
+        marks: dict[str, dict[str, float]] = {name: {} for name in jobs}
+        for figure in "step", "overview":
+            times: dict[str, list[float]] = {name: [] for name in jobs}
+            for _, (name, job) in itertools.product(range(100), jobs.items()):
+                times[name].append(1000 * timeit.timeit(getattr(job, figure), number=1))
+            for name, job in jobs.items():
+                marks[name] |= {figure: statistics.median(times[name]), "memory": usage_of(job.gateway)[1]}
+    return marks
 
 
 print(json.dumps({"waiting": waiting, "trajectories": trajectories, "steps": steps}[sys.argv[2]](sys.argv[3])))

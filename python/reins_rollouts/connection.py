@@ -6,6 +6,7 @@ import time
 import weakref
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import httpx
@@ -26,8 +27,8 @@ Work = Coroutine[Any, Any, _Value]
 class Connection:
     """Requests to one gateway, with each failure as the exception that names its cause.
 
-    All are made on one thread with an event loop of its own. So plain and asynchronous callers share one
-    implementation, no wait takes a thread, and a cancellation goes out even if the caller's loop has ended.
+    They are made on one thread with an event loop of its own. So plain and asynchronous callers share one
+    implementation and no wait takes a thread.
     """
 
     def __init__(self, url: str, key: str, patience: float) -> None:
@@ -35,14 +36,17 @@ class Connection:
         # What must still be told to the gateway if the connection is closed now.
         self.farewells: set[Callable[[], None]] = set()
         self._is_closed = False
+        self._options: dict[str, Any] = {
+            "base_url": url,
+            "headers": {"Authorization": f"Bearer {key}"} if key else {},
+            # HTTP_PROXY must not be sent the key of a gateway on this machine.
+            "trust_env": httpx.URL(url).host not in ("localhost", "127.0.0.1", "::1"),
+        }
         self._start()
         _OPEN.add(self)
 
     def _start(self) -> None:
-        headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
-        is_local = httpx.URL(self.url).host in ("localhost", "127.0.0.1", "::1")
-        # HTTP_PROXY must not be sent the key of a gateway on this machine.
-        self._http = httpx.AsyncClient(base_url=self.url, headers=headers, trust_env=not is_local, limits=LIMITS)
+        self._http = httpx.AsyncClient(**self._options, limits=LIMITS)
         self._loop, self._pid = asyncio.new_event_loop(), os.getpid()
         self._thread = threading.Thread(target=_serve, args=[self._loop], name="reins", daemon=True)
         self._thread.start()
@@ -80,6 +84,11 @@ class Connection:
     def post(self, path: str, body: Any = None) -> Any:
         return self.wait(self.write(path, body))
 
+    def post_in_parting(self, path: str) -> None:
+        """Without the loop, which cannot look a name up once Python is exiting. A failure has nobody left to hear it."""
+        with suppress(httpx.HTTPError), httpx.Client(**self._options) as client:
+            client.post(path, json={}, timeout=READ_TIMEOUT)
+
     def close(self) -> None:
         if not self._is_closed and self._pid == os.getpid():
             for farewell in list(self.farewells):
@@ -87,7 +96,8 @@ class Connection:
             ending = self.submit(self._end())
             self._is_closed = True
             ending.result()
-            self._stop()
+            self._stop.detach()
+            self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
 
     async def _end(self) -> None:

@@ -4,12 +4,11 @@ import os
 import time
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 from .connection import TIMEOUT, Connection
-from .errors import NoController, ReinsError, RunStopped
+from .errors import NoController, RunStopped
 from .results import Json, Result
 
 # How soon a loop learns that its controller has died, or that another thread has updated the weights.
@@ -85,8 +84,8 @@ class RemoteRun:
         """Cancels what is left of a run that is owned, and does not wait for its agents."""
         if self.abandon in self.connection.farewells and self._pid == os.getpid():
             self.disown()
-            with suppress(ReinsError):
-                (self.connection.wait if self.connection.can_wait() else self.connection.submit)(self.cancel())
+            self.is_cancelled = True
+            self.connection.post_in_parting(f"{self.path}/cancel")
 
     def abandoned_with(self, loop: _Loop) -> _Loop:
         """After a `break`, Python closes an asynchronous generator only when its event loop is next free."""

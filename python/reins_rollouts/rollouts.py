@@ -89,4 +89,6 @@ class _SharedRun:
             for ending in endings.values():
                 if not ending.done():
                     ending.set_exception(error)
-            run.abandon()
+            run.disown()
+            with suppress(ReinsError):
+                await run.cancel()

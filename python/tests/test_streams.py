@@ -247,7 +247,9 @@ def test_task_folders_run_with_their_own_tests(monkeypatch: pytest.MonkeyPatch) 
         (folder.parent / "instruction.md").write_text(word)
         (folder / "test.sh").write_text("grep -c yes /said > /logs/verifier/reward.txt")
     command = ["sh", "-c", 'echo "$0" > /said', "{{instruction}}"]
-    with PrivateGateway({"command": command, "task_folders": "tasks", "image": image, "engine": "bubblewrap"}) as gateway:
+    with PrivateGateway(
+        {"command": command, "task_folders": "tasks", "image": image, "engine": "bubblewrap"}
+    ) as gateway:
         scores = {group.input["name"]: group.results[0].score for group in gateway.stream("tasks")}
     assert scores == {"yes": 1, "no": 0}
 
@@ -267,9 +269,9 @@ def test_a_removed_replica_gets_no_more_calls(model_url: str) -> None:
 def test_a_program_that_exits_inside_its_loop_leaves_nothing_queued() -> None:
     with PrivateGateway(SCRIPTED, jobs=1) as gateway:
         code = (
-            "import reins_rollouts as r, os\n"
+            "import reins_rollouts as r\n"
             "tasks = [{'agent': 'true'}] + [{'agent': 'sleep 99'}] * 5\n"
-            f"loop = iter(r.Gateway({gateway.url!r}).stream(tasks, name='left'))\nnext(loop)"
+            f"loop = iter(r.Gateway({gateway.url.replace('127.0.0.1', 'localhost')!r}).stream(tasks, name='left'))\nnext(loop)"
         )
         variables = {**os.environ, "REINS_KEY": gateway._connection.key}
         subprocess.run([sys.executable, "-c", code], env=variables, check=True, timeout=30)

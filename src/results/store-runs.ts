@@ -144,6 +144,8 @@ export class StoreRuns implements RunService {
   }
 
   async cancel(name: string, tasks?: readonly number[], sample?: number): Promise<void> {
+    // Tasks that are on their way would otherwise be queued after it.
+    await this.#queuing;
     await cancelRun(this.store, this.#steerable(name), tasks, sample);
   }
 
