@@ -85,7 +85,7 @@ class Connection:
         return self.wait(self.write(path, body))
 
     def post_in_parting(self, path: str) -> None:
-        """Without the loop, which cannot look a name up once Python is exiting. A failure has nobody left to hear it."""
+        """Without the loop, which cannot look a name up once Python is exiting. Nobody would hear of a failure."""
         with suppress(httpx.HTTPError), httpx.Client(**self._options) as client:
             client.post(path, json={}, timeout=READ_TIMEOUT)
 

@@ -268,10 +268,11 @@ def test_a_removed_replica_gets_no_more_calls(model_url: str) -> None:
 
 def test_a_program_that_exits_inside_its_loop_leaves_nothing_queued() -> None:
     with PrivateGateway(SCRIPTED, jobs=1) as gateway:
+        by_name = gateway.url.replace("127.0.0.1", "localhost")
         code = (
             "import reins_rollouts as r\n"
             "tasks = [{'agent': 'true'}] + [{'agent': 'sleep 99'}] * 5\n"
-            f"loop = iter(r.Gateway({gateway.url.replace('127.0.0.1', 'localhost')!r}).stream(tasks, name='left'))\nnext(loop)"
+            f"loop = iter(r.Gateway({by_name!r}).stream(tasks, name='left'))\nnext(loop)"
         )
         variables = {**os.environ, "REINS_KEY": gateway._connection.key}
         subprocess.run([sys.executable, "-c", code], env=variables, check=True, timeout=30)

@@ -31,7 +31,9 @@ function typed(data: unknown): unknown {
 function assignmentsOf(data: unknown): string[] {
   if (typeof data !== "object" || data === null || Array.isArray(data))
     return [data].flat().map((item) => textOf(item, "a mapping of fields to values"));
-  return Object.entries(data).map(([name, value]) => `${name}=${value === "" ? "" : JSON.stringify(typed(value))}`);
+  return Object.entries(data).map(
+    ([name, value]) => `${name}=${value === "" ? "" : JSON.stringify(typed(value))}`,
+  );
 }
 
 export const requestOption: RuleOption<Fields> = {

@@ -136,7 +136,8 @@ test("--request sets and removes fields, also those that --train sets", async ()
 test("a recipe file gives its fields as a mapping", async () => {
   const server = await startModelServer();
   const { run, folder } = project([1]);
-  const request = "request:\n  chat_template_kwargs: {enable_thinking: false}\n  stop: [END]\n  top_k: 5\n  user:\n";
+  const request =
+    "request:\n  chat_template_kwargs: {enable_thinking: false}\n  stop: [END]\n  top_k: 5\n  user:\n";
   writeFileSync(join(folder, "r.yaml"), request);
   await run(["--recipe", "r.yaml", "--model", "m", "--model-url", server.url, "--", "sh", "-c", ASK]);
   const set = { chat_template_kwargs: { enable_thinking: false }, stop: ["END"], top_k: 5 };
