@@ -173,7 +173,9 @@ static void become_first(void) {
 
 // Its own network, or nothing; how long it waits for an owner that is away; the steps that make what every stage sees.
 int serve_inside(char **arguments) {
-  if (getpid() != 1) become_first();
+  int64_t patience_ms = atoi(arguments[1]);
+  // What an engine runs to attach again must be outside the sandbox's processes, where no stage can signal it.
+  if (getpid() != 1 || patience_ms) become_first();
   // Streams that the engine has not lent are /dev/null.
   for (int fd = 0; fd < FIRST_FREE_FD;) {
     if ((fd = open("/dev/null", O_RDWR)) < 0) die("/dev/null");
@@ -189,7 +191,6 @@ int serve_inside(char **arguments) {
   // For a plain user, bubblewrap leaves the mounts to a user namespace above this one.
   if (!has_own_mounts() || !take_steps(arguments + 2)) die("setting up the sandbox");
 
-  int64_t patience_ms = atoi(arguments[1]);
   if (patience_ms) unlink(ATTACH.sun_path);
   int owners = patience_ms ? listen_at(AF_UNIX, &ATTACH, sizeof ATTACH) : -1;
   stream_attach(input, output);

@@ -51,6 +51,7 @@ export class FirstProcess implements Stoppable {
   readonly #sources: Mount[];
   #stream: SandboxStream | undefined;
   #started: RunningSandbox | undefined;
+  #hasGreeted = false;
   #isStopped = false;
   #lossAtStop: Loss | undefined;
   readonly #unwanted = new AbortController();
@@ -74,7 +75,10 @@ export class FirstProcess implements Stoppable {
   /** Only where the sandbox can end without this machine having any part in that. */
   get loss(): Loss | undefined {
     if (this.#isStopped) return this.#lossAtStop;
-    return this.#setup.isRemote && this.#stream?.isOver ? (this.#started?.loss?.() ?? LOST) : undefined;
+    // One that never started has failed with words of its own.
+    return this.#setup.isRemote && this.#hasGreeted && this.stream.isOver
+      ? (this.#started?.loss?.() ?? LOST)
+      : undefined;
   }
 
   get droppedMs(): number {
@@ -123,8 +127,9 @@ export class FirstProcess implements Stoppable {
     this.relay.stream = this.#stream;
     if (this.#isStopped) this.#stream.close();
     const failure = this.#stream.greeted.then((problem) => (problem === "" ? ended : problem));
-    const lastWords = await within(START_MS_MAX, "The sandbox's start", failure);
+    const lastWords = await within(START_MS_MAX + this.#patienceMs, "The sandbox's start", failure);
     if (lastWords !== undefined) throw new Error(lastWords || `${engine.name} could not start a sandbox`);
+    this.#hasGreeted = true;
   }
 
   /** Ends any wait for a node or a queue. */

@@ -26,6 +26,6 @@ export function lacksSudo(
 /** Undefined if none works, or if the user has named an engine. */
 export async function engineForSudo(named: string | undefined): Promise<EngineName | undefined> {
   for (const name of named ? [] : engineNames())
-    if (ENGINES[name].runsSetId && (await workingEngine(name).catch(() => {}))) return name;
+    if (ENGINES[name].runsSetId && (await workingEngine(name).catch(() => {}))?.sharesFiles) return name;
   return undefined;
 }

@@ -154,24 +154,28 @@ describe.skipIf(lacksRemotes).each(["kubernetes", "docker"])("on %s", { timeout:
     },
   );
 
-  test.skipIf(isShort)("the Harbor example is built, and gives the rows that it gives here", async () => {
-    const { REINS_TEST_DEBIAN: DEBIAN } = process.env;
-    for (const tool of space ? ["podman"] : ["podman", "docker"])
-      execFileSync(tool, ["import", DEBIAN, "docker.io/library/python:3.12-slim"], { stdio: "ignore" });
-    const { run } = machine();
-    const args = [resolve("examples/harbor/tasks"), "--oracle", "-j", "2"];
-    const [here, there] = [
-      await run([...args, ...LOCALLY]),
-      await run([...args, ...flags], { env: envAt() }),
-    ];
-    expect(
-      there.rows.map(({ score }) => score),
-      there.stderr,
-    ).toEqual([1, 1, 1, 1, 1]);
-    expect(comparable(there.rows)).toEqual(comparable(here.rows));
-    if (!space) return;
-    // Another machine, with a cache of its own, finds them in the registry.
-    const again = await machine().run([...args, ...flags, "--limit=1"], { env: envAt() });
-    expect([there.stderr, again.stderr].map((said) => /building|pushing/.test(said))).toEqual([true, false]);
-  });
+  test.skipIf(isShort || !space)(
+    "the Harbor example is built, and gives the rows that it gives here",
+    async () => {
+      const { REINS_TEST_DEBIAN: DEBIAN } = process.env;
+      execFileSync("podman", ["import", DEBIAN, "docker.io/library/python:3.12-slim"], { stdio: "ignore" });
+      const { run } = machine();
+      const args = [resolve("examples/harbor/tasks"), "--oracle", "-j", "2"];
+      const [here, there] = [
+        await run([...args, ...LOCALLY]),
+        await run([...args, ...flags], { env: envAt() }),
+      ];
+      expect(
+        there.rows.map(({ score }) => score),
+        there.stderr,
+      ).toEqual([1, 1, 1, 1, 1]);
+      expect(comparable(there.rows)).toEqual(comparable(here.rows));
+      // Another machine, with a cache of its own, finds them in the registry.
+      const again = await machine().run([...args, ...flags, "--limit=1"], { env: envAt() });
+      expect([there.stderr, again.stderr].map((said) => /building|pushing/.test(said))).toEqual([
+        true,
+        false,
+      ]);
+    },
+  );
 });

@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { cpSync, mkdirSync, readFileSync, realpathSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
@@ -199,8 +199,12 @@ describe.skipIf(lacksRemotes)("a pod", { timeout: 900_000 }, () => {
     const model = await startModelServer(({ body, raw }) => ({
       events: chatEvents(body.tools && !raw.includes('"tool_call_id"') ? { tool } : { text: "Done." }),
     }));
-    const { run } = machine();
-    const env = { ...space.env(), PATH: process.env.REINS_TEST_AGENTS + delimiter + process.env.PATH };
+    const { run, root } = machine();
+    // Without the other agents, which an emulated node would take long to pull.
+    const bin = join(root, "agent/node_modules/.bin");
+    mkdirSync(bin, { recursive: true });
+    cpSync(realpathSync(join(process.env.REINS_TEST_AGENTS, "opencode")), join(bin, "opencode"));
+    const env = { ...space.env(), PATH: bin + delimiter + process.env.PATH };
     const args = [
       "tasks.jsonl",
       "--image",

@@ -86,7 +86,10 @@ async function checkAccounting(): Promise<Finding> {
 /** Everything but a sandbox works without one. */
 async function checkEngine(name: EngineName): Promise<Finding> {
   try {
-    if ((await workingEngine(name)).hasUsers) return { status: "ok", detail: "ran a stage in a sandbox" };
+    const { hasUsers, sharesFiles } = await workingEngine(name);
+    if (!sharesFiles)
+      return { status: "ok", detail: "shares no files with this machine, so its sandboxes need an image" };
+    if (hasUsers) return { status: "ok", detail: "ran a stage in a sandbox" };
     return {
       status: "limited",
       detail: `runs sandboxes, but no Harbor task, since it maps one user. ${USER_RANGE_STEP}`,

@@ -176,6 +176,17 @@ export const CASES: readonly Case[] = [
     },
   },
   {
+    name: "a check that sees the other stages' processes sees none of the engine's",
+    needsIsolation: true,
+    async run({ workspace, run }) {
+      const request = { role: "check", task: RawJson.of({}), inherited: {}, added: {} } as const;
+      const check = await (workspace.sandbox as IsolatedSandbox).enter(request, { seesOtherStages: true });
+      // What an engine starts has its parent outside.
+      const outsiders = await run("grep -l '^PPid:.0$' /proc/[0-9]*/status 2>/dev/null", check);
+      assert.equal(outsiders, "/proc/1/status\n");
+    },
+  },
+  {
     name: "what a stage changes is found for the controls, and nothing of Reins's own",
     needsIsolation: true,
     async run({ enter, run }) {

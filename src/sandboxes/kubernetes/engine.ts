@@ -24,6 +24,7 @@ import {
   type PodRequest,
   podOf,
   readTemplate,
+  SANDBOX_LABEL,
   type Template,
 } from "./manifest.js";
 import type { PodState } from "./pod-state.js";
@@ -45,11 +46,10 @@ function podsIn(namespace: string): Promise<Pods> {
   return pods;
 }
 
-/** A pod whose owner has died ends by itself, so only one that cannot be deleted is a failure. */
 export async function forgetPod(namespace: string, folder: string): Promise<void> {
   const pods = await podsIn(namespace);
-  const pod = Object.assign(pods.follow(sandboxNameOf(folder)), { mayExist: true });
-  await pods.remove(pod, REMOVAL_MS_MAX);
+  for (const name of await pods.namesOf({ labelSelector: `${SANDBOX_LABEL}=${sandboxNameOf(folder)}` }))
+    await pods.remove(Object.assign(pods.follow(name), { mayExist: true }), REMOVAL_MS_MAX);
 }
 
 /** Throws a `BadInputError` unless the cluster would admit such pods. */
@@ -114,8 +114,10 @@ export async function kubernetes(settings: SandboxSettings): Promise<Engine> {
     ...{ hasUsers: true, sharesFiles: false, lendsFiles: true, limitsCpus: true, canAttach: true },
     forget: (folder) => forgetPod(namespace, folder),
     async start(request) {
-      const name = sandboxNameOf(request.folder);
-      const pod = await started({ ...request, name, image: String(request.image?.id) }, request);
+      // After a crash, the same sandbox is started again while its old pod may still be leaving.
+      const sandbox = sandboxNameOf(request.folder);
+      const name = `${sandbox}-${randomUUID().slice(0, 4)}`;
+      const pod = await started({ ...request, name, sandbox, image: String(request.image?.id) }, request);
       return connect(pods, pod, request).catch(async (error) => {
         await pods.remove(pod, REMOVAL_MS_MAX);
         throw error;

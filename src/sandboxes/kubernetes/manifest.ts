@@ -10,6 +10,7 @@ import { INSIDE } from "../layout.js";
 
 export const CONTAINER = "sandbox";
 export const LABELS = { "app.kubernetes.io/managed-by": "reins" };
+export const SANDBOX_LABEL = "reins/sandbox";
 /** Reins's own watch of the disk acts first, and leaves the pod for the check. */
 const DISK_LIMIT_FACTOR = 2;
 const DISK_SPARE_BYTES = 512 * 2 ** 20;
@@ -80,6 +81,8 @@ function resourcesOf(limits: EngineRequest["limits"]): object {
 
 export interface PodRequest extends Pick<EngineRequest, "command" | "limits" | "lender" | "sharesNetwork"> {
   name: string;
+  /** What a restart finds it by. */
+  sandbox?: string;
   image: string;
   /** The ConfigMap that holds Reins's program. */
   program: string;
@@ -127,7 +130,11 @@ export function podOf(request: PodRequest, template: Template): object {
     resources: { requests: LENDER_RESOURCES, limits: { ...LENDER_RESOURCES, cpu: "1", memory: "64Mi" } },
   };
   const own = {
-    ...{ apiVersion: "v1", kind: "Pod", metadata: { name, labels: LABELS } },
+    ...{
+      apiVersion: "v1",
+      kind: "Pod",
+      metadata: { name, labels: { ...LABELS, [SANDBOX_LABEL]: request.sandbox } },
+    },
     spec: {
       ...{ restartPolicy: "Never", automountServiceAccountToken: false, enableServiceLinks: false },
       containers: [container],

@@ -7,6 +7,7 @@ import { pause } from "../../scope/deadline.js";
 import { LABELS } from "./manifest.js";
 import { GONE, type PodState, stateOf } from "./pod-state.js";
 
+const LISTED_MAX = 500;
 const CREATIONS_AT_ONCE_MAX = 16;
 /** Nothing tells when someone else's pod leaves a quota. */
 const QUOTA_RETRY_MS = 2000;
@@ -97,8 +98,8 @@ export class Pods {
     }
   }
 
-  /** Resolves once it has no process left, or after `timeoutMs`. Returns whether that is known. */
-  async remove(pod: FollowedPod, timeoutMs: number): Promise<boolean> {
+  /** Resolves once it has no process left, or after `timeoutMs`. */
+  async remove(pod: FollowedPod, timeoutMs: number): Promise<void> {
     const endsAt = performance.now() + timeoutMs;
     const isEmpty = (state: PodState): boolean => state.is === "over" && state.isEmpty;
     for (let failures = 1; pod.mayExist && performance.now() < endsAt; failures++) {
@@ -114,15 +115,18 @@ export class Pods {
       }
     }
     this.release(pod);
-    return !pod.mayExist || isEmpty(pod.state);
   }
 
   /** Those that ended because their owner was killed, and that no restart has come for. */
   async sweep(): Promise<void> {
-    const query = { ...SELECTOR, fieldSelector: "status.phase=Succeeded", limit: 500 };
+    for (const name of await this.namesOf({ ...SELECTOR, fieldSelector: "status.phase=Succeeded" }))
+      await this.api.find({ method: "DELETE", resource: "pods", name });
+  }
+
+  async namesOf(selector: Record<string, string>): Promise<string[]> {
+    const query = { ...selector, limit: LISTED_MAX };
     const { items } = await this.api.json<{ items: Pod[] }>({ resource: "pods", query });
-    for (const { metadata } of items)
-      await this.api.find({ method: "DELETE", resource: "pods", name: metadata.name });
+    return items.flatMap(({ metadata }) => metadata.name ?? []);
   }
 
   async #waitOut(error: ApiError, pod: FollowedPod, signal: AbortSignal): Promise<void> {

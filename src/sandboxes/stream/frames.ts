@@ -71,6 +71,7 @@ export class Frames {
   readonly #heartbeat: NodeJS.Timeout | undefined;
   #giveUp: NodeJS.Timeout | undefined;
   #unanswered = 0;
+  #hasFlowed = false;
   /** Since when the owner has been cut off, and for how long it was before. */
   readonly #away: { since?: number; earlierMs: number } = { earlierMs: 0 };
 
@@ -93,7 +94,8 @@ export class Frames {
   /** A connection can die unnoticed, so each end takes silence for a drop. */
   #beat(everyMs: number): void {
     if (this.#phase === "flowing") this.#report(HEARTBEAT);
-    if (this.#unanswered++ < UNANSWERED_MAX) return;
+    // A sandbox that is slow to start has a deadline of its own.
+    if (!this.#hasFlowed || this.#unanswered++ < UNANSWERED_MAX) return;
     this.#away.since ??= performance.now() - UNANSWERED_MAX * everyMs;
     this.#connection?.stdout.destroy();
   }
@@ -171,6 +173,7 @@ export class Frames {
         return void this.#end(`it said ${JSON.stringify(rest.toString("utf8", 0, 60))} for a greeting`);
       rest = rest.subarray(GREETING_BYTES);
       this.#phase = "flowing";
+      this.#hasFlowed = true;
       clearTimeout(this.#giveUp);
       this.#giveUp = undefined;
       Object.assign(this.#away, { earlierMs: this.droppedMs, since: undefined });
