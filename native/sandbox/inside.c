@@ -161,14 +161,15 @@ static bool has_own_mounts(void) { return unshare(CLONE_NEWNS) == 0 && mount(NUL
 
 // Only the end of a process 1 ends all the others. An engine of the user's own may have started this one as any other.
 static void become_first(void) {
-  pid_t pid = unshare(CLONE_NEWPID | CLONE_NEWIPC) == 0 && has_own_mounts() ? fork() : -1;
+  pid_t pid = unshare(CLONE_NEWPID | CLONE_NEWIPC) == 0 ? fork() : -1;
   if (pid < 0) die("making the sandbox's namespaces, which takes root with CAP_SYS_ADMIN");
   if (pid > 0) {
     int status;
     _exit(waitpid(pid, &status, 0) < 0 || !WIFEXITED(status) ? 1 : WEXITSTATUS(status));
   }
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0) die("mounting /proc");
+  // Only now, since what an engine runs later joins the parent's mounts, and needs the parent's /proc.
+  if (!has_own_mounts() || mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0) die("mounting /proc");
 }
 
 // Its own network, or nothing; how long it waits for an owner that is away; the steps that make what every stage sees.

@@ -247,8 +247,9 @@ describe.skipIf(lacksRemotes)("a pod", { timeout: 900_000 }, () => {
 
   test("is refused at once where the namespace or the user's rights forbid it", async () => {
     const { root, reins } = machine();
+    const args = argsIn(root);
     const refusal = async (...more) => {
-      const { status, stderr } = await reins(["run", ...argsIn(root, ...more, ...sh("true"))], {
+      const { status, stderr } = await reins(["run", ...args, ...more, ...sh("true")], {
         env: space.env(),
       });
       return `${status} ${stderr}`;

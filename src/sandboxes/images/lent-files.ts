@@ -3,7 +3,7 @@ import { lstatSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { isWithin } from "../layout.js";
 import { runTool } from "../tool.js";
-import { inScratch, keyOf } from "./cache.js";
+import { alone, inScratch, keyOf } from "./cache.js";
 import { type Obtain, type PullingTarget, pushedImage } from "./for-puller.js";
 import type { Watcher } from "./job.js";
 import { provide } from "./provide.js";
@@ -37,7 +37,7 @@ export async function lendingImage(
   }
   for (const path of paths) if (!paths.some((other) => other !== path && isWithin(path, other))) add(path);
   const [name, key] = ["the agent", keyOf("lent", [...stamps])];
-  const obtain: Obtain = (imageStore) =>
+  const pack: Obtain = (imageStore) =>
     inScratch(key, async (scratch) => {
       const [list, tar] = [join(scratch, "list"), join(scratch, "files.tar")];
       writeFileSync(list, [...stamps.keys()].map((path) => `.${path}\0`).join(""));
@@ -48,5 +48,7 @@ export async function lendingImage(
       });
       return provide({ name, path: tar }, { imageStore, hasUsers: true }, watcher);
     });
+  // A scratch folder whose lock nobody holds is swept away.
+  const obtain: Obtain = (imageStore) => alone(key, watcher.signal, () => pack(imageStore));
   return String((await pushedImage(name, key, target, watcher, obtain)).id);
 }

@@ -169,7 +169,10 @@ export class Frames {
     this.#unanswered = 0;
     let rest = this.#partial.length > 0 ? Buffer.concat([this.#partial, chunk]) : chunk;
     if (this.#phase === "greeting" && rest.length >= GREETING_BYTES) {
-      if (!PROTOCOL.equals(rest.subarray(0, PROTOCOL.length)) || !this.#confirm(rest, PROTOCOL.length))
+      const isGreeting = PROTOCOL.equals(rest.subarray(0, PROTOCOL.length));
+      // Docker prints there why it could not attach, which may work the next time.
+      if (!isGreeting && this.#hasFlowed) return void this.#connection?.stdout.destroy();
+      if (!isGreeting || !this.#confirm(rest, PROTOCOL.length))
         return void this.#end(`it said ${JSON.stringify(rest.toString("utf8", 0, 60))} for a greeting`);
       rest = rest.subarray(GREETING_BYTES);
       this.#phase = "flowing";
