@@ -95,6 +95,20 @@ def test_a_slow_task_is_waited_for_and_the_job_has_a_curve(model_url: str) -> No
     assert [(run["queuing"], run["running"]) for run in runs] == [(0, 0)]
 
 
+def test_a_step_of_which_nothing_is_taken_yet_has_no_staleness() -> None:
+    with PrivateGateway({"command": ["true"]}) as gateway:
+        stream = gateway.stream(itertools.count(), max_staleness=1, groups_per_step=1, train=True, job="j")
+        next(stream)
+        with gateway.paused():
+            pass
+        next(stream)
+
+        def staleness() -> list[float | None]:
+            return [point["staleness"] for point in gateway._connection.get("/api/reins/job?job=j")["training"]]
+
+        until(lambda: staleness() == [0, None])
+
+
 def test_a_stream_draws_only_what_is_in_flight_and_ends_with_its_tasks() -> None:
     drawn = []
 

@@ -12,11 +12,15 @@ const ADD = `INSERT INTO job_steps (run, step, job, is_train, ${SUMS})
   SELECT id, ?, job, ?${", ?".repeat(SUMS.length)} FROM runs WHERE id = ? AND job IS NOT NULL
   ON CONFLICT DO UPDATE SET ${SUMS.map((name) => `${name} = ifnull(${name} + excluded.${name}, 0)`)}`;
 
+/** Its latest steps, of which nothing is taken yet, have no staleness. */
+const IS_STREAM = `taken > 0 OR
+  (SELECT taken > 0 FROM job_steps AS first WHERE first.run = job_steps.run ORDER BY first.step LIMIT 1)`;
+
 /** SQLite makes null of a division by zero. */
 const POINTS = `SELECT step, json_group_array((SELECT name FROM runs WHERE id = run)) AS runs, sum(scored) AS scored,
     total(score_sum) / sum(scored) AS score, total(tokens_sum) / sum(scored) AS tokens,
     total(length_sum) / sum(scored) AS length, total(uniform_groups) / sum(groups) AS no_signal,
-    ifnull(total(staleness_sum) / sum(taken), total(spanned_sum) / sum(scored)) AS staleness
+    iif(max(${IS_STREAM}), total(staleness_sum) / sum(taken), total(spanned_sum) / sum(scored)) AS staleness
   FROM job_steps INDEXED BY job_steps_by_job WHERE job = ? AND is_train = ? GROUP BY step`;
 
 /** The curves of training jobs, kept as sums so that none needs a rollout read. */

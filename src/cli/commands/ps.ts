@@ -63,6 +63,11 @@ async function ps(inspection: Inspection, flags: PsFlags): Promise<void> {
     runsTable(overview.runs.slice(0, RUNS_SHOWN_MAX)) +
       (older > 0 ? `… and ${overview.has_older_runs ? "over " : ""}${counted(older, "older run")}\n` : ""),
   ];
+  const grouped = overview.jobs.filter(({ runs }) => runs > 1).slice(0, RUNS_SHOWN_MAX);
+  for (const { name, runs } of grouped)
+    parts.push(
+      `The job ${printableLine(name, 80)} has ${counted(runs, "run")}. \`reins view\` lists them by step.\n`,
+    );
   const why =
     overview.selected?.status === "finished"
       ? undefined
