@@ -77,7 +77,8 @@ export async function blueprintFor(
   const source = image === undefined ? undefined : imageSourceOf(image, folderOf(recipe, "image"));
   const folder = folderOf(recipe, agent_class ? "agent_class" : "command");
   // The shell may have opened the tasks and the results.
-  const opened = (fd: number): string[] => (fstatSync(fd).isFile() ? [`/proc/self/fd/${fd}`] : []);
+  const opened = (fd: number): string[] =>
+    process.platform === "linux" && fstatSync(fd).isFile() ? [`/proc/self/fd/${fd}`] : [];
   const request = {
     settings: {
       ...{ ...given, image, mount: paths("mount"), hide_path: paths("hide_path") },
