@@ -17,7 +17,7 @@ const NOT_RESULTS =
   /\.(jpe?g|png|gif|webp|svg|wav|mp[34]|flac|npy|pt|pyc?|[cm]?[jt]s|[ch](pp)?|rs|go|java|so|o)$/i;
 /** The start of `--out`, of each format of `reins export`, and of `reins show --json`. */
 const RESULTS =
-  /^(index,sample,rollout_id,|\{\s*"(index": ?\d+,\s*"sample": ?\d+,\s*"rollout_id"|rollout_id":"[^"]*","index"|schema_version":"ATIF|id": ?"[^"]*",\s*"run"))/;
+  /^(index,sample,rollout_id,|\{\s*"(index": ?\d+,\s*("task_name"|"sample": ?\d+,\s*"rollout_id")|rollout_id":"[^"]*","index"|schema_version":"ATIF|id": ?"[^"]*",\s*"run"))/;
 const PARQUET_FOOTER_BYTES = 64 * 1024;
 const ENTRIES_BETWEEN_PAUSES = 500;
 /** A search that takes longer than this is not repeated for every sandbox, but takes at most that share of the time. */
