@@ -93,7 +93,7 @@ async function* waiting(scope: Scope): AsyncGenerator<Figure> {
   };
 }
 
-/** Both sides wait until the pod has no process left. */
+/** Only Reins also waits until the pod has no process left. */
 async function oneRollout(scope: Scope, registry: string): Promise<Figure> {
   const image = `${registry}/busybox:1`;
   const push = `mkdir bin; cp /bin/busybox bin; for name in sh true sleep; do ln -s busybox bin/$name; done
@@ -106,14 +106,14 @@ async function oneRollout(scope: Scope, registry: string): Promise<Figure> {
   const script = `kubectl run $0 --image=$1 --restart=Never --command -- sleep 999
     kubectl wait --for=condition=Ready --timeout=5m pod/$0
     for stage in setup agent check; do kubectl exec $0 -- true; done
-    kubectl delete pod $0 --grace-period=1`;
+    kubectl delete pod $0 --grace-period=1 --wait=false`;
   const { reins, kubectl } = await sideBySide(ROUNDS, {
     reins: async () =>
       (await costOf([...REINS, "run", "tasks.jsonl", ...flags, "--", "true"], { cwd: folder })).seconds,
     kubectl: async () => (await costOf(["sh", "-ec", script, `bench-${count++}`, image], {})).seconds,
   });
   return {
-    name: "time of `reins run` with one rollout of three stages, over kubectl run, exec and delete",
+    name: "time of `reins run` with one rollout of three stages, over kubectl run with an exec for each",
     value: reins / kubectl,
     target: { atMost: 1.2 },
     detail: `${reins.toFixed(1)} s and ${kubectl.toFixed(1)} s`,
