@@ -2,6 +2,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { expect, test } from "vitest";
 import { lacks, lacksTool } from "../support/requires.js";
+import { lacksBubblewrap } from "../support/sandbox.js";
 import { follow, ROOT } from "./follow.js";
 
 const PYTHON = process.env.REINS_TEST_TRAINING_PYTHON;
@@ -9,6 +10,18 @@ const PYTHON = process.env.REINS_TEST_TRAINING_PYTHON;
 test.skipIf(lacksTool("python3"))(
   "the guide to evaluating",
   () => follow("docs/guides/evaluate.md"),
+  120_000,
+);
+
+test.skipIf(lacksBubblewrap || lacksTool("python3"))(
+  "the guide to auditing",
+  () => follow("docs/guides/audit.md"),
+  120_000,
+);
+
+test.skipIf(lacksTool("python3") || lacksTool("curl"))(
+  "the guide to scaling out",
+  () => follow("docs/guides/scale-out.md"),
   120_000,
 );
 
