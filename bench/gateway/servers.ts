@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { type Dispatcher, Pool } from "undici";
+import type { Connection } from "../../src/client/connection.js";
 import { GatewayClient } from "../../src/client/index.js";
 import type { Scope, Tree } from "../../src/index.js";
 import { spawn } from "../../src/index.js";
@@ -115,3 +116,12 @@ export async function requestsPerSecond(
 
 export const rates = ({ reins, peer }: Record<Side, number>): string =>
   `Reins ${reins.toFixed(reins < 100 ? 1 : 0)}/s, Agent Lightning ${peer.toFixed(peer < 100 ? 1 : 0)}/s`;
+
+/** How late the gateway's one thread has run since this was last asked. */
+export async function delayMs(connection: Connection, quantile: 0.99 | 1): Promise<number> {
+  const metrics = await (await connection.stream("GET", "/metrics")).text();
+  return (
+    1000 *
+    Number(new RegExp(`event_loop_delay_seconds.quantile="${quantile}". (\\S+)`).exec(metrics)?.[1] ?? 0)
+  );
+}

@@ -1,6 +1,7 @@
 import { hash } from "node:crypto";
 import { RawJson } from "../json/raw-json.js";
 import { MODEL_REQUEST, REWARD, type RolloutEvent, type StoredEvent } from "../schemas/event.js";
+import { inTurn } from "../scope/in-turn.js";
 import { isSideCall } from "../trajectory/stored-call.js";
 import { promptOf, serverOf, tripletOf } from "../trajectory/triplets.js";
 
@@ -8,11 +9,11 @@ import { promptOf, serverOf, tripletOf } from "../trajectory/triplets.js";
  * Trims model calls and rewards as Agent Lightning does: of calls with the same prompt, only the last is kept,
  * and only its first choice. The events are read twice, so that they need not be held.
  */
-export function* asTriplets(read: () => Iterable<StoredEvent>): Generator<RolloutEvent> {
+export async function* asTriplets(read: () => Iterable<StoredEvent>): AsyncGenerator<RolloutEvent> {
   const superseded = new Set<number>();
   const lastWithPrompt = new Map<string, number>();
   let count = 0;
-  for (const event of read()) {
+  for await (const event of inTurn(read())) {
     const position = count++;
     if (event.event_type !== MODEL_REQUEST || event.origin.by === "agent") continue;
     const prompt = promptOf(event.data.get("response")).text.replace(/\s+/g, "");
@@ -22,7 +23,7 @@ export function* asTriplets(read: () => Iterable<StoredEvent>): Generator<Rollou
     lastWithPrompt.set(digest, position);
   }
   let position = 0;
-  for (const stored of read()) {
+  for await (const stored of inTurn(read())) {
     const { origin, ...event } = stored;
     if (position === count) return;
     const isMadeUp = event.event_type === MODEL_REQUEST && origin.by === "agent";

@@ -1,8 +1,10 @@
 import { RawJson } from "../json/raw-json.js";
 
+const PIECES_MAX = 1024;
+
 /** An object that a stream sends in pieces. Values that arrive whole keep their text. */
 export class Draft {
-  readonly #fields = new Map<string, RawJson | string | RawJson[] | Draft | DraftList>();
+  readonly #fields = new Map<string, RawJson | DraftText | RawJson[] | Draft | DraftList>();
 
   /** A null never replaces a value. */
   set(name: string, value: RawJson): void {
@@ -17,8 +19,10 @@ export class Draft {
   append(name: string, piece: RawJson): void {
     const earlier = this.#fields.get(name);
     if (piece.kind === "string") {
-      const start = earlier instanceof RawJson && earlier.kind === "string" ? earlier.asText() : earlier;
-      this.#fields.set(name, (typeof start === "string" ? start : "") + piece.asText());
+      const text = earlier instanceof DraftText ? earlier : new DraftText();
+      if (earlier instanceof RawJson && earlier.kind === "string") text.add(earlier.asText());
+      text.add(piece.asText());
+      this.#fields.set(name, text);
     } else if (piece.kind === "array") {
       const list = Array.isArray(earlier) ? earlier : earlier instanceof RawJson ? earlier.elements() : [];
       for (const element of piece.elements()) list.push(element);
@@ -40,7 +44,7 @@ export class Draft {
   toRaw(): RawJson {
     const fields = Array.from(this.#fields, ([name, value]): [string, unknown] => [
       name,
-      value instanceof Draft || value instanceof DraftList ? value.toRaw() : value,
+      "toRaw" in value ? value.toRaw() : value,
     ]);
     return RawJson.of(new Map(fields));
   }
@@ -51,6 +55,20 @@ export class Draft {
     const part = new Kind();
     this.#fields.set(name, part);
     return part;
+  }
+}
+
+/** Joined now and then, since each piece keeps the whole chunk that it came in, and slows every collection of garbage. */
+class DraftText {
+  #joined = "";
+  readonly #pieces: string[] = [];
+
+  add(piece: string): void {
+    if (this.#pieces.push(piece) === PIECES_MAX) this.#joined += this.#pieces.splice(0).join("");
+  }
+
+  toRaw(): RawJson {
+    return RawJson.of(this.#joined + this.#pieces.join(""));
   }
 }
 

@@ -1,6 +1,7 @@
 import type { OutgoingHttpHeaders, ServerResponse } from "node:http";
 import { pipeline } from "node:stream/promises";
 import { RawJson } from "../json/raw-json.js";
+import { inTurn } from "../scope/in-turn.js";
 
 const CHUNK_LENGTH = 64 * 1024;
 const JSON_TYPE = { "content-type": "application/json" };
@@ -34,17 +35,20 @@ export function jsonAnswer(value: unknown, status = 200, headers?: Record<string
 }
 
 /** A JSON array, which is sent in pieces if it is long. */
-export function listAnswer(items: Iterable<unknown>, status = 200): Answer {
+export async function listAnswer(
+  items: Iterable<unknown> | AsyncIterable<unknown>,
+  status = 200,
+): Promise<Answer> {
   const chunks = chunksOf(items);
-  const first = chunks.next();
+  const first = await chunks.next();
   return new Answer(first.done ? first.value : resumed(first.value, chunks), JSON_TYPE, status);
 }
 
 /** Returns the last chunk instead of yielding it, which tells a short list from a long one. */
-function* chunksOf(items: Iterable<unknown>): Generator<string, string> {
+async function* chunksOf(items: Iterable<unknown> | AsyncIterable<unknown>): AsyncGenerator<string, string> {
   let chunk = "[";
   let separator = "";
-  for (const item of items) {
+  for await (const item of inTurn(items)) {
     chunk += separator + standardJson(item);
     separator = ",";
     if (chunk.length < CHUNK_LENGTH) continue;
@@ -54,7 +58,7 @@ function* chunksOf(items: Iterable<unknown>): Generator<string, string> {
   return `${chunk}]`;
 }
 
-function* resumed(first: string, rest: Generator<string, string>): Generator<string> {
+async function* resumed(first: string, rest: AsyncGenerator<string, string>): AsyncGenerator<string> {
   yield first;
   yield yield* rest;
 }

@@ -24,6 +24,8 @@ export interface JsonLimits {
   valuesMax: number;
 }
 
+export const UNLIMITED: JsonLimits = { depthMax: Infinity, widthMax: Infinity, valuesMax: Infinity };
+
 /** Where a document's long arrays and objects end, so that looking inside a part need not check them again. */
 export interface Landmarks {
   ends: Map<number, number>;

@@ -6,6 +6,7 @@ import {
   type JsonLimits,
   JsonScanner,
   type Landmarks,
+  UNLIMITED,
 } from "./json-scanner.js";
 
 export { JSON_DEPTH_MAX, JsonError } from "./json-scanner.js";
@@ -20,8 +21,6 @@ const KIND_BY_FIRST_CHARACTER: Record<string, JsonKind> = {
   f: "boolean",
   n: "null",
 };
-
-const UNLIMITED: JsonLimits = { depthMax: Infinity, widthMax: Infinity, valuesMax: Infinity };
 
 /**
  * A JSON value kept as the text that was received. `JSON.parse` would round 64-bit ids, turn `1.0`

@@ -175,5 +175,5 @@ export const isTruncated = (api: Api, response: RawJson): boolean =>
 
 export const isRefused = (api: Api, response: RawJson): boolean =>
   api.finishReasonsOf(response).some((reason) => REFUSED.has(reason.toLowerCase())) ||
-  (response.text.includes('"refusal"') &&
+  ((response.get("choices", 0, "message") ?? response).text.includes('"refusal"') &&
     (api.choicesOf(response)[0] ?? []).some((item) => item.kind === "refusal" && plain(item.text) !== ""));

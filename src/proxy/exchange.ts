@@ -6,7 +6,7 @@ import { type CallEnding, isModelFault } from "../scoring/calls.js";
 import { type JudgedAnswer, judgeAnswer, statusInside } from "./call-failures.js";
 import type { Delivery } from "./delivery.js";
 import { errorResponse, splitExperts } from "./record.js";
-import { relay } from "./relay.js";
+import { EndlessStreamError, relay } from "./relay.js";
 import type { Reply } from "./reply.js";
 import type { PreparedRequest } from "./request.js";
 import { isRetryable, pickHeaders, retryAfterMs, type UpstreamResponse } from "./upstream.js";
@@ -143,7 +143,9 @@ export class Exchange {
     } catch (error) {
       const broken = this.#broken(error, "model_cut_short");
       if (!this.hasRelayed) return broken;
-      const response = assembler.result().with({ error: { message: broken.message } });
+      // Storing so much would hold up every other call for seconds.
+      const response =
+ error instanceof EndlessStreamError ? broken.response : assembler.result().with({ error: { message: broken.message } });
       return { ...broken, response, retryAfterMs: undefined, tell: () => reply.breakOff() };
     }
   }

@@ -12,6 +12,7 @@ import { isRefused, isTruncated } from "./call-failures.js";
 import type { PreparedRequest } from "./request.js";
 
 const ERROR_TEXT_LENGTH_MAX = 64 * 1024;
+const RESPONSE_KEY = Buffer.from(',"response":');
 const NO_ANSWER = new RawJson("{}");
 
 /** How a call ended. Without a response, it never reached the model and leaves no event. */
@@ -37,7 +38,6 @@ export function recordOf(
 ): Buffer {
   const before = stringify({ model: server.model, model_version: server.version });
   const after = stringify({
-    response,
     server,
     latency_ms: latencyMs,
     http_status: last.http_status,
@@ -50,6 +50,8 @@ export function recordOf(
   return Buffer.concat([
     Buffer.from(`${before.slice(0, -1)},"request":`),
     body,
+    // By itself, since joining it to other text would copy it once more.
+    ...(response ? [RESPONSE_KEY, Buffer.from(response.text)] : []),
     Buffer.from(`,${after.slice(1)}`),
   ]);
 }

@@ -1,3 +1,4 @@
+import { inTurn } from "../scope/in-turn.js";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import type { Assembler } from "../apis/api.js";
 import { BODY_BYTES_MAX } from "../http/body.js";
@@ -6,6 +7,8 @@ import type { UpstreamResponse } from "./upstream.js";
 
 /** After its last event a stream gets this long to close, which lets its connection be used again. */
 const CLOSE_WAIT_MS = 5000;
+
+export class EndlessStreamError extends Error {}
 
 export interface RelayListener {
   onEvent(message: EventSourceMessage, event: RawJson | undefined): void;
@@ -43,9 +46,9 @@ export async function relay(
   const decoder = new TextDecoder();
   let bytes = 0;
   try {
-    for await (const chunk of body.iterator({ destroyOnReturn: false })) {
+    for await (const chunk of inTurn<Buffer>(body.iterator({ destroyOnReturn: false }))) {
       bytes += chunk.length;
-      if (bytes > BODY_BYTES_MAX) throw new Error(`its answer is longer than ${BODY_BYTES_MAX} bytes`);
+      if (bytes > BODY_BYTES_MAX) throw new EndlessStreamError(`its answer is longer than ${BODY_BYTES_MAX} bytes`);
       parser.feed(decoder.decode(chunk, { stream: true }));
       if (last.length > 0) break;
     }

@@ -4,10 +4,15 @@ import type { Api } from "../apis/api.js";
 import type { Failure } from "../apis/errors.js";
 import { isLeftUnread } from "../http/receipt.js";
 
+const GATHERED_LENGTH_MAX = 64 * 1024;
+
 export const HELD_HEADER = "x-reins-held-ms";
 
 /** The agent's side of a call. Writes never wait: a stalled agent must not hold up the model or a drain. */
 export class Reply {
+  /** Gathered while the agent is behind. Millions of small writes would take many seconds to fail, one by one. */
+  #unsent = "";
+
   constructor(
     private readonly outgoing: ServerResponse,
     private readonly api: Api,
@@ -47,7 +52,7 @@ export class Reply {
       return;
     }
     const error = this.api.errorInStream(failure);
-    if (typeof error === "string") this.outgoing.end(error);
+    if (typeof error === "string") this.outgoing.end(this.#take() + error);
     else this.end(error);
   }
 
@@ -62,7 +67,7 @@ export class Reply {
 
   end(...last: EventSourceMessage[]): void {
     this.#write(last.map(textOf).join(""));
-    this.outgoing.end();
+    this.outgoing.end(this.#take());
   }
 
   /** Breaks the connection, so that a stream that was cut short cannot pass for a whole one. */
@@ -73,8 +78,16 @@ export class Reply {
   #write(text: string): void {
     if (!this.hasBegun) {
       this.outgoing.writeHead(200, { "content-type": "text/event-stream", "cache-control": "no-cache" });
+      this.outgoing.on("drain", () => this.#unsent && this.outgoing.write(this.#take()));
     }
-    this.outgoing.write(text);
+    this.#unsent += text;
+    if (!this.outgoing.writableNeedDrain || this.#unsent.length >= GATHERED_LENGTH_MAX) this.outgoing.write(this.#take());
+  }
+
+  #take(): string {
+    const text = this.#unsent;
+    this.#unsent = "";
+    return text;
   }
 }
 

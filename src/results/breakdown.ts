@@ -3,13 +3,13 @@ import { RawJson } from "../json/raw-json.js";
 import { fieldsOf } from "../recipe/task-fields.js";
 import type { GroupFigures } from "../schemas/evaluation.js";
 import type { FullSummary } from "../schemas/summary.js";
+import { eachInTurn } from "../scope/in-turn.js";
 import { addScore, NO_SCORES, type TaskGroup, type TaskScores } from "../scoring/task-scores.js";
 import type { StoredScore } from "../store/results.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 import { counted } from "../wording/wording.js";
 import { estimate } from "./estimate.js";
-import { eachInTurn } from "./in-turn.js";
 import { fieldOfResult } from "./rows.js";
 
 const VALUES_MAX = 10_000;

@@ -7,7 +7,8 @@ import { isFilledList } from "../json/values.js";
 import { agentOf } from "../recipe/description.js";
 import { MODEL_REQUEST } from "../schemas/event.js";
 import type { ResultRow } from "../schemas/row.js";
-import type { CallStep } from "../schemas/steps.js";
+import type { CallStep, Step } from "../schemas/steps.js";
+import { eachInTurn, inTurn } from "../scope/in-turn.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 import { atifOf } from "../trajectory/atif.js";
@@ -47,9 +48,9 @@ function headOf(store: Store, run: Run, row: ResultRow): object {
 }
 
 /** One for each choice of each call that has token ids. */
-function* triplets(store: Store, run: Run, row: ResultRow): Generator<object> {
+async function* triplets(store: Store, run: Run, row: ResultRow): AsyncGenerator<object> {
   const head = headOf(store, run, row);
-  for (const event of store.events.of(row.rollout_id, MODEL_REQUEST)) {
+  for await (const event of inTurn(store.events.of(row.rollout_id, MODEL_REQUEST))) {
     const { api, request, response } = callOf(event);
     for (const [choice, finish_reason] of isSampled(event) ? api.finishReasonsOf(response).entries() : []) {
       const triplet = tripletOf(response, choice);
@@ -71,28 +72,31 @@ function* triplets(store: Store, run: Run, row: ResultRow): Generator<object> {
 const withGivenSide = <Line extends Temperature>({ rules: { model } }: Run, line: Line): Line =>
   model?.log_probs ? { ...line, log_probs_are: `${model.log_probs}_temperature` } : line;
 
-export function* sequencesIn(store: Store, run: Run, id: string): Generator<Sequence> {
-  for (const sequence of sequencesOf(() => store.events.of(id))) yield withGivenSide(run, sequence);
+export async function* sequencesIn(store: Store, run: Run, id: string): AsyncGenerator<Sequence> {
+  for await (const sequence of sequencesOf(() => store.events.of(id))) yield withGivenSide(run, sequence);
 }
 
-function* trajectories(store: Store, run: Run, row: ResultRow): Generator<object> {
+async function* trajectories(store: Store, run: Run, row: ResultRow): AsyncGenerator<object> {
   const head = headOf(store, run, row);
-  for (const sequence of sequencesIn(store, run, row.rollout_id)) yield { ...head, ...sequence };
+  for await (const sequence of sequencesIn(store, run, row.rollout_id)) yield { ...head, ...sequence };
 }
 
-function* messages(store: Store, run: Run, row: ResultRow): Generator<object> {
+async function* messages(store: Store, run: Run, row: ResultRow): AsyncGenerator<object> {
   const head = headOf(store, run, row);
   const conversation = new Conversation();
-  for (const event of store.events.of(row.rollout_id, MODEL_REQUEST))
-    if (!isSideCall(event)) conversation.add(event);
+  await eachInTurn(
+    store.events.of(row.rollout_id, MODEL_REQUEST),
+    (event) => isSideCall(event) || conversation.add(event),
+  );
   for (const [at, history] of conversation.histories().entries())
     yield { ...head, is_main: at === 0, ...inChatFormat(history) };
 }
 
-function* atif(store: Store, run: Run, row: ResultRow): Generator<object> {
+async function* atif(store: Store, run: Run, row: ResultRow): AsyncGenerator<object> {
   const id = row.rollout_id;
   const conversation = new Conversation();
-  const steps = Array.from(store.events.of(id), (event) => conversation.add(event));
+  const steps: Step[] = [];
+  await eachInTurn(store.events.of(id), (event) => steps.push(conversation.add(event)));
   const seen = steps.filter((step): step is CallStep => step.type === "call" && step.source === "agent");
   const turn = transcriptSteps(store, id);
   const calls = [conversation.accountsFor(turn) ? [] : turn, seen].find((list) =>

@@ -1,10 +1,10 @@
-import { setImmediate } from "node:timers/promises";
 import { stringify } from "../json/raw-json.js";
 import { conditionIn, meets } from "../recipe/task-fields.js";
 import { runNamed } from "../runs/names.js";
 import { type ExportQuery, TRAINING_FORMATS } from "../schemas/inspection.js";
 import type { ResultRow } from "../schemas/row.js";
 import { isTerminal } from "../schemas/states.js";
+import { inTurn } from "../scope/in-turn.js";
 import { isAmong } from "../scoring/reasons.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
@@ -14,7 +14,6 @@ import { predictions } from "./predictions.js";
 import { fieldOfResult, rowOf } from "./rows.js";
 
 const CHUNK_LENGTH = 64 * 1024;
-const ROWS_BETWEEN_PAUSES = 200;
 
 /** The rollouts of a run as they stood when it began, made only as fast as they are read. */
 export async function* exportRun(
@@ -53,33 +52,29 @@ async function* chosenRows(
   const isForTraining = isAmong(TRAINING_FORMATS, format);
   if (isForTraining && !names("is_train")) conditions.push(["is_train", "true"]);
   const needsScore = isForTraining && !names("fault", "reason");
-  let count = 0;
-  for (const stored of store.results.inTaskOrder(run.id)) {
+  for await (const stored of inTurn(store.results.inTaskOrder(run.id))) {
     if (
       (unfinished || isTerminal(stored.state)) &&
       (!needsScore || stored.score !== null) &&
       meets(conditions, (field) => fieldOfResult(store, run, stored, field))
     )
       yield rowOf(store, run, stored);
-    // A fast reader would otherwise have the gateway to itself.
-    if (++count % ROWS_BETWEEN_PAUSES === 0) await setImmediate();
   }
 }
 
 async function* inChunks<Item>(
   rows: AsyncIterable<ResultRow>,
-  itemsOf: (row: ResultRow) => Iterable<Item>,
+  itemsOf: (row: ResultRow) => Iterable<Item> | AsyncIterable<Item>,
   write: (item: Item) => string,
   header = "",
 ): AsyncGenerator<string> {
   let chunk = header;
   for await (const row of rows) {
-    for (const item of itemsOf(row)) {
+    for await (const item of itemsOf(row)) {
       chunk += write(item);
       if (chunk.length < CHUNK_LENGTH) continue;
       yield chunk;
       chunk = "";
-      await setImmediate();
     }
   }
   if (chunk) yield chunk;

@@ -83,7 +83,7 @@ export class Inspector implements Wire.Inspection {
   }
 
   /** None if it has been left without a score. */
-  trajectories(id: string): Iterable<object> {
+  trajectories(id: string): Iterable<object> | AsyncIterable<object> {
     const { store } = this;
     const stored = store.results.of(id);
     if (!stored) throw noSuchRollout(id);

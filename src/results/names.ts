@@ -4,9 +4,9 @@ import { taskNameOf } from "../recipe/task-name.js";
 import { runNamed } from "../runs/names.js";
 import type { Lookup } from "../schemas/inspection.js";
 import { QUEUE_NAME } from "../schemas/run.js";
+import { eachInTurn } from "../scope/in-turn.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
-import { eachInTurn } from "./in-turn.js";
 
 const MATCHES_SHOWN_MAX = 4;
 const TASK_NUMBER = /^\d{1,7}$/;

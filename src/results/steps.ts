@@ -1,7 +1,8 @@
 import { readFileSync } from "node:fs";
-import { setImmediate } from "node:timers/promises";
+import type { StoredEvent } from "../schemas/event.js";
 import { isTerminal } from "../schemas/states.js";
 import type { CallStep, Message, Step, StepPage } from "../schemas/steps.js";
+import { inTurn } from "../scope/in-turn.js";
 import { logPath, logSize } from "../store/logs.js";
 import type { Store } from "../store/store.js";
 import { Conversation } from "../trajectory/conversation.js";
@@ -19,7 +20,7 @@ export function transcriptSteps(store: Store, id: string): CallStep[] {
 
 /** Gives rollouts' conversations a page at a time. A step depends on all before it, so it remembers where readers stopped. */
 export class StepPages {
-  readonly #readers = new Map<string, Conversation>();
+  readonly #readers = new Map<string, { conversation: Conversation; events?: Iterator<StoredEvent> }>();
 
   constructor(private readonly store: Store) {}
 
@@ -54,15 +55,18 @@ export class StepPages {
     const placeOf = (at: number): string => `${head?.seq} ${head?.last_attempt_id} ${at}`;
     const known = this.#readers.get(placeOf(offset));
     this.#readers.delete(placeOf(offset));
-    const conversation = known ?? new Conversation();
+    const conversation = known?.conversation ?? new Conversation();
     let at = known ? offset : 0;
-    for (const event of this.store.events.of(id, undefined, at)) {
+    const events = known?.events ?? this.store.events.of(id, undefined, at);
+    // With no `return`, so that leaving the loop does not end the events.
+    for await (const event of inTurn({ [Symbol.iterator]: () => ({ next: () => events.next() }) })) {
       const step = conversation.add(event);
       if (at++ >= offset && steps.push(step) === STEPS_AT_ONCE) break;
-      // A long rollout would otherwise have the gateway to itself.
-      await setImmediate();
     }
-    this.#readers.set(placeOf(at), conversation);
+    this.#readers.set(placeOf(at), {
+      conversation,
+      events: steps.length === STEPS_AT_ONCE ? events : undefined,
+    });
     const [oldest] = this.#readers.keys();
     if (this.#readers.size > READERS_MAX) this.#readers.delete(oldest ?? "");
     return conversation;

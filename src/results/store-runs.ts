@@ -24,7 +24,7 @@ const WAIT_SECONDS_MAX = 60;
 const LOOK_GAP_MS = 20;
 /** Progress is for people, who need no more of it than this. */
 const PROGRESS_GAP_MS = 200;
-/** Making trajectories keeps the gateway from all else. */
+/** Trajectories take time to make, and the first must not wait for all the others. */
 const PAGE_MS_MAX = 25;
 const PAGE_ROWS_MAX = 1000;
 const PAGE_LENGTH_MAX = 8 * 1024 * 1024;
@@ -120,7 +120,9 @@ export class StoreRuns implements RunService {
         return { ...page, done: false };
       const row = rowOf(store, run, stored);
       if (trajectories && run.rules.train && row.score !== null) {
-        const list = RawJson.of([...sequencesIn(store, run, stored.id)]);
+        const sequences: object[] = [];
+        for await (const sequence of sequencesIn(store, run, stored.id)) sequences.push(sequence);
+        const list = RawJson.of(sequences);
         row.trajectories = list;
         length += list.text.length;
       }

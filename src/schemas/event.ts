@@ -35,7 +35,18 @@ export type Origin =
   ({ by: "proxy"; ending?: CallEnding; api?: string } & Sampling & CallLabels) | { by: "operator" | "agent" };
 
 export interface StoredEvent extends RolloutEvent {
+  seq: number;
   origin: Origin;
+  /** For a reader that asks this of each call in turn. */
+  growth?(): Growth | undefined;
+}
+
+/** A call's record and an earlier one's, both without the items that their histories begin with alike. */
+export interface Growth {
+  /** The earlier one's `seq`. */
+  after: number;
+  before: RawJson;
+  now: RawJson;
 }
 
 /** The number in a reward event, read as Python's `float()` reads it. Null if there is no finite one. */

@@ -4,14 +4,16 @@ import { deflateRawSync, inflateRawSync } from "node:zlib";
 const PROBE_BYTES = 48;
 /** Each search may read the whole base, so their number is what keeps the time linear. */
 const SEARCHES_MAX = 128;
+/** What a call adds is mostly found just after the last match, so a probe near that match looks only so far on. */
+const NEAR_BYTES = 12 * 1024;
 const BLOCK_BYTES = 4096;
 /** Below this, starting the compressor costs more than it saves. */
 const DEFLATED_BYTES_MIN = 1024;
 const HEADER_BYTES = 9;
-const NEW = -1;
+export const NEW = -1;
 
 /** `from` is an offset in the base, or `NEW` for the next of the added bytes. */
-interface Piece {
+export interface Piece {
   from: number;
   length: number;
 }
@@ -36,7 +38,7 @@ export interface Gap extends Piece {
 export function deltaOf(target: Buffer, base: Buffer, depth: number): Delta {
   const pieces: Piece[] = [];
   const added: Buffer[] = [];
-  let done = 0;
+  let [done, matchedTo] = [0, 0];
   const addUpTo = (end: number): void => {
     if (end === done) return;
     pieces.push({ from: NEW, length: end - done });
@@ -45,7 +47,7 @@ export function deltaOf(target: Buffer, base: Buffer, depth: number): Delta {
   for (let skip = 0, searches = 0; searches < SEARCHES_MAX; searches++) {
     const at = Math.min(done + skip, target.length - PROBE_BYTES);
     if (at < done) break;
-    const hit = base.indexOf(target.subarray(at, at + PROBE_BYTES));
+    const hit = find(target.subarray(at, at + PROBE_BYTES), base, matchedTo, skip < NEAR_BYTES);
     if (hit < 0) {
       if (at < done + skip) break;
       skip = 2 * skip + PROBE_BYTES;
@@ -56,11 +58,18 @@ export function deltaOf(target: Buffer, base: Buffer, depth: number): Delta {
     const length = back + sharedLength(target.subarray(at), base.subarray(hit));
     addUpTo(at - back);
     pieces.push({ from: hit - back, length });
-    done = at - back + length;
+    [done, matchedTo] = [at - back + length, hit - back + length];
     skip = 0;
   }
   addUpTo(target.length);
   return { depth, pieces, added: (added.length === 1 && added[0]) || Buffer.concat(added) };
+}
+
+/** A miss reads all that is searched, and most probes of new text miss. */
+function find(probe: Buffer, base: Buffer, from: number, isNear: boolean): number {
+  if (isNear && base.length > 4 * NEAR_BYTES) return base.subarray(0, from + NEAR_BYTES).indexOf(probe, from);
+  const hit = base.indexOf(probe, from);
+  return hit < 0 ? base.subarray(0, from + PROBE_BYTES).indexOf(probe) : hit;
 }
 
 function sharedLength(a: Buffer, b: Buffer): number {

@@ -29,8 +29,6 @@ export const AGENT_EVENTS_MAX = 10_000;
 export const AGENT_EVENT_BYTES_MAX = 64 * 1024 * 1024;
 const LATEST_CALLS_MAX = 16;
 const ACTIVITIES_CACHED_MAX = 4096;
-const WRITER_CACHE_BYTES = 64 * 1024 * 1024;
-const READER_CACHE_BYTES = 16 * 1024 * 1024;
 
 export interface RecordedCall {
   attemptId: string;
@@ -54,7 +52,7 @@ export class Events {
     private readonly endings: Endings,
     private readonly now: Seconds,
   ) {
-    this.#records = new CallRecords(database, WRITER_CACHE_BYTES);
+    this.#records = new CallRecords(database, "writer");
   }
 
   /** Undefined if there is no such rollout. One that has ended still takes events. */
@@ -157,7 +155,7 @@ export class Events {
     const head = headOf(this.database, id);
     if (!head) return;
     const attempt_id = currentAttempt(head);
-    const records = new CallRecords(this.database, READER_CACHE_BYTES);
+    const records = new CallRecords(this.database, "reader");
     for (let after = 0; ; ) {
       const row = this.database.get<EventRow>(
         `SELECT seq, event_type, timestamp, data, origin, base, delta FROM events
@@ -169,13 +167,22 @@ export class Events {
         type ?? null,
         after === 0 ? skip : 0,
       );
-      const text = row && records.read(row.seq, row);
-      if (!row || text === undefined) return;
-      after = row.seq;
-      const { event_type, timestamp } = row;
-      const data = new RawJson(text);
-      const origin = row.origin === null ? originInFormat1(data) : JSON.parse(row.origin);
-      yield { event_type, rollout_id: id, attempt_id, timestamp, data, origin };
+      const record = row && records.read(row.seq, row);
+      if (!row || !record) return;
+      const { seq, event_type, timestamp } = row;
+      after = seq;
+      let parsed: RawJson | undefined;
+      const data = (): RawJson => {
+        parsed ??= new RawJson(record.text());
+        return parsed;
+      };
+      const origin = row.origin === null ? originInFormat1(data()) : JSON.parse(row.origin);
+      yield {
+        ...{ seq, event_type, rollout_id: id, attempt_id, timestamp, origin, growth: record.growth },
+        get data() {
+          return data();
+        },
+      };
     }
   }
 

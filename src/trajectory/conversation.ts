@@ -4,10 +4,15 @@ import { RawJson } from "../json/raw-json.js";
 import { textOf } from "../json/values.js";
 import { JUDGE_REQUEST, MODEL_REQUEST, type StoredEvent } from "../schemas/event.js";
 import type { CallStep, Message, Step } from "../schemas/steps.js";
+import type { Said } from "./alignment.js";
+import { grownCall } from "./growth.js";
+import { meaningOf } from "./meaning.js";
 import { type ConversationSize, Conversations, mainFirst } from "./same-conversation.js";
 import { callInWords } from "./step-wording.js";
 import { callOf } from "./stored-call.js";
 import { Threads } from "./threads.js";
+
+const REQUESTS_KEPT = 64;
 
 /** One whole history, with the tools that its last call offered, as a list of functions. */
 export interface History {
@@ -37,16 +42,20 @@ export class Conversation {
   readonly #conversations = new Conversations();
   /** By the number of each of the agent's calls that was answered. */
   readonly #answered = new Map<number, { tools: RawJson; conversation: ConversationSize }>();
+  /** By `seq`, the messages of the latest requests that no later one has grown from. */
+  readonly #requests = new Map<number, readonly Said[]>();
   #lastTools = new RawJson("[]");
   #calls = 0;
 
   add(event: StoredEvent): Step {
-    const { event_type, timestamp, data, origin } = event;
+    const { event_type, timestamp, origin } = event;
     if (event_type !== MODEL_REQUEST && event_type !== JUDGE_REQUEST)
-      return { type: "event", timestamp, name: event_type, data: data.text };
+      return { type: "event", timestamp, name: event_type, data: event.data.text };
     const number = ++this.#calls;
     const source = origin.by !== "proxy" ? "posted" : event_type === JUDGE_REQUEST ? "judge" : "agent";
-    const call = callOf(event);
+    const grown = grownCall(event);
+    const earlier = grown && this.#requests.get(grown.after);
+    const { data, call } = grown && earlier ? grown : { data: event.data, call: callOf(event) };
     const { api, request, response } = call;
     const neutral = api.read(request);
     const http_status = numberOf(data.get("http_status"));
@@ -57,7 +66,15 @@ export class Conversation {
     const choices = api.choicesOf(response).map((items) => [...messagesOf(items)]);
 
     const threads = this.#threads[source];
-    const placed = threads.place(number, [...messagesOf(neutral.items())], neutral.storedAs ?? "");
+    const fresh = Array.from(grown && earlier ? grown.added : messagesOf(neutral.items()), (message) => ({
+      message,
+      meaning: meaningOf(message),
+    }));
+    const placed = threads.place(number, [...(earlier ?? []), ...fresh], neutral.storedAs ?? "");
+    if (grown) this.#requests.delete(grown.after);
+    if (!neutral.storedAs) this.#requests.set(event.seq, placed.entries);
+    const [oldest = 0] = this.#requests.keys();
+    if (this.#requests.size > REQUESTS_KEPT) this.#requests.delete(oldest);
     const { follows, continued, added, entries } = placed;
     const history = entries.map(({ message }) => message);
     const isNext = continued?.call === number - 1;
@@ -67,7 +84,7 @@ export class Conversation {
     if (source === "agent" && !hasFailed)
       this.#answered.set(number, {
         tools: this.#toolsAsText(neutral.tools()),
-        conversation: this.#conversations.add(call),
+        conversation: this.#conversations.add(event),
       });
 
     const usage = api.usageOf(response);

@@ -1,9 +1,13 @@
 // Calls that share a mark belong to one conversation. The verdict and the exports both go by this.
+
 import { hash } from "node:crypto";
 import type { Api } from "../apis/api.js";
 import { isInstruction, messagesOf, type NeutralRequest, type Opening, openingOf } from "../apis/neutral.js";
 import type { RawJson } from "../json/raw-json.js";
+import type { StoredEvent } from "../schemas/event.js";
+import { grownCall } from "./growth.js";
 import { meaningOf } from "./meaning.js";
+import { callOf } from "./stored-call.js";
 
 /** Enough to tell two questions of one length apart, without another copy of a huge one. */
 const QUESTION_LENGTH_MAX = 1024 * 1024;
@@ -38,7 +42,7 @@ export function callMarksOf(marks: readonly string[], api: Api, response: RawJso
 }
 
 export interface ConversationSize {
-  /** The numbers of items in its requests. A request that is sent again is no further turn. */
+  /** The numbers of messages in its requests. A request that is sent again is no further turn. */
   readonly turns: Set<number>;
   answersLength: number;
 }
@@ -47,21 +51,30 @@ export interface ConversationSize {
 export class Conversations {
   readonly #byMark = new Map<string, ConversationSize>();
 
+  /** By each call's `seq`. */
+  readonly #calls = new Map<number, { conversation: ConversationSize; messages: number }>();
+
   /** Returns the call's conversation. */
-  add({ api, request, response }: { api: Api; request: RawJson; response: RawJson }): ConversationSize {
+  add(event: StoredEvent): ConversationSize {
+    const grown = grownCall(event);
+    const earlier = grown && this.#calls.get(grown.after);
+    const { api, request, response } = grown && earlier ? grown.call : callOf(event);
     const neutral = api.read(request);
-    const { messages, answer } = openingOf(neutral);
     const answers = [...messagesOf(api.choicesOf(response).flat())];
+    const { messages: opening, answer = answers[0] } = openingOf(neutral);
     const marks = callMarksOf(
-      requestMarksOf(neutral, { messages, answer: answer ?? answers[0] }),
+      earlier ? [] : requestMarksOf(neutral, { messages: opening, answer }),
       api,
       response,
     );
-    const known = marks.map((mark) => this.#byMark.get(mark)).find(Boolean);
+    const known = earlier?.conversation ?? marks.map((mark) => this.#byMark.get(mark)).find(Boolean);
     const conversation = known ?? { turns: new Set(), answersLength: 0 };
     for (const mark of marks) this.#byMark.set(mark, conversation);
-    conversation.turns.add(neutral.storedAs ? -conversation.turns.size : [...neutral.items()].length);
+    const messages =
+      grown && earlier ? earlier.messages + grown.added.length : [...messagesOf(neutral.items())].length;
+    conversation.turns.add(neutral.storedAs ? -conversation.turns.size : messages);
     conversation.answersLength += JSON.stringify(answers).length;
+    this.#calls.set(event.seq, { conversation, messages });
     return conversation;
   }
 }

@@ -5,7 +5,9 @@ import { listText, logProbsText, tokenIdsOf } from "../apis/chat/tokens.js";
 import { messagesOf } from "../apis/neutral.js";
 import { RawJson } from "../json/raw-json.js";
 import { REWARD, rewardOf, type StoredEvent } from "../schemas/event.js";
-import { Conversations, mainFirst } from "./same-conversation.js";
+import { eachInTurn } from "../scope/in-turn.js";
+import { grownCall } from "./growth.js";
+import { type ConversationSize, Conversations, mainFirst } from "./same-conversation.js";
 import { type CallVersions, callOf, isSampled, versionsOf } from "./stored-call.js";
 
 export interface SequenceCall extends CallVersions {
@@ -46,6 +48,8 @@ interface Sample {
   tokens: string;
   /** The length of the text of all its sequence's tokens up to here. */
   textEnd: number;
+  /** Of the text of its answer, with which `tokens` ends. */
+  answerLength: number;
   logProbs: string | null;
   addedImages: string[];
   /** Every image has the same placeholder tokens, so equal tokens are the same prompt only if these are too. */
@@ -59,9 +63,9 @@ const listOf = (text: string): RawJson => new RawJson(`[${text.slice(0, -1)}]`);
  * exactly how its own prompt starts, so nothing is ever spliced or tokenised again. An answer that several
  * sequences share is trained in the first.
  */
-export function* sequencesOf(readEvents: () => Iterable<StoredEvent>): Generator<Sequence> {
-  const leaves = samplesOf(readEvents()).filter(({ children }) => children.length === 0);
-  const main = leaves.length > 1 ? mainAmong(leaves, readEvents()) : leaves[0];
+export async function* sequencesOf(readEvents: () => Iterable<StoredEvent>): AsyncGenerator<Sequence> {
+  const leaves = (await samplesOf(readEvents())).filter(({ children }) => children.length === 0);
+  const main = leaves.length > 1 ? await mainAmong(leaves, readEvents()) : leaves[0];
   const trained = new Set<Sample>();
   for (const leaf of main ? [main, ...leaves.filter((other) => other !== main)] : []) {
     const path: Sample[] = [];
@@ -93,11 +97,13 @@ export function* sequencesOf(readEvents: () => Iterable<StoredEvent>): Generator
 }
 
 /** The last answer of the main conversation's first sequence with the most answers. */
-function mainAmong(leaves: readonly Sample[], events: Iterable<StoredEvent>): Sample | undefined {
+async function mainAmong(
+  leaves: readonly Sample[],
+  events: Iterable<StoredEvent>,
+): Promise<Sample | undefined> {
   const conversations = new Conversations();
-  const ofCalls = Array.from(events, (event) =>
-    isSampled(event) ? conversations.add(callOf(event)) : [],
-  ).flat();
+  const ofCalls: ConversationSize[] = [];
+  await eachInTurn(events, (event) => isSampled(event) && ofCalls.push(conversations.add(event)));
   return leaves
     .flatMap((leaf) => {
       const conversation = ofCalls[leaf.callNumber];
@@ -106,28 +112,30 @@ function mainAmong(leaves: readonly Sample[], events: Iterable<StoredEvent>): Sa
     .sort((a, b) => mainFirst(a.conversation, b.conversation) || b.leaf.depth - a.leaf.depth)[0]?.leaf;
 }
 
-function samplesOf(events: Iterable<StoredEvent>): Sample[] {
+async function samplesOf(events: Iterable<StoredEvent>): Promise<Sample[]> {
   const samples: Sample[] = [];
   const roots: Sample[] = [];
+  /** By each call's `seq`. */
+  const byCall = new Map<number, Sample[]>();
   let latest: Sample[] = [];
   let callNumber = -1;
-  for (const event of events) {
+  await eachInTurn(events, (event) => {
     const reward = event.event_type === REWARD ? rewardOf(event.data) : null;
     if (reward !== null) for (const { call } of latest) call.reward = reward;
-    if (!isSampled(event)) continue;
+    if (!isSampled(event)) return;
     callNumber++;
-    const { api, request, response } = callOf(event);
-    const messages = request.text.includes("image") ? [...messagesOf(api.read(request).items())] : [];
-    const images = messages.flatMap((message) => message.images ?? []);
-    const imageDigests = images.map((image) => hash("sha1", image));
+    const { call, images, promptOf } = growingFrom(event, byCall, samples) ?? readWhole(event, roots);
+    const { api, request, response } = call;
     latest = api.finishReasonsOf(response).flatMap((reason, choice) => {
       const ids = tokenIdsOf(response, choice);
       if (!ids.prompt || !ids.response) return [];
-      const [prompt, answer] = [listText(ids.prompt), listText(ids.response)];
-      const parent = longestStartOf(prompt, imageDigests, roots);
-      const added = prompt.slice(parent?.textEnd);
+      const [{ parent, added, imageDigests }, answer] = [
+        promptOf(listText(ids.prompt)),
+        listText(ids.response),
+      ];
       if (NOT_AN_ID.test(added) || NOT_AN_ID.test(answer)) return [];
       const [start, length] = [(parent?.call.end ?? 0) + countOf(added), countOf(answer)];
+      const addedImages = imageDigests.length - (parent?.imageDigests.length ?? 0);
       // Copies, since a slice of a call's text would keep all of that text in memory.
       const sample: Sample = {
         call: {
@@ -144,17 +152,78 @@ function samplesOf(events: Iterable<StoredEvent>): Sample[] {
         parent,
         children: [],
         tokens: [added, answer].join(""),
-        textEnd: prompt.length + answer.length,
+        textEnd: (parent?.textEnd ?? 0) + added.length + answer.length,
+        answerLength: answer.length,
         logProbs: logProbsText(response.get("choices", choice), length),
-        addedImages: images.length > 0 ? structuredClone(images.slice(parent?.imageDigests.length)) : [],
+        addedImages: addedImages > 0 ? structuredClone(images.slice(-addedImages)) : [],
         imageDigests,
       };
       (parent?.children ?? roots).push(sample);
       samples.push(sample);
       return sample;
     });
-  }
+    byCall.set(event.seq, latest);
+  });
   return samples;
+}
+
+interface Reading {
+  call: ReturnType<typeof callOf>;
+  /** The last of its request's. */
+  images: string[];
+  /** Which sample a prompt goes on from, and what it adds to that. */
+  promptOf(text: string): Pick<Sample, "parent" | "imageDigests"> & { added: string };
+}
+
+const digestsOf = (images: readonly string[]): string[] => images.map((image) => hash("sha1", image));
+
+function readWhole(event: StoredEvent, roots: readonly Sample[]): Reading {
+  const call = callOf(event);
+  const messages = call.request.text.includes("image")
+    ? [...messagesOf(call.api.read(call.request).items())]
+    : [];
+  const images = messages.flatMap((message) => message.images ?? []);
+  const imageDigests = digestsOf(images);
+  return {
+    call,
+    images,
+    promptOf(prompt) {
+      const parent = longestStartOf(prompt, imageDigests, roots);
+      return { parent, imageDigests, added: prompt.slice(parent?.textEnd) };
+    },
+  };
+}
+
+/** The usual case, which needs only the end of the prompt: it goes on from the one answer of the call that it grew from. */
+function growingFrom(
+  event: StoredEvent,
+  byCall: ReadonlyMap<number, Sample[]>,
+  samples: readonly Sample[],
+): Reading | undefined {
+  const grown = grownCall(event);
+  const [parent, other] = (grown && byCall.get(grown.after)) ?? [];
+  if (!grown || !parent || other || grown.call.response.get("choices", 1)) return undefined;
+  const [before, now] = [grown.before, grown.call].map(({ response }) => tokenIdsOf(response).prompt);
+  if (!before || !now) return undefined;
+  const [shared, end] = [listText(before) + parent.tokens.slice(-parent.answerLength), listText(now)];
+  if (!end.startsWith(shared)) return undefined;
+  const offset = parent.textEnd - shared.length;
+  const mayAlsoBeItsStart = (sample: Sample): boolean =>
+    sample.textEnd >= parent.textEnd &&
+    sample !== parent &&
+    end.endsWith(
+      sample.tokens.slice(-Math.min(sample.answerLength, shared.length)),
+      sample.textEnd - offset,
+    ) &&
+    sample.textEnd - offset <= end.length;
+  if (samples.some(mayAlsoBeItsStart)) return undefined;
+  const images = grown.added.flatMap((message) => message.images ?? []);
+  const imageDigests = [...parent.imageDigests, ...digestsOf(images)];
+  return {
+    call: grown.call,
+    images,
+    promptOf: () => ({ parent, imageDigests, added: end.slice(shared.length) }),
+  };
 }
 
 const NOT_AN_ID = /[^\d,]/;

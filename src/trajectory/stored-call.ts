@@ -1,7 +1,7 @@
 import { callIn } from "../apis/index.js";
 import { MODEL_REQUEST, type StoredEvent } from "../schemas/event.js";
 
-export const callOf = ({ data, origin }: StoredEvent): ReturnType<typeof callIn> =>
+export const callOf = ({ data, origin }: Pick<StoredEvent, "data" | "origin">): ReturnType<typeof callIn> =>
   callIn(data, origin.by === "proxy" ? origin.api : undefined);
 
 /** Such as one for a title. The task's reward says nothing of its answer. */
@@ -10,14 +10,14 @@ export const isSideCall = ({ origin }: StoredEvent): boolean =>
 
 /** An answer for the task that the proxy saw the agent's model give in full. */
 export function isSampled(stored: StoredEvent): boolean {
-  const { event_type, origin, data } = stored;
+  const { event_type, origin } = stored;
   if (event_type !== MODEL_REQUEST || origin.by !== "proxy" || isSideCall(stored)) return false;
-  return origin.ending ? origin.ending === "whole" : data.get("status")?.text === '"ok"';
+  return origin.ending ? origin.ending === "whole" : stored.data.get("status")?.text === '"ok"';
 }
 
-const policyVersionOf = ({ origin, data }: StoredEvent): number =>
-  (origin.by === "proxy" ? origin.policyVersion : undefined) ??
-  (Number(data.get("server", "version")?.text) || 0);
+const policyVersionOf = (event: StoredEvent): number =>
+  (event.origin.by === "proxy" ? event.origin.policyVersion : undefined) ??
+  (Number(event.data.get("server", "version")?.text) || 0);
 
 /** Which weights sampled a call. */
 export interface CallVersions {

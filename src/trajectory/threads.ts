@@ -47,18 +47,19 @@ export class Threads {
   #longest: Thread | undefined;
 
   /** `storedAs` names a response whose history the server keeps. */
-  place(call: number, messages: readonly Message[], storedAs: string): ThreadPosition {
+  place(call: number, request: readonly Said[], storedAs: string): ThreadPosition {
     const stored = storedAs ? this.all.findLast(({ responseId }) => responseId === storedAs) : undefined;
-    const meanings = messages.map(meaningOf);
     if (stored) {
-      const fresh = messages.filter(
-        ({ role }, at) =>
-          role !== "system" || !stored.entries.some(({ meaning }) => meaning === meanings[at]),
+      const fresh = request.filter(
+        ({ message, meaning }) =>
+          message.role !== "system" || !stored.entries.some((entry) => entry.meaning === meaning),
       );
-      const entries = [...stored.entries, ...fresh.map((message) => entryOf(message, call))];
+      const entries = [
+        ...stored.entries,
+        ...fresh.map(({ message, meaning }) => entryOf(message, call, meaning)),
+      ];
       return placed(entries, call, stored, stored.entries.length, true);
     }
-    const request = messages.map((message, at) => ({ message, meaning: meanings[at] as string }));
     const candidates = new Set([...this.all.slice(-RECENT_MAX).reverse(), this.#longest]);
     let best: Alignment<Entry> & { thread?: Thread } = {
       known: [],

@@ -2,6 +2,7 @@ import { chat, chatCompletions } from "../../src/apis/chat/index.js";
 import { RawJson, stringify } from "../../src/json/raw-json.js";
 import { factsOf } from "../../src/proxy/record.js";
 import { prepareRequest } from "../../src/proxy/request.js";
+import { sequencesOf } from "../../src/trajectory/sequences.js";
 
 /** Stores a whole call as the proxy would, with no server. `data` has its `request`, `response` and the like. */
 export function recordCall(store, id, data, policyVersion = 0) {
@@ -48,4 +49,10 @@ export function* conversationOf(turns) {
     messages.push(message);
     prompt.push(...token_ids);
   }
+}
+
+export async function allSequences(readEvents) {
+  const sequences = [];
+  for await (const sequence of sequencesOf(readEvents)) sequences.push(sequence);
+  return RawJson.of(sequences).value();
 }

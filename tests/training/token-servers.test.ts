@@ -1,7 +1,6 @@
 // What real servers cannot be made to do on demand. vllm.test.ts and python/tests/test_llama_cpp.py have those.
 import { describe, expect, test } from "vitest";
-import { RawJson } from "../../src/json/raw-json.js";
-import { sequencesOf } from "../../src/trajectory/sequences.js";
+import { allSequences } from "../support/calls.js";
 import { startModelServer } from "../support/model-server.js";
 import { startRun } from "./rig.js";
 
@@ -18,7 +17,7 @@ const SECOND = { messages: [user("go"), ANSWER, user("on")] };
 async function start(name, answer) {
   const server = await startModelServer(answer);
   const rig = await startRun([server], { model: { name: "m", server: name } });
-  const sequences = async () => RawJson.of([...sequencesOf(() => rig.store.events.of(rig.ids()[0]))]).value();
+  const sequences = () => allSequences(() => rig.store.events.of(rig.ids()[0]));
   const texts = async () => (await sequences()).map(({ token_ids }) => textOf(token_ids));
   return { ...rig, server, sequences, texts };
 }

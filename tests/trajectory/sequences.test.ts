@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { RawJson } from "../../src/json/raw-json.js";
 import { newActivity } from "../../src/scoring/activity.js";
 import { withSamples } from "../../src/scoring/merging.js";
-import { sequencesOf } from "../../src/trajectory/sequences.js";
+import { allSequences } from "../support/calls.js";
 
 function call(
   prompt,
@@ -19,11 +19,11 @@ function call(
   return { event_type: type, origin: { by, ending, policyVersion: version }, data };
 }
 const reward = (value) => ({ event_type: "reward", origin: { by: "agent" }, data: RawJson.of({ value }) });
-const merged = (...events) => RawJson.of([...sequencesOf(() => events)]).value();
+const merged = (...events) => allSequences(() => events);
 
-test("calls that continue each other are one sequence, with each turn's version and reward", () => {
+test("calls that continue each other are one sequence, with each turn's version and reward", async () => {
   const events = [call([1, 2], [[7, 8]]), reward(0.5), call([1, 2, 7, 8, 3], [[9]], { version: 1 })];
-  expect(merged(...events)).toEqual([
+  expect(await merged(...events)).toEqual([
     {
       is_main: true,
       token_ids: [1, 2, 7, 8, 3, 9],
@@ -48,9 +48,9 @@ test.each([
   ["break", [1, 6, 3]],
 ])(
   "the task's calls come first when they %s, though a larger call was made before them, twice",
-  (_, second) => {
+  async (_, second) => {
     const title = call(Array(50).fill(5), [[4, 4, 4]], asking("Title?"));
-    const [main] = merged(
+    const [main] = await merged(
       title,
       title,
       call([1], [[7]], asking("Do")),
@@ -73,25 +73,26 @@ test.each([
   [{ guided_regex: "a+" }, true],
   [{ grammar: "root ::= [a]" }, true],
   [{ grammar: "", min_tokens: 0, bad_words: [], tool_choice: null }, false],
-])("a call with %j is constrained: %s", (request, expected) => {
-  expect(merged(call([1], [[2]], { request }))[0].calls[0].is_constrained).toBe(expected);
+])("a call with %j is constrained: %s", async (request, expected) => {
+  expect((await merged(call([1], [[2]], { request })))[0].calls[0].is_constrained).toBe(expected);
 });
 
-test("one missing log probability voids the list", () => {
+test("one missing log probability voids the list", async () => {
   const events = [call([1], [[2]], { logProb: () => null }), call([1, 2], [[3]])];
-  expect(merged(...events)).toMatchObject([{ loss_mask: [0, 1, 1], log_probs: null }]);
+  expect(await merged(...events)).toMatchObject([{ loss_mask: [0, 1, 1], log_probs: null }]);
 });
 
-test("images go with the call that added them, and equal tokens with another image do not merge", () => {
+test("images go with the call that added them, and equal tokens with another image do not merge", async () => {
   const seeing = (...urls) => ({
     request: { messages: urls.map((url) => ({ content: [{ type: "image_url", image_url: { url } }] })) },
   });
   const first = call([0], [[1]], seeing("a"));
-  const imagesOf = (...events) => merged(...events).map(({ calls }) => calls.map(({ images }) => images));
+  const imagesOf = async (...events) =>
+    (await merged(...events)).map(({ calls }) => calls.map(({ images }) => images));
   expect(
-    imagesOf(first, call([0, 1, 0], [[2]], seeing("a", "b")), call([0, 1, 0], [[3]], seeing("a", "c"))),
+    await imagesOf(first, call([0, 1, 0], [[2]], seeing("a", "b")), call([0, 1, 0], [[3]], seeing("a", "c"))),
   ).toEqual([[["a"], ["b"]], [["a", "c"]]]);
-  expect(imagesOf(first, call([0, 1], [[2]], seeing("z")))).toEqual([[["a"]], [["z"]]]);
+  expect(await imagesOf(first, call([0, 1], [[2]], seeing("z")))).toEqual([[["a"]], [["z"]]]);
 });
 
 /** So few kinds of token that prompts often coincide. */
@@ -139,14 +140,14 @@ function play(moves) {
   return { events, samples };
 }
 
-test("no false token: each one that is trained was sampled after exactly what precedes it, and each is trained once", () => {
-  fc.assert(
-    fc.property(fc.array(move, { maxLength: 14, size: "max" }), (moves) => {
+test("no false token: each one that is trained was sampled after exactly what precedes it, and each is trained once", async () => {
+  await fc.assert(
+    fc.asyncProperty(fc.array(move, { maxLength: 14, size: "max" }), async (moves) => {
       const { events, samples } = play(moves);
       const trained = [];
-      const marks = merged(...events).map(({ is_main }) => is_main);
+      const marks = (await merged(...events)).map(({ is_main }) => is_main);
       expect(marks).toEqual(marks.map((_, at) => at === 0));
-      for (const { token_ids, loss_mask, log_probs, calls } of merged(...events)) {
+      for (const { token_ids, loss_mask, log_probs, calls } of await merged(...events)) {
         expect(loss_mask).toEqual(
           token_ids.map((_, at) => Number(calls.some(({ start, end }) => start <= at && at < end))),
         );
@@ -166,16 +167,16 @@ test("no false token: each one that is trained was sampled after exactly what pr
   );
 });
 
-test("a summary counts as many sequences as are exported", () => {
-  fc.assert(
-    fc.property(fc.array(move, { maxLength: 8, size: "max" }), (moves) => {
+test("a summary counts as many sequences as are exported", async () => {
+  await fc.assert(
+    fc.asyncProperty(fc.array(move, { maxLength: 8, size: "max" }), async (moves) => {
       const { events, samples } = play(moves);
       const text = (ids) => `${ids},`;
       const { merging } = samples.reduce(
         (sum, { prompt, answer }) => withSamples(sum, { prompt: text(prompt), answers: [text(answer)] }),
         newActivity(),
       );
-      expect(merging.samples - merging.merged).toBe(merged(...events).length);
+      expect(merging.samples - merging.merged).toBe((await merged(...events)).length);
     }),
     { seed: 18, numRuns: 2000 },
   );

@@ -64,12 +64,12 @@ export function eventRoutes(store: Store): Route[] {
   ];
 }
 
-function* listed(
-  events: Iterable<RolloutEvent>,
+async function* listed(
+  events: Iterable<RolloutEvent> | AsyncIterable<RolloutEvent>,
   hasCalls: boolean,
   hasExperts: boolean,
-): Generator<RolloutEvent> {
-  for (const { event_type, rollout_id, attempt_id, timestamp, data } of events) {
+): AsyncGenerator<RolloutEvent> {
+  for await (const { event_type, rollout_id, attempt_id, timestamp, data } of events) {
     const event = { event_type, rollout_id, attempt_id, timestamp, data };
     if (event_type !== MODEL_REQUEST) yield event;
     else if (hasCalls)

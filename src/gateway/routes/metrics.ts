@@ -1,3 +1,4 @@
+import { type Histogram, monitorEventLoopDelay } from "node:perf_hooks";
 import { Counter, Gauge, Registry } from "prom-client";
 import { Answer } from "../../http/answers.js";
 import { type Route, route } from "../../http/route.js";
@@ -5,20 +6,26 @@ import type { Inspector } from "../../results/inspector.js";
 import { isTerminal } from "../../schemas/states.js";
 import { SILENT_AFTER_SECONDS } from "../../wording/wording.js";
 
+const DELAY_RESOLUTION_MS = 10;
+
 /** Read from the store at each scrape, so counters outlast a restart. No label holds a user's text. */
 export function metricsRoute(inspector: Inspector, sessionStates: () => string[] = () => []): Route {
+  const delays = monitorEventLoopDelay({ resolution: DELAY_RESOLUTION_MS });
   return route({
     method: "GET",
     path: "/metrics",
     summary: "Read metrics, in Prometheus's format",
     async handle() {
-      const registry = measure(inspector, sessionStates());
+      const registry = measure(inspector, sessionStates(), delays);
+      // Its timer runs only in a gateway that someone scrapes.
+      delays.enable();
+      delays.reset();
       return new Answer(await registry.metrics(), { "content-type": registry.contentType });
     },
   });
 }
 
-function measure({ store, inflight }: Inspector, sessionStates: string[]): Registry {
+function measure({ store, inflight }: Inspector, sessionStates: string[], delays: Histogram): Registry {
   const registry = new Registry();
   const about = (name: string, help: string, labelNames: string[]) => ({
     name: `reins_${name}`,
@@ -74,5 +81,15 @@ function measure({ store, inflight }: Inspector, sessionStates: string[]): Regis
   const sessions = gauge("sessions", "ACP sessions.", "state");
   for (const state of sessionStates) sessions.inc({ state });
   gauge("resident_memory_bytes", "Memory of this process.").set(process.memoryUsage.rss());
+  const delay = gauge(
+    "event_loop_delay_seconds",
+    "How late its one thread ran, since the last scrape.",
+    "quantile",
+  );
+  for (const quantile of delays.count > 0 ? [0.5, 0.99, 1] : [])
+    delay.set(
+      { quantile },
+      Math.max(0, delays.percentile(100 * quantile) / 1e9 - DELAY_RESOLUTION_MS / 1000),
+    );
   return registry;
 }

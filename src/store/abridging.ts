@@ -1,0 +1,92 @@
+// Each call repeats its whole history, so reading every record whole takes time that grows with the square of the
+// turns. A record's delta says which start of that history is unchanged, and a reader can then do without it.
+import { JsonError, JsonScanner, UNLIMITED } from "../json/json-scanner.js";
+import { NEW, type Piece } from "./delta.js";
+
+interface Paths {
+  [member: string]: Paths | "list";
+}
+
+/** Where the APIs and the servers keep a history. */
+const HISTORIES: Paths = {
+  '"request"': { '"messages"': "list", '"input"': "list", '"contents"': "list" },
+  '"response"': { '"prompt_token_ids"': "list", '"choices"': { "": { '"prompt_token_ids"': "list" } } },
+};
+
+/** Offsets are of bytes in the whole record. */
+export interface History {
+  path: string;
+  start: number;
+  /** Of those of its items that were not cut. */
+  itemStarts: number[];
+}
+
+interface Cut {
+  path: string;
+  start: number;
+  length: number;
+}
+
+const without = (bytes: Buffer, cuts: readonly Cut[]): Buffer =>
+  Buffer.concat(
+    [...cuts, undefined].map((cut, at) => {
+      const before = cuts[at - 1];
+      return bytes.subarray(before ? before.start + before.length : 0, cut?.start);
+    }),
+  );
+
+/** `bytes` is the record less the cuts. */
+export function historiesIn(bytes: Buffer, cuts: readonly Cut[] = []): History[] {
+  // Each byte is one character, and JSON's own are the same in both.
+  const text = bytes.toString("latin1");
+  const [found, ends]: [History[], Map<number, number>] = [[], new Map()];
+  let cutLength = 0;
+  function visit(start: number, end: number, paths: Paths | "list", path: string): void {
+    const children: [key: string, start: number, end: number][] = [];
+    new JsonScanner(text.slice(start, end), UNLIMITED, { ends, offset: start }).document((key, from, to) => {
+      children.push([key, start + from, start + to]);
+    });
+    if (paths !== "list") {
+      for (const [key, from, to] of children) if (paths[key]) visit(from, to, paths[key], path + key);
+    } else if (text[start] === "[") {
+      const listStart = start + 1 + cutLength;
+      cutLength += cuts.find((cut) => cut.start === listStart)?.length ?? 0;
+      found.push({ path, start: listStart, itemStarts: children.map(([, from]) => from + cutLength) });
+    }
+  }
+  visit(0, text.length, HISTORIES, "");
+  return found;
+}
+
+/** Both records without the items that their histories begin with alike. Undefined if there are none. */
+export function abridged(
+  earlier: { bytes: Buffer; histories: readonly History[] },
+  bytes: Buffer,
+  pieces: readonly Piece[],
+): { before: string; now: string; histories: History[] } | undefined {
+  const [cutsBefore, cuts]: [Cut[], Cut[]] = [[], []];
+  let at = 0;
+  for (const { from, length } of pieces) {
+    for (const { path, start, itemStarts } of from === NEW ? [] : earlier.histories) {
+      const end = from <= start ? itemStarts.findLast((each) => each <= from + length) : undefined;
+      if (end === undefined || end === start) continue;
+      cutsBefore.push({ path, start, length: end - start });
+      cuts.push({ path, start: at + start - from, length: end - start });
+    }
+    at += length;
+  }
+  // The same bytes may stand anywhere else too, as in a string. There a cut could leave something that is no JSON.
+  const followsBracket = ({ start }: Cut): boolean => bytes[start - 1] === 0x5b;
+  const isInOrder = cutsBefore.every((cut, index) => cut.start > (cutsBefore[index - 1]?.start ?? 0));
+  if (cuts.length === 0 || !isInOrder || !cuts.every(followsBracket)) return undefined;
+  const now = without(bytes, cuts);
+  try {
+    const histories = historiesIn(now, cuts);
+    if (!cuts.every((cut) => histories.some(({ path, start }) => path === cut.path && start === cut.start)))
+      return undefined;
+    return { before: without(earlier.bytes, cutsBefore).toString(), now: now.toString(), histories };
+  } catch (error) {
+    if (error instanceof JsonError) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,46 @@
+// A record as a fraction of its size, from which the next record of its conversation gives it back. Thousands of
+// these fit in memory, where the records would each have to be put together from the disk for every call.
+import { hash } from "node:crypto";
+import { NEW, type Piece } from "./delta.js";
+
+const SPAN_BYTES_MIN = 4096;
+const PROBE_BYTES = 64;
+
+export interface Sketch {
+  /** All but the spans, and the start of each of those. */
+  rest: Buffer;
+  /** What it shared with the record before it, and so most likely shares with the next. */
+  spans: { at: number; length: number }[];
+  length: number;
+  digest: string;
+}
+
+const digestOf = (bytes: Buffer): string => hash("sha256", bytes, "base64");
+
+/** `pieces` are those of the record's own delta. */
+export function sketchOf(bytes: Buffer, pieces: readonly Piece[]): Sketch {
+  const [spans, rest]: [Sketch["spans"], Buffer[]] = [[], []];
+  let at = 0;
+  for (const { from, length } of pieces) {
+    const isSpan = from !== NEW && length >= SPAN_BYTES_MIN;
+    if (isSpan) spans.push({ at, length });
+    rest.push(bytes.subarray(at, at + (isSpan ? PROBE_BYTES : length)));
+    at += length;
+  }
+  return { rest: Buffer.concat(rest), spans, length: bytes.length, digest: digestOf(bytes) };
+}
+
+/** Undefined unless `later` holds every span unchanged. */
+export function recordFrom({ rest, spans, length, digest }: Sketch, later: Buffer): Buffer | undefined {
+  const bytes = Buffer.allocUnsafe(length);
+  let [done, read, searchedTo] = [0, 0, 0];
+  for (const span of spans) {
+    read += rest.copy(bytes, done, read, read + span.at - done);
+    const found = later.indexOf(rest.subarray(read, read + PROBE_BYTES), searchedTo);
+    if (found < 0) return undefined;
+    later.copy(bytes, span.at, found, found + span.length);
+    [done, read, searchedTo] = [span.at + span.length, read + PROBE_BYTES, found + span.length];
+  }
+  rest.copy(bytes, done, read);
+  return digestOf(bytes) === digest ? bytes : undefined;
+}
