@@ -5,7 +5,7 @@ const QUICK = [
   "tests/{client,compatibility,controller,gateway,json,matching,proxy,recipe,results,scope,scoring,sessions,simulation,store,tasks,trajectory}/**/*.test.ts",
   "tests/agent-lightning/*.test.ts",
   "tests/tree/{escapes,outcome,output,spare-keepers,start}.test.ts",
-  "tests/{cli/exec,cli/run/scoring,runs/program}.test.ts",
+  "tests/{cli/exec,cli/run/scoring,harbor/plain,runs/program}.test.ts",
 ];
 
 /** A browser, a cluster or a real agent shares two cores with the test. Elsewhere, a race must show at once. */

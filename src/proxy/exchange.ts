@@ -145,7 +145,9 @@ export class Exchange {
       if (!this.hasRelayed) return broken;
       // Storing so much would hold up every other call for seconds.
       const response =
- error instanceof EndlessStreamError ? broken.response : assembler.result().with({ error: { message: broken.message } });
+        error instanceof EndlessStreamError
+          ? broken.response
+          : assembler.result().with({ error: { message: broken.message } });
       return { ...broken, response, retryAfterMs: undefined, tell: () => reply.breakOff() };
     }
   }

@@ -1,8 +1,8 @@
-import { inTurn } from "../scope/in-turn.js";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import type { Assembler } from "../apis/api.js";
 import { BODY_BYTES_MAX } from "../http/body.js";
 import { parseOrUndefined, RawJson } from "../json/raw-json.js";
+import { inTurn } from "../scope/in-turn.js";
 import type { UpstreamResponse } from "./upstream.js";
 
 /** After its last event a stream gets this long to close, which lets its connection be used again. */
@@ -48,7 +48,8 @@ export async function relay(
   try {
     for await (const chunk of inTurn<Buffer>(body.iterator({ destroyOnReturn: false }))) {
       bytes += chunk.length;
-      if (bytes > BODY_BYTES_MAX) throw new EndlessStreamError(`its answer is longer than ${BODY_BYTES_MAX} bytes`);
+      if (bytes > BODY_BYTES_MAX)
+        throw new EndlessStreamError(`its answer is longer than ${BODY_BYTES_MAX} bytes`);
       parser.feed(decoder.decode(chunk, { stream: true }));
       if (last.length > 0) break;
     }

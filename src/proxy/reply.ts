@@ -81,7 +81,8 @@ export class Reply {
       this.outgoing.on("drain", () => this.#unsent && this.outgoing.write(this.#take()));
     }
     this.#unsent += text;
-    if (!this.outgoing.writableNeedDrain || this.#unsent.length >= GATHERED_LENGTH_MAX) this.outgoing.write(this.#take());
+    if (!this.outgoing.writableNeedDrain || this.#unsent.length >= GATHERED_LENGTH_MAX)
+      this.outgoing.write(this.#take());
   }
 
   #take(): string {

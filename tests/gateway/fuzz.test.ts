@@ -121,6 +121,8 @@ test("no request to any route gives a 500 or stops the gateway", { timeout: 0 },
     }
     const { status } = await send(method, path, { body });
     expect(status, `${method} ${path} ${body}\n${output.stderr}`).not.toBe(500);
+    // After a pause that does not drain, calls wait for the resume.
+    if (body?.includes('"drain":false')) await client.resumeProxy();
     if (status < 300) accepted.add(`${method} ${template}`);
   }
   expect(output.stderr).not.toContain('"level":"error"');

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { RawJson } from "../../src/json/raw-json.js";
+import { firstRollouts } from "../../src/results/following.js";
 import { Inspector } from "../../src/results/inspector.js";
 import { StoreRuns } from "../../src/results/store-runs.js";
 import { ModelKeys } from "../../src/runs/model-keys.js";
@@ -146,9 +147,11 @@ test("after any history of retries, resumes and cancels, the API's figures are t
       const cells = inspector.grid({ run: name }).tasks.flatMap((task) => task.cells);
       expect(cells.map(({ score }) => score)).toEqual(rows.map(({ score }) => score));
       const ids = failed.map(({ rollout_id }) => rollout_id);
-      expect((await inspector.list({ run: name, state: "failed" })).items.map(({ id }) => id).sort()).toEqual(
-        ids.sort(),
-      );
+      expect(
+        (await firstRollouts(inspector, { run: name, state: "failed", limit: 50 }))
+          .map(({ id }) => id)
+          .sort(),
+      ).toEqual(ids.sort());
       expect(ids).toEqual(expect.arrayContaining(selected.failures.map(({ id }) => id)));
     },
   );

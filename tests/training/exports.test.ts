@@ -120,7 +120,7 @@ test("a training run says how much merged and which tasks gave no signal, and ea
     { is_main: false, messages: [{ content: "Title?" }, { content: "Three" }] },
   ]);
   expect((await command("show", "0")).stdout).toMatch(
-    /Conversation\nuser +Add it\nassistant +So\ntool call +add.*A new conversation.*Goes on from call 1.*\ntool +3\n/s,
+    /Conversation\nuser +Add it\nassistant +So\ntool call +add.*A new conversation.*Goes on from call 1.*\nresult of +add.*\n +3\n/s,
   );
 });
 
