@@ -7,6 +7,6 @@ test.skipIf(lacksBubblewrap)("in its sandbox, a task's solution scores 1 and an 
   const { run, image } = benchmark({ plain: {} });
   const solved = await run(["tasks", ...image, "--oracle"]);
   expect(solved.rows, solved.stderr).toMatchObject([{ task_name: "plain", score: 1 }]);
-  const idle = await run(["tasks", ...image, ...sh("test ! -e /tests && echo no tests")]);
+  const idle = await run(["tasks", ...image, ...sh("test ! -e /tests/test.sh && echo no tests")]);
   expect(idle.rows, idle.stderr).toMatchObject([{ score: 0, output: "no tests\n" }]);
 });

@@ -17,26 +17,45 @@ describe.skipIf(lacks("installed copies (REINS_TEST_INSTALLS)", installs))(
     const sources = ["tarball", "clone"].flatMap((kind) =>
       ["node22-npm11", "node22-npm12", "node24-npm11", "node24-npm12"].map((tools) => `${kind}-${tools}`),
     );
-    test.for([...sources, "tarball-node20-npm11", "git-node22-npm12"])("%s runs a batch", async (source) => {
-      const cwd = join(installs, source);
-      const args = [
-        source.startsWith("clone") ? "dist/cli/main.js" : "node_modules/.bin/reins",
-        "run",
-        "-",
-        "--state",
-        scratchFolder(),
-        "--",
-        "echo",
-        "{{word}}",
-      ];
-      const { status, stdout } = await start(join(cwd, "node"), args, { cwd, input: '{"word":"hello"}\n' })
-        .result;
-      expect([status, JSON.parse(stdout).output]).toEqual([0, "hello\n"]);
-      // Only the installing project can allow the script that SQLite needs on Node 20.
-      if (source.includes("node20")) return;
-      expect(readFileSync(`${cwd}.log`, "utf8")).not.toMatch(/warn.*(scripts|EBADENGINE)/i);
-      expect(existsSync(join(cwd, "node_modules/better-sqlite3/build"))).toBe(false);
-    });
+    test.for([...sources, "tarball-node20-npm11", "git-node22-npm10", "git-node22-npm12"])(
+      "%s runs a batch",
+      async (source) => {
+        const cwd = join(installs, source);
+        const args = [
+          source.startsWith("clone") ? "dist/cli/main.js" : "node_modules/.bin/reins",
+          "run",
+          "-",
+          "--state",
+          scratchFolder(),
+          "--",
+          "echo",
+          "{{word}}",
+        ];
+        const { status, stdout } = await start(join(cwd, "node"), args, { cwd, input: '{"word":"hello"}\n' })
+          .result;
+        expect([status, JSON.parse(stdout).output]).toEqual([0, "hello\n"]);
+        // Only the installing project can allow the script that SQLite needs on Node 20.
+        if (source.includes("node20")) return;
+        expect(readFileSync(`${cwd}.log`, "utf8")).not.toMatch(/warn.*(scripts|EBADENGINE)/i);
+        expect(existsSync(join(cwd, "node_modules/better-sqlite3/build"))).toBe(false);
+      },
+    );
+
+    const python = process.env.REINS_TEST_TRAINING_PYTHON;
+    test
+      .skipIf(lacks("the training Python (REINS_TEST_TRAINING_PYTHON)", python))
+      .for(["tarball-node22-npm11", "git-node22-npm10"])(
+      "%s serves Python's private gateway",
+      async (source) => {
+        const program = `from reins_rollouts import PrivateGateway
+with PrivateGateway({"command": ["echo", "{{said}}"], "expect": "right"}) as gateway:
+    print(sorted(result.score for result in gateway.run([{"said": "a", "right": right} for right in "ab"])))`;
+        const place = join(installs, source);
+        const env = { PATH: `${place}/node_modules/.bin:${place}:/usr/bin:/bin` };
+        const { stdout, stderr } = await start(python, ["-c", program], { cwd: scratchFolder(), env }).result;
+        expect(JSON.parse(stdout), stderr).toEqual([0, 1]);
+      },
+    );
 
     test("the tarball carries all six keepers, and the Linux ones are static", () => {
       const folder = join(installs, "tarball-node22-npm11/node_modules/reins/native/bin");
