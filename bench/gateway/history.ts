@@ -1,13 +1,13 @@
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import type { Scope } from "../../src/index.js";
 import { RawJson } from "../../src/json/raw-json.js";
+import { openRun } from "../../src/runs/start.js";
+import { queueTasks } from "../../src/runs/tasks.js";
 import { NO_CALLS } from "../../src/scoring/calls.js";
 import { evidenceOfStep } from "../../src/scoring/evidence.js";
 import { type Report, reportOf } from "../../src/scoring/report.js";
 import { Store } from "../../src/store/store.js";
 import { outcomeToJson, unmeasuredOutcome } from "../../src/tree/outcome.js";
+import { scratchIn } from "../command.js";
 import { type Server, startServer } from "./servers.js";
 
 export const QUEUED = 100;
@@ -34,10 +34,29 @@ export async function serveHistories(scope: Scope): Promise<[small: Server, larg
   return [await serve(scope, small), await serve(scope, large)];
 }
 
+/** A gateway on that many finished runs, each of a few tasks. */
+export async function serveRuns(scope: Scope, count: number): Promise<Server> {
+  const folder = scratchIn(scope);
+  const store = new Store(folder);
+  const tasks = Array(4).fill(RawJson.of(input));
+  const finish = async (name: string): Promise<void> => {
+    const { run } = await store.write(() => openRun(store, { name, recipe: "bench" }));
+    await queueTasks(store, name, 0, tasks);
+    await store.write(() => {
+      for (const [index, id] of store.rollouts.ids(["queuing"], tasks.length, run.id).entries()) {
+        const head = store.rollouts.head(id);
+        if (head) store.endings.end(head, reportAt(index));
+      }
+    });
+  };
+  await Promise.all(Array.from({ length: count }, (_, index) => finish(`run-${index}`)));
+  store.close();
+  return startServer(scope, "reins", [`--state=${folder}`]);
+}
+
 /** A folder of rollouts that finished at a steady pace. */
 async function storeHistory(scope: Scope, count: number): Promise<string> {
-  const folder = mkdtempSync(join(tmpdir(), "reins-bench-"));
-  scope.defer(() => rmSync(folder, { recursive: true, force: true }));
+  const folder = scratchIn(scope);
   let stored = 0;
   const startedAt = Date.now() - count * MS_APART;
   const store = new Store(folder, { now: () => startedAt + stored * MS_APART, after: () => () => {} });
