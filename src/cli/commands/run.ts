@@ -16,36 +16,9 @@ import { type GatewayFlags, keyOption } from "../gateway-flags.js";
 import { addOptions, optionsGiven, pick } from "../option-flags.js";
 import { runToEnd } from "../run/follow.js";
 
-const {
-  prompt,
-  expect,
-  match,
-  check,
-  hide,
-  model,
-  model_url,
-  jobs,
-  timeout,
-  samples,
-  limit,
-  out,
-  resume,
-  state,
-} = OPTIONS;
 const MOST_NEEDED = {
-  model,
-  model_url,
-  prompt,
-  expect,
-  match,
-  check,
-  hide,
-  jobs,
-  timeout,
-  samples,
-  limit,
-  out,
-  resume,
+  ...pick(OPTIONS, "model", "model_url", "prompt", "expect", "match", "check", "hide"),
+  ...pick(OPTIONS, "jobs", "timeout", "samples", "limit", "out", "resume"),
 };
 const AGENT_FLAGS = pick(OPTIONS, ...AGENT_KEYS.filter((key) => key !== "command"));
 const GROUPS = {
@@ -57,7 +30,7 @@ const GROUPS = {
   "The model:": MODEL_OPTIONS,
   "Its calls, and budgets:": CALL_OPTIONS,
   "Other kinds of agent:": { ...AGENT_FLAGS, ...SOLUTION_OPTIONS },
-  "What is kept:": { ...WORK_OPTIONS, state, ...LOG_OPTIONS },
+  "What is kept:": { ...WORK_OPTIONS, state: OPTIONS.state, ...LOG_OPTIONS },
   "With --job-template:": JOB_OPTIONS,
 };
 const OWN_OPTIONS_HINT = "If that is the agent's own, put -- before the agent's command.\n";
