@@ -1,5 +1,5 @@
 // Only root can set a quota, and an agent that fills the disk spoils every rollout on it. So sandboxes are measured,
-// but only after the disk has been seen to fill, or now and then in case theirs is another disk.
+// at once when the disk is seen to fill, and now and then besides: what one frees can hide what another writes.
 import { statfsSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { pause } from "../scope/deadline.js";
@@ -7,7 +7,11 @@ import { attempt } from "./system-folders.js";
 
 const LOOK_EVERY_MS = 200;
 const ASK_EVERY_MS = 2000;
-const MEASURE_EVERY_MS = 60_000;
+/** For each sandbox that is watched, so that many cost no more than one until the longest wait is reached. */
+const WAIT_MS_EACH = 5000;
+const WAIT_MS_MAX = 60_000;
+/** A sandbox of many files is left alone for so many times as long as measuring it took. */
+const WAIT_OVER_WORK = 50;
 /** Of a sandbox's limit: by so much must the disk have filled before it is measured again. */
 const STEP_SHARE = 0.1;
 
@@ -23,6 +27,7 @@ interface Entry extends Omit<Watched, "freeBytes"> {
   /** As it was at its highest since the last measurement. */
   freeBytes: number;
   measuredAt: number;
+  tookMs: number;
 }
 
 const watched = new Set<Entry>();
@@ -36,7 +41,7 @@ function freeBytes(): number {
 /** Returns what ends the watch. */
 export function watchDisk(sandbox: Watched): () => void {
   if (sandbox.freeBytes) return watchOtherDisk(sandbox, sandbox.freeBytes);
-  const entry = { ...sandbox, freeBytes: freeBytes(), measuredAt: Date.now() };
+  const entry = { ...sandbox, freeBytes: freeBytes(), measuredAt: Date.now(), tookMs: 0 };
   watched.add(entry);
   if (!timer) timer = setTimeout(look, LOOK_EVERY_MS).unref();
   return () => void watched.delete(entry);
@@ -53,11 +58,12 @@ function judge(sandbox: Omit<Watched, "freeBytes">, bytes: number): void {
 function watchOtherDisk(sandbox: Watched, askFree: () => Promise<number>): () => void {
   const ended = new AbortController();
   async function follow(): Promise<void> {
+    let measuredAt = Date.now();
     for (let highest = 0; !ended.signal.aborted; await pause(ASK_EVERY_MS, ended.signal)) {
       const free = await askFree();
       highest = Math.max(highest, free);
-      if (highest - free <= sandbox.bytesMax * STEP_SHARE) continue;
-      highest = free;
+      if (highest - free <= sandbox.bytesMax * STEP_SHARE && Date.now() - measuredAt <= WAIT_MS_MAX) continue;
+      [highest, measuredAt] = [free, Date.now()];
       const bytes = await sandbox.measure();
       if (!ended.signal.aborted) judge(sandbox, bytes);
     }
@@ -71,13 +77,16 @@ async function look(): Promise<void> {
   const free = freeBytes();
   const due = [...watched].filter((entry) => {
     entry.freeBytes = Math.max(entry.freeBytes, free);
-    return (
-      entry.freeBytes - free > entry.bytesMax * STEP_SHARE || Date.now() - entry.measuredAt > MEASURE_EVERY_MS
+    const waitMs = Math.min(
+      WAIT_MS_MAX,
+      Math.max(WAIT_MS_EACH * watched.size, WAIT_OVER_WORK * entry.tookMs),
     );
+    return entry.freeBytes - free > entry.bytesMax * STEP_SHARE || Date.now() - entry.measuredAt > waitMs;
   });
   for (const entry of due) {
+    const startedAt = Date.now();
     const bytes = watched.has(entry) ? await entry.measure().catch(() => 0) : 0;
-    Object.assign(entry, { freeBytes: free, measuredAt: Date.now() });
+    Object.assign(entry, { freeBytes: free, measuredAt: Date.now(), tookMs: Date.now() - startedAt });
     if (watched.has(entry)) judge(entry, bytes);
   }
   timer = watched.size > 0 ? setTimeout(look, LOOK_EVERY_MS).unref() : undefined;
