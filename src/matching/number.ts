@@ -11,6 +11,8 @@ const HASHES =
   /(?<!#)####(?![ *]{0,9}(?:Step|Part|\d{1,3}\. {1,9}\S))(?=[^\d\n]{0,40}\d|[ *]{0,9}(?:final )?(?:answer|\n))/i;
 const ANSWER_LINE = /^[ *#]{0,9}(?:final )?answer\*{0,2}:/gim;
 const NEXT_QUESTION = /^[ *]{0,9}(?:Question|Q|Problem)(?: \d{1,9})?:/gm;
+/** A formula that failed leaves digits that are no answer, as in `#DIV/0!` or LibreOffice's `Err:502`. */
+const SPREADSHEET_ERROR = /^(?:#[^\s\d#]{1,20}0!|(?:Err|Fehler):[57]\d\d)$/u;
 const MARKED_LENGTH_MAX = 400;
 
 /** Exact, so that long integers differ and `0.5` is `1/2`. */
@@ -45,6 +47,7 @@ export function numberIn(solution: string): Rational | undefined {
 
 /** An expected answer is a number with a few words around it, or a worked solution that has several lines or a mark. */
 export function expectedNumberIn(text: string): Rational | undefined {
+  if (SPREADSHEET_ERROR.test(text.trim())) return undefined;
   const isWorked = /####|\\boxed|\n/.test(text.trim());
   return numberIn(isWorked ? text : `\\boxed{${text}}`);
 }
