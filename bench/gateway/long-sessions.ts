@@ -6,6 +6,7 @@ import type { AddressInfo } from "node:net";
 import { Agent, type Dispatcher } from "undici";
 import { rolloutUrls } from "../../src/client/urls.js";
 import type { Scope } from "../../src/index.js";
+import { choiceOf, tokensOf } from "./random-answers.js";
 import { KEY, MODEL, type Server } from "./servers.js";
 
 const READ_TOKENS = 400;
@@ -20,8 +21,6 @@ interface Script {
 
 /** Its words are random, and so compress badly. */
 function scriptOf(turns: number): Script {
-  const tokensOf = (count: number): number[] =>
-    Array.from({ length: count }, () => Math.floor(Math.random() * 150_000));
   const textOf = (ids: number[]): string =>
     ids.map((id) => `${id % 12 === 0 ? "\n" : " "}${id.toString(36)}`).join("");
   let [messages, ids] = ["", ""];
@@ -29,16 +28,8 @@ function scriptOf(turns: number): Script {
     const [read, token_ids] = [tokensOf(READ_TOKENS), tokensOf(ANSWER_TOKENS)];
     messages += `,${JSON.stringify({ role: "user", content: textOf(read) })}`;
     ids += `,${read}`;
-    const message = { role: "assistant", content: textOf(token_ids) };
-    const content = token_ids.map((id) => ({
-      token: textOf([id]),
-      logprob: -Math.random(),
-      bytes: [...Buffer.from(textOf([id]))],
-      top_logprobs: [],
-    }));
-    const choices = JSON.stringify([
-      { index: 0, message, logprobs: { content }, finish_reason: "stop", token_ids },
-    ]);
+    const choice = choiceOf(token_ids, textOf);
+    const choices = JSON.stringify([{ index: 0, ...choice }]);
     const usage = JSON.stringify({
       prompt_tokens: turn * TURN_TOKENS + READ_TOKENS,
       completion_tokens: ANSWER_TOKENS,
@@ -48,7 +39,7 @@ function scriptOf(turns: number): Script {
       prompt: ids.length,
       head: Buffer.from(`{"choices":${choices},"usage":${usage},"prompt_token_ids":[1`),
     };
-    messages += `,${JSON.stringify(message)}`;
+    messages += `,${JSON.stringify(choice.message)}`;
     ids += `,${token_ids}`;
     return mark;
   });

@@ -9,6 +9,7 @@ import { rolloutUrls } from "../../src/client/urls.js";
 import { Scope, spawn } from "../../src/index.js";
 import { EXPORT_FORMATS } from "../../src/schemas/inspection.js";
 import type { Figure } from "../figure.js";
+import { choiceOf, tokensOf } from "../gateway/random-answers.js";
 import { CLI, KEY, MODEL, startServer } from "../gateway/servers.js";
 
 const MIB = 1024 * 1024;
@@ -91,8 +92,6 @@ async function record(outer: Scope, turns: number): Promise<Recorded> {
       await response.arrayBuffer();
     };
 
-    const tokensOf = (count: number): number[] =>
-      Array.from({ length: count }, () => Math.floor(Math.random() * 150_000));
     const textOf = (ids: number[]): string => ids.map((id) => ` ${id.toString(36)}`).join("");
     const messages: object[] = [];
     const prompt_token_ids: number[] = [];
@@ -100,21 +99,15 @@ async function record(outer: Scope, turns: number): Promise<Recorded> {
       const [read, token_ids] = [tokensOf(READ_TOKENS), tokensOf(ANSWER_TOKENS)];
       messages.push({ role: "user", content: textOf(read) });
       prompt_token_ids.push(...read);
-      const message = { role: "assistant", content: textOf(token_ids) };
-      const content = token_ids.map((id) => ({
-        token: textOf([id]),
-        logprob: -Math.random(),
-        bytes: [...Buffer.from(textOf([id]))],
-        top_logprobs: [],
-      }));
+      const choice = choiceOf(token_ids, textOf);
       answer = JSON.stringify({
-        choices: [{ message, logprobs: { content }, finish_reason: "stop", token_ids }],
+        choices: [choice],
         prompt_token_ids,
       });
       const request = JSON.stringify({ messages });
       await send("POST", `${rolloutUrls(url, "a", true).openai}/chat/completions`, request);
       lastCallBytes = request.length + answer.length;
-      messages.push(message);
+      messages.push(choice.message);
       prompt_token_ids.push(...token_ids);
     }
     await client.postEvent("a", "reward", { value: 1 });
