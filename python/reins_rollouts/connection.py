@@ -34,7 +34,7 @@ class Connection:
     def __init__(self, url: str, key: str, patience: float) -> None:
         self.url, self.key, self.patience = url, key, patience
         # What must still be told to the gateway if the connection is closed now.
-        self.farewells: set[Callable[[], None]] = set()
+        self.on_close: set[Callable[[], None]] = set()
         self._is_closed = False
         self._options: dict[str, Any] = {
             "base_url": url,
@@ -60,7 +60,7 @@ class Connection:
             raise GatewayDown(f"The connection to the gateway at {self.url} is closed.")
         if self._pid != os.getpid():
             # A fork has none of its parent's threads, and must not end its parent's work.
-            self.farewells = set()
+            self.on_close = set()
             self._start()
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
@@ -84,15 +84,15 @@ class Connection:
     def post(self, path: str, body: Any = None) -> Any:
         return self.wait(self.write(path, body))
 
-    def post_in_parting(self, path: str) -> None:
+    def post_on_close(self, path: str) -> None:
         """Without the loop, which cannot look a name up once Python is exiting. Nobody would hear of a failure."""
         with suppress(httpx.HTTPError), httpx.Client(**self._options) as client:
             client.post(path, json={}, timeout=READ_TIMEOUT)
 
     def close(self) -> None:
         if not self._is_closed and self._pid == os.getpid():
-            for farewell in list(self.farewells):
-                farewell()
+            for callback in list(self.on_close):
+                callback()
             ending = self.submit(self._end())
             self._is_closed = True
             ending.result()

@@ -75,17 +75,17 @@ class RemoteRun:
 
     def own(self) -> None:
         """From now on, closing the gateway cancels what is left of the run."""
-        self.connection.farewells.add(self.abandon)
+        self.connection.on_close.add(self.abandon)
 
     def disown(self) -> None:
-        self.connection.farewells.discard(self.abandon)
+        self.connection.on_close.discard(self.abandon)
 
     def abandon(self) -> None:
         """Cancels what is left of a run that is owned, and does not wait for its agents."""
-        if self.abandon in self.connection.farewells and self._pid == os.getpid():
+        if self.abandon in self.connection.on_close and self._pid == os.getpid():
             self.disown()
             self.is_cancelled = True
-            self.connection.post_in_parting(f"{self.path}/cancel")
+            self.connection.post_on_close(f"{self.path}/cancel")
 
     def abandoned_with(self, loop: _Loop) -> _Loop:
         """After a `break`, Python closes an asynchronous generator only when its event loop is next free."""

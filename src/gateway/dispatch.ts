@@ -99,7 +99,7 @@ export class Dispatch {
       : [];
     const queued = runs.filter((run) => canServe(recipes, run)).map((run) => launchable(store, run, limit));
     const among = (isOffered: (id: string) => unknown): string[] =>
-      inTurns(
+      interleaved(
         queued.map((ids) => ids.filter(isOffered)),
         this.#turn,
       );
@@ -128,7 +128,7 @@ export class Dispatch {
 }
 
 /** One from each list in turn, so that a large run does not keep a small one waiting. */
-function inTurns(lists: readonly string[][], turn: number): string[] {
+function interleaved(lists: readonly string[][], turn: number): string[] {
   const first = turn % Math.max(lists.length, 1);
   const rotated = [...lists.slice(first), ...lists.slice(0, first)];
   const longest = Math.max(0, ...lists.map(({ length }) => length));

@@ -26,14 +26,10 @@ export async function* exportRun(
     const { format } = query;
     const run = runNamed(store, name);
     const rows = chosenRows(store, run, query);
+    const alone = (row: ResultRow): ResultRow[] => [row];
     if (format === "parquet") yield* (await import("./parquet.js")).parquetOf(rows);
-    else if (format === "csv") yield* inChunks(rows, (row) => [row], csvLine, CSV_HEADER);
-    else if (format === "jsonl")
-      yield* inChunks(
-        rows,
-        (row) => [row],
-        (row) => `${stringify(row)}\n`,
-      );
+    else if (format === "csv") yield* inChunks(rows, alone, csvLine, CSV_HEADER);
+    else if (format === "jsonl") yield* inChunks(rows, alone, (row) => `${stringify(row)}\n`);
     else if (format === "swe-bench") yield* inChunks(rows, (row) => predictions(store, run, row), lineOf);
     else yield* inChunks(rows, (row) => CALL_FORMATS[format](store, run, row), lineOf);
   } finally {

@@ -45,7 +45,7 @@ export class StoreRuns implements RunService {
   }
 
   start(request: RunRequest, tasks: readonly RawJson[]): Promise<Started> {
-    return this.#inTurn(() => this.#start(request, tasks));
+    return this.#oneAtATime(() => this.#start(request, tasks));
   }
 
   async #start(request: RunRequest, tasks: readonly RawJson[]): Promise<Started> {
@@ -71,7 +71,7 @@ export class StoreRuns implements RunService {
     tasks: readonly RawJson[],
     modelUrl?: string,
   ): Promise<Started> {
-    return this.#inTurn(async () => {
+    return this.#oneAtATime(async () => {
       const run = this.#steerable(name);
       if (modelUrl !== undefined && !run.rules.model)
         throw new BadInputError("A model_url needs the name of its model. Give the run a model.");
@@ -161,7 +161,7 @@ export class StoreRuns implements RunService {
     });
   }
 
-  #inTurn(work: () => Promise<Started>): Promise<Started> {
+  #oneAtATime(work: () => Promise<Started>): Promise<Started> {
     const result = this.#queuing.then(work);
     this.#queuing = result.catch(() => {});
     return result;

@@ -128,7 +128,7 @@ const stepSchema = z.object({
 });
 
 /** The facts of one rollout, as its runner saw them. A `message` is for people: no code reads it. */
-export const evidenceSchema = observationsSchema.extend({
+const evidenceSchema = observationsSchema.extend({
   infrastructure_fault: z
     .object({ reason: z.enum(INFRASTRUCTURE_FAULTS), message: z.string() })
     .nullable()
@@ -144,7 +144,7 @@ export const evidenceSchema = observationsSchema.extend({
 });
 
 /** An ending from a controller that decides for itself, as Agent Lightning's does. */
-export const declaredEndingSchema = observationsSchema.extend({
+const declaredEndingSchema = observationsSchema.extend({
   state: z.enum(["succeeded", "failed"]),
   error: z.string().nullable(),
   fault: z.enum(FAULTS).nullable(),

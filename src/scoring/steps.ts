@@ -12,7 +12,7 @@ const wasReached = ({ outcome, failure }: StepEvidence): boolean => outcome !== 
 export const lastStepOf = ({ steps }: Evidence): StepEvidence | undefined => steps.findLast(wasReached);
 
 /** How the check broke down, in a way that the agent's work could have caused. */
-export function breakdownOf({ outcome, reward_file, ignores_exit }: CheckEvidence): Reason | undefined {
+export function checkFailureOf({ outcome, reward_file, ignores_exit }: CheckEvidence): Reason | undefined {
   const { cause, exit_code } = outcome;
   if (cause === "timeout") return "check_timeout";
   if (cause === "memory") return "check_memory";
@@ -26,7 +26,7 @@ export function breakdownOf({ outcome, reward_file, ignores_exit }: CheckEvidenc
 /** What the step's check gave, if it gave anything. */
 export function rewardsOf({ check }: StepEvidence): Rewards | undefined {
   // A breakdown comes first: `grade > "$REINS_REWARD_FILE"` leaves a blank file when the agent makes it hang.
-  if (!check || breakdownOf(check)) return undefined;
+  if (!check || checkFailureOf(check)) return undefined;
   if (check.reward_file) return "problem" in check.reward_file ? undefined : check.reward_file;
   return check.faults === "agent" ? { reward: Number(check.outcome.exit_code === 0) } : undefined;
 }

@@ -13,7 +13,7 @@ import {
   type StepEvidence,
 } from "./evidence.js";
 import type { InfrastructureFault, Reason } from "./reasons.js";
-import { breakdownOf, combinedRewards, lastStepOf, rewardsOf } from "./steps.js";
+import { checkFailureOf, combinedRewards, lastStepOf, rewardsOf } from "./steps.js";
 
 export interface Verdict {
   state: "succeeded" | "failed";
@@ -30,7 +30,7 @@ export type Measure = "reward" | "success";
 
 type ChosenReward = Pick<Verdict, "reward" | "rewards">;
 
-const NOT_ITS_OWN: Partial<Record<Cause, InfrastructureFault>> = {
+const INFRASTRUCTURE_FAULT_BY_CAUSE: Partial<Record<Cause, InfrastructureFault>> = {
   cancelled: "cancelled",
   shutdown: "shutdown",
   lost: "agent_lost",
@@ -64,8 +64,8 @@ function counted(reason: Reason | undefined, rewards: ChosenReward, hasWritten =
 export function verdict(reported: ControllerReport, calls: CallEvidence): Verdict {
   if (isDeclared(reported)) return verdictOnDeclared(reported, calls);
   const last = lastStepOf(reported) ?? emptyStep();
-  const spoiled = infrastructureFaultOf(reported) ?? modelFaultOf(last, calls);
-  if (spoiled) return noScore(spoiled);
+  const unscored = infrastructureFaultOf(reported) ?? modelFaultOf(last, calls);
+  if (unscored) return noScore(unscored);
 
   const { steps, reward_key } = reported;
   if (steps.some(({ failure }) => failure?.reason === "agent_tampered"))
@@ -82,12 +82,12 @@ export function verdict(reported: ControllerReport, calls: CallEvidence): Verdic
     );
   }
 
-  const breakdown = check ? breakdownOf(check) : undefined;
-  if (check && !rewardsOf(last) && !(breakdown && check.faults === "agent"))
-    return noScore(breakdown ?? "check_broken");
+  const checkFailure = check ? checkFailureOf(check) : undefined;
+  if (check && !rewardsOf(last) && !(checkFailure && check.faults === "agent"))
+    return noScore(checkFailure ?? "check_broken");
   const earned = chosen(combinedRewards(reported), reward_key);
   if (earned.reward === null) return { ...noScore("check_broken"), rewards: earned.rewards };
-  return counted(breakdown ?? failure, earned);
+  return counted(checkFailure ?? failure, earned);
 }
 
 /** Why it has no score, as far as its runner can tell. There is then nothing to check. */
@@ -96,17 +96,17 @@ export function infrastructureFaultOf(evidence: Evidence): Reason | undefined {
   const last = lastStepOf(evidence);
   if (!last) return "agent_not_started";
   // An agent that is stopped for breaking its protocol has the cause of any other stop.
-  const stop = last.failure || !last.outcome ? undefined : NOT_ITS_OWN[last.outcome.cause];
+  const stop = last.failure || !last.outcome ? undefined : INFRASTRUCTURE_FAULT_BY_CAUSE[last.outcome.cause];
   return stop ?? (evidence.is_clean ? undefined : "cleanup_unconfirmed");
 }
 
 /** The state stands, since its sender has been promised that. */
 function verdictOnDeclared({ state, fault, reward, outcome }: DeclaredEnding, calls: CallEvidence): Verdict {
-  const spoiled =
+  const unscored =
     fault === "infrastructure"
-      ? ((outcome && NOT_ITS_OWN[outcome.cause]) ?? "agent_lost")
+      ? ((outcome && INFRASTRUCTURE_FAULT_BY_CAUSE[outcome.cause]) ?? "agent_lost")
       : modelFaultOf({ ...emptyStep(), outcome }, calls);
-  if (spoiled) return { ...noScore(spoiled), state };
+  if (unscored) return { ...noScore(unscored), state };
   const failure = (outcome && FAILURE_BY_CAUSE[outcome.cause]) ?? "agent_failed";
   return counted(state === "failed" ? failure : undefined, only(reward ?? calls.reward));
 }

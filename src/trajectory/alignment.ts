@@ -3,9 +3,9 @@
 import type { Message } from "../schemas/steps.js";
 
 /** A shorter answer, such as "Yes", can stand in two histories that have nothing else in common. */
-const TELLING_LENGTH_MIN = 20;
+const DISTINCTIVE_LENGTH_MIN = 20;
 
-export interface Said {
+export interface HashedMessage {
   message: Message;
   meaning: string;
 }
@@ -20,11 +20,11 @@ export interface Alignment<Entry> {
   isToItsEnd: boolean;
 }
 
-const isAnswer = (said: Said | undefined): boolean => said?.message.role === "assistant";
-const isResult = ({ message }: Said): boolean => message.role === "tool";
+const isAnswer = (said: HashedMessage | undefined): boolean => said?.message.role === "assistant";
+const isResult = ({ message }: HashedMessage): boolean => message.role === "tool";
 
-export function align<Entry extends Said>(
-  request: readonly Said[],
+export function align<Entry extends HashedMessage>(
+  request: readonly HashedMessage[],
   history: readonly Entry[],
 ): Alignment<Entry> {
   const differsAt = history.findIndex(({ meaning }, at) => meaning !== request[at]?.meaning);
@@ -52,7 +52,7 @@ export function align<Entry extends Said>(
 }
 
 function lastKnownAnswer(
-  request: readonly Said[],
+  request: readonly HashedMessage[],
   shared: number,
   places: ReadonlyMap<string, number>,
 ): [at: number, place: number] | undefined {
@@ -61,9 +61,9 @@ function lastKnownAnswer(
 }
 
 /** Fills in what lies before the landmark. False if too little of that is the history's. */
-function fillBefore<Entry extends Said>(
+function fillBefore<Entry extends HashedMessage>(
   known: (Entry | undefined)[],
-  request: readonly Said[],
+  request: readonly HashedMessage[],
   history: readonly Entry[],
   [landmark, place]: [number, number],
   places: ReadonlyMap<string, number>,
@@ -72,9 +72,9 @@ function fillBefore<Entry extends Said>(
   const entryAt = (at: number): Entry | undefined => history[at + place - landmark];
   const before = request.slice(0, landmark + 1).filter((said) => !isResult(said));
   const same = before.filter(({ meaning }) => places.has(meaning)).length;
-  const { text, tool_calls } = (request[landmark] as Said).message;
-  const isTelling = tool_calls.length > 0 || text.length >= TELLING_LENGTH_MIN;
-  if (!isTelling && (same < 2 || same <= before.length / 2)) return false;
+  const { text, tool_calls } = (request[landmark] as HashedMessage).message;
+  const isDistinctive = tool_calls.length > 0 || text.length >= DISTINCTIVE_LENGTH_MIN;
+  if (!isDistinctive && (same < 2 || same <= before.length / 2)) return false;
 
   // Messages were edited in their places if the two run in step back to another answer, or to their very start.
   let inStepFrom = landmark;
@@ -84,7 +84,7 @@ function fillBefore<Entry extends Said>(
   if (at < 0 && place === landmark) inStepFrom = request.findIndex(isAnswer);
 
   for (at = shared; at <= landmark; at++) {
-    const said = request[at] as Said;
+    const said = request[at] as HashedMessage;
     const isOld = isResult(said) || said.message.tool_calls.length > 0;
     known[at] =
       at >= inStepFrom

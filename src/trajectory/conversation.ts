@@ -4,7 +4,7 @@ import { RawJson } from "../json/raw-json.js";
 import { textOf } from "../json/values.js";
 import { JUDGE_REQUEST, MODEL_REQUEST, type StoredEvent } from "../schemas/event.js";
 import type { CallStep, Message, Step } from "../schemas/steps.js";
-import type { Said } from "./alignment.js";
+import type { HashedMessage } from "./alignment.js";
 import { grownCall } from "./growth.js";
 import { meaningOf } from "./meaning.js";
 import { type ConversationSize, Conversations, mainFirst } from "./same-conversation.js";
@@ -43,7 +43,7 @@ export class Conversation {
   /** By the number of each of the agent's calls that was answered. */
   readonly #answered = new Map<number, { tools: RawJson; conversation: ConversationSize }>();
   /** By `seq`, the messages of the latest requests that no later one has grown from. */
-  readonly #requests = new Map<number, readonly Said[]>();
+  readonly #requests = new Map<number, readonly HashedMessage[]>();
   #lastTools = new RawJson("[]");
   #calls = 0;
 

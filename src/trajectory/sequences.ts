@@ -208,7 +208,7 @@ function growingFrom(
   const [shared, end] = [listText(before) + parent.tokens.slice(-parent.answerLength), listText(now)];
   if (!end.startsWith(shared)) return undefined;
   const offset = parent.textEnd - shared.length;
-  const mayAlsoBeItsStart = (sample: Sample): boolean =>
+  const mayAlsoBeParent = (sample: Sample): boolean =>
     sample.textEnd >= parent.textEnd &&
     sample !== parent &&
     end.endsWith(
@@ -216,7 +216,7 @@ function growingFrom(
       sample.textEnd - offset,
     ) &&
     sample.textEnd - offset <= end.length;
-  if (samples.some(mayAlsoBeItsStart)) return undefined;
+  if (samples.some(mayAlsoBeParent)) return undefined;
   const images = grown.added.flatMap((message) => message.images ?? []);
   const imageDigests = [...parent.imageDigests, ...digestsOf(images)];
   return {

@@ -1,11 +1,11 @@
 import type { Message } from "../schemas/steps.js";
-import { type Alignment, align, type Said } from "./alignment.js";
+import { type Alignment, align, type HashedMessage } from "./alignment.js";
 import { meaningOf } from "./meaning.js";
 
 /** How many threads a request is compared with, besides the longest. */
 const RECENT_MAX = 64;
 
-interface Entry extends Said {
+interface Entry extends HashedMessage {
   /** The number of the call that first held it. */
   call: number;
 }
@@ -47,7 +47,7 @@ export class Threads {
   #longest: Thread | undefined;
 
   /** `storedAs` names a response whose history the server keeps. */
-  place(call: number, request: readonly Said[], storedAs: string): ThreadPosition {
+  place(call: number, request: readonly HashedMessage[], storedAs: string): ThreadPosition {
     const stored = storedAs ? this.all.findLast(({ responseId }) => responseId === storedAs) : undefined;
     if (stored) {
       const fresh = request.filter(

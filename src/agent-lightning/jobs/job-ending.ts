@@ -24,12 +24,12 @@ export interface Ending
   cause: Cause;
 }
 
-export const spoiled = (cause: Cause, reason: InfrastructureFault, message: string): Ending => ({
+export const infrastructureEnding = (cause: Cause, reason: InfrastructureFault, message: string): Ending => ({
   cause,
   infrastructure_fault: { reason, message },
 });
 
-export const DISAPPEARED = spoiled("lost", "agent_lost", "Job disappeared");
+export const DISAPPEARED = infrastructureEnding("lost", "agent_lost", "Job disappeared");
 
 const words = (reason = "Unknown", message = ""): string =>
   `Job failed: ${reason}${message && ` — ${message}`}`;
@@ -84,20 +84,24 @@ export function endingOf({ job, pod }: JobView, lastWait: string | undefined, ha
   if (condition.reason === "DeadlineExceeded" || wasDeletedLate) {
     if (hasRun) return failed("timeout", words("DeadlineExceeded", DEADLINE_MESSAGE));
     const why = `its pod never ran${lastWait ? `: ${lastWait}` : ""}`;
-    return spoiled("timeout", "agent_not_started", words("DeadlineExceeded", why));
+    return infrastructureEnding("timeout", "agent_not_started", words("DeadlineExceeded", why));
   }
 
   const { name, termination } = decidingContainer(pod) ?? {};
   if (reason === "DeadlineExceeded")
     return hasRun
       ? failed("timeout", words(reason, message))
-      : spoiled("timeout", "agent_not_started", words(reason, message));
-  if (reason) return spoiled("lost", "agent_lost", words(reason, message));
+      : infrastructureEnding("timeout", "agent_not_started", words(reason, message));
+  if (reason) return infrastructureEnding("lost", "agent_lost", words(reason, message));
   if (termination && START_ERRORS.includes(termination.reason ?? ""))
-    return spoiled("spawn-failed", "agent_not_started", words(termination.reason, termination.message));
+    return infrastructureEnding(
+      "spawn-failed",
+      "agent_not_started",
+      words(termination.reason, termination.message),
+    );
   const isOutOfMemory = termination?.reason === "OOMKilled";
   if (!termination || (pod?.metadata.deletionTimestamp && !isOutOfMemory))
-    return spoiled("lost", "agent_lost", words(condition.reason, "its pod was deleted or lost"));
+    return infrastructureEnding("lost", "agent_lost", words(condition.reason, "its pod was deleted or lost"));
 
   const cause = isOutOfMemory ? "memory" : "exit";
   const how = isOutOfMemory
@@ -105,7 +109,7 @@ export function endingOf({ job, pod }: JobView, lastWait: string | undefined, ha
     : words(condition.reason, `container ${name} exited with code ${termination.exitCode}`);
   // An init container is the Job's setup.
   const isSetup = pod?.status?.initContainerStatuses?.some((container) => container.name === name);
-  return isSetup ? spoiled(cause, "setup_failed", how) : failed(cause, how);
+  return isSetup ? infrastructureEnding(cause, "setup_failed", how) : failed(cause, how);
 }
 
 /** Whether any of the pod's own containers is running or has run. */

@@ -13,8 +13,8 @@ import {
   type Ending,
   endingOf,
   hasStarted,
+  infrastructureEnding,
   isDecided,
-  spoiled,
   waitingReason,
 } from "./job-ending.js";
 import { JobNotes } from "./job-notes.js";
@@ -26,7 +26,7 @@ const POD_GRACE_SECONDS_DEFAULT = 30;
 /** How long past a pod's grace period its node may take to say that it has stopped. */
 const CONFIRMATION_MS = 10_000;
 
-const unstarted = (error: string): Ending => spoiled("spawn-failed", "agent_not_started", error);
+const unstarted = (error: string): Ending => infrastructureEnding("spawn-failed", "agent_not_started", error);
 
 /** One rollout as one Job: created or adopted, followed to its end, and deleted if it is cut short. */
 export class JobWork implements Work {

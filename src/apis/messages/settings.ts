@@ -12,7 +12,7 @@ import {
 
 const REFUSED = ["mcp_servers", "container"];
 /** They steer Anthropic's own service, and change nothing that a model reads or writes. */
-const IDLE = ["metadata", "service_tier", "cache_control", "inference_geo", "speed"];
+const IGNORED = ["metadata", "service_tier", "cache_control", "inference_geo", "speed"];
 const READ = [
   "model",
   "system",
@@ -50,5 +50,5 @@ export function settingsOf(asked: RawJson): [string, unknown][] {
         : effortOf(asked.get("output_config", "effort"), asked.get("thinking", "budget_tokens")),
     response_format: schema && schemaFormat(schema),
   };
-  return withOthers(settings, otherMembers(asked, [...READ, ...IDLE, ...REFUSED]));
+  return withOthers(settings, otherMembers(asked, [...READ, ...IGNORED, ...REFUSED]));
 }

@@ -21,7 +21,7 @@ const REFUSED = [
   "top_logprobs",
 ];
 /** They steer OpenAI's own service, and change nothing that a model reads or writes. */
-const IDLE = [
+const IGNORED = [
   "store",
   "include",
   "metadata",
@@ -56,7 +56,7 @@ export function settingsOf(asked: RawJson): [string, unknown][] {
     verbosity: asked.get("text", "verbosity"),
     response_format: formatOf(asked.get("text", "format")),
   };
-  return withOthers(settings, otherMembers(asked, [...READ, ...IDLE, ...REFUSED]));
+  return withOthers(settings, otherMembers(asked, [...READ, ...IGNORED, ...REFUSED]));
 }
 
 function choiceOf(choice: RawJson | undefined): unknown {

@@ -15,7 +15,7 @@ const MODEL_PATH = "models/{model}:";
 type ProxyRequest = RouteRequest<"id" | "attempt" | "mode">;
 
 export function proxyRoutes(store: Store, proxy: ModelProxy, access: Access): Route[] {
-  function placeOf({ params: { id, mode } }: ProxyRequest): Pick<AgentRequest, "head" | "mode"> {
+  function rolloutOf({ params: { id, mode } }: ProxyRequest): Pick<AgentRequest, "head" | "mode"> {
     if (mode !== "train" && mode !== "val" && mode !== "judge")
       throw new HttpError(404, `Unsupported proxy mode: ${mode}`);
     return { mode, head: store.rollouts.head(id) ?? rolloutNotFound(id) };
@@ -28,7 +28,7 @@ export function proxyRoutes(store: Store, proxy: ModelProxy, access: Access): Ro
     name: string | undefined,
   ): Promise<unknown> {
     const { params, incoming, outgoing, caller } = request;
-    const { head, mode } = placeOf(request);
+    const { head, mode } = rolloutOf(request);
     const hasScriptsKey =
       mode === "judge" && (caller !== "agent" || offers(incoming.headers, access.scriptsKey(head.id)));
     await proxy.forward({
@@ -46,7 +46,7 @@ export function proxyRoutes(store: Store, proxy: ModelProxy, access: Access): Ro
   }
 
   function namesFor(request: ProxyRequest): string[] {
-    const { head, mode } = placeOf(request);
+    const { head, mode } = rolloutOf(request);
     return proxy.modelNames(head, mode);
   }
 
