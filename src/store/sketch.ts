@@ -1,6 +1,6 @@
 // A record as a fraction of its size, from which the next record of its conversation gives it back. Thousands of
 // these fit in memory, where the records would each have to be put together from the disk for every call.
-import { hash } from "node:crypto";
+import { createCipheriv, randomBytes } from "node:crypto";
 import { NEW, type Piece } from "./delta.js";
 
 const SPAN_BYTES_MIN = 4096;
@@ -15,7 +15,15 @@ export interface Sketch {
   digest: string;
 }
 
-const digestOf = (bytes: Buffer): string => hash("sha256", bytes, "base64");
+/** No digest leaves this process, so the key stays secret and one nonce can serve for all. */
+const [KEY, NONCE] = [randomBytes(16), Buffer.alloc(12)];
+
+/** GMAC is several times quicker than SHA-256, and without the key no agent can make two records collide. */
+function digestOf(bytes: Buffer): string {
+  const cipher = createCipheriv("aes-128-gcm", KEY, NONCE).setAAD(bytes);
+  cipher.final();
+  return cipher.getAuthTag().toString("base64");
+}
 
 /** `pieces` are those of the record's own delta. */
 export function sketchOf(bytes: Buffer, pieces: readonly Piece[]): Sketch {
