@@ -38,7 +38,8 @@ export async function serveRoutes(
   };
 }
 
-async function listen(server: Server, host: string, port: number): Promise<string> {
+/** Resolves to where this machine reaches it. */
+export async function listen(server: Server, host: string, port: number): Promise<string> {
   try {
     await once(server.listen({ host, port, backlog: SERVER_SETTINGS.backlog }), "listening");
   } catch (cause) {

@@ -1,6 +1,6 @@
 // Who is at fault for a call that got no whole answer, where its answer alone does not say.
 
-import { isRuns } from "../schemas/model.js";
+import { isForRun } from "../schemas/model.js";
 import { addControl } from "../scoring/activity.js";
 import { type Control, isModelFault } from "../scoring/calls.js";
 import { type PlacedCall, withSilenceJudged } from "../scoring/open-failures.js";
@@ -44,7 +44,7 @@ export class Blame {
     const { request, recorder } = this;
     const { control: form, purpose } = recorder.prepared.operation;
     const canControl =
-      form && purpose === "generation" && isRuns(request.rules) && !recorder.prepared.labels.isSide;
+      form && purpose === "generation" && isForRun(request.rules) && !recorder.prepared.labels.isSide;
     return canControl && !request.model.isRolloutsOwn
       ? { request, form, prepared: recorder.prepared, endpoint: recorder.server.endpoint }
       : undefined;
@@ -63,7 +63,7 @@ export class Blame {
       const isInDoubt = result.isUnknown && (this.request.model.isRolloutsOwn || !this.hadAnswer);
       return isInDoubt ? { ...result, ending: "model_error" } : result;
     }
-    if (!result.isUnknown && !this.#mayBeItsLimit(result, suspect)) return result;
+    if (!result.isUnknown && !this.#mayBeOutputLimit(result, suspect)) return result;
     const { failure } = await this.#note("refusal", suspect, await this.context.controls.ask(suspect));
     if (!failure) return result;
     return { ...result, ending: isModelFault(failure.ending) ? failure.ending : "model_error" };
@@ -81,7 +81,7 @@ export class Blame {
   /** For a call that its agent has left, once it is cancelled and on record. */
   async judgeSilence(call: PlacedCall): Promise<void> {
     const [suspect, { request }] = [this.#suspect, this];
-    if (!suspect || request.isScripts || call.last.silent_ms < SILENCE_MS_MIN || this.#isMoot()) return;
+    if (!suspect || request.isFromScript || call.last.silent_ms < SILENCE_MS_MIN || this.#isMoot()) return;
     const [{ controls }, { health }] = [this.context, this];
     const silentSince = performance.now() - call.last.silent_ms;
     let result = await controls.ask(suspect);
@@ -111,7 +111,7 @@ export class Blame {
   }
 
   /** No conversation would fit beside an output limit that is above the server's whole context. */
-  #mayBeItsLimit({ ending }: TryResult, suspect: Suspect): boolean {
+  #mayBeOutputLimit({ ending }: TryResult, suspect: Suspect): boolean {
     return (
       ending === "context_overflow" &&
       outputLimitOf(suspect.prepared) !== undefined &&
@@ -122,7 +122,7 @@ export class Blame {
   /** A judge that is asked for a single token has given all that was wanted. */
   #isJudgeCutOff({ response }: TryResult): boolean {
     return (
-      this.request.isScripts &&
+      this.request.isFromScript &&
       isTruncated(this.recorder.prepared.api, response) &&
       outputLimitOf(this.recorder.prepared) !== 1
     );

@@ -1,12 +1,12 @@
 import { chatCompletions } from "../apis/chat/index.js";
 import { OUTAGE_MS_MIN } from "../client/gateway-watch.js";
-import { isBudgetSpent, isRuns, pinnedEndpoint } from "../schemas/model.js";
+import { isBudgetSpent, isForRun, pinnedEndpoint } from "../schemas/model.js";
 import type { CallFacts } from "../scoring/activity.js";
 import type { CallEnding } from "../scoring/calls.js";
 import { StoreError } from "../store/database.js";
 import { Blame } from "./blame.js";
 import type { CallContext } from "./context.js";
-import { Exchange, type TryResult } from "./exchange.js";
+import { ABANDONED, Exchange, type TryResult } from "./exchange.js";
 import { PausedError, type Waiter } from "./gate.js";
 import { errorResponse } from "./record.js";
 import { type Conclusion, Recorder } from "./recorder.js";
@@ -26,7 +26,6 @@ const QUEUED: Conclusion = {
   message: "It was waiting for its turn at the model",
 };
 const SLOW: Conclusion = { ending: "gateway_slow", status: 499, message: "" };
-const LEFT: Conclusion = { ending: "abandoned", status: 499, message: "The agent went away" };
 
 /** One model call, from the agent's request to its record. */
 export class Call {
@@ -65,8 +64,8 @@ export class Call {
           if (error instanceof PausedError) return this.#turnAway(error);
           if (error !== signal.reason) throw error;
           return this.#conclude({
-            ...(this.#heldBy === QUEUED ? LEFT : this.#heldBy),
-            response: errorResponse(LEFT.message),
+            ...(this.#heldBy === QUEUED ? ABANDONED : this.#heldBy),
+            response: errorResponse(ABANDONED.message),
             tell: () => reply.breakOff(),
           });
         });
@@ -111,16 +110,16 @@ export class Call {
     for (let delayMs = 0; ; ) {
       if (!this.#chooseServer()) return this.#lackServers();
       await gate.clearance(this.#waiter, this.#recorder.serverName, delayMs);
-      const outage = isRuns(rules) && this.#blame.health.outage && (await this.#waitOutOutage());
+      const outage = isForRun(rules) && this.#blame.health.outage && (await this.#waitOutOutage());
       if (outage) return this.#refuse(outage.ending, outage.status, outage.message);
-      if (!isJudge && rules.tokenBudget !== undefined && isBudgetSpent(store.events.modelTally(run), rules)) {
+      if (!isJudge && rules.tokenBudget !== undefined && isBudgetSpent(store.modelTallies.of(run), rules)) {
         return this.#refuse("token_budget", 402, "The run's token budget is spent");
       }
       const heldMs = wait.noteSent();
-      if (heldMs > OUTAGE_MS_MIN / 2 && isRuns(rules)) this.request.reply.noteHeld(heldMs);
+      if (heldMs > OUTAGE_MS_MIN / 2 && isForRun(rules)) this.request.reply.noteHeld(heldMs);
       const result = await rollout.atServer(() => this.#try());
       gate.holdBack(this.#recorder.serverName, result.retryAfterMs ?? 0);
-      if (result.ending === "whole" && isRuns(rules)) this.#blame.health.noteAnswer();
+      if (result.ending === "whole" && isForRun(rules)) this.#blame.health.noteAnswer();
       if (this.#recorder.wasAbortedByUpdate(result)) {
         this.#recorder.isResent = true;
         wait.noteHeld();
@@ -216,7 +215,7 @@ export class Call {
     const { store, healths } = this.context;
     const replicas = store.models.serving(model.name);
     const pinned = pinnedEndpoint(rollout.id, replicas);
-    const live = replicas.length > 1 && isRuns(rules) ? healths.liveAmong(run, replicas) : replicas;
+    const live = replicas.length > 1 && isForRun(rules) ? healths.liveAmong(run, replicas) : replicas;
     const server = pinned && live.includes(pinned) ? pinned : (pinnedEndpoint(rollout.id, live) ?? pinned);
     this.#recorder.server = server ?? this.#recorder.server;
     return server !== undefined;
@@ -245,7 +244,8 @@ export class Call {
 
   /** Undefined unless it is because of Reins that the agent has gone. */
   #ownFault(): Conclusion | undefined {
-    if (this.context.isClosing) return { ...LEFT, ending: "model_cut_short", message: "The gateway stopped" };
+    if (this.context.isClosing)
+      return { ...ABANDONED, ending: "model_cut_short", message: "The gateway stopped" };
     const { fault } = this.request.wait;
     return fault && (fault === "held" ? this.#heldBy : SLOW);
   }

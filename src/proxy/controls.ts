@@ -106,12 +106,12 @@ export class Controls {
     const last = { ending, http_status: status, message, silent_ms: 0 };
     const facts = factsOf(
       prepared,
-      { isJudge, isScripts: false, startedAtMs },
+      { isJudge, isFromScript: false, startedAtMs },
       { last, response, wasUnanswered: !hasToken },
     );
     const counted = { facts: { ...facts, isControl: true as const }, latencyMs: waitedMs };
     // If the store cannot be written, the suspect's own record says so.
-    await this.store.write(() => this.store.events.countControl(run, counted)).catch(ignore);
+    await this.store.write(() => this.store.modelTallies.add(run, counted)).catch(ignore);
     if (hasToken || ending === "whole") return { waitedMs };
     return { failure: ending === "abandoned" ? SILENT : { ending, status, message }, waitedMs };
   }

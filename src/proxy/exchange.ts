@@ -1,6 +1,5 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { errorOf } from "../apis/errors.js";
-import { readBytes } from "../http/body.js";
 import { parseOrUndefined, type RawJson } from "../json/raw-json.js";
 import { type CallEnding, isModelFault } from "../scoring/calls.js";
 import { type JudgedAnswer, judgeAnswer, statusInside } from "./call-failures.js";
@@ -9,12 +8,18 @@ import { errorResponse, splitExperts } from "./record.js";
 import { EndlessStreamError, relay } from "./relay.js";
 import type { Reply } from "./reply.js";
 import type { PreparedRequest } from "./request.js";
-import { isRetryable, pickHeaders, retryAfterMs, type UpstreamResponse } from "./upstream.js";
+import {
+  isEventStream,
+  isRetryable,
+  pickHeaders,
+  readWhole,
+  retryAfterMs,
+  type UpstreamResponse,
+  withoutKey,
+} from "./upstream.js";
 
-/** By the convention of nginx: the caller went away before the answer. */
-const CANCELLED = 499;
-/** A shorter key, such as `x` or `EMPTY`, is a placeholder, and would be found inside other words. */
-const SECRET_LENGTH_MIN = 6;
+/** By the convention of nginx, 499 says that the caller went away before the answer. */
+export const ABANDONED = { ending: "abandoned", status: 499, message: "The agent went away" } as const;
 const RESPONSE_HEADERS = [
   "content-type",
   "content-encoding",
@@ -55,17 +60,16 @@ export class Exchange {
     let response: UpstreamResponse | undefined;
     try {
       response = await send();
-      const isStream = String(response.headers["content-type"]).startsWith("text/event-stream");
-      if (isStream && response.statusCode < 300) return await this.#relay(response);
-      const { statusCode, headers, body } = response;
-      return this.#whole(statusCode, headers, await readBytes(body).finally(() => body.destroy()));
+      const { statusCode, headers } = response;
+      if (statusCode < 300 && isEventStream(headers)) return await this.#relay(response);
+      return this.#whole(statusCode, headers, await readWhole(response));
     } catch (error) {
       return this.#broken(error, response ? "model_cut_short" : "model_unreachable");
     }
   }
 
   #whole(status: number, headers: IncomingHttpHeaders, received: Buffer): TryResult {
-    const { prepared, delivery, reply } = this.options;
+    const { prepared, delivery, reply, key } = this.options;
     if (status >= 300 && status < 400) {
       const message = `The model server answered ${status}, a redirect to ${headers.location}. Reins follows none, since the key would go too`;
       return {
@@ -76,12 +80,10 @@ export class Exchange {
         tell: () => reply.fail({ status: 502, message }, { "x-should-retry": "false" }),
       };
     }
-    let bytes = received;
-    let response = read(bytes);
-    if (status >= 400 || errorOf(response)) {
-      bytes = this.#withoutKey(bytes);
-      if (bytes !== received) response = read(bytes);
-    }
+    const text = received.toString();
+    let [bytes, response] = [received, read(text)];
+    const redacted = status >= 400 || errorOf(response) ? withoutKey(text, key) : text;
+    if (redacted !== text) [bytes, response] = [Buffer.from(redacted), read(redacted)];
     const split = prepared.addsExperts ? splitExperts(response) : { response, routedExperts: undefined };
     if (split.response !== response) bytes = Buffer.from(split.response.text);
     const { ending, message, isUnknown } = judgeAnswer(status, response, prepared);
@@ -106,7 +108,7 @@ export class Exchange {
 
   /** What arrived stays on record even if the stream breaks. */
   async #relay({ statusCode, headers, body }: UpstreamResponse): Promise<TryResult> {
-    const { prepared, delivery, reply } = this.options;
+    const { prepared, delivery, reply, key } = this.options;
     const assembler = prepared.api.assembler(prepared.operation, prepared.choices);
     try {
       const events = await relay(body, assembler, {
@@ -129,11 +131,8 @@ export class Exchange {
           { ...headers, "content-type": "application/json" },
           Buffer.from(events[0]?.data ?? ""),
         );
-      const response = read(this.#withoutKey(Buffer.from(assembled.text)));
-      const last = events.map((event) => ({
-        ...event,
-        data: String(this.#withoutKey(Buffer.from(event.data))),
-      }));
+      const response = read(withoutKey(assembled.text, key));
+      const last = events.map((event) => ({ ...event, data: withoutKey(event.data, key) }));
       const answer = { ...judgeAnswer(statusCode, response, prepared), response, last };
       return {
         ...answer,
@@ -154,16 +153,8 @@ export class Exchange {
 
   #broken(error: unknown, usual: CallEnding): TryResult {
     const { reply, signal } = this.options;
-    if (signal.aborted) {
-      const message = "The agent went away";
-      return {
-        ending: "abandoned",
-        message,
-        status: CANCELLED,
-        response: errorResponse(message),
-        tell: () => reply.breakOff(),
-      };
-    }
+    if (signal.aborted)
+      return { ...ABANDONED, response: errorResponse(ABANDONED.message), tell: () => reply.breakOff() };
     const { code = "", message: reason } = error as NodeJS.ErrnoException;
     const isTimeout = /TIME_?D?OUT/.test(code);
     const status = isTimeout ? 504 : 502;
@@ -180,16 +171,6 @@ export class Exchange {
       tell: () => reply.fail({ status, message }),
     };
   }
-
-  /** A server that refuses a key may quote it. */
-  #withoutKey(bytes: Buffer): Buffer {
-    const { key } = this.options;
-    const isQuoted = key !== undefined && key.length >= SECRET_LENGTH_MIN && bytes.includes(key);
-    return isQuoted ? Buffer.from(String(bytes).replaceAll(key, "[key]")) : bytes;
-  }
 }
 
-function read(bytes: Buffer): RawJson {
-  const text = bytes.toString();
-  return parseOrUndefined(text) ?? errorResponse(text);
-}
+const read = (text: string): RawJson => parseOrUndefined(text) ?? errorResponse(text);

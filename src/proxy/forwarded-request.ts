@@ -10,7 +10,7 @@ import { isLeftUnread } from "../http/receipt.js";
 import { pause } from "../scope/deadline.js";
 import type { ForwardedRequests } from "./forwarded-requests.js";
 import { HELD_HEADER } from "./reply.js";
-import type { UpstreamResponse } from "./upstream.js";
+import { isEventStream, type UpstreamResponse } from "./upstream.js";
 import { isReinsFault } from "./wait.js";
 
 const HOP_HEADERS = ["host", "connection", "keep-alive", "transfer-encoding", "expect", "upgrade"];
@@ -121,8 +121,7 @@ export class ForwardedRequest {
     body.once("error", () => {
       this.#hasFailed = !agentGone.aborted;
     });
-    const isStream = String(headers["content-type"]).startsWith("text/event-stream");
-    const isUnread = this.#wasKeptWaiting ? isLeftUnread(outgoing, isStream) : undefined;
+    const isUnread = this.#wasKeptWaiting ? isLeftUnread(outgoing, isEventStream(headers)) : undefined;
     outgoing.writeHead(statusCode, withoutHopHeaders(headers));
     await pipeline(body, outgoing);
     if (requests.lost.size > 0 && statusCode < 300) requests.lost.delete(this.#digest);

@@ -1,14 +1,12 @@
 // A controller's end of the proxy. Its runs' agents call it, so that their calls can wait for a gateway that is away.
-import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
 import { Agent } from "undici";
 import type { GatewayWatch } from "../client/gateway-watch.js";
 import { withoutTrailingSlash } from "../client/urls.js";
 import type { ForwardedCalls } from "../controller/remote/queue.js";
 import { jsonAnswer } from "../http/answers.js";
 import { HttpError } from "../http/errors.js";
-import { SERVER_SETTINGS } from "../http/server.js";
+import { listen, SERVER_SETTINGS } from "../http/server.js";
 import { ForwardedRequest } from "./forwarded-request.js";
 import { ForwardedRequests } from "./forwarded-requests.js";
 
@@ -30,12 +28,8 @@ export class Forwarder {
   ) {}
 
   /** Resolves to the address that agents are given in place of the gateway's. */
-  async listen(): Promise<string> {
-    await once(
-      this.#server.listen({ host: "127.0.0.1", port: 0, backlog: SERVER_SETTINGS.backlog }),
-      "listening",
-    );
-    return `http://127.0.0.1:${(this.#server.address() as AddressInfo).port}`;
+  listen(): Promise<string> {
+    return listen(this.#server, "127.0.0.1", 0);
   }
 
   /** Passes on that rollout's own routes, until it is closed. */

@@ -22,7 +22,7 @@ export interface Outage {
 }
 
 /** No connection, silence or a 5xx. */
-export const isDown = ({ failure }: ControlResult): boolean => (failure?.status ?? 0) >= 500;
+const isDown = ({ failure }: ControlResult): boolean => (failure?.status ?? 0) >= 500;
 
 /** What one run has seen of one model server. */
 export class ServerHealth {

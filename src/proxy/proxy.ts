@@ -5,7 +5,7 @@ import { readJson } from "../http/body.js";
 import { disconnection } from "../http/disconnection.js";
 import { HttpError } from "../http/errors.js";
 import { RawJson } from "../json/raw-json.js";
-import type { CallRules, ModelAccess } from "../schemas/model.js";
+import { type CallRules, type ModelAccess, NO_MODEL } from "../schemas/model.js";
 import { type CallEnd, chargesOf, evidenceOf, roleOf } from "../scoring/activity.js";
 import type { CallEnding, CallEvidence } from "../scoring/calls.js";
 import type { RolloutHead } from "../store/rows.js";
@@ -22,9 +22,6 @@ import type { ProxySettings } from "./settings.js";
 import { SILENCE_MS_MAX } from "./upstream.js";
 import { type AgentRequest, type CallRequest, upstreamRequestFor } from "./upstream-request.js";
 import { Wait } from "./wait.js";
-
-/** No server has it, so a call to it fails as the model's fault and says why. */
-const NO_MODEL: ModelAccess = { name: "(none: this run has no --model)" };
 
 const PROBES_MAX = 4;
 
@@ -83,7 +80,7 @@ export class ModelProxy {
 
   /** The store's, with what only the proxy knows: time held so far, and calls that it could not record. */
   evidence(rolloutId: string): CallEvidence {
-    const stored = this.store.events.evidence(rolloutId);
+    const stored = this.store.activities.evidence(rolloutId);
     const live = this.#rollouts.get(rolloutId);
     return live ? { ...evidenceOf(live.activity(), stored.reward), is_in_outage: live.inOutage > 0 } : stored;
   }
@@ -92,9 +89,9 @@ export class ModelProxy {
     const { head, attemptId, mode } = request;
     const { id, run } = head;
     const [rollout, wait] = [this.#callsOf(id), new Wait(this.watch)];
-    const isScripts = mode === "judge" && request.hasScriptsKey;
+    const isFromScript = mode === "judge" && request.hasScriptsKey;
     rollout.owe(wait.queuedMs);
-    if (!isScripts) this.#noteCalled(run);
+    if (!isFromScript) this.#noteCalled(run);
     const cancellation = disconnection(request.incoming);
     const { signal } = cancellation;
     // In a callback, so that nothing holds the request's text while the model thinks.
@@ -103,7 +100,7 @@ export class ModelProxy {
       .then(
         (call) =>
           call &&
-          this.#callWithinCaps(Object.assign(call, { run, attemptId, isScripts, rollout, wait, signal })),
+          this.#callWithinCaps(Object.assign(call, { run, attemptId, isFromScript, rollout, wait, signal })),
       );
     rollout.inFlight.set(done, cancellation);
     try {
@@ -144,7 +141,7 @@ export class ModelProxy {
     if (this.#calledRuns.has(run)) return;
     this.#calledRuns.add(run);
     // If the store cannot be written, the call's own record says so.
-    this.store.write(() => this.store.events.noteCalled(run)).catch(() => {});
+    this.store.write(() => this.store.modelTallies.add(run)).catch(() => {});
   }
 
   #callsOf(rolloutId: string): RolloutCalls {
@@ -173,8 +170,8 @@ export class ModelProxy {
   }
 
   async #callWithinCaps(call: CallRequest): Promise<void> {
-    const { rollout, isScripts, prepared, reply } = call;
-    if (isScripts || prepared.operation.purpose === "lookup") return new Call(this.#context, call).run();
+    const { rollout, isFromScript, prepared, reply } = call;
+    if (isFromScript || prepared.operation.purpose === "lookup") return new Call(this.#context, call).run();
     const cap = capReached(call);
     if (cap) {
       await rollout.amend((activity) => {

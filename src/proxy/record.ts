@@ -60,10 +60,10 @@ export function factsOf(
   prepared: PreparedRequest,
   {
     isJudge,
-    isScripts,
+    isFromScript,
     startedAtMs,
     toldAtMs,
-  }: Pick<CallFacts, "isJudge" | "isScripts" | "startedAtMs" | "toldAtMs">,
+  }: Pick<CallFacts, "isJudge" | "isFromScript" | "startedAtMs" | "toldAtMs">,
   { last, wasUnanswered, response = NO_ANSWER }: Ended,
 ): CallFacts {
   const isWhole = last.ending === "whole";
@@ -78,7 +78,7 @@ export function factsOf(
   const ids = isWhole && prepared.tokenIds ? idsOf(response, prepared.body) : undefined;
   return {
     isJudge,
-    isScripts,
+    isFromScript,
     startedAtMs,
     toldAtMs,
     api: api.name,

@@ -65,9 +65,9 @@ export class Recorder {
   }
 
   #factsOf(ended: Ended): CallFacts {
-    const { isJudge, isScripts, wait, signal } = this.owner;
+    const { isJudge, isFromScript, wait, signal } = this.owner;
     const toldAtMs = signal.aborted ? undefined : Date.now();
-    return factsOf(this.prepared, { isJudge, isScripts, startedAtMs: wait.startedAtMs, toldAtMs }, ended);
+    return factsOf(this.prepared, { isJudge, isFromScript, startedAtMs: wait.startedAtMs, toldAtMs }, ended);
   }
 
   #ended({ ending, status, message, response, routedExperts }: Conclusion & Partial<TryResult>): Ended {

@@ -2,7 +2,7 @@ import type { SamplingFields } from "../apis/api.js";
 import { textCompletions } from "../apis/chat/index.js";
 import { type NeutralRequest, openingOf } from "../apis/neutral.js";
 import { RawJson } from "../json/raw-json.js";
-import { type CallRules, isRuns, type ModelAccess } from "../schemas/model.js";
+import { type CallRules, isForRun, type ModelAccess } from "../schemas/model.js";
 import type { CallLabels } from "../scoring/calls.js";
 import { requestMarksOf } from "../trajectory/same-conversation.js";
 import type { RequestFacts } from "./call-failures.js";
@@ -69,13 +69,16 @@ export function prepareRequest(
   const changes: Record<string, unknown> = {};
   if (!operation.path.includes("{model}") && operation.purpose !== "embedding") changes.model = model.name;
   if (training && operation.asChunks) addTraining(changes, asked, training, mode, isStream);
-  if (training && operation.asChunks && mode === "train" && isRuns(rules)) {
+  if (training && operation.asChunks && mode === "train" && isForRun(rules)) {
     Object.assign(changes, ON_POLICY);
     // There it is a count of tokens. Agent Lightning sends true all the same.
     if (changes.logprobs && operation === textCompletions) changes.logprobs = 1;
   }
   const takesSalt =
-    isAgents && operation.asChunks !== undefined && isRuns(rules) && rules.request?.cache_salt === undefined;
+    isAgents &&
+    operation.asChunks !== undefined &&
+    isForRun(rules) &&
+    rules.request?.cache_salt === undefined;
   // A stream reports its tokens only when asked.
   const addsUsage = isStream && !wantsUsage && !training && operation.asChunks !== undefined;
   if (addsUsage)
@@ -102,7 +105,7 @@ export function prepareRequest(
     isRestreamed: isStream && changes.stream === false,
     wantsUsage,
     addsUsage,
-    tokenIds: training && (isRuns(rules) ? "needed" : "wanted"),
+    tokenIds: training && (isForRun(rules) ? "needed" : "wanted"),
     takesSalt: takesSalt && (asked.members().has("cache_salt") ? "instead" : "added"),
     addsExperts: changes.return_routed_experts === true,
   };

@@ -54,7 +54,7 @@ export class RolloutCalls {
   /** The store's, brought up to now. */
   activity(): Activity {
     this.#count(0, 0);
-    const activity = this.store.events.activity(this.id);
+    const activity = this.store.activities.of(this.id);
     catchUp(activity, this.#heldMs, this.#unwritten);
     return activity;
   }
@@ -71,7 +71,7 @@ export class RolloutCalls {
 
   amend(change: (activity: Activity) => void): Promise<void> {
     return this.#write((amend) =>
-      this.store.events.amendActivity(this.id, (activity) => {
+      this.store.activities.amend(this.id, (activity) => {
         amend(activity);
         change(activity);
       }),

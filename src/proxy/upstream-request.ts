@@ -5,7 +5,7 @@ import { translate } from "../apis/chat/translate.js";
 import { UntranslatableError } from "../apis/translation.js";
 import type { RawJson } from "../json/raw-json.js";
 import { textOf } from "../json/values.js";
-import type { CallRules, ModelAccess } from "../schemas/model.js";
+import { type CallRules, type ModelAccess, NO_JUDGE } from "../schemas/model.js";
 import type { RolloutHead } from "../store/rows.js";
 import { type Delivery, nativeDelivery } from "./delivery.js";
 import { Reply } from "./reply.js";
@@ -13,9 +13,6 @@ import { type Mode, type PreparedRequest, prepareRequest } from "./request.js";
 import type { RolloutCalls } from "./rollout-calls.js";
 import { translatedDelivery } from "./translated-delivery.js";
 import type { Wait } from "./wait.js";
-
-/** No server has it, so a call to it fails as the model's fault and says why. */
-const NO_JUDGE: ModelAccess = { name: "(none: this run has no --judge)" };
 
 export interface AgentRequest {
   head: RolloutHead;
@@ -51,7 +48,7 @@ export interface CallRequest extends UpstreamRequest {
   run: number;
   attemptId: string;
   /** A script's call to the judge, as against one of the agent's. */
-  isScripts: boolean;
+  isFromScript: boolean;
   rollout: RolloutCalls;
   wait: Wait;
   signal: AbortSignal;
@@ -71,7 +68,7 @@ export function upstreamRequestFor(
   const reply = new Reply(outgoing, api);
   const common = { rules, model, isJudge, reply };
 
-  if (isJudge || rules.api !== "chat" || !api.translation) return asItIs(request, asked, mode, common);
+  if (isJudge || rules.api !== "chat" || !api.translation) return untranslated(request, asked, mode, common);
 
   try {
     const translated = translate(api.translation, operation, [asked, api.read(asked)], model);
@@ -89,11 +86,11 @@ export function upstreamRequestFor(
     return { rules, model, isJudge, reply, prepared, path: chatCompletions.path, passedOn, delivery };
   } catch (error) {
     if (!(error instanceof UntranslatableError)) throw error;
-    return { ...asItIs(request, asked, mode, common), objection: error.message };
+    return { ...untranslated(request, asked, mode, common), objection: error.message };
   }
 }
 
-function asItIs(
+function untranslated(
   request: AgentRequest,
   asked: RawJson,
   mode: Mode,

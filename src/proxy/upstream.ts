@@ -1,10 +1,13 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { Readable } from "node:stream";
 import type { Dispatcher } from "undici";
+import { readBytes } from "../http/body.js";
 
 /** Far above any generation. It only keeps a dead server from holding a call for ever. */
 export const SILENCE_MS_MAX = 3_600_000;
 const RETRY_AFTER_MS_MAX = 600_000;
+/** A shorter key, such as `x` or `EMPTY`, is a placeholder, and would be found inside other words. */
+const SECRET_LENGTH_MIN = 6;
 
 export const TRIES_MAX = 6;
 
@@ -19,6 +22,16 @@ export type UpstreamResponse = Pick<Dispatcher.ResponseData, "statusCode" | "hea
   /** An answer that Reins put together has no connection to free. */
   body: Readable & Partial<Pick<Dispatcher.ResponseData["body"], "dump">>;
 };
+
+export const isEventStream = (headers: IncomingHttpHeaders): boolean =>
+  String(headers["content-type"]).startsWith("text/event-stream");
+
+export const readWhole = ({ body }: UpstreamResponse): Promise<Buffer> =>
+  readBytes(body).finally(() => body.destroy());
+
+/** A server that refuses a key may quote it. */
+export const withoutKey = (text: string, key = ""): string =>
+  key.length >= SECRET_LENGTH_MIN ? text.replaceAll(key, "[key]") : text;
 
 /** Joins the endpoint's path and query with those of the agent's request. */
 export function upstreamTarget(

@@ -73,7 +73,7 @@ export class Inspector implements Wire.Inspection {
       rewards: report?.rewards ?? null,
       failure: report?.failure ?? null,
       tries: store.tries.allOf(id),
-      activity: store.events.evidence(id),
+      activity: store.activities.evidence(id),
       logs: logsOf(store, id),
     };
   }
@@ -88,7 +88,7 @@ export class Inspector implements Wire.Inspection {
     const stored = store.results.of(id);
     if (!stored) throw noSuchRollout(id);
     const run = store.runs.get(store.rollouts.head(id)?.run ?? -1);
-    if (!run || store.events.isSpoiled(id)) return [];
+    if (!run || store.endings.isUnscored(id)) return [];
     return CALL_FORMATS.trajectories(store, run, rowOf(store, run, stored));
   }
 

@@ -34,11 +34,11 @@ export function rowOf(store: Store, run: Run, stored: StoredResult): ResultRow {
   for (const [name, value] of Object.entries(report?.details ?? {})) if (!(name in row)) row[name] = value;
   // A rollout that was lost, or ended by a patch, has none of these in its report.
   if (report && run.is_served && !("calls" in row)) {
-    const evidence = store.events.evidence(stored.id);
+    const evidence = store.activities.evidence(stored.id);
     if (evidence.calls > 0) Object.assign(row, { calls: evidence.calls, ...usageIn(evidence) });
   }
   if (report && run.rules.price) {
-    const activity = store.events.activity(stored.id);
+    const activity = store.activities.of(stored.id);
     // The caps are charged a guess for each call that came back with no count.
     const isShort = activity.charged.tokens > activity.prompt_tokens + activity.completion_tokens;
     Object.assign(row, costOf(run.rules.price, activity, { isShort }));

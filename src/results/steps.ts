@@ -4,6 +4,7 @@ import { isTerminal } from "../schemas/states.js";
 import type { CallStep, Message, Step, StepPage } from "../schemas/steps.js";
 import { inTurn } from "../scope/in-turn.js";
 import { logPath, logSize } from "../store/logs.js";
+import { RecentValues } from "../store/recent-values.js";
 import type { Store } from "../store/store.js";
 import { Conversation } from "../trajectory/conversation.js";
 import { stepsOfTranscript } from "../trajectory/transcript.js";
@@ -20,7 +21,10 @@ export function transcriptSteps(store: Store, id: string): CallStep[] {
 
 /** Gives rollouts' conversations a page at a time. A step depends on all before it, so it remembers where readers stopped. */
 export class StepPages {
-  readonly #readers = new Map<string, { conversation: Conversation; events?: Iterator<StoredEvent> }>();
+  readonly #readers = new RecentValues<
+    string,
+    { conversation: Conversation; events?: Iterator<StoredEvent> }
+  >(READERS_MAX);
 
   constructor(private readonly store: Store) {}
 
@@ -52,9 +56,8 @@ export class StepPages {
 
   async #read(id: string, offset: number, steps: Step[]): Promise<Conversation> {
     const head = this.store.rollouts.head(id);
-    const placeOf = (at: number): string => `${head?.seq} ${head?.last_attempt_id} ${at}`;
-    const known = this.#readers.get(placeOf(offset));
-    this.#readers.delete(placeOf(offset));
+    const keyOf = (at: number): string => `${head?.seq} ${head?.last_attempt_id} ${at}`;
+    const known = this.#readers.take(keyOf(offset));
     const conversation = known?.conversation ?? new Conversation();
     let at = known ? offset : 0;
     const events = known?.events ?? this.store.events.of(id, undefined, at);
@@ -63,12 +66,10 @@ export class StepPages {
       const step = conversation.add(event);
       if (at++ >= offset && steps.push(step) === STEPS_AT_ONCE) break;
     }
-    this.#readers.set(placeOf(at), {
+    this.#readers.set(keyOf(at), {
       conversation,
       events: steps.length === STEPS_AT_ONCE ? events : undefined,
     });
-    const [oldest] = this.#readers.keys();
-    if (this.#readers.size > READERS_MAX) this.#readers.delete(oldest ?? "");
     return conversation;
   }
 }

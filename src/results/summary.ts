@@ -5,7 +5,7 @@ import { whyWaiting } from "../runs/recipes.js";
 import { stopOf } from "../runs/stopping.js";
 import { isTerminal, type State } from "../schemas/states.js";
 import type { FullSummary, Group, RunSummary, Training, Usage } from "../schemas/summary.js";
-import { lastLineOf, tellingTail } from "../scoring/last-line.js";
+import { explainingTail, lastLineOf } from "../scoring/last-line.js";
 import { CHECK_FAILURES, CUT_SHORT, isAmong } from "../scoring/reasons.js";
 import { usageIn } from "../scoring/usage.js";
 import { GATEWAY_RUN } from "../store/rows.js";
@@ -135,7 +135,7 @@ function groupOf(store: Store, run: Run, remark: Remark): Group {
     task_name: nameOfTask(run, store.results.of(first.id)?.input ?? "null"),
     error: report.error,
     line: lastLineOf(report) ?? "",
-    tail: tellingTail(report),
+    tail: explainingTail(report),
   };
   return {
     reason: remark.reason || null,
@@ -146,7 +146,7 @@ function groupOf(store: Store, run: Run, remark: Remark): Group {
 }
 
 export function usageOf(store: Store, { id, rules: { price } }: Run): Usage {
-  const tally = store.events.modelTally(id);
+  const tally = store.modelTallies.of(id);
   const { calls, failed_calls, latency_ms_sum, judge_calls, control_calls } = tally;
   const billed = {
     ...tally,

@@ -1,8 +1,7 @@
-import type { CallRules, ModelAccess } from "../schemas/model.js";
+import { type CallRules, type ModelAccess, NO_MODEL } from "../schemas/model.js";
 import type { Run } from "../store/runs.js";
 import type { Keys } from "./model-keys.js";
 
-const NO_MODEL = "(none: this run has no --model)";
 /** At any other, tokens are not sampled from the policy as it is. */
 const TRAINING_TEMPERATURE = 1;
 const PATIENCE_MS_DEFAULT = 600_000;
@@ -14,7 +13,11 @@ export function callRulesOf(
   gateway: CallRules | undefined,
   ownUrl: string | null = null,
 ): CallRules {
-  const { model = { name: gateway?.model.name ?? NO_MODEL, url: gateway?.model.url }, judge, train } = rules;
+  const {
+    model = { name: (gateway?.model ?? NO_MODEL).name, url: gateway?.model.url },
+    judge,
+    train,
+  } = rules;
   const access = ({ name, url }: ModelAccess, given: Keys["model"]): ModelAccess => ({
     name,
     url,

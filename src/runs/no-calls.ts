@@ -17,7 +17,7 @@ const hasAgentFailed = ({ reason, outcome }: Report): boolean =>
 /** Stops such a run, and takes its zeros back. Only inside the write that ended a rollout. */
 export function stopIfNoAgentCalls(store: Store, run: Run, report: Report): void {
   if (report.state !== "failed" || !run.rules.model || run.regrades !== null) return;
-  if (store.events.wasCalled(run.id) || store.rollouts.ids(["succeeded"], 1, run.id).length > 0) return;
+  if (store.modelTallies.wasCalled(run.id) || store.rollouts.ids(["succeeded"], 1, run.id).length > 0) return;
   const mayStopEarly = run.rules.max_faults !== 0;
   if (!mayStopEarly && !isDone(store, run)) return;
   const failed = store.tries.failed(

@@ -14,8 +14,8 @@ export function takeOutageEvidence(
 ): void {
   if (outage_ms_ago !== undefined) noteUnseenCalls(store, id, receivedAtMs - outage_ms_ago, hasModelUrl);
   // A call that was sent twice may have been counted twice against a cap.
-  if (call_trouble === "lost" || (call_trouble && store.events.activity(id).cap))
-    store.events.amendActivity(id, (activity) => addOutage(activity, Number.MAX_SAFE_INTEGER));
+  if (call_trouble === "lost" || (call_trouble && store.activities.of(id).cap))
+    store.activities.amend(id, (activity) => addOutage(activity, Number.MAX_SAFE_INTEGER));
 }
 
 /** For a gateway that is starting. A Job outlives its controller, so nobody else may have seen this outage. */
@@ -27,5 +27,5 @@ function noteUnseenCalls(store: Store, id: string, atMs: number, hasModelUrl: bo
   const head = store.rollouts.head(id);
   const rules = head?.state === "running" ? store.runs.get(head.run)?.rules : undefined;
   if (rules && (rules.model || rules.judge || hasModelUrl || store.models.all().length > 0))
-    store.events.amendActivity(id, (activity) => addOutage(activity, atMs));
+    store.activities.amend(id, (activity) => addOutage(activity, atMs));
 }

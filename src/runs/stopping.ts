@@ -15,7 +15,7 @@ export function stopOf(store: Store, run: Run): Stop | null {
   const tokenBudget = run.rules.token_budget;
   if (run.stop || tokenBudget === undefined) return run.stop;
   const isSpent =
-    isBudgetSpent(store.events.modelTally(run.id), { tokenBudget }) && hasAny(store, run, "queuing");
+    isBudgetSpent(store.modelTallies.of(run.id), { tokenBudget }) && hasAny(store, run, "queuing");
   return isSpent ? { reason: "token_budget", message: "its token budget is spent" } : null;
 }
 

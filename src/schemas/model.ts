@@ -9,7 +9,7 @@ export const modelSchema = z.object({
   version: lenientInt.default(0),
 });
 
-export const pauseSchema = z.object({
+const pauseSchema = z.object({
   retry_after_seconds: lenient(z.int().min(0)).default(5),
   reason: z.string().nullable().default(null),
 });
@@ -50,6 +50,10 @@ export interface ModelAccess {
   isRolloutsOwn?: true;
 }
 
+/** No server has these, so a call to one fails as the model's fault and says why. */
+export const NO_MODEL: ModelAccess = { name: "(none: this run has no --model)" };
+export const NO_JUDGE: ModelAccess = { name: "(none: this run has no --judge)" };
+
 /** How the proxy treats the calls of one run's rollouts. */
 export interface CallRules {
   model: ModelAccess;
@@ -83,7 +87,7 @@ export interface CallRules {
 }
 
 /** False for Agent Lightning's queue, whose requests and retries are those of Agent Lightning's own server. */
-export const isRuns = (rules: CallRules): rules is CallRules & { patienceMs: number } =>
+export const isForRun = (rules: CallRules): rules is CallRules & { patienceMs: number } =>
   rules.patienceMs !== undefined;
 
 /** What a run has used. The tokens that a server did not report are a guess. */

@@ -37,7 +37,7 @@ export interface CallFacts extends CallEnd {
   /** Reins made it, to learn who was at fault. It counts in the run's cost alone. */
   isControl?: true;
   /** A script made it, so it counts against none of the agent's caps. */
-  isScripts: boolean;
+  isFromScript: boolean;
   usage: Usage;
   /** A guess at what the server used and did not report. It counts only against caps and budgets. */
   unreportedTokens: number;
@@ -147,7 +147,7 @@ export function addCall(activity: Activity, call: CallFacts, record: Conversatio
   activity.conversations = [{ marks, record }, ...others].sort((a, b) => b.record.bytes - a.record.bytes);
   if (call.controlPath && !call.labels.isSide)
     activity.firstCalls[firstCallKey(call, call.controlPath)] ??= record.seq;
-  if (!call.isScripts) {
+  if (!call.isFromScript) {
     const charges = chargesOf(activity, call);
     charges.calls += Number(!isModelFault(call.last.ending));
     charges.tokens += usage.prompt_tokens + usage.completion_tokens + call.unreportedTokens;

@@ -6,7 +6,7 @@ const LINE_LENGTH_MAX = 200;
 const TRAILERS = /^(\s+at |\s*[}\]]\s*$|Node\.js v\d|\s+(code|errno|syscall|path|requireStack): )/;
 
 /** The end of the output that best explains a failure or a reward of 0. */
-export function tellingTail({ reason, details, stderr_tail }: Report): string {
+export function explainingTail({ reason, details, stderr_tail }: Report): string {
   if (reason === "setup_failed") return details.setup_tail ?? "";
   const isChecks = reason === "check_broken" || reason === "judge_failed" || isAmong(CHECK_FAILURES, reason);
   if (isChecks) return details.check_tail ?? "";
@@ -19,7 +19,7 @@ export function lastLineOf(report: Report): string | undefined {
   if (reason === null && reward !== 0) return undefined;
   const isScripts = reason === "setup_failed" || !isAmong(INFRASTRUCTURE_FAULTS, reason);
   const isPrintTelling = isScripts && (fault !== "infrastructure" || /^(setup|check)_/.test(reason ?? ""));
-  const printed = isPrintTelling ? tellingTail(report).split(/[\r\n]/) : [];
+  const printed = isPrintTelling ? explainingTail(report).split(/[\r\n]/) : [];
   const line = printed.findLast((text) => text.trim() !== "" && !TRAILERS.test(text)) ?? error ?? "";
   return line.trim().slice(0, LINE_LENGTH_MAX).toWellFormed();
 }

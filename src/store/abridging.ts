@@ -2,6 +2,7 @@
 // turns. A record's delta says which start of that history is unchanged, and a reader can then do without it.
 import { JsonError, JsonScanner, UNLIMITED } from "../json/json-scanner.js";
 import { NEW, type Piece } from "./delta.js";
+import { type Rope, sliceOf } from "./rope.js";
 
 interface Paths {
   [member: string]: Paths | "list";
@@ -27,11 +28,11 @@ interface Cut {
   length: number;
 }
 
-const without = (bytes: Buffer, cuts: readonly Cut[]): Buffer =>
+const without = (rope: Rope, cuts: readonly Cut[]): Buffer =>
   Buffer.concat(
-    [...cuts, undefined].map((cut, at) => {
+    [...cuts, undefined].flatMap((cut, at) => {
       const before = cuts[at - 1];
-      return bytes.subarray(before ? before.start + before.length : 0, cut?.start);
+      return sliceOf(rope, before ? before.start + before.length : 0, cut?.start);
     }),
   );
 
@@ -60,14 +61,15 @@ export function historiesIn(bytes: Buffer, cuts: readonly Cut[] = []): History[]
 
 /** Both records without the items that their histories begin with alike. Undefined if there are none. */
 export function abridged(
-  earlier: { bytes: Buffer; histories: readonly History[] },
-  bytes: Buffer,
+  earlier: Rope,
+  earlierHistories: readonly History[],
+  later: Rope,
   pieces: readonly Piece[],
 ): { before: string; now: string; histories: History[] } | undefined {
   const [cutsBefore, cuts]: [Cut[], Cut[]] = [[], []];
   let at = 0;
   for (const { from, length } of pieces) {
-    for (const { path, start, itemStarts } of from === NEW ? [] : earlier.histories) {
+    for (const { path, start, itemStarts } of from === NEW ? [] : earlierHistories) {
       const end = from <= start ? itemStarts.findLast((each) => each <= from + length) : undefined;
       if (end === undefined || end === start) continue;
       cutsBefore.push({ path, start, length: end - start });
@@ -75,16 +77,15 @@ export function abridged(
     }
     at += length;
   }
-  // The same bytes may stand anywhere else too, as in a string. There a cut could leave something that is no JSON.
-  const followsBracket = ({ start }: Cut): boolean => bytes[start - 1] === 0x5b;
   const isInOrder = cutsBefore.every((cut, index) => cut.start > (cutsBefore[index - 1]?.start ?? 0));
-  if (cuts.length === 0 || !isInOrder || !cuts.every(followsBracket)) return undefined;
-  const now = without(bytes, cuts);
+  if (cuts.length === 0 || !isInOrder) return undefined;
+  const now = without(later, cuts);
+  // The same bytes may stand anywhere else too, as in a string. There a cut could leave something that is no JSON.
   try {
     const histories = historiesIn(now, cuts);
     if (!cuts.every((cut) => histories.some(({ path, start }) => path === cut.path && start === cut.start)))
       return undefined;
-    return { before: without(earlier.bytes, cutsBefore).toString(), now: now.toString(), histories };
+    return { before: without(earlier, cutsBefore).toString(), now: now.toString(), histories };
   } catch (error) {
     if (error instanceof JsonError) return undefined;
     throw error;

@@ -6,6 +6,7 @@ import { isTerminal } from "../schemas/states.js";
 import { NO_CALLS } from "../scoring/calls.js";
 import { unobserved } from "../scoring/evidence.js";
 import { type Report, reportOf } from "../scoring/report.js";
+import type { Activities } from "./activities.js";
 import type { Database } from "./database.js";
 import type { Endings } from "./endings.js";
 import type { Events } from "./events.js";
@@ -17,6 +18,7 @@ export class Claims {
     private readonly database: Database,
     private readonly endings: Endings,
     private readonly events: Events,
+    private readonly activities: Activities,
     private readonly now: Seconds,
   ) {}
 
@@ -81,7 +83,7 @@ export class Claims {
     if (
       head.run === GATEWAY_RUN &&
       report.reward !== null &&
-      report.reward !== this.events.evidence(id).reward
+      report.reward !== this.activities.evidence(id).reward
     ) {
       const data = RawJson.of({ value: report.reward, source: "controller" });
       this.events.append(id, head.last_attempt_id || ATTEMPT_ID_DEFAULT, REWARD, data);

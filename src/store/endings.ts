@@ -26,6 +26,12 @@ export class Endings {
     return row && reportFrom(row);
   }
 
+  /** Whether the infrastructure, or a cancellation, has left the rollout without a score. */
+  isUnscored(id: string): boolean {
+    const sql = "SELECT 1 FROM rollouts WHERE id = ? AND (fault = 'infrastructure' OR cause = 'cancelled')";
+    return this.database.get(sql, id) !== undefined;
+  }
+
   end(head: RolloutHead, given: Report): void {
     const report = this.scores.scored(head, given);
     const { seq, run } = head;

@@ -15,7 +15,7 @@ import type { Database } from "./database.js";
 import { throwAway } from "./rubbish.js";
 
 export const LOG_BYTES_MAX_DEFAULT = 16 * 1024 ** 2;
-export const LOGS_BYTES_MAX_DEFAULT = 10 * 1024 ** 3;
+const LOGS_BYTES_MAX_DEFAULT = 10 * 1024 ** 3;
 /** Even an empty file takes up room, so without this their number would have no bound. */
 const FILE_BYTES_MIN = 512;
 

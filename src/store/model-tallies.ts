@@ -41,13 +41,24 @@ const TALLY_COLUMNS = Object.keys(NO_TALLY) as (keyof ModelTally)[];
 const ADD_TO_TALLY = `INSERT INTO model_tallies (run, ${TALLY_COLUMNS}) VALUES (?${", ?".repeat(TALLY_COLUMNS.length)})
   ON CONFLICT DO UPDATE SET ${TALLY_COLUMNS.map((name) => `${name} = ${name} + excluded.${name}`)}`;
 
-export function addToTally(database: Database, run: number, call: TalliedCall): void {
-  const tally = tallyOf(call);
-  database.run(ADD_TO_TALLY, run, ...TALLY_COLUMNS.map((name) => tally[name] ?? 0));
-}
+/** What each run's model calls have used. */
+export class ModelTallies {
+  constructor(private readonly database: Database) {}
 
-export const tallyOfRun = (database: Database, run: number): ModelTally =>
-  database.get(`SELECT ${TALLY_COLUMNS} FROM model_tallies WHERE run = ?`, run) ?? NO_TALLY;
+  of(run: number): ModelTally {
+    return this.database.get(`SELECT ${TALLY_COLUMNS} FROM model_tallies WHERE run = ?`, run) ?? NO_TALLY;
+  }
+
+  /** With no call, it notes only that the run's first has begun. */
+  add(run: number, call?: TalliedCall): void {
+    const tally = call ? tallyOf(call) : NO_TALLY;
+    this.database.run(ADD_TO_TALLY, run, ...TALLY_COLUMNS.map((name) => tally[name] ?? 0));
+  }
+
+  wasCalled(run: number): boolean {
+    return this.of(run) !== NO_TALLY;
+  }
+}
 
 function tallyOf({ facts, latencyMs }: TalliedCall): Partial<ModelTally> {
   const { prompt_tokens, completion_tokens } = facts.usage;

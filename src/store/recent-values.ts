@@ -1,32 +1,35 @@
-/** Keeps the values that were set last, up to a sum of their sizes. */
-export class RecentValues<Value> {
-  readonly #values = new Map<number, Value>();
-  #bytes = 0;
+/** Keeps the values that were set last, up to a sum of their sizes. By default each has the size 1. */
+export class RecentValues<Key, Value> {
+  readonly #values = new Map<Key, Value>();
+  #size = 0;
 
   constructor(
-    private readonly bytesMax: number,
-    private readonly bytesOf: (value: Value) => number,
-    private readonly onDropped?: (key: number, value: Value) => unknown,
+    private readonly sizeMax: number,
+    private readonly sizeOf: (value: Value) => number = () => 1,
+    private readonly onDropped?: (key: Key, value: Value) => unknown,
   ) {}
 
-  get(key: number): Value | undefined {
+  get(key: Key): Value | undefined {
     return this.#values.get(key);
   }
 
-  set(key: number, value: Value): void {
-    this.delete(key);
+  set(key: Key, value: Value): void {
+    this.take(key);
     this.#values.set(key, value);
-    this.#bytes += this.bytesOf(value);
+    this.#size += this.sizeOf(value);
+    if (this.#size <= this.sizeMax) return;
     for (const [oldest, dropped] of this.#values) {
-      if (this.#bytes <= this.bytesMax) break;
-      this.delete(oldest);
+      this.take(oldest);
       this.onDropped?.(oldest, dropped);
+      if (this.#size <= this.sizeMax) return;
     }
   }
 
-  delete(key: number): void {
+  /** Removes a value, and returns it. */
+  take(key: Key): Value | undefined {
     const value = this.#values.get(key);
-    if (value !== undefined) this.#bytes -= this.bytesOf(value);
+    if (value !== undefined) this.#size -= this.sizeOf(value);
     this.#values.delete(key);
+    return value;
   }
 }

@@ -13,9 +13,9 @@ import { canTransition, isTerminal, type State } from "../schemas/states.js";
 import { NO_CALLS } from "../scoring/calls.js";
 import { declared, unobserved } from "../scoring/evidence.js";
 import { type Report, reportOf } from "../scoring/report.js";
+import type { Activities } from "./activities.js";
 import type { Database } from "./database.js";
 import type { Endings } from "./endings.js";
-import type { Events } from "./events.js";
 import {
   GATEWAY_RUN,
   HEAD_COLUMNS,
@@ -35,7 +35,7 @@ export class Rollouts {
   constructor(
     private readonly database: Database,
     private readonly endings: Endings,
-    private readonly events: Events,
+    private readonly activities: Activities,
     private readonly now: Seconds,
   ) {}
 
@@ -184,6 +184,6 @@ export class Rollouts {
   #reportOfPatch(head: RolloutHead, state: Report["state"], error: string | null): Report {
     const isCancellation = state === "failed" && (head.state === "queuing" || head.claim_token !== null);
     if (isCancellation) return { ...reportOf(unobserved("cancelled", ""), NO_CALLS), error };
-    return reportOf(declared(state, error), this.events.evidence(head.id));
+    return reportOf(declared(state, error), this.activities.evidence(head.id));
   }
 }

@@ -4,6 +4,7 @@ import type { Stop } from "../schemas/run.js";
 import type { Measure } from "../scoring/verdict.js";
 import type { Database } from "./database.js";
 import type { Lock, Locks } from "./locks.js";
+import { RecentValues } from "./recent-values.js";
 import { GATEWAY_RUN, type Seconds } from "./rows.js";
 
 export interface RunSpec {
@@ -47,7 +48,7 @@ const SPECS_CACHED_MAX = 1024;
 
 export class Runs {
   /** Each claim and each report reads its run, whose spec seldom changes. */
-  readonly #specs = new Map<number, { text: string; spec: RunSpec }>();
+  readonly #specs = new RecentValues<number, { text: string; spec: RunSpec }>(SPECS_CACHED_MAX);
 
   constructor(
     private readonly database: Database,
@@ -166,7 +167,6 @@ export class Runs {
     let cached = this.#specs.get(columns.id);
     if (cached?.text !== text) {
       cached = { text, spec: JSON.parse(text) };
-      if (this.#specs.size >= SPECS_CACHED_MAX) this.#specs.clear();
       this.#specs.set(columns.id, cached);
     }
     return Object.assign(columns, cached.spec, {

@@ -167,8 +167,8 @@ test("a rollout of format 2 keeps its last model call, and one that failed", () 
     .prepare("UPDATE activity SET of_calls = replace(of_calls, 'whole', 'model_error') WHERE rollout = ?")
     .run(failed.seq);
   before.close();
-  const { events } = openStore(state);
-  expect([events.evidence(whole.id), events.evidence(failed.id)]).toMatchObject([
+  const { activities } = openStore(state);
+  expect([activities.evidence(whole.id), activities.evidence(failed.id)]).toMatchObject([
     { calls: 1, main: { ending: "whole", http_status: 200 }, failed: null },
     { main: { ending: "model_error" }, failed: { ending: "model_error" }, judge_failed: null },
   ]);

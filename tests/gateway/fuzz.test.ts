@@ -167,7 +167,7 @@ test.each([undefined, TRAINING])(
       const answer = await send("POST", `${urls[vendor]}/${path}`, { body: { stream: true } }).catch(
         () => ({}),
       );
-      expect([answer.status === 500, store.events.evidence("a").calls], JSON.stringify(reply)).toEqual([
+      expect([answer.status === 500, store.activities.evidence("a").calls], JSON.stringify(reply)).toEqual([
         false,
         count + 1,
       ]);

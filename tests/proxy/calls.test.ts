@@ -39,7 +39,7 @@ test("300 calls at once all reach the model", async () => {
     return ok;
   });
   await Promise.all(Array.from({ length: 300 }, () => chat()));
-  expect(store.events.evidence("a")).toMatchObject({
+  expect(store.activities.evidence("a")).toMatchObject({
     calls: 300,
     prompt_tokens: 600,
     completion_tokens: 900,
@@ -84,7 +84,7 @@ test("a model server that hangs up gives 502, and that is the rollout's last sta
   const { chat, store, model } = await startProxy((_, response) => void response.destroy());
   expect((await chat()).status).toBe(502);
   expect(model.calls).toHaveLength(6);
-  expect(store.events.evidence("a").main.http_status).toBe(502);
+  expect(store.activities.evidence("a").main.http_status).toBe(502);
 });
 
 test("NaN log probabilities are passed on and recorded, with no retry", async () => {
@@ -101,7 +101,7 @@ test("training calls that get no token ids are counted", async () => {
   });
   await chat();
   await chat();
-  expect(store.events.evidence("a")).toMatchObject({ calls: 2, calls_without_token_ids: 1 });
+  expect(store.activities.evidence("a")).toMatchObject({ calls: 2, calls_without_token_ids: 1 });
 });
 
 test("a rollout is pinned by the hash of its id, as Agent Lightning pins it", async () => {
@@ -135,7 +135,7 @@ test("an agent that is stopped while the model is rate-limiting it has that as i
   const call = chat().catch(() => {});
   await expect.poll(() => warnings).toEqual(["Trying a model call again"]);
   await gateway.proxy.settle("a");
-  expect(store.events.evidence("a").main.http_status).toBe(429);
+  expect(store.activities.evidence("a").main.http_status).toBe(429);
   await call;
 });
 
@@ -190,7 +190,7 @@ test("once the token budget is spent, calls get 402 and do not reach the model",
   const { chat, model, store } = await startProxy(undefined, { tokenBudget: 8 });
   expect([(await chat()).status, (await chat()).status, (await chat()).status]).toEqual([200, 200, 402]);
   expect(model.calls).toHaveLength(2);
-  expect(store.events.evidence("a").main).toMatchObject({ ending: "token_budget", http_status: 402 });
+  expect(store.activities.evidence("a").main).toMatchObject({ ending: "token_budget", http_status: 402 });
 });
 
 test("a remote model server is reached through HTTP_PROXY, and one on this machine directly", async () => {

@@ -182,7 +182,7 @@ test.each([
   ["bytes", { events: 0, bytes: 2 ** 26 - 10 }],
 ])("an agent may post only so many %s, and a trainer any number", async (_, posted) => {
   const { store, send, urls, gateway } = await startProxy();
-  await store.write(() => store.events.amendActivity("a", (activity) => Object.assign(activity, { posted })));
+  await store.write(() => store.activities.amend("a", (activity) => Object.assign(activity, { posted })));
   const post = async (headers) =>
     (await send("POST", urls.events, { headers, body: { event_type: "note" } })).status;
   const agent = { "x-api-key": gateway.agentKey("a") };
@@ -198,7 +198,7 @@ describe("held time", () => {
       .poll(evidence, { interval: 10 })
       .toSatisfy(({ held_ms, calls }) => held_ms > 0 && calls === 0);
     await call;
-    expect(store.events.evidence("a").held_ms).toBeGreaterThanOrEqual(590);
+    expect(store.activities.evidence("a").held_ms).toBeGreaterThanOrEqual(590);
   });
 
   test("is a rollout's only while none of its calls is at the server", async () => {

@@ -52,7 +52,7 @@ test("the judge answers scripts, and an agent that names it, and is never counte
     main: null,
     judge_failed: null,
   });
-  expect(rig.store.events.modelTally()).toMatchObject({
+  expect(rig.store.modelTallies.of(0)).toMatchObject({
     calls: 0,
     judge_calls: 2,
     judge_completion_tokens: 6,

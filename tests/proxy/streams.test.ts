@@ -135,7 +135,7 @@ describe("otherwise", () => {
     expect(await rig.records()).toMatchObject([
       { response: { output: [{ name: "add" }] }, finish_reason: "completed" },
     ]);
-    expect(rig.store.events.evidence("a")).toMatchObject({ prompt_tokens: 2, completion_tokens: 3 });
+    expect(rig.store.activities.evidence("a")).toMatchObject({ prompt_tokens: 2, completion_tokens: 3 });
   });
 
   test.each([{ tool }, { text: "你好, world" }])(
@@ -153,7 +153,7 @@ describe("otherwise", () => {
         path: "/v1/messages?beta=true",
         headers: { "x-api-key": "paid", "anthropic-beta": "tools", "anthropic-version": expect.any(String) },
       });
-      expect(rig.store.events.evidence("a")).toMatchObject({ prompt_tokens: 12, completion_tokens: 3 });
+      expect(rig.store.activities.evidence("a")).toMatchObject({ prompt_tokens: 12, completion_tokens: 3 });
     },
   );
 
@@ -165,7 +165,7 @@ describe("otherwise", () => {
         .messages.stream({ ...ask, max_tokens: 9 })
         .finalMessage(),
     ).rejects.toThrow("Overloaded");
-    expect(rig.store.events.evidence("a").main.http_status).toBe(502);
+    expect(rig.store.activities.evidence("a").main.http_status).toBe(502);
   });
 
   test("a count of tokens is passed on and not recorded", async () => {

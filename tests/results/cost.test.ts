@@ -4,7 +4,6 @@ import { messages } from "../../src/apis/messages/index.js";
 import { RawJson } from "../../src/json/raw-json.js";
 import { fullSummaryOf } from "../../src/results/summary.js";
 import { NO_USAGE } from "../../src/scoring/usage.js";
-import { addToTally } from "../../src/store/model-tallies.js";
 import { ask } from "../support/backends.js";
 import { completion, startModelServer } from "../support/model-server.js";
 import { numbered, project, sh } from "../support/run.js";
@@ -85,7 +84,7 @@ test("a control call is in the cost and in none of the agent's figures, and the 
   async function after(more) {
     const usage = { ...NO_USAGE, prompt_tokens: 5 };
     const facts = { last: { ending: "whole" }, usage, unreportedTokens: 0, ...more };
-    await store.write(() => addToTally(store.database, run.id, { facts, latencyMs: 1 }));
+    await store.write(() => store.modelTallies.add(run.id, { facts, latencyMs: 1 }));
     return fullSummaryOf(store, run).usage;
   }
   const agents = { calls: 0, prompt_tokens: 0 };

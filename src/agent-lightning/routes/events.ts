@@ -10,7 +10,7 @@ import {
   type StoredEvent,
 } from "../../schemas/event.js";
 import { lenientBoolean } from "../../schemas/fields.js";
-import { AGENT_EVENT_BYTES_MAX, AGENT_EVENTS_MAX } from "../../store/events.js";
+import { AGENT_EVENT_BYTES_MAX, AGENT_EVENTS_MAX } from "../../store/activities.js";
 import type { Store } from "../../store/store.js";
 import { asTriplets } from "../triplets.js";
 
@@ -28,7 +28,7 @@ export function eventRoutes(store: Store): Route[] {
         const by = caller === "agent" ? caller : "operator";
         const event = await store.write(() =>
           by === "agent" &&
-          !store.events.admitFromAgent(id, Buffer.byteLength(attempt + event_type + data.text))
+          !store.activities.admitFromAgent(id, Buffer.byteLength(attempt + event_type + data.text))
             ? "full"
             : store.events.append(id, attempt, event_type, data, by),
         );
@@ -55,7 +55,7 @@ export function eventRoutes(store: Store): Route[] {
         const read = (): Iterable<StoredEvent> => store.events.of(id, query.event_type);
         const isTriplets = query.format === "triplet";
         // The trainer takes a missing reward for 0, but it skips a rollout that has no triplets.
-        const hasCalls = !(isTriplets && store.events.isSpoiled(id));
+        const hasCalls = !(isTriplets && store.endings.isUnscored(id));
         return listAnswer(
           listed(isTriplets ? asTriplets(read) : read(), hasCalls, query.include_routed_experts),
         );

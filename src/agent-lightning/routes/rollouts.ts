@@ -59,7 +59,7 @@ export function rolloutRoutes(store: Store): Route[] {
       audience: "agent",
       answer: z.object({ rollout: rolloutSchema, attempts: z.array(z.string()) }),
       handle({ params: { id }, caller }) {
-        const rollout = inItsWords(store, store.rollouts.get(id) ?? rolloutNotFound(id));
+        const rollout = withAgentLightningError(store, store.rollouts.get(id) ?? rolloutNotFound(id));
         if (caller === "agent") rollout.input = withoutFields(rollout.input, hiddenFieldsOf(store, id));
         return { rollout, attempts: store.events.attempts(id) };
       },
@@ -73,7 +73,7 @@ export function rolloutRoutes(store: Store): Route[] {
       async handle({ params: { id }, body }) {
         try {
           const rollout = await store.write(() => store.rollouts.patch(id, body.status ?? {}));
-          return inItsWords(store, rollout ?? rolloutNotFound(id));
+          return withAgentLightningError(store, rollout ?? rolloutNotFound(id));
         } catch (error) {
           throw error instanceof TransitionError ? new HttpError(409, error.message) : error;
         }
@@ -93,11 +93,11 @@ export function rolloutRoutes(store: Store): Route[] {
 function* stillIn(store: Store, states: readonly State[], limit: number): Generator<Rollout> {
   for (const id of store.rollouts.ids(states, limit)) {
     const rollout = store.rollouts.get(id);
-    if (rollout && states.includes(rollout.status.state)) yield inItsWords(store, rollout);
+    if (rollout && states.includes(rollout.status.state)) yield withAgentLightningError(store, rollout);
   }
 }
 
-function inItsWords(store: Store, rollout: Rollout): Rollout {
+function withAgentLightningError(store: Store, rollout: Rollout): Rollout {
   const { status } = rollout;
   const outcome = status.state === "failed" && store.endings.reportOf(rollout.rollout_id)?.outcome;
   if (outcome) status.error_message = errorMessageOf({ error: status.error_message, outcome });

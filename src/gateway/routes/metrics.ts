@@ -66,7 +66,7 @@ function measure({ store, inflight }: Inspector, sessionStates: string[], delays
   const calls = counter("model_calls", "Recorded model calls.", "result");
   const tokens = counter("model_tokens", "Tokens in recorded calls.", "kind");
   const latency = counter("model_call_seconds", "Time that recorded calls took.");
-  for (const tally of sums.runs().map((run) => store.events.modelTally(run))) {
+  for (const tally of sums.runs().map((run) => store.modelTallies.of(run))) {
     calls.inc({ result: "ok" }, tally.calls - tally.failed_calls);
     calls.inc({ result: "error" }, tally.failed_calls);
     tokens.inc({ kind: "prompt" }, tally.prompt_tokens);

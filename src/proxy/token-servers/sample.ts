@@ -1,12 +1,11 @@
 // `--model-server`: a prompt is built from the ids that were really sampled, so that a conversation stays one sequence.
 import { Readable } from "node:stream";
 import { errorText } from "../../apis/errors.js";
-import { readBytes } from "../../http/body.js";
 import { parseOrUndefined, RawJson, stringify } from "../../json/raw-json.js";
 import type { TokenServerName } from "../../recipe/rules.js";
 import type { Outbound } from "../outbound.js";
 import { type Outgoing, send } from "../send.js";
-import type { UpstreamResponse } from "../upstream.js";
+import { readWhole, type UpstreamResponse, withoutKey } from "../upstream.js";
 import { earlierAnswerIn } from "./earlier-answer.js";
 import { llamaCpp } from "./llama-cpp.js";
 import { seamOf } from "./seam.js";
@@ -95,12 +94,13 @@ function posterFor(outbound: Outbound, outgoing: Outgoing): Post {
     const body = Buffer.from(stringify(json));
     const response = await send(outbound, { ...outgoing, endpoint: root.href, path, body });
     if (BUSY.includes(response.statusCode)) throw new BusyError(response);
-    const text = String(await readBytes(response.body).finally(() => response.body.destroy()));
+    const text = String(await readWhole(response));
     const answer = parseOrUndefined(text);
     if (answer && response.statusCode < 300) return answer;
-    const { key } = outgoing.model;
-    const said = answer ? errorText(answer) : text;
-    const words = (key ? said.replaceAll(key, "[key]") : said).slice(0, MESSAGE_LENGTH_MAX);
+    const words = withoutKey(answer ? errorText(answer) : text, outgoing.model.key).slice(
+      0,
+      MESSAGE_LENGTH_MAX,
+    );
     throw new IdsRefusedError(`/${path} answered ${response.statusCode}: ${words}`);
   };
 }
