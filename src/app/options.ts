@@ -3,6 +3,7 @@
 import { PROFILE_NAMES, sideCallsOf } from "../agents/profiles/profile.js";
 import { BadInputError } from "../errors/bad-input.js";
 import { BadValueError } from "../errors/bad-value.js";
+import { PARENT_OPTION } from "../recipe/limits.js";
 import {
   assignmentsIn,
   choice,
@@ -50,7 +51,7 @@ export const NAMING_OPTIONS = {
 export const FLOW_OPTIONS = {
   jobs: count("rollouts at once (default: one for each core; more with a model)"),
   min_reward: number("exit 3 if the mean is below this"),
-  die_with_parent: toggle("stop when the process that started reins ends"),
+  ...PARENT_OPTION,
 };
 
 export const LOG_OPTIONS = {

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { EXIT_REINS_FAILED } from "./failure.js";
+import { EXIT_REINS_FAILED } from "./exit-status.js";
 
 /** For commands that own nothing: a reader that has had enough, such as `head`, is no error. */
 export function endQuietlyOnClosedPipe(): void {

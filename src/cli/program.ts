@@ -1,7 +1,7 @@
 import { Command } from "commander";
 import { messageOf } from "../scope/message.js";
 import { manifest } from "../tree/package-files.js";
-import { EXIT_USAGE, exitStatusOf } from "./failure.js";
+import { EXIT_USAGE, exitStatusOf } from "./exit-status.js";
 
 /** In the order that help lists them. Only the one asked for is loaded, so `exec` does not pay for SQLite. */
 const COMMANDS: Record<string, () => Promise<{ define(command: Command): void }>> = {

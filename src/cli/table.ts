@@ -18,6 +18,18 @@ const LAST_WIDTH_MIN = 20;
 export const painted = (colour: Colour | undefined, text: string): string =>
   colour ? styleText(colour, text) : text;
 
+/** A line for each fact that has a value. */
+export const factLines = (
+  facts: Record<string, string | false | null | undefined>,
+  labelWidth: number,
+  { indent = "", lengthMax = 1000 } = {},
+): string =>
+  Object.entries(facts)
+    .map(([label, value]) =>
+      value ? `${indent}${painted("dim", label.padEnd(labelWidth))}${printableLine(value, lengthMax)}\n` : "",
+    )
+    .join("");
+
 /** Aligned columns, of text that cannot steer a terminal. On one, the last column is cut to fit. */
 export function table<Row>(rows: readonly Row[], columns: readonly Column<Row>[]): string {
   const cells = [

@@ -1,5 +1,5 @@
 import { GRACE_MS_DEFAULT, type Limits } from "../tree/limits.js";
-import { count, duration, type Option, type OptionValues, size } from "./option.js";
+import { count, duration, type Option, type OptionValues, size, toggle } from "./option.js";
 
 /** Of a rollout's agent. */
 export const TIMEOUT_SECONDS_DEFAULT = 3600;
@@ -20,6 +20,8 @@ export const LIMIT_OPTIONS = {
   memory: size("kill when all its processes together use more: 512M, 2G"),
   max_processes: count("kill when it has more processes than this"),
 };
+
+export const PARENT_OPTION = { die_with_parent: toggle("stop when the process that started reins ends") };
 
 export function limitsOf({
   timeout,

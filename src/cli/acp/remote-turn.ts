@@ -4,9 +4,9 @@ import type { SessionsClient } from "../../client/sessions-client.js";
 import type { TurnLine } from "../../schemas/session.js";
 import type { SessionUpdate } from "../../sessions/index.js";
 import { unmeasuredOutcome } from "../../tree/outcome.js";
+import { exitStatusOfFailedTurn } from "../exit-status.js";
 import { watchInterruption } from "../interruption.js";
 import { TurnConsole } from "./turn-console.js";
-import { exitStatusOfFailedTurn } from "./turn-status.js";
 
 /** Takes a turn of a gateway's session, and returns the exit status. To hang up is to cancel the turn. */
 export async function takeRemoteTurn(

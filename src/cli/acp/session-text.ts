@@ -1,7 +1,7 @@
 import type { SessionDetail, SessionState, SessionSummary } from "../../schemas/session.js";
 import { formatBytes, formatDuration, shortId } from "../../wording/wording.js";
-import { printable, printableLine } from "../printable.js";
-import { type Colour, painted, table } from "../table.js";
+import { printable } from "../printable.js";
+import { type Colour, factLines, table } from "../table.js";
 
 const COLOURS: Partial<Record<SessionState, Colour>> = {
   busy: "cyan",
@@ -41,9 +41,6 @@ export function sessionText(session: SessionDetail): string {
     Memory: memoryOf(session),
     Outcome: outcome && `${outcome.cause}; leftovers stopped: ${outcome.leftovers ?? "unknown"}`,
   };
-  const lines = Object.entries(facts).flatMap(([label, value]) =>
-    value ? `${painted("dim", label.padEnd(14))}${printableLine(value, 1000)}\n` : [],
-  );
   const processTable = table<SessionDetail["processes"][number]>(processes, [
     { title: "PID", value: ({ pid }) => pid, isNumeric: true },
     { title: "PARENT", value: ({ parent_pid }) => parent_pid, isNumeric: true },
@@ -52,5 +49,5 @@ export function sessionText(session: SessionDetail): string {
     { title: "NAME", value: ({ name }) => name },
   ]);
   const error = session.error && `${printable(session.error)}\n`;
-  return [lines.join(""), error, processes.length > 0 && processTable].filter(Boolean).join("\n");
+  return [factLines(facts, 14), error, processes.length > 0 && processTable].filter(Boolean).join("\n");
 }

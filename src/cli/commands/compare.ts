@@ -15,7 +15,7 @@ import { htmlOption, saveHtml } from "../inspect/html.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { print, printJson } from "../output.js";
 import { printableLine } from "../printable.js";
-import { table } from "../table.js";
+import { factLines, table } from "../table.js";
 
 const CHANGED_SHOWN_MAX = 10;
 
@@ -74,9 +74,7 @@ function figures(comparison: Comparison): string {
     Tasks: `${tasks} scored in both: ${better} better, ${worse} worse, ${tasks - better - worse} the same`,
     Unpaired: only_in_a + only_in_b > 0 && `${only_in_a} scored only in A, and ${only_in_b} only in B`,
   };
-  return Object.entries(lines)
-    .flatMap(([label, text]) => (text ? `  ${label.padEnd(14)}${printableLine(text)}\n` : []))
-    .join("");
+  return factLines(lines, 14, { indent: "  " });
 }
 
 function spending({ a, b }: Comparison): string {

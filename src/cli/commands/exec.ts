@@ -1,6 +1,6 @@
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import type { Command } from "commander";
-import { LIMIT_OPTIONS, limitsOf } from "../../recipe/limits.js";
+import { LIMIT_OPTIONS, limitsOf, PARENT_OPTION } from "../../recipe/limits.js";
 import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../../recipe/sandbox-settings.js";
 import { messageOf } from "../../scope/message.js";
 import { SpawnError } from "../../tree/errors.js";
@@ -24,10 +24,9 @@ Example:
   reins exec --timeout 10m --memory 2G -- npm test`;
 
 export function define(command: Command): void {
-  addOptions(command, LIMIT_OPTIONS, SANDBOX_OPTIONS)
+  addOptions(command, LIMIT_OPTIONS, SANDBOX_OPTIONS, PARENT_OPTION)
     .description("run one command, and leave nothing of it running")
     .usage("[options] -- COMMAND [ARG...]")
-    .option("--die-with-parent", "stop when the process that started reins ends")
     .option("--report <file>", "write the outcome there, as JSON")
     .argument("<command>")
     .argument("[args...]")
@@ -88,8 +87,8 @@ async function followToEnd(start: () => Promise<Tree>, flags: ExecFlags): Promis
     // Many programs take a second Ctrl-C as an order to quit without cleaning up.
     .then((signal) => tree.stop({ signal: signal === "SIGINT" && tree.sharesTerminal ? null : signal }))
     .catch(() => {});
-  if (interruption.second.aborted) force();
-  interruption.second.addEventListener("abort", force);
+  if (interruption.force.aborted) force();
+  interruption.force.addEventListener("abort", force);
 
   const outcome = await tree.done;
   const remark = remarkOn(outcome);

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import type { Command } from "commander";
 import { BadInputError } from "../../errors/bad-input.js";
-import { LIMIT_OPTIONS, limitsOf } from "../../recipe/limits.js";
+import { LIMIT_OPTIONS, limitsOf, PARENT_OPTION } from "../../recipe/limits.js";
 import { SANDBOX_OPTIONS, sandboxSettingsOf } from "../../recipe/sandbox-settings.js";
 import type { SandboxedLauncher } from "../../sandboxes/isolated-sandbox.js";
 import type { PermissionMode } from "../../schemas/session.js";
@@ -11,8 +11,7 @@ import { answerTimeoutWithin, LAST_TURN_SETTLE_MS } from "../../sessions/options
 import { SpawnError } from "../../tree/errors.js";
 import { permissionsOption } from "../acp/permissions-flag.js";
 import { promptText, TurnConsole } from "../acp/turn-console.js";
-import { exitStatusOfFailedTurn } from "../acp/turn-status.js";
-import { exitStatusOfSpawnError } from "../exit-status.js";
+import { exitStatusOfFailedTurn, exitStatusOfSpawnError } from "../exit-status.js";
 import { watchInterruption } from "../interruption.js";
 import { addOptions, optionsGiven } from "../option-flags.js";
 
@@ -32,7 +31,7 @@ Example:
   reins prompt "Fix the failing test" --permissions allow --timeout 10m -- opencode acp`;
 
 export function define(command: Command): void {
-  addOptions(command, LIMIT_OPTIONS, SANDBOX_OPTIONS)
+  addOptions(command, LIMIT_OPTIONS, SANDBOX_OPTIONS, PARENT_OPTION)
     .description("give an ACP agent one prompt, and leave nothing of it running")
     .usage("TEXT [options] -- AGENT [ARG...]")
     .argument("<text>", "the prompt; - for stdin")
@@ -41,7 +40,6 @@ export function define(command: Command): void {
     .addOption(permissionsOption())
     .option("--mode <id>", "one of the agent's modes")
     .option("--auth-method <id>", "one of the agent's login methods")
-    .option("--die-with-parent", "stop when the process that started reins ends")
     .addHelpText("after", HELP)
     .action(prompt);
 }
@@ -76,7 +74,7 @@ async function converse(
   const output = new TurnConsole();
   const turn = takeTurn(host, output, text, command, flags, launcher?.env);
   const status = await Promise.race([turn, interruption.first.then(interruption.exitStatus)]).finally(() =>
-    host.shutdown({ skip: interruption.second }),
+    host.shutdown({ skip: interruption.force }),
   );
   await turn.catch(() => {});
   process.exitCode = status;

@@ -6,7 +6,7 @@ import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { print, printJson } from "../output.js";
 import { printableLine } from "../printable.js";
 import { summaryText } from "../run/summary-text.js";
-import { type Column, table } from "../table.js";
+import { type Column, factLines, table } from "../table.js";
 
 type GroupRow = [value: string, figures: GroupFigures];
 
@@ -25,7 +25,7 @@ export function define(command: Command): void {
         if (html !== undefined) await saveHtml(command, inspection, html, [report.name]);
         if (json) return printJson(report);
         await print(
-          `${heading(report)}\n${summaryText(report)}\n${by === undefined ? "" : `\n${groupsTable(report, by)}`}`,
+          `${heading(report)}${summaryText(report)}\n${by === undefined ? "" : `\n${groupsTable(report, by)}`}`,
         );
       }),
     );
@@ -37,15 +37,10 @@ function heading({ name, status, stop, waiting, agent, model, regrades, created_
     Agent: agent,
     Model: model,
     Regrades: regrades,
-    Started: created_at && formatTime(created_at),
+    Started: created_at !== null && formatTime(created_at),
   };
-  const about = Object.entries(facts).flatMap(([label, value]) =>
-    value ? `${label} ${printableLine(value, 120)}` : [],
-  );
-  return [
-    printableLine(`Run ${name}: ${status}${why ? ` (${why})` : ""}`, 1000),
-    ...about.map((line) => `  ${line.replace(/^\w+ /, (label) => label.padEnd(14))}`),
-  ].join("\n");
+  const title = printableLine(`Run ${name}: ${status}${why ? ` (${why})` : ""}`, 1000);
+  return `${title}\n${factLines(facts, 14, { indent: "  ", lengthMax: 120 })}`;
 }
 
 function groupsTable(

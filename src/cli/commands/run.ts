@@ -12,9 +12,9 @@ import {
 } from "../../recipe/recipe.js";
 import { CALL_OPTIONS, MODEL_OPTIONS, TRY_OPTIONS } from "../../recipe/rules.js";
 import { SANDBOX_OPTIONS } from "../../recipe/sandbox-settings.js";
-import { type GatewayFlags, keyOption } from "../gateway-flags.js";
 import { addOptions, optionsGiven, pick } from "../option-flags.js";
 import { runToEnd } from "../run/follow.js";
+import { type GatewayFlags, keyOption } from "../shared-flags.js";
 
 const MOST_NEEDED = {
   ...pick(OPTIONS, "model", "model_url", "prompt", "expect", "match", "check", "hide"),

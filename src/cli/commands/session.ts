@@ -8,8 +8,8 @@ import { permissionsOption } from "../acp/permissions-flag.js";
 import { takeRemoteTurn } from "../acp/remote-turn.js";
 import { sessionsTable, sessionText } from "../acp/session-text.js";
 import { promptText } from "../acp/turn-console.js";
-import { type GatewayFlags, keyOption, urlOption } from "../gateway-flags.js";
 import { endQuietlyOnClosedPipe, print, printJson } from "../output.js";
+import { type GatewayFlags, keyOption, urlOption } from "../shared-flags.js";
 
 const URL_DEFAULT = "http://localhost:8080";
 

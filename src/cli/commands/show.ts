@@ -19,7 +19,7 @@ import { callText } from "../inspect/conversation-text.js";
 import { addSourceOptions, ROLLOUT_ARGUMENT, runOption, withInspection } from "../inspect/source.js";
 import { print } from "../output.js";
 import { lastLines, printable, printableLine } from "../printable.js";
-import { type Colour, painted } from "../table.js";
+import { type Colour, factLines, painted } from "../table.js";
 
 const TAIL_BYTES = 2000;
 const TAIL_LINES = 10;
@@ -99,11 +99,7 @@ async function describe(inspection: Inspection, rollout: RolloutDetail, isFull: 
     Controller: rollout.controller,
     Input: rollout.input,
   };
-  let text = Object.entries(facts)
-    .flatMap(([label, value]) =>
-      value ? `${painted("dim", label.padEnd(13))}${printableLine(value, 1000)}\n` : [],
-    )
-    .join("");
+  let text = factLines(facts, 13);
   for (const name of rollout.logs.filter((log) => log !== "transcript" && log !== "diff")) {
     const { base64 } = await inspection.log(rollout.id, name, -TAIL_BYTES);
     const lines = lastLines(Buffer.from(base64, "base64").toString(), TAIL_LINES);

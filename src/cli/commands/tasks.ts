@@ -2,9 +2,9 @@ import type { Command } from "commander";
 import { gatewayBackend } from "../../app/backend.js";
 import { offerOf, spoolFor } from "../../app/batch.js";
 import { TASK_OPTIONS } from "../../app/options.js";
-import { type GatewayFlags, keyOption, urlOption } from "../gateway-flags.js";
 import { addOptions, optionsGiven } from "../option-flags.js";
 import { endQuietlyOnClosedPipe, print } from "../output.js";
+import { type GatewayFlags, keyOption, urlOption } from "../shared-flags.js";
 
 export function define(command: Command): void {
   command

@@ -6,11 +6,11 @@ import { FIELD_OPTIONS, SCRIPT_OPTIONS } from "../../recipe/recipe.js";
 import { SANDBOX_OPTIONS } from "../../recipe/sandbox-settings.js";
 import type { Finding } from "../../results/audit.js";
 import { counted } from "../../wording/wording.js";
-import { type GatewayFlags, keyOption } from "../gateway-flags.js";
 import { watchInterruption } from "../interruption.js";
 import { addOptions, optionsGiven, pick } from "../option-flags.js";
 import { print, printJson } from "../output.js";
 import { printableLine } from "../printable.js";
+import { type GatewayFlags, keyOption } from "../shared-flags.js";
 
 const HELP = `
 A task passes with a reward of 1 or more. Exits 1 unless every solution always passes, and neither doing
@@ -60,18 +60,12 @@ async function validate(
   tasks: string,
   flags: GatewayFlags & { recipe?: string; json?: boolean; shortcuts: boolean },
 ): Promise<void> {
-  const interruption = watchInterruption({});
-  const stop = new AbortController();
-  void interruption.first.then(() => stop.abort());
+  const interruption = watchInterruption();
   const onNotice = (message: string): void => void process.stderr.write(`${printableLine(message, 400)}\n`);
   const { recipe, url, key, shortcuts: triesShortcuts } = flags;
   const request = { tasks, recipe, url, key, triesShortcuts, options: optionsGiven(flags, OPTIONS) };
   try {
-    const result = await validateTasks(
-      request,
-      { onNotice },
-      { interrupted: stop.signal, force: interruption.second },
-    );
+    const result = await validateTasks(request, { onNotice }, interruption);
     const lineOf = ({ name, index, problem, rollout_id }: Finding): string =>
       `${name ?? `task ${index}`}: ${problem}${rollout_id ? ` (reins logs ${rollout_id})` : ""}`;
     const lines = [
@@ -84,7 +78,7 @@ async function validate(
       : print(lines.map((line) => `${printableLine(line, 600)}\n`).join("")));
     process.exitCode = result.sound === result.tasks ? 0 : 1;
   } catch (error) {
-    if (error !== stop.signal.reason) throw error;
+    if (error !== interruption.interrupted.reason) throw error;
     process.exitCode = interruption.exitStatus();
   }
 }

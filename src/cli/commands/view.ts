@@ -9,11 +9,10 @@ import { Access, isLoopbackName } from "../../http/access.js";
 import { serveRoutes } from "../../http/server.js";
 import { parseCount } from "../../recipe/quantities.js";
 import { Inspector } from "../../results/inspector.js";
-import { keyOption } from "../gateway-flags.js";
 import { openExistingStore } from "../inspect/source.js";
 import { watchInterruption } from "../interruption.js";
 import { createLog } from "../log.js";
-import { stateOption } from "../state-flag.js";
+import { keyOption, stateOption } from "../shared-flags.js";
 
 interface ViewFlags {
   state: string;

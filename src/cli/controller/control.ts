@@ -9,7 +9,7 @@ import { preloadOf } from "../../app/recipes/preload.js";
 import { blueprintFor } from "../../app/recipes/sandbox.js";
 import { affordableSlots } from "../../app/slots.js";
 import { BadInputError } from "../../errors/bad-input.js";
-import { LIMIT_OPTIONS } from "../../recipe/limits.js";
+import { LIMIT_OPTIONS, PARENT_OPTION } from "../../recipe/limits.js";
 import { parseNamedCommand } from "../../recipe/named-commands.js";
 import { parseDuration } from "../../recipe/quantities.js";
 import {
@@ -25,7 +25,7 @@ import { requireKeeper } from "../../tree/keeper.js";
 import { watchInterruption } from "../interruption.js";
 import { createLog } from "../log.js";
 import { addOptions, optionsGiven, pick } from "../option-flags.js";
-import { stateOption } from "../state-flag.js";
+import { stateOption } from "../shared-flags.js";
 import { loggingObserver } from "./logging.js";
 import { loadRecipes, parseNamedRecipe, type RecipeFlags } from "./recipes.js";
 
@@ -62,9 +62,8 @@ export function defineController(command: Command): Command {
       parseDuration,
     )
     .addOption(stateOption())
-    .option("--die-with-parent", "stop when the process that started reins ends")
     .action((_settings: string[], flags: ControllerFlags) => control(command, flags));
-  addOptions(command, LOG_OPTIONS)
+  addOptions(command, PARENT_OPTION, LOG_OPTIONS)
     .optionsGroup("Agents without a recipe file (--prompt is {{prompt}} by default):")
     .option("--agent <NAME=COMMAND>", "run this for rollouts whose agent_class is NAME", parseNamedCommand)
     .option("--acp-agent <NAME=COMMAND>", "as --agent, for one turn of a fresh session", parseNamedCommand);
@@ -80,10 +79,8 @@ async function control(command: Command, flags: ControllerFlags): Promise<void> 
   const observer = loggingObserver(log);
   const settings = await settingsFrom(command, flags, observer.onTrouble);
   const interruption = watchInterruption(flags);
-  const interrupted = new AbortController();
-  void interruption.first.then(() => interrupted.abort());
   try {
-    const controller = await startController(settings, observer, interrupted.signal);
+    const controller = await startController(settings, observer, interruption.interrupted);
     const { url, slots, pollMs, recipes, jobs } = settings;
     const manner = controller.isPushed ? "which pushes it" : `polling every ${pollMs / 1000} s`;
     const digests = Object.fromEntries(Array.from(recipes, ([name, { digest }]) => [name, digest]));
@@ -95,10 +92,10 @@ async function control(command: Command, flags: ControllerFlags): Promise<void> 
       const halt = controller.halted.then((error) => Promise.reject(error));
       log.info(`Stopping on ${await Promise.race([interruption.first, halt])}`);
     } finally {
-      await controller.stop(interruption.second);
+      await controller.stop(interruption.force);
     }
   } catch (error) {
-    if (error !== interrupted.signal.reason) throw error;
+    if (error !== interruption.interrupted.reason) throw error;
   }
   process.exitCode = interruption.exitStatus();
 }

@@ -4,9 +4,8 @@ import { type Command, Option } from "commander";
 import { BadInputError } from "../../errors/bad-input.js";
 import type { Inspection } from "../../schemas/inspection.js";
 import { DATABASE_FILE, Store } from "../../store/store.js";
-import { type GatewayFlags, keyOption, urlOption } from "../gateway-flags.js";
 import { endQuietlyOnClosedPipe } from "../output.js";
-import { stateOption } from "../state-flag.js";
+import { type GatewayFlags, keyOption, stateOption, urlOption } from "../shared-flags.js";
 
 export const addSourceOptions = (command: Command): Command =>
   command.addOption(stateOption()).addOption(urlOption()).addOption(keyOption());

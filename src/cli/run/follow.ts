@@ -5,13 +5,13 @@ import { folderOf, SCRIPT_NAMES } from "../../recipe/recipe.js";
 import { ResultsFile, streamResults } from "../../results/results-file.js";
 import { type FullSummary, isResumable } from "../../schemas/summary.js";
 import { counted, formatDuration, formatReward, resumeFlags } from "../../wording/wording.js";
-import { exitStatusOfSignal, watchInterruption } from "../interruption.js";
+import { EXIT_BELOW_MIN_REWARD, exitStatusOfSignal } from "../exit-status.js";
+import { watchInterruption } from "../interruption.js";
 import { printableLine } from "../printable.js";
 import { ProgressDisplay } from "./progress.js";
 import { summaryText } from "./summary-text.js";
 
 const NOTICES_MAX = 20;
-const EXIT_BELOW_MIN_REWARD = 3;
 
 /** Opens a run, works through it with the user looking on, gives its results, and sets the exit status. */
 export async function runToEnd(
@@ -56,7 +56,6 @@ async function follow(
   const { name } = started;
   const howToResume = `To continue, run the same command with ${options.name ? "--resume" : resumeFlags(name)}.`;
   const interruption = watchInterruption({ dieWithParent: options.die_with_parent });
-  const interrupted = new AbortController();
   void interruption.first.then((signal) => {
     display.stop();
     // A terminal that closes is a client that dies, which a gateway's run outlives.
@@ -65,7 +64,6 @@ async function follow(
     display.say(
       `Stopping what is running. Interrupt again to ${backend.work ? "kill it at once" : "leave that to the gateway"}.`,
     );
-    interrupted.abort();
   });
 
   const before = (await backend.runs.status(name)).summary;
@@ -77,11 +75,7 @@ async function follow(
   );
   display.start(before);
   const { summary } = await batch
-    .work({
-      interrupted: interrupted.signal,
-      force: interruption.second,
-      onStatus: (status) => display.update(status.summary),
-    })
+    .work({ ...interruption, onStatus: (status) => display.update(status.summary) })
     .catch((error: unknown) => {
       if (display.hasSeenResults) display.say(`Finished results are kept. ${howToResume}`);
       throw error;
@@ -99,7 +93,7 @@ async function follow(
     display.say("`reins export` prints each rollout's result, and `reins view` shows them.");
   if (isResumable(summary)) display.say(howToResume);
 
-  if (interrupted.signal.aborted) return interruption.exitStatus() ?? 1;
+  if (interruption.interrupted.aborted) return interruption.exitStatus() ?? 1;
   const { min_reward } = options;
   if (min_reward !== undefined && (summary.mean ?? -Infinity) < min_reward - Number.EPSILON * 1e3) {
     display.say(`The mean, ${formatReward(summary.mean) ?? "none"}, is below --min-reward ${min_reward}.`);

@@ -10,6 +10,7 @@ import { pruneRoute, viewingRoutes } from "../../gateway/routes/inspection.js";
 import { metricsRoute } from "../../gateway/routes/metrics.js";
 import { sessionRoutes } from "../../gateway/routes/sessions.js";
 import { isLoopbackName } from "../../http/access.js";
+import { PARENT_OPTION } from "../../recipe/limits.js";
 import { Inspector } from "../../results/inspector.js";
 import { Scope } from "../../scope/scope.js";
 import { shutdown } from "../../scope/shutdown.js";
@@ -18,8 +19,8 @@ import { counted } from "../../wording/wording.js";
 import { addSessionFlags, hostSessions, type SessionFlags } from "../acp/serve-sessions.js";
 import { watchInterruption } from "../interruption.js";
 import { createLog } from "../log.js";
-import { addOptions } from "../option-flags.js";
-import { stateOption } from "../state-flag.js";
+import { addOptions, pick } from "../option-flags.js";
+import { stateOption } from "../shared-flags.js";
 import { addProxyFlags, type ProxyFlags, proxyFrom } from "./proxy-flags.js";
 
 export interface ServeFlags extends SessionFlags, ProxyFlags {
@@ -33,9 +34,8 @@ export interface ServeFlags extends SessionFlags, ProxyFlags {
 export function addServeOptions(command: Command): Command {
   addSettings(command, SETTINGS)
     .addOption(stateOption())
-    .option("--allow-open", "listen beyond loopback without a key, for anyone who can reach it")
-    .option("--die-with-parent", "stop when the process that started reins ends");
-  return addSessionFlags(addOptions(addProxyFlags(command), { max_logs: LOG_OPTIONS.max_logs }));
+    .option("--allow-open", "listen beyond loopback without a key, for anyone who can reach it");
+  return addSessionFlags(addOptions(addProxyFlags(command), pick(LOG_OPTIONS, "max_logs"), PARENT_OPTION));
 }
 
 /** Serves until a signal comes. */
@@ -88,7 +88,7 @@ export async function serve(command: Command, flags: ServeFlags): Promise<void> 
     log.info({ host }, `Listening on ${gateway.url}`);
     log.info(`Stopping on ${await interruption.first}`);
   } finally {
-    await shutdown(scope, { skip: interruption.second });
+    await shutdown(scope, { skip: interruption.force });
   }
   process.exitCode = interruption.exitStatus();
 }
