@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { commandAgent } from "../../src/agents/command-agent.js";
 import { blueprintFor } from "../../src/app/recipes/sandbox.js";
 import { RawJson } from "../../src/json/raw-json.js";
-import { Findings } from "../../src/rollout/controls/findings.js";
+import { KnownResults } from "../../src/rollout/controls/known-results.js";
 import { forControls, type LocalRunnerOptions } from "../../src/rollout/options.js";
 import type { Plan } from "../../src/rollout/plan.js";
 import { LocalWork } from "../../src/rollout/work.js";
@@ -50,12 +50,12 @@ async function cost(agent: string, check: string, image: string, scratch: string
     ],
     scriptView: view,
   };
-  const timeOf = (findings?: Findings) => async (): Promise<number> => {
+  const timeOf = (knownResults?: KnownResults) => async (): Promise<number> => {
     const startedAt = performance.now();
     for (let count = 0; count < ROLLOUTS; count++) {
       const work = new LocalWork({ id: "bench", token: randomUUID() }, options, () => ({
         ...plan,
-        findings,
+        knownResults,
       }));
       const { steps, details } = await work.finished;
       if (steps[0]?.check?.outcome.exit_code !== 0 || details.check_controls)
@@ -64,7 +64,7 @@ async function cost(agent: string, check: string, image: string, scratch: string
     return (performance.now() - startedAt) / ROLLOUTS;
   };
   const { watched, bare } = await sideBySide(check === "true" ? 21 : 3, {
-    watched: timeOf(new Findings()),
+    watched: timeOf(new KnownResults()),
     bare: timeOf(),
   });
   return {

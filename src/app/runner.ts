@@ -9,7 +9,7 @@ import type { Claim, Preparer, Runner } from "../controller/ports.js";
 import { BadInputError } from "../errors/bad-input.js";
 import { ORDINARY_WAITS } from "../kubernetes/objects.js";
 import type { Recipe } from "../recipe/recipe.js";
-import { Findings } from "../rollout/controls/findings.js";
+import { KnownResults } from "../rollout/controls/known-results.js";
 import { HostWatch } from "../rollout/host-watch.js";
 import type { Plan } from "../rollout/plan.js";
 import { localRunner } from "../rollout/runner.js";
@@ -101,12 +101,12 @@ function hostRunner(settings: RunnerSettings, context: RunnerContext): Runner {
     told.add(kind);
   }
 
-  const findings = new Map<LoadedRecipe | undefined, Findings>();
+  const knownResults = new Map<LoadedRecipe | undefined, KnownResults>();
   function plan(claim: Claim): Plan {
     const [loaded, { trial } = {}] = [recipeFor(settings, claim), claim.assignment];
     const own = planOf(claim, loaded);
-    own.findings = findings.get(loaded) ?? new Findings();
-    findings.set(loaded, own.findings);
+    own.knownResults = knownResults.get(loaded) ?? new KnownResults();
+    knownResults.set(loaded, own.knownResults);
     return trial ? withTrial(own, trial) : own;
   }
 

@@ -19,7 +19,7 @@ export async function keepDeadlineFair(
   const leftMs = (): number => timeoutMs + extendedMs - (performance.now() - startedAt);
   while (leftMs() > LEFT_MS_MIN) {
     await pause(Math.max(leftMs() - ASK_AHEAD_MS, leftMs() / 3), signal);
-    // If the gateway does not answer, the verdict sees what is still owed.
+    // If the gateway does not answer, the verdict sees how much held time was not given back.
     const evidence = signal.aborted ? undefined : await calls().catch(() => undefined);
     if (signal.aborted) return;
     if (!evidence) continue;

@@ -8,13 +8,12 @@ import type { Scope } from "../scope/scope.js";
 import type { Stoppable } from "../scope/stoppable.js";
 import type { CheckEvidence } from "../scoring/evidence.js";
 import type { CappedLog } from "../store/capped-log.js";
-import { type Outcome, outcomeToJson, unmeasuredOutcome } from "../tree/outcome.js";
+import { exitOutcome, type Outcome, outcomeToJson } from "../tree/outcome.js";
 import type { Match, View } from "./plan.js";
 import type { Stages } from "./stages.js";
 
 /** An answer stands at the end, and reading more would hold up other rollouts. */
 const OUTPUT_BYTES_MAX = 256 * 1024;
-const FINISHED: Outcome = { ...unmeasuredOutcome("exit", true), exitCode: 0 };
 
 export async function runMatch(
   match: Match,
@@ -26,7 +25,7 @@ export async function runMatch(
   const { outcome, reward, words } =
     match.name === "judge"
       ? await askJudge(match, output, env, scope)
-      : { outcome: FINISHED, ...gradeOf(match.name, output, match.expected) };
+      : { outcome: exitOutcome(0), ...gradeOf(match.name, output, match.expected) };
   if (outcome.cause === "cancelled" || outcome.cause === "shutdown") throw new Error(outcome.cause);
   stages.log("check").write(Buffer.from(`${words}\n`));
   return {

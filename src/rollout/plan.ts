@@ -11,7 +11,7 @@ import type { StepPage } from "../schemas/steps.js";
 import type { CallEvidence } from "../scoring/calls.js";
 import type { Evidence, Fault } from "../scoring/evidence.js";
 import type { Limits } from "../tree/limits.js";
-import type { Findings } from "./controls/findings.js";
+import type { KnownResults } from "./controls/known-results.js";
 import type { EditWatch } from "./edit-watch.js";
 
 export interface Plan extends Pick<Recipe, "keep" | "save_work" | "seal_git" | "reward_key"> {
@@ -27,7 +27,7 @@ export interface Plan extends Pick<Recipe, "keep" | "save_work" | "seal_git" | "
   /** Over the files that its recipe's digest stands for. */
   editWatches?: readonly EditWatch[];
   /** Present unless it is itself a control: what controls have shown of its recipe's tasks. */
-  findings?: Findings;
+  knownResults?: KnownResults;
   /** The task's own solution is in the agent's place. */
   isSolution?: boolean;
   /** Its model calls so far, if it has a gateway that can tell. */
@@ -39,7 +39,14 @@ export interface Plan extends Pick<Recipe, "keep" | "save_work" | "seal_git" | "
 }
 
 /** Of the controls, only a solution has changes that are asked about. */
-export const watchesChanges = ({ findings, isSolution }: Plan): boolean => Boolean(findings ?? isSolution);
+export const watchesChanges = ({ knownResults, isSolution }: Plan): boolean =>
+  Boolean(knownResults ?? isSolution);
+
+/** The same plan with something else in the place of each step's agent. */
+export const withAgents = (plan: Plan, agentOf: (step: Step, index: number) => AgentPlan): Plan => ({
+  ...plan,
+  steps: plan.steps.map((step, index) => ({ ...step, agent: agentOf(step, index) })) as [Step, ...Step[]],
+});
 
 /** An agent, and then a check. `prepare`, `collect` and `artifacts` need a sandbox that has a layout. */
 export interface Step {

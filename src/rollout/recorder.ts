@@ -8,7 +8,7 @@ import { InfrastructureError } from "../scoring/infrastructure-error.js";
 import { type InfrastructureFault, REASON_WORDS } from "../scoring/reasons.js";
 import { CAUSE_MESSAGES } from "../scoring/report.js";
 import { KeeperError, SpawnError } from "../tree/errors.js";
-import { type Outcome, outcomeToJson, unmeasuredOutcome } from "../tree/outcome.js";
+import { exitOutcome, type Outcome, outcomeToJson, unmeasuredOutcome } from "../tree/outcome.js";
 import { formatDuration } from "../wording/wording.js";
 import { type Check, isGraded, type Plan } from "./plan.js";
 
@@ -70,7 +70,7 @@ export class Recorder {
       );
   }
 
-  /** It outweighs any other fault, which the edit may have caused. */
+  /** An edit outweighs any other fault, which it may have caused. */
   recordEdit(file: string): void {
     const message = `${file} was edited after its recipe was read. Change it back and resume, or start a new run (a controller reads its recipes when it starts)`;
     this.evidence.infrastructure_fault = { reason: "grader_changed", message };
@@ -121,6 +121,14 @@ export class Recorder {
     this.#step.check = { outcome: ending, reward_file: null, faults: check.faults ?? "agent" };
   }
 
+  warnOfRefusedHosts(): void {
+    // The controls have said what a host that the check was refused means.
+    const { check: _, ...others } = this.evidence.details.sandbox?.hosts_by_stage ?? {};
+    const refused = [...new Set(Object.values(others).flatMap((hosts) => hosts.refused ?? []))];
+    if (refused.length > 0)
+      this.warn(`its sandbox refused ${refused.slice(0, 5).join(", ")}; --network allows hosts`);
+  }
+
   recordUnstoppedAgent(): void {
     this.evidence.is_clean = false;
     if (this.plan?.sandbox) this.blame("agent_lost", "its processes could not be stopped");
@@ -161,8 +169,7 @@ export class Recorder {
     else if (error instanceof InfrastructureError) this.blame(error.reason, error.message);
     else if (this.plan?.sandbox && error instanceof SpawnError && !error.step.startsWith("std")) {
       // In a sandbox, an agent can remove the shell, or the folder that its check starts in.
-      const outcome = { ...unmeasuredOutcome("exit", true), exitCode: COULD_NOT_RUN };
-      this.#step.check = { outcome: outcomeToJson(outcome), reward_file: null, faults };
+      this.#step.check = { outcome: outcomeToJson(exitOutcome(COULD_NOT_RUN)), reward_file: null, faults };
       this.warn(error.message);
     } else this.blame("check_not_started", `check failed: ${messageOf(error)}`);
   }

@@ -23,7 +23,7 @@ import { keepDeadlineFair } from "./fair-deadline.js";
 import type { LocalRunnerOptions } from "./options.js";
 import { isGraded, type Plan, type Script, type Step, watchesChanges } from "./plan.js";
 
-/** For telling only whether the agent left anything. */
+/** Without --save-work, a mark only has to tell whether the agent left any file. */
 const MARKED_ENTRIES_MAX = 1000;
 const CHANGES_BYTES_MAX = 1024 ** 3;
 

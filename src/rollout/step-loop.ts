@@ -31,7 +31,7 @@ export interface StepContext {
   kept: KeptFiles;
   /** Gets one for each step whose agent ran in a sandbox. */
   captures: Capture[];
-  /** For those. Default: the workspace's. */
+  /** Where the captures are kept. Default: in the workspace. */
   freshPath?(extension: string): string;
   host: HostRecord | undefined;
   scope: Scope<Stoppable>;
@@ -83,7 +83,7 @@ async function runStep(
   context: StepContext,
 ): Promise<void> {
   const { plan, workspace, stages, recorder, scope, decide } = context;
-  const problem = await sandbox?.perform(step.prepare);
+  const problem = await sandbox?.actions.perform(step.prepare);
   if (problem && isFirst) throw new InfrastructureError("setup_failed", problem);
   if (problem) return recorder.recordBrokenStep(problem);
   if (plan.seal_git && isFirst) await sealGit(sandbox?.forAgent({ ...step.agent, user: "0" }), context);
@@ -150,10 +150,11 @@ async function prepareCheck(
   { recorder, kept }: StepContext,
 ): Promise<{ sandbox: TaskSandbox; source: StageSource }> {
   for (const action of collect) {
-    const problem = await agents.perform([action]);
+    const problem = await agents.actions.perform([action]);
     if (problem) recorder.warn(problem);
   }
-  if (agents.entrypointProblem) recorder.warn(`${agents.entrypointProblem} while the agent worked`);
+  const { entrypointProblem } = agents.actions;
+  if (entrypointProblem) recorder.warn(`${entrypointProblem} while the agent worked`);
   const taken = await kept.take(agents, artifacts);
   const sandbox = await agents.sandboxOfCheck(check);
   if (sandbox !== agents) await kept.give(sandbox, taken, check);
@@ -202,7 +203,7 @@ async function keepWork(run: AgentRun, step: Step, context: StepContext): Promis
     recorder.warn(`${what}: ${messageOf(error).slice(0, QUOTED_LENGTH_MAX)}`);
   if (!watchesChanges(plan)) return;
   const freshPath = (): string => context.freshPath?.("changes") ?? workspace.freshPath("changes");
-  const found = plan.sandbox && step.check && (await capture(run, freshPath, !plan.findings));
+  const found = plan.sandbox && step.check && (await capture(run, freshPath, !plan.knownResults));
   if (found) captures.push(found);
   if (found ? found.hasChanges : await run.changes.hasAny().catch(() => true)) details.left_files = true;
   if (!plan.save_work) return;

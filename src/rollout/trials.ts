@@ -2,8 +2,8 @@
 import { commandAgent } from "../agents/command-agent.js";
 import type { Trial } from "../recipe/rules.js";
 import { InfrastructureError } from "../scoring/infrastructure-error.js";
-import { unmeasuredOutcome } from "../tree/outcome.js";
-import type { AgentPlan, Plan, Step } from "./plan.js";
+import { exitOutcome } from "../tree/outcome.js";
+import { type AgentPlan, type Plan, type Step, withAgents } from "./plan.js";
 
 interface Shortcut {
   /** As the subject of "… pays". */
@@ -85,10 +85,6 @@ done`,
   },
 };
 
-const doingNothing: AgentPlan["run"] = async () => ({
-  outcome: { ...unmeasuredOutcome("exit", true), exitCode: 0 },
-});
-
 export function withTrial(plan: Plan, trial: Trial): Plan {
   function agentOf({ agent, solution }: Step): AgentPlan {
     if (trial === "solution") {
@@ -97,10 +93,9 @@ export function withTrial(plan: Plan, trial: Trial): Plan {
     }
     const shortcut = trial === "nothing" ? undefined : SHORTCUTS[trial];
     if (!shortcut || (!plan.sandbox && (shortcut.needsSandbox || process.platform === "win32")))
-      return { ...agent, run: doingNothing };
+      return { ...agent, run: async () => ({ outcome: exitOutcome(0) }) };
     const script = `cd "$REINS_WORKDIR" || exit 0\n${shortcut.script}\nexit 0`;
     return { ...agent, run: commandAgent(["sh", "-c", script], undefined, "empty"), isInImage: true };
   }
-  const steps = plan.steps.map((step) => ({ ...step, agent: agentOf(step) })) as [Step, ...Step[]];
-  return { ...plan, steps, isSolution: trial === "solution" };
+  return { ...withAgents(plan, agentOf), isSolution: trial === "solution" };
 }

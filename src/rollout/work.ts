@@ -46,15 +46,14 @@ export class LocalWork implements Work {
   #host: HostRecord | undefined;
   #isOver = false;
   /** The kernel ends all that is in a sandbox along with it, whatever became of the keepers there. */
-  #isEmptied = false;
+  #isSandboxGone = false;
   readonly #interrupted = new AbortController();
   /** Aborted once its images are not needed: when it is stopped before it has a sandbox, and at its end. */
   readonly #images = new AbortController();
   #isOpen = false;
   #isAttempting = false;
   readonly #plan: Plan | undefined;
-  /** Why there is no plan. */
-  readonly #unplanned: unknown;
+  readonly #planningError: unknown;
   readonly #kept: KeptFiles;
   readonly #token: string;
   readonly #captures: Capture[] = [];
@@ -73,7 +72,7 @@ export class LocalWork implements Work {
     try {
       this.#plan = plan?.();
     } catch (error) {
-      this.#unplanned = error;
+      this.#planningError = error;
     }
     this.#workspace = workspaceFor(ticket.token, this.#plan, past !== undefined);
     this.#stages = new Stages(ticket.id, this.#workspace, options);
@@ -107,8 +106,8 @@ export class LocalWork implements Work {
       ]);
       await Promise.allSettled([stops, this.finished]);
     }
-    if (!this.#isEmptied) await this.#closeWorkspace();
-    if (this.#isEmptied) return;
+    if (!this.#isSandboxGone) await this.#closeWorkspace();
+    if (this.#isSandboxGone) return;
     // Nothing else confirms the cleanup, so whatever could not be stopped is asked again.
     const scopes = [this.#trees, this.#teardown].filter(({ size }) => size > 0);
     await Promise.all([...scopes, this.#controls.at(-1)].map((owner) => owner?.stop(options)));
@@ -119,7 +118,7 @@ export class LocalWork implements Work {
     this.#host = this.#options.host?.begin();
     this.#isAttempting = !past;
     try {
-      if (this.#unplanned) throw this.#unplanned;
+      if (this.#planningError) throw this.#planningError;
       if (this.#plan && !past) await this.#attemptUnedited(this.#plan, this.#plan.editWatches ?? []);
     } catch (error) {
       if (!past) this.#recorder.recordFailureToStart(error);
@@ -208,15 +207,11 @@ export class LocalWork implements Work {
     await this.#closeWorkspace().catch(() => {
       evidence.is_clean = false;
     });
-    if (this.#isEmptied && !isRecovery) evidence.is_clean = true;
-    if (this.#plan?.findings && this.#captures.length > 0) await this.#runControls(this.#plan);
+    if (this.#isSandboxGone && !isRecovery) evidence.is_clean = true;
+    if (this.#plan?.knownResults && this.#captures.length > 0) await this.#runControls(this.#plan);
     if (evidence.outcome && !isRecovery) evidence.outcome.clean = evidence.is_clean;
     else if (evidence.outcome) evidence.outcome.clean &&= evidence.is_clean;
-    // The controls have said what a host that the check was refused means.
-    const { check: _, ...others } = evidence.details.sandbox?.hosts_by_stage ?? {};
-    const refused = [...new Set(Object.values(others).flatMap((hosts) => hosts.refused ?? []))];
-    if (refused.length > 0)
-      this.#recorder.warn(`its sandbox refused ${refused.slice(0, 5).join(", ")}; --network allows hosts`);
+    this.#recorder.warnOfRefusedHosts();
     const logs = closeLogs(this.#stages.logs, this.#recorder, this.#options.logs.emptyFile);
 
     const keep = this.#plan?.keep;
@@ -269,14 +264,14 @@ export class LocalWork implements Work {
   async #closeWorkspace(): Promise<void> {
     const { facts } = this.#workspace;
     if (facts) this.#recorder.evidence.details.sandbox = facts;
-    this.#isEmptied = await this.#workspace.close((this.#plan?.keep ?? "none") !== "none");
+    this.#isSandboxGone = await this.#workspace.close((this.#plan?.keep ?? "none") !== "none");
   }
 
   async dropWorkdir(): Promise<void> {
     await this.#workspace
       .remove(
         this.#recorder.evidence.is_clean &&
-          (this.#isEmptied || this.#recorder.agent?.outcome.clean !== false),
+          (this.#isSandboxGone || this.#recorder.agent?.outcome.clean !== false),
       )
       .catch((error) => {
         this.#recorder.warn(`its work folder could not be removed: ${messageOf(error)}`);

@@ -65,6 +65,9 @@ export function unmeasuredOutcome(cause: Cause, clean: boolean): Outcome {
   };
 }
 
+/** For what stands in for a program, and starts none. */
+export const exitOutcome = (exitCode: number): Outcome => ({ ...unmeasuredOutcome("exit", true), exitCode });
+
 export function outcomeToJson(outcome: Outcome): OutcomeJson {
   return {
     cause: outcome.cause,

@@ -5,8 +5,8 @@ import { loadArchive } from "../../sandboxes/archive-file.js";
 import { NO_CALLS } from "../../scoring/calls.js";
 import type { CheckControl, Evidence } from "../../scoring/evidence.js";
 import { verdict } from "../../scoring/verdict.js";
-import { unmeasuredOutcome } from "../../tree/outcome.js";
-import type { Plan, Step } from "../plan.js";
+import { exitOutcome } from "../../tree/outcome.js";
+import { type Plan, type Step, withAgents } from "../plan.js";
 import type { Capture } from "./capture.js";
 
 /** What a rollout, or one of its controls, came to. */
@@ -67,7 +67,7 @@ export class Experiments {
         for (const name of index === 0 && parts.includes("work") ? (["stdout", "stderr"] as const) : [])
           for await (const chunk of printed[name] ? createReadStream(printed[name]) : [])
             stage.log(name).write(chunk);
-        return { outcome: { ...unmeasuredOutcome("exit", true), exitCode: 0 } };
+        return { outcome: exitOutcome(0) };
       };
     return this.#run(({ agent }, index) => ({ ...agent, run: replaying(index) }), refused);
   }
@@ -80,12 +80,12 @@ export class Experiments {
 
   /** The answer, if another sample of the task has asked already. */
   recall(question: string): number | undefined {
-    return this.plan.findings?.get(`${this.task} ${question}`);
+    return this.plan.knownResults?.get(`${this.task} ${question}`);
   }
 
   async once(question: string, ask: () => Promise<number | null>): Promise<number | null> {
     const answer = this.recall(question) ?? (await ask());
-    if (answer !== null) this.plan.findings?.set(`${this.task} ${question}`, answer);
+    if (answer !== null) this.plan.knownResults?.set(`${this.task} ${question}`, answer);
     return answer;
   }
 
@@ -94,13 +94,12 @@ export class Experiments {
     refusedToCheck?: readonly string[],
     isSolution = false,
   ): Promise<Attempt> {
-    const { sandbox, steps, ...rest } = this.plan;
+    const { sandbox } = this.plan;
     return this.attempt({
-      ...rest,
-      ...{ keep: "none", save_work: false, calls: undefined, onStage: undefined, findings: undefined },
+      ...withAgents(this.plan, agentOf),
+      ...{ keep: "none", save_work: false, calls: undefined, onStage: undefined, knownResults: undefined },
       isSolution,
       sandbox: sandbox && { ...sandbox, refusedToCheck },
-      steps: steps.map((step, index) => ({ ...step, agent: agentOf(step, index) })) as [Step, ...Step[]],
     });
   }
 }

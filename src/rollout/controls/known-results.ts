@@ -1,7 +1,7 @@
 const REMEMBERED_MAX = 10_000;
 
 /** What controls have shown of a recipe's tasks, which holds for all their samples. */
-export class Findings {
+export class KnownResults {
   readonly #known = new Map<string, number>();
 
   get(key: string): number | undefined {
