@@ -62,7 +62,7 @@ export async function spoolTasks(
       spool.add(task.text);
       if (spool.count === limit) break;
     }
-    // A slip of the pen would show the agent the answers.
+    // A mistyped --hide would show the agent the answers.
     for (const [field, flag] of neverSeen)
       throw new BadInputError(`No task has the field "${field}" that ${flag} names.`);
     if (spool.count === 0)

@@ -13,10 +13,10 @@ export class StoreLedger implements Ledger {
     private readonly store: Store,
     private readonly queue: string,
   ) {
-    // The first free seat, so that lock files do not pile up over restarts.
-    let seat = 0;
-    while (!store.locks.hold(`controller ${seat} of ${queue}`)) seat++;
-    this.#owner = `controller ${seat} of ${queue}`;
+    // The first free number, so that lock files do not pile up over restarts.
+    let number = 0;
+    while (!store.locks.hold(`controller ${number} of ${queue}`)) number++;
+    this.#owner = `controller ${number} of ${queue}`;
   }
 
   recover(): Promise<LedgerEntry[]> {

@@ -124,7 +124,7 @@ const access = {
     .describe("Default: the servers registered under its name"),
   key: z.string().optional().describe("Sent to `url` alone, and never shown again"),
 };
-const byName = (value: unknown): unknown => (typeof value === "string" ? { name: value } : value);
+const expandingName = (value: unknown): unknown => (typeof value === "string" ? { name: value } : value);
 
 const modelSchema = z.strictObject({
   ...shapeOf(MODEL_SETTINGS),
@@ -150,8 +150,8 @@ export type Trial = (typeof TRIALS)[number];
 
 export const rulesSchema = z.strictObject({
   ...shapeOf(PLAIN_RULES),
-  model: z.preprocess(byName, modelSchema).optional(),
-  judge: z.preprocess(byName, z.strictObject(access)).optional(),
+  model: z.preprocess(expandingName, modelSchema).optional(),
+  judge: z.preprocess(expandingName, z.strictObject(access)).optional(),
   trial: z.enum(TRIALS).optional().describe("Takes the place of the recipe's agent"),
   job: z.string().min(1).max(80).optional().describe("Runs of one job are on one training curve"),
   step: z

@@ -25,15 +25,15 @@ import { Wire, type WireListener } from "./wire.js";
 
 const STDERR_TAIL_BYTES = 4096;
 /** For all that is asked of an agent before it is signalled. A shorter grace period shortens it. */
-const COURTESY_MS = 2000;
+const ASKING_MS = 2000;
 /** An agent's output ends a moment before its exit is seen, and many exit a moment after their input ends. */
 const EXIT_WAIT_MS = 500;
 
 export interface AgentOwner extends Pick<WireListener, "onUpdate"> {
   /** Answers the agent's requests. */
   app: ClientApp;
-  /** Asks the agent to wind up, in a graceful stop, once its turn has ended. */
-  takeLeave(): Promise<unknown>;
+  /** Asks the agent to close its session, in a graceful stop, once its turn has ended. */
+  closeSession(): Promise<unknown>;
   /** The agent has ended or failed, and must be stopped. */
   onFailure(): void;
 }
@@ -49,11 +49,11 @@ export class Agent implements Stoppable {
   readonly #connection: ClientConnection;
   readonly #wire: Wire;
   readonly #stderr = new TextTail(STDERR_TAIL_BYTES);
-  readonly #impatience = new AbortController();
+  readonly #stopAsking = new AbortController();
   #ending: { cause: Cause; fault?: string } | undefined;
   #lastTurn: Promise<unknown> | undefined;
   #moveTurnDeadline: ((leftMs: number) => void) | undefined;
-  #courtesy: Promise<unknown> | undefined;
+  #asking: Promise<unknown> | undefined;
   #outcome: Outcome | undefined;
 
   constructor(
@@ -107,7 +107,7 @@ export class Agent implements Stoppable {
       cancelDeadline = leftMs > 0 ? this.clock.after(leftMs, giveUp) : undefined;
       // The timer only lets the agent be asked politely first. The keeper ends the turn even if Node is blocked.
       // It has one deadline, which a timeout on the whole session may have taken.
-      if (isTimedTurn && !this.options.timeoutMs) this.tree.setDeadline(leftMs && leftMs + COURTESY_MS);
+      if (isTimedTurn && !this.options.timeoutMs) this.tree.setDeadline(leftMs && leftMs + ASKING_MS);
     };
     setDeadline(timeoutMs);
     if (isTimedTurn) this.#moveTurnDeadline = setDeadline;
@@ -155,9 +155,9 @@ export class Agent implements Stoppable {
 
   async stop({ force, cause = "cancelled" }: StopOptions = {}): Promise<void> {
     this.#decide(cause);
-    if (force) this.#impatience.abort();
-    this.#courtesy ??= this.#askToLeave();
-    await this.#courtesy;
+    if (force) this.#stopAsking.abort();
+    this.#asking ??= this.#askToExit();
+    await this.#asking;
     try {
       this.#outcome = this.#withFirstCause(await this.tree.stop({ force, cause }));
     } catch (error) {
@@ -168,17 +168,17 @@ export class Agent implements Stoppable {
     }
   }
 
-  async #askToLeave(): Promise<void> {
-    const { signal } = this.#impatience;
+  async #askToExit(): Promise<void> {
+    const { signal } = this.#stopAsking;
     const ask = async (): Promise<void> => {
       await this.#lastTurn;
-      await this.owner.takeLeave().catch(() => {});
+      await this.owner.closeSession().catch(() => {});
       this.tree.stdin?.end();
       await pause(EXIT_WAIT_MS, signal, this.clock);
     };
-    const courtesyMs = Math.min(COURTESY_MS, this.options.graceMs ?? GRACE_MS_DEFAULT);
-    await Promise.race([ask(), pause(courtesyMs, signal, this.clock), this.tree.decided]);
-    this.#impatience.abort();
+    const askingMs = Math.min(ASKING_MS, this.options.graceMs ?? GRACE_MS_DEFAULT);
+    await Promise.race([ask(), pause(askingMs, signal, this.clock), this.tree.decided]);
+    this.#stopAsking.abort();
   }
 
   async #noteDisconnection(): Promise<void> {

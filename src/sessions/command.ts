@@ -1,5 +1,5 @@
-import { statSync } from "node:fs";
 import { basename, extname, resolve } from "node:path";
+import { isFile } from "../tree/is-file.js";
 
 /**
  * An ACP agent starts in its session's folder, since many act on their own working directory. So that
@@ -10,12 +10,4 @@ export function fromCallersFolder(command: readonly string[], folder = "."): str
     const looksLikePath = basename(word) !== word || (position > 0 && extname(word) !== "");
     return looksLikePath && isFile(resolve(folder, word)) ? resolve(folder, word) : word;
   });
-}
-
-function isFile(path: string): boolean {
-  try {
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
 }

@@ -39,7 +39,7 @@ export class Files {
   ) {}
 
   read({ path, line, limit }: ReadTextFileRequest): Promise<ReadTextFileResponse> {
-    return this.#inTurn(path, async (real) => {
+    return this.#enqueue(path, async (real) => {
       const text = await this.access.read(real);
       const start = afterLines(text, 0, (line ?? 1) - 1);
       return { content: text.slice(start, limit == null ? undefined : afterLines(text, start, limit)) };
@@ -47,10 +47,10 @@ export class Files {
   }
 
   write({ path, content }: WriteTextFileRequest): Promise<void> {
-    return this.#inTurn(path, (real) => this.access.write(real, content));
+    return this.#enqueue(path, (real) => this.access.write(real, content));
   }
 
-  #inTurn<Result>(path: string, use: (real: string) => Promise<Result>): Promise<Result> {
+  #enqueue<Result>(path: string, use: (real: string) => Promise<Result>): Promise<Result> {
     const result = this.#last
       .then(async () => use(await this.#confine(path)))
       .catch((error: NodeJS.ErrnoException) => {

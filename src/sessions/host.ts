@@ -119,7 +119,7 @@ export class SessionHost implements Stoppable {
       const owner: AgentOwner = {
         app: client(),
         onUpdate: () => undefined,
-        takeLeave: async () => {},
+        closeSession: async () => {},
         // Its request then fails once its tree is gone.
         onFailure: () => void started.stop().catch(() => {}),
       };

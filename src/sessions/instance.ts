@@ -152,7 +152,7 @@ export class Instance implements Stoppable {
       app,
       onUpdate: (notification, size) => this.#deliver(notification, size),
       onFailure: this.listener.onFailure,
-      takeLeave: () => this.#takeLeave(),
+      closeSession: () => this.#closeSession(),
     };
   }
 
@@ -174,7 +174,7 @@ export class Instance implements Stoppable {
     return this.#turn?.push(update, size);
   }
 
-  async #takeLeave(): Promise<void> {
+  async #closeSession(): Promise<void> {
     const { agent, established } = this;
     if (!established?.agentInfo.agentCapabilities?.sessionCapabilities?.close) return;
     await agent?.request("session/close", { sessionId: established.sessionId }, 0);

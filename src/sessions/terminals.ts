@@ -44,7 +44,9 @@ export class Terminals implements Stoppable {
     const bytesMax = Math.floor(
       Math.min(Math.max(request.outputByteLimit ?? OUTPUT_BYTES_DEFAULT, 0), OUTPUT_BYTES_MAX),
     );
-    await told(this.#scope.start(async () => new Terminal(await this.#spawn(request), bytesMax), { key }));
+    await forAgent(
+      this.#scope.start(async () => new Terminal(await this.#spawn(request), bytesMax), { key }),
+    );
     return key;
   }
 
@@ -59,11 +61,11 @@ export class Terminals implements Stoppable {
   }
 
   kill(id: string): Promise<void> {
-    return told(this.get(id).stop());
+    return forAgent(this.get(id).stop());
   }
 
   release(id: string): Promise<void> {
-    return told(this.#scope.release(this.get(id)));
+    return forAgent(this.#scope.release(this.get(id)));
   }
 
   stop(options?: StopOptions): Promise<void> {
@@ -97,7 +99,7 @@ export class Terminals implements Stoppable {
 }
 
 /** Puts a failure where agents look for it: in the error's message. */
-async function told(work: Promise<unknown>): Promise<void> {
+async function forAgent(work: Promise<unknown>): Promise<void> {
   await work.catch((error: unknown) => {
     throw RequestError.internalError(undefined, messageOf(error));
   });

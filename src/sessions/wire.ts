@@ -77,15 +77,15 @@ export class Wire {
     const message = line.startsWith("{") ? parseMessage(line) : undefined;
     if (message?.jsonrpc === "2.0" && envelopeSchema.safeParse(message).success) {
       // An error with no id says that the agent could not make sense of something, and settles nothing.
-      if (message.id === null) return this.#putUpWith(line);
+      if (message.id === null) return this.#skipJunk(line);
       this.#junkInARow = 0;
       return message as AnyMessage;
     }
     if (line.includes('"jsonrpc"')) throw malformed(line);
-    return this.#putUpWith(line);
+    return this.#skipJunk(line);
   }
 
-  #putUpWith(line: string): undefined {
+  #skipJunk(line: string): undefined {
     this.lastJunk = quoted(line);
     if (++this.#junkInARow <= JUNK_IN_A_ROW_MAX) return;
     throw new ProtocolViolation(

@@ -12,7 +12,6 @@ export interface TaskText {
   line?: number;
 }
 
-/** As JSON. A splitter gives up at this many characters, which are never more than the bytes. */
 /** A file of tasks, as the reader of its format is given it. */
 export interface TaskFile {
   /** `-` is standard input. */
@@ -30,6 +29,7 @@ export interface TaskFile {
   chunks: AsyncIterable<string>;
 }
 
+/** Of a task as JSON. A splitter gives up at this many characters, which are never more than the bytes. */
 export const TASK_BYTES_MAX = 32 * 1024 * 1024;
 
 export const taskTooLong = (place: string): TaskFileError =>

@@ -74,7 +74,7 @@ export async function spawn(
   };
   const askTwice = (): Promise<Tree> =>
     ask().catch((error: unknown) => (error instanceof UnheardError ? ask() : Promise.reject(error)));
-  const tree = await inTurn(askTwice).catch((error: { outcome?: Outcome }) => {
+  const tree = await whenThereIsRoom(askTwice).catch((error: { outcome?: Outcome }) => {
     if (error?.outcome?.clean !== false) unmark?.();
     throw error;
   });
@@ -88,7 +88,7 @@ export function spawnShell(script: string, options?: SpawnOptions): Promise<Tree
   return spawn(script, [], { ...options, isScript: true });
 }
 
-async function inTurn(start: () => Promise<Tree>): Promise<Tree> {
+async function whenThereIsRoom(start: () => Promise<Tree>): Promise<Tree> {
   if (startsInFlight < STARTS_AT_ONCE_MAX) startsInFlight++;
   else await new Promise<void>((resolve) => waitingStarts.add(resolve));
   try {

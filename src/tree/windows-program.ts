@@ -1,6 +1,6 @@
-import { statSync } from "node:fs";
 import { win32 as path } from "node:path";
 import { SpawnError } from "./errors.js";
+import { isFile } from "./is-file.js";
 import type { Invocation, Program } from "./program.js";
 
 /** Anything else is a document, which only a shell would open. */
@@ -70,14 +70,6 @@ function findProgram({ command, cwd }: Invocation, env: Environment): string | u
   return folders
     .flatMap((folder) => extensions.map((extension) => path.resolve(cwd, folder, command + extension)))
     .find((file) => RUNNABLE.test(file) && isFile(file));
-}
-
-function isFile(file: string): boolean {
-  try {
-    return statSync(file).isFile();
-  } catch {
-    return false;
-  }
 }
 
 /** As the C runtime reads it back. Whatever cmd.exe gives a meaning to ends up inside the quotes. */

@@ -24,7 +24,7 @@ const OWNERSHIP_MEANING: Record<Ownership, string> = {
   "job-object": "every descendant is born inside the tree's job",
   "process-group": "a process that starts a new group or session escapes",
 };
-const OUTSTAY = "setTimeout(() => {}, 2000)";
+const STAY_ALIVE = "setTimeout(() => {}, 2000)";
 
 /** Really starts and stops trees. */
 export async function diagnose(): Promise<Diagnosis> {
@@ -44,9 +44,9 @@ export async function diagnose(): Promise<Diagnosis> {
     const status = ownership === "process-group" ? "limited" : "ok";
     checks.push({ name: "ownership", status, detail: `${ownership}: ${OWNERSHIP_MEANING[ownership]}` });
     await check("escape", () => checkEscape(ownership));
-    const allocate = `globalThis.held = Buffer.alloc(2 ** 28, 1); ${OUTSTAY}`;
+    const allocate = `globalThis.held = Buffer.alloc(2 ** 28, 1); ${STAY_ALIVE}`;
     await check("memory limit", () => checkLimit("memory", { memoryBytesMax: 2 ** 27 }, allocate));
-    const fork = `require("child_process").spawn(process.execPath, ["-e", "${OUTSTAY}"])`;
+    const fork = `require("child_process").spawn(process.execPath, ["-e", "${STAY_ALIVE}"])`;
     await check("process limit", () => checkLimit("processes", { processesMax: 1 }, fork));
     await check("accounting", checkAccounting);
     for (const name of engineNames()) await check(name, () => checkEngine(name));

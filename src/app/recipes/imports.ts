@@ -1,13 +1,10 @@
 // The user's own modules that a Python or JavaScript file imports by name. Installed packages are not followed.
-import { statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { attempt } from "../../sandboxes/system-folders.js";
+import { isFile } from "../../tree/is-file.js";
 
 const PYTHON_IMPORT = /^[ \t]*(?:from +(\.*)([\w.]*) +)?import +(\([^()]*\)|[^\n#;]+)/gm;
 const JAVASCRIPT_IMPORT = /\b(?:from|import|require)[ (]{0,3}["'](\.\.?\/[^"'\n]+)["']/g;
 const JAVASCRIPT_ENDINGS = ["", ".js", ".ts", ".json", "/index.js", "/index.ts"];
-
-const isFile = (path: string): boolean => attempt(() => statSync(path).isFile()) ?? false;
 
 /** What Python runs to import a module from a folder: the module, and each package above it. */
 export function modulePathsOf(module: string, folder: string): string[] {

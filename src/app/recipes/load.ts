@@ -92,7 +92,7 @@ export async function loadRecipe(
     const description = describeRecipe(recipe, files, profile, sandbox);
     if (checkout) description.settings.task_folders = checkout.pinned;
     const agent =
-      jobTemplate === undefined ? await agentOf(recipe, profile, sandbox !== undefined) : undefined;
+      jobTemplate === undefined ? await loadAgent(recipe, profile, sandbox !== undefined) : undefined;
     const preload = await preloadOf(recipe, sandbox !== undefined);
     const blueprint =
       sandbox &&
@@ -198,7 +198,7 @@ function refuseContradictions(recipe: Recipe, profile: Profile | undefined): voi
   refuseSplicedScripts(recipe);
 }
 
-async function agentOf(recipe: Recipe, profile: Profile | undefined, isSandboxed: boolean): Promise<Agent> {
+async function loadAgent(recipe: Recipe, profile: Profile | undefined, isSandboxed: boolean): Promise<Agent> {
   const { command = [], agent_class, acp, prompt = "", permissions = "deny" } = recipe;
   await requireKeeper();
   if (recipe.save_work) await requireGit();

@@ -1,9 +1,11 @@
 // Which files a recipe's commands run and import, as far as their text tells.
-import { readdirSync, readFileSync, statSync } from "node:fs";
+import { readdirSync, readFileSync, type Stats, statSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { parse } from "shell-quote";
 import { bracedIn } from "../../recipe/placeholders.js";
 import { isInterpreter, scriptsIn } from "../../recipe/script-arguments.js";
+import { attempt } from "../../sandboxes/system-folders.js";
+import { isFile } from "../../tree/is-file.js";
 import { importsOf, modulePathsOf } from "./imports.js";
 
 const SCRIPT_NAME = /\.(py|[cm]?[jt]s|(ba|z)?sh|rb|pl|php|lua|r|jl|ps1|bat|cmd|awk|jq)$/i;
@@ -22,6 +24,8 @@ const TEST_FOLDER = /^[^-].*\w\/?$/;
 const TEST_FILES_MAX = 1000;
 const SOURCING = [".", "source"];
 const SHELL = /(^|[/\\])(ba|da|z|k|a)?sh(\.exe)?$/;
+
+const statOf = (path: string): Stats | undefined => attempt(() => statSync(path));
 
 export interface ScriptFiles {
   /** By path from the command's folder. */
@@ -46,7 +50,7 @@ export function scriptFilesOf(command: string | readonly string[], folder: strin
   function take(word: string, cwd: string): boolean {
     const path = resolve(cwd, word);
     const name = word === path ? path : relative(folder, path).replaceAll("\\", "/");
-    const stats = statSafely(path);
+    const stats = statOf(path);
     if (!stats?.isFile() || stats.size > SCRIPT_BYTES_MAX || found.contents.has(name))
       return stats !== undefined;
     const content = readFileSync(path);
@@ -70,7 +74,7 @@ export function scriptFilesOf(command: string | readonly string[], folder: strin
   }
 
   function start(word: string, cwd: string): boolean {
-    if (statSafely(resolve(cwd, word))?.isFile()) found.started.push(resolve(cwd, word));
+    if (isFile(resolve(cwd, word))) found.started.push(resolve(cwd, word));
     return take(word, cwd);
   }
 
@@ -83,20 +87,11 @@ export function scriptFilesOf(command: string | readonly string[], folder: strin
   }
 
   function walkCommand(words: readonly string[], cwd: string, mustExist: boolean): void {
-    const own = words.slice(
-      Math.max(
-        0,
-        words.findIndex((word) => !WRAPPERS.includes(word) && !/^(\w+=|\d+[smh]?$)/.test(word)),
-      ),
-    );
+    const programAt = words.findIndex((word) => !WRAPPERS.includes(word) && !/^(\w+=|\d+[smh]?$)/.test(word));
+    const own = words.slice(Math.max(0, programAt));
     const [program = "", ...args] = own;
-    const options = args.slice(
-      0,
-      Math.max(
-        0,
-        args.findIndex((arg) => !arg.startsWith("-")),
-      ),
-    );
+    const operandAt = args.findIndex((arg) => !arg.startsWith("-"));
+    const options = args.slice(0, Math.max(0, operandAt));
     const inline = scriptsIn(own);
     // Not a file of keys, as in `source .env`.
     const isSourced = SOURCING.includes(program) && SCRIPT_NAME.test(args[0] ?? "");
@@ -123,7 +118,7 @@ export function scriptFilesOf(command: string | readonly string[], folder: strin
       operand !== undefined &&
       /^-[^m]/.test(options.at(-1) ?? "") &&
       isKnown(operand) &&
-      !statSafely(resolve(cwd, operand));
+      !statOf(resolve(cwd, operand));
     const followsWrapper =
       own.length < words.length && (program.startsWith("-") || SCRIPT_NAME.test(program));
     const script = followsOption || followsWrapper ? own.find((word) => SCRIPT_NAME.test(word)) : undefined;
@@ -146,7 +141,7 @@ export function scriptFilesOf(command: string | readonly string[], folder: strin
   function takeTestsAmong(words: readonly string[], cwd: string): void {
     for (const [folder = ""] of words.filter(isKnown).map((word) => word.split("::"))) {
       if (SCRIPT_NAME.test(folder)) take(folder, cwd);
-      if (!TEST_FOLDER.test(folder) || !statSafely(resolve(cwd, folder))?.isDirectory()) continue;
+      if (!TEST_FOLDER.test(folder) || !statOf(resolve(cwd, folder))?.isDirectory()) continue;
       const names = readdirSync(resolve(cwd, folder), { recursive: true, encoding: "utf8" });
       for (const name of names
         .filter((it) => it.endsWith(".py"))
@@ -203,13 +198,5 @@ function tokensOf(code: string): ReturnType<typeof parse<string>> {
   } catch {
     // The shell itself will say what is wrong with it.
     return [];
-  }
-}
-
-function statSafely(path: string): ReturnType<typeof statSync> {
-  try {
-    return statSync(path);
-  } catch {
-    return undefined;
   }
 }

@@ -49,7 +49,7 @@ export async function openRegrade(
     onNotice,
   });
   const request = {
-    ...rulesOf(earlier, options, url === undefined),
+    ...regradingRules(earlier, options, url === undefined),
     recipe: `regrade-${randomUUID().slice(0, 8)}`,
     regrades: run,
   };
@@ -64,7 +64,11 @@ export async function openRegrade(
 }
 
 /** The model's settings are kept only so that the two runs can be compared. It has no address, so it gets no call. */
-function rulesOf({ rules }: RunReport, options: Options, needsUrl: boolean): Omit<RunRequest, "recipe"> {
+function regradingRules(
+  { rules }: RunReport,
+  options: Options,
+  needsUrl: boolean,
+): Omit<RunRequest, "recipe"> {
   const { task_name, samples, max_calls, max_tokens, model } = rules;
   // What had no score before has none again, however many such rollouts stand in a row.
   return {

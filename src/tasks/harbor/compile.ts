@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { commandAgent } from "../../agents/command-agent.js";
 import { TIMEOUT_SECONDS_DEFAULT } from "../../recipe/limits.js";
+import { SCRIPT_TIMEOUT_MS_DEFAULT } from "../../recipe/recipe.js";
 import type { Action, AgentPlan, Check, Folder, Layout, Plan, Step } from "../../rollout/plan.js";
 import { folderOf } from "../../sandboxes/archive.js";
 import type { Blueprint } from "../../sandboxes/blueprint.js";
@@ -25,7 +26,6 @@ import {
 import { commandOf, withServices } from "./services.js";
 import { writingTrajectory } from "./trajectory.js";
 
-const SETUP_MS_DEFAULT = 10 * 60_000;
 /** As Harbor runs every command, but an image need not have bash. */
 const THROUGH_BASH = 'if command -v bash >/dev/null; then exec bash -c "$0"; fi; exec sh -c "$0"';
 const throughBash = (script: string): string[] => ["/bin/sh", "-c", THROUGH_BASH, script];
@@ -100,7 +100,7 @@ async function blueprintOf(
   return withServices(own, environment, {
     imageOf: (image) => imageOf({ image }, task, settings, signal),
     served,
-    timeoutMs: recipe.setup_timeout || SETUP_MS_DEFAULT,
+    timeoutMs: recipe.setup_timeout || SCRIPT_TIMEOUT_MS_DEFAULT,
   });
 }
 
@@ -135,7 +135,7 @@ function stepOf(step: HarborStep, task: HarborTask, plain: Plan, settings: Compi
   const [{ agent }] = plain.steps;
   const kept = (...path: string[]): string => join(...(name === undefined ? [] : ["steps", name]), ...path);
   const solution = [{ path: "/solution", files: step.solution, executable: "solve.sh" }];
-  const setupMs = recipe.setup_timeout ?? SETUP_MS_DEFAULT;
+  const setupMs = recipe.setup_timeout ?? SCRIPT_TIMEOUT_MS_DEFAULT;
   const setup: Action[] =
     files && existsSync(join(files, "setup.sh"))
       ? [{ kind: "run", command: RUN_SETUP, user, timeoutMs: setupMs, problem: "its setup.sh failed" }]
