@@ -5,6 +5,7 @@ import { sandboxSettingsOf } from "../recipe/sandbox-settings.js";
 import { type Audit, auditOf, type Outcome, outcomeOf } from "../results/audit.js";
 import { SHORTCUTS } from "../rollout/trials.js";
 import type { ResultRow } from "../schemas/row.js";
+import { checkOut, isGitUrl } from "../tasks/git-folder.js";
 import { Batch, type BatchRequest, type Preparation, type Watcher } from "./batch.js";
 import { NAMING_OPTIONS, type Options, optionsWhere } from "./options.js";
 import { overriding, readRecipeFile } from "./recipes/file.js";
@@ -19,10 +20,11 @@ export async function validateTasks(
   preparation: Preparation,
   watcher: Watcher,
 ): Promise<Audit> {
-  const { tasks, url, key, triesShortcuts } = request;
-  if (tasks === "-") throw new BadInputError("The tasks are read several times, so they must be in a file.");
+  const { url, key, triesShortcuts } = request;
+  if (request.tasks === "-")
+    throw new BadInputError("The tasks are read several times, so they must be in a file.");
   const given = url === undefined ? await localOptions(request) : request.options;
-  const isSandboxed = url !== undefined || sandboxSettingsOf(given, isFolder(tasks)) !== undefined;
+  const isSandboxed = url !== undefined || sandboxSettingsOf(given, isFolder(request.tasks)) !== undefined;
   const leftOut = new Map<string, string>();
   const outcomes: Outcome[] = [];
   const told = new Set<string>();
@@ -31,6 +33,8 @@ export async function validateTasks(
     if (!told.has(message)) preparation.onNotice(message);
     told.add(message);
   };
+  // A branch may move between two of the runs.
+  const tasks = isGitUrl(request.tasks) ? (await checkOut(request.tasks, onNotice)).pinned : request.tasks;
   for (const trial of TRIALS) {
     const shortcut = trial === "solution" || trial === "nothing" ? undefined : SHORTCUTS[trial];
     if (shortcut && (!triesShortcuts || (shortcut.needsSandbox && !isSandboxed))) continue;

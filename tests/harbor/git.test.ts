@@ -46,6 +46,23 @@ describe.runIf(ENGINES.includes("bubblewrap"))("task folders from git", () => {
     expect((await run(`${url}@${first}#tasks`, "--resume", "--name", "r")).status).toBe(0);
   });
 
+  test("validate tries one commit, although its branch moves meanwhile", async () => {
+    const { reins, git, commit, url, folder, root, image } = repository();
+    const sound = commit();
+    writeFiles(folder, { "tasks/a/tests/test.sh": rewardIf("true") });
+    const paysAnyone = commit();
+    git("update-ref", "refs/heads/main", sound);
+    const moving = `case "$*" in *" fetch "*) git -C ${folder} update-ref refs/heads/main ${paysAnyone};; esac`;
+    writeFiles(root, { "bin/git": `#!/bin/sh\nPATH=\${PATH#*:}\ngit "$@" || exit\n${moving}\n` });
+    const env = { PATH: `${root}/bin:${process.env.PATH}` };
+    const result = await reins(["validate", `${url}@main#tasks`, "--no-shortcuts", ...image], {
+      cwd: root,
+      env,
+    });
+    expect(git("rev-parse", "main")).toBe(paysAnyone);
+    expect(result.stdout, result.stderr).toBe("Sound: 1 of 1 task.\n");
+  });
+
   test("an address that is wrong, or leads elsewhere, is refused with the cause", async () => {
     const { run, commit, url, folder } = repository();
     symlinkSync(join(folder, "tasks"), join(folder, "out"));
