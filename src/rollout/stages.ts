@@ -1,15 +1,11 @@
-import { pipeline } from "node:stream/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { createGzip } from "node:zlib";
 import type { AgentControls, AgentEnding } from "../agents/agent.js";
 import { outcomeOfRoot } from "../agents/lingering.js";
 import type { ScriptName } from "../recipe/recipe.js";
 import { fillScript } from "../recipe/script-arguments.js";
-import { encode } from "../sandboxes/archive.js";
 import type { Changes } from "../sandboxes/changes.js";
 import { archiveOf } from "../sandboxes/local-files.js";
 import type { Sandbox, Stage, StageRequest, Workspace } from "../sandboxes/sandbox.js";
-import { copyWork, diffCopies } from "../sandboxes/saved-work.js";
 import { type Environment, requirePassable } from "../sandboxes/variables.js";
 import type { LogName } from "../schemas/logs.js";
 import type { Scope } from "../scope/scope.js";
@@ -175,32 +171,6 @@ export class Stages {
     this.scriptOutcomes.push(tree.done);
     const outcome = (name === "setup" && (await outcomeOfRoot(tree))) || (await tree.done);
     return { outcome, readReward: stage.readReward };
-  }
-
-  /** The work folder as the agent will find it. */
-  async rememberWork(): Promise<void> {
-    return copyWork(this.workspace, "a");
-  }
-
-  /** Adds one step's changes to their log, and gives how many bytes they take there. */
-  async saveChanges(changes: Changes): Promise<number> {
-    const log = this.log("changes");
-    let bytes = 0;
-    await pipeline(encode(changes.take()), createGzip({ level: 1 }), async (chunks) => {
-      for await (const chunk of chunks) {
-        log.write(chunk);
-        bytes += chunk.length;
-        if (log.isTruncated) throw new Error("it is too large");
-      }
-    });
-    return bytes;
-  }
-
-  async saveDiff(scope: Scope<Stoppable>): Promise<CappedLog> {
-    await copyWork(this.workspace, "b");
-    const log = this.log("diff");
-    await diffCopies(this.workspace.copies, scope, (patch) => log.take(patch));
-    return log;
   }
 
   log(name: LogName, isWantedWhole = false): CappedLog {

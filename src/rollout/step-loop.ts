@@ -1,7 +1,6 @@
 import { SCRIPT_TIMEOUT_MS_DEFAULT } from "../recipe/recipe.js";
 import type { IsolatedWorkspace } from "../sandboxes/isolated-workspace.js";
 import type { Workspace } from "../sandboxes/sandbox.js";
-import { messageOf } from "../scope/message.js";
 import type { Scope } from "../scope/scope.js";
 import type { Stoppable } from "../scope/stoppable.js";
 import { InfrastructureError } from "../scoring/infrastructure-error.js";
@@ -18,9 +17,7 @@ import type { Recorder } from "./recorder.js";
 import { SEAL_GIT } from "./seal-git.js";
 import { type AgentRun, endingOf, type StageSource, type Stages } from "./stages.js";
 import { TaskSandbox } from "./task-sandbox.js";
-
-/** An error can quote a path of the agent's making. */
-const QUOTED_LENGTH_MAX = 300;
+import type { WorkSaver } from "./work-saver.js";
 
 /** The parts of one rollout that its steps work with. */
 export interface StepContext {
@@ -29,6 +26,8 @@ export interface StepContext {
   stages: Stages;
   recorder: Recorder;
   kept: KeptFiles;
+  /** Present with --save-work. */
+  saver: WorkSaver | undefined;
   /** Gets one for each step whose agent ran in a sandbox. */
   captures: Capture[];
   /** Where the captures are kept. Default: in the workspace. */
@@ -87,7 +86,7 @@ async function runStep(
   if (problem && isFirst) throw new InfrastructureError("setup_failed", problem);
   if (problem) return recorder.recordBrokenStep(problem);
   if (plan.seal_git && isFirst) await sealGit(sandbox?.forAgent({ ...step.agent, user: "0" }), context);
-  if (plan.save_work && isFirst) await stages.rememberWork();
+  if (isFirst) await context.saver?.beforeAgents();
 
   const stalledBeforeMs = isFirst ? (workspace.droppedMs ?? 0) : stalledMs(context);
   const source = sandbox?.forAgent(step.agent) ?? workspace.sandbox;
@@ -195,21 +194,13 @@ async function sealGit(source: StageSource | undefined, { stages, plan, scope }:
     throw new InfrastructureError("setup_failed", `--seal-git failed: ${endingOf(outcome)}`);
 }
 
-/** A failure is a warning, or an agent could shed a bad score by leaving a file that cannot be read. */
 async function keepWork(run: AgentRun, step: Step, context: StepContext): Promise<void> {
-  const { plan, workspace, stages, recorder, captures, scope } = context;
-  const { details } = recorder.evidence;
-  const warn = (what: string) => (error: unknown) =>
-    recorder.warn(`${what}: ${messageOf(error).slice(0, QUOTED_LENGTH_MAX)}`);
+  const { plan, workspace, recorder, captures, saver } = context;
   if (!watchesChanges(plan)) return;
   const freshPath = (): string => context.freshPath?.("changes") ?? workspace.freshPath("changes");
   const found = plan.sandbox && step.check && (await capture(run, freshPath, !plan.knownResults));
   if (found) captures.push(found);
-  if (found ? found.hasChanges : await run.changes.hasAny().catch(() => true)) details.left_files = true;
-  if (!plan.save_work) return;
-  const bytes = await stages.saveChanges(run.changes).catch(warn("its work could not be saved"));
-  const { workdir } = run.changes;
-  details.saved_work = { workdir, bytes: [...(details.saved_work?.bytes ?? []), bytes ?? null] };
-  const diff = await stages.saveDiff(scope).catch(warn("its diff could not be made"));
-  if (diff) details.diff_file = diff.path;
+  if (found ? found.hasChanges : await run.changes.hasAny().catch(() => true))
+    recorder.evidence.details.left_files = true;
+  await saver?.afterAgent(run.changes);
 }

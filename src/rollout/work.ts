@@ -22,6 +22,7 @@ import type { Plan } from "./plan.js";
 import { Recorder } from "./recorder.js";
 import { endingOf, Stages } from "./stages.js";
 import { runSteps } from "./step-loop.js";
+import { WorkSaver } from "./work-saver.js";
 
 const isSuccess = ({ cause, exitCode }: Outcome): boolean => cause === "exit" && exitCode === 0;
 
@@ -44,14 +45,13 @@ export class LocalWork implements Work {
   readonly #decided = deferred<Cause>();
   readonly #recorder: Recorder;
   #host: HostRecord | undefined;
-  #isOver = false;
+  #phase: "new" | "attempting" | "concluding" | "over" = "new";
   /** The kernel ends all that is in a sandbox along with it, whatever became of the keepers there. */
   #isSandboxGone = false;
   readonly #interrupted = new AbortController();
   /** Aborted once its images are not needed: when it is stopped before it has a sandbox, and at its end. */
   readonly #images = new AbortController();
   #isOpen = false;
-  #isAttempting = false;
   readonly #plan: Plan | undefined;
   readonly #planningError: unknown;
   readonly #kept: KeptFiles;
@@ -94,11 +94,11 @@ export class LocalWork implements Work {
   }
 
   async stop(options: StopOptions = {}): Promise<void> {
-    if (!this.#isOver) {
+    if (this.#phase !== "over") {
       this.#recorder.interruption ??= options.cause === "shutdown" ? "shutdown" : "cancelled";
       this.#interrupted.abort();
       if (!this.#isOpen) this.#images.abort();
-      if (this.#isAttempting) this.#workspace.cancelStarts?.();
+      if (this.#phase === "attempting") this.#workspace.cancelStarts?.();
       const stops = Promise.all([
         this.#trees.stop(options),
         options.force && this.#teardown.stop(options),
@@ -116,14 +116,14 @@ export class LocalWork implements Work {
   async #run(past: PastLaunch | undefined): Promise<Evidence> {
     const isVacated = past && (await this.#workspace.isVacated());
     this.#host = this.#options.host?.begin();
-    this.#isAttempting = !past;
+    if (!past) this.#phase = "attempting";
     try {
       if (this.#planningError) throw this.#planningError;
       if (this.#plan && !past) await this.#attemptUnedited(this.#plan, this.#plan.editWatches ?? []);
     } catch (error) {
       if (!past) this.#recorder.recordFailureToStart(error);
     }
-    this.#isAttempting = false;
+    this.#phase = "concluding";
     this.#host?.end();
     if (this.#workspace.losses) this.#recorder.recordSandboxLosses(await this.#workspace.losses());
     if (past) this.#recorder.recordLoss(past, isVacated === true);
@@ -131,7 +131,7 @@ export class LocalWork implements Work {
     if (this.#plan) await this.#tearDown(this.#plan, past !== undefined);
     this.#plan?.onStage?.();
     await this.#conclude(past !== undefined);
-    this.#isOver = true;
+    this.#phase = "over";
     if (this.#plan?.sandbox) for (const holder of [this.#images, this.#interrupted]) holder.abort();
     return this.#recorder.evidence;
   }
@@ -155,7 +155,9 @@ export class LocalWork implements Work {
         return recorder.blame("setup_failed", `setup failed: ${endingOf(outcome)}`);
       }
     }
+    const saver = plan.save_work ? new WorkSaver(this.#workspace, this.#stages, recorder) : undefined;
     await runSteps({
+      saver,
       plan,
       recorder,
       workspace: this.#workspace,
@@ -168,6 +170,7 @@ export class LocalWork implements Work {
       interrupted: this.#interrupted,
       decide: this.#decided.resolve,
     });
+    await saver?.afterSteps(this.#trees);
   }
 
   async #stopTrees(): Promise<void> {

@@ -95,6 +95,8 @@ describe.each(ENGINES)("on %s", () => {
       first.rows.map(({ score }) => score),
       first.stderr,
     ).toEqual([1, 1, 1]);
+    const diff = await reins(["logs", "b", "--log", "diff"]);
+    expect(diff.stdout.match(/^diff .*/gm), "one diff of all the steps").toEqual(["diff --git a/two b/two"]);
     const same = await reins(["regrade", "r"]);
     expect(rowsOf(same), same.stderr).toMatchObject([
       { score: 1 },
