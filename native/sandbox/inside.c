@@ -72,10 +72,11 @@ static int tell_unlinked_bytes(const char *operand) {
   return dprintf(STDOUT_FILENO, "%ju\n", (uintmax_t)unlinked_bytes()) < 0;
 }
 
-// A source with no space in it, a space, and where every stage is to see it from now on.
+// "rw" or "ro", a source with no space in it, and where every stage is to see it from now on, with spaces between.
 static int mount_for_all(const char *operand) {
-  char *target = strdup(operand), *source = strsep(&target, " ");
-  return !take_steps((char *[]){"bind", target, source, NULL}) || !write_all(STDOUT_FILENO, "done", 4);
+  char *target = strdup(operand), *access = strsep(&target, " "), *source = strsep(&target, " ");
+  char *sealing = strcmp(access, "rw") == 0 ? NULL : "seal";
+  return !take_steps((char *[]){"bind", target, source, sealing, target, "", NULL}) || !write_all(STDOUT_FILENO, "done", 4);
 }
 
 // Each runs in a process of its own, with the channel as its standard streams.

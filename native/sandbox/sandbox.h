@@ -9,6 +9,7 @@
 // The sandbox's own folders, which a stage sees only where they are mounted for it.
 #define PRIVATE_FOLDER "/reins/private"
 #define OWN_FOLDER PRIVATE_FOLDER "/own"
+#define VOLUMES_FOLDER OWN_FOLDER "/volumes"
 
 // A socket, which nobody can open: not even root, who could read a file of any mode.
 #define UNREADABLE "/reins/unreadable"

@@ -30,10 +30,14 @@ static uint64_t bytes_in(int fd, dev_t device, const struct timespec *since, int
 
 int tell_written_bytes(const char *operand) {
   (void)operand;
-  struct stat root, own, made_at_start;
+  struct stat root, own, volumes, made_at_start;
   if (stat("/", &root) < 0 || stat(OWN_FOLDER, &own) < 0 || stat(UNREADABLE, &made_at_start) < 0) return 1;
   uint64_t bytes = bytes_in(open("/", O_RDONLY), root.st_dev, &made_at_start.st_ctim, 0) +
                    bytes_in(open(OWN_FOLDER, O_RDONLY), own.st_dev, &made_at_start.st_ctim, 1);
+  // Volumes that it shares are on a file system of the engine's.
+  if (stat(VOLUMES_FOLDER, &volumes) == 0 && volumes.st_dev != own.st_dev) {
+    bytes += bytes_in(open(VOLUMES_FOLDER, O_RDONLY), volumes.st_dev, &made_at_start.st_ctim, 1);
+  }
   return dprintf(STDOUT_FILENO, "%ju\n", (uintmax_t)bytes) < 0;
 }
 

@@ -5,7 +5,7 @@ import { formatBytes } from "../wording/wording.js";
 import type { Access } from "./access.js";
 import { type Archive, roomOf } from "./archive.js";
 import { isInstallation } from "./installations.js";
-import { INSIDE, isWithin, type Mount } from "./layout.js";
+import { INSIDE, type Mount } from "./layout.js";
 import { archiveOf } from "./local-files.js";
 import type { SandboxStream } from "./stream/channels.js";
 import { realPath } from "./system-folders.js";
@@ -38,8 +38,7 @@ export async function copyIn(
     }
   }
   // What stages see as read-only is a view of a folder of the sandbox's own.
-  const placeOf = (target: string): string =>
-    posix.relative(isWithin(target, INSIDE.own) ? INSIDE.own : posix.dirname(INSIDE.sources), target);
+  const placeOf = (target: string): string => posix.relative(posix.dirname(INSIDE.sources), target);
   await Promise.all(copies.map(({ source, target }) => putFolder(stream, placeOf(target), counted(source))));
   return bytes;
 }

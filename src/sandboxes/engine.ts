@@ -66,6 +66,11 @@ export interface EngineRequest {
   image?: Image;
   /** None, unless the engine `sharesFiles`. */
   mounts: readonly Mount[];
+  /**
+   * A folder of this machine, if sandboxes of its group share a volume. An engine that `sharesFiles` finds it among
+   * the mounts. Any other must give the whole group one folder of its own at `INSIDE.volumes`.
+   */
+  sharedFolder?: string;
   sharesNetwork: boolean;
   /** For the kernel to enforce over the whole sandbox, where the engine can. */
   limits: {
@@ -113,14 +118,17 @@ export interface Engine extends Target {
   limitsCpus: boolean;
   /** Its connections can drop, so a sandbox waits for its owner to attach again. */
   canAttach?: boolean;
-  /** The first process ends when its owner hangs up. `stop` comes after that. */
-  start(request: EngineRequest): Promise<RunningSandbox>;
+  /**
+   * The first process ends when its owner hangs up. `stop` comes after that. `group` is a sandbox and then its
+   * services, with this one among them. They are started together with the same array, and stopped together.
+   */
+  start(request: EngineRequest, group: readonly EngineRequest[]): Promise<RunningSandbox>;
   /** The bytes that a sandbox has on this machine's disk. Without this, its first process counts them. */
   measure?(folder: string): Promise<number>;
   /** Empties a folder that holds files of a sandbox's users. */
   empty?(folder: string): Promise<void>;
-  /** Removes what the engine still holds of a sandbox whose owner died. */
-  forget?(folder: string): Promise<void>;
+  /** Removes what the engine still holds of sandboxes whose owner died. */
+  forget?(folders: readonly string[]): Promise<void>;
 }
 
 /** A line of the table in engines.ts, of the engines that Reins tries by itself. */

@@ -55,8 +55,8 @@ export async function engineToForget(
   namespace = "",
 ): Promise<Pick<Engine, "forget" | "empty">> {
   if (isEngineName(name)) return workingEngine(name);
-  const { forgetPod } = await import("./kubernetes/engine.js");
-  return { forget: (folder) => forgetPod(namespace, folder) };
+  const { forgetPods } = await import("./kubernetes/engine.js");
+  return { forget: (folders) => forgetPods(namespace, folders) };
 }
 
 export async function chooseEngine(settings: SandboxSettings, needsUsers = false): Promise<Engine> {

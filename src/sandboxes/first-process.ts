@@ -11,15 +11,7 @@ import { nameFileSteps } from "./network/name-files.js";
 import { Relay, type RelayOptions } from "./network/relay.js";
 import { type Share, shareOfProcessors } from "./processors.js";
 import type { Launcher } from "./sandbox.js";
-import {
-  keeperPathOf,
-  type SandboxSetup,
-  sandboxSteps,
-  sourcesOf,
-  stageSteps,
-  tmpfs,
-  type View,
-} from "./steps.js";
+import { type SandboxSetup, sandboxSteps, sourcesOf, stageSteps, tmpfs, type View } from "./steps.js";
 import { SandboxStream } from "./stream/channels.js";
 import { PATIENCE_MS } from "./stream/frames.js";
 import { lastWordsOf } from "./tool.js";
@@ -36,6 +28,7 @@ export interface FirstProcessOptions
   folder: string;
   limits?: EngineRequest["limits"];
   inheritsStdio?: boolean;
+  sharedFolder?: string;
   onWait?: EngineRequest["onWait"];
   /** Further file systems in memory, with the size of each. */
   memoryFolders?: Readonly<Record<string, number>>;
@@ -91,10 +84,10 @@ export class FirstProcess implements Stoppable {
     return this.#sources.filter(({ source }) => isRemote && !lent?.sources.includes(source));
   }
 
-  /** Whether it resolves or not, the sandbox must be stopped. */
-  async start(): Promise<void> {
+  /** What the engine is asked to start. */
+  get request(): EngineRequest {
     const { engine, folder, image, network, temporaryBytes = 0, inheritsStdio = false } = this.options;
-    const { membership, memoryFolders = {}, lent, onWait = () => {} } = this.options;
+    const { membership, memoryFolders = {}, lent, sharedFolder, onWait = () => {} } = this.options;
     const limits = { ...this.options.limits };
     // /tmp is in memory, and has a limit of its own.
     limits.memoryBytesMax &&= limits.memoryBytesMax + temporaryBytes;
@@ -102,6 +95,7 @@ export class FirstProcess implements Stoppable {
     const own = [
       { source: sandboxProgram(), target: INSIDE.program },
       { source: folder, target: INSIDE.own, isWritable: true },
+      ...(sharedFolder ? [{ source: sharedFolder, target: INSIDE.volumes, isWritable: true }] : []),
     ];
     const hostname = membership?.hostname ?? (isRemote && "localhost");
     const steps = [
@@ -118,9 +112,15 @@ export class FirstProcess implements Stoppable {
     ];
     const command = [INSIDE.program, "inside", ...figures.map(String), ...steps];
     const mounts = engine.sharesFiles ? [...own, ...this.#sources] : [];
-    const request = { folder, image, mounts, sharesNetwork, limits, inheritsStdio, command, onWait };
-    this.#running = engine.start({ ...request, lender: lent?.image, signal: this.#unwanted.signal });
-    this.#started = await this.#running.finally(() => onWait(undefined));
+    const request = { folder, image, mounts, sharedFolder, sharesNetwork, limits, inheritsStdio, command };
+    return { ...request, lender: lent?.image, onWait, signal: this.#unwanted.signal };
+  }
+
+  /** Whether it resolves or not, the sandbox must be stopped. `group` holds its own request, at `index`. */
+  async start(group: readonly EngineRequest[] = [this.request], index = 0): Promise<void> {
+    const [{ engine }, request] = [this.options, group[index] as EngineRequest];
+    this.#running = engine.start(request, group);
+    this.#started = await this.#running.finally(() => request.onWait(undefined));
     const { connection, attach, ended } = this.#started;
     const reconnection = attach && { attach, patienceMs: PATIENCE_MS };
     this.#stream = new SandboxStream(connection, this.relay, reconnection);
@@ -173,9 +173,9 @@ export class FirstProcess implements Stoppable {
     );
   }
 
-  /** `source` must be among the sandbox's mounts. A stage that renames a folder above `target` takes the mount along. */
-  async mountForAll(source: string, target: string): Promise<void> {
-    const answer = await this.#ask("mount", `${keeperPathOf(source, this.#sources)} ${target}`);
+  /** `source` is in the sandbox's own folders. A stage that renames a folder above `target` takes the mount along. */
+  async mountForAll({ source, target, isWritable }: Mount): Promise<void> {
+    const answer = await this.#ask("mount", `${isWritable ? "rw" : "ro"} ${source} ${target}`);
     if (answer !== "done") throw new Error(answer || `${target} could not be mounted`);
   }
 

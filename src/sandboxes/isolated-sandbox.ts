@@ -52,6 +52,7 @@ export interface StageOptions extends Partial<Pick<View, "cwd" | "user" | "mount
 export interface IsolationOptions {
   mounts?: readonly Mount[];
   inheritsStdio?: boolean;
+  sharedFolder?: EngineRequest["sharedFolder"];
   /** Variables that point there are led through the relay. */
   gatewayUrl?: string;
   onWait?: EngineRequest["onWait"];
@@ -107,14 +108,19 @@ export class IsolatedSandbox implements Sandbox {
     this.#first.cancelStart();
   }
 
+  get request(): EngineRequest {
+    return this.#first.request;
+  }
+
   /** Whether it resolves or not, the sandbox must be stopped. */
-  async start(): Promise<void> {
-    const { engine, diskBytes, access, image } = this.blueprint;
+  async start(...place: Parameters<FirstProcess["start"]>): Promise<void> {
+    const { engine, diskBytes, access, image, volumes } = this.blueprint;
     this.#hiddenFromAgent = [...access.agent.hidden, ...(await access.privateFiles.find())];
-    await this.#first.start();
+    await this.#first.start(...place);
     const empty = WORK_AND_HOME.map(
       ({ source }) => [posix.basename(source), folderOf([], image ? 0o777 : 0o755)] as const,
     );
+    if (volumes?.length) empty.push([posix.basename(INSIDE.volumes), folderOf([], 0o755)]);
     const first = this.#first;
     const [, copiedBytes] = await Promise.all([
       putFolder(first.stream, ".", folderOf(empty)),
@@ -135,13 +141,18 @@ export class IsolatedSandbox implements Sandbox {
     });
   }
 
-  mountForAll(source: string, target: string): Promise<void> {
-    return this.#first.mountForAll(source, target);
+  mountForAll(mount: Mount): Promise<void> {
+    return this.#first.mountForAll(mount);
+  }
+
+  /** Whether its own folders hold that path. */
+  async hasOwn(path: string): Promise<boolean> {
+    for await (const _ of getFromFolder(this.#first.stream, path)) return true;
+    return false;
   }
 
   /** Returns a folder's `source` for a mount. No stage sees the folder anywhere else. */
-  async newFolder(files = folderOf()): Promise<string> {
-    const name = randomUUID();
+  async newFolder(files = folderOf(), name: string = randomUUID()): Promise<string> {
     await putFolder(this.#first.stream, name, files);
     return `${INSIDE.own}/${name}`;
   }

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { lstat } from "node:fs/promises";
-import { join } from "node:path";
+import { join, posix } from "node:path";
 import type { SandboxFacts } from "../recipe/sandbox-settings.js";
 import { messageOf } from "../scope/message.js";
 import { InfrastructureError } from "../scoring/infrastructure-error.js";
@@ -12,11 +12,11 @@ import type { Engine, EngineRequest, Loss } from "./engine.js";
 import { engineToForget } from "./engines.js";
 import { removeFolder, sandboxesFolder, sandboxesPath } from "./folders.js";
 import { IsolatedSandbox } from "./isolated-sandbox.js";
-import { INSIDE, isWithin, type Mount } from "./layout.js";
+import { INSIDE, isWithin } from "./layout.js";
 import { archiveOf, extract } from "./local-files.js";
 import { HostLog } from "./network/host-log.js";
 import type { Workspace } from "./sandbox.js";
-import { attachVolumes, mountsOfVolumes } from "./services/volumes.js";
+import { attachVolumes, sharesVolume } from "./services/volumes.js";
 import type { Environment } from "./variables.js";
 
 /** Names the engine that a restart must ask to remove what is left, and on a second line its namespace. */
@@ -44,7 +44,6 @@ export class IsolatedWorkspace implements Workspace {
   readonly copies: string;
   readonly #root: string;
   readonly #sandboxes: IsolatedSandbox[] = [];
-  readonly #volumes = new Map<IsolatedSandbox, Mount[]>();
   readonly #hosts = new HostLog();
   #engine: Pick<Engine, "forget" | "empty"> | undefined;
 
@@ -96,15 +95,29 @@ export class IsolatedWorkspace implements Workspace {
     return this.open();
   }
 
+  /** The sandboxes of its services are started too, but nothing runs in them yet. */
   async addSandbox(blueprint: Blueprint): Promise<IsolatedSandbox> {
-    return (await this.#add([blueprint]))[0] as IsolatedSandbox;
+    try {
+      const group = this.#makeGroup(blueprint);
+      const requests = group.map(({ request }) => request);
+      const starts = group.map((sandbox, index) => sandbox.start(requests, index));
+      await Promise.all(starts).catch(async (error) => {
+        // None may still be starting when the workspace is closed.
+        for (const sandbox of group) sandbox.cancelStart();
+        await Promise.allSettled(starts);
+        throw error;
+      });
+      await attachVolumes(group);
+      return group[0];
+    } catch (error) {
+      if (error instanceof InfrastructureError) throw error;
+      throw new InfrastructureError("sandbox_failed", `its sandbox could not be made: ${messageOf(error)}`);
+    }
   }
 
-  /** They share its subnet and its volumes. */
-  addBeside(main: IsolatedSandbox, blueprints: readonly Blueprint[]): Promise<IsolatedSandbox[]> {
-    const { subnet } = main.relay;
-    const joined = blueprints.map((blueprint) => ({ ...blueprint, subnet }));
-    return this.#add(joined, this.#folderOf(this.#sandboxes.indexOf(main)));
+  /** In the order of its blueprint's services. */
+  servicesOf(main: IsolatedSandbox): IsolatedSandbox[] {
+    return this.#sandboxes.filter((it) => it !== main && it.relay.subnet === main.relay.subnet);
   }
 
   /** Those of the variables that point at the gateway then lead there from that sandbox. */
@@ -114,43 +127,33 @@ export class IsolatedWorkspace implements Workspace {
     return Object.fromEntries(Object.entries(env).map(([name, value]) => [name, inside(value)]));
   }
 
-  async #add(blueprints: readonly Blueprint[], volumesFolder?: string): Promise<IsolatedSandbox[]> {
-    const added: IsolatedSandbox[] = [];
-    try {
-      sandboxesFolder();
-      for (const blueprint of blueprints) added.push(await this.#make(blueprint, volumesFolder));
-      // None may still be starting when the workspace is closed.
-      const starts = added.map((sandbox) => sandbox.start());
-      await Promise.all(starts).catch(async (error) => {
-        for (const sandbox of added) sandbox.cancelStart();
-        await Promise.allSettled(starts);
-        throw error;
-      });
-      for (const sandbox of added) await attachVolumes(sandbox, this.#volumes.get(sandbox) ?? []);
-      return added;
-    } catch (error) {
-      if (error instanceof InfrastructureError) throw error;
-      throw new InfrastructureError("sandbox_failed", `its sandbox could not be made: ${messageOf(error)}`);
-    }
-  }
-
-  async #make(blueprint: Blueprint, volumesFolder?: string): Promise<IsolatedSandbox> {
-    const { engine, volumes = [] } = blueprint;
-    this.#engine = engine;
+  /** A sandbox, and then its services, which share its subnet. */
+  #makeGroup(blueprint: Blueprint): [IsolatedSandbox, ...IsolatedSandbox[]] {
+    const { engine } = blueprint;
+    const others = blueprint.services?.services.map((service) => service.blueprint) ?? [];
     const folder = this.#folderOf(this.#sandboxes.length);
-    mkdirSync(folder, { recursive: true });
+    const sharedFolder = sharesVolume([blueprint, ...others])
+      ? join(folder, posix.basename(INSIDE.volumes))
+      : undefined;
+    sandboxesFolder();
+    this.#engine = engine;
+    if (sharedFolder) mkdirSync(sharedFolder, { recursive: true });
+    const main = this.#make(blueprint, sharedFolder);
     if (engine.forget)
       writeFileSync(join(this.#root, ENGINE_FILE), `${engine.name}\n${engine.namespace ?? ""}`);
-    const mounts = await mountsOfVolumes(volumes, volumesFolder ?? folder);
-    const options = { gatewayUrl: this.plan?.gatewayUrl, onWait: this.plan?.onWait, mounts };
-    const { refusedToCheck } = this.plan ?? {};
-    const sandbox = new IsolatedSandbox(
-      { ...blueprint, hosts: this.#hosts, refusedToCheck },
-      folder,
-      options,
-    );
+    return [
+      main,
+      ...others.map((other) => this.#make({ ...other, subnet: main.relay.subnet }, sharedFolder)),
+    ];
+  }
+
+  #make(blueprint: Blueprint, sharedFolder?: string): IsolatedSandbox {
+    const folder = this.#folderOf(this.#sandboxes.length);
+    mkdirSync(folder, { recursive: true });
+    const { gatewayUrl, onWait, refusedToCheck } = this.plan ?? {};
+    const whole = { ...blueprint, hosts: this.#hosts, refusedToCheck };
+    const sandbox = new IsolatedSandbox(whole, folder, { gatewayUrl, onWait, sharedFolder });
     this.#sandboxes.push(sandbox);
-    this.#volumes.set(sandbox, mounts);
     return sandbox;
   }
 
@@ -171,7 +174,7 @@ export class IsolatedWorkspace implements Workspace {
       const file = join(this.#root, ENGINE_FILE);
       const [name, namespace] = existsSync(file) ? readFileSync(file, "utf8").split("\n") : [];
       if (name) this.#engine = await engineToForget(name, namespace);
-      await Promise.all(folders.map((folder) => this.#engine?.forget?.(folder)));
+      await this.#engine?.forget?.(folders);
     } catch {
       return false;
     }

@@ -12,10 +12,12 @@ export const INSIDE = {
   stage: "/reins/stage",
   /** The host's system folders, for an agent that is mounted in an image. */
   host: "/reins/host",
-  /** The sandbox's own folders. Only the first process and the keepers see this and the next two. */
+  /** The sandbox's own folders. Only the first process and the keepers see this and the rest. */
   own: "/reins/private/own",
   /** Of an overlay of layers: what differs from the image. */
   upper: "/reins/private/own/upper",
+  /** The volumes. A sandbox and its services that share one all have the same folder there. */
+  volumes: "/reins/private/own/volumes",
   sources: "/reins/private/sources",
   /** The files of a second image, and the socket that they come over. */
   borrowed: "/reins/private/borrowed",

@@ -65,10 +65,6 @@ export const tmpfs = (path: string, bytes: number): Step => [
 
 /** The host's paths, each at a place where only keepers see it. */
 export function sourcesOf({ image, mounts, sharesNetwork, isRemote, lent }: SandboxSetup): Mount[] {
-  const placeOf = (source: string, isWritable: boolean, at: number): string => {
-    if (lent?.sources.includes(source)) return INSIDE.borrowed + source;
-    return isRemote && isWritable ? `${INSIDE.own}/copy-${at}` : `${INSIDE.sources}/${at}`;
-  };
   const resolver = sharesNetwork && !isRemote ? NAME_SERVICE.flatMap((path) => realPath(path) ?? []) : [];
   const writable = new Map(
     [...(image ? [] : systemFolders().folders), ...resolver].map((path) => [path, false]),
@@ -77,7 +73,7 @@ export function sourcesOf({ image, mounts, sharesNetwork, isRemote, lent }: Sand
     if (!isWithin(source, INSIDE.own)) writable.set(source, isWritable || (writable.get(source) ?? false));
   return Array.from(writable, ([source, isWritable], at) => ({
     source,
-    target: placeOf(source, isWritable, at),
+    target: lent?.sources.includes(source) ? INSIDE.borrowed + source : `${INSIDE.sources}/${at}`,
     isWritable,
   }));
 }

@@ -31,6 +31,8 @@ describe.skipIf(lacksRemotes).each(["kubernetes", "docker"])("on %s", { timeout:
     space
       ? await space.kubectl("get", "pods", "-o", "name")
       : execFileSync("docker", ["ps", "-aq"], { encoding: "utf8" });
+  const sharedVolumes = () =>
+    execFileSync("docker", ["volume", "ls", "-q"], { encoding: "utf8" }).match(/^reins-\w{24}$/gm) ?? [];
   const imageIn = (root) => ["--image", busyboxIn(join(root, "image"))];
 
   describe("the conformance suite", () => {
@@ -47,22 +49,26 @@ describe.skipIf(lacksRemotes).each(["kubernetes", "docker"])("on %s", { timeout:
       only: isShort ? SHORT_TABLE : undefined,
     }));
 
-  test("a task with a service, a volume and a verifier of its own gives the row that it gives here", async () => {
-    const web = {
-      image: "$MAIN_IMAGE_NAME",
-      command: ["httpd", "-f", "-p", "80", "-h", "/www"],
-      volumes: ["./www:/www:ro", "/scratch"],
-    };
-    const { run, image } = benchmark({
+  test("a task with a service, shared volumes and a verifier of its own gives the row that it gives here", async () => {
+    const main = { volumes: ["./www:/pages"] };
+    const web = { build: "web", volumes: ["./www:/www:ro", "/scratch"] };
+    const { run, image, root, folder } = benchmark({
       one: {
         "task.toml":
           'artifacts = ["/app/page"]\n[environment]\nworkdir = "/app"\n[verifier]\nenvironment_mode = "separate"\n',
-        "environment/docker-compose.yaml": JSON.stringify({ services: { web } }),
+        "environment/docker-compose.yaml": JSON.stringify({ services: { main, web } }),
+        "environment/web/Dockerfile":
+          'FROM scratch\nCOPY root /\nCMD ["/bin/httpd", "-f", "-p", "80", "-h", "/www"]',
         "environment/www/index.html": "served\n",
-        "solution/solve.sh": script("wget -qO- web | tee page; hostname; touch left"),
-        "tests/test.sh": rewardIf("grep -qx served /app/page && ! [ -e /app/left ]"),
+        "solution/solve.sh": script(
+          "echo added >> /pages/index.html; wget -qO- web | tee page; hostname; touch left",
+        ),
+        "tests/test.sh": rewardIf(
+          "grep -qx added /app/page && ! grep -qx added /pages/index.html && ! [ -e /app/left ]",
+        ),
       },
     });
+    execFileSync("cp", ["-a", join(root, "image"), join(folder, "tasks/one/environment/web/root")]);
     const args = ["tasks", ...image, "--oracle", "--network=none"];
     const [here, there] = [
       await run([...args, ...LOCALLY]),
@@ -70,6 +76,7 @@ describe.skipIf(lacksRemotes).each(["kubernetes", "docker"])("on %s", { timeout:
     ];
     expect(there.rows, there.stderr).toMatchObject([{ score: 1, sandbox: { engine } }]);
     expect(comparable(there.rows)).toEqual(comparable(here.rows));
+    expect(sharedVolumes()).toEqual([]);
   });
 
   test("a connection that is cut, and then one that falls silent, lose no rollout and no output", async () => {

@@ -80,10 +80,22 @@ describe.skipIf(hasPodman || lacksBubblewrap)("an engine of the user's own", () 
     ["cannot be executed", "exec anything", /^2 .*no file that can be executed/s],
   ])("is named as the problem if it %s", async ([, text, said]) => expect(await doctor(text)).toMatch(said));
 
-  test("need not start its shell as process 1", async () => {
+  const entering = (more = "") => {
     const inImage = `mount --bind "$0" "$0"; cd "$0"; mkdir -p dev proc sys tmp
-      for name in dev proc sys; do mount --rbind /$name $name; done
+      for name in dev proc sys; do mount --rbind /$name $name; done; ${more}
       bin/pivot_root . tmp; /bin/umount -l /tmp; exec "$1"`;
-    expect(await doctor(script(`exec unshare -rm sh -ec '${inImage}' "$@"`))).toMatch(/^0 /);
+    return script(
+      `cp -a "$1" "$REINS_FOLDER/root"; exec unshare -rm sh -ec '${inImage}' "$REINS_FOLDER/root" "$2"`,
+    );
+  };
+
+  test("need not start its shell as process 1", async () => {
+    const sharing = `given=$REINS_SHARED_MOUNT
+      [ -z "$given" ] || { mkdir -p ".\${given#*:}"; mount --bind "\${given%:*}" ".\${given#*:}"; }`;
+    expect(await doctor(entering(sharing))).toMatch(/^0 /);
+  });
+
+  test("is told what to mount if its sandboxes cannot share a volume", async () => {
+    expect(await doctor(entering())).toMatch(/^1 .*shares a volume.*has not mounted REINS_SHARED_MOUNT/s);
   });
 });

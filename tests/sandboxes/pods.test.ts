@@ -43,6 +43,25 @@ spec:
     });
   });
 
+  test("has a container for each service, which shares the volumes, and whose image is pulled beforehand", () => {
+    const services = ["db", "image", "db"].map((image) => ({ image, command: ["first"], limits: {} }));
+    const template = templateOf(`spec: { containers: [
+      { name: sandbox, volumeMounts: [{ name: data }] }, { name: service, resources: { requests: { cpu: 1 } } }] }`);
+    const { spec } = podOf(
+      { ...request, limits: { diskBytes: 2 ** 30 }, services, sharedFolder: "/f" },
+      template,
+    );
+    const mounts = ["reins-program", "reins-volumes"];
+    expect(
+      spec.containers.map(({ name, volumeMounts }) => [name, volumeMounts.map((it) => it.name)]),
+    ).toEqual([["sandbox", ["data", ...mounts]], ...[1, 2, 3].map((at) => [`service-${at}`, mounts])]);
+    expect(spec.containers[1].resources).toMatchObject({
+      requests: { cpu: 1, "ephemeral-storage": "0" },
+      limits: { "ephemeral-storage": spec.containers[0].resources.limits["ephemeral-storage"] },
+    });
+    expect(spec.initContainers).toMatchObject([{ image: "db", resources: { requests: { cpu: 1 } } }]);
+  });
+
   test.for([
     ["spec: { shareProcessNamespace: true }", "its own processes"],
     ["spec: { hostPID: true }", "its own processes"],
@@ -70,6 +89,19 @@ describe("a pod's status", () => {
   ])("blames the agent only for a limit of its own, when it %s", ([, status, limit]) => {
     const { is, loss } = stateOf({ metadata: {}, status });
     expect([is, loss.limit]).toEqual(["over", limit]);
+  });
+
+  test.for([
+    ["runs out of memory", { exitCode: 137, reason: "OOMKilled" }, { is: "over", loss: { limit: "memory" } }],
+    ["fails to start", { exitCode: 1, message: "why" }, { is: "over", lastWords: "why", isEmpty: false }],
+    ["is killed, for a reason that is still to come", { exitCode: 137 }, { is: "running" }],
+  ])("is its own for a service that %s", ([, terminated, state]) => {
+    const containerStatuses = [
+      { name: "sandbox", state: { running: {} } },
+      { name: "service-1", state: { terminated } },
+    ];
+    const pod = { metadata: {}, status: { phase: "Running", containerStatuses } };
+    expect([stateOf(pod, 0), stateOf(pod, 1)]).toMatchObject([{ is: "running" }, state]);
   });
 
   test("is over, but not known to be empty, once its node is given up", () => {

@@ -8,8 +8,10 @@ import type { Readable } from "node:stream";
 import { buffer, text } from "node:stream/consumers";
 import { RawJson } from "../../json/raw-json.js";
 import { type Archive, contentOf, fileOf, folderOf } from "../../sandboxes/archive.js";
+import type { Blueprint } from "../../sandboxes/blueprint.js";
 import { withPaths } from "../../sandboxes/changes.js";
 import type { IsolatedSandbox } from "../../sandboxes/isolated-sandbox.js";
+import type { IsolatedWorkspace } from "../../sandboxes/isolated-workspace.js";
 import { archiveOf } from "../../sandboxes/local-files.js";
 import type { Outcome } from "../../tree/outcome.js";
 import type { Subject } from "./subject.js";
@@ -199,6 +201,29 @@ export const CASES: readonly Case[] = [
       for await (const [path, { kind }] of withPaths(stage.changes.take({ only: ["conftest.py", "hook"] })))
         if (kind === "file") paths.push(path);
       assert.deepEqual(new Set(paths), new Set([`${stage.workdir}/conftest.py`, "/tmp/conftest.py"]));
+    },
+  },
+  {
+    name: "a service's sandbox shares a volume, which is read-only to the one that may not write",
+    needsIsolation: true,
+    async run({ workspace, run }) {
+      const { blueprint } = workspace.sandbox as IsolatedSandbox;
+      const sharing = (isWritable: boolean): Blueprint => ({
+        ...blueprint,
+        volumes: [{ name: "data", target: "/tmp/data", isWritable }],
+      });
+      const rules = { name: "writer", dependencies: {}, restarts: { failed: 0, succeeded: 0 } };
+      const services = [{ ...rules, keepsInput: false, env: {}, blueprint: sharing(true) }];
+      const isolated = workspace as IsolatedWorkspace;
+      const main = await isolated.addSandbox({
+        ...sharing(false),
+        services: { services, dependencies: {}, timeoutMs: 0 },
+      });
+      const [writer] = isolated.servicesOf(main);
+      const request = { role: "agent", task: RawJson.of({}), inherited: {}, added: {} } as const;
+      assert.equal(await run("echo written > /tmp/data/file", await writer?.enter(request)), "");
+      const script = "cat /tmp/data/file; touch /tmp/data/more 2>/dev/null || echo sealed";
+      assert.equal(await run(script, await main.enter(request)), "written\nsealed\n");
     },
   },
   {

@@ -72,13 +72,16 @@ async function containers(tool: ContainerTool): Promise<Engine> {
   const daemon = tool === "docker" && !(await seesFiles(tool)) ? await prepareDaemon(EMPTY_IMAGE) : undefined;
   const isListed = async (folder: string, ...flags: string[]): Promise<boolean> =>
     (await runTool([tool, "ps", ...flags, "--quiet", "--filter", `name=${nameOf(folder)}`])).trim() !== "";
-  const forget = async (folder: string): Promise<void> => {
+  const remove = async (folder: string): Promise<void> => {
     if (!(await isListed(folder, "--all"))) return;
     await runTool([tool, "rm", "--force", "--volumes", nameOf(folder)]).catch(async (error) => {
       // The daemon may be removing it already.
       if (await isListed(folder)) throw error;
     });
   };
+  // It fails while another container of the group has the volume, and that one's turn comes later.
+  const removeVolumes = (folders: readonly string[]): Promise<unknown> =>
+    runTool([tool, "volume", "rm", "--force", ...folders.map(nameOf)]).catch(() => {});
   async function attach(folder: string): Promise<Connection | undefined> {
     if (!(await isListed(folder))) return undefined;
     const args = ["exec", "-i", nameOf(folder), INSIDE.program, "attach"];
@@ -94,10 +97,15 @@ async function containers(tool: ContainerTool): Promise<Engine> {
     architectures: daemon?.architectures,
     limitsCpus: true,
     imageStore: tool,
-    forget,
-    async start(request) {
+    async forget(folders) {
+      await Promise.all(folders.map(remove));
+      if (daemon) await removeVolumes(folders);
+    },
+    async start(request, [main = request]) {
+      const volume = daemon && request.sharedFolder ? nameOf(main.folder) : undefined;
+      const args = argumentsFor(tool, request, daemon, volume);
       // Not in a tree: if Reins is killed, the client must live on to remove the container, which ends by itself.
-      const client = spawn(tool, argumentsFor(tool, request, daemon), { detached: true, windowsHide: true });
+      const client = spawn(tool, args, { detached: true, windowsHide: true });
       const lastWords = lastWordsOf(client.stderr);
       const status = new Promise((resolve) => client.on("error", resolve).on("exit", resolve));
       return {
@@ -105,8 +113,9 @@ async function containers(tool: ContainerTool): Promise<Engine> {
         ended: status.then(lastWords),
         attach: daemon && (() => attach(request.folder)),
         async stop() {
-          if ((await within(LEAVING_MS_MAX, "The container", status).catch(() => null)) === 0) return;
-          await forget(request.folder).finally(() => client.kill("SIGKILL"));
+          if ((await within(LEAVING_MS_MAX, "The container", status).catch(() => null)) !== 0)
+            await remove(request.folder).finally(() => client.kill("SIGKILL"));
+          if (volume) await removeVolumes([main.folder]);
         },
       };
     },
@@ -138,7 +147,12 @@ function mountOption({ source, target, isWritable }: Mount): string {
   return `--mount=${fields.map((field) => `"${field.replaceAll('"', '""')}"`).join(",")}`;
 }
 
-export function argumentsFor(tool: ContainerTool, request: EngineRequest, daemon?: Daemon): string[] {
+export function argumentsFor(
+  tool: ContainerTool,
+  request: EngineRequest,
+  daemon?: Daemon,
+  volume?: string,
+): string[] {
   const { folder, image, mounts, sharesNetwork, limits, command } = request;
   const { cpus, bytes, threads } = kernelLimits(limits, daemon?.processors);
   // On another machine's own network, two sandboxes could not both listen for calls to the model.
@@ -164,6 +178,7 @@ export function argumentsFor(tool: ContainerTool, request: EngineRequest, daemon
     ...(bytes ? [`--memory=${bytes}`, `--memory-swap=${bytes}`] : []),
     ...(threads ? [`--pids-limit=${threads}`] : []),
     daemon?.programMount ?? `--tmpfs=${INSIDE.root}:mode=755`,
+    ...(volume ? [`--mount=type=volume,source=${volume},target=${INSIDE.volumes}`] : []),
     ...mounts.map(mountOption),
     `--entrypoint=${command[0]}`,
     image?.id ?? EMPTY_IMAGE,

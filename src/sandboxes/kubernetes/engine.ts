@@ -1,24 +1,23 @@
-// A sandbox is one pod. Its stream goes through the API server, as `kubectl exec` does, so no pod needs a route back.
+// A sandbox and its services are the containers of one pod. Their streams go through the API server, as `kubectl exec`
+// does, so no pod needs a route back.
 import { hash, randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { posix } from "node:path";
-import { retryDelayMs } from "../../controller/retry.js";
 import { BadInputError } from "../../errors/bad-input.js";
 import { Api, type ApiError, statusOf } from "../../kubernetes/api.js";
 import { loadCredentials } from "../../kubernetes/credentials.js";
-import { exec } from "../../kubernetes/exec.js";
 import { JOB_DEFAULTS } from "../../recipe/job-defaults.js";
 import type { SandboxSettings } from "../../recipe/sandbox-settings.js";
 import { messageOf } from "../../scope/message.js";
 import { InfrastructureError } from "../../scoring/infrastructure-error.js";
-import type { Engine, EngineRequest, RunningSandbox } from "../engine.js";
+import type { Engine, EngineRequest } from "../engine.js";
 import { sandboxNameOf } from "../folders.js";
 import { INSIDE, sandboxProgramFor } from "../layout.js";
 import { Network } from "../network/network.js";
-import { type Connection, PATIENCE_MS } from "../stream/frames.js";
+import { PATIENCE_MS } from "../stream/frames.js";
+import { connect } from "./connection.js";
 import {
   architectureOf,
-  CONTAINER,
   ENDING_FILE,
   LABELS,
   type PodRequest,
@@ -27,7 +26,7 @@ import {
   SANDBOX_LABEL,
   type Template,
 } from "./manifest.js";
-import type { PodState } from "./pod-state.js";
+import { lastWordsIn, type PodState } from "./pod-state.js";
 import { type FollowedPod, Pods } from "./pods.js";
 
 /** For a node, a quota and an image together. */
@@ -46,10 +45,12 @@ function podsIn(namespace: string): Promise<Pods> {
   return pods;
 }
 
-export async function forgetPod(namespace: string, folder: string): Promise<void> {
+export async function forgetPods(namespace: string, folders: readonly string[]): Promise<void> {
   const pods = await podsIn(namespace);
-  for (const name of await pods.namesOf({ labelSelector: `${SANDBOX_LABEL}=${sandboxNameOf(folder)}` }))
-    await pods.remove(Object.assign(pods.follow(name), { mayExist: true }), REMOVAL_MS_MAX);
+  const names = await pods.namesOf({ labelSelector: `${SANDBOX_LABEL} in (${folders.map(sandboxNameOf)})` });
+  await Promise.all(
+    names.map((name) => pods.remove(Object.assign(pods.follow(name), { mayExist: true }), REMOVAL_MS_MAX)),
+  );
 }
 
 /** Throws a `BadInputError` unless the cluster would admit such pods. */
@@ -78,7 +79,7 @@ export async function kubernetes(settings: SandboxSettings): Promise<Engine> {
     request: Omit<PodRequest, "program">,
     { signal, onWait }: Waiter,
   ): Promise<FollowedPod> {
-    const pod = pods.follow(request.name);
+    const pod = pods.follow(request.name, 1 + (request.services?.length ?? 0));
     try {
       await awaitStart(pod, (given) => pods.create(pod, podOf({ ...request, program }, template), given), {
         signal,
@@ -89,6 +90,20 @@ export async function kubernetes(settings: SandboxSettings): Promise<Engine> {
       await pods.remove(pod, REMOVAL_MS_MAX);
       throw error;
     }
+  }
+
+  const groups = new WeakMap<readonly EngineRequest[], Promise<StartedGroup>>();
+  async function startGroup(group: readonly EngineRequest[], waiter: Waiter): Promise<StartedGroup> {
+    const [main, ...services] = group.map((it) => ({ ...it, image: String(it.image?.id) }));
+    if (!main) throw new Error("a group has no sandbox");
+    // After a crash, the same sandbox is started again while its old pod may still be leaving.
+    const sandbox = sandboxNameOf(main.folder);
+    const pod = await started(
+      { ...main, name: `${sandbox}-${randomUUID().slice(0, 4)}`, sandbox, services },
+      waiter,
+    );
+    let removed: Promise<void> | undefined;
+    return { pod, stop: () => (removed ??= pods.remove(pod, REMOVAL_MS_MAX)) };
   }
 
   async function describe(image: string, signal = new AbortController().signal): Promise<string> {
@@ -112,24 +127,28 @@ export async function kubernetes(settings: SandboxSettings): Promise<Engine> {
   return {
     ...{ name: "kubernetes", namespace, architectures: [architecture], puller: { registry, describe } },
     ...{ hasUsers: true, sharesFiles: false, lendsFiles: true, limitsCpus: true, canAttach: true },
-    forget: (folder) => forgetPod(namespace, folder),
-    async start(request) {
-      // After a crash, the same sandbox is started again while its old pod may still be leaving.
-      const sandbox = sandboxNameOf(request.folder);
-      const name = `${sandbox}-${randomUUID().slice(0, 4)}`;
-      const pod = await started({ ...request, name, sandbox, image: String(request.image?.id) }, request);
-      return connect(pods, pod, request).catch(async (error) => {
-        await pods.remove(pod, REMOVAL_MS_MAX);
-        throw error;
-      });
+    forget: (folders) => forgetPods(namespace, folders),
+    async start(request, group) {
+      const starting = groups.get(group) ?? startGroup(group, request);
+      groups.set(group, starting);
+      const { pod, stop } = await starting;
+      const running = await connect(pods.api, pod, group.indexOf(request), request.signal).catch(
+        async (error) => {
+          await stop();
+          throw error;
+        },
+      );
+      return Object.assign(running, { stop });
     },
   };
 }
 
-type Waiter = Pick<EngineRequest, "signal" | "onWait">;
+interface StartedGroup {
+  pod: FollowedPod;
+  stop(): Promise<void>;
+}
 
-const lastWordsIn = (state: PodState): string =>
-  state.is === "over" ? state.lastWords || state.loss.message : "";
+type Waiter = Pick<EngineRequest, "signal" | "onWait">;
 
 /** A ConfigMap carries the program into any image, with no registry and no copy for each pod. */
 async function provideProgram(api: Api, architecture: string): Promise<string> {
@@ -207,54 +226,3 @@ async function awaitStart(
   const message = `its pod never started${words && `: ${words}`}`;
   throw /Image/.test(reason) ? new InfrastructureError("image_failed", message) : new Error(message);
 }
-
-async function connect(pods: Pods, pod: FollowedPod, { signal }: Waiter): Promise<RunningSandbox> {
-  const isOver = (state: PodState): boolean => state.is === "over";
-  let current: Connection | undefined;
-  let failures = 0;
-  async function attach(): Promise<Connection | undefined> {
-    if (isOver(pod.state)) return undefined;
-    try {
-      current = await exec(pods.api, pod.name, CONTAINER, [INSIDE.program, "attach"]);
-      failures = 0;
-      return current;
-    } catch (error) {
-      await pod.until(isOver, retryDelayMs(++failures));
-      throw error;
-    }
-  }
-  // The first process waits no longer than this for its owner.
-  const endsAt = performance.now() + PATIENCE_MS;
-  while (!current) {
-    signal.throwIfAborted();
-    if (isOver(pod.state)) throw new Error(lastWordsOfStart(pod.state));
-    await attach().catch((error) => {
-      if (performance.now() > endsAt) throw new Error(`its pod cannot be reached: ${messageOf(error)}`);
-    });
-  }
-  const over = pod.until(isOver);
-  // A node that is gone closes no connection.
-  void over.then(() => current?.stdout.destroy());
-  let removed: Promise<unknown> | undefined;
-  return {
-    connection: current,
-    attach,
-    get ended() {
-      return pod.until(isOver, 0).then(() => lastWordsOfStart(pod.state));
-    },
-    loss: () => (pod.state.is === "over" ? pod.state.loss : undefined),
-    stop() {
-      removed ??= pods.remove(pod, REMOVAL_MS_MAX);
-      return removed;
-    },
-  };
-}
-
-/** Its log may begin with the first process's greeting. */
-const lastWordsOfStart = (state: PodState): string =>
-  lastWordsIn(state)
-    .replace(/^reins\/1\n\0*/, "")
-    .trim()
-    .split("\n")
-    .slice(-2)
-    .join("; ");

@@ -1,4 +1,4 @@
-// The pod of one sandbox.
+// The pod of one sandbox and its services.
 import { readFileSync } from "node:fs";
 import { posix } from "node:path";
 import { load, YAML11_SCHEMA } from "js-yaml";
@@ -8,7 +8,9 @@ import type { EngineRequest } from "../engine.js";
 import { capabilitiesFor, kernelLimits } from "../kernel-limits.js";
 import { INSIDE } from "../layout.js";
 
-export const CONTAINER = "sandbox";
+/** The sandbox's container comes first. A template has one entry, `service`, for all the others. */
+export const containerAt = (index: number): string => (index === 0 ? "sandbox" : `service-${index}`);
+export const isOwnContainer = (name: string): boolean => /^(sandbox|service-\d+)$/.test(name);
 export const LABELS = { "app.kubernetes.io/managed-by": "reins" };
 export const SANDBOX_LABEL = "reins/sandbox";
 /** Reins's own watch of the disk acts first, and leaves the pod for the check. */
@@ -66,84 +68,113 @@ function laidOver(base: unknown, over: unknown): unknown {
   ];
 }
 
-function resourcesOf(limits: EngineRequest["limits"]): object {
-  const { memoryBytes, diskBytes, gpus } = limits;
+/** A pod's limit on disk is the sum of its containers', so each service has one as large as the sandbox's. */
+function resourcesOf(limits: EngineRequest["limits"], { diskBytes }: EngineRequest["limits"]): object {
+  const { memoryBytes, gpus } = limits;
   const { cpus, bytes } = kernelLimits(limits, Infinity);
   const whole = (amount: number | undefined): string | undefined =>
     amount ? String(Math.ceil(amount)) : undefined;
   const both = { cpu: cpus ? `${Math.ceil(cpus * 1000)}m` : undefined, "nvidia.com/gpu": whole(gpus) };
   const diskLimit = diskBytes && DISK_LIMIT_FACTOR * diskBytes + DISK_SPARE_BYTES;
+  // A request that is left out would be as large as the limit.
+  const diskRequest = whole(limits.diskBytes) ?? (diskLimit ? "0" : undefined);
   return {
-    requests: { ...both, memory: whole(memoryBytes), "ephemeral-storage": whole(diskBytes) },
+    requests: { ...both, memory: whole(memoryBytes), "ephemeral-storage": diskRequest },
     limits: { ...both, memory: whole(bytes), "ephemeral-storage": whole(diskLimit) },
   };
 }
 
-export interface PodRequest extends Pick<EngineRequest, "command" | "limits" | "lender" | "sharesNetwork"> {
+export interface ContainerRequest extends Pick<EngineRequest, "command" | "limits"> {
+  image: string;
+}
+
+export interface PodRequest
+  extends ContainerRequest,
+    Pick<EngineRequest, "lender" | "sharesNetwork" | "sharedFolder"> {
   name: string;
   /** What a restart finds it by. */
   sandbox?: string;
-  image: string;
+  services?: readonly ContainerRequest[];
   /** The ConfigMap that holds Reins's program. */
   program: string;
   /** It only prints something, which becomes its last words. So it runs as the image's own user, in the image's own folder. */
   isPlain?: boolean;
 }
 
+const asRootWith = (add: string[]): object => ({
+  ...{ runAsUser: 0, runAsGroup: 0, runAsNonRoot: false, capabilities: { add } },
+  appArmorProfile: { type: "Unconfined" },
+});
+
+const PROGRAM_MOUNT = { name: "reins-program", mountPath: posix.dirname(INSIDE.program), readOnly: true };
+const LENDER_MOUNT = { name: "reins-lender", mountPath: posix.dirname(INSIDE.lenderSocket) };
+const SHARED_MOUNT = { name: "reins-volumes", mountPath: INSIDE.volumes };
+
 /** The template comes over Reins's defaults, and under what makes the pod a sandbox. */
 export function podOf(request: PodRequest, template: Template): object {
-  const { name, image, command, limits, lender, sharesNetwork, program, isPlain } = request;
-  const defaults = {
-    spec: {
-      nodeSelector: { "kubernetes.io/os": "linux", "kubernetes.io/arch": architectureOf(template) },
-      terminationGracePeriodSeconds: 1,
-      containers: [{ name: CONTAINER, imagePullPolicy: "IfNotPresent", resources: resourcesOf(limits) }],
-    },
-  };
-  const asRootWith = (add: string[]): object => ({
-    ...{ runAsUser: 0, runAsGroup: 0, runAsNonRoot: false, capabilities: { add } },
-    appArmorProfile: { type: "Unconfined" },
-  });
-  const mounts = [
-    { name: "reins-program", mountPath: posix.dirname(INSIDE.program), readOnly: true },
-    ...(lender ? [{ name: "reins-lender", mountPath: posix.dirname(INSIDE.lenderSocket) }] : []),
-  ];
-  const container = {
-    name: CONTAINER,
-    image,
+  const { name, limits, services = [], lender, sharedFolder, sharesNetwork, program, isPlain } = request;
+  const given = template.spec?.containers ?? [];
+  function containerOf(wanted: ContainerRequest, entry: string, own: object): unknown {
+    const defaults = { imagePullPolicy: "IfNotPresent", resources: resourcesOf(wanted.limits, limits) };
     // A kubelet expands $(NAME).
-    command: command.map((word) => word.replaceAll("$", "$$$$")),
-    args: [],
-    volumeMounts: mounts,
-    // Under /dev, a stage could write to it.
-    terminationMessagePath: ENDING_FILE,
-    terminationMessagePolicy: "FallbackToLogsOnError",
-    ...(!isPlain && { workingDir: "/", securityContext: asRootWith(capabilitiesFor(sharesNetwork)) }),
-  };
+    const command = wanted.command.map((word) => word.replaceAll("$", "$$$$"));
+    const templated = laidOver(
+      defaults,
+      given.find(({ name }) => name === entry),
+    );
+    return laidOver(templated, { image: wanted.image, command, args: [], ...own });
+  }
+  const containers = [request, ...services].map((wanted, index) =>
+    containerOf(wanted, index === 0 ? "sandbox" : "service", {
+      name: containerAt(index),
+      volumeMounts: [
+        PROGRAM_MOUNT,
+        ...(lender && index === 0 ? [LENDER_MOUNT] : []),
+        ...(sharedFolder ? [SHARED_MOUNT] : []),
+      ],
+      // Under /dev, a stage could write to it.
+      terminationMessagePath: ENDING_FILE,
+      terminationMessagePolicy: "FallbackToLogsOnError",
+      ...(!isPlain && { workingDir: "/", securityContext: asRootWith(capabilitiesFor(sharesNetwork)) }),
+    }),
+  );
+  // A kubelet tells of no container until it has started them all, and the first would not wait that long for Reins.
+  const pulls = services
+    .filter(({ image }, at) => [request, ...services].findIndex((it) => it.image === image) === at + 1)
+    .map((service, at) =>
+      containerOf({ ...service, command: [INSIDE.program, "home"] }, "service", {
+        name: `reins-pull-${at + 1}`,
+        volumeMounts: [PROGRAM_MOUNT],
+        securityContext: asRootWith([]),
+      }),
+    );
   const sidecar = {
     name: "reins-agent",
     image: lender,
     command: [INSIDE.program, "lend", INSIDE.lenderSocket],
     restartPolicy: "Always",
-    volumeMounts: mounts,
+    volumeMounts: [PROGRAM_MOUNT, LENDER_MOUNT],
     securityContext: asRootWith(["SYS_ADMIN"]),
     resources: { requests: LENDER_RESOURCES, limits: { ...LENDER_RESOURCES, cpu: "1", memory: "64Mi" } },
   };
+  const defaults = {
+    nodeSelector: { "kubernetes.io/os": "linux", "kubernetes.io/arch": architectureOf(template) },
+    terminationGracePeriodSeconds: 1,
+  };
+  const others = given.filter(({ name }) => name !== "service" && !isOwnContainer(name));
+  const spec = { ...template.spec, containers: [...containers, ...others] };
   const own = {
-    ...{
-      apiVersion: "v1",
-      kind: "Pod",
-      metadata: { name, labels: { ...LABELS, [SANDBOX_LABEL]: request.sandbox } },
-    },
+    ...{ apiVersion: "v1", kind: "Pod" },
+    metadata: { name, labels: { ...LABELS, [SANDBOX_LABEL]: request.sandbox } },
     spec: {
       ...{ restartPolicy: "Never", automountServiceAccountToken: false, enableServiceLinks: false },
-      containers: [container],
-      initContainers: lender ? [sidecar] : [],
+      initContainers: [...pulls, ...(lender ? [sidecar] : [])],
       volumes: [
-        { name: "reins-program", configMap: { name: program, defaultMode: 0o555 } },
-        ...(lender ? [{ name: "reins-lender", emptyDir: {} }] : []),
+        { name: PROGRAM_MOUNT.name, configMap: { name: program, defaultMode: 0o555 } },
+        ...(lender ? [{ name: LENDER_MOUNT.name, emptyDir: {} }] : []),
+        ...(sharedFolder ? [{ name: SHARED_MOUNT.name, emptyDir: {} }] : []),
       ],
     },
   };
-  return laidOver(laidOver(defaults, template), own) as object;
+  return laidOver(laidOver({ spec: defaults }, { ...template, spec }), own) as object;
 }

@@ -1,15 +1,18 @@
-// What a pod's status means for its sandbox.
+// What a pod's status means for each sandbox in it.
 import { conditionOf, hasEnded, type Pod, waitOf } from "../../kubernetes/objects.js";
 import type { Loss } from "../engine.js";
-import { CONTAINER } from "./manifest.js";
+import { containerAt, isOwnContainer } from "./manifest.js";
 
 /** A kubelet gives one reason for every eviction. Only these words tell that the pod passed its own limit. */
 const OWN_DISK_LIMIT = /exceed(s the total limit|ed its local ephemeral storage limit)/;
 
+/** The exit code of a container that got SIGKILL. */
+const KILLED = 137;
+
 export type PodState =
   | { is: "waiting"; reason?: string; message?: string }
   | { is: "running" }
-  /** Unless `isEmpty`, its processes may not have ended yet. */
+  /** Unless `isEmpty`, the pod's processes may not have ended yet. */
   | { is: "over"; loss: Loss; lastWords: string; isEmpty: boolean };
 
 export const GONE: PodState = {
@@ -19,10 +22,13 @@ export const GONE: PodState = {
   isEmpty: true,
 };
 
-export function stateOf(pod: Pod): PodState {
-  const { running, terminated } =
-    pod.status?.containerStatuses?.find(({ name }) => name === CONTAINER)?.state ?? {};
-  const isEmpty = terminated !== undefined || hasEnded(pod);
+export const lastWordsIn = (state: PodState): string =>
+  state.is === "over" ? state.lastWords || state.loss.message : "";
+
+export function stateOf(pod: Pod, index = 0): PodState {
+  const own = pod.status?.containerStatuses?.filter(({ name }) => isOwnContainer(name)) ?? [];
+  const { running, terminated } = own.find(({ name }) => name === containerAt(index))?.state ?? {};
+  const isEmpty = hasEnded(pod) || (own.length > 0 && own.every(({ state }) => state?.terminated));
   const over = (loss: Loss): PodState => ({
     is: "over",
     loss,
@@ -36,11 +42,11 @@ export function stateOf(pod: Pod): PodState {
   if (reason === "Evicted" && !disruption && OWN_DISK_LIMIT.test(message))
     return over({ limit: "disk", message: "its pod wrote more than it may" });
   // A disruption that is only announced may yet be called off.
-  const isLeaving = isEmpty || pod.metadata.deletionTimestamp !== undefined;
+  const isLeaving = isEmpty || terminated !== undefined || pod.metadata.deletionTimestamp !== undefined;
   if (reason && isLeaving) return over({ message: `its pod was lost: ${reason} — ${message}` });
   if (pod.metadata.deletionTimestamp) return over({ message: "its pod was deleted" });
-  // A kubelet tells of an evicted container's end before it tells why, so the pod's own end is awaited.
-  if (hasEnded(pod))
+  // A kubelet tells that it has killed a container before it tells why, so the pod's own end is then awaited.
+  if (hasEnded(pod) || (terminated && terminated.exitCode !== KILLED))
     return over({ message: `its pod ended with ${terminated?.reason ?? pod.status?.phase}` });
   return running || terminated ? { is: "running" } : { is: "waiting", ...waitOf(pod) };
 }

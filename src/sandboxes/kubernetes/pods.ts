@@ -17,20 +17,35 @@ const SELECTOR = {
     .join(),
 };
 
-/** One pod, for as long as its sandbox cares. */
+/** One pod, for as long as its sandboxes care. */
 export class FollowedPod {
-  state: PodState = { is: "waiting" };
+  /** For each sandbox in it. */
+  states: PodState[];
   /** The API server has said so, and a list that lacks it therefore means that it is gone. */
   exists = false;
   mayExist = false;
   readonly #listeners = new Set<() => void>();
 
-  constructor(readonly name: string) {}
+  constructor(
+    readonly name: string,
+    sandboxCount: number,
+  ) {
+    this.states = Array(sandboxCount).fill({ is: "waiting" });
+  }
 
-  set(state: PodState): void {
-    // The first reason stands, since deleting a pod that has ended does not change why it did.
-    if (this.state.is !== "over") this.state = state;
-    else if (state.is === "over" && state.isEmpty) this.state = { ...this.state, isEmpty: true };
+  /** The first sandbox's, once none is waiting. */
+  get state(): PodState {
+    return this.states.find(({ is }) => is === "waiting") ?? (this.states[0] as PodState);
+  }
+
+  set(news: PodState | Pod): void {
+    this.states = this.states.map((old, index) => {
+      const state = "is" in news ? news : stateOf(news, index);
+      // The first reason stands, since deleting a pod that has ended does not change why it did.
+      return old.is !== "over"
+        ? state
+        : { ...old, isEmpty: old.isEmpty || (state.is === "over" && state.isEmpty) };
+    });
     for (const listener of this.#listeners) listener();
   }
 
@@ -63,8 +78,8 @@ export class Pods {
 
   constructor(readonly api: Api) {}
 
-  follow(name: string): FollowedPod {
-    const pod = new FollowedPod(name);
+  follow(name: string, sandboxCount = 1): FollowedPod {
+    const pod = new FollowedPod(name, sandboxCount);
     this.#followed.set(name, pod);
     if (!this.#watch) this.#startWatch();
     return pod;
@@ -106,7 +121,7 @@ export class Pods {
       try {
         const found = await this.api.find<Pod>({ method: "DELETE", resource: "pods", name: pod.name });
         // One that has no node yet is gone at once.
-        pod.set(found?.spec?.nodeName ? stateOf(found) : GONE);
+        pod.set(found?.spec?.nodeName ? found : GONE);
         pod.exists = true;
         await pod.until(isEmpty, endsAt - performance.now());
         break;
@@ -179,7 +194,7 @@ export class Pods {
       if (!pod || signal.aborted) return;
       unlisted.delete(pod);
       pod.exists = pod.mayExist = true;
-      pod.set(stateOf(item));
+      pod.set(item);
       if (isDeleted) pod.set(GONE);
     };
     const onList = (): (() => void) => {

@@ -23,7 +23,9 @@ const ANNOUNCED_AFTER_MS = 3000;
 const LEAVING_MS_MAX = 20_000;
 const LINE_LENGTH_MAX = 200;
 
-type Launch = Pick<EngineRequest, "folder" | "limits" | "command" | "signal" | "onWait"> & { image: string };
+type Launch = Pick<EngineRequest, "folder" | "sharedFolder" | "limits" | "command" | "signal" | "onWait"> & {
+  image: string;
+};
 type Started = { tree: Tree & Connection; lastWords(): string };
 
 export function ownEngine(file: string, { registry }: SandboxSettings): Engine {
@@ -67,10 +69,15 @@ async function stop(tree: Tree): Promise<void> {
 
 async function launch(
   file: string,
-  { image, folder, limits, command, signal, onWait }: Launch,
+  { image, folder, sharedFolder, limits, command, signal, onWait }: Launch,
 ): Promise<Started> {
   const { cpus, bytes } = kernelLimits(limits, Infinity);
-  const told = Object.entries({ REINS_FOLDER: folder, REINS_CPUS: cpus, REINS_MEMORY_BYTES: bytes });
+  const told = Object.entries({
+    REINS_FOLDER: folder,
+    REINS_SHARED_MOUNT: sharedFolder && `${sharedFolder}:${INSIDE.volumes}`,
+    REINS_CPUS: cpus,
+    REINS_MEMORY_BYTES: bytes,
+  });
   const env = {
     ...inheritedEnvironment(),
     ...Object.fromEntries(told.map(([name, value]) => [name, String(value ?? "")])),

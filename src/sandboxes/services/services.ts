@@ -29,10 +29,7 @@ export class Services {
   async #begin(): Promise<void> {
     const plan = this.main.blueprint.services;
     if (!plan) return;
-    const sandboxes = await this.context.workspace.addBeside(
-      this.main,
-      plan.services.map(({ blueprint }) => blueprint),
-    );
+    const sandboxes = this.context.workspace.servicesOf(this.main);
     for (const [index, service] of plan.services.entries()) {
       const isExposed = (): boolean =>
         this.main.relay.hasMetMembers || this.#sharedWith(service).some(({ isWritable }) => isWritable);

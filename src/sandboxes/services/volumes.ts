@@ -1,41 +1,49 @@
 // Folders that a sandbox and its services share. Each rollout has its own, so none changes a task's files.
-import { chmodSync, existsSync, mkdirSync } from "node:fs";
-import { join } from "node:path";
+import { posix } from "node:path";
+import { type Archive, folderOf } from "../archive.js";
+import type { Blueprint } from "../blueprint.js";
 import { keyOf } from "../images/cache.js";
 import type { IsolatedSandbox } from "../isolated-sandbox.js";
-import { INSIDE, type Mount } from "../layout.js";
-import { archiveOf, extract } from "../local-files.js";
+import { INSIDE } from "../layout.js";
+import { archiveOf } from "../local-files.js";
 import { runTool } from "../tool.js";
 import type { Volume } from "./service.js";
 
 const SEEDING_MS_MAX = 10 * 60_000;
+const NOT_SHARED = "its services share a volume, and the engine has not mounted REINS_SHARED_MOUNT";
 
-/** Makes those that are not in `folder` yet. Each mount's target is only where it is seeded. */
-export async function mountsOfVolumes(volumes: readonly Volume[], folder: string): Promise<Mount[]> {
-  const mounts: Mount[] = [];
-  for (const { name, isWritable, seed } of volumes) {
-    const source = join(folder, `volume-${keyOf(name)}`);
-    mounts.push({ source, target: INSIDE.stage, isWritable });
-    if (existsSync(source)) continue;
-    if (typeof seed === "object") await extract(archiveOf(seed.path, { followsLinks: true }), source);
-    else mkdirSync(source);
-    if (typeof seed !== "object") chmodSync(source, 0o755);
-  }
-  return mounts;
+export function sharesVolume(blueprints: readonly Blueprint[]): boolean {
+  const names = blueprints.flatMap(({ volumes = [] }) => [...new Set(volumes.map(({ name }) => name))]);
+  return new Set(names).size < names.length;
 }
 
-/** Before any program runs in the sandbox, so that none can choose where a later stage has them. */
-export async function attachVolumes(sandbox: IsolatedSandbox, mounts: readonly Mount[]): Promise<void> {
-  const volumes = mounts.map((mount, at) => ({ ...(sandbox.blueprint.volumes?.[at] as Volume), mount }));
-  for (const { mount, target, isWritable, seed } of volumes) {
-    if (!isWritable || seed !== "image") continue;
-    const { spawn } = sandbox.launcherFor(
-      "agent",
-      {},
-      { mounts: [mount], cwd: "/", user: "0", isInImage: true },
-    );
-    await runTool([INSIDE.program, "seed", target, mount.target], { spawn, timeoutMs: SEEDING_MS_MAX });
+const sourceOf = ({ name }: Volume): string => `${INSIDE.volumes}/${keyOf(name)}`;
+
+async function* contentOf({ seed }: Volume): Archive {
+  const files = typeof seed === "object" ? archiveOf(seed.path, { followsLinks: true }) : folderOf();
+  for await (const entry of files) yield { ...entry, mode: entry.mode & 0o755 };
+}
+
+/** Before any program runs in the sandboxes, so that none can choose where a later stage has the volumes. */
+export async function attachVolumes(group: readonly IsolatedSandbox[]): Promise<void> {
+  const made = new Set<string>();
+  for (const sandbox of group) {
+    const volumes = sandbox.blueprint.volumes ?? [];
+    for (const volume of volumes) {
+      const path = posix.relative(INSIDE.own, sourceOf(volume));
+      if (!made.has(volume.name)) await sandbox.newFolder(contentOf(volume), path);
+      else if (!(await sandbox.hasOwn(path))) throw new Error(NOT_SHARED);
+      made.add(volume.name);
+      await seedFromImage(sandbox, volume);
+    }
+    for (const volume of volumes.toSorted((a, b) => a.target.length - b.target.length))
+      await sandbox.mountForAll({ ...volume, source: sourceOf(volume) });
   }
-  for (const { mount, target } of volumes.sort((a, b) => a.target.length - b.target.length))
-    await sandbox.mountForAll(mount.source, target);
+}
+
+async function seedFromImage(sandbox: IsolatedSandbox, volume: Volume): Promise<void> {
+  if (!volume.isWritable || volume.seed !== "image") return;
+  const mounts = [{ source: sourceOf(volume), target: INSIDE.stage }];
+  const { spawn } = sandbox.launcherFor("agent", {}, { mounts, cwd: "/", user: "0", isInImage: true });
+  await runTool([INSIDE.program, "seed", volume.target, INSIDE.stage], { spawn, timeoutMs: SEEDING_MS_MAX });
 }

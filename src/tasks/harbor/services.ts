@@ -6,7 +6,6 @@ import { healthcheckWith } from "../../sandboxes/images/settings.js";
 import type { TaskImage } from "../../sandboxes/images/task-images.js";
 import { PrivateFiles } from "../../sandboxes/private-files.js";
 import type { Environment } from "../../sandboxes/variables.js";
-import { InfrastructureError } from "../../scoring/infrastructure-error.js";
 import type { Container } from "./compose/containers.js";
 import type { TaskEnvironment } from "./harbor-task.js";
 
@@ -25,15 +24,6 @@ export async function withServices(
   settings: ServiceSettings,
 ): Promise<Blueprint> {
   if (!main) return blueprint;
-  const volumes = [main, ...services].flatMap((it) => it.volumes);
-  const shared = volumes.find(
-    (volume) => volume.isWritable && volumes.some((other) => other !== volume && other.name === volume.name),
-  );
-  if (shared && !blueprint.engine.sharesFiles)
-    throw new InfrastructureError(
-      "sandbox_failed",
-      `its services share the volume at ${shared.target}, which only an engine on this machine can give them`,
-    );
   const images = await Promise.all(services.map((it) => settings.imageOf(it.image ?? image)));
   const others = services.map((it, index) => serviceOf(it, { ...blueprint, image: images[index] }, settings));
   const plan = { services: others, dependencies: main.dependencies, timeoutMs: settings.timeoutMs };
