@@ -1,6 +1,6 @@
 // A recipe's digest stands for its files as they were read. Scripts are run from the disk, where they can be edited.
 import { statSync } from "node:fs";
-import { attempt } from "../sandboxes/system-folders.js";
+import { attempt } from "../scope/attempt.js";
 
 /** Often enough to see an edit that is undone before the rollout ends. */
 const LOOK_EVERY_MS = 100;

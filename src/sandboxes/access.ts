@@ -19,7 +19,8 @@ import { holdsHome, installationOf, packagesAbove } from "./installations.js";
 import { isWithin, type Mount, pathInside } from "./layout.js";
 import { canMount, existing, mountFrom, mountsOf } from "./mounts.js";
 import { PrivateFiles } from "./private-files.js";
-import { isSystemPath, realPath } from "./system-folders.js";
+import { realPath } from "./readable.js";
+import { isSystemPath } from "./system-folders.js";
 
 /** What a shell script most often goes on to run. */
 const USUAL_INTERPRETERS = ["python3", "python", "node"];

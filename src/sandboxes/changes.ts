@@ -1,11 +1,9 @@
 // What an agent has changed in a sandbox's files. native/sandbox/changes.c finds that out.
 import { posix } from "node:path";
-import { systemClock } from "../scope/clock.js";
-import { type Archive, decode, type Entry, folderOf, NAMELESS } from "./archive.js";
+import { type Archive, type Entry, folderOf, NAMELESS } from "./archive.js";
 import type { Mount } from "./layout.js";
 import type { SandboxStream } from "./stream/channels.js";
-
-const WALK_MS_MAX = 10 * 60_000;
+import { archiveFrom } from "./transfer.js";
 
 /**
  * Chooses files by shell patterns for their names, or for the last parts of their paths. A folder that is chosen takes
@@ -38,21 +36,13 @@ export function changesThrough(
   { roots, mountPoints, workdir }: Watched,
   restore: Changes["restore"],
 ): Changes {
-  async function* ask(mode: string, patterns: readonly string[] = []): Archive {
-    const channel = stream.open("changes", mode);
-    const cancel = systemClock.after(WALK_MS_MAX, () => channel.destroy());
+  function ask(mode: string, patterns: readonly string[] = []): Archive {
     const lines = [
       ...roots.map(({ source, target }) => `r${source} ${target}`),
       ...patterns.map((pattern) => `p${pattern}`),
       ...mountPoints.map((path) => `m${path.replace(/\n.*/s, "")}`),
     ];
-    try {
-      channel.write(`${lines.join("\n")}\0`);
-      yield* decode(channel);
-    } finally {
-      cancel();
-      channel.destroy();
-    }
+    return archiveFrom(stream, "changes", mode, `${lines.join("\n")}\0`);
   }
   return {
     workdir,

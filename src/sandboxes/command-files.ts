@@ -1,9 +1,11 @@
 // Which programs and files of the host a command or a script names.
-import { readdirSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { basename, dirname, join, parse, resolve } from "node:path";
+import { attempt } from "../scope/attempt.js";
 import { interpreterOf } from "./installations.js";
 import { isWithin } from "./layout.js";
-import { attempt, isSystemPath, realPath } from "./system-folders.js";
+import { namesIn, realPath } from "./readable.js";
+import { isSystemPath } from "./system-folders.js";
 import { findProgram } from "./tool.js";
 
 const SHELLS = /^(env|(ba|da|z|a)?sh)$/;
@@ -53,7 +55,9 @@ export const pathsIn = (words: readonly string[], folder: string): string[] =>
 export function copiesOf(file: string): string[] {
   const { dir, base, name } = parse(file);
   const among = (folder: string, isCopy: (other: string) => boolean): string[] =>
-    (attempt(() => readdirSync(folder)) ?? []).filter(isCopy).map((other) => join(folder, other));
+    namesIn(folder)
+      .filter(isCopy)
+      .map((other) => join(folder, other));
   return [
     ...among(dir, (other) => /^[.#]?(.*?)(~|#|\.(old|bak|orig|sw.))$/.exec(other)?.[1] === base),
     ...among(join(dir, "__pycache__"), (other) => other.startsWith(`${name}.`)),

@@ -7,8 +7,8 @@ import { type Archive, roomOf } from "./archive.js";
 import { isInstallation } from "./installations.js";
 import { INSIDE, type Mount } from "./layout.js";
 import { archiveOf } from "./local-files.js";
+import { realPath } from "./readable.js";
 import type { SandboxStream } from "./stream/channels.js";
-import { realPath } from "./system-folders.js";
 import { putFolder } from "./transfer.js";
 
 const COPIED_BYTES_MAX = 256 * 2 ** 20;

@@ -2,8 +2,8 @@
 // at once when the disk is seen to fill, and now and then besides: what one frees can hide what another writes.
 import { statfsSync } from "node:fs";
 import { tmpdir } from "node:os";
+import { attempt } from "../scope/attempt.js";
 import { pause } from "../scope/deadline.js";
-import { attempt } from "./system-folders.js";
 
 const LOOK_EVERY_MS = 200;
 const ASK_EVERY_MS = 2000;

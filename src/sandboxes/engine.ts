@@ -125,7 +125,7 @@ export interface Engine extends Target {
   start(request: EngineRequest, group: readonly EngineRequest[]): Promise<RunningSandbox>;
   /** The bytes that a sandbox has on this machine's disk. Without this, its first process counts them. */
   measure?(folder: string): Promise<number>;
-  /** Empties a folder that holds files of a sandbox's users. */
+  /** Empties a folder that holds files of users whom only the engine can act as. */
   empty?(folder: string): Promise<void>;
   /** Removes what the engine still holds of sandboxes whose owner died. */
   forget?(folders: readonly string[]): Promise<void>;

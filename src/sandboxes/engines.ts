@@ -7,6 +7,7 @@ import {
   isEngineName,
   type SandboxSettings,
 } from "../recipe/sandbox-settings.js";
+import { attempt } from "../scope/attempt.js";
 import { messageOf } from "../scope/message.js";
 import { BUBBLEWRAP } from "./bubblewrap/engine.js";
 import { DOCKER, PODMAN } from "./container/engine.js";
@@ -16,7 +17,6 @@ import { newSandboxFolder, removeFolder } from "./folders.js";
 import { INSIDE, sandboxProgramFor } from "./layout.js";
 import { Network } from "./network/network.js";
 import { ownEngine } from "./own-engine/engine.js";
-import { attempt } from "./system-folders.js";
 import { findProgram, runTool } from "./tool.js";
 
 export const ENGINES: Record<EngineName, EngineKind> = {

@@ -3,10 +3,12 @@ import { existsSync, lstatSync, mkdirSync, readdirSync, readlinkSync } from "nod
 import { rm, rmdir, unlink } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { attempt } from "../scope/attempt.js";
 import type { Engine } from "./engine.js";
 import { sandboxProgram } from "./layout.js";
-import { attempt, realPath } from "./system-folders.js";
+import { realPath } from "./readable.js";
 import { runTool } from "./tool.js";
+import { userMaps } from "./user-maps.js";
 
 const FEW_ENTRIES = 32;
 const FEW_BYTES = 64 * 1024;
@@ -64,9 +66,11 @@ async function removeSmall(folder: string, budget: { left: number }): Promise<vo
 
 /** Node's own removal has a callback in flight for every entry at once, which stalls all other rollouts. */
 async function emptyInAnotherProcess(folder: string): Promise<void> {
-  const inNode = [process.execPath, "-e", "fs.rmSync(process.argv[1], { recursive: true })"];
-  const command = process.platform === "linux" ? [sandboxProgram(), "empty"] : inNode;
-  await runTool([...command, folder], { timeoutMs: EMPTYING_MS_MAX });
+  const run = (...command: string[]): Promise<string> =>
+    runTool([...command, folder], { timeoutMs: EMPTYING_MS_MAX });
+  if (process.platform !== "linux")
+    await run(process.execPath, "-e", "fs.rmSync(process.argv[1], { recursive: true })");
+  else await run(sandboxProgram(), "empty").catch(() => run(...userMaps().asRoot, sandboxProgram(), "empty"));
 }
 
 /** Files there may belong to an image's users, have any mode, or lie deeper than a path can name. */
@@ -82,13 +86,13 @@ export async function removeFolder(folder: string, engine?: Pick<Engine, "empty"
 }
 
 /** Those whose owner was killed. */
-export async function removeLooseFolders(engine: Pick<Engine, "empty">): Promise<void> {
+export async function removeLooseFolders(): Promise<void> {
   const folder = sandboxesFolder();
   for (const name of readdirSync(folder).filter(isAbandoned))
-    await removeFolder(join(folder, name), engine).catch(() => {});
+    await removeFolder(join(folder, name)).catch(() => {});
 }
 
-export async function bytesIn(folder: string, asRoot: readonly string[]): Promise<number> {
+export async function bytesIn(folder: string, asRoot = userMaps().asRoot): Promise<number> {
   // It also fails when a file goes while it counts.
   const script = 'du -sk "$0" 2>/dev/null || true';
   return 1024 * Number.parseInt(await runTool([...asRoot, "sh", "-c", script, folder]), 10);

@@ -1,30 +1,20 @@
 // What of the host a program needs, so that one from a venv, conda or nvm runs in a sandbox as it does outside.
-import { closeSync, existsSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from "node:fs";
+import { existsSync, readlinkSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
+import { attempt } from "../scope/attempt.js";
 import { isWithin } from "./layout.js";
-import { attempt, realPath } from "./system-folders.js";
+import { headOf, namesIn, realPath, textOf } from "./readable.js";
 import { findProgram } from "./tool.js";
 
 /** A folder with one of these was made for its programs alone. Another, such as ~/.local, also holds the user's files. */
 const INSTALLATION_MARKS = ["pyvenv.cfg", "conda-meta", "include/node", "shims", "Cellar"];
 const PROGRAM_FOLDERS = ["bin", "lib", "lib64", "libexec", "include"];
-const HEAD_BYTES = 4096;
 const STEPS_MAX = 40;
-
-export function headOf(file: string): Buffer {
-  const head = Buffer.alloc(HEAD_BYTES);
-  attempt(() => {
-    const fd = openSync(file, "r");
-    attempt(() => readSync(fd, head));
-    closeSync(fd);
-  });
-  return head;
-}
 
 /** The interpreter that a script names, and its arguments. `env` is looked through. */
 export function interpreterOf(file: string): string[] | undefined {
-  const words = /^#!(.+)/.exec(headOf(file).toString("latin1"))?.[1]?.trim().split(/\s+/);
+  const words = /^#!(.+)/.exec(headOf(file))?.[1]?.trim().split(/\s+/);
   if (basename(words?.[0] ?? "") !== "env") return words;
   return words?.slice(words.findIndex((word, at) => at > 0 && !/^-|=/.test(word)));
 }
@@ -71,9 +61,6 @@ export const isInstallation = (folder: string): boolean =>
 
 export const holdsHome = (folder: string): boolean =>
   isWithin(realPath(homedir()) ?? "/root", realPath(folder) ?? folder);
-
-const textOf = (file: string): string => attempt(() => readFileSync(file, "utf8")) ?? "";
-const namesIn = (folder: string): string[] => attempt(() => readdirSync(folder)) ?? [];
 
 export function baseInterpreterOf(venv: string): string | undefined {
   const folder = /^home *= *(.+)/m.exec(textOf(join(venv, "pyvenv.cfg")))?.[1];

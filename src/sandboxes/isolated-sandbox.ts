@@ -5,7 +5,7 @@ import type { RewardFile } from "../scoring/evidence.js";
 import type { FileAccess } from "../sessions/file-access.js";
 import { type Archive, bounded, fileOf, folderOf } from "./archive.js";
 import type { Blueprint } from "./blueprint.js";
-import { type Changes, changesThrough } from "./changes.js";
+import { type Changes, changesThrough, isEmpty } from "./changes.js";
 import { copyIn } from "./copied-files.js";
 import { watchDisk } from "./disk-watch.js";
 import type { EngineRequest, Loss } from "./engine.js";
@@ -15,11 +15,11 @@ import { FirstProcess } from "./first-process.js";
 import { HOMES, INSIDE, isWithin, type Mount, pathInside, restOf } from "./layout.js";
 import { LiveTrees } from "./live-trees.js";
 import type { Relay } from "./network/relay.js";
+import { realPath } from "./readable.js";
 import { readReward, receiveReward } from "./reward-file.js";
 import type { Launcher, Role, Sandbox, Stage, StageRequest } from "./sandbox.js";
 import type { View } from "./steps.js";
-import { realPath } from "./system-folders.js";
-import { getFromFolder, getThrough, type PutOptions, putFolder, putThrough } from "./transfer.js";
+import { archiveFrom, getThrough, type PutOptions, putFolder, putThrough } from "./transfer.js";
 
 /** Where a check's own task, descriptors and processes are. */
 const OWN_SECRETS = [INSIDE.stage, posix.dirname(INSIDE.own), "/proc", "/dev/fd"];
@@ -147,8 +147,7 @@ export class IsolatedSandbox implements Sandbox {
 
   /** Whether its own folders hold that path. */
   async hasOwn(path: string): Promise<boolean> {
-    for await (const _ of getFromFolder(this.#first.stream, path)) return true;
-    return false;
+    return !(await isEmpty(archiveFrom(this.#first.stream, "get", path)));
   }
 
   /** Returns a folder's `source` for a mount. No stage sees the folder anywhere else. */
@@ -244,7 +243,7 @@ export class IsolatedSandbox implements Sandbox {
     const { diskBytes } = this.blueprint;
     // A stage is needed only to find the path, and costs more than most copies do.
     const own = exclude.length === 0 && ownPathOf(path, mounts);
-    if (own) return bounded(getFromFolder(this.#first.stream, own), bytesMax ?? diskBytes);
+    if (own) return bounded(archiveFrom(this.#first.stream, "get", own), bytesMax ?? diskBytes);
     return bounded(getThrough(this.#asRoot(options), path, exclude), bytesMax ?? diskBytes + IMAGE_BYTES_MAX);
   }
 

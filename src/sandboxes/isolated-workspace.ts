@@ -7,7 +7,6 @@ import { messageOf } from "../scope/message.js";
 import { InfrastructureError } from "../scoring/infrastructure-error.js";
 import { hasMarkers, markersGone } from "../tree/markers.js";
 import type { Blueprint } from "./blueprint.js";
-import { bubblewrap } from "./bubblewrap/engine.js";
 import type { Engine, EngineRequest, Loss } from "./engine.js";
 import { engineToForget } from "./engines.js";
 import { removeFolder, sandboxesFolder, sandboxesPath } from "./folders.js";
@@ -190,7 +189,7 @@ export class IsolatedWorkspace implements Workspace {
 
   async remove(isVacant: boolean): Promise<void> {
     // Removing a marker would tell the next controller that its tree is gone.
-    if (isVacant || !hasMarkers(this.#root)) await removeFolder(this.#root, this.#engine ?? bubblewrap());
+    if (isVacant || !hasMarkers(this.#root)) await removeFolder(this.#root, this.#engine);
   }
 
   get #hasWorkHere(): boolean {

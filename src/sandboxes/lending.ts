@@ -9,8 +9,9 @@ import { isInstallation } from "./installations.js";
 import { isWithin } from "./layout.js";
 import type { MountedAgent } from "./mounted-agent.js";
 import { PrivateFiles } from "./private-files.js";
+import { realPath } from "./readable.js";
 import type { LentFiles } from "./steps.js";
-import { isSystemPath, realPath } from "./system-folders.js";
+import { isSystemPath } from "./system-folders.js";
 
 /** Only a program for this machine's system and processor is of any use there. */
 export const canLend = ({ lendsFiles, puller, architectures = [] }: Engine): boolean =>

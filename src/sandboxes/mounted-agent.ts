@@ -5,18 +5,13 @@ import { SpawnError } from "../tree/errors.js";
 import type { spawn } from "../tree/spawn.js";
 import { type Archive, fileOf, folderOf } from "./archive.js";
 import type { Image } from "./engine.js";
-import {
-  baseInterpreterOf,
-  editablePackagesOf,
-  headOf,
-  installationOf,
-  interpreterOf,
-} from "./installations.js";
+import { baseInterpreterOf, editablePackagesOf, installationOf, interpreterOf } from "./installations.js";
 import { HOMES, INSIDE, isWithin, type Mount } from "./layout.js";
 import { mountsOf } from "./mounts.js";
+import { headOf, namesIn, realPath } from "./readable.js";
 import type { Launcher } from "./sandbox.js";
 import type { View } from "./steps.js";
-import { attempt, isSystemPath, realPath, systemFolders } from "./system-folders.js";
+import { isSystemPath, systemFolders } from "./system-folders.js";
 import { findProgram, runTool } from "./tool.js";
 
 const LOADER = /\/[\w./-]*\/ld-(linux|musl)[\w.-]*\.so\.\d/;
@@ -72,7 +67,7 @@ export class MountedAgent {
     const ask = [found, "-c", "import sys; print(sys.executable)"];
     const spelled = isShim(found) ? (await runTool(ask, { cwd: folder })).trim() : found;
     const real = realPath(spelled) ?? spelled;
-    const loader = LOADER.exec(headOf(real).toString("latin1"))?.[0];
+    const loader = LOADER.exec(headOf(real))?.[0];
     const libraries = loader ? await librariesOf(real, loader) : [];
     const libraryFolders = [...new Set(libraries.map(dirname))];
     const args = interpreter ? [...flags, pathInImage(realPath(file) ?? file)] : [];
@@ -113,7 +108,7 @@ export class MountedAgent {
       ).trim();
       const modules = join(standard, "lib-dynload");
       paths.push(standard);
-      for (const name of attempt(() => readdirSync(modules)) ?? [])
+      for (const name of namesIn(modules))
         paths.push(...(await librariesOf(join(modules, name), loader).catch(() => [])));
     }
     // A library is found by the name of a link to it.

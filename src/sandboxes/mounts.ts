@@ -1,7 +1,8 @@
 import { posix, resolve } from "node:path";
 import { BadInputError } from "../errors/bad-input.js";
 import { INSIDE, isWithin, type Mount, pathInside } from "./layout.js";
-import { isSystemPath, realPath } from "./system-folders.js";
+import { realPath } from "./readable.js";
+import { isSystemPath } from "./system-folders.js";
 
 /** A sandbox has its own of each. */
 const OWN_PLACES = ["/proc", "/dev", "/sys", INSIDE.root];

@@ -1,9 +1,10 @@
 // What a mounted folder never shows an agent: keys, what Reins wrote of earlier runs, and sockets.
-import { closeSync, type Dirent, openSync, readdirSync, readSync, statSync } from "node:fs";
+import { type Dirent, readdirSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { headOf, isInstallation } from "./installations.js";
-import { attempt } from "./system-folders.js";
+import { attempt } from "../scope/attempt.js";
+import { isInstallation } from "./installations.js";
+import { headOf, tailOf } from "./readable.js";
 
 const KEY_FILE = /^\.env(rc|[.~_-](?!(example|sample|template|dist)$).*)?$|\.env$/;
 const STATE_FILE = "reins.db";
@@ -84,16 +85,9 @@ function isPrivate(entry: Dirent, path: string): boolean {
   // A venv is often called .env too.
   if (KEY_FILE.test(entry.name)) return attempt(() => statSync(path).isFile()) ?? false;
   if (!entry.isFile() || NOT_RESULTS.test(entry.name)) return false;
-  const head = headOf(path).toString("latin1", 0, 512);
-  return RESULTS.test(head) || (head.startsWith("PAR1") && /rollout_id.{1,40}tries/s.test(tailOf(path)));
-}
-
-function tailOf(path: string): string {
-  const tail = Buffer.alloc(PARQUET_FOOTER_BYTES);
-  attempt(() => {
-    const fd = openSync(path, "r");
-    attempt(() => readSync(fd, tail, 0, tail.length, Math.max(0, statSync(path).size - tail.length)));
-    closeSync(fd);
-  });
-  return tail.toString("latin1");
+  const head = headOf(path).slice(0, 512);
+  return (
+    RESULTS.test(head) ||
+    (head.startsWith("PAR1") && /rollout_id.{1,40}tries/s.test(tailOf(path, PARQUET_FOOTER_BYTES)))
+  );
 }

@@ -11,6 +11,7 @@ import type { Archive } from "./archive.js";
 import { removeFolder } from "./folders.js";
 import { extract } from "./local-files.js";
 import type { Workspace } from "./sandbox.js";
+import { findProgram } from "./tool.js";
 
 const GIT_TIMEOUT_MS = 10 * 60_000;
 const DIFF = ["-c", "core.quotePath=false", "diff", "--cached", "--binary", "--find-renames", "--no-color"];
@@ -68,12 +69,8 @@ export function applyWork(patchFile: string, workdir: string, scope: Scope<Stopp
   return git(["apply", "--whitespace=nowarn", patchFile], workdir, scope);
 }
 
-export async function requireGit(): Promise<void> {
-  const tree = await spawn("git", ["--version"], { stdio: "ignore", timeoutMs: GIT_TIMEOUT_MS }).catch(
-    () => undefined,
-  );
-  if ((await tree?.done)?.exitCode !== 0)
-    throw new BadInputError("--save-work needs git, which is not on the PATH.");
+export function requireGit(): void {
+  if (!findProgram("git")) throw new BadInputError("--save-work needs git, which is not on the PATH.");
 }
 
 async function git(

@@ -2,9 +2,9 @@
 import { lstatSync } from "node:fs";
 import { join } from "node:path";
 import type { EngineName } from "../recipe/sandbox-settings.js";
+import { attempt } from "../scope/attempt.js";
 import type { Image } from "./engine.js";
 import { ENGINES, engineNames, workingEngine } from "./engines.js";
-import { attempt } from "./system-folders.js";
 
 const PROGRAMS = ["usr/bin", "usr/local/bin"].flatMap((folder) => [`${folder}/sudo`, `${folder}/doas`]);
 

@@ -1,12 +1,11 @@
 import { BadInputError } from "../errors/bad-input.js";
 import { type BlueprintRequest, drawBlueprint } from "./blueprint.js";
-import { bubblewrap } from "./bubblewrap/engine.js";
 import { newSandboxFolder, removeFolder, removeLooseFolders } from "./folders.js";
 import type { Watcher } from "./images/provide.js";
 import { holdsHome } from "./installations.js";
 import { IsolatedSandbox, type SandboxedLauncher } from "./isolated-sandbox.js";
 import { isWithin } from "./layout.js";
-import { realPath } from "./system-folders.js";
+import { realPath } from "./readable.js";
 
 export interface SingleRequest extends BlueprintRequest {
   inheritsStdio?: boolean;
@@ -28,7 +27,7 @@ export async function inSandbox<Result>(
     throw new BadInputError(
       `${blueprint.engine.name} shares no files with this machine, so its sandbox cannot work in ${writable}.`,
     );
-  await removeLooseFolders(bubblewrap());
+  await removeLooseFolders();
   const { agent } = blueprint.access;
   agent.mounts = agent.mounts.filter(({ target }) => !source || !isWithin(target, source));
   const folder = newSandboxFolder();

@@ -3,7 +3,8 @@ import { statSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Image } from "./engine.js";
 import { INSIDE, isWithin, type Mount, restOf } from "./layout.js";
-import { realPath, systemFolders } from "./system-folders.js";
+import { realPath } from "./readable.js";
+import { systemFolders } from "./system-folders.js";
 
 export type Step = [verb: string, path: string, operand: string];
 

@@ -1,6 +1,7 @@
-import { lstatSync, readdirSync, readlinkSync, realpathSync } from "node:fs";
+import { lstatSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
 import { isWithin } from "./layout.js";
+import { namesIn } from "./readable.js";
 
 const SYSTEM_FOLDERS = ["/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix"];
 const SETTINGS_DEPTH_MAX = 3;
@@ -33,21 +34,10 @@ export const isSystemPath = (path: string): boolean =>
   SYSTEM_FOLDERS.some((folder) => isWithin(path, folder));
 
 function unreadableIn(folder: string, depth: number): string[] {
-  return (attempt(() => readdirSync(folder)) ?? []).flatMap((name) => {
+  return namesIn(folder).flatMap((name) => {
     const path = join(folder, name);
     const stats = lstatSync(path, { throwIfNoEntry: false });
     if (stats && !(stats.mode & 0o004)) return stats.size > 0 ? [path] : [];
     return stats?.isDirectory() && depth > 1 ? unreadableIn(path, depth - 1) : [];
   });
-}
-
-/** Undefined if it is absent or out of reach. */
-export const realPath = (path: string): string | undefined => attempt(() => realpathSync.native(path));
-
-export function attempt<Result>(look: () => Result): Result | undefined {
-  try {
-    return look();
-  } catch {
-    return undefined;
-  }
 }

@@ -1,6 +1,7 @@
 import { accessSync, constants, statSync } from "node:fs";
 import { delimiter, resolve } from "node:path";
 import { pipeline } from "node:stream";
+import { attempt } from "../scope/attempt.js";
 import { type SpawnOptions, spawn } from "../tree/spawn.js";
 
 const TOOL_MS_DEFAULT = 60_000;
@@ -57,18 +58,15 @@ export function lastWordsOf(stream: NodeJS.ReadableStream | null): () => string 
   return () => text.trim().split("\n").slice(-2).join("; ");
 }
 
+const isExecutable = (path: string): boolean =>
+  attempt(() => {
+    accessSync(path, constants.X_OK);
+    return statSync(path).isFile();
+  }) ?? false;
+
 /** The file that a shell in `folder` would run for a name. */
 export function findProgram(name: string, folder = ".", path = process.env.PATH ?? ""): string | undefined {
   const places = name.includes("/") ? [""] : path.split(delimiter);
   const names = process.platform === "win32" ? [`${name}.exe`, name] : [name];
   return places.flatMap((place) => names.map((it) => resolve(folder, place, it))).find(isExecutable);
-}
-
-function isExecutable(path: string): boolean {
-  try {
-    accessSync(path, constants.X_OK);
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
 }

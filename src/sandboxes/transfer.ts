@@ -21,11 +21,17 @@ export async function putFolder(stream: SandboxStream, name: string, files: Arch
     throw lastWords() ? new Error(lastWords()) : ((await sent) ?? new Error("it was cut short"));
 }
 
-/** `path` begins with the folder's name. */
-export async function* getFromFolder(stream: SandboxStream, path: string): Archive {
-  const channel = stream.open("get", path);
+/** The answer of one of the first process's services, which may first read `input`. */
+export async function* archiveFrom(
+  stream: SandboxStream,
+  service: string,
+  operand: string,
+  input?: string,
+): Archive {
+  const channel = stream.open(service, operand);
   const cancel = systemClock.after(COPY_MS_MAX, () => channel.destroy());
   try {
+    if (input) channel.write(input);
     yield* decode(channel);
   } finally {
     cancel();

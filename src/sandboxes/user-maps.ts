@@ -1,6 +1,7 @@
-import { existsSync, readFileSync } from "node:fs";
 import { userInfo } from "node:os";
+import { attempt } from "../scope/attempt.js";
 import { sandboxProgram } from "./layout.js";
+import { textOf } from "./readable.js";
 import { findProgram } from "./tool.js";
 
 const IDS_WANTED = 65_536;
@@ -11,8 +12,10 @@ export interface UserMaps {
   hasRange: boolean;
 }
 
-const linesOf = (path: string): string[] =>
-  existsSync(path) ? readFileSync(path, "utf8").trim().split("\n") : [];
+const linesOf = (path: string): string[] => textOf(path).split("\n").filter(Boolean);
+
+/** A user id need not have an account. */
+const userName = (): string | undefined => attempt(() => userInfo().username);
 
 /** Root maps the users that it has to themselves. Anyone else needs a range of their own in /etc/subuid. */
 export function userMaps(): UserMaps {
@@ -35,13 +38,4 @@ export function userMaps(): UserMaps {
   const hasRange = ranges.every(Boolean);
   const maps = kinds.map((kind, at) => (hasRange && ranges[at]) || `0 ${ownIds[kind]} 1`);
   return { asRoot: [sandboxProgram(), "as-root", ...maps], hasRange };
-}
-
-function userName(): string | undefined {
-  try {
-    return userInfo().username;
-  } catch {
-    // A user id need not have an account.
-    return undefined;
-  }
 }

@@ -5,7 +5,7 @@ import { join, posix } from "node:path";
 import { BadInputError } from "../errors/bad-input.js";
 import { inCache, keyOf } from "../sandboxes/images/cache.js";
 import { isWithin } from "../sandboxes/layout.js";
-import { realPath } from "../sandboxes/system-folders.js";
+import { realPath } from "../sandboxes/readable.js";
 import { runTool } from "../sandboxes/tool.js";
 import { messageOf } from "../scope/message.js";
 

@@ -201,7 +201,7 @@ function refuseContradictions(recipe: Recipe, profile: Profile | undefined): voi
 async function loadAgent(recipe: Recipe, profile: Profile | undefined, isSandboxed: boolean): Promise<Agent> {
   const { command = [], agent_class, acp, prompt = "", permissions = "deny" } = recipe;
   await requireKeeper();
-  if (recipe.save_work) await requireGit();
+  if (recipe.save_work) requireGit();
   if (isPromptAlone(recipe))
     return (await import("../../agents/prompt-agent.js")).promptAgent(prompt, recipe.system);
   if (agent_class !== undefined) {

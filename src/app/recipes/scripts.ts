@@ -8,7 +8,7 @@ import { describeOptions } from "../../recipe/option.js";
 import { folderOf, RECIPE_OPTIONS, type Recipe, SCRIPT_NAMES } from "../../recipe/recipe.js";
 import type { SandboxSettings } from "../../recipe/sandbox-settings.js";
 import { EditWatch } from "../../rollout/edit-watch.js";
-import { attempt } from "../../sandboxes/system-folders.js";
+import { attempt } from "../../scope/attempt.js";
 import { moduleCommandOf, type ScriptFiles, scriptFilesOf } from "./script-files.js";
 
 function stagesOf(recipe: Recipe): [key: keyof Recipe, text: string, files: ScriptFiles][] {

@@ -84,7 +84,7 @@ export async function regradingRecipe(
   );
   if (unknown)
     refuse(`the check reads ${unknown}, whose text is never stored. Give it again with --env ${unknown}=…`);
-  if (restoresWork) await requireGit();
+  if (restoresWork) requireGit();
 
   // Loaded as any recipe is, with an agent that the saved outputs then stand in for.
   const loaded = await loadRecipe({ ...recipe, command: DOING_NOTHING }, undefined, context);

@@ -9,11 +9,11 @@ import {
   writeFileSync,
 } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { attempt } from "../../scope/attempt.js";
 import type { EngineRequest } from "../engine.js";
 import { isAbandoned, looseName } from "../folders.js";
 import { kernelLimits } from "../kernel-limits.js";
 import { sandboxProgram } from "../layout.js";
-import { attempt } from "../system-folders.js";
 import { runTool } from "../tool.js";
 
 const ROOT = "/sys/fs/cgroup";

@@ -3,10 +3,10 @@ import { basename, dirname, join } from "node:path";
 import { newMarkerIn } from "../../tree/markers.js";
 import { spawn } from "../../tree/spawn.js";
 import type { Engine, EngineKind, EngineRequest } from "../engine.js";
-import { bytesIn, EMPTYING_MS_MAX } from "../folders.js";
+import { bytesIn } from "../folders.js";
 import { INSIDE, sandboxProgram } from "../layout.js";
 import type { Connection } from "../stream/frames.js";
-import { findProgram, lastWordsOf, runTool } from "../tool.js";
+import { findProgram, lastWordsOf } from "../tool.js";
 import { userMaps } from "../user-maps.js";
 import { cgroupFor } from "./cgroup.js";
 
@@ -50,10 +50,7 @@ export function bubblewrap(): Engine {
         stop: () => tree.stop({ force: true }).finally(cgroup?.remove),
       };
     },
-    measure: (folder) => bytesIn(folder, asRoot),
-    async empty(folder) {
-      await runTool([...asRoot, sandboxProgram(), "empty", folder], { timeoutMs: EMPTYING_MS_MAX });
-    },
+    measure: bytesIn,
   };
 }
 

@@ -15,7 +15,6 @@ import { capabilitiesFor, kernelLimits } from "../kernel-limits.js";
 import { INSIDE, type Mount, sandboxProgram } from "../layout.js";
 import type { Connection } from "../stream/frames.js";
 import { lastWordsOf, runTool } from "../tool.js";
-import { userMaps } from "../user-maps.js";
 import { type Daemon, prepareDaemon } from "./elsewhere.js";
 
 export type ContainerTool = "podman" | "docker";
@@ -132,9 +131,7 @@ async function containers(tool: ContainerTool): Promise<Engine> {
         "--format={{.SizeRw}}",
         nameOf(folder),
       ]);
-      return (
-        (Number(layer) || 0) + (await bytesIn(folder, userMaps().asRoot).catch(() => bytesIn(folder, [])))
-      );
+      return (Number(layer) || 0) + (await bytesIn(folder).catch(() => bytesIn(folder, [])));
     },
     async empty(folder) {
       await runOn(tool, folder, ["empty", INSIDE.own], EMPTYING_MS_MAX);

@@ -2,11 +2,11 @@
 // the place that a sandbox's work folder has.
 import { type BigIntStats, opendirSync } from "node:fs";
 import { lstat, readdir } from "node:fs/promises";
+import { attempt } from "../../scope/attempt.js";
 import { type Archive, type Entry, folderOf, NAMELESS } from "../archive.js";
 import { type Changes, changesIn, isEmpty } from "../changes.js";
 import { INSIDE } from "../layout.js";
 import { below, entryOf, extract } from "../local-files.js";
-import { attempt } from "../system-folders.js";
 
 /** As in native/sandbox/changes.c: a setup may not make the same files twice, so its small ones are kept too. */
 const SMALL_BYTES_MAX = 1024;

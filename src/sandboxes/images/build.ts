@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
-import { attempt } from "../system-folders.js";
+import { attempt } from "../../scope/attempt.js";
 import { runTool } from "../tool.js";
 import type { Hold } from "./cache.js";
 import { type Feature, needsOf } from "./dockerfile.js";

@@ -8,12 +8,11 @@ import { hash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, renameSync, utimesSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, join, resolve } from "node:path";
+import { attempt } from "../../scope/attempt.js";
 import { pause } from "../../scope/deadline.js";
 import { Locks } from "../../store/locks.js";
-import { bubblewrap } from "../bubblewrap/engine.js";
 import type { Image } from "../engine.js";
 import { removeFolder } from "../folders.js";
-import { attempt } from "../system-folders.js";
 
 const LOCK_RETRY_MS_MAX = 100;
 const RECORD = "image.json";
@@ -63,17 +62,15 @@ export async function alone<Result>(
 export const withCacheLocked = <Result>(work: () => Promise<Result>): Promise<Result> =>
   alone("cache", undefined, work);
 
-export const discard = (folder: string): Promise<void> => removeFolder(folder, bubblewrap());
-
 /** Only for the holder of the lock `key`. */
 export async function inScratch<Result>(
   key: string,
   work: (folder: string) => Promise<Result>,
 ): Promise<Result> {
   const folder = inCache(`scratch-${key}`);
-  await discard(folder);
+  await removeFolder(folder);
   mkdirSync(folder);
-  return work(folder).finally(() => discard(folder));
+  return work(folder).finally(() => removeFolder(folder));
 }
 
 export function recordOf(key: string): CachedImage | undefined {

@@ -1,12 +1,13 @@
 // What the cache holds, and keeping that under its cap.
 import { randomUUID } from "node:crypto";
-import { existsSync, readdirSync, renameSync, rmSync, statfsSync, statSync } from "node:fs";
-import { attempt } from "../system-folders.js";
+import { existsSync, renameSync, rmSync, statfsSync, statSync } from "node:fs";
+import { attempt } from "../../scope/attempt.js";
+import { removeFolder } from "../folders.js";
+import { namesIn } from "../readable.js";
 import { runTool } from "../tool.js";
 import {
   alone,
   type CachedImage,
-  discard,
   forgetSizes,
   imagesFolder,
   inCache,
@@ -24,7 +25,7 @@ export interface Entry extends Pick<CachedImage, "name" | "layers" | "tagged"> {
 }
 
 function namesOf(kind: string): string[] {
-  return (attempt(() => readdirSync(imagesFolder())) ?? []).filter((name) => name.startsWith(`${kind}-`));
+  return namesIn(imagesFolder()).filter((name) => name.startsWith(`${kind}-`));
 }
 
 const keyIn = (name: string): string => name.slice(name.indexOf("-") + 1);
@@ -117,8 +118,8 @@ async function remove(gone: readonly Entry[], isNeeded: (layer: string) => boole
 /** Removes what was thrown away, and what a killed process left. */
 export async function sweep(): Promise<void> {
   const abandoned = namesOf("scratch").filter((name) => !isLocked(keyIn(name)));
-  for (const name of abandoned) await alone(keyIn(name), undefined, () => discard(inCache(name)));
+  for (const name of abandoned) await alone(keyIn(name), undefined, () => removeFolder(inCache(name)));
   await alone("rubbish", undefined, async () => {
-    for (const name of namesOf("rubbish")) await discard(inCache(name));
+    for (const name of namesOf("rubbish")) await removeFolder(inCache(name));
   });
 }

@@ -117,7 +117,7 @@ async function install(settings: ImageSettings, parts: readonly Part[], job: Job
     if (hasLayer(name)) return;
     await inScratch(name, async (scratch) => {
       const folder = await make(scratch, onUnpacked, signal);
-      const bytes = await bytesIn(folder, userMaps().asRoot);
+      const bytes = await bytesIn(folder);
       saveSize(name, bytes);
       // As a sandbox's root, since the folder itself may be another user's, or read-only.
       await runTool([...userMaps().asRoot, "mv", "-T", folder, inCache(name)]);

@@ -2,8 +2,8 @@
 import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
+import { attempt } from "../../scope/attempt.js";
 import { isWithin } from "../layout.js";
-import { attempt } from "../system-folders.js";
 import { type Contents, contentsOf, manifestFor } from "./contents.js";
 
 const savedSchema = z.tuple([z.object({ Config: z.string(), Layers: z.array(z.string()) })], z.unknown());

@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import * as z from "zod";
-import { attempt } from "../system-folders.js";
+import { attempt } from "../../scope/attempt.js";
 import { runTool } from "../tool.js";
 import { isOnDockerHub, type Reference } from "./reference.js";
 

@@ -2,7 +2,7 @@ import { existsSync, lstatSync, readdirSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { messageOf } from "../../scope/message.js";
 import type { Image, Target } from "../engine.js";
-import { realPath } from "../system-folders.js";
+import { realPath } from "../readable.js";
 import { alone, type Hold, hasLayer, hold, inCache, inScratch, keyOf, logOf } from "./cache.js";
 import { requireRunnable } from "./contents.js";
 import { defaultCap, shrinkTo, sweep } from "./eviction.js";

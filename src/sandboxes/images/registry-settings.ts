@@ -1,11 +1,12 @@
 // The mirrors and certificates that podman and Docker are set up with on this machine.
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { rootCertificates, type SecureContextOptions } from "node:tls";
 import { parse } from "smol-toml";
 import * as z from "zod";
-import { attempt } from "../system-folders.js";
+import { attempt } from "../../scope/attempt.js";
+import { namesIn, textOf } from "../readable.js";
 import { fullName, isDigest, isOnLoopback, parseReference, type Reference } from "./reference.js";
 
 const SYSTEM_CERTIFICATES = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
@@ -31,9 +32,9 @@ export interface Location extends Reference {
 const usersFolder = (): string => join(homedir(), ".config/containers");
 
 const filesIn = (folder: string, ending: string): string[] =>
-  (attempt(() => readdirSync(folder).sort()) ?? []).flatMap((name) =>
-    name.endsWith(ending) ? join(folder, name) : [],
-  );
+  namesIn(folder)
+    .sort()
+    .flatMap((name) => (name.endsWith(ending) ? join(folder, name) : []));
 
 /** Later ones override earlier ones. */
 function configuredRegistries(): z.output<typeof registrySchema>[] {
@@ -77,8 +78,7 @@ export function locationsOf(reference: Reference): Location[] {
 export function certificatesFor(host: string): SecureContextOptions {
   const folders = [usersFolder(), "/etc/containers", "/etc/docker"].map((it) => join(it, "certs.d", host));
   const own = (ending: string): string[] => folders.flatMap((folder) => filesIn(folder, ending));
-  const read = (paths: (string | undefined)[]): string[] =>
-    paths.flatMap((path) => attempt(() => readFileSync(path ?? "", "utf8")) ?? []);
+  const read = (paths: (string | undefined)[]): string[] => paths.flatMap((path) => textOf(path ?? "") || []);
   const { SSL_CERT_FILE, NODE_EXTRA_CA_CERTS } = process.env;
   const authorities = read([...SYSTEM_CERTIFICATES, SSL_CERT_FILE, NODE_EXTRA_CA_CERTS, ...own(".crt")]);
   return {

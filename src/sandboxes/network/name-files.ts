@@ -1,7 +1,6 @@
-import { readFileSync } from "node:fs";
 import { INSIDE } from "../layout.js";
+import { realPath, textOf } from "../readable.js";
 import type { Step } from "../steps.js";
-import { attempt, realPath } from "../system-folders.js";
 import type { Network } from "./network.js";
 import type { Relay } from "./relay.js";
 import { NAME_SERVER } from "./subnet.js";
@@ -10,7 +9,7 @@ let loopbackLines: string[][] | undefined;
 
 /** Any other name must come to the relay as a name, since that is what `--network` lists. */
 function machineHostsFor(network: Network): string {
-  loopbackLines ??= (attempt(() => readFileSync("/etc/hosts", "utf8")) ?? "")
+  loopbackLines ??= textOf("/etc/hosts")
     .split("\n")
     .map((line) => line.replace(/#.*/, "").trim().split(/\s+/))
     .filter(([address = ""]) => /^(127\.|::1$)/.test(address));

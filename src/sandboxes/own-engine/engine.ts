@@ -9,12 +9,11 @@ import { newMarkerIn } from "../../tree/markers.js";
 import { spawn } from "../../tree/spawn.js";
 import type { Tree } from "../../tree/tree.js";
 import type { Engine, EngineRequest } from "../engine.js";
-import { EMPTYING_MS_MAX, newSandboxFolder, removeFolder } from "../folders.js";
+import { newSandboxFolder, removeFolder } from "../folders.js";
 import { kernelLimits } from "../kernel-limits.js";
-import { INSIDE, sandboxProgram, sandboxProgramFor } from "../layout.js";
+import { INSIDE, sandboxProgramFor } from "../layout.js";
 import type { Connection } from "../stream/frames.js";
-import { findProgram, lastWordsOf, runTool } from "../tool.js";
-import { userMaps } from "../user-maps.js";
+import { findProgram, lastWordsOf } from "../tool.js";
 import { inheritedEnvironment } from "../variables.js";
 
 /** It may wait in a queue, and then pull its image. */
@@ -33,17 +32,12 @@ export function ownEngine(file: string, { registry }: SandboxSettings): Engine {
     throw new BadInputError(
       `--engine takes bubblewrap, podman, docker, kubernetes or a program of your own, and ${file} is no file that can be executed.`,
     );
-  const engine: Engine = {
+  return {
     ...{ name: basename(file), hasUsers: true, sharesFiles: false, limitsCpus: true },
     puller: { registry, takesPaths: true, describe },
     async start(request) {
       const { tree, lastWords } = await launch(file, { ...request, image: String(request.image?.id) });
       return { connection: tree, ended: tree.done.then(lastWords), stop: () => stop(tree) };
-    },
-    async empty(folder) {
-      await runTool([...userMaps().asRoot, sandboxProgram(), "empty", folder], {
-        timeoutMs: EMPTYING_MS_MAX,
-      });
     },
   };
   async function describe(image: string, signal = new AbortController().signal): Promise<string> {
@@ -53,10 +47,9 @@ export function ownEngine(file: string, { registry }: SandboxSettings): Engine {
       const { tree } = await launch(file, { image, folder, limits: {}, command, signal, onWait() {} });
       return await within(LEAVING_MS_MAX, basename(file), text(tree.stdout)).finally(() => stop(tree));
     } finally {
-      await removeFolder(folder, engine);
+      await removeFolder(folder);
     }
   }
-  return engine;
 }
 
 /** It gets time to remove what it has made. */
