@@ -4,7 +4,7 @@ import { basename, dirname, join, relative, resolve } from "node:path";
 import { parse } from "shell-quote";
 import { bracedIn } from "../../recipe/placeholders.js";
 import { isInterpreter, scriptsIn } from "../../recipe/script-arguments.js";
-import { attempt } from "../../sandboxes/system-folders.js";
+import { attempt } from "../../scope/attempt.js";
 import { isFile } from "../../tree/is-file.js";
 import { importsOf, modulePathsOf } from "./imports.js";
 
