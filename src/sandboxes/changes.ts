@@ -2,8 +2,8 @@
 import { posix } from "node:path";
 import { type Archive, type Entry, folderOf, NAMELESS } from "./archive.js";
 import type { Mount } from "./layout.js";
+import { archiveFrom } from "./stream/archives.js";
 import type { SandboxStream } from "./stream/channels.js";
-import { archiveFrom } from "./transfer.js";
 
 /**
  * Chooses files by shell patterns for their names, or for the last parts of their paths. A folder that is chosen takes

@@ -8,8 +8,8 @@ import { isInstallation } from "./installations.js";
 import { INSIDE, type Mount } from "./layout.js";
 import { archiveOf } from "./local-files.js";
 import { realPath } from "./readable.js";
+import { putFolder } from "./stream/archives.js";
 import type { SandboxStream } from "./stream/channels.js";
-import { putFolder } from "./transfer.js";
 
 const COPIED_BYTES_MAX = 256 * 2 ** 20;
 

@@ -19,7 +19,8 @@ import { realPath } from "./readable.js";
 import { readReward, receiveReward } from "./reward-file.js";
 import type { Launcher, Role, Sandbox, Stage, StageRequest } from "./sandbox.js";
 import type { View } from "./steps.js";
-import { archiveFrom, getThrough, type PutOptions, putFolder, putThrough } from "./transfer.js";
+import { archiveFrom, putFolder } from "./stream/archives.js";
+import { getThrough, type PutOptions, putThrough } from "./transfer.js";
 
 /** Where a check's own task, descriptors and processes are. */
 const OWN_SECRETS = [INSIDE.stage, posix.dirname(INSIDE.own), "/proc", "/dev/fd"];
