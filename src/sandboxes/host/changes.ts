@@ -1,6 +1,6 @@
 // What an agent has changed in its work folder on the host. Its path there is never the same twice, so the changes name
 // the place that a sandbox's work folder has.
-import { type BigIntStats, opendirSync } from "node:fs";
+import { type BigIntStats, opendirSync, readdirSync, statSync } from "node:fs";
 import { lstat, readdir } from "node:fs/promises";
 import { attempt } from "../../scope/attempt.js";
 import { type Archive, type Entry, folderOf, NAMELESS } from "../archive.js";
@@ -10,6 +10,7 @@ import { below, entryOf, extract } from "../local-files.js";
 
 /** As in native/sandbox/changes.c: a setup may not make the same files twice, so its small ones are kept too. */
 const SMALL_BYTES_MAX = 1024;
+const SMALL_FOLDER_BYTES_MAX = 4096;
 
 /** By name, in Latin-1. */
 type Mark = Map<string, { stamp: string; inner: Mark }>;
@@ -92,8 +93,11 @@ export function changesOnHost(workdir: string): Changes {
   };
 }
 
-/** It reads one entry, however many there are. */
+/** It reads few entries, however many there are. */
 export function isEmptyFolder(folder: string): boolean {
+  // A folder's size grows with its entries, where it has one. Listing a small folder is quicker than opening it.
+  const { size } = statSync(folder);
+  if (size > 0 && size <= SMALL_FOLDER_BYTES_MAX) return readdirSync(folder).length === 0;
   const entries = opendirSync(folder, { bufferSize: 1 });
   try {
     return entries.readSync() === null;
