@@ -95,7 +95,7 @@ export class Inspector implements Wire.Inspection {
   async log(reference: string, name: LogName, offset: number, lookup?: Wire.Lookup): Promise<Wire.LogChunk> {
     // The logs of a rollout that its trainer has deleted are still found by its whole id.
     const id =
-      logsOf(this.store, reference).length > 0
+      this.store.rollouts.head(reference) || logsOf(this.store, reference).length > 0
         ? reference
         : await rolloutMeant(this.store, reference, lookup);
     return readLog(this.store, id, name, offset);

@@ -2,6 +2,7 @@ import { hash } from "node:crypto";
 import {
   appendFileSync,
   closeSync,
+  existsSync,
   mkdirSync,
   openSync,
   readSync,
@@ -51,7 +52,9 @@ export function readLogBytes(
 }
 
 export function removeLogs(stateFolder: string, id: string): void {
-  for (const name of LOG_NAMES) rmSync(logPath(stateFolder, id, name), { force: true });
+  // Most are absent, and removing one of those costs an exception.
+  const paths = LOG_NAMES.map((name) => logPath(stateFolder, id, name));
+  for (const path of paths.filter(existsSync)) rmSync(path, { force: true });
   throwAway(logPath(stateFolder, id, "files"), join(stateFolder, "rubbish"));
 }
 

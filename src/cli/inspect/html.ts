@@ -1,5 +1,7 @@
 import { randomUUID } from "node:crypto";
-import { rename, rm, writeFile } from "node:fs/promises";
+import { createWriteStream } from "node:fs";
+import { rename, rm } from "node:fs/promises";
+import { pipeline } from "node:stream/promises";
 import { type Command, Option } from "commander";
 import { BadInputError } from "../../errors/bad-input.js";
 import { redactor } from "../../results/redaction.js";
@@ -8,6 +10,8 @@ import type { Inspection } from "../../schemas/inspection.js";
 import type { SavedParts } from "../../schemas/saved-page.js";
 import { print } from "../output.js";
 import { sourceOf } from "./source.js";
+
+const BUFFERED_BYTES = 2 ** 20;
 
 export const htmlOption = (): Option =>
   new Option("--html <file>", "also write one page that opens with no server, with conversations and diffs");
@@ -22,10 +26,9 @@ export async function saveHtml(
 ): Promise<void> {
   const draft = `${path}.${randomUUID().slice(0, 8)}.tmp`;
   try {
-    await writeFile(
-      draft,
-      savedPage(inspection, runs, comparison, redactor(process.env, sourceOf(command).key)),
-    );
+    const page = savedPage(inspection, runs, comparison, redactor(process.env, sourceOf(command).key));
+    // A stream joins the many small parts into few writes.
+    await pipeline(page, createWriteStream(draft, { highWaterMark: BUFFERED_BYTES }));
     await rename(draft, path);
   } catch (error) {
     await rm(draft, { force: true });
