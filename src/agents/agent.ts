@@ -58,4 +58,8 @@ export interface LingeringAgent {
 }
 
 /** Runs one agent to its end. A rejection means that it could not be started. */
-export type Agent = (stage: AgentStage) => Promise<AgentEnding | LingeringAgent>;
+export interface Agent {
+  (stage: AgentStage): Promise<AgentEnding | LingeringAgent>;
+  /** It starts no program and touches no file, so its rollout may do without a folder. */
+  startsNothing?: true;
+}

@@ -4,7 +4,7 @@ import { ModelCall } from "./model-call.js";
 
 /** An agent that is one model call. What the model says is its output. */
 export function promptAgent(prompt: string, system: string | undefined): Agent {
-  return async (stage) => {
+  const agent: Agent = async (stage) => {
     const { task, given, limits } = stage;
     if (!given.OPENAI_BASE_URL) throw new Error("a --prompt with no command needs a --model");
     const question = {
@@ -29,4 +29,6 @@ export function promptAgent(prompt: string, system: string | undefined): Agent {
       failure: isRefused ? { reason: "agent_failed", message: "the model gave no answer" } : null,
     };
   };
+  agent.startsNothing = true;
+  return agent;
 }

@@ -182,7 +182,7 @@ export class Stages {
         name === "changes" || name === "diff" ? CHANGES_BYTES_MAX : logBytesMax,
         {
           take: (bytes) => logs.take(bytes),
-          wholePath: isWantedWhole ? this.workspace.freshPath(name) : undefined,
+          wholePath: isWantedWhole ? () => this.workspace.freshPath(name) : undefined,
         },
       );
     this.logs.set(name, log);

@@ -22,12 +22,14 @@ import type { Plan } from "./plan.js";
 import { Recorder } from "./recorder.js";
 import { endingOf, Stages } from "./stages.js";
 import { runSteps } from "./step-loop.js";
+import { needsNoFolder, unusedWorkspace } from "./unused-workspace.js";
 import { WorkSaver } from "./work-saver.js";
 
 const isSuccess = ({ cause, exitCode }: Outcome): boolean => cause === "exit" && exitCode === 0;
 
 /** After a crash, what is on disk tells where it ran, whatever its recipe says now. */
 function workspaceFor(token: string, plan: Plan | undefined, isRecovery: boolean): Workspace {
+  if (!isRecovery && plan && needsNoFolder(plan)) return unusedWorkspace(token);
   const isIsolated = isRecovery ? IsolatedWorkspace.exists(token) : plan?.sandbox;
   return isIsolated ? new IsolatedWorkspace(token, plan?.sandbox) : new HostWorkspace(token);
 }

@@ -11,7 +11,7 @@ export interface LogOptions {
   /** How many of that many bytes the cap on all logs allows. */
   take?(bytes: number): number;
   /** Where to keep all of the text, once the log itself cannot. */
-  wholePath?: string;
+  wholePath?(): string;
 }
 
 /**
@@ -23,6 +23,7 @@ export class CappedLog {
   #path: string | undefined;
   #file: number | undefined;
   #isClosed = false;
+  #wholePath: string | undefined;
   #wholeFile: number | undefined;
   #received = 0;
   #kept = 0;
@@ -72,7 +73,7 @@ export class CappedLog {
 
   /** The file that has all of the text so far, as nearly as any does. */
   get wholePath(): string {
-    return (this.#received > this.#kept && this.options.wholePath) || this.path;
+    return this.#wholePath ?? this.path;
   }
 
   /** Why the file is incomplete, such as a full disk. Sources are still read, so that nothing blocks. */
@@ -119,8 +120,9 @@ export class CappedLog {
     const { wholePath } = this.options;
     if (wholePath === undefined) return;
     this.#attempt(() => {
-      if (this.#wholeFile === undefined) copyFileSync(this.path, wholePath);
-      this.#wholeFile ??= openSync(wholePath, "a");
+      this.#wholePath ??= wholePath();
+      if (this.#wholeFile === undefined) copyFileSync(this.path, this.#wholePath);
+      this.#wholeFile ??= openSync(this.#wholePath, "a");
       this.#append(this.#wholeFile, bytes);
     });
   }

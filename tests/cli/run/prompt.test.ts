@@ -1,3 +1,4 @@
+import { readdirSync } from "node:fs";
 import { expect, test } from "vitest";
 import { deferred } from "../../../src/scope/deferred.js";
 import { startReins } from "../../support/cli.js";
@@ -30,6 +31,22 @@ test("a prompt alone is one call, with the record and training data of any agent
   expect(stderr).toContain("expected 6, got 4");
   const { stdout } = await reins(it, "export", "--format", "trajectories");
   expect(stdout.trim().split("\n").map(JSON.parse)).toMatchObject([{ reward: 1 }, { reward: 0 }]);
+});
+
+test("a prompt alone has a folder only if a script or a long answer needs one, and leaves none", async () => {
+  const it = project([TASKS[1]]);
+  const folders = () => readdirSync(it.folder).filter((name) => /^reins-[\da-f-]{36}$/.test(name));
+  const seen = [];
+  const model = await startModelServer(() => {
+    seen.push(folders().length);
+    return says(`${"so ".repeat(2000)}6${" and".repeat(2000)}`);
+  });
+  for (const flags of [
+    [...NUMBER, "--max-log", "1K"],
+    ["--check", 'test -d "$REINS_WORKDIR"'],
+  ])
+    expect((await it.run(asking(model, ...flags))).rows).toMatchObject([{ score: 1 }]);
+  expect([seen, folders()]).toEqual([[0, 1], []]);
 });
 
 test("a server's fault has no score, and an overflow is a 0", async () => {
