@@ -62,14 +62,16 @@ static bool copy(const char *path, const char *source) {
   return to >= 0 && pour(from, to) && close(from) == 0 && close(to) == 0;
 }
 
-// It is given a mode and a user, with a space between, unless the image has it. A stage reports a user who is unknown.
+// Unless it is there, it gets a mode and then, after a space, a user. Default: whoever owns the sandbox.
 static bool provide_folder(const char *path, const char *operand) {
-  User user;
+  struct stat owner;
   char *name;
   mode_t mode = (mode_t)strtol(operand, &name, 8);
   if (access(path, F_OK) == 0) return true;
-  if (!make_place(path, true) || chmod(path, mode) < 0) return false;
-  return !find_user(name + 1, &user) || chown(path, user.uid, user.gid) == 0 || errno == EINVAL;
+  if (!make_place(path, true) || chmod(path, mode) < 0 || stat(OWN_FOLDER, &owner) < 0) return false;
+  User user = {owner.st_uid, owner.st_gid, .home = "/"};
+  // A stage reports a user who is unknown.
+  return (*name && !find_user(name + 1, &user)) || chown(path, user.uid, user.gid) == 0 || errno == EINVAL;
 }
 
 static bool may_enter(const User *user, const struct stat *folder) {

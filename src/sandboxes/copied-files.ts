@@ -38,7 +38,7 @@ export async function copyIn(
     }
   }
   // What stages see as read-only is a view of a folder of the sandbox's own.
-  const placeOf = (target: string): string => posix.relative(posix.dirname(INSIDE.sources), target);
+  const placeOf = (target: string): string => posix.relative(INSIDE.private, target);
   await Promise.all(copies.map(({ source, target }) => putFolder(stream, placeOf(target), counted(source))));
   return bytes;
 }

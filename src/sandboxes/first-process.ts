@@ -100,8 +100,11 @@ export class FirstProcess implements Stoppable {
     const hostname = membership?.hostname ?? (isRemote && "localhost");
     const steps = [
       ...(hostname && !sharesNetwork ? [["name", hostname, ""]] : []),
-      ...sandboxSteps(this.#setup, this.#sources),
-      ...(sharesNetwork ? [] : nameFileSteps(image !== undefined, this.relay)),
+      ...sandboxSteps(
+        this.#setup,
+        this.#sources,
+        sharesNetwork ? [] : nameFileSteps(image !== undefined, this.relay),
+      ),
       ...Object.entries(memoryFolders).map(([path, bytes]) => tmpfs(path, bytes)),
     ].flat();
     const ports = new Set([GATEWAY_PORT, ...network.loopbackPorts]);

@@ -23,7 +23,7 @@ import { archiveFrom, putFolder } from "./stream/archives.js";
 import { getThrough, type PutOptions, putThrough } from "./transfer.js";
 
 /** Where a check's own task, descriptors and processes are. */
-const OWN_SECRETS = [INSIDE.stage, posix.dirname(INSIDE.own), "/proc", "/dev/fd"];
+const OWN_SECRETS = [INSIDE.stage, INSIDE.private, "/proc", "/dev/fd"];
 /** What the image itself may hold at a path that is copied out, beside all that the sandbox may write. */
 const IMAGE_BYTES_MAX = 10 * 2 ** 30;
 const WORK_AND_HOME: readonly Mount[] = [
@@ -115,18 +115,11 @@ export class IsolatedSandbox implements Sandbox {
 
   /** Whether it resolves or not, the sandbox must be stopped. */
   async start(...place: Parameters<FirstProcess["start"]>): Promise<void> {
-    const { engine, diskBytes, access, image, volumes } = this.blueprint;
+    const { engine, diskBytes, access } = this.blueprint;
     this.#hiddenFromAgent = [...access.agent.hidden, ...(await access.privateFiles.find())];
     await this.#first.start(...place);
-    const empty = WORK_AND_HOME.map(
-      ({ source }) => [posix.basename(source), folderOf([], image ? 0o777 : 0o755)] as const,
-    );
-    if (volumes?.length) empty.push([posix.basename(INSIDE.volumes), folderOf([], 0o755)]);
     const first = this.#first;
-    const [, copiedBytes] = await Promise.all([
-      putFolder(first.stream, ".", folderOf(empty)),
-      copyIn(first.stream, first.copied, access),
-    ]);
+    const copiedBytes = await copyIn(first.stream, first.copied, access);
     const measureFiles = async (): Promise<number> =>
       engine.measure?.(this.folder) ?? (await first.bytes("written")) - copiedBytes;
     this.#endWatch = watchDisk({

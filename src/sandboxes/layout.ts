@@ -12,7 +12,9 @@ export const INSIDE = {
   stage: "/reins/stage",
   /** The host's system folders, for an agent that is mounted in an image. */
   host: "/reins/host",
-  /** The sandbox's own folders. Only the first process and the keepers see this and the rest. */
+  /** Only the first process and the keepers see what is in it. */
+  private: "/reins/private",
+  /** The sandbox's own folders. */
   own: "/reins/private/own",
   /** Of an overlay of layers: what differs from the image. */
   upper: "/reins/private/own/upper",

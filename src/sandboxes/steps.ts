@@ -28,6 +28,7 @@ export interface SandboxSetup {
   lent?: LentFiles;
   /** Gives /tmp a file system of its own, of this size. Otherwise it is the image's. */
   temporaryBytes?: number;
+  volumes?: readonly unknown[];
   /** The first of the processors that it keeps to, and how many. */
   processors?: readonly [first: number, count: number];
 }
@@ -102,7 +103,11 @@ function remoteSteps({ lent, sharesNetwork }: SandboxSetup): Step[] {
   return steps;
 }
 
-export function sandboxSteps(setup: SandboxSetup, sources: readonly Mount[]): Step[] {
+export function sandboxSteps(
+  setup: SandboxSetup,
+  sources: readonly Mount[],
+  nameFiles: readonly Step[],
+): Step[] {
   const { image, sharesNetwork, temporaryBytes, processors, isRemote } = setup;
   const { folders, links, rootOnly } = systemFolders();
   const bind = (target: string, source: string): Step => ["bind", target, keeperPathOf(source, sources)];
@@ -122,7 +127,9 @@ export function sandboxSteps(setup: SandboxSetup, sources: readonly Mount[]): St
   }
   steps.push(temporaryBytes ? tmpfs("/tmp", temporaryBytes) : ["provide", "/tmp", "1777 0"]);
   if (image) steps.push(...imageSteps(image, setup));
-  if (!sharesNetwork) steps.push(...NETWORK_SETTINGS);
+  else steps.push(...["work", "home"].map((name): Step => ["provide", `${INSIDE.own}/${name}`, "755"]));
+  if (setup.volumes?.length) steps.push(["provide", INSIDE.volumes, "755"]);
+  if (!sharesNetwork) steps.push(...NETWORK_SETTINGS, ...nameFiles);
   steps.push(["mount", "/sys", ""], tmpfs("/dev/shm", SHARED_MEMORY_BYTES));
   // These are the host's own nodes, whose mode its root could change.
   if (isRemote || process.geteuid?.() === 0)
@@ -140,6 +147,7 @@ function imageSteps(image: Image, { workdir, worker = image.user ?? "0" }: Sandb
     ["link", "/etc/mtab", "/proc/mounts"],
     // Reins changes the work too, and may be another user.
     ["provide", `${INSIDE.own}/work`, `777 ${worker}`],
+    ["provide", `${INSIDE.own}/home`, "777"],
   ];
   for (const path of [workdir, image.workdir]) if (path) steps.push(["provide", path, `755 ${worker}`]);
   return steps;

@@ -66,10 +66,11 @@ function onOverlay(folder: string, layers: readonly string[], bwrap: string): st
 function argumentsFor({ mounts, sharesNetwork, command }: EngineRequest): string[] {
   return [
     ...["--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"],
-    ...(sharesNetwork ? [] : ["--unshare-net", "--hostname", "localhost"]),
+    // The first process makes the network before anything else runs, so one of bwrap's would only cost time.
+    ...(sharesNetwork ? [] : ["--hostname", "localhost"]),
     // For the first process, which makes each stage's namespaces. A stage keeps none of these.
     ...["--as-pid-1", "--cap-add", "ALL", "--die-with-parent", "--new-session"],
-    ...["--proc", "/proc", "--dev", "/dev", "--ro-bind-try", "/sys", "/sys", "--tmpfs", INSIDE.root],
+    ...["--proc", "/proc", "--dev", "/dev", "--tmpfs", INSIDE.root],
     // bwrap would make it for root alone, and a stage of any user runs the program to read and write files.
     ...["--dir", dirname(INSIDE.program)],
     ...mounts.flatMap(({ source, target, isWritable }) => [
@@ -77,6 +78,8 @@ function argumentsFor({ mounts, sharesNetwork, command }: EngineRequest): string
       source,
       target,
     ]),
+    // Last, because bwrap reads the table of mounts for each bind, and this one adds many.
+    ...["--ro-bind-try", "/sys", "/sys"],
     ...command,
   ];
 }

@@ -17,7 +17,7 @@ export const SANDBOX_LABEL = "reins/sandbox";
 const DISK_LIMIT_FACTOR = 2;
 const DISK_SPARE_BYTES = 512 * 2 ** 20;
 const LENDER_RESOURCES = { cpu: "10m", memory: "16Mi", "ephemeral-storage": "16Mi" };
-export const ENDING_FILE = "/reins/private/ending";
+export const ENDING_FILE = `${INSIDE.private}/ending`;
 
 const templateSchema = z.strictObject({
   apiVersion: z.literal("v1").optional(),

@@ -38,7 +38,7 @@ export function nameFileSteps(hasImage: boolean, relay: Relay): Step[] {
   const files = { "resolv.conf": resolver, hosts: machineHostsFor(relay.network) };
   return Object.entries(files).flatMap(([name, text]): Step[] => {
     // It may be a link into /run.
-    const [source, target] = [`${INSIDE.own}/${name}`, realPath(`/etc/${name}`)];
+    const [source, target] = [`${INSIDE.private}/${name}`, realPath(`/etc/${name}`)];
     return target
       ? [
           ["fill", source, text],

@@ -1,5 +1,5 @@
 // Carries archives to and from the services of a sandbox's first process.
-import { pipeline } from "node:stream/promises";
+import { Readable } from "node:stream";
 import { systemClock } from "../../scope/clock.js";
 import { within } from "../../scope/deadline.js";
 import { type Archive, decode, encode } from "../archive.js";
@@ -13,10 +13,17 @@ export async function putFolder(stream: SandboxStream, name: string, files: Arch
   const channel = stream.open("put", name);
   const lastWords = lastWordsOf(channel);
   const closed = new Promise((resolve) => channel.once("close", resolve));
-  const sent = pipeline(encode(files), channel).catch((error: unknown) => error);
-  await within(COPY_MS_MAX, "Copying files in", closed).finally(() => channel.destroy());
-  if (lastWords() !== "done")
-    throw lastWords() ? new Error(lastWords()) : ((await sent) ?? new Error("it was cut short"));
+  let failure = new Error("it was cut short");
+  const bytes = Readable.from(encode(files)).on("error", (error) => {
+    failure = error;
+    channel.destroy(error);
+  });
+  bytes.pipe(channel);
+  await within(COPY_MS_MAX, "Copying files in", closed).finally(() => {
+    channel.destroy();
+    bytes.destroy();
+  });
+  if (lastWords() !== "done") throw lastWords() ? new Error(lastWords()) : failure;
 }
 
 /** The answer of one of the first process's services, which may first read `input`. */
