@@ -44,7 +44,10 @@ export type Item = (
   Translatable;
 
 export interface NeutralRequest {
-  /** In order, and read only as far as they are asked for. */
+  /**
+   * In order, and read only as far as they are asked for. Do not make a generator function for each request: V8 gives
+   * each a hidden class, which keeps the request's text in memory until the next full collection.
+   */
   items(): Iterable<Item>;
   tools(): Tool[];
   /** Names a history that the server keeps, which the items go on from. */

@@ -5,23 +5,25 @@ import { END_OF_ANSWER, type Item, type NeutralRequest, type Part, type Tool } f
 import { tokensAt, unlessZero } from "../usage.js";
 
 export const read = (request: RawJson): NeutralRequest => ({
-  *items() {
-    const prompt = request.get("prompt") ?? request.get("input");
-    if (isPresent(prompt)) yield { kind: "message", role: "user", parts: partsOf(prompt) };
-    for (const message of request.get("messages")?.elements() ?? []) {
-      const role = textOf(message.get("role")) || "user";
-      if (role === "assistant") yield* [...answerIn(message), END_OF_ANSWER];
-      else if (role === "tool")
-        yield {
-          kind: "result",
-          id: textOf(message.get("tool_call_id")),
-          parts: partsOf(message.get("content")),
-        };
-      else yield { kind: "message", role, parts: partsOf(message.get("content")) };
-    }
-  },
+  items: () => requestItems(request),
   tools: () => request.get("tools")?.elements().map(toolOf) ?? [],
 });
+
+function* requestItems(request: RawJson): Generator<Item> {
+  const prompt = request.get("prompt") ?? request.get("input");
+  if (isPresent(prompt)) yield { kind: "message", role: "user", parts: partsOf(prompt) };
+  for (const message of request.get("messages")?.elements() ?? []) {
+    const role = textOf(message.get("role")) || "user";
+    if (role === "assistant") yield* [...answerIn(message), END_OF_ANSWER];
+    else if (role === "tool")
+      yield {
+        kind: "result",
+        id: textOf(message.get("tool_call_id")),
+        parts: partsOf(message.get("content")),
+      };
+    else yield { kind: "message", role, parts: partsOf(message.get("content")) };
+  }
+}
 
 export const choicesOf = (response: RawJson): Item[][] =>
   (response.get("choices")?.elements() ?? []).map((choice) => {

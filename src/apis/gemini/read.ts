@@ -11,30 +11,32 @@ const OF_TEXT = ["text", "thought", "thoughtSignature"];
 export function read(given: RawJson): NeutralRequest {
   const request = unwrapped(given);
   return {
-    *items() {
-      const system = request.get("systemInstruction");
-      const told = system?.kind === "string" ? [{ text: system }] : listOf(system?.get("parts")).map(partOf);
-      if (told.length > 0) yield { kind: "message", role: "system", parts: told };
-      // A client keeps each chunk of a streamed answer as a content of its own.
-      const answer: RawJson[] = [];
-      for (const content of listOf(request.get("contents"))) {
-        const parts = listOf(content.get("parts"));
-        if (content.get("role")?.text === '"model"') {
-          for (const part of parts) answer.push(part);
-          continue;
-        }
-        yield* answerIn(answer.splice(0));
-        yield* parts
-          .map((part) => part.get("functionResponse"))
-          .filter(isPresent)
-          .map(resultOf);
-        const said = parts.filter((part) => !isPresent(part.get("functionResponse"))).map(partOf);
-        if (said.length > 0) yield { kind: "message", role: "user", parts: said };
-      }
-      yield* answerIn(answer);
-    },
+    items: () => requestItems(request),
     tools: () => toolsOf(request),
   };
+}
+
+function* requestItems(request: RawJson): Generator<Item> {
+  const system = request.get("systemInstruction");
+  const told = system?.kind === "string" ? [{ text: system }] : listOf(system?.get("parts")).map(partOf);
+  if (told.length > 0) yield { kind: "message", role: "system", parts: told };
+  // A client keeps each chunk of a streamed answer as a content of its own.
+  const answer: RawJson[] = [];
+  for (const content of listOf(request.get("contents"))) {
+    const parts = listOf(content.get("parts"));
+    if (content.get("role")?.text === '"model"') {
+      for (const part of parts) answer.push(part);
+      continue;
+    }
+    yield* answerIn(answer.splice(0));
+    yield* parts
+      .map((part) => part.get("functionResponse"))
+      .filter(isPresent)
+      .map(resultOf);
+    const said = parts.filter((part) => !isPresent(part.get("functionResponse"))).map(partOf);
+    if (said.length > 0) yield { kind: "message", role: "user", parts: said };
+  }
+  yield* answerIn(answer);
 }
 
 export const choicesOf = (response: RawJson): Item[][] =>

@@ -12,26 +12,28 @@ import {
 import { tokensAt, unlessZero } from "../usage.js";
 
 export const read = (request: RawJson): NeutralRequest => ({
-  *items() {
-    const system = partsOf(request.get("system"));
-    if (system.length > 0) yield { kind: "message", role: "system", parts: system };
-    for (const message of request.get("messages")?.elements() ?? []) {
-      const [role, content] = [textOf(message.get("role")), message.get("content")];
-      if (role === "assistant") {
-        yield* answerIn(content);
-        yield END_OF_ANSWER;
-        continue;
-      }
-      const parts = content?.kind === "array" ? [] : partsOf(content);
-      for (const block of content?.elements() ?? []) {
-        if (block.get("type")?.text === '"tool_result"') yield resultOf(block);
-        else parts.push(partOf(block));
-      }
-      if (parts.length > 0) yield { kind: "message", role, parts };
-    }
-  },
+  items: () => requestItems(request),
   tools: () => request.get("tools")?.elements().map(toolOf) ?? [],
 });
+
+function* requestItems(request: RawJson): Generator<Item> {
+  const system = partsOf(request.get("system"));
+  if (system.length > 0) yield { kind: "message", role: "system", parts: system };
+  for (const message of request.get("messages")?.elements() ?? []) {
+    const [role, content] = [textOf(message.get("role")), message.get("content")];
+    if (role === "assistant") {
+      yield* answerIn(content);
+      yield END_OF_ANSWER;
+      continue;
+    }
+    const parts = content?.kind === "array" ? [] : partsOf(content);
+    for (const block of content?.elements() ?? []) {
+      if (block.get("type")?.text === '"tool_result"') yield resultOf(block);
+      else parts.push(partOf(block));
+    }
+    if (parts.length > 0) yield { kind: "message", role, parts };
+  }
+}
 
 export function choicesOf(response: RawJson): Item[][] {
   const content = response.get("content");

@@ -20,15 +20,17 @@ const TEXT_PARTS = ["input_text", "output_text", "text", "refusal"];
 const DETAILS = ['"low"', '"high"', '"auto"'];
 
 export const read = (request: RawJson): NeutralRequest => ({
-  *items() {
-    const [instructions, input] = [partsOf(request.get("instructions")), request.get("input")];
-    if (instructions.length > 0) yield { kind: "message", role: "system", parts: instructions };
-    if (input?.kind === "array") yield* itemsIn(input.elements());
-    else if (isPresent(input)) yield { kind: "message", role: "user", parts: partsOf(input) };
-  },
+  items: () => requestItems(request),
   tools: () => toolsIn(request),
   storedAs: textOf(request.get("previous_response_id") ?? request.get("conversation")),
 });
+
+function* requestItems(request: RawJson): Generator<Item> {
+  const [instructions, input] = [partsOf(request.get("instructions")), request.get("input")];
+  if (instructions.length > 0) yield { kind: "message", role: "system", parts: instructions };
+  if (input?.kind === "array") yield* itemsIn(input.elements());
+  else if (isPresent(input)) yield { kind: "message", role: "user", parts: partsOf(input) };
+}
 
 export function choicesOf(response: RawJson): Item[][] {
   const output = response.get("output")?.elements() ?? [];
