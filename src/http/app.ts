@@ -47,10 +47,9 @@ export function requestListener(
 
 async function answer(
   route: Route,
-  request: Omit<Parameters<Route["handle"]>[0], "query" | "body">,
+  { params, caller, incoming, outgoing }: Omit<Parameters<Route["handle"]>[0], "query" | "body">,
   search: string,
 ): Promise<void> {
-  const { incoming, outgoing } = request;
   const query = route.query && validated(route.query, decodeQuery(route.query, search), "query");
   const { "content-length": length = "0", "transfer-encoding": encoding } = incoming.headers;
   const isLeftOut = length === "0" && !encoding && route.body?.safeParse(undefined).success;
@@ -58,7 +57,7 @@ async function answer(
     route.body && !isLeftOut
       ? decodeBody(route.body, await readJson(incoming, outgoing), route.raw ?? [])
       : undefined;
-  const given = await route.handle({ ...request, query, body });
+  const given = await route.handle({ params, caller, incoming, outgoing, query, body });
   if (given === undefined) outgoing.writeHead(204).end();
   else if (given instanceof Answer) await given.send(outgoing);
   else if (given !== ANSWERED) await jsonAnswer(given, route.status).send(outgoing);

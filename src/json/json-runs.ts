@@ -1,5 +1,5 @@
-// Most of a model's answer is long lists of token ids and log probabilities. These patterns pass over a
-// run of such items at native speed. What they do not match, the scanner checks by itself.
+// Most of a model call is long text, and long lists of token ids and log probabilities. These patterns pass over a
+// run of those at native speed. What they do not match, the scanner checks by itself.
 
 export const RUN_LENGTH = 32;
 /** How far a record nests: an object, and a list in it. */
@@ -10,9 +10,11 @@ const NUMBER = String.raw`-?${INTEGER}(?:\.\d+)?(?:[eE][-+]?\d+)?`;
 const PLAIN = String.raw`[^"\\\x00-\x1f]*`;
 const ESCAPE = String.raw`\\(?:["\\/bfnrt]|u[\da-fA-F]{4})`;
 /** Every repeated group has a bound, because the matcher keeps a place to return to for each round. */
-const STRING = `"${PLAIN}(?:${ESCAPE}${PLAIN}){0,64}"`;
+const TEXT = `${PLAIN}(?:${ESCAPE}${PLAIN}){0,64}`;
+const STRING = `"${TEXT}"`;
 const listOf = (item: string): string => `(?:${item}(?:, ?${item}){0,64})?`;
 const MEMBER = String.raw`${STRING}: ?(?:${STRING}|${NUMBER}|null|\[${listOf(INTEGER)}\])`;
 
+export const RUN_OF_TEXT = new RegExp(TEXT, "y");
 export const RUN_OF_IDS = new RegExp(`${INTEGER}, ?`.repeat(RUN_LENGTH), "y");
 export const RUN_OF_RECORDS = new RegExp(String.raw`(?:\{${listOf(MEMBER)}\}, ?){${RUN_LENGTH}}`, "y");

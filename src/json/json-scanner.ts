@@ -1,4 +1,4 @@
-import { RECORD_DEPTH, RUN_LENGTH, RUN_OF_IDS, RUN_OF_RECORDS } from "./json-runs.js";
+import { RECORD_DEPTH, RUN_LENGTH, RUN_OF_IDS, RUN_OF_RECORDS, RUN_OF_TEXT } from "./json-runs.js";
 
 export const JSON_DEPTH_MAX = 200;
 /** Two bytes of text can stand for fifty in memory, so a limit on size alone is not enough. */
@@ -26,7 +26,7 @@ export interface JsonLimits {
 
 export const UNLIMITED: JsonLimits = { depthMax: Infinity, widthMax: Infinity, valuesMax: Infinity };
 
-/** Where a document's long arrays and objects end, so that looking inside a part need not check them again. */
+/** Where a document's long values end, so that looking inside a part need not check them again. */
 export interface Landmarks {
   ends: Map<number, number>;
   /** Of the scanned text, in that document. */
@@ -57,10 +57,7 @@ const OPEN_OBJECT = 0x7b;
 const CLOSE_OBJECT = 0x7d;
 
 const ESCAPE = /\\(?:["\\/bfnrt]|u[\da-fA-F]{4})/y;
-/** Passes over long text at native speed. */
-// biome-ignore lint/suspicious/noControlCharactersInRegex: JSON forbids exactly these in a string
-const PLAIN_TEXT = /[^"\\\x00-\x1f]*/y;
-const LONG_CONTAINER = 128;
+const LANDMARK_LENGTH_MIN = 128;
 /** Nothing reaches deeper than this, and it bounds the number of landmarks by the length of the text. */
 const LANDMARK_DEPTH_MAX = 6;
 const LONG_STRING = 24;
@@ -88,13 +85,13 @@ export class JsonScanner {
 
   private value(at: number, depth: number, visit?: ChildVisitor): number {
     const code = this.text.charCodeAt(at);
-    if (code === QUOTE) return this.string(at);
-    if (code === OPEN_OBJECT || code === OPEN_ARRAY) {
+    if (code === QUOTE || code === OPEN_OBJECT || code === OPEN_ARRAY) {
       const { ends, offset } = this.landmarks;
       const knownEnd = offset > 0 && !visit ? ends.get(offset + at) : undefined;
       if (knownEnd !== undefined) return knownEnd - offset;
-      const end = this.container(at, code === OPEN_ARRAY ? CLOSE_ARRAY : CLOSE_OBJECT, depth + 1, visit);
-      if (end - at >= LONG_CONTAINER && depth <= LANDMARK_DEPTH_MAX) ends.set(offset + at, offset + end);
+      const close = code === OPEN_ARRAY ? CLOSE_ARRAY : CLOSE_OBJECT;
+      const end = code === QUOTE ? this.string(at) : this.container(at, close, depth + 1, visit);
+      if (end - at >= LANDMARK_LENGTH_MIN && depth <= LANDMARK_DEPTH_MAX) ends.set(offset + at, offset + end);
       return end;
     }
     const digitAt = code === MINUS ? at + 1 : at;
@@ -108,7 +105,13 @@ export class JsonScanner {
     let at = this.skipSpace(open + 1);
     if (text.charCodeAt(at) === close) return at + 1;
     for (let width = 1; ; width++) {
-      if (width === RUN_LENGTH && close === CLOSE_ARRAY && !visit) {
+      // A run leaves no landmarks, so it is only for short items.
+      if (
+        width === RUN_LENGTH &&
+        close === CLOSE_ARRAY &&
+        !visit &&
+        at - open < width * LANDMARK_LENGTH_MIN
+      ) {
         const run = this.runAt(at, depth);
         for (run.lastIndex = at; run.test(text); at = run.lastIndex) width += RUN_LENGTH;
         this.values += width - RUN_LENGTH;
@@ -146,9 +149,9 @@ export class JsonScanner {
     const { text } = this;
     for (let at = open + 1; at < text.length; at++) {
       if (at - open > LONG_STRING) {
-        PLAIN_TEXT.lastIndex = at;
-        PLAIN_TEXT.test(text);
-        at = PLAIN_TEXT.lastIndex;
+        RUN_OF_TEXT.lastIndex = at;
+        RUN_OF_TEXT.test(text);
+        at = RUN_OF_TEXT.lastIndex;
       }
       const code = text.charCodeAt(at);
       if (code === QUOTE) return at + 1;

@@ -234,7 +234,7 @@ export class Call {
 
   async #conclude(result: TryResult): Promise<void> {
     const ownFault = result.ending === "abandoned" ? this.#ownFault() : undefined;
-    this.#recorded = await this.#recorder.record({ ...result, ...ownFault });
+    this.#recorded = await this.#recorder.record(ownFault ? { ...result, ...ownFault } : result);
     const lateFault = result.ending === "whole" ? this.#ownFault() : undefined;
     const isUnread = lateFault && this.request.reply.isLeftUnread(this.#recorder.prepared.isStream);
     result.tell();

@@ -1,6 +1,7 @@
-import { listText, tokenIdsOf } from "../apis/chat/tokens.js";
+import { itemsText, tokenIdsOf } from "../apis/chat/tokens.js";
 import { guessTokensIn } from "../apis/token-guess.js";
 import { RawJson, stringify } from "../json/raw-json.js";
+import { utf8Of } from "../json/utf8.js";
 import { isPresent } from "../json/values.js";
 import type { Model } from "../schemas/model.js";
 import type { CallFacts } from "../scoring/activity.js";
@@ -12,7 +13,6 @@ import { isRefused, isTruncated } from "./call-failures.js";
 import type { PreparedRequest } from "./request.js";
 
 const ERROR_TEXT_LENGTH_MAX = 64 * 1024;
-const RESPONSE_KEY = Buffer.from(',"response":');
 const NO_ANSWER = new RawJson("{}");
 
 /** How a call ended. Without a response, it never reached the model and leaves no event. */
@@ -47,13 +47,8 @@ export function recordOf(
     usage: [response?.get("usage")].find((raw) => raw?.kind === "object") ?? null,
     finish_reason: (response && api.finishReasonsOf(response)[0]) || null,
   });
-  return Buffer.concat([
-    Buffer.from(`${before.slice(0, -1)},"request":`),
-    body,
-    // By itself, since joining it to other text would copy it once more.
-    ...(response ? [RESPONSE_KEY, Buffer.from(response.text)] : []),
-    Buffer.from(`,${after.slice(1)}`),
-  ]);
+  const answer = response ? [',"response":', response.text] : [];
+  return utf8Of(`${before.slice(0, -1)},"request":`, body, ...answer, `,${after.slice(1)}`);
 }
 
 export function factsOf(
@@ -102,8 +97,8 @@ function idsOf(response: RawJson, request: Buffer): SampledIds | undefined {
   );
   if (!prompt || answers.length === 0) return undefined;
   return {
-    prompt: listText(prompt),
-    answers: answers.map(listText),
+    prompt: itemsText(prompt),
+    answers: answers.map(itemsText),
     hasHistory: request.includes('"assistant"'),
   };
 }

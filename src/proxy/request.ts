@@ -2,6 +2,7 @@ import type { SamplingFields } from "../apis/api.js";
 import { textCompletions } from "../apis/chat/index.js";
 import { type NeutralRequest, openingOf } from "../apis/neutral.js";
 import { RawJson } from "../json/raw-json.js";
+import { utf8Of } from "../json/utf8.js";
 import { type CallRules, isForRun, type ModelAccess } from "../schemas/model.js";
 import type { CallLabels } from "../scoring/calls.js";
 import { requestMarksOf } from "../trajectory/same-conversation.js";
@@ -96,7 +97,7 @@ export function prepareRequest(
   return {
     api,
     operation,
-    body: Buffer.from(asked.with(changes).text),
+    body: utf8Of(asked.with(changes).text),
     isTranslated: original !== undefined,
     marks: neutral && opening ? requestMarksOf(neutral, opening) : [operation.purpose],
     labels: isAgents && opening ? labelsOf(opening, rules) : {},

@@ -4,7 +4,7 @@ import type { CallEvidence } from "./calls.js";
 /** A call that continues a sample further back than this is counted as starting a sequence. */
 const RECENT_MAX = 16;
 
-/** A call's token ids, each list as text with a comma after every id. */
+/** A call's token ids, each list as text with commas between the ids. */
 export interface SampledIds {
   prompt: string;
   answers: readonly string[];
@@ -12,7 +12,7 @@ export interface SampledIds {
   hasHistory: boolean;
 }
 
-/** A checksum is enough for a count. Exports compare the ids themselves. */
+/** Of ids with a comma after each. A checksum is enough for a count, and exports compare the ids themselves. */
 type Digest = readonly [length: number, digest: number];
 
 /** Where a sample's prompt and its answer end, and whether a later call has gone on from it, or tried to. */
@@ -32,11 +32,14 @@ export function withSamples(
   { merging, recent }: Merging,
   { prompt, answers, hasHistory }: SampledIds,
 ): Merging {
-  const lengths = new Set([prompt.length, ...recent.flatMap(([[asked], [whole]]) => [asked, whole])]);
+  // Its last comma is summed apart, since appending that would copy the whole prompt.
+  const promptLength = prompt.length + 1;
+  const lengths = new Set([promptLength, ...recent.flatMap(([[asked], [whole]]) => [asked, whole])]);
   const starts = new Map<number, number>();
   let [read, sum] = [0, 0];
-  for (const length of [...lengths].filter((each) => each <= prompt.length).sort((a, b) => a - b)) {
+  for (const length of [...lengths].filter((each) => each <= promptLength).sort((a, b) => a - b)) {
     sum = crc32(prompt.slice(read, length), sum);
+    if (length === promptLength) sum = crc32(",", sum);
     starts.set(length, sum);
     read = length;
   }
@@ -44,7 +47,7 @@ export function withSamples(
   const longestFirst = recent.toSorted(([, [a]], [, [b]]) => b - a);
   const parent = longestFirst.find(([, whole]) => isStart(whole));
   const isMerged = parent !== undefined && parent[2] !== "continued";
-  const asked: Digest = [prompt.length, sum];
+  const asked: Digest = [promptLength, sum];
   // One that is only asked again has broken nothing.
   const isBreak = !isMerged && !recent.some(([[, digest]]) => digest === asked[1]);
   const broken = isBreak
@@ -54,7 +57,7 @@ export function withSamples(
     : undefined;
 
   const added = answers.map(
-    (answer): Sample => [asked, [prompt.length + answer.length, crc32(answer, sum)], "open"],
+    (answer): Sample => [asked, [promptLength + answer.length + 1, crc32(`${answer},`, sum)], "open"],
   );
   const earlier = recent.map(
     (each): Sample => [

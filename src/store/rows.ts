@@ -27,9 +27,10 @@ export interface RolloutHead {
 export const HEAD_COLUMNS =
   "seq, id, run, task_index, sample, state, last_attempt_id, claim_token, is_cancelling, is_train, step, model_url";
 
-export function headOf(database: Database, id: string): RolloutHead | undefined {
-  return database.get(`SELECT ${HEAD_COLUMNS} FROM rollouts WHERE id = ?`, id);
-}
+const SELECT_HEAD = `SELECT ${HEAD_COLUMNS} FROM rollouts WHERE id = ?`;
+
+export const headOf = (database: Database, id: string): RolloutHead | undefined =>
+  database.get(SELECT_HEAD, id);
 
 export type RolloutRow = Rollout["status"] & {
   seq: number;

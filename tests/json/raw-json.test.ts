@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { JSON_DEPTH_MAX, JsonError, RawJson, stringify } from "../../src/json/raw-json.js";
+import { utf8Of } from "../../src/json/utf8.js";
 
 const accepts = (parse, text) => {
   try {
@@ -83,6 +84,9 @@ test("the parts of a long document read as they do alone, however deep", () => {
     value: fc.oneof(
       { maxDepth: 4 },
       ids,
+      fc
+        .string({ unit: "binary", minLength: 100, maxLength: 200 })
+        .map((text) => `"]\n${text}`.replaceAll("NaN", "")),
       fc.constant("NOT A NUMBER"),
       fc.array(tie("value"), { maxLength: 3 }),
       fc.record({ a: tie("value"), b: tie("value") }),
@@ -100,6 +104,25 @@ test("the parts of a long document read as they do alone, however deep", () => {
     check(RawJson.parse(JSON.stringify(document).replaceAll('"NOT A NUMBER"', "NaN"))),
   );
   fc.assert(property, { seed: 1, numRuns: 200 });
+});
+
+test.for(["\\x", "\\u12", "\n", '"'])("a long text with %j after many escapes is refused", (fault) => {
+  const text = (end) => `["${"a line\\n".repeat(200)}${end}, and more"]`;
+  expect([accepts(RawJson.parse, text("")), accepts(RawJson.parse, text(fault))]).toEqual([true, false]);
+});
+
+test("texts and bytes are joined in UTF-8", () => {
+  const text = fc.oneof(fc.string(), fc.string({ unit: "binary" }), fc.constantFrom("é", "\ud800"));
+  const parts = fc.array(
+    fc.oneof(
+      text,
+      text.map((each) => Buffer.from(each)),
+    ),
+  );
+  const property = fc.property(parts, (given) =>
+    utf8Of(...given).equals(Buffer.concat(given.map((part) => Buffer.from(part)))),
+  );
+  fc.assert(property, { seed: 1 });
 });
 
 test.for(["01", "", "1 2"])("a long list of ids with %j in it is refused", (fault) => {

@@ -171,9 +171,8 @@ test("a summary counts as many sequences as are exported", async () => {
   await fc.assert(
     fc.asyncProperty(fc.array(move, { maxLength: 8, size: "max" }), async (moves) => {
       const { events, samples } = play(moves);
-      const text = (ids) => `${ids},`;
       const { merging } = samples.reduce(
-        (sum, { prompt, answer }) => withSamples(sum, { prompt: text(prompt), answers: [text(answer)] }),
+        (sum, { prompt, answer }) => withSamples(sum, { prompt: prompt.join(), answers: [answer.join()] }),
         newActivity(),
       );
       expect(merging.samples - merging.merged).toBe((await merged(...events)).length);

@@ -26,9 +26,12 @@ export function logProbsOf(choice: RawJson | undefined): RawJson[] | null {
 
 const isFiniteNumber = (value: RawJson | undefined): value is RawJson => Number.isFinite(Number(value?.text));
 
-/** A JSON list's items with a comma after each. Lists in this form are joined and compared with no number parsed. */
-export const listText = ({ text }: RawJson): string =>
-  `${(text.includes(" ") || text.includes("\n") ? text.replace(/\s+/g, "") : text).slice(1, -1)},`;
+/** A JSON list's items, with only a comma between them. */
+export const itemsText = ({ text }: RawJson): string =>
+  (text.includes(" ") || text.includes("\n") ? text.replace(/\s+/g, "") : text).slice(1, -1);
+
+/** With a comma after each item. Lists in this form are joined and compared with no number parsed. */
+export const listText = (list: RawJson): string => `${itemsText(list)},`;
 
 /** A quote inside a token's text is escaped, so this finds only members. */
 const LOG_PROB = '"logprob":';
