@@ -35,6 +35,8 @@ export interface BatchRequest {
   key?: string;
   /** Takes the place of the recipe's agent. */
   trial?: Trial;
+  /** From an earlier run here of the same recipe and tasks, which spares reading them again. */
+  loaded?: LoadedRecipe;
 }
 
 export interface Preparation {
@@ -70,18 +72,20 @@ export class Batch {
   }
 
   static async #openHere(
-    { tasks, options: flags, recipe: file, trial }: BatchRequest,
+    { tasks, options: flags, recipe: file, trial, loaded: earlier }: BatchRequest,
     preparation: Preparation,
   ): Promise<Batch> {
     const { onNotice, onChecked } = preparation;
     const given = isFolder(tasks) ? { ...flags, task_folders: tasks } : flags;
     const options = file === undefined ? given : overriding(await readRecipeFile(file), given);
     const rules = rulesFrom(options, { needsUrl: true });
-    const loaded = await loadRecipe(options, file, {
-      answers: typeof tasks === "string" && tasks !== "-" && !isGitUrl(tasks) ? [tasks] : [],
-      records: [stateFolderOf(options), ...(options.out && options.out !== "-" ? [options.out] : [])],
-      onNotice,
-    });
+    const loaded =
+      earlier ??
+      (await loadRecipe(options, file, {
+        answers: typeof tasks === "string" && tasks !== "-" && !isGitUrl(tasks) ? [tasks] : [],
+        records: [stateFolderOf(options), ...(options.out && options.out !== "-" ? [options.out] : [])],
+        onNotice,
+      }));
     if (options.profile !== undefined && !rules.model)
       throw new BadInputError(
         "A profile points the agent at the recording proxy, so it needs --model and --model-url.",

@@ -9,6 +9,7 @@ import { checkOut, isGitUrl } from "../tasks/git-folder.js";
 import { Batch, type BatchRequest, type Preparation, type Watcher } from "./batch.js";
 import { NAMING_OPTIONS, type Options, optionsWhere } from "./options.js";
 import { overriding, readRecipeFile } from "./recipes/file.js";
+import type { LoadedRecipe } from "./recipes/load.js";
 import { DOING_NOTHING } from "./recipes/oracle.js";
 import { isFolder } from "./recipes/task-folders.js";
 
@@ -35,6 +36,8 @@ export async function validateTasks(
   };
   // A branch may move between two of the runs.
   const tasks = isGitUrl(request.tasks) ? (await checkOut(request.tasks, onNotice)).pinned : request.tasks;
+  // Every trial but the solution has the same recipe.
+  let loaded: LoadedRecipe | undefined;
   for (const trial of TRIALS) {
     const shortcut = trial === "solution" || trial === "nothing" ? undefined : SHORTCUTS[trial];
     if (shortcut && (!triesShortcuts || (shortcut.needsSandbox && !isSandboxed))) continue;
@@ -50,8 +53,15 @@ export async function validateTasks(
         options,
         recipe: url && request.recipe,
         trial: "oracle" in agent ? undefined : trial,
+        loaded,
       },
-      { onNotice, onLeftOut: (name, why) => leftOut.set(name, why) },
+      {
+        onNotice,
+        onLeftOut: (name, why) => leftOut.set(name, why),
+        onChecked(_, own) {
+          if (trial !== "solution") loaded = own;
+        },
+      },
     );
     try {
       onNotice(

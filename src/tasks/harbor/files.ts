@@ -7,10 +7,16 @@ import { isWithin } from "../../sandboxes/layout.js";
 const IGNORE_FILE = ".harborignore";
 const DEPTH_MAX = 64;
 
+/** A task is someone else's, so no link may lead out of it. */
+function requireInside(task: string, path: string): void {
+  if (!isWithin(realpathSync(path), task))
+    throw new Error(`its ${relative(task, path)} is a link that leads out of it`);
+}
+
 export function textOf(task: string, name: string): string {
   const path = join(task, name);
   if (!existsSync(path)) throw new Error(`it has no ${name}`);
-  if (!isWithin(realpathSync(path), task)) throw new Error(`its ${name} is a link that leads out of it`);
+  requireInside(task, path);
   try {
     return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path)).replace(/\r\n?/g, "\n");
   } catch (cause) {
@@ -18,22 +24,25 @@ export function textOf(task: string, name: string): string {
   }
 }
 
-/** A folder's files in name order, with links followed. A task is someone else's, so none may lead out of it. */
-export function filesIn(folder: string, task: string, depth = 0): [name: string, path: string][] {
+/** A folder's files in name order, with links followed. */
+export function filesIn(folder: string, task: string): [name: string, path: string][] {
+  const files: [string, string][] = [];
+  function walk(parent: string, prefix: string, depth: number): void {
+    if (depth > DEPTH_MAX)
+      throw new Error(`its ${relative(task, parent).slice(0, 60)}… is a link to a folder above it`);
+    const entries = readdirSync(parent, { withFileTypes: true }).sort((a, b) => (a.name < b.name ? -1 : 1));
+    for (const entry of entries) {
+      const path = join(parent, entry.name);
+      const target = entry.isSymbolicLink() ? statSync(path, { throwIfNoEntry: false }) : entry;
+      if (target && target !== entry) requireInside(task, path);
+      if (target?.isDirectory()) walk(path, `${prefix}${entry.name}/`, depth + 1);
+      else if (target?.isFile()) files.push([prefix + entry.name, path]);
+    }
+  }
   if (!existsSync(folder)) return [];
-  if (depth > DEPTH_MAX)
-    throw new Error(`its ${relative(task, folder).slice(0, 60)}… is a link to a folder above it`);
-  return readdirSync(folder)
-    .sort()
-    .flatMap((name): [string, string][] => {
-      const path = join(folder, name);
-      const stats = statSync(path, { throwIfNoEntry: false });
-      if (!stats) return [];
-      if (!isWithin(realpathSync(path), task))
-        throw new Error(`its ${relative(task, path)} is a link that leads out of it`);
-      if (!stats.isDirectory()) return stats.isFile() ? [[name, path]] : [];
-      return filesIn(path, task, depth + 1).map(([inner, file]) => [`${name}/${inner}`, file]);
-    });
+  requireInside(task, folder);
+  walk(folder, "", 0);
+  return files;
 }
 
 /** What is copied of tests or a solution. A later folder's files replace an earlier one's. */
