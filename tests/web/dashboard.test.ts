@@ -112,5 +112,10 @@ describe.skipIf(lacksTool("chromium"))("in Chromium", { timeout: 120_000 }, () =
     await page.getByRole("button", { name: "Close" }).click();
     await page.getByText("closed", { exact: true }).waitFor();
     expect(survivors(mark)).toEqual([]);
+    await see("Processes", /have ended/);
+
+    await send("POST", "/api/reins/sessions", { body: { agent: "fixture", cwd: "/usr" } });
+    await page.goto(`${url}/#/sessions`);
+    await see("Sessions", /idle\/usr.*closed/);
   });
 });

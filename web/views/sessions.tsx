@@ -44,12 +44,13 @@ export const SessionsView = ({ sessions, now }: { sessions: SessionSummary[]; no
       </div>
       <section class="card" aria-label="Sessions">
         <Table
-          rows={sessions}
+          rows={sessions.toSorted((a, b) => Number(a.state === "closed") - Number(b.state === "closed"))}
           keyOf={({ id }) => id}
           columns={[
             { title: "Session", cell: ({ id }) => <SessionLink id={id} /> },
             { title: "Agent", cell: ({ agent }) => agent },
             { title: "State", cell: ({ state }) => <Badge state={state} /> },
+            { title: "Folder", isMinor: true, cell: ({ cwd }) => cwd },
             {
               title: "Protected from eviction by",
               kind: "fill",
@@ -137,7 +138,11 @@ export function SessionView({ id, now }: { id: string; now: number }): VNode {
       </div>
       <Card title="Processes" aside={history.at(-1)?.truncated && `The first ${processes.length}`}>
         {processes.length === 0 ? (
-          <Empty>None at its latest sample.</Empty>
+          <Empty>
+            {session.state === "closed" || session.state === "evicted"
+              ? "Its processes have ended."
+              : "None at its latest sample."}
+          </Empty>
         ) : (
           <Table
             rows={processes}
