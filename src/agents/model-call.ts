@@ -1,16 +1,19 @@
 // One model call that Reins makes for itself, through the proxy as any agent would.
-import { Agent, request } from "undici";
+import { Agent, type Dispatcher, request } from "undici";
 import { choicesOf } from "../apis/chat/read.js";
 import { errorText } from "../apis/errors.js";
 import { messagesOf } from "../apis/neutral.js";
 import { parseOrUndefined } from "../json/raw-json.js";
 import type { Environment } from "../sandboxes/variables.js";
 import { systemClock } from "../scope/clock.js";
+import { pause } from "../scope/deadline.js";
 import type { StopOptions, Stoppable } from "../scope/stoppable.js";
 import { type Cause, type Outcome, unmeasuredOutcome } from "../tree/outcome.js";
 
 /** The call's own deadline is the only one. */
 const dispatcher = new Agent({ headersTimeout: 0, bodyTimeout: 0 });
+/** As long as the proxy would hold the call. */
+const PAUSED_MS_MAX = 60 * 60_000;
 
 export interface Question {
   model: string | undefined;
@@ -83,17 +86,32 @@ async function ask(
     ...(system ? [{ role: "system", content: system }] : []),
     { role: "user", content: user },
   ];
-  const { statusCode, body } = await request(`${OPENAI_BASE_URL}/chat/completions`, {
-    method: "POST",
-    headers: { authorization: `Bearer ${OPENAI_API_KEY}`, "content-type": "application/json" },
-    body: JSON.stringify({ model, messages }),
-    dispatcher,
-    signal,
-  });
+  const { statusCode, body } = await outlastingPauses(signal, () =>
+    request(`${OPENAI_BASE_URL}/chat/completions`, {
+      method: "POST",
+      headers: { authorization: `Bearer ${OPENAI_API_KEY}`, "content-type": "application/json" },
+      body: JSON.stringify({ model, messages }),
+      dispatcher,
+      signal,
+    }),
+  );
   const text = await body.text();
   const response = parseOrUndefined(text);
   if (statusCode >= 300 || !response)
     return { text: "", problem: `the call got ${statusCode}: ${response ? errorText(response) : text}` };
   const [answer] = messagesOf(choicesOf(response)[0] ?? []);
   return { text: answer?.text || answer?.refusal || "" };
+}
+
+/** A gateway that does not hold calls through a weight update tells its clients to ask again. */
+async function outlastingPauses(
+  signal: AbortSignal,
+  send: () => Promise<Dispatcher.ResponseData>,
+): Promise<Dispatcher.ResponseData> {
+  for (const givesUpAt = performance.now() + PAUSED_MS_MAX; ; ) {
+    const response = await send();
+    if (response.headers["x-agl-paused"] !== "true" || performance.now() > givesUpAt) return response;
+    await response.body.dump();
+    await pause(1000 * (Number(response.headers["retry-after"]) || 1), signal);
+  }
 }

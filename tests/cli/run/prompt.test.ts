@@ -1,6 +1,7 @@
 import { readdirSync } from "node:fs";
 import { expect, test } from "vitest";
 import { deferred } from "../../../src/scope/deferred.js";
+import { cluster } from "../../support/backends.js";
 import { startReins } from "../../support/cli.js";
 import { completion, startModelServer } from "../../support/model-server.js";
 import { numbered, project, sh } from "../../support/run.js";
@@ -81,6 +82,26 @@ test("an interruption cancels the calls, and a resume makes them again", async (
     { score: 1 },
     { score: 0 },
   ]);
+});
+
+test("a prompt alone asks again after a weight update, and has no score if it times out in one", async () => {
+  const model = await startModelServer(() => says("6"));
+  const recipe = { prompt: "{{q}}", expect: "answer" };
+  const { gateway, start, run, rows, ask } = await cluster([TASKS[1]], {
+    patient: recipe,
+    hasty: { ...recipe, timeout: "1500ms" },
+  });
+  await gateway.send("POST", "/api/models", { body: [{ model: "m", endpoint: model.url, version: 0 }] });
+  await gateway.send("POST", "/proxy/pause", { body: { retry_after_seconds: 1 } });
+  expect((await run("hasty", ["--model", "m"])).rows).toMatchObject([
+    { score: null, reason: "model_paused" },
+  ]);
+
+  const { result } = start("patient", ["--model", "m", "--max-calls", "1", "--name", "r"]);
+  await expect.poll(async () => (await ask("show", "r/0", "--json")).stdout).toContain("model_paused");
+  await gateway.send("POST", "/proxy/resume");
+  const { stderr } = await result;
+  expect([rows(), model.calls.length], stderr).toMatchObject([[{ score: 1 }], 1]);
 });
 
 test("without -j, many calls wait at once", async () => {
