@@ -18,8 +18,8 @@ export interface AccessOptions {
 }
 
 /** Besides `Authorization`. */
-const KEY_HEADERS = new Set(
-  APIS.flatMap((api) => api.keyHeaders("", {})).filter((name) => name !== "authorization"),
+const KEY_HEADERS = [...new Set(APIS.flatMap((api) => api.keyHeaders("", {})))].filter(
+  (name) => name !== "authorization",
 );
 
 export const isLoopbackName = (host: string): boolean =>
@@ -31,11 +31,10 @@ const isSame = (offered: Buffer, key: Buffer): boolean =>
 
 /** Whether a request has this key, in any of the places for one. */
 export function offers(headers: IncomingHttpHeaders, key: string): boolean {
-  const offered = [
-    /^bearer +(.+)$/i.exec(headers.authorization ?? "")?.[1],
-    ...Array.from(KEY_HEADERS, (name = "") => headers[name]),
-  ];
-  return offered.some((text) => typeof text === "string" && isSame(Buffer.from(text), Buffer.from(key)));
+  const isKey = (text: unknown): boolean =>
+    typeof text === "string" && isSame(Buffer.from(text), Buffer.from(key));
+  const bearer = /^bearer +(.+)$/i.exec(headers.authorization ?? "")?.[1];
+  return isKey(bearer) || KEY_HEADERS.some((name = "") => isKey(headers[name]));
 }
 
 export class Access {

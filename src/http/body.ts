@@ -24,7 +24,7 @@ const DECODERS = new Map<string, () => Transform>([
 
 const utf8 = new TextDecoder("utf-8", { fatal: true });
 
-const tooLarge = (): HttpError => new HttpError(413, `A body may be at most ${BODY_BYTES_MAX} bytes`);
+export const tooLarge = (): HttpError => new HttpError(413, `A body may be at most ${BODY_BYTES_MAX} bytes`);
 
 /** Leaves the stream open when it is too long, or `onGrowth` throws, so that the refusal can still be sent. */
 export function readBytes(stream: Readable, onGrowth?: (bytes: number) => void): Promise<Buffer> {
@@ -43,10 +43,13 @@ export function readBytes(stream: Readable, onGrowth?: (bytes: number) => void):
         reject(error);
       }
     };
-    // Emptied, because the stream keeps its listener for as long as its request lasts.
-    finished(stream.on("data", gather), (error) =>
-      error ? reject(error) : resolve(Buffer.concat(chunks.splice(0))),
-    );
+    const failIfCutShort = (): void => {
+      if (!stream.readableEnded) reject(stream.errored ?? new Error("The body was cut short"));
+    };
+    if (stream.destroyed) failIfCutShort();
+    stream.on("data", gather).on("error", reject).on("close", failIfCutShort);
+    // Emptied, because the stream keeps its listeners for as long as its request lasts.
+    stream.on("end", () => resolve(Buffer.concat(chunks.splice(0))));
   });
 }
 

@@ -13,8 +13,9 @@ import { type Conclusion, Recorder } from "./recorder.js";
 import { withoutUsage, withSalt } from "./request.js";
 import { type Outgoing, send } from "./send.js";
 import { sendWithIds } from "./token-servers/sample.js";
-import { BACKOFF_DEFAULT, backoffMs, SILENCE_MS_MAX, TRIES_MAX, type UpstreamResponse } from "./upstream.js";
+import { BACKOFF_DEFAULT, backoffMs, SILENCE_MS_MAX, TRIES_MAX } from "./upstream.js";
 import type { CallRequest } from "./upstream-request.js";
+import type { UpstreamResponse } from "./upstream-response.js";
 
 const KEEP_ALIVE_MS_DEFAULT = 30_000;
 /** How often a call that waits out an outage looks whether that has ended. */

@@ -1,4 +1,5 @@
 import type { IncomingHttpHeaders } from "node:http";
+import { Readable } from "node:stream";
 import { errorOf } from "../apis/errors.js";
 import { parseOrUndefined, type RawJson } from "../json/raw-json.js";
 import { type CallEnding, isModelFault } from "../scoring/calls.js";
@@ -8,15 +9,8 @@ import { errorResponse, splitExperts } from "./record.js";
 import { EndlessStreamError, relay } from "./relay.js";
 import type { Reply } from "./reply.js";
 import type { PreparedRequest } from "./request.js";
-import {
-  isEventStream,
-  isRetryable,
-  pickHeaders,
-  readWhole,
-  retryAfterMs,
-  type UpstreamResponse,
-  withoutKey,
-} from "./upstream.js";
+import { isRetryable, pickHeaders, retryAfterMs, withoutKey } from "./upstream.js";
+import type { UpstreamResponse } from "./upstream-response.js";
 
 /** By the convention of nginx, 499 says that the caller went away before the answer. */
 export const ABANDONED = { ending: "abandoned", status: 499, message: "The agent went away" } as const;
@@ -60,9 +54,9 @@ export class Exchange {
     let response: UpstreamResponse | undefined;
     try {
       response = await send();
-      const { statusCode, headers } = response;
-      if (statusCode < 300 && isEventStream(headers)) return await this.#relay(response);
-      return this.#whole(statusCode, headers, await readWhole(response));
+      const { statusCode, headers, body } = response;
+      if (body instanceof Readable) return await this.#relay(statusCode, headers, body);
+      return this.#whole(statusCode, headers, await body);
     } catch (error) {
       return this.#broken(error, response ? "model_cut_short" : "model_unreachable");
     }
@@ -107,7 +101,7 @@ export class Exchange {
   }
 
   /** What arrived stays on record even if the stream breaks. */
-  async #relay({ statusCode, headers, body }: UpstreamResponse): Promise<TryResult> {
+  async #relay(statusCode: number, headers: IncomingHttpHeaders, body: Readable): Promise<TryResult> {
     const { prepared, delivery, reply, key } = this.options;
     const assembler = prepared.api.assembler(prepared.operation, prepared.choices);
     try {

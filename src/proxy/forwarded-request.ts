@@ -10,7 +10,7 @@ import { isLeftUnread } from "../http/receipt.js";
 import { pause } from "../scope/deadline.js";
 import type { ForwardedRequests } from "./forwarded-requests.js";
 import { HELD_HEADER } from "./reply.js";
-import { isEventStream, type UpstreamResponse } from "./upstream.js";
+import { isEventStream } from "./upstream.js";
 import { isReinsFault } from "./wait.js";
 
 const HOP_HEADERS = ["host", "connection", "keep-alive", "transfer-encoding", "expect", "upgrade"];
@@ -90,7 +90,7 @@ export class ForwardedRequest {
   }
 
   /** Sends it again and again for as long as the gateway is away. */
-  async #send({ origin, pathname, search }: URL, signal: AbortSignal): Promise<UpstreamResponse> {
+  async #send({ origin, pathname, search }: URL, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
     const { method = "GET", headers } = this.incoming;
     const request = {
       origin,
@@ -113,7 +113,10 @@ export class ForwardedRequest {
     throw new Error("The gateway answers others, but not this request");
   }
 
-  async #relay({ statusCode, headers, body }: UpstreamResponse, agentGone: AbortSignal): Promise<void> {
+  async #relay(
+    { statusCode, headers, body }: Dispatcher.ResponseData,
+    agentGone: AbortSignal,
+  ): Promise<void> {
     const { requests, outgoing } = this;
     requests.hasResent ||= this.#hasFailed;
     this.#hasFailed = false;

@@ -1,7 +1,7 @@
 // A server gets its key in one header, since Bedrock refuses two. Which one it reads is found by trying.
 import type { IncomingHttpHeaders } from "node:http";
 import type { Api } from "../apis/api.js";
-import type { UpstreamResponse } from "./upstream.js";
+import type { UpstreamResponse } from "./upstream-response.js";
 
 export interface KeyedRequest {
   api: Api;
@@ -30,9 +30,6 @@ export class KeyHeaders {
     const known = this.#accepted.get(server);
     const [first, second] = known ? [known] : api.keyHeaders(origin, agentsHeaders);
     const response = await attempt(first);
-    if (response.statusCode !== 401 || !second) return response;
-    // undici reports the cut as an error.
-    response.body.on("error", () => {}).destroy();
-    return attempt(second);
+    return response.statusCode === 401 && second ? attempt(second) : response;
   }
 }

@@ -1,9 +1,9 @@
+import type { Readable } from "node:stream";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import type { Assembler } from "../apis/api.js";
 import { BODY_BYTES_MAX } from "../http/body.js";
 import { parseOrUndefined, RawJson } from "../json/raw-json.js";
 import { inTurn } from "../scope/in-turn.js";
-import type { UpstreamResponse } from "./upstream.js";
 
 /** After its last event a stream gets this long to close, which lets its connection be used again. */
 const CLOSE_WAIT_MS = 5000;
@@ -21,7 +21,7 @@ export interface RelayListener {
  * sent once the call is on record: an agent may exit the moment that it has seen it.
  */
 export async function relay(
-  body: UpstreamResponse["body"],
+  body: Readable,
   assembler: Assembler,
   { onEvent, onPing }: RelayListener,
 ): Promise<EventSourceMessage[]> {
@@ -54,10 +54,17 @@ export async function relay(
       if (last.length > 0) break;
     }
   } finally {
-    body.dump?.({ limit: 1024, signal: AbortSignal.timeout(CLOSE_WAIT_MS) }).catch(() => {});
+    if (last.length > 0) awaitClose(body);
+    else body.destroy();
   }
   // Some servers leave out the blank line that ends the last event, or the last event itself.
   parser.feed("\n\n");
   if (assembler.progress === "open") throw new Error("its stream ended early");
   return last;
+}
+
+/** Anything more that it sends ends it at once. */
+function awaitClose(body: Readable): void {
+  const timer = setTimeout(() => body.destroy(), CLOSE_WAIT_MS).unref();
+  body.on("data", () => body.destroy()).on("close", () => clearTimeout(timer));
 }

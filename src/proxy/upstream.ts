@@ -1,7 +1,4 @@
 import type { IncomingHttpHeaders } from "node:http";
-import type { Readable } from "node:stream";
-import type { Dispatcher } from "undici";
-import { readBytes } from "../http/body.js";
 
 /** Far above any generation. It only keeps a dead server from holding a call for ever. */
 export const SILENCE_MS_MAX = 3_600_000;
@@ -18,16 +15,8 @@ export interface Backoff {
 
 export const BACKOFF_DEFAULT: Backoff = { firstMs: 500, longestMs: 8000 };
 
-export type UpstreamResponse = Pick<Dispatcher.ResponseData, "statusCode" | "headers"> & {
-  /** An answer that Reins put together has no connection to free. */
-  body: Readable & Partial<Pick<Dispatcher.ResponseData["body"], "dump">>;
-};
-
 export const isEventStream = (headers: IncomingHttpHeaders): boolean =>
   String(headers["content-type"]).startsWith("text/event-stream");
-
-export const readWhole = ({ body }: UpstreamResponse): Promise<Buffer> =>
-  readBytes(body).finally(() => body.destroy());
 
 /** A server that refuses a key may quote it. */
 export const withoutKey = (text: string, key = ""): string =>
@@ -40,13 +29,15 @@ export function upstreamTarget(
   requestUrl = "",
 ): { origin: string; path: string } {
   const { origin, pathname, search } = new URL(endpoint);
+  const whole = `${pathname.replace(/\/$/, "")}/${path}`;
+  if (!requestUrl.includes("?")) return { origin, path: whole + search };
   const own = new URLSearchParams(search);
   // What the endpoint says stands, and Gemini's clients may put the rollout's key here.
   const asked = (requestUrl.split("?")[1] ?? "")
     .split("&")
     .filter((pair) => !/^key=/.test(pair) && !own.has(pair.split("=")[0] ?? ""));
   const query = [search.slice(1), ...asked].filter(Boolean).join("&");
-  return { origin, path: `${pathname.replace(/\/$/, "")}/${path}${query && `?${query}`}` };
+  return { origin, path: query ? `${whole}?${query}` : whole };
 }
 
 export const isRetryable = (status: number): boolean => [408, 409, 429].includes(status) || status >= 500;

@@ -119,6 +119,23 @@ describe("otherwise", () => {
     expect(await rig.records()).toMatchObject([{ status: "ok" }]);
   });
 
+  test("a long stream that closes only after its last event has been passed on is not cancelled", async () => {
+    const passedOn = deferred();
+    const closed = deferred();
+    const rig = await startProxy(async (_, response) => {
+      response
+        .writeHead(200, EVENT_STREAM)
+        .write(`:${" ".repeat(2000)}\n\n${sse(...chatEvents({ text: "hi" }))}`);
+      response.on("close", closed.resolve);
+      await passedOn.promise;
+      response.end();
+    });
+    await openai(rig).chat.completions.stream(ask).finalChatCompletion();
+    passedOn.resolve();
+    await closed.promise;
+    expect(rig.model.calls[0].isCancelled).toBe(false);
+  });
+
   test("an agent that leaves in mid-stream cancels the generation", async () => {
     const rig = await startProxy(
       (_, response) => void response.writeHead(200, EVENT_STREAM).write(sse(chatEvents({ text: "" })[0])),

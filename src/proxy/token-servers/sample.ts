@@ -5,7 +5,8 @@ import { parseOrUndefined, RawJson, stringify } from "../../json/raw-json.js";
 import type { TokenServerName } from "../../recipe/rules.js";
 import type { Outbound } from "../outbound.js";
 import { type Outgoing, send } from "../send.js";
-import { readWhole, type UpstreamResponse, withoutKey } from "../upstream.js";
+import { withoutKey } from "../upstream.js";
+import type { UpstreamResponse } from "../upstream-response.js";
 import { earlierAnswerIn } from "./earlier-answer.js";
 import { llamaCpp } from "./llama-cpp.js";
 import { seamOf } from "./seam.js";
@@ -47,7 +48,7 @@ export async function sendWithIds(
       onFallback,
     );
     const headers = { "content-type": "application/json" };
-    if (answer) return { statusCode: 200, headers, body: Readable.from([Buffer.from(answer.text)]) };
+    if (answer) return { statusCode: 200, headers, body: Promise.resolve(Buffer.from(answer.text)) };
   } catch (error) {
     if (error instanceof BusyError) return error.response;
     if (!(error instanceof IdsRefusedError)) throw error;
@@ -94,7 +95,11 @@ function posterFor(outbound: Outbound, outgoing: Outgoing): Post {
     const body = Buffer.from(stringify(json));
     const response = await send(outbound, { ...outgoing, endpoint: root.href, path, body });
     if (BUSY.includes(response.statusCode)) throw new BusyError(response);
-    const text = String(await readWhole(response));
+    if (response.body instanceof Readable) {
+      response.body.destroy();
+      throw new IdsRefusedError(`/${path} answered with a stream`);
+    }
+    const text = String(await response.body);
     const answer = parseOrUndefined(text);
     if (answer && response.statusCode < 300) return answer;
     const words = withoutKey(answer ? errorText(answer) : text, outgoing.model.key).slice(
