@@ -1,7 +1,8 @@
 // Most of a model call is long text, and long lists of token ids and log probabilities. These patterns pass over a
 // run of those at native speed. What they do not match, the scanner checks by itself.
 
-export const RUN_LENGTH = 32;
+/** These show whether a list is one of short items. */
+export const ITEMS_BEFORE_RUNS = 4;
 /** How far a record nests: an object, and a list in it. */
 export const RECORD_DEPTH = 2;
 
@@ -16,5 +17,13 @@ const listOf = (item: string): string => `(?:${item}(?:, ?${item}){0,64})?`;
 const MEMBER = String.raw`${STRING}: ?(?:${STRING}|${NUMBER}|null|\[${listOf(INTEGER)}\])`;
 
 export const RUN_OF_TEXT = new RegExp(TEXT, "y");
-export const RUN_OF_IDS = new RegExp(`${INTEGER}, ?`.repeat(RUN_LENGTH), "y");
-export const RUN_OF_RECORDS = new RegExp(String.raw`(?:\{${listOf(MEMBER)}\}, ?){${RUN_LENGTH}}`, "y");
+
+export interface Run {
+  pattern: RegExp;
+  items: number;
+}
+
+const runOf = (item: string, items: number): Run => ({ pattern: new RegExp(`${item}, ?`.repeat(items), "y"), items });
+
+export const RUN_OF_IDS = runOf(INTEGER, 32);
+export const RUN_OF_RECORDS = runOf(String.raw`\{${listOf(MEMBER)}\}`, 1);

@@ -1,4 +1,4 @@
-import { RECORD_DEPTH, RUN_LENGTH, RUN_OF_IDS, RUN_OF_RECORDS, RUN_OF_TEXT } from "./json-runs.js";
+import { ITEMS_BEFORE_RUNS, RECORD_DEPTH, RUN_OF_IDS, RUN_OF_RECORDS, RUN_OF_TEXT, type Run } from "./json-runs.js";
 
 export const JSON_DEPTH_MAX = 200;
 /** Two bytes of text can stand for fifty in memory, so a limit on size alone is not enough. */
@@ -107,14 +107,14 @@ export class JsonScanner {
     for (let width = 1; ; width++) {
       // A run leaves no landmarks, so it is only for short items.
       if (
-        width === RUN_LENGTH &&
+        width === ITEMS_BEFORE_RUNS &&
         close === CLOSE_ARRAY &&
         !visit &&
         at - open < width * LANDMARK_LENGTH_MIN
       ) {
-        const run = this.runAt(at, depth);
-        for (run.lastIndex = at; run.test(text); at = run.lastIndex) width += RUN_LENGTH;
-        this.values += width - RUN_LENGTH;
+        const { pattern, items } = this.runAt(at, depth);
+        for (pattern.lastIndex = at; pattern.test(text); at = pattern.lastIndex) width += items;
+        this.values += width - ITEMS_BEFORE_RUNS;
         at = this.skipSpace(at);
       }
       if (width > widthMax) throw new JsonError(`an array or object has more than ${widthMax} items`, at);
@@ -139,7 +139,7 @@ export class JsonScanner {
   }
 
   /** What is inside a record goes uncounted, so records are passed over only where no limit is in reach. */
-  private runAt(at: number, depth: number): RegExp {
+  private runAt(at: number, depth: number): Run {
     const { text, limits } = this;
     const isFarFromLimits = text.length < limits.valuesMax && depth + RECORD_DEPTH <= limits.depthMax;
     return isFarFromLimits && text.charCodeAt(at) === OPEN_OBJECT ? RUN_OF_RECORDS : RUN_OF_IDS;
