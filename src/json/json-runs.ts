@@ -23,7 +23,10 @@ export interface Run {
   items: number;
 }
 
-const runOf = (item: string, items: number): Run => ({ pattern: new RegExp(`${item}, ?`.repeat(items), "y"), items });
+const runOf = (item: string, items: number): Run => ({
+  pattern: new RegExp(`${item}, ?`.repeat(items), "y"),
+  items,
+});
 
 export const RUN_OF_IDS = runOf(INTEGER, 32);
 export const RUN_OF_RECORDS = runOf(String.raw`\{${listOf(MEMBER)}\}`, 1);

@@ -1,4 +1,11 @@
-import { ITEMS_BEFORE_RUNS, RECORD_DEPTH, RUN_OF_IDS, RUN_OF_RECORDS, RUN_OF_TEXT, type Run } from "./json-runs.js";
+import {
+  ITEMS_BEFORE_RUNS,
+  RECORD_DEPTH,
+  RUN_OF_IDS,
+  RUN_OF_RECORDS,
+  RUN_OF_TEXT,
+  type Run,
+} from "./json-runs.js";
 
 export const JSON_DEPTH_MAX = 200;
 /** Two bytes of text can stand for fifty in memory, so a limit on size alone is not enough. */

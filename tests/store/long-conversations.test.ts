@@ -91,6 +91,15 @@ test("once a conversation is long, none of its calls is read whole", async () =>
   expect(Math.max(...whole)).toBeLessThan(10);
 });
 
+test("the calls of a conversation of many turns are read back byte for byte", async () => {
+  const store = openStore();
+  const calls = [...conversationOf(80)];
+  await create(store, "a");
+  for (const call of calls) await recordCall(store, "a", call);
+  const areSame = Array.from(store.events.of("a"), ({ data }, at) => data.text === stringify(calls[at]));
+  expect(areSame).toEqual(calls.map(() => true));
+});
+
 test("the next record gives a sketched one back, unless it has changed what they shared", () => {
   const [first, second, third] = [...conversationOf(30)]
     .slice(-3)
