@@ -3,6 +3,7 @@ import { hash } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { BadInputError } from "../errors/bad-input.js";
 import type { Inspection, Overview, RolloutDetail } from "../schemas/inspection.js";
+import type { LogName } from "../schemas/logs.js";
 import type { SavedParts } from "../schemas/saved-page.js";
 import type { Step } from "../schemas/steps.js";
 import { packageFile } from "../tree/package-files.js";
@@ -13,6 +14,8 @@ import { stepsOf } from "./following.js";
 const ROLLOUTS_MAX = 50_000;
 const LENGTH_MAX = 500 * 1024 ** 2;
 const LOG_BYTES_MAX = 256 * 1024;
+/** On a gateway, each read is a round trip. */
+const READ_AT_ONCE = 16;
 
 const tooLarge = (limit: string): Error =>
   new BadInputError(`One page can hold ${limit}. For more, use \`reins view\` or \`reins export\`.`);
@@ -76,7 +79,11 @@ async function* rolloutsOf(inspection: Inspection, run: string): AsyncGenerator<
   for (const replaced of [false, true]) {
     for (let cursor: string | null | undefined; cursor !== null; ) {
       const page = await inspection.list({ run, replaced, cursor, sort: "oldest", limit: 1000 });
-      for (const { id } of page.items) yield await inspection.detail(id, { exact: true });
+      const ids = page.items.map(({ id }) => id);
+      while (ids.length > 0)
+        yield* await Promise.all(
+          ids.splice(0, READ_AT_ONCE).map((id) => inspection.detail(id, { exact: true })),
+        );
       cursor = page.cursor;
     }
   }
@@ -85,15 +92,20 @@ async function* rolloutsOf(inspection: Inspection, run: string): AsyncGenerator<
 async function contentsOf(inspection: Inspection, rollout: RolloutDetail): Promise<SavedParts["contents"]> {
   const { id, details } = rollout;
   const steps: Step[] = [];
-  for await (const step of stepsOf(inspection, rollout)) steps.push(step);
-  const logs: SavedParts["contents"]["logs"] = {};
-  for (const name of rollout.logs.filter((log) => log !== "diff")) {
-    const { base64, offset, is_tail } = await inspection.log(id, name, -LOG_BYTES_MAX, { exact: true });
-    logs[name] = { text: Buffer.from(base64, "base64").toString(), isCut: is_tail || offset > 0 };
+  async function readSteps(): Promise<void> {
+    for await (const step of stepsOf(inspection, rollout)) steps.push(step);
   }
+  async function readLog(name: LogName): Promise<[LogName, { text: string; isCut: boolean }]> {
+    const { base64, offset, is_tail } = await inspection.log(id, name, -LOG_BYTES_MAX, { exact: true });
+    return [name, { text: Buffer.from(base64, "base64").toString(), isCut: is_tail || offset > 0 }];
+  }
+  const [, ...logs] = await Promise.all([
+    readSteps(),
+    ...rollout.logs.filter((log) => log !== "diff").map(readLog),
+  ]);
   return {
     steps,
-    logs,
+    logs: Object.fromEntries(logs),
     diff: details.diff_file === undefined ? { files: [], is_whole: true } : await inspection.diff(id),
   };
 }
