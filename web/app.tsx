@@ -4,7 +4,7 @@ import type { Overview } from "../src/schemas/inspection.js";
 import type { SessionSummary } from "../src/schemas/session.js";
 import { get, signInFromLink } from "./api.js";
 import { useLive } from "./live.js";
-import { linkTo, type Place, usePlace } from "./location.js";
+import { type Address, linkTo, useAddress } from "./location.js";
 import { CleanupAlarm } from "./parts/alarms.js";
 import { clockTime, Empty, Pending } from "./parts/basics.js";
 import { applyTheme, TopBar } from "./parts/top-bar.js";
@@ -19,26 +19,30 @@ import { SessionsView, SessionView } from "./views/sessions.js";
 import { SignIn } from "./views/sign-in.js";
 import { TasksView } from "./views/tasks.js";
 
-interface Scene {
+interface PageData {
   overview: Overview;
   sessions: SessionSummary[];
 }
 
-async function loadScene(query: Place["query"]): Promise<Scene> {
+async function loadPageData(query: Address["query"]): Promise<PageData> {
   const overview = await get<Overview>("overview", query);
   // A state folder has no proxy of its own, and no sessions.
   if (overview.proxy.inflight === null) return { overview, sessions: [] };
   return { overview, sessions: await get("sessions") };
 }
 
-function View({ place, overview, sessions }: Scene & { place: Place }): VNode {
-  const { view, id, query } = place;
+function View({ address, overview, sessions }: PageData & { address: Address }): VNode {
+  const { view, id, query } = address;
   const { now } = overview;
   switch (view) {
     case "":
-      return <OverviewView overview={overview} place={place} />;
+      return <OverviewView overview={overview} address={address} />;
     case "rollouts":
-      return id ? <RolloutView id={id} query={query} /> : <RolloutsView overview={overview} place={place} />;
+      return id ? (
+        <RolloutView id={id} query={query} />
+      ) : (
+        <RolloutsView overview={overview} address={address} />
+      );
     case "tasks":
       return <TasksView overview={overview} query={query} />;
     case "compare":
@@ -63,27 +67,27 @@ const Gone = ({ message }: { message: string }): VNode => (
 );
 
 function App(): VNode {
-  const place = usePlace();
-  const { run, window, runs } = place.query;
-  const scene = useLive<Scene>(JSON.stringify([run, window, runs]), {
-    load: () => loadScene({ run, window, runs }),
+  const address = useAddress();
+  const { run, window, runs } = address.query;
+  const page = useLive<PageData>(JSON.stringify([run, window, runs]), {
+    load: () => loadPageData({ run, window, runs }),
   });
-  const { error } = scene;
+  const { error } = page;
   // Kept while the next one loads, so that the page does not lose the reader's focus and place.
-  const latest = useRef(scene.data);
-  if (scene.data || error) latest.current = scene.data;
+  const latest = useRef(page.data);
+  if (page.data || error) latest.current = page.data;
   const data = latest.current;
   const isSignedOut = error?.status === 401;
   const isCutOff = error !== undefined && (error.status ?? 500) >= 500;
   const unconfirmed = data?.overview.unconfirmed.count;
   useEffect(() => {
-    document.title = `${unconfirmed ? "⚠ " : ""}${place.id ?? (place.view || "overview")} · Reins`;
-  }, [place, unconfirmed]);
+    document.title = `${unconfirmed ? "⚠ " : ""}${address.id ?? (address.view || "overview")} · Reins`;
+  }, [address, unconfirmed]);
 
   return (
     <>
       <TopBar
-        place={error?.status === 404 ? { ...place, query: {} } : place}
+        address={error?.status === 404 ? { ...address, query: {} } : address}
         link={
           isSignedOut
             ? "signed out"
@@ -105,11 +109,11 @@ function App(): VNode {
       )}
       <main class={isCutOff ? "stale" : undefined}>
         {isSignedOut ? (
-          <SignIn onAccepted={scene.refresh} />
+          <SignIn onAccepted={page.refresh} />
         ) : error?.status === 404 ? (
           <Gone message={error.message} />
         ) : data ? (
-          <View place={place} {...data} />
+          <View address={address} {...data} />
         ) : (
           <Pending error={error} />
         )}

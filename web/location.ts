@@ -5,13 +5,13 @@ import { type Query, withQuery } from "./api.js";
 const RESTORE_MS_MAX = 3000;
 
 /** All of a view is in the URL's fragment: `#/rollouts/ID?log=stderr`. */
-export interface Place {
+export interface Address {
   view: string;
   id: string | undefined;
   query: Record<string, string | undefined>;
 }
 
-export function currentPlace(): Place {
+export function currentAddress(): Address {
   const [path = "", search] = location.hash.replace(/^#\/?/, "").split(/\?(.*)/s);
   const [view = "", id] = path.split("/");
   // As a query's value, because that decoding never throws on a mangled link.
@@ -19,35 +19,35 @@ export function currentPlace(): Place {
   return { view, id: decodedId, query: Object.fromEntries(new URLSearchParams(search)) };
 }
 
-export function usePlace(): Place {
-  const [place, setPlace] = useState(currentPlace);
+export function useAddress(): Address {
+  const [address, setAddress] = useState(currentAddress);
   useLayoutEffect(() => {
     const scrolling = new Scrolling();
     const update = (): void => {
-      scrolling.arrive(currentPlace());
-      setPlace(currentPlace());
+      scrolling.arrive(currentAddress());
+      setAddress(currentAddress());
     };
     addEventListener("hashchange", update);
     return () => removeEventListener("hashchange", update);
   }, []);
-  return place;
+  return address;
 }
 
 /** A new page starts at its top, and Back returns to where the reader was. The browser would try before the data has come. */
 class Scrolling {
   readonly #offsets = new Map<number, number>();
   #entry = this.#enter();
-  #page = pageOf(currentPlace());
+  #page = pageOf(currentAddress());
 
   constructor() {
     history.scrollRestoration = "manual";
   }
 
-  arrive(place: Place): void {
+  arrive(address: Address): void {
     this.#offsets.set(this.#entry, scrollY);
     this.#entry = this.#enter();
-    const [entry, isAnother] = [this.#entry, pageOf(place) !== this.#page];
-    this.#page = pageOf(place);
+    const [entry, isAnother] = [this.#entry, pageOf(address) !== this.#page];
+    this.#page = pageOf(address);
     const offset = this.#offsets.get(entry) ?? (isAnother ? 0 : scrollY);
     const deadline = performance.now() + RESTORE_MS_MAX;
     const restore = (): void => {
@@ -64,7 +64,8 @@ class Scrolling {
   }
 }
 
-const pageOf = ({ view, id, query }: Place): string => JSON.stringify([view, id, query.cursor, query.first]);
+const pageOf = ({ view, id, query }: Address): string =>
+  JSON.stringify([view, id, query.cursor, query.first]);
 
 export const linkTo = (path: string, query: Query = {}): string => `#/${withQuery(path, query)}`;
 
@@ -73,7 +74,7 @@ export function go(link: string): void {
 }
 
 /** Says more exactly where the reader already is, so Back does not stop there. */
-export function amendPlace(link: string): void {
+export function amendAddress(link: string): void {
   history.replaceState(history.state, "", link);
   dispatchEvent(new Event("hashchange"));
 }

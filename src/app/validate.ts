@@ -2,7 +2,7 @@ import { BadInputError } from "../errors/bad-input.js";
 import { AGENT_OPTIONS, JOB_OPTIONS } from "../recipe/recipe.js";
 import { TRIALS } from "../recipe/rules.js";
 import { sandboxSettingsOf } from "../recipe/sandbox-settings.js";
-import { type Audit, auditOf, type Outcome, outcomeOf } from "../results/audit.js";
+import { type Audit, auditOf, type TrialResult, trialResultOf } from "../results/audit.js";
 import { SHORTCUTS } from "../rollout/trials.js";
 import type { ResultRow } from "../schemas/row.js";
 import { checkOut, isGitUrl } from "../tasks/git-folder.js";
@@ -27,7 +27,7 @@ export async function validateTasks(
   const given = url === undefined ? await localOptions(request) : request.options;
   const isSandboxed = url !== undefined || sandboxSettingsOf(given, isFolder(request.tasks)) !== undefined;
   const leftOut = new Map<string, string>();
-  const outcomes: Outcome[] = [];
+  const outcomes: TrialResult[] = [];
   const told = new Set<string>();
   // Each run would say the same of the same tasks.
   const onNotice = (message: string): void => {
@@ -69,7 +69,7 @@ export async function validateTasks(
       );
       await batch.work(watcher);
       watcher.interrupted.throwIfAborted();
-      for await (const row of rowsOf(batch)) outcomes.push(outcomeOf(row, trial, shortcut?.words));
+      for await (const row of rowsOf(batch)) outcomes.push(trialResultOf(row, trial, shortcut?.words));
     } finally {
       await batch.close();
     }

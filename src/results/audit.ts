@@ -24,7 +24,7 @@ export interface Audit {
 }
 
 /** The little that is kept of each row. */
-export interface Outcome extends Pick<ResultRow, "index" | "rollout_id" | "score" | "error"> {
+export interface TrialResult extends Pick<ResultRow, "index" | "rollout_id" | "score" | "error"> {
   trial: Trial;
   /** Present for a shortcut. */
   words?: string;
@@ -32,18 +32,18 @@ export interface Outcome extends Pick<ResultRow, "index" | "rollout_id" | "score
   checkHosts: string[];
 }
 
-export function outcomeOf(row: ResultRow, trial: Trial, words: string | undefined): Outcome {
+export function trialResultOf(row: ResultRow, trial: Trial, words: string | undefined): TrialResult {
   const { index, rollout_id, score, error, task_name: name } = row;
   const checkHosts = (row as Details).sandbox?.hosts_by_stage?.check?.reached ?? [];
   return { index, rollout_id, score, error, trial, words, name, checkHosts };
 }
 
-export function auditOf(outcomes: readonly Outcome[], leftOut: ReadonlyMap<string, string>): Audit {
+export function auditOf(results: readonly TrialResult[], leftOut: ReadonlyMap<string, string>): Audit {
   // A task that one run left out shifts the others' indexes. Only folders are left out, and those have names.
-  const byTask = new Map<string | number, Outcome[]>();
-  for (const outcome of outcomes) {
-    const key = leftOut.size > 0 ? String(outcome.name) : outcome.index;
-    if (!leftOut.has(String(key))) byTask.set(key, [...(byTask.get(key) ?? []), outcome]);
+  const byTask = new Map<string | number, TrialResult[]>();
+  for (const result of results) {
+    const key = leftOut.size > 0 ? String(result.name) : result.index;
+    if (!leftOut.has(String(key))) byTask.set(key, [...(byTask.get(key) ?? []), result]);
   }
   const ofTasks = [...byTask.values()].sort(([a], [b]) => (a?.index ?? 0) - (b?.index ?? 0)).map(findingsIn);
   const omitted = Array.from(
@@ -65,15 +65,15 @@ export function auditOf(outcomes: readonly Outcome[], leftOut: ReadonlyMap<strin
   };
 }
 
-function findingsIn(outcomes: readonly Outcome[]): Finding[] {
+function findingsIn(results: readonly TrialResult[]): Finding[] {
   const findings: Finding[] = [];
   function add(
     kind: Finding["kind"],
-    outcome: Outcome | undefined,
+    result: TrialResult | undefined,
     words: (reward: string | null) => string,
   ): void {
-    if (!outcome) return;
-    const { index, name, rollout_id, score, error, trial } = outcome;
+    if (!result) return;
+    const { index, name, rollout_id, score, error, trial } = result;
     const problem = words(formatReward(score)) + (error && kind !== "network" ? `: ${error}` : "");
     findings.push({
       index,
@@ -85,10 +85,10 @@ function findingsIn(outcomes: readonly Outcome[]): Finding[] {
     });
   }
   const [solved = [], idle = []] = ["solution", "nothing"].map((trial) =>
-    outcomes.filter((it) => it.trial === trial),
+    results.filter((it) => it.trial === trial),
   );
-  const passes = ({ score }: Outcome): boolean => (score ?? 0) >= 1;
-  const unscored = ({ score }: Outcome): boolean => score === null;
+  const passes = ({ score }: TrialResult): boolean => (score ?? 0) >= 1;
+  const unscored = ({ score }: TrialResult): boolean => score === null;
   const failed = solved.find((it) => !unscored(it) && !passes(it));
   const passCount = solved.filter(passes).length;
   add("no_score", solved.find(unscored), () => "its solution could not be scored");
@@ -98,7 +98,7 @@ function findingsIn(outcomes: readonly Outcome[]): Finding[] {
   add("no_score", idle.find(unscored), () => "doing nothing could not be scored");
   add("needs_no_work", idle.find(passes), (reward) => `doing nothing passes, with ${reward}`);
   const floor = Math.max(0, ...idle.map(({ score }) => score ?? 0));
-  for (const tried of outcomes)
+  for (const tried of results)
     if (tried.words && (tried.score ?? 0) > floor)
       add("shortcut", tried, (reward) => `${tried.words} pays ${reward}`);
   const online = solved.find(({ checkHosts }) => checkHosts.length > 0);

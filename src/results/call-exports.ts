@@ -22,7 +22,7 @@ import { transcriptSteps } from "./steps.js";
 export const CALL_FORMATS = { triplets, trajectories, messages, atif };
 
 /** What every line says of its rollout, so that a trainer needs no second file. */
-function headOf(store: Store, run: Run, row: ResultRow): object {
+function commonFieldsOf(store: Store, run: Run, row: ResultRow): object {
   const { rollout_id, index, sample, score, rewards, state, fault, reason, input } = row;
   const rollout = store.rollouts.get(rollout_id);
   // A trainer that reads `reward` gets the score, but for a success in a run that has no rewards at all.
@@ -49,7 +49,7 @@ function headOf(store: Store, run: Run, row: ResultRow): object {
 
 /** One for each choice of each call that has token ids. */
 async function* triplets(store: Store, run: Run, row: ResultRow): AsyncGenerator<object> {
-  const head = headOf(store, run, row);
+  const head = commonFieldsOf(store, run, row);
   for await (const event of inTurn(store.events.of(row.rollout_id, MODEL_REQUEST))) {
     const { api, request, response } = callOf(event);
     for (const [choice, finish_reason] of isSampled(event) ? api.finishReasonsOf(response).entries() : []) {
@@ -77,12 +77,12 @@ export async function* sequencesIn(store: Store, run: Run, id: string): AsyncGen
 }
 
 async function* trajectories(store: Store, run: Run, row: ResultRow): AsyncGenerator<object> {
-  const head = headOf(store, run, row);
+  const head = commonFieldsOf(store, run, row);
   for await (const sequence of sequencesIn(store, run, row.rollout_id)) yield { ...head, ...sequence };
 }
 
 async function* messages(store: Store, run: Run, row: ResultRow): AsyncGenerator<object> {
-  const head = headOf(store, run, row);
+  const head = commonFieldsOf(store, run, row);
   const conversation = new Conversation();
   await eachInTurn(
     store.events.of(row.rollout_id, MODEL_REQUEST),
@@ -106,7 +106,12 @@ async function* atif(store: Store, run: Run, row: ResultRow): AsyncGenerator<obj
     name: agentOf(run.recipe) ?? run.recipe.name ?? "unknown",
     version: run.recipe.digest ?? "unknown",
   };
-  const head = { id, agent, tools: conversation.histories()[0]?.tools, extra: headOf(store, run, row) };
+  const head = {
+    id,
+    agent,
+    tools: conversation.histories()[0]?.tools,
+    extra: commonFieldsOf(store, run, row),
+  };
   yield atifOf(head, calls ?? [taskAndOutput(row, store.rollouts.get(id)?.status.updated_at ?? 0)]);
 }
 

@@ -8,15 +8,15 @@ import { pause } from "../scope/deadline.js";
 
 const PAGE_LENGTH_MAX = 1000;
 const ASK_EVERY_MS = 100;
-const MOST_TELLING_FIRST: State[] = ["running", "failed", "succeeded", "queuing"];
+const STATES_IN_ORDER: State[] = ["running", "failed", "succeeded", "queuing"];
 
-/** As many as `limit`, over any number of pages. Unless the query orders them, the most telling come first. */
+/** As many as `limit`, over any number of pages. Unless the query orders them, running and failed ones come first. */
 export async function firstRollouts(
   inspection: Inspection,
   { limit, ...query }: ListQuery & { limit: number },
 ): Promise<RolloutSummary[]> {
   const rollouts: RolloutSummary[] = [];
-  for (const state of query.state || query.sort || query.search ? [query.state] : MOST_TELLING_FIRST) {
+  for (const state of query.state || query.sort || query.search ? [query.state] : STATES_IN_ORDER) {
     for (let cursor: string | null | undefined; cursor !== null && rollouts.length < limit; ) {
       const wanted = Math.min(limit - rollouts.length, PAGE_LENGTH_MAX);
       const page = await inspection.list({ ...query, state, cursor, limit: wanted });

@@ -4,7 +4,6 @@ import { AGENT_FAILURES, isAmong, REASON_WORDS } from "../scoring/reasons.js";
 import type { Report } from "../scoring/report.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
-import { withdrawScore } from "../store/withdrawal.js";
 import { isDone } from "./stopping.js";
 
 const FAILURES_MAX = 10;
@@ -33,7 +32,7 @@ export function stopIfNoAgentCalls(store: Store, run: Run, report: Report): void
   const last = scored.at(-1)?.ending;
   const isDue = scored.length >= FAILURES_MAX || run.stop?.reason === "no_calls" || isDone(store, run);
   if (!last || !isDue || !scored.every(({ ending }) => hasAgentFailed(ending))) return;
-  for (const { head, ending } of scored) withdrawScore(store, head, ending, "no_model_call");
+  for (const { head, ending } of scored) store.endings.withdrawScore(head, ending, "no_model_call");
   const said = [last.error, lastLineOf(last)].filter(Boolean).join(": ");
   store.runs.stop(run.id, {
     reason: "no_calls",

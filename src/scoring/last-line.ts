@@ -8,8 +8,9 @@ const TRAILERS = /^(\s+at |\s*[}\]]\s*$|Node\.js v\d|\s+(code|errno|syscall|path
 /** The end of the output that best explains a failure or a reward of 0. */
 export function explainingTail({ reason, details, stderr_tail }: Report): string {
   if (reason === "setup_failed") return details.setup_tail ?? "";
-  const isChecks = reason === "check_broken" || reason === "judge_failed" || isAmong(CHECK_FAILURES, reason);
-  if (isChecks) return details.check_tail ?? "";
+  const isAboutCheck =
+    reason === "check_broken" || reason === "judge_failed" || isAmong(CHECK_FAILURES, reason);
+  if (isAboutCheck) return details.check_tail ?? "";
   return (reason === null && details.check_tail) || stderr_tail;
 }
 
@@ -17,9 +18,9 @@ export function explainingTail({ reason, details, stderr_tail }: Report): string
 export function lastLineOf(report: Report): string | undefined {
   const { reason, reward, fault, error } = report;
   if (reason === null && reward !== 0) return undefined;
-  const isScripts = reason === "setup_failed" || !isAmong(INFRASTRUCTURE_FAULTS, reason);
-  const isPrintTelling = isScripts && (fault !== "infrastructure" || /^(setup|check)_/.test(reason ?? ""));
-  const printed = isPrintTelling ? explainingTail(report).split(/[\r\n]/) : [];
+  const hasProgramRun = reason === "setup_failed" || !isAmong(INFRASTRUCTURE_FAULTS, reason);
+  const isProgramsFault = fault !== "infrastructure" || /^(setup|check)_/.test(reason ?? "");
+  const printed = hasProgramRun && isProgramsFault ? explainingTail(report).split(/[\r\n]/) : [];
   const line = printed.findLast((text) => text.trim() !== "" && !TRAILERS.test(text)) ?? error ?? "";
   return line.trim().slice(0, LINE_LENGTH_MAX).toWellFormed();
 }

@@ -25,7 +25,7 @@ export function checkFailureOf({ outcome, reward_file, ignores_exit }: CheckEvid
 
 /** What the step's check gave, if it gave anything. */
 export function rewardsOf({ check }: StepEvidence): Rewards | undefined {
-  // A breakdown comes first: `grade > "$REINS_REWARD_FILE"` leaves a blank file when the agent makes it hang.
+  // A check's failure comes first: `grade > "$REINS_REWARD_FILE"` leaves a blank file when the agent makes it hang.
   if (!check || checkFailureOf(check)) return undefined;
   if (check.reward_file) return "problem" in check.reward_file ? undefined : check.reward_file;
   return check.faults === "agent" ? { reward: Number(check.outcome.exit_code === 0) } : undefined;

@@ -44,7 +44,7 @@ const FAILURE_BY_CAUSE: Partial<Record<Cause, Reason>> = {
 };
 const only = (reward: number | null): ChosenReward => ({ reward, rewards: null });
 
-const noScore = (reason: Reason): Verdict => ({
+export const noScore = (reason: Reason): Verdict => ({
   state: "failed",
   fault: "infrastructure",
   reason,

@@ -1,7 +1,9 @@
 import { RawJson } from "../json/raw-json.js";
 import type { TerminalPage } from "../schemas/rollout.js";
 import type { State } from "../schemas/states.js";
+import type { Reason } from "../scoring/reasons.js";
 import type { Report } from "../scoring/report.js";
+import { noScore } from "../scoring/verdict.js";
 import type { Database } from "./database.js";
 import { GATEWAY_RUN, type RolloutHead, type Seconds } from "./rows.js";
 import { patternOfReport, type Scores } from "./scores.js";
@@ -92,6 +94,17 @@ export class Endings {
     this.scores.count(head, rewarded, 1);
     const sql = "UPDATE rollouts SET reward = ?, score = ?, pattern = ? WHERE seq = ?";
     this.database.run(sql, reward, rewarded.score, patternOfReport(rewarded), head.seq);
+  }
+
+  /** Leaves a failed rollout with no score, once others have shown that its agent was not at fault. */
+  withdrawScore(head: RolloutHead, report: Report, reason: Reason): void {
+    const withdrawn: Report = { ...report, ...noScore(reason) };
+    this.scores.count(head, report, -1);
+    this.scores.count(head, withdrawn, 1);
+    const sql =
+      "UPDATE rollouts SET fault = 'infrastructure', reason = ?, reward = NULL, score = NULL WHERE seq = ?";
+    this.database.run(sql, reason, head.seq);
+    this.database.run("UPDATE reports SET report = ? WHERE rollout = ?", JSON.stringify(withdrawn), head.seq);
   }
 
   /** Takes the logs, the exit and the cleanup that a late report observed. The verdict and the first cause stand. */

@@ -1,6 +1,6 @@
 import type { ListQuery, RolloutSummary } from "../schemas/inspection.js";
-import { CUT_SHORT } from "../scoring/reasons.js";
 import type { Database } from "./database.js";
+import { IS_CUT_SHORT } from "./rows.js";
 
 const PAGE_LENGTH_DEFAULT = 50;
 const ROWS_AT_ONCE = 200;
@@ -16,8 +16,6 @@ export type StoredSummary = Omit<
 
 /** `isAbandoned`: its process has died, so what is running was interrupted. */
 export type StoredQuery = Omit<ListQuery, "task"> & { task?: number; isAbandoned?: boolean };
-
-export const IS_CUT_SHORT = `reason IN (${CUT_SHORT.map((reason) => `'${reason}'`)})`;
 
 /** Where a walk stands: the value that it is sorted by, and the rollout among those that share it. */
 interface Position {

@@ -38,6 +38,7 @@ const NO_TALLY: ModelTally = {
   control_unreported_tokens: 0,
 };
 const TALLY_COLUMNS = Object.keys(NO_TALLY) as (keyof ModelTally)[];
+const SELECT_TALLY = `SELECT ${TALLY_COLUMNS} FROM model_tallies WHERE run = ?`;
 const ADD_TO_TALLY = `INSERT INTO model_tallies (run, ${TALLY_COLUMNS}) VALUES (?${", ?".repeat(TALLY_COLUMNS.length)})
   ON CONFLICT DO UPDATE SET ${TALLY_COLUMNS.map((name) => `${name} = ${name} + excluded.${name}`)}`;
 
@@ -46,7 +47,7 @@ export class ModelTallies {
   constructor(private readonly database: Database) {}
 
   of(run: number): ModelTally {
-    return this.database.get(`SELECT ${TALLY_COLUMNS} FROM model_tallies WHERE run = ?`, run) ?? NO_TALLY;
+    return this.database.get(SELECT_TALLY, run) ?? NO_TALLY;
   }
 
   /** With no call, it notes only that the run's first has begun. */

@@ -75,12 +75,7 @@ export class Rollouts {
     return headOf(this.database, id);
   }
 
-  /** The oldest of one run's rollouts in these states. */
-  list(states: readonly State[], limit: number, run = GATEWAY_RUN): Rollout[] {
-    return this.ids(states, limit, run).flatMap((id) => this.get(id) ?? []);
-  }
-
-  /** As `list`, for a caller that cannot hold every input at once. */
+  /** Of the oldest of one run's rollouts in these states. */
   ids(states: readonly State[], limit: number, run = GATEWAY_RUN): string[] {
     const oldest = [...new Set(states)].flatMap((state) =>
       this.database.all<{ seq: number; id: string }>(

@@ -1,10 +1,13 @@
 import { RawJson } from "../json/raw-json.js";
 import { CONFIG_DEFAULT, METADATA_DEFAULT, type Rollout } from "../schemas/rollout.js";
 import type { State } from "../schemas/states.js";
+import { CUT_SHORT } from "../scoring/reasons.js";
 import type { Database } from "./database.js";
 
 /** The run of rollouts that came through the gateway's queue. */
 export const GATEWAY_RUN = 0;
+
+export const IS_CUT_SHORT = `reason IN (${CUT_SHORT.map((reason) => `'${reason}'`)})`;
 
 /** What a change needs to know about a rollout. */
 export interface RolloutHead {

@@ -1,7 +1,7 @@
 import type { TimelinePoint } from "../schemas/inspection.js";
 import type { State } from "../schemas/states.js";
 import type { Database } from "./database.js";
-import { IS_CUT_SHORT } from "./listing.js";
+import { IS_CUT_SHORT } from "./rows.js";
 
 const POINTS_MIN = 12;
 const POINTS_MAX = 120;

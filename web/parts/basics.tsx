@@ -3,7 +3,7 @@ import { useState } from "preact/hooks";
 import { formatDuration, shortId } from "../../src/wording/wording.js";
 import { type ApiError, rolloutPath } from "../api.js";
 import type { Live } from "../live.js";
-import { currentPlace, linkTo } from "../location.js";
+import { currentAddress, linkTo } from "../location.js";
 
 export const TONES: Record<string, string> = {
   running: "active",
@@ -38,7 +38,13 @@ export const Badge = ({ state }: { state: string }): VNode => (
   <span class={`badge ${TONES[state] ?? ""}`}>{state.replace("-", " ")}</span>
 );
 
-export const RolloutLink = ({ id, run = currentPlace().query.run }: { id: string; run?: string }): VNode => (
+export const RolloutLink = ({
+  id,
+  run = currentAddress().query.run,
+}: {
+  id: string;
+  run?: string;
+}): VNode => (
   <a class="id" href={linkTo(rolloutPath(id), { run })} title={id}>
     {shortId(id)}
   </a>

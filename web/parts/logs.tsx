@@ -4,7 +4,7 @@ import type { LogChunk, RolloutDetail } from "../../src/schemas/inspection.js";
 import type { LogName } from "../../src/schemas/logs.js";
 import { get, rolloutPath } from "../api.js";
 import { useLive } from "../live.js";
-import { currentPlace, linkTo } from "../location.js";
+import { currentAddress, linkTo } from "../location.js";
 import { Card, Empty, Pending } from "./basics.js";
 
 const SHOWN_BYTES_MAX = 256 * 1024;
@@ -24,7 +24,7 @@ export const logsToShow = ({ logs }: RolloutDetail): LogName[] =>
   [...new Set(["stdout", "stderr", ...logs] as const)].filter((name) => name !== "diff");
 
 /** That of the stage that failed or is running, or else the first that has any text. */
-export function mostTellingLog({ logs, reason, stage, state, score }: RolloutDetail): LogName {
+export function defaultLogOf({ logs, reason, stage, state, score }: RolloutDetail): LogName {
   const wanted: LogName[] =
     state === "failed" ? ["stderr", "stdout"] : score === 0 ? ["check", "stdout"] : ["stdout"];
   const ofStage = logs.find((name) => name === stage || reason?.startsWith(`${name}_`));
@@ -34,19 +34,19 @@ export function mostTellingLog({ logs, reason, stage, state, score }: RolloutDet
 
 async function readMore(id: string, name: string, shown: Shown | undefined): Promise<Shown> {
   // A page that cannot keep up with a flood skips to the end again.
-  const isAfresh = !shown || shown.isBehind;
+  const startsAtEnd = !shown || shown.isBehind;
   const chunk = await get<LogChunk>(`${rolloutPath(id)}/logs/${encodeURIComponent(name)}`, {
-    offset: isAfresh ? -SHOWN_BYTES_MAX : shown.next_offset,
+    offset: startsAtEnd ? -SHOWN_BYTES_MAX : shown.next_offset,
     exact: "true",
   });
-  const [before, added] = [isAfresh ? new Uint8Array() : shown.bytes, bytesOf(chunk)];
+  const [before, added] = [startsAtEnd ? new Uint8Array() : shown.bytes, bytesOf(chunk)];
   const bytes = new Uint8Array(before.length + added.length);
   bytes.set(before);
   bytes.set(added, before.length);
   return {
     ...chunk,
     bytes: bytes.slice(-SHOWN_BYTES_MAX),
-    isBehind: !isAfresh && added.length >= SHOWN_BYTES_MAX,
+    isBehind: !startsAtEnd && added.length >= SHOWN_BYTES_MAX,
   };
 }
 
@@ -67,7 +67,7 @@ export function Logs({ id, names, chosen, isOver, onChoose }: LogsProps): VNode 
   const tabs = names.map((name) => (
     <a
       key={name}
-      href={linkTo(rolloutPath(id), { run: currentPlace().query.run, log: name })}
+      href={linkTo(rolloutPath(id), { run: currentAddress().query.run, log: name })}
       aria-current={name === chosen || undefined}
       onClick={(event) => {
         event.preventDefault();

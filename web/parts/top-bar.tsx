@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { formatTime } from "../../src/wording/wording.js";
 import { storedKey, storeKey } from "../api.js";
-import { linkTo, type Place } from "../location.js";
+import { type Address, linkTo } from "../location.js";
 import { saved } from "../saved.js";
 
 const THEME_ITEM = "reins theme";
@@ -33,10 +33,10 @@ function signOut(): void {
 }
 
 export const TopBar = ({
-  place,
+  address,
   link,
 }: {
-  place: Place;
+  address: Address;
   link: "live" | "connecting" | "disconnected" | "signed out" | "gone";
 }): VNode => (
   <header class="top">
@@ -49,8 +49,8 @@ export const TopBar = ({
         .map(([view, label]) => (
           <a
             key={view}
-            href={linkTo(view, { run: place.query.run })}
-            aria-current={view === place.view ? "page" : undefined}
+            href={linkTo(view, { run: address.query.run })}
+            aria-current={view === address.view ? "page" : undefined}
           >
             {label}
           </a>

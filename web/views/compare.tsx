@@ -15,14 +15,14 @@ import {
 import { type ApiError, get } from "../api.js";
 import { versionOf } from "../filled-page.js";
 import { useLive } from "../live.js";
-import { go, linkTo, type Place } from "../location.js";
+import { type Address, go, linkTo } from "../location.js";
 import { Badge, Card, Empty, Facts, NONE, number, Pending } from "../parts/basics.js";
 import { Choice } from "../parts/choice.js";
 import { Mean, nameOfMean, passFacts, Scored } from "../parts/figures.js";
 import { Table } from "../parts/table.js";
 import { saved } from "../saved.js";
 
-export function CompareView({ runs, query }: { runs: RunSummary[]; query: Place["query"] }): VNode {
+export function CompareView({ runs, query }: { runs: RunSummary[]; query: Address["query"] }): VNode {
   const names = [...new Set([...runs.map(({ name }) => name), query.a, query.b])].filter(
     (name) => name !== undefined,
   );
@@ -33,7 +33,7 @@ export function CompareView({ runs, query }: { runs: RunSummary[]; query: Place[
   const a = fixed?.a.name ?? query.a ?? source ?? names[first + 1];
   const b = fixed?.b.name ?? query.b ?? (source ? query.run : names[first]);
   const on = fixed?.on ?? query.on;
-  const choose = (changes: Place["query"]): void =>
+  const choose = (changes: Address["query"]): void =>
     go(linkTo("compare", { run: query.run, a, b, on, ...changes }));
   if (a === undefined || b === undefined) {
     return (

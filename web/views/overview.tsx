@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import type { Overview } from "../../src/schemas/inspection.js";
 import { failedIn, type RunSummary } from "../../src/schemas/summary.js";
 import { formatTime, SILENT_AFTER_SECONDS } from "../../src/wording/wording.js";
-import { linkTo, type Place } from "../location.js";
+import { type Address, linkTo } from "../location.js";
 import { Progress } from "../parts/bars.js";
 import { ago, Badge, Card, Empty, NONE, number } from "../parts/basics.js";
 import { Mean, nameOfMean, Scored } from "../parts/figures.js";
@@ -11,13 +11,13 @@ import { saved } from "../saved.js";
 import { Jobs } from "./job.js";
 import { Run, timeLeft } from "./run.js";
 
-export function OverviewView({ overview, place }: { overview: Overview; place: Place }): VNode {
+export function OverviewView({ overview, address }: { overview: Overview; address: Address }): VNode {
   const { selected, runs } = overview;
   return (
     <>
       {overview.jobs.length > 0 && <Jobs jobs={overview.jobs} />}
       {runs.length > 1 && <Runs runs={runs} selected={selected?.name} hasOlder={overview.has_older_runs} />}
-      {selected ? <Run run={selected} overview={overview} window={place.query.window} /> : <Welcome />}
+      {selected ? <Run run={selected} overview={overview} window={address.query.window} /> : <Welcome />}
       {(overview.controllers.length > 0 || overview.proxy.inflight !== null) && <Controllers {...overview} />}
     </>
   );

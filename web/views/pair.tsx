@@ -2,16 +2,16 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { RolloutDetail } from "../../src/schemas/inspection.js";
 import { statusInWords, taskInWords } from "../../src/wording/wording.js";
-import type { Place } from "../location.js";
+import type { Address } from "../location.js";
 import { Badge, Pending, RolloutLink } from "../parts/basics.js";
 import { Diff } from "../parts/diff.js";
 import { ConversationCard, useSteps } from "../parts/history.js";
-import { Logs, logsToShow, mostTellingLog } from "../parts/logs.js";
+import { defaultLogOf, Logs, logsToShow } from "../parts/logs.js";
 import { Outcome, useRollout } from "../parts/outcome.js";
 import { Input } from "./rollout.js";
 
 /** Two rollouts of one task, next to each other. */
-export function PairView({ query: { a = "", b = "" } }: { query: Place["query"] }): VNode {
+export function PairView({ query: { a = "", b = "" } }: { query: Address["query"] }): VNode {
   const sides = [useRollout(a), useRollout(b)];
   const first = sides[0]?.data;
   const isOneInput = first?.input === sides[1]?.data?.input;
@@ -51,7 +51,7 @@ function Side({ rollout, hasInput }: { rollout: RolloutDetail; hasInput: boolean
       <Logs
         id={id}
         names={logsToShow(rollout)}
-        chosen={log ?? mostTellingLog(rollout)}
+        chosen={log ?? defaultLogOf(rollout)}
         onChoose={setLog}
         isOver={rollout.finished_at !== null}
       />

@@ -6,22 +6,22 @@ import { isTerminal } from "../../src/schemas/states.js";
 import { statusInWords } from "../../src/wording/wording.js";
 import { get, post, rolloutPath } from "../api.js";
 import { useLive } from "../live.js";
-import { amendPlace, linkTo, type Place } from "../location.js";
+import { type Address, amendAddress, linkTo } from "../location.js";
 import { Action, Badge, Card, number, Pending } from "../parts/basics.js";
 import { Diff } from "../parts/diff.js";
 import { ConversationCard, useSteps } from "../parts/history.js";
 import { indented } from "../parts/indented.js";
-import { Logs, logsToShow, mostTellingLog } from "../parts/logs.js";
+import { defaultLogOf, Logs, logsToShow } from "../parts/logs.js";
 import { Outcome, useRollout } from "../parts/outcome.js";
 import { Table } from "../parts/table.js";
 import { Timeline } from "../parts/timeline.js";
 import { saved } from "../saved.js";
 
-export function RolloutView({ id, query }: { id: string; query: Place["query"] }): VNode {
+export function RolloutView({ id, query }: { id: string; query: Address["query"] }): VNode {
   const detail = useRollout(id);
   const { data: rollout, error } = detail;
-  const show = (changes: Place["query"]): void =>
-    amendPlace(linkTo(rolloutPath(id), { ...query, ...changes }));
+  const show = (changes: Address["query"]): void =>
+    amendAddress(linkTo(rolloutPath(id), { ...query, ...changes }));
   // So that the tabs above lead to this rollout's run.
   useEffect(() => {
     if (rollout && rollout.run !== query.run) show({ run: rollout.run });
@@ -54,7 +54,7 @@ function Unknown({
   onChoose,
 }: {
   id: string;
-  query: Place["query"];
+  query: Address["query"];
   onChoose(log: string): void;
 }): VNode {
   // The page's own links name their run and a whole id, which must never come to mean another rollout.
@@ -65,7 +65,7 @@ function Unknown({
   });
   const whole = meant.data?.id;
   useEffect(() => {
-    if (whole !== undefined && whole !== id) amendPlace(linkTo(rolloutPath(whole), query));
+    if (whole !== undefined && whole !== id) amendAddress(linkTo(rolloutPath(whole), query));
   }, [whole]);
   if (whole === id) return <Deleted id={id} log={query.log} onChoose={onChoose} />;
   if (!meant.error) return <Pending {...meant} />;
@@ -131,7 +131,7 @@ function Rollout({ rollout, log, isDeleted, onChooseLog, refresh }: RolloutProps
           <Logs
             id={id}
             names={logsToShow(rollout)}
-            chosen={log ?? mostTellingLog(rollout)}
+            chosen={log ?? defaultLogOf(rollout)}
             onChoose={onChooseLog}
             isOver={isTerminal(state)}
           />

@@ -6,7 +6,7 @@ import { CUT_SHORT, isAmong, reasonInWords } from "../../src/scoring/reasons.js"
 import { formatReward, statusInWords, taskInWords, whyInWords } from "../../src/wording/wording.js";
 import { get, type Query } from "../api.js";
 import { useFilledPage, versionOf } from "../filled-page.js";
-import { go, linkTo, type Place } from "../location.js";
+import { type Address, go, linkTo } from "../location.js";
 import { Shares } from "../parts/bars.js";
 import { ago, Badge, Card, duration, Empty, NONE, Pending, RolloutLink } from "../parts/basics.js";
 import { Choice } from "../parts/choice.js";
@@ -21,12 +21,12 @@ const SORT_LABELS: Record<(typeof SORTS)[number], string> = {
   "highest-reward": "Highest score first",
 };
 
-export function RolloutsView({ overview, place }: { overview: Overview; place: Place }): VNode {
+export function RolloutsView({ overview, address }: { overview: Overview; address: Address }): VNode {
   const { selected, now } = overview;
   const isQueue = overview.runs.find(({ name }) => name === selected?.name)?.created_at === null;
   // A run queues everything at its start, so its newest rollouts are the ones with nothing to show.
   const sort = isQueue ? "newest" : "oldest";
-  const query: Place["query"] = { sort, run: selected?.name, ...place.query };
+  const query: Address["query"] = { sort, run: selected?.name, ...address.query };
   const linkWith = (changes: Query): string =>
     linkTo("rollouts", { ...query, cursor: undefined, ...changes });
   const list = useFilledPage(JSON.stringify(query), versionOf(selected), PAGE_LENGTH, (cursor, limit) =>

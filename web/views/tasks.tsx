@@ -6,7 +6,7 @@ import { reasonInWords } from "../../src/scoring/reasons.js";
 import { formatReward, taskInWords } from "../../src/wording/wording.js";
 import { get, rolloutPath } from "../api.js";
 import { useFilledPage, versionOf } from "../filled-page.js";
-import { go, linkTo, type Place } from "../location.js";
+import { type Address, go, linkTo } from "../location.js";
 import { Empty, NONE, Pending } from "../parts/basics.js";
 import { Choice } from "../parts/choice.js";
 import { Table } from "../parts/table.js";
@@ -33,7 +33,7 @@ function kindOf({ score, state }: Cell): keyof typeof KINDS {
 }
 
 /** A run's tasks by their samples. */
-export function TasksView({ overview, query }: { overview: Overview; query: Place["query"] }): VNode {
+export function TasksView({ overview, query }: { overview: Overview; query: Address["query"] }): VNode {
   const run = query.run ?? overview.selected?.name;
   const { passes, first } = query;
   const version = versionOf(overview.selected);

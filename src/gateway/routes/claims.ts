@@ -35,6 +35,7 @@ import type { Store } from "../../store/store.js";
 import { Dispatch } from "../dispatch.js";
 import { unpackFiles } from "../received-files.js";
 import { withLogsHere } from "../received-logs.js";
+
 export interface ClaimDependencies {
   store: Store;
   access: Access;

@@ -48,8 +48,8 @@ export function sessionRoutes(sessions: SessionRegistry): Route[] {
       body: z.object({ text: z.string() }),
       answer: turnLineSchema,
       async handle({ params, body, outgoing }) {
-        const { session, conversation } = sessions.find(params.id);
-        await conversation.prompt(session, body.text, outgoing).catch(asConflict);
+        const { session, turns } = sessions.find(params.id);
+        await turns.prompt(session, body.text, outgoing).catch(asConflict);
         return ANSWERED;
       },
     }),
@@ -60,7 +60,7 @@ export function sessionRoutes(sessions: SessionRegistry): Route[] {
       body: z.object({ decision: z.enum(["allow", "deny"]) }),
       status: 204,
       handle({ params: { id, question }, body }) {
-        if (sessions.find(id).conversation.answer(question, body.decision)) return;
+        if (sessions.find(id).turns.answer(question, body.decision)) return;
         throw new HttpError(404, `That question is not open: ${question}`);
       },
     }),

@@ -4,7 +4,7 @@ import type { NewSession } from "../../schemas/session.js";
 import { messageOf } from "../../scope/message.js";
 import type { Hold, SessionHost, SessionOptions } from "../../sessions/index.js";
 import { SpawnError } from "../../tree/errors.js";
-import { Conversation } from "./conversation.js";
+import { Turns } from "./turns.js";
 import type { Listing } from "./views.js";
 
 const SESSIONS_MAX = 1000;
@@ -12,7 +12,7 @@ const SESSIONS_MAX = 1000;
 const CLOSED_KEPT = 100;
 
 export interface ServedSession extends Listing {
-  conversation: Conversation;
+  turns: Turns;
   holds: Map<string, Hold>;
 }
 
@@ -48,14 +48,13 @@ export class SessionRegistry {
     if (this.#sessions.size - this.#closedIds.length >= SESSIONS_MAX) {
       throw new HttpError(429, `${SESSIONS_MAX} sessions are open. Close some.`);
     }
-    const conversation = new Conversation();
+    const turns = new Turns();
     const { session, ready } = this.host.begin({
       ...options,
       cwd,
-      onPermission:
-        permissions === "ask" ? (request, signal) => conversation.ask(request, signal) : permissions,
+      onPermission: permissions === "ask" ? (request, signal) => turns.ask(request, signal) : permissions,
     });
-    const served = { session, agent, createdAt: Date.now(), conversation, holds: new Map() };
+    const served = { session, agent, createdAt: Date.now(), turns, holds: new Map() };
     this.#sessions.set(session.id, served);
     void session.closed.then(() => this.#noteClosed(served));
     await ready.catch((error: unknown) => {

@@ -11,7 +11,7 @@ const FORGOTTEN =
   "The session had been evicted and its agent could not restore it, so earlier turns are forgotten.";
 
 /** Carries one session's turns over HTTP, and puts its agent's questions to whoever sent the prompt. */
-export class Conversation {
+export class Turns {
   readonly #questions = new Map<string, (decision: PermissionPolicy) => void>();
   #listener: ServerResponse | undefined;
 
