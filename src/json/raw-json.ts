@@ -123,7 +123,8 @@ export class RawJson {
 
   /** Standard JSON: `NaN` and `Infinity` become null. */
   finite(): RawJson {
-    if (this.#nonFinite === undefined && /NaN|Infinity/.test(this.text)) this.#scan(UNLIMITED);
+    if (this.#nonFinite === undefined && (this.text.includes("NaN") || this.text.includes("Infinity")))
+      this.#scan(UNLIMITED);
     if (!this.#nonFinite?.length) return this;
     let text = "";
     let copied = 0;

@@ -81,7 +81,8 @@ function sharedLength(a: Buffer, b: Buffer): number {
   return at;
 }
 
-export const lengthOf = ({ pieces }: Delta): number => pieces.reduce((sum, { length }) => sum + length, 0);
+export const lengthOf = ({ pieces }: Pick<Delta, "pieces">): number =>
+  pieces.reduce((sum, { length }) => sum + length, 0);
 
 /** Fills the gaps as far as this delta's own bytes go, and returns those that its base must fill. */
 export function fillGaps(result: Buffer, gaps: readonly Gap[], { pieces, added }: Delta): Gap[] {
@@ -118,5 +119,11 @@ export function unpackDelta(packed: Buffer): Delta {
     length: packed.readInt32LE(HEADER_BYTES + 8 * index + 4),
   }));
   const rest = packed.subarray(HEADER_BYTES + 8 * pieces.length);
-  return { depth: packed.readInt32LE(0), pieces, added: packed[8] ? inflateRawSync(rest) : rest };
+  // In one chunk, which then need not be copied.
+  const chunkSize = 1 + lengthOf({ pieces: pieces.filter(({ from }) => from === NEW) });
+  return {
+    depth: packed.readInt32LE(0),
+    pieces,
+    added: packed[8] ? inflateRawSync(rest, { chunkSize }) : rest,
+  };
 }

@@ -231,7 +231,8 @@ const COMMA = 0x2c;
 
 function countOf(list: string): number {
   let count = 0;
-  for (let at = 0; at < list.length; at++) if (list.charCodeAt(at) === COMMA) count++;
+  const bytes = Buffer.from(list, "latin1");
+  for (let at = 0; at < bytes.length; at++) count += Number(bytes[at] === COMMA);
   return count;
 }
 
