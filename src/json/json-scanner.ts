@@ -66,7 +66,7 @@ const CLOSE_OBJECT = 0x7d;
 const ESCAPE = /\\(?:["\\/bfnrt]|u[\da-fA-F]{4})/y;
 const LANDMARK_LENGTH_MIN = 128;
 /** Nothing reaches deeper than this, and it bounds the number of landmarks by the length of the text. */
-const LANDMARK_DEPTH_MAX = 6;
+const LANDMARK_DEPTH_MAX = 7;
 const LONG_STRING = 24;
 const WORDS = ["null", "true", "false"];
 const NON_FINITE_WORDS = ["NaN", "Infinity", "-Infinity"];
