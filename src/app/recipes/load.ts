@@ -6,7 +6,6 @@ import type { Agent } from "../../agents/agent.js";
 import { commandAgent } from "../../agents/command-agent.js";
 import { checkForAcp, checkForCommand, checkForPrompt, type EquipmentCheck } from "../../agents/equipment.js";
 import { loadProfile, type Profile } from "../../agents/profiles/profile.js";
-import { promptedCommand } from "../../agents/prompted-command.js";
 import { pythonAgent, pythonOf, requirePythonClass } from "../../agents/python-agent.js";
 import type { Preload } from "../../agents/warm-worker.js";
 import { BadInputError } from "../../errors/bad-input.js";
@@ -216,10 +215,14 @@ async function loadAgent(recipe: Recipe, profile: Profile | undefined, isSandbox
   const folder = recipe.folders?.command;
   // A sandbox is Linux, also where Reins runs on Windows.
   if (isSandboxed && isDeepStrictEqual(command, DOING_NOTHING)) return commandAgent(["true"], folder);
-  if (!acp)
-    return profile
-      ? promptedCommand(startOf(recipe), prompt, profile)
-      : commandAgent(startOf(recipe), folder);
+  if (!acp && !profile) return commandAgent(startOf(recipe), folder);
+  // These two are loaded only when they are used, because the protocol's schemas would slow the start of every run.
+  if (!acp && profile)
+    return (await import("../../agents/prompted-command.js")).promptedCommand(
+      startOf(recipe),
+      prompt,
+      profile,
+    );
   // An agent's own sandbox cannot start inside Reins's. Without its own, it no longer asks before each write.
   const mode = (isSandboxed && permissions === "allow" && profile?.sandboxed_mode) || profile?.mode;
   const options: AcpAgentOptions = {
@@ -229,7 +232,6 @@ async function loadAgent(recipe: Recipe, profile: Profile | undefined, isSandbox
     permissions,
     profile: profile && { ...profile, mode },
   };
-  // Loaded only when it is used, because the protocol's schemas would slow the start of every other run.
   return (await import("../../agents/acp-agent.js")).acpAgent(options);
 }
 
