@@ -74,7 +74,7 @@ function figures(comparison: Comparison): string {
     Tasks: `${tasks} scored in both: ${better} better, ${worse} worse, ${tasks - better - worse} the same`,
     Unpaired: only_in_a + only_in_b > 0 && `${only_in_a} scored only in A, and ${only_in_b} only in B`,
   };
-  return factLines(lines, 14, { indent: "  " });
+  return factLines(lines, 14, { indent: "  ", lengthMax: 200 });
 }
 
 function spending({ a, b }: Comparison): string {
