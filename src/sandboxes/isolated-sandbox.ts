@@ -12,18 +12,17 @@ import type { EngineRequest, Loss } from "./engine.js";
 import { baseEnvironment } from "./environment.js";
 import { filesThrough } from "./files.js";
 import { FirstProcess } from "./first-process.js";
-import { HOMES, INSIDE, isWithin, type Mount, pathInside, restOf } from "./layout.js";
+import { HOMES, INSIDE, isWithin, type Mount, pathInside } from "./layout.js";
 import { LiveTrees } from "./live-trees.js";
 import type { Relay } from "./network/relay.js";
 import { realPath } from "./readable.js";
 import { readReward, receiveReward } from "./reward-file.js";
 import type { Launcher, Role, Sandbox, Stage, StageRequest } from "./sandbox.js";
+import { secretsOf } from "./secrets.js";
 import type { View } from "./steps.js";
 import { archiveFrom, putFolder } from "./stream/archives.js";
 import { getThrough, type PutOptions, putThrough } from "./transfer.js";
 
-/** Where a check's own task, descriptors and processes are. */
-const OWN_SECRETS = [INSIDE.stage, INSIDE.private, "/proc", "/dev/fd"];
 /** What the image itself may hold at a path that is copied out, beside all that the sandbox may write. */
 const IMAGE_BYTES_MAX = 10 * 2 ** 30;
 const WORK_AND_HOME: readonly Mount[] = [
@@ -206,7 +205,10 @@ export class IsolatedSandbox implements Sandbox {
       cwd: options.cwd ?? access.cwd,
       user: options.user,
       seesOtherStages: options.seesOtherStages,
-      distrusts: role === "check" ? { folders, ...this.#secrets(options.secrets) } : undefined,
+      distrusts:
+        role === "check"
+          ? { folders, ...secretsOf(access, this.#hiddenFromAgent, options.secrets) }
+          : undefined,
     };
     const launcher =
       role === "agent" && !options.isInImage && mountedAgent && image
@@ -285,32 +287,6 @@ export class IsolatedSandbox implements Sandbox {
       if (found) return found;
     }
     return null;
-  }
-
-  /** Where the scripts see what the agent does not, and the agent's own mounts, which may lie in those places. */
-  #secrets(more: readonly string[] = []): { secrets: string[]; shown: string[] } {
-    const { agent, scripts } = this.blueprint.access;
-    const shown = agent.mounts.map(({ target }) => target);
-    const hidden = this.#hiddenFromAgent
-      .filter((path) => !scripts.hidden.includes(path))
-      .flatMap((path) => realPath(path) ?? []);
-    const placesOf = (path: string): string[] =>
-      scripts.mounts.flatMap(({ source, target }) =>
-        isWithin(path, source) ? [target + restOf(path, source)] : [],
-      );
-    const theirsAlone = scripts.mounts.map(({ target }) => target).filter((path) => !shown.includes(path));
-    return {
-      secrets: [
-        ...new Set([
-          ...OWN_SECRETS,
-          ...more,
-          ...hidden.map(pathInside),
-          ...hidden.flatMap(placesOf),
-          ...theirsAlone,
-        ]),
-      ],
-      shown,
-    };
   }
 
   /** It sees what the agent does, and may read and write all of that. */

@@ -4,6 +4,7 @@ import { dirname } from "node:path";
 import type { Image } from "./engine.js";
 import { INSIDE, isWithin, type Mount, restOf } from "./layout.js";
 import { realPath } from "./readable.js";
+import type { Volume } from "./services/service.js";
 import { systemFolders } from "./system-folders.js";
 
 export type Step = [verb: string, path: string, operand: string];
@@ -28,7 +29,7 @@ export interface SandboxSetup {
   lent?: LentFiles;
   /** Gives /tmp a file system of its own, of this size. Otherwise it is the image's. */
   temporaryBytes?: number;
-  volumes?: readonly unknown[];
+  volumes?: readonly Volume[];
   /** The first of the processors that it keeps to, and how many. */
   processors?: readonly [first: number, count: number];
 }

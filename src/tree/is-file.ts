@@ -1,10 +1,5 @@
 import { statSync } from "node:fs";
+import { attempt } from "../scope/attempt.js";
 
 /** False also if the path is out of reach. */
-export function isFile(path: string): boolean {
-  try {
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
-}
+export const isFile = (path: string): boolean => attempt(() => statSync(path).isFile()) ?? false;

@@ -50,7 +50,7 @@ export function bubblewrap(): Engine {
         stop: () => tree.stop({ force: true }).finally(cgroup?.remove),
       };
     },
-    measure: bytesIn,
+    measure: (folder) => bytesIn(folder, asRoot),
   };
 }
 
