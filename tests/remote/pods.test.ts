@@ -1,7 +1,8 @@
+import { randomUUID } from "node:crypto";
 import { cpSync, mkdirSync, readFileSync, realpathSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { benchmark, script } from "../harbor/rig.js";
 import { startModelServer } from "../support/model-server.js";
 import { chatEvents } from "../support/model-streams.js";
@@ -119,23 +120,48 @@ describe.skipIf(lacksRemotes)("a pod", { timeout: 900_000 }, () => {
     );
   });
 
+  /** Runs `true` in a pod that wants a label which the node lacks until `label` is called. */
+  function runWantingLabel(spec) {
+    const { root, startReins, reins } = machine();
+    const key = `test-${randomUUID()}`;
+    const template = fileWith({ spec: { ...spec, nodeSelector: { [key]: "yes" } } });
+    const args = argsIn(root, "--timeout=5s", "--retries=0", "--pod-template", template, ...sh("true"));
+    return {
+      result: startReins(["run", ...args], { env: space.env() }).result,
+      shown: async () => (await reins(["ps", "--run=tasks-1"])).stdout,
+      label: () => kubectl("label", "node", "localhost", `${key}=yes`),
+    };
+  }
+
   test("waits for a quota and a node with its agent's clock stopped, and says for what", async () => {
     await space.kubectl("create", "quota", "none", "--hard=pods=0");
+    onTestFinished(() => space.kubectl("delete", "quota", "none", "--ignore-not-found"));
     await space.kubectl("wait", "--for=jsonpath={.status.hard.pods}=0", "quota/none");
-    const { root, startReins, reins } = machine();
-    const template = fileWith({ spec: { nodeSelector: { [space.name]: "yes" } } });
-    const { result } = startReins(
-      ["run", ...argsIn(root, "--timeout=5s", "--pod-template", template, ...sh("true"))],
-      { env: space.env() },
-    );
-    const shown = async () => (await reins(["ps", "--run=tasks-1"])).stdout;
+    const { result, shown, label } = runWantingLabel();
     await expect.poll(shown, SLOWLY).toContain("Waiting: exceeded quota");
     await space.kubectl("delete", "quota", "none");
     await expect.poll(shown, SLOWLY).toContain("Waiting: Unschedulable");
-    await kubectl("label", "node", "localhost", `${space.name}=yes`);
+    await label();
     const ended = await result;
     expect(rowsIn(ended), ended.stderr).toMatchObject([{ state: "succeeded", error: null, tries: 1 }]);
     expect(ended.stderr).toContain("exceeded quota");
+  });
+
+  // With a node's name, a pod passes no scheduler, and the kubelet is the first to look at its labels.
+  test("that a node turns away is made again, and costs no try", async () => {
+    const { result, shown, label } = runWantingLabel({ nodeName: "localhost" });
+    await expect.poll(shown, SLOWLY).toContain("Waiting: its pod was lost: NodeAffinity");
+    await label();
+    const ended = await result;
+    expect(rowsIn(ended), ended.stderr).toMatchObject([{ state: "succeeded", error: null, tries: 1 }]);
+    expect(await livePods()).toEqual([]);
+  });
+
+  test.skipIf(isShort)("that a node always turns away gives no score", async () => {
+    expect(rowsIn(await runWantingLabel({ nodeName: "localhost" }).result)).toMatchObject([
+      { score: null, reason: "sandbox_failed", error: expect.stringContaining("NodeAffinity") },
+    ]);
+    expect(await livePods()).toEqual([]);
   });
 
   test("asks for its task's processors, memory, disk and GPUs, and is deleted when its run is interrupted", async () => {

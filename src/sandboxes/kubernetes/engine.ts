@@ -9,12 +9,10 @@ import { loadCredentials } from "../../kubernetes/credentials.js";
 import { JOB_DEFAULTS } from "../../recipe/job-defaults.js";
 import type { SandboxSettings } from "../../recipe/sandbox-settings.js";
 import { messageOf } from "../../scope/message.js";
-import { InfrastructureError } from "../../scoring/infrastructure-error.js";
 import type { Engine, EngineRequest } from "../engine.js";
 import { sandboxNameOf } from "../folders.js";
 import { INSIDE, sandboxProgramFor } from "../layout.js";
 import { Network } from "../network/network.js";
-import { PATIENCE_MS } from "../stream/frames.js";
 import { connect } from "./connection.js";
 import {
   architectureOf,
@@ -26,16 +24,9 @@ import {
   SANDBOX_LABEL,
   type Template,
 } from "./manifest.js";
-import { lastWordsIn, type PodState } from "./pod-state.js";
+import { REMOVAL_MS_MAX, startPod, type Waiter } from "./pod-start.js";
+import { lastWordsIn } from "./pod-state.js";
 import { type FollowedPod, Pods } from "./pods.js";
-
-/** For a node, a quota and an image together. */
-const WAIT_MS_MAX = 60 * 60_000;
-/** A kubelet tries a pull about five times in this while. */
-const FAILING_MS_MAX = 3 * 60_000;
-const FAILING = /^(Err|ImagePull|InvalidImage|CreateContainer|RunContainer|CrashLoop)/;
-/** By then a pod that Reins cannot reach has ended by itself. */
-const REMOVAL_MS_MAX = PATIENCE_MS + 10_000;
 
 const namespaces = new Map<string, Promise<Pods>>();
 
@@ -74,34 +65,15 @@ export async function kubernetes(settings: SandboxSettings): Promise<Engine> {
     throw new BadInputError(`${message} Nothing was run.`, { cause });
   }
 
-  /** The caller must remove it, unless this throws. */
-  async function started(
-    request: Omit<PodRequest, "program">,
-    { signal, onWait }: Waiter,
-  ): Promise<FollowedPod> {
-    const pod = pods.follow(request.name, 1 + (request.services?.length ?? 0));
-    try {
-      await awaitStart(pod, (given) => pods.create(pod, podOf({ ...request, program }, template), given), {
-        signal,
-        onWait,
-      });
-      return pod;
-    } catch (error) {
-      await pods.remove(pod, REMOVAL_MS_MAX);
-      throw error;
-    }
-  }
+  const started = (request: Omit<PodRequest, "program">, waiter: Waiter): Promise<FollowedPod> =>
+    startPod(pods, { ...request, program }, template, waiter);
 
   const groups = new WeakMap<readonly EngineRequest[], Promise<StartedGroup>>();
   async function startGroup(group: readonly EngineRequest[], waiter: Waiter): Promise<StartedGroup> {
     const [main, ...services] = group.map((it) => ({ ...it, image: String(it.image?.id) }));
     if (!main) throw new Error("a group has no sandbox");
-    // After a crash, the same sandbox is started again while its old pod may still be leaving.
     const sandbox = sandboxNameOf(main.folder);
-    const pod = await started(
-      { ...main, name: `${sandbox}-${randomUUID().slice(0, 4)}`, sandbox, services },
-      waiter,
-    );
+    const pod = await started({ ...main, name: sandbox, sandbox, services }, waiter);
     let removed: Promise<void> | undefined;
     return { pod, stop: () => (removed ??= pods.remove(pod, REMOVAL_MS_MAX)) };
   }
@@ -148,8 +120,6 @@ interface StartedGroup {
   stop(): Promise<void>;
 }
 
-type Waiter = Pick<EngineRequest, "signal" | "onWait">;
-
 /** A ConfigMap carries the program into any image, with no registry and no copy for each pod. */
 async function provideProgram(api: Api, architecture: string): Promise<string> {
   const bytes = readFileSync(sandboxProgramFor(architecture));
@@ -192,37 +162,4 @@ async function requireAdmission(
   if (refusal) throw refusal;
   // Rights are checked before the pod is looked for.
   await api.find({ resource: "pods", name: "reins-trial/exec" });
-}
-
-async function awaitStart(
-  pod: FollowedPod,
-  create: (signal: AbortSignal) => Promise<void>,
-  { signal, onWait }: Waiter,
-): Promise<void> {
-  const givenUp = new AbortController();
-  const giveUpAfter = (ms: number): NodeJS.Timeout => setTimeout(() => givenUp.abort(), ms);
-  const [timer, either] = [giveUpAfter(WAIT_MS_MAX), AbortSignal.any([signal, givenUp.signal])];
-  let failing: NodeJS.Timeout | undefined;
-  let [reason, words] = ["", ""];
-  const hasStarted = (state: PodState): boolean => {
-    if (state.is !== "waiting") return true;
-    const said = [state.reason, state.message].filter(Boolean).join(" — ");
-    if (said && said !== words) onWait(said);
-    [reason, words] = said ? [state.reason ?? "", said] : [reason, words];
-    // Between two tries, it is only said to be starting.
-    if (FAILING.test(reason)) failing ??= giveUpAfter(FAILING_MS_MAX);
-    return false;
-  };
-  try {
-    await Promise.all([create(either), pod.until(hasStarted, undefined, either)]);
-  } catch (error) {
-    if (!either.aborted) throw error;
-  } finally {
-    for (const each of [timer, failing]) clearTimeout(each);
-    givenUp.abort();
-  }
-  signal.throwIfAborted();
-  if (pod.state.is !== "waiting") return;
-  const message = `its pod never started${words && `: ${words}`}`;
-  throw /Image/.test(reason) ? new InfrastructureError("image_failed", message) : new Error(message);
 }

@@ -12,8 +12,8 @@ const KILLED = 137;
 export type PodState =
   | { is: "waiting"; reason?: string; message?: string }
   | { is: "running" }
-  /** Unless `isEmpty`, the pod's processes may not have ended yet. */
-  | { is: "over"; loss: Loss; lastWords: string; isEmpty: boolean };
+  /** Unless `isEmpty`, the pod's processes may not have ended yet. `isTakenAway` is the cluster's own doing. */
+  | { is: "over"; loss: Loss; lastWords: string; isEmpty: boolean; isTakenAway?: boolean };
 
 export const GONE: PodState = {
   is: "over",
@@ -29,9 +29,10 @@ export function stateOf(pod: Pod, index = 0): PodState {
   const own = pod.status?.containerStatuses?.filter(({ name }) => isOwnContainer(name)) ?? [];
   const { running, terminated } = own.find(({ name }) => name === containerAt(index))?.state ?? {};
   const isEmpty = hasEnded(pod) || (own.length > 0 && own.every(({ state }) => state?.terminated));
-  const over = (loss: Loss): PodState => ({
+  const over = (loss: Loss, isTakenAway = false): PodState => ({
     is: "over",
     loss,
+    isTakenAway,
     lastWords: terminated?.message ?? "",
     isEmpty,
   });
@@ -43,7 +44,7 @@ export function stateOf(pod: Pod, index = 0): PodState {
     return over({ limit: "disk", message: "its pod wrote more than it may" });
   // A disruption that is only announced may yet be called off.
   const isLeaving = isEmpty || terminated !== undefined || pod.metadata.deletionTimestamp !== undefined;
-  if (reason && isLeaving) return over({ message: `its pod was lost: ${reason} — ${message}` });
+  if (reason && isLeaving) return over({ message: `its pod was lost: ${reason} — ${message}` }, true);
   if (pod.metadata.deletionTimestamp) return over({ message: "its pod was deleted" });
   // A kubelet tells that it has killed a container before it tells why, so the pod's own end is then awaited.
   if (hasEnded(pod) || (terminated && terminated.exitCode !== KILLED))
