@@ -146,7 +146,6 @@ export class LocalWork implements Work {
 
   async #attempt(plan: Plan): Promise<void> {
     const recorder = this.#recorder;
-    this.#options.logs.discardEarlier(this.#id);
     await this.#workspace.open(this.#images);
     this.#isOpen = true;
     if (plan.setup) {

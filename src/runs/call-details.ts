@@ -9,7 +9,7 @@ export function withCalls(report: Report, evidence: CallEvidence, { rules, regra
   const hasModel = rules.model !== undefined && regrades === null;
   const isScored = report.fault !== "infrastructure";
   const warnings = [
-    report.details.warnings ?? [],
+    ...(report.details.warnings ?? []),
     hasModel &&
       isScored &&
       calls === 0 &&
@@ -17,9 +17,7 @@ export function withCalls(report: Report, evidence: CallEvidence, { rules, regra
     isScored &&
       evidence.calls_without_token_ids > 0 &&
       "got no token ids for some calls, which cannot be trained on; an agent that does not speak chat completions needs --model-api chat, and llama.cpp needs --model-server",
-  ]
-    .flat()
-    .filter((warning) => warning !== false);
+  ].filter((warning) => warning !== false);
   const details = {
     ...report.details,
     ...((hasModel || calls > 0) && { calls, ...usageIn(evidence) }),

@@ -19,6 +19,7 @@ export class LiveTrees {
   }
 
   async kill(cause: StopCause): Promise<void> {
+    if (this.#trees.size === 0) return;
     await Promise.all(Array.from(this.#trees, (tree) => tree.stop({ force: true, cause })));
   }
 }

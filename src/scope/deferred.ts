@@ -6,9 +6,10 @@ export interface Deferred<T> {
 
 /** `Promise.withResolvers`, which Node 20 lacks. */
 export function deferred<T = void>(): Deferred<T> {
-  let settle!: Omit<Deferred<T>, "promise">;
-  const promise = new Promise<T>((resolve, reject) => {
-    settle = { resolve, reject };
+  let resolve!: Deferred<T>["resolve"];
+  let reject!: Deferred<T>["reject"];
+  const promise = new Promise<T>((...settlers) => {
+    [resolve, reject] = settlers;
   });
-  return { promise, ...settle };
+  return { promise, resolve, reject };
 }

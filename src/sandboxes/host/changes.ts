@@ -94,9 +94,8 @@ export function changesOnHost(workdir: string): Changes {
 }
 
 /** It reads few entries, however many there are. */
-export function isEmptyFolder(folder: string): boolean {
+export function isEmptyFolder(folder: string, size = statSync(folder).size): boolean {
   // A folder's size grows with its entries, where it has one. Listing a small folder is quicker than opening it.
-  const { size } = statSync(folder);
   if (size > 0 && size <= SMALL_FOLDER_BYTES_MAX) return readdirSync(folder).length === 0;
   const entries = opendirSync(folder, { bufferSize: 1 });
   try {

@@ -1,5 +1,13 @@
 import { randomUUID } from "node:crypto";
-import { readdirSync, unlinkSync, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  constants,
+  ftruncateSync,
+  openSync,
+  readdirSync,
+  unlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { isMarker, newMarkerIn } from "../../tree/markers.js";
 import { spawn, spawnShell } from "../../tree/spawn.js";
@@ -14,10 +22,15 @@ import { changesOnHost } from "./changes.js";
 
 export const WORKDIR_NAME = "work";
 export const COPIES_NAME = "copies";
+const FIRST_STEM = "first";
+/** The first stage's task. A spare folder keeps the file, since making and removing one costs more than rewriting it. */
+export const FIRST_TASK_NAME = `${FIRST_STEM}.json`;
 
 /** This machine as it is, with a folder for the work and for each stage's files. */
 export class HostSandbox implements Sandbox {
   readonly workdir: string;
+  /** No stage has been in its folder, not even before a crash. */
+  isAsNew = false;
   readonly #trees = new LiveTrees();
   #setupTask: string | undefined;
 
@@ -31,9 +44,10 @@ export class HostSandbox implements Sandbox {
     if (role === "agent" && this.#setupTask !== undefined && this.#setupTask !== task.text)
       this.removeAllBut((name) => name === WORKDIR_NAME || name === COPIES_NAME || isMarker(name));
     if (role === "setup") this.#setupTask = task.text;
-    const stem = join(root, randomUUID());
+    const stem = join(root, this.isAsNew ? FIRST_STEM : randomUUID());
+    this.isAsNew = false;
     const [taskFile, rewardFile] = [`${stem}.json`, `${stem}.reward`];
-    writeFileSync(taskFile, `${task.oneLine().text}\n`, { flag: "wx" });
+    overwrite(taskFile, `${task.oneLine().text}\n`);
     const own: Record<string, string> = {
       REINS_WORKDIR: workdir,
       REINS_TASK_FILE: taskFile,
@@ -74,5 +88,16 @@ export class HostSandbox implements Sandbox {
   /** It removes only files, and throws at a folder. */
   removeAllBut(stays: (name: string) => boolean): void {
     for (const name of readdirSync(this.root)) if (!stays(name)) unlinkSync(join(this.root, name));
+  }
+}
+
+/** It is cut only afterwards, because ext4 sends a file that was emptied to the disk when it is closed. */
+function overwrite(path: string, text: string): void {
+  const file = openSync(path, constants.O_WRONLY | constants.O_CREAT);
+  try {
+    writeFileSync(file, text);
+    ftruncateSync(file, Buffer.byteLength(text));
+  } finally {
+    closeSync(file);
   }
 }

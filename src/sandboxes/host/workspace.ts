@@ -6,7 +6,7 @@ import { hasMarkers, markersGone } from "../../tree/markers.js";
 import { removeFolder } from "../folders.js";
 import type { Workspace } from "../sandbox.js";
 import { isEmptyFolder } from "./changes.js";
-import { COPIES_NAME, HostSandbox, WORKDIR_NAME } from "./sandbox.js";
+import { COPIES_NAME, FIRST_TASK_NAME, HostSandbox, WORKDIR_NAME } from "./sandbox.js";
 
 /** Absolute, because the stages run in other folders than this process. */
 export const TEMPORARY_FOLDER = resolve(tmpdir());
@@ -16,7 +16,7 @@ const SPARE_MS = 100;
  * Empty workspaces, each about to be removed unless the next rollout takes it under its own name. On a disk
  * that trims as it frees, removing a folder takes longer than all the rest of a short rollout.
  */
-const spares = new Map<string, NodeJS.Timeout>();
+const spares = new Map<string, { expiry: NodeJS.Timeout; workdirMode: number }>();
 
 // So that a run need not wait for its spares to expire.
 process.once("exit", () => {
@@ -53,13 +53,14 @@ export class HostWorkspace implements Workspace {
     const [spare] = spares;
     if (spare) {
       spares.delete(spare[0]);
-      clearTimeout(spare[1]);
+      clearTimeout(spare[1].expiry);
       renameSync(spare[0], this.#root);
     } else {
       mkdirSync(this.#root, { mode: 0o700 });
       mkdirSync(this.sandbox.workdir);
     }
-    this.#workdirMode = lstatSync(this.sandbox.workdir).mode;
+    this.#workdirMode = spare?.[1].workdirMode ?? lstatSync(this.sandbox.workdir).mode;
+    this.sandbox.isAsNew = true;
   }
 
   reopen(): void {}
@@ -86,22 +87,32 @@ export class HostWorkspace implements Workspace {
     const remove = (): Promise<void> => removeFolder(root);
     // Removing a marker would tell the next controller that its tree is gone.
     if (!isVacant && hasMarkers(root)) return;
-    if (!isVacant || !this.#makeAsNew()) return remove();
+    const workdirMode = this.#workdirMode;
+    if (!isVacant || workdirMode === undefined || !this.#makeAsNew()) return remove();
     const expire = (): void => {
       spares.delete(root);
       remove().catch(() => {});
     };
-    spares.set(root, setTimeout(expire, SPARE_MS).unref());
+    spares.set(root, { expiry: setTimeout(expire, SPARE_MS).unref(), workdirMode });
   }
 
   #makeAsNew(): boolean {
     try {
       const { workdir } = this.sandbox;
-      if (lstatSync(workdir).mode !== this.#workdirMode || !isEmptyFolder(workdir)) return false;
-      this.sandbox.removeAllBut((name) => name === WORKDIR_NAME);
+      const { mode, size } = lstatSync(workdir);
+      if (mode !== this.#workdirMode || !isEmptyFolder(workdir, size)) return false;
+      this.sandbox.removeAllBut(
+        (name) => name === WORKDIR_NAME || (name === FIRST_TASK_NAME && canOverwrite(join(this.#root, name))),
+      );
       return true;
     } catch {
       return false;
     }
   }
+}
+
+/** A stage may have moved a link into its place, given it another name, or changed its mode. */
+function canOverwrite(path: string): boolean {
+  const stats = lstatSync(path);
+  return stats.isFile() && stats.nlink === 1 && (stats.mode & 0o600) === 0o600;
 }

@@ -14,29 +14,33 @@ function rangeOf(...ranges: string[]): BlockList {
 }
 
 /** Loopback, and link-local addresses, where clouds hand out credentials. Three clouds do so elsewhere. */
-const NEAR = rangeOf(
+const NEAR = [
   ...["0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "::/127", "fe80::/10"],
   ...["fd00:ec2::/32", "100.100.100.200", "168.63.129.16"],
-);
+];
 /** Private, shared and multicast addresses. */
-const PRIVATE = rangeOf(
+const PRIVATE = [
   ...["10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.0.0.0/24", "192.168.0.0/16", "224.0.0.0/3"],
   ...["fc00::/7", "fec0::/10", "ff00::/8", "64:ff9b:1::/48"],
-);
+];
 /** Reading them takes longer than a connection does. */
 const INTERFACES_KEPT_MS = 1000;
 
-let interfaces: { own: BlockList; links: BlockList; readAt: number } | undefined;
+let interfaces: { near: BlockList; local: BlockList; readAt: number } | undefined;
 
 /** `near` is this machine or its link, and `local` is the network around it. */
 function distanceOf(address: string): "near" | "local" | "public" {
   if (!interfaces || performance.now() - interfaces.readAt > INTERFACES_KEPT_MS) {
     const all = Object.values(networkInterfaces()).flatMap((list) => list ?? []);
     const [own, links] = [all.map((it) => it.address), all.flatMap((it) => it.cidr ?? [])];
-    interfaces = { own: rangeOf(...own), links: rangeOf(...links), readAt: performance.now() };
+    interfaces = {
+      near: rangeOf(...NEAR, ...own),
+      local: rangeOf(...PRIVATE, ...links),
+      readAt: performance.now(),
+    };
   }
-  const isIn = (...lists: BlockList[]): boolean => lists.some((it) => it.check(address, familyOf(address)));
-  return isIn(NEAR, interfaces.own) ? "near" : isIn(PRIVATE, interfaces.links) ? "local" : "public";
+  const isIn = (list: BlockList): boolean => list.check(address, familyOf(address));
+  return isIn(interfaces.near) ? "near" : isIn(interfaces.local) ? "local" : "public";
 }
 
 interface Entry {

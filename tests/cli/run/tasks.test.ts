@@ -195,3 +195,22 @@ test("without a keeper, no run is created", async () => {
   const { status } = await run(["--", "true"], { env: { REINS_KEEPER: path("absent") } });
   expect([status, existsSync(path(".reins"))]).toEqual([125, false]);
 });
+
+test.for([
+  ["leaves it alone", "true"],
+  ["writes more into it", 'echo more and more >> "$REINS_TASK_FILE"'],
+  ["gives it another name", 'ln "$REINS_TASK_FILE" "kept-$REINS_ROLLOUT_ID"'],
+  [
+    "puts a link in its place",
+    'cp "$REINS_TASK_FILE" "kept-$REINS_ROLLOUT_ID"; ln -sf "$PWD/kept-$REINS_ROLLOUT_ID" "$REINS_TASK_FILE"',
+  ],
+  ["puts a pipe in its place", 'rm "$REINS_TASK_FILE"; mkfifo "$REINS_TASK_FILE"'],
+  ["writes a reward", 'test ! -e "$REINS_REWARD_FILE" && echo 1 > "$REINS_REWARD_FILE"'],
+])("each task's file is its own, when the agent before %s", async ([, script]) => {
+  const tasks = [{ text: "the longest of them" }, { text: "é" }, { text: "middling" }];
+  const { run, path } = project(tasks);
+  const { rows } = await run(["-j1", ...sh(`cat "$REINS_TASK_FILE"; ${script}`)]);
+  expect(rows).toMatchObject(tasks.map((task) => ({ score: 1, output: `${JSON.stringify(task)}\n` })));
+  for (const { rollout_id, output } of script.includes("kept") ? rows : [])
+    expect(readFileSync(path(`kept-${rollout_id}`), "utf8")).toBe(output);
+});
