@@ -3,7 +3,8 @@ import { createRequire } from "node:module";
 import { Worker } from "node:worker_threads";
 import type Sqlite from "better-sqlite3";
 
-const LOG_BYTES_MAX = 64 * 2 ** 20;
+/** 64 MiB. */
+const LOG_PAGES_MAX = 16_000;
 const LOOK_GAP_MS = 50;
 
 /** Each round copies what was written during the one before, which is less each time. */
@@ -16,14 +17,13 @@ const COPY_LOG = `
  * up every request. Returns what to call after each commit.
  */
 export function checkpointInBackground(sqlite: Sqlite.Database): () => void {
-  const pagesMax = LOG_BYTES_MAX / (sqlite.pragma("page_size", { simple: true }) as number);
   // For when no thread can be had, or it falls behind.
-  sqlite.pragma(`wal_autocheckpoint = ${2 * pagesMax}`);
+  sqlite.pragma(`wal_autocheckpoint = ${2 * LOG_PAGES_MAX}`);
   const measure = sqlite.prepare<[], { log: number }>("PRAGMA wal_checkpoint(NOOP)");
   let nextLookAt = 0;
 
   async function checkpoint(): Promise<void> {
-    if ((measure.get()?.log ?? 0) < pagesMax) return;
+    if ((measure.get()?.log ?? 0) < LOG_PAGES_MAX) return;
     const workerData = {
       driver: createRequire(import.meta.url).resolve("better-sqlite3"),
       path: sqlite.name,
