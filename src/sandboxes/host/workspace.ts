@@ -16,7 +16,7 @@ const SPARE_MS = 100;
  * Empty workspaces, each about to be removed unless the next rollout takes it under its own name. On a disk
  * that trims as it frees, removing a folder takes longer than all the rest of a short rollout.
  */
-const spares = new Map<string, { expiry: NodeJS.Timeout; workdirMode: number }>();
+const spares = new Map<string, NodeJS.Timeout>();
 
 // So that a run need not wait for its spares to expire.
 process.once("exit", () => {
@@ -53,13 +53,13 @@ export class HostWorkspace implements Workspace {
     const [spare] = spares;
     if (spare) {
       spares.delete(spare[0]);
-      clearTimeout(spare[1].expiry);
+      clearTimeout(spare[1]);
       renameSync(spare[0], this.#root);
     } else {
       mkdirSync(this.#root, { mode: 0o700 });
       mkdirSync(this.sandbox.workdir);
     }
-    this.#workdirMode = spare?.[1].workdirMode ?? lstatSync(this.sandbox.workdir).mode;
+    this.#workdirMode = lstatSync(this.sandbox.workdir).mode;
     this.sandbox.isAsNew = true;
   }
 
@@ -87,13 +87,12 @@ export class HostWorkspace implements Workspace {
     const remove = (): Promise<void> => removeFolder(root);
     // Removing a marker would tell the next controller that its tree is gone.
     if (!isVacant && hasMarkers(root)) return;
-    const workdirMode = this.#workdirMode;
-    if (!isVacant || workdirMode === undefined || !this.#makeAsNew()) return remove();
+    if (!isVacant || !this.#makeAsNew()) return remove();
     const expire = (): void => {
       spares.delete(root);
       remove().catch(() => {});
     };
-    spares.set(root, { expiry: setTimeout(expire, SPARE_MS).unref(), workdirMode });
+    spares.set(root, setTimeout(expire, SPARE_MS).unref());
   }
 
   #makeAsNew(): boolean {
