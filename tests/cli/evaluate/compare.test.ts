@@ -1,4 +1,5 @@
 import { execFileSync } from "node:child_process";
+import { writeFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { twoSidedP } from "../../../src/results/t-test.js";
 import { BACKENDS, oneMachine, reward } from "../../support/backends.js";
@@ -151,11 +152,15 @@ test.skipIf(lacksScipy).for(BACKENDS)("pandas opens a Parquet export, %s", async
       ],
       { cwd: folder },
     );
-  const read = (bytes) =>
-    python(
-      'import io, pandas\nprint(pandas.read_parquet(io.BytesIO(sys.stdin.buffer.read())).to_json(orient="records"))',
-      bytes,
+  // pyarrow opens the file itself. Its threads can abort an exiting Python if they still hold a Python file.
+  const read = (bytes) => {
+    writeFileSync(`${folder}/export.parquet`, bytes);
+    return python(
+      `import pandas, pyarrow.fs
+print(pandas.read_parquet(input(), filesystem=pyarrow.fs.LocalFileSystem()).to_json(orient="records"))`,
+      `${folder}/export.parquet`,
     );
+  };
   expect(read(exported())).toMatchObject([
     { index: 0, reward: 1, clean: true, input: '{"a": 1, "id": 107505301260286111}' },
     { reward: null, reason: "setup_failed", exit_code: null },
