@@ -8,6 +8,7 @@ import {
   type Landmarks,
   UNLIMITED,
 } from "./json-scanner.js";
+import { utf8Of } from "./utf8.js";
 
 export { JSON_DEPTH_MAX, JsonError } from "./json-scanner.js";
 
@@ -92,9 +93,15 @@ export class RawJson {
 
   /** A copy of an object with members set in place or appended. `undefined` removes one. */
   with(changes: Record<string, unknown>): RawJson {
-    const members = new Map<string, unknown>(this.members());
-    for (const [key, value] of Object.entries(changes)) members.set(key, value);
-    return RawJson.of(members);
+    return RawJson.of(this.#membersWith(changes));
+  }
+
+  /** @internal The same in UTF-8. Its text is never joined, which for a long one costs as much as checking it. */
+  bytesWith(changes: Record<string, unknown>): Buffer {
+    const parts: string[] = [];
+    for (const [name, value] of this.#membersWith(changes))
+      if (value !== undefined) parts.push(`${parts.length > 0 ? "," : ""}${quote(name)}:`, stringify(value));
+    return utf8Of(["{", ...parts, "}"]);
   }
 
   /** The ordinary JavaScript value, with its losses. `NaN` and `Infinity` become null. */
@@ -138,6 +145,12 @@ export class RawJson {
   /** For `JSON.stringify`, which cannot be exact. `stringify` is. */
   toJSON(): unknown {
     return this.value();
+  }
+
+  #membersWith(changes: Record<string, unknown>): Map<string, unknown> {
+    const members = new Map<string, unknown>(this.members());
+    for (const [key, value] of Object.entries(changes)) members.set(key, value);
+    return members;
   }
 
   #scanned(): Map<string, RawJson> | RawJson[] {

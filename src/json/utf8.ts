@@ -1,5 +1,5 @@
 /** The parts as one run of bytes, with no copy in between. Text that is all ASCII need not be encoded. */
-export function utf8Of(...parts: readonly (string | Buffer)[]): Buffer {
+export function utf8Of(parts: readonly (string | Buffer)[]): Buffer {
   const lengths = parts.map((part) => Buffer.byteLength(part));
   const bytes = Buffer.allocUnsafe(lengths.reduce((sum, length) => sum + length, 0));
   let at = 0;

@@ -48,7 +48,7 @@ export function recordOf(
     finish_reason: (response && api.finishReasonsOf(response)[0]) || null,
   });
   const answer = response ? [',"response":', response.text] : [];
-  return utf8Of(`${before.slice(0, -1)},"request":`, body, ...answer, `,${after.slice(1)}`);
+  return utf8Of([`${before.slice(0, -1)},"request":`, body, ...answer, `,${after.slice(1)}`]);
 }
 
 export function factsOf(

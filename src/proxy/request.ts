@@ -2,7 +2,6 @@ import type { SamplingFields } from "../apis/api.js";
 import { textCompletions } from "../apis/chat/index.js";
 import { type NeutralRequest, openingOf } from "../apis/neutral.js";
 import { RawJson } from "../json/raw-json.js";
-import { utf8Of } from "../json/utf8.js";
 import { type CallRules, isForRun, type ModelAccess } from "../schemas/model.js";
 import type { CallLabels } from "../scoring/calls.js";
 import { requestMarksOf } from "../trajectory/same-conversation.js";
@@ -97,7 +96,7 @@ export function prepareRequest(
   return {
     api,
     operation,
-    body: utf8Of(asked.with(changes).text),
+    body: asked.bytesWith(changes),
     isTranslated: original !== undefined,
     marks: neutral && opening ? requestMarksOf(neutral, opening) : [operation.purpose],
     labels: isAgents && opening ? labelsOf(opening, rules) : {},
@@ -114,7 +113,7 @@ export function prepareRequest(
 
 /** For a server that knows no `stream_options`. Its tokens then go unreported. */
 export function withoutUsage(prepared: PreparedRequest): PreparedRequest {
-  const body = Buffer.from(new RawJson(prepared.body.toString()).with({ stream_options: undefined }).text);
+  const body = new RawJson(prepared.body.toString()).bytesWith({ stream_options: undefined });
   return { ...prepared, body, addsUsage: false };
 }
 
@@ -125,7 +124,7 @@ export function withSalt(prepared: PreparedRequest, cache_salt: string): Prepare
   const salted =
     takesSalt === "added"
       ? Buffer.concat([body.subarray(0, -1), Buffer.from(`,"cache_salt":"${cache_salt}"}`)])
-      : Buffer.from(new RawJson(body.toString()).with({ cache_salt }).text);
+      : new RawJson(body.toString()).bytesWith({ cache_salt });
   return { ...prepared, body: salted, takesSalt: "instead" };
 }
 

@@ -1,7 +1,7 @@
 import { RawJson } from "../json/raw-json.js";
 import type { Growth } from "../schemas/event.js";
 import { abridged, type History, historiesIn } from "./abridging.js";
-import { rebuilt, type StoredData, WHOLE_BYTES_KEPT } from "./call-records.js";
+import { rebuilt, type StoredData } from "./call-records.js";
 import type { Database } from "./database.js";
 import { lengthOf, unpackDelta } from "./delta.js";
 import { RecentValues } from "./recent-values.js";
@@ -9,6 +9,8 @@ import { type Rope, withDelta } from "./rope.js";
 
 /** A shorter record is read whole as quickly. */
 const ABRIDGED_BYTES_MIN = 16 * 1024;
+
+const WHOLE_BYTES_KEPT = 24 * 1024 * 1024;
 
 interface Earlier {
   rope: Rope;

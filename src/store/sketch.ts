@@ -5,6 +5,8 @@ import { NEW, type Piece } from "./delta.js";
 
 const SPAN_BYTES_MIN = 4096;
 const PROBE_BYTES = 64;
+/** A new buffer for each call would bring V8's next full collection nearer. */
+const SCRATCH = Buffer.allocUnsafeSlow(4 * 1024 * 1024);
 
 export interface Sketch {
   /** All but the spans, and the start of each of those. */
@@ -38,9 +40,9 @@ export function sketchOf(bytes: Buffer, pieces: readonly Piece[]): Sketch {
   return { rest: Buffer.concat(rest), spans, length: bytes.length, digest: digestOf(bytes) };
 }
 
-/** Undefined unless `later` holds every span unchanged. */
+/** Undefined unless `later` holds every span unchanged. The next call overwrites the result. */
 export function recordFrom({ rest, spans, length, digest }: Sketch, later: Buffer): Buffer | undefined {
-  const bytes = Buffer.allocUnsafe(length);
+  const bytes = length <= SCRATCH.length ? SCRATCH.subarray(0, length) : Buffer.allocUnsafe(length);
   let [done, read, searchedTo] = [0, 0, 0];
   for (const span of spans) {
     read += rest.copy(bytes, done, read, read + span.at - done);

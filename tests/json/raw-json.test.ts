@@ -120,8 +120,18 @@ test("texts and bytes are joined in UTF-8", () => {
     ),
   );
   const property = fc.property(parts, (given) =>
-    utf8Of(...given).equals(Buffer.concat(given.map((part) => Buffer.from(part)))),
+    utf8Of(given).equals(Buffer.concat(given.map((part) => Buffer.from(part)))),
   );
+  fc.assert(property, { seed: 1 });
+});
+
+test("a changed object has the same bytes as its text", () => {
+  const members = fc.dictionary(fc.string({ unit: "binary", maxLength: 1 }), fc.jsonValue());
+  const property = fc.property(members, members, fc.nat(3), (given, changes, removed) => {
+    for (const name of Object.keys(given).slice(0, removed)) changes[name] = undefined;
+    const raw = RawJson.parse(JSON.stringify(given));
+    expect(raw.bytesWith(changes).toString()).toBe(raw.with(changes).text);
+  });
   fc.assert(property, { seed: 1 });
 });
 

@@ -111,7 +111,7 @@ test("the next record gives a sketched one back, unless it has changed what they
   expect(recordFrom(sketch, third)).toBeUndefined();
 });
 
-test("with more conversations than fit in memory whole, a call reads no earlier one from the disk", async () => {
+test("with many long conversations at once, a call reads no earlier one from the disk", async () => {
   const store = openStore();
   const calls = [...conversationOf(103)].slice(-3);
   const ids = Array.from({ length: 120 }, (_, n) => `r${n}`);
