@@ -19,10 +19,10 @@ interface Script {
   answer(turn: number): Buffer[];
 }
 
-/** Its words are random, and so compress badly. */
+/** Its words are random, and so compress badly. Like most real conversations, it is not all ASCII. */
 function scriptOf(turns: number): Script {
   const textOf = (ids: number[]): string =>
-    ids.map((id) => `${id % 12 === 0 ? "\n" : " "}${id.toString(36)}`).join("");
+    ids.map((id) => `${id % 12 === 0 ? "\n" : id % 97 === 0 ? "—" : " "}${id.toString(36)}`).join("");
   let [messages, ids] = ["", ""];
   const marks = Array.from({ length: turns }, (_, turn) => {
     const [read, token_ids] = [tokensOf(READ_TOKENS), tokensOf(ANSWER_TOKENS)];
@@ -35,7 +35,7 @@ function scriptOf(turns: number): Script {
       completion_tokens: ANSWER_TOKENS,
     });
     const mark = {
-      asked: messages.length,
+      asked: Buffer.byteLength(messages),
       prompt: ids.length,
       head: Buffer.from(`{"choices":${choices},"usage":${usage},"prompt_token_ids":[1`),
     };
@@ -92,7 +92,7 @@ export class LongSessions {
   }
 
   /** Rejects unless the call is answered. */
-  call({ url }: Server, id: string, turn: number): Promise<void> {
+  call({ url }: Pick<Server, "url">, id: string, turn: number): Promise<void> {
     const start = `{"user":"turn ${turn}","messages":[{"role":"system","content":"You are in session ${id}."}`;
     const request: Dispatcher.DispatchOptions = {
       origin: url,
@@ -112,7 +112,7 @@ export class LongSessions {
   }
 
   /** Each session's call of one turn, 32 at once. */
-  async round(server: Server, ids: readonly string[], turn: number): Promise<void> {
+  async round(server: Pick<Server, "url">, ids: readonly string[], turn: number): Promise<void> {
     const left = ids.values();
     const work = async (): Promise<void> => {
       for (const id of left) await this.call(server, id, turn);

@@ -1,8 +1,11 @@
 // Long conversations, many at once: what a call costs the gateway, and what reading one does.
+import { once } from "node:events";
+import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Connection } from "../../src/client/connection.js";
-import { Scope } from "../../src/index.js";
+import { Scope, spawn } from "../../src/index.js";
 import type { Figure } from "../figure.js";
+import { freePort } from "../gateway/free-port.js";
 import { LongSessions, TURN_TOKENS } from "../gateway/long-sessions.js";
 import { BASELINE, delayMs, hasPeer, KEY, NO_PEER, type Server, startServer } from "../gateway/servers.js";
 
@@ -12,7 +15,6 @@ const TURN = 30_000 / TURN_TOKENS;
 const UNMEASURED_TURNS = 2;
 const MEASURED_TURNS = 6;
 const FIRST_MEASURED = TURN - MEASURED_TURNS / 2;
-/** Their last calls together are larger than any cache of whole calls. */
 const SESSIONS = 400;
 const CROWD = 4000;
 const EVERY_MS = 20_000;
@@ -40,6 +42,12 @@ export async function* measure(): AsyncIterable<Figure> {
       target: { atLeast: 15 },
       detail: `${ours.perSecond.toFixed(0)} and ${perSecond.toFixed(1)}`,
     };
+    const floor = await rateOfBareRelay();
+    yield {
+      name: "The same for a relay that checks and records nothing",
+      value: floor / perSecond,
+      detail: `${floor.toFixed(0)} a second`,
+    };
   } else yield { name: "Calls a second", skipped: NO_PEER };
   yield* crowd();
 }
@@ -63,6 +71,24 @@ async function costOfCalls(
   const calls = count * MEASURED_TURNS;
   const perSecond = (1000 * calls) / (performance.now() - startedAt);
   return { perSecond, cpuMs: ((await server.tree.inspect()).cpuMs - before) / calls };
+}
+
+async function rateOfBareRelay(): Promise<number> {
+  await using scope = new Scope();
+  const [sessions, port, ids] = [
+    await LongSessions.start(scope, 2 * TURN),
+    await freePort(),
+    idsOf(SESSIONS),
+  ];
+  const relay = await scope.start(() =>
+    spawn(process.execPath, ["bench/programs/bare-relay.cjs", sessions.modelUrl, String(port)]),
+  );
+  await once(relay.stdout as Readable, "data");
+  const round = (): Promise<void> => sessions.round({ url: `http://127.0.0.1:${port}` }, ids, TURN);
+  for (let turn = 0; turn < MEASURED_TURNS; turn++) await round();
+  const startedAt = performance.now();
+  for (let turn = 0; turn < MEASURED_TURNS; turn++) await round();
+  return (1000 * SESSIONS * MEASURED_TURNS) / (performance.now() - startedAt);
 }
 
 async function* crowd(): AsyncIterable<Figure> {

@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { finished, type Readable, type Transform } from "node:stream";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
@@ -53,14 +54,28 @@ export function readBytes(stream: Readable, onGrowth?: (bytes: number) => void):
   });
 }
 
+interface ReadOptions {
+  /** Learns of a wait for room in memory. */
+  onWait?(wait: Promise<void>): void;
+  parse?(bytes: Buffer): RawJson;
+}
+
+const parseText = (bytes: Buffer): RawJson => RawJson.parse(utf8.decode(bytes));
+
+/** For a body that is mostly passed on unread. */
+export function parseUndecoded(bytes: Buffer): RawJson {
+  if (!isUtf8(bytes)) throw new TypeError("It is not UTF-8");
+  return RawJson.parseBytes(bytes);
+}
+
 /**
  * Rejects with 413, 415 or 503, or with 422 for anything that is not JSON within the limits. The body has its
- * room in memory until it is answered. `onWait` learns of a wait for that room.
+ * room in memory until it is answered.
  */
 export async function readJson(
   incoming: IncomingMessage,
   outgoing: ServerResponse,
-  onWait?: (wait: Promise<void>) => void,
+  { onWait, parse = parseText }: ReadOptions = {},
 ): Promise<RawJson> {
   const declared = Number(incoming.headers["content-length"] ?? 0);
   if (declared > BODY_BYTES_MAX) throw tooLarge();
@@ -70,9 +85,7 @@ export async function readJson(
   if (wait) await wait;
   const stream = decoded(incoming);
   try {
-    return RawJson.parse(
-      utf8.decode(await readBytes(stream, (bytes) => room.grow(Math.min(bytes, HUGE_BYTES_TOTAL)))),
-    );
+    return parse(await readBytes(stream, (bytes) => room.grow(Math.min(bytes, HUGE_BYTES_TOTAL))));
   } catch (error) {
     if (stream !== incoming) incoming.unpipe().resume();
     if (stream !== incoming) stream.destroy();

@@ -23,6 +23,19 @@ const KIND_BY_FIRST_CHARACTER: Record<string, JsonKind> = {
   n: "null",
 };
 
+const LIMITS = { depthMax: JSON_DEPTH_MAX, widthMax: JSON_WIDTH_MAX, valuesMax: JSON_VALUES_MAX };
+/** Decoding a shorter value costs less than putting that off. */
+const UNDECODED_BYTES_MIN = 256;
+/** A byte order mark in Latin-1, and space. */
+const LEAD = /^(?:\xef\xbb\xbf)?\s*/;
+
+/** A value that is still in UTF-8. JSON's own characters are the same in Latin-1, so it is scanned as that. */
+interface Undecoded {
+  bytes: Buffer;
+  latin1: string;
+  text?: string;
+}
+
 /**
  * A JSON value kept as the text that was received. `JSON.parse` would round 64-bit ids, turn `1.0`
  * into `1`, reorder numeric keys and reject Python's `NaN`.
@@ -31,6 +44,15 @@ export class RawJson {
   #children: Map<string, RawJson> | RawJson[] | undefined;
   #nonFinite: [start: number, end: number][] | undefined;
   #landmarks: Landmarks | undefined;
+  #undecoded: Undecoded | undefined;
+
+  static readonly #TEXT_ON_DEMAND = {
+    get(this: RawJson): string {
+      const undecoded = this.#undecoded as Undecoded;
+      undecoded.text ??= undecoded.bytes.toString();
+      return undecoded.text;
+    },
+  };
 
   /** Takes the text on trust, as from the store. Use `parse` for anything else. */
   constructor(readonly text: string) {}
@@ -38,8 +60,24 @@ export class RawJson {
   /** Throws `JsonError` unless the text is one JSON value. */
   static parse(text: string, depthMax = JSON_DEPTH_MAX): RawJson {
     const raw = new RawJson(text.trim());
-    raw.#scan({ depthMax, widthMax: JSON_WIDTH_MAX, valuesMax: JSON_VALUES_MAX });
+    raw.#scan({ ...LIMITS, depthMax });
     return raw;
+  }
+
+  /** @internal As `parse`, but a part is decoded only if its `text` is read. Most of a model call never is. */
+  static parseBytes(bytes: Buffer): RawJson {
+    const whole = bytes.toString("latin1");
+    const [start, end] = [LEAD.exec(whole)?.[0].length ?? 0, whole.trimEnd().length];
+    const raw = RawJson.#partOf({ bytes, latin1: whole }, start, end);
+    raw.#scan(LIMITS);
+    return raw;
+  }
+
+  static #partOf({ bytes, latin1 }: Undecoded, start: number, end: number): RawJson {
+    if (end - start < UNDECODED_BYTES_MIN) return new RawJson(bytes.toString("utf8", start, end));
+    const raw = new RawJson("");
+    raw.#undecoded = { bytes: bytes.subarray(start, end), latin1: latin1.slice(start, end) };
+    return Object.defineProperty(raw, "text", RawJson.#TEXT_ON_DEMAND);
   }
 
   /** @internal For an answer that gathers many values, each of which was within the limits. */
@@ -64,7 +102,12 @@ export class RawJson {
   }
 
   get kind(): JsonKind {
-    return KIND_BY_FIRST_CHARACTER[this.text.charAt(0)] ?? "number";
+    return KIND_BY_FIRST_CHARACTER[this.#source.charAt(0)] ?? "number";
+  }
+
+  /** @internal Whether it is an array or an object with nothing in it. A long one is not scanned for this. */
+  get isEmpty(): boolean {
+    return /^[[{]\s*[\]}]$/.test(this.#source);
   }
 
   /** An object's members in their order; the last of a repeated name wins. Empty for other kinds. */
@@ -96,11 +139,19 @@ export class RawJson {
     return RawJson.of(this.#membersWith(changes));
   }
 
-  /** @internal The same in UTF-8. Its text is never joined, which for a long one costs as much as checking it. */
+  /** @internal Its text in UTF-8. */
+  bytes(): Buffer {
+    return this.#undecoded?.bytes ?? Buffer.from(this.text);
+  }
+
+  /** @internal As `with`, in UTF-8. The members that stay are not decoded. */
   bytesWith(changes: Record<string, unknown>): Buffer {
-    const parts: string[] = [];
-    for (const [name, value] of this.#membersWith(changes))
-      if (value !== undefined) parts.push(`${parts.length > 0 ? "," : ""}${quote(name)}:`, stringify(value));
+    const parts: (string | Buffer)[] = [];
+    for (const [name, value] of this.#membersWith(changes)) {
+      if (value === undefined) continue;
+      const member = RawJson.of(value);
+      parts.push(`${parts.length > 0 ? "," : ""}${quote(name)}:`, member.#undecoded?.bytes ?? member.text);
+    }
     return utf8Of(["{", ...parts, "}"]);
   }
 
@@ -130,6 +181,7 @@ export class RawJson {
 
   /** Standard JSON: `NaN` and `Infinity` become null. */
   finite(): RawJson {
+    if (this.#undecoded) return new RawJson(this.text).finite();
     if (this.#nonFinite === undefined && (this.text.includes("NaN") || this.text.includes("Infinity")))
       this.#scan(UNLIMITED);
     if (!this.#nonFinite?.length) return this;
@@ -147,6 +199,10 @@ export class RawJson {
     return this.value();
   }
 
+  get #source(): string {
+    return this.#undecoded?.latin1 ?? this.text;
+  }
+
   #membersWith(changes: Record<string, unknown>): Map<string, unknown> {
     const members = new Map<string, unknown>(this.members());
     for (const [key, value] of Object.entries(changes)) members.set(key, value);
@@ -160,14 +216,19 @@ export class RawJson {
   #scan(limits: JsonLimits): Map<string, RawJson> | RawJson[] {
     const children: Map<string, RawJson> | RawJson[] = this.kind === "object" ? new Map() : [];
     const landmarks = this.#landmarks ?? { ends: new Map(), offset: 0 };
-    const scanner = new JsonScanner(this.text, limits, landmarks);
+    const scanner = new JsonScanner(this.#source, limits, landmarks);
+    const undecoded = this.#undecoded;
     scanner.document((key, start, end) => {
-      const child = new RawJson(this.text.slice(start, end));
+      const child = undecoded
+        ? RawJson.#partOf(undecoded, start, end)
+        : new RawJson(this.text.slice(start, end));
+      const hasSameOffsets = !undecoded || child.#undecoded;
       // A scan that skips parts would miss a `NaN` in them.
-      if (landmarks.ends.size > 0 && scanner.nonFinite.length === 0) {
+      if (hasSameOffsets && landmarks.ends.size > 0 && scanner.nonFinite.length === 0) {
         child.#landmarks = { ends: landmarks.ends, offset: landmarks.offset + start };
       }
-      if (children instanceof Map) children.set(unquote(key), child);
+      if (children instanceof Map)
+        children.set(unquote(undecoded ? Buffer.from(key, "latin1").toString() : key), child);
       else children.push(child);
     });
     this.#nonFinite = scanner.nonFinite;
@@ -176,9 +237,9 @@ export class RawJson {
   }
 }
 
-export function parseOrUndefined(text: string): RawJson | undefined {
+export function parseOrUndefined(json: string | Buffer): RawJson | undefined {
   try {
-    return RawJson.parse(text);
+    return typeof json === "string" ? RawJson.parse(json) : RawJson.parseBytes(json);
   } catch (error) {
     if (error instanceof JsonError) return undefined;
     throw error;

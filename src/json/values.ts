@@ -6,4 +6,4 @@ export const isPresent = (raw: RawJson | undefined): raw is RawJson =>
 export const textOf = (raw: RawJson | undefined): string => (isPresent(raw) ? raw.asText() : "");
 
 export const isFilledList = (list: RawJson | undefined): list is RawJson =>
-  list?.kind === "array" && !/^\[\s*\]$/.test(list.text);
+  list?.kind === "array" && !list.isEmpty;

@@ -205,8 +205,10 @@ export class Call {
   /** A server that is not trained on, and has never been updated, may be a vendor's, which refuses unknown fields. */
   #salt(version: number): void {
     const { prepared } = this.#recorder;
-    if (prepared.takesSalt && (prepared.tokenIds || version > 0))
-      this.#recorder.prepared = withSalt(prepared, `${this.context.saltPrefix}${version}`);
+    if (!prepared.takesSalt || !(prepared.tokenIds || version > 0)) return;
+    this.#recorder.prepared = withSalt(prepared, `${this.context.saltPrefix}${version}`);
+    // So that only one copy of the body is held while the model thinks.
+    this.request.prepared = this.#recorder.prepared;
   }
 
   /** Again for each try, since a trainer may have registered others, or new versions, meanwhile. */

@@ -74,12 +74,14 @@ export class Exchange {
         tell: () => reply.fail({ status: 502, message }, { "x-should-retry": "false" }),
       };
     }
-    const text = received.toString();
-    let [bytes, response] = [received, read(text)];
-    const redacted = status >= 400 || errorOf(response) ? withoutKey(text, key) : text;
-    if (redacted !== text) [bytes, response] = [Buffer.from(redacted), read(redacted)];
+    let [bytes, response] = [received, read(received)];
+    if (status >= 400 || errorOf(response)) {
+      const text = received.toString();
+      const redacted = withoutKey(text, key);
+      if (redacted !== text) [bytes, response] = [Buffer.from(redacted), read(redacted)];
+    }
     const split = prepared.addsExperts ? splitExperts(response) : { response, routedExperts: undefined };
-    if (split.response !== response) bytes = Buffer.from(split.response.text);
+    if (split.response !== response) bytes = split.response.bytes();
     const { ending, message, isUnknown } = judgeAnswer(status, response, prepared);
     // Each try at output that cannot be parsed is another sample, whether Reins or the agent's client makes it.
     if (status >= 500 && !isModelFault(ending)) headers["x-should-retry"] = "false";
@@ -167,4 +169,4 @@ export class Exchange {
   }
 }
 
-const read = (text: string): RawJson => parseOrUndefined(text) ?? errorResponse(text);
+const read = (body: string | Buffer): RawJson => parseOrUndefined(body) ?? errorResponse(body.toString());

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type { Logger } from "pino";
 import { GatewayWatch, OUTAGE_MS_MIN } from "../client/gateway-watch.js";
-import { readJson } from "../http/body.js";
+import { parseUndecoded, readJson } from "../http/body.js";
 import { disconnection } from "../http/disconnection.js";
 import { HttpError } from "../http/errors.js";
 import { RawJson } from "../json/raw-json.js";
@@ -170,8 +170,9 @@ export class ModelProxy {
   }
 
   async #callWithinCaps(call: CallRequest): Promise<void> {
-    const { rollout, isFromScript, prepared, reply } = call;
-    if (isFromScript || prepared.operation.purpose === "lookup") return new Call(this.#context, call).run();
+    const { rollout, isFromScript, reply } = call;
+    if (isFromScript || call.prepared.operation.purpose === "lookup")
+      return new Call(this.#context, call).run();
     const cap = capReached(call);
     if (cap) {
       await rollout.amend((activity) => {
@@ -212,11 +213,10 @@ async function readRequest(
   const isOnItsWay = !incoming.complete;
   if (isOnItsWay) signal.addEventListener("abort", stop);
   try {
-    const body = await readJson(
-      incoming,
-      outgoing,
-      (wait) => void rollout.holding(() => wait).catch(() => {}),
-    );
+    const body = await readJson(incoming, outgoing, {
+      onWait: (wait) => void rollout.holding(() => wait).catch(() => {}),
+      parse: parseUndecoded,
+    });
     if (body.kind === "object") return body;
   } catch (error) {
     if (!(error instanceof HttpError)) throw error;

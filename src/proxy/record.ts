@@ -1,4 +1,4 @@
-import { itemsText, tokenIdsOf } from "../apis/chat/tokens.js";
+import { itemsBytes, itemsText, tokenIdsOf } from "../apis/chat/tokens.js";
 import { guessTokensIn } from "../apis/token-guess.js";
 import { RawJson, stringify } from "../json/raw-json.js";
 import { utf8Of } from "../json/utf8.js";
@@ -47,7 +47,7 @@ export function recordOf(
     usage: [response?.get("usage")].find((raw) => raw?.kind === "object") ?? null,
     finish_reason: (response && api.finishReasonsOf(response)[0]) || null,
   });
-  const answer = response ? [',"response":', response.text] : [];
+  const answer = response ? [',"response":', response.bytes()] : [];
   return utf8Of([`${before.slice(0, -1)},"request":`, body, ...answer, `,${after.slice(1)}`]);
 }
 
@@ -97,7 +97,7 @@ function idsOf(response: RawJson, request: Buffer): SampledIds | undefined {
   );
   if (!prompt || answers.length === 0) return undefined;
   return {
-    prompt: itemsText(prompt),
+    prompt: itemsBytes(prompt),
     answers: answers.map(itemsText),
     hasHistory: request.includes('"assistant"'),
   };

@@ -6,7 +6,7 @@ const RECENT_MAX = 16;
 
 /** A call's token ids, each list as text with commas between the ids. */
 export interface SampledIds {
-  prompt: string;
+  prompt: Buffer;
   answers: readonly string[];
   /** Its request held an earlier answer. */
   hasHistory: boolean;
@@ -38,7 +38,7 @@ export function withSamples(
   const starts = new Map<number, number>();
   let [read, sum] = [0, 0];
   for (const length of [...lengths].filter((each) => each <= promptLength).sort((a, b) => a - b)) {
-    sum = crc32(prompt.slice(read, length), sum);
+    sum = crc32(prompt.subarray(read, length), sum);
     if (length === promptLength) sum = crc32(",", sum);
     starts.set(length, sum);
     read = length;

@@ -125,6 +125,38 @@ test("texts and bytes are joined in UTF-8", () => {
   fc.assert(property, { seed: 1 });
 });
 
+test("what is parsed from bytes equals what is parsed from their text, in every part", () => {
+  const padded = fc
+    .tuple(fc.string({ unit: "binary" }), fc.nat(200))
+    .map(([text, n]) => text + "é—".repeat(n));
+  const { value } = fc.letrec((tie) => ({
+    value: fc.oneof(
+      { maxDepth: 4 },
+      fc.oneof(padded, fc.integer(), fc.constant(new RawJson("NaN"))),
+      fc.array(tie("value"), { maxLength: 6 }),
+      fc.dictionary(fc.string({ unit: "binary", maxLength: 2 }), tie("value"), { maxKeys: 4 }),
+    ),
+  }));
+  const partsOf = (raw) => ({
+    kind: raw.kind,
+    isEmpty: raw.isEmpty,
+    members: Array.from(raw.members(), ([name, member]) => [name, partsOf(member)]),
+    elements: raw.elements().map(partsOf),
+    texts: [raw.bytes().toString(), raw.bytesWith({ a: 1 }).toString(), raw.finite().text, raw.text],
+  });
+  const property = fc.property(value, fc.constantFrom("", " \n", "\ufeff"), (given, lead) => {
+    const bytes = Buffer.from(`${lead}${stringify(given)}\r\n`);
+    expect(partsOf(RawJson.parseBytes(bytes))).toEqual(partsOf(RawJson.parse(bytes.toString())));
+  });
+  fc.assert(property, { seed: 1, numRuns: 200 });
+});
+
+test("bytes that are not one JSON value are refused", () => {
+  const long = `"${"é".repeat(300)}"`;
+  for (const text of ["", " \n", long.slice(0, -1), `${long}é`, `[${long},]`, `${long} ${long}`])
+    expect(() => RawJson.parseBytes(Buffer.from(text))).toThrow(JsonError);
+});
+
 test("a changed object has the same bytes as its text", () => {
   const members = fc.dictionary(fc.string({ unit: "binary", maxLength: 1 }), fc.jsonValue());
   const property = fc.property(members, members, fc.nat(3), (given, changes, removed) => {

@@ -172,7 +172,8 @@ test("a summary counts as many sequences as are exported", async () => {
     fc.asyncProperty(fc.array(move, { maxLength: 8, size: "max" }), async (moves) => {
       const { events, samples } = play(moves);
       const { merging } = samples.reduce(
-        (sum, { prompt, answer }) => withSamples(sum, { prompt: prompt.join(), answers: [answer.join()] }),
+        (sum, { prompt, answer }) =>
+          withSamples(sum, { prompt: Buffer.from(prompt.join()), answers: [answer.join()] }),
         newActivity(),
       );
       expect(merging.samples - merging.merged).toBe((await merged(...events)).length);

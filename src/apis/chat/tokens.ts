@@ -30,6 +30,12 @@ const isFiniteNumber = (value: RawJson | undefined): value is RawJson => Number.
 export const itemsText = ({ text }: RawJson): string =>
   (text.includes(" ") || text.includes("\n") ? text.replace(/\s+/g, "") : text).slice(1, -1);
 
+/** The same in bytes, for a list that is too long to decode for nothing. */
+export function itemsBytes(list: RawJson): Buffer {
+  const bytes = list.bytes();
+  return bytes.includes(" ") || bytes.includes("\n") ? Buffer.from(itemsText(list)) : bytes.subarray(1, -1);
+}
+
 /** With a comma after each item. Lists in this form are joined and compared with no number parsed. */
 export const listText = (list: RawJson): string => `${itemsText(list)},`;
 
