@@ -2,9 +2,10 @@
 import { posix } from "node:path";
 import type { Archive } from "../sandboxes/archive.js";
 import type { Loss } from "../sandboxes/engine.js";
-import type { IsolatedSandbox, StageOptions } from "../sandboxes/isolated-sandbox.js";
+import type { IsolatedSandbox } from "../sandboxes/isolated-sandbox.js";
 import { Network } from "../sandboxes/network/network.js";
 import { Services } from "../sandboxes/services/services.js";
+import type { StageOptions } from "../sandboxes/stage-views.js";
 import { InfrastructureError } from "../scoring/infrastructure-error.js";
 import { Actions, type TaskContext } from "./actions.js";
 import type { AgentPlan, Check, Layout, StageSettings } from "./plan.js";

@@ -5,48 +5,31 @@ import type { RewardFile } from "../scoring/evidence.js";
 import type { FileAccess } from "../sessions/file-access.js";
 import { type Archive, bounded, fileOf, folderOf } from "./archive.js";
 import type { Blueprint } from "./blueprint.js";
-import { type Changes, changesThrough, isEmpty } from "./changes.js";
+import { changesThrough, isEmpty } from "./changes.js";
 import { copyIn } from "./copied-files.js";
 import { watchDisk } from "./disk-watch.js";
 import type { EngineRequest, Loss } from "./engine.js";
 import { baseEnvironment } from "./environment.js";
 import { filesThrough } from "./files.js";
 import { FirstProcess } from "./first-process.js";
-import { HOMES, INSIDE, isWithin, type Mount, pathInside } from "./layout.js";
+import { INSIDE, isWithin, type Mount, pathInside } from "./layout.js";
 import { LiveTrees } from "./live-trees.js";
 import type { Relay } from "./network/relay.js";
 import { realPath } from "./readable.js";
 import { readReward, receiveReward } from "./reward-file.js";
 import type { Launcher, Role, Sandbox, Stage, StageRequest } from "./sandbox.js";
-import { secretsOf } from "./secrets.js";
-import type { View } from "./steps.js";
+import { ownPathOf, type StageOptions, StageViews } from "./stage-views.js";
 import { archiveFrom, putFolder } from "./stream/archives.js";
 import { getThrough, type PutOptions, putThrough } from "./transfer.js";
 
 /** What the image itself may hold at a path that is copied out, beside all that the sandbox may write. */
 const IMAGE_BYTES_MAX = 10 * 2 ** 30;
-const WORK_AND_HOME: readonly Mount[] = [
-  { source: `${INSIDE.own}/work`, target: INSIDE.work },
-  { source: `${INSIDE.own}/home`, target: INSIDE.home },
-];
 
 /** Starts programs that have no task or reward files. */
 export interface SandboxedLauncher extends Launcher {
   files: FileAccess;
   /** What they inherit. */
   env: Record<string, string>;
-}
-
-export interface StageOptions extends Partial<Pick<View, "cwd" | "user" | "mounts" | "seesOtherStages">> {
-  env?: Readonly<Record<string, string>>;
-  /** Its command is the image's own, even if the mounted agent has the same name. */
-  isInImage?: boolean;
-  /** Further places that the agent could not see. */
-  secrets?: readonly string[];
-  /** Further places where the agent may have left links. */
-  distrusted?: readonly string[];
-  /** Paths in its mounts, in place of REINS_REWARD_FILE. The first that exists counts. */
-  rewardFiles?: readonly string[];
 }
 
 export interface IsolationOptions {
@@ -67,10 +50,9 @@ export class IsolatedSandbox implements Sandbox {
   readonly relay: Relay;
   #wasOverfull = false;
   readonly #first: FirstProcess;
+  readonly #views: StageViews;
   readonly #trees = new LiveTrees();
   #endWatch: (() => void) | undefined;
-  /** With the private files that its folders held when the sandbox started. */
-  #hiddenFromAgent: string[] = [];
 
   /** `folder` is the engine's on this machine. */
   constructor(
@@ -83,6 +65,7 @@ export class IsolatedSandbox implements Sandbox {
       blueprint.workdir ?? (image?.workdir && image.workdir !== "/" ? image.workdir : INSIDE.work);
     const mounts = [access.agent, access.scripts, mountedAgent, options].flatMap((it) => it?.mounts ?? []);
     this.#first = new FirstProcess({ ...blueprint, ...options, folder, mounts });
+    this.#views = new StageViews(blueprint, this.workdir);
     this.relay = this.#first.relay;
   }
 
@@ -115,7 +98,7 @@ export class IsolatedSandbox implements Sandbox {
   /** Whether it resolves or not, the sandbox must be stopped. */
   async start(...place: Parameters<FirstProcess["start"]>): Promise<void> {
     const { engine, diskBytes, access } = this.blueprint;
-    this.#hiddenFromAgent = [...access.agent.hidden, ...(await access.privateFiles.find())];
+    await this.#views.findPrivateFiles();
     await this.#first.start(...place);
     const first = this.#first;
     const copiedBytes = await copyIn(first.stream, first.copied, access);
@@ -181,7 +164,9 @@ export class IsolatedSandbox implements Sandbox {
       },
       taskFile: `${source}/task.json`,
       workdir: this.workdir,
-      changes: this.#changesWith(options.mounts ?? []),
+      changes: changesThrough(this.#first.stream, this.#views.watched(options.mounts ?? []), (changed) =>
+        this.put("/", changed, { mounts: options.mounts }),
+      ),
       home: INSIDE.home,
       startIn(wanted = process.cwd()) {
         const real = pathInside(realPath(wanted) ?? wanted);
@@ -192,24 +177,8 @@ export class IsolatedSandbox implements Sandbox {
   }
 
   launcherFor(role: Role, host: NodeJS.ProcessEnv, options: StageOptions = {}): SandboxedLauncher {
-    const { access, mountedAgent, image, passedNames } = this.blueprint;
-    const { mounts, hidden } =
-      role === "agent" ? { ...access.agent, hidden: this.#hiddenFromAgent } : access.scripts;
-    const homes = [INSIDE.home, ...(image ? [...HOMES, image.env.HOME ?? INSIDE.home] : [])].filter(
-      (home) => !mounts.some(({ target }) => isWithin(home, target)),
-    );
-    const folders = [...new Set([this.workdir, ...homes, "/tmp", "/dev/shm", ...(options.distrusted ?? [])])];
-    const view: View = {
-      mounts: [...mounts, ...WORK_AND_HOME, ...(options.mounts ?? [])],
-      hidden,
-      cwd: options.cwd ?? access.cwd,
-      user: options.user,
-      seesOtherStages: options.seesOtherStages,
-      distrusts:
-        role === "check"
-          ? { folders, ...secretsOf(access, this.#hiddenFromAgent, options.secrets) }
-          : undefined,
-    };
+    const { mountedAgent, image, passedNames } = this.blueprint;
+    const view = this.#views.of(role, options);
     const launcher =
       role === "agent" && !options.isInImage && mountedAgent && image
         ? mountedAgent.launcher(
@@ -258,25 +227,6 @@ export class IsolatedSandbox implements Sandbox {
     await this.#first.stop();
   }
 
-  #changesWith(mounts: readonly Mount[]): Changes {
-    const { image, temporaryBytes, access, mountedAgent } = this.blueprint;
-    const roots = [
-      ...(image ? [{ source: image.layers ? INSIDE.upper : "/", target: "/" }] : []),
-      ...(temporaryBytes ? [{ source: "/tmp", target: "/tmp" }] : []),
-      ...[...WORK_AND_HOME, ...mounts].filter(({ source }) => isWithin(source, INSIDE.own)),
-    ];
-    const mounted = [
-      ...mounts,
-      ...access.agent.mounts,
-      ...access.scripts.mounts,
-      ...(mountedAgent?.mounts ?? []),
-    ];
-    const mountPoints = [access.cwd, ...mounted.map(({ target }) => target)];
-    return changesThrough(this.#first.stream, { roots, mountPoints, workdir: this.workdir }, (files) =>
-      this.put("/", files, { mounts }),
-    );
-  }
-
   async #readReward(paths: readonly string[], mounts: readonly Mount[]): Promise<RewardFile> {
     for (const path of paths) {
       // Where it can, Reins reads the file itself, so that nothing that a check left running can prevent that.
@@ -297,13 +247,4 @@ export class IsolatedSandbox implements Sandbox {
       { mounts, cwd: "/", user: this.blueprint.image && "0", isInImage: true },
     );
   }
-}
-
-/** Where a path is among the sandbox's own folders: only if it is one, or lies right in one, so no link is on its way. */
-function ownPathOf(path: string, mounts: readonly Mount[]): string | undefined {
-  if (mounts.some(({ target }) => target !== path && isWithin(target, path))) return undefined;
-  const at = (place: string): Mount | undefined => mounts.findLast(({ target }) => target === place);
-  const mount = at(path) ?? at(posix.dirname(path));
-  if (!mount || posix.dirname(mount.source) !== INSIDE.own) return undefined;
-  return posix.basename(mount.source) + path.slice(mount.target.length);
 }
