@@ -9,7 +9,7 @@ import { pause } from "../scope/deadline.js";
 import { messageOf } from "../scope/message.js";
 import { readTaskFolders } from "../tasks/folders.js";
 import { checkOut, isGitUrl } from "../tasks/git-folder.js";
-import { counted } from "../wording/wording.js";
+import { counted } from "../wording/figures.js";
 import { type Backend, gatewayBackend, type Worker } from "./backend.js";
 import { localBackend, stateFolderOf } from "./local-backend.js";
 import { LOG_OPTIONS, type Options, requireModels, rulesFrom } from "./options.js";

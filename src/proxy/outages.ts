@@ -1,6 +1,6 @@
 import { type Model, serverNameOf } from "../schemas/model.js";
 import type { Store } from "../store/store.js";
-import { formatDuration } from "../wording/wording.js";
+import { formatDuration } from "../wording/figures.js";
 import type { ControlResult } from "./controls.js";
 import type { Conclusion } from "./recorder.js";
 

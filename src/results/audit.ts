@@ -2,7 +2,7 @@
 import type { Trial } from "../recipe/rules.js";
 import type { ResultRow } from "../schemas/row.js";
 import type { Details } from "../scoring/evidence.js";
-import { formatReward } from "../wording/wording.js";
+import { formatReward } from "../wording/figures.js";
 
 export interface Finding {
   /** Null for a task that was left out. */

@@ -8,7 +8,7 @@ import { addScore, NO_SCORES, type TaskGroup, type TaskScores } from "../scoring
 import type { StoredScore } from "../store/results.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
-import { counted } from "../wording/wording.js";
+import { counted } from "../wording/figures.js";
 import { estimate } from "./estimate.js";
 import { fieldOfResult } from "./rows.js";
 

@@ -7,7 +7,7 @@ import type { LogName } from "../schemas/logs.js";
 import type { SavedParts } from "../schemas/saved-page.js";
 import type { Step } from "../schemas/steps.js";
 import { packageFile } from "../tree/package-files.js";
-import { counted, formatBytes } from "../wording/wording.js";
+import { counted, formatBytes } from "../wording/figures.js";
 import { stepsOf } from "./following.js";
 
 /** A browser holds the whole file in memory. */

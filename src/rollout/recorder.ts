@@ -9,7 +9,7 @@ import { type InfrastructureFault, REASON_WORDS } from "../scoring/reasons.js";
 import { CAUSE_MESSAGES } from "../scoring/report.js";
 import { KeeperError, SpawnError } from "../tree/errors.js";
 import { exitOutcome, type Outcome, outcomeToJson, unmeasuredOutcome } from "../tree/outcome.js";
-import { formatDuration } from "../wording/wording.js";
+import { formatDuration } from "../wording/figures.js";
 import { type Check, isGraded, type Plan } from "./plan.js";
 
 /** Of a stage's time. A longer stall of Reins could have caused its timeout. */

@@ -6,7 +6,7 @@ import type { OfferedRecipe, RunRequest } from "../schemas/run.js";
 import { GATEWAY_RUN } from "../store/rows.js";
 import type { Run, RunSpec } from "../store/runs.js";
 import type { Store } from "../store/store.js";
-import { SILENT_AFTER_SECONDS } from "../wording/wording.js";
+import { SILENT_AFTER_SECONDS } from "../wording/run.js";
 
 export const recipesOnOffer = (store: Store): OfferedRecipe[] =>
   store.controllers.recipesOffered(SILENT_AFTER_SECONDS);

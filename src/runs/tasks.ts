@@ -4,7 +4,7 @@ import { objectionOf } from "../recipe/task-fields.js";
 import { ROLLOUTS_MAX } from "../schemas/run.js";
 import type { Run } from "../store/runs.js";
 import type { Store } from "../store/store.js";
-import { counted } from "../wording/wording.js";
+import { counted } from "../wording/figures.js";
 import { runNamed } from "./names.js";
 
 /** Bounds on one write, which keeps other processes waiting. */

@@ -1,7 +1,7 @@
 // The files of this machine that a sandbox elsewhere sees. Each sandbox gets copies, over its stream.
 import { basename, posix } from "node:path";
 import { BadInputError } from "../errors/bad-input.js";
-import { formatBytes } from "../wording/wording.js";
+import { formatBytes } from "../wording/figures.js";
 import type { Access } from "./access.js";
 import { type Archive, roomOf } from "./archive.js";
 import { isInstallation } from "./installations.js";

@@ -1,7 +1,7 @@
 import { pipeline, Readable } from "node:stream";
 import { CsvError, type Info, type Options, parse } from "csv-parse";
 import { stringify } from "../json/raw-json.js";
-import { counted } from "../wording/wording.js";
+import { counted } from "../wording/figures.js";
 import { couldBeRows, usesQuoting } from "./tab-quoting.js";
 import { titleIn } from "./table-title.js";
 import { TASK_BYTES_MAX, type TaskFile, TaskFileError, type TaskText, taskTooLong } from "./task-text.js";

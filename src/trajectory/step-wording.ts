@@ -1,5 +1,5 @@
 import type { CallStep, ToolCall } from "../schemas/steps.js";
-import { counted, formatCount, formatDuration } from "../wording/wording.js";
+import { counted, formatCount, formatDuration } from "../wording/figures.js";
 
 const SOURCES = { agent: "", transcript: "", judge: "the judge", posted: "posted, not seen by the proxy" };
 const USUAL_REASONS = ["stop", "end_turn", "tool_calls", "tool_use", "completed"];

@@ -1,5 +1,5 @@
 import type { CheckControl, Details } from "../scoring/evidence.js";
-import { formatReward } from "./wording.js";
+import { formatReward } from "./figures.js";
 
 const SUBJECTS: Record<CheckControl["control"], string> = {
   hooks_alone: "its changes to the check's tools alone",

@@ -1,6 +1,7 @@
 import type { ChangedFile, Diff } from "../schemas/diff.js";
 import type { RolloutDetail } from "../schemas/inspection.js";
-import { counted, shortId } from "./wording.js";
+import { counted } from "./figures.js";
+import { shortId } from "./rollout.js";
 
 /** Such as `renamed from a.py, +2 −1`. */
 export const changeInWords = ({ change, old_path, mode, is_binary, added, removed }: ChangedFile): string =>

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import type { Overview } from "../../src/schemas/inspection.js";
 import type { SessionSummary } from "../../src/schemas/session.js";
-import { counted } from "../../src/wording/wording.js";
+import { counted } from "../../src/wording/figures.js";
 import { linkTo } from "../location.js";
 import { SessionLink } from "../views/sessions.js";
 import { RolloutLink } from "./basics.js";

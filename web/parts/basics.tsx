@@ -1,6 +1,7 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useState } from "preact/hooks";
-import { formatDuration, shortId } from "../../src/wording/wording.js";
+import { formatDuration } from "../../src/wording/figures.js";
+import { shortId } from "../../src/wording/rollout.js";
 import { type ApiError, rolloutPath } from "../api.js";
 import type { Live } from "../live.js";
 import { currentAddress, linkTo } from "../location.js";

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import type { CallStep, Message, Step } from "../../src/schemas/steps.js";
 import { branchInWords, errorInWords, figuresInWords } from "../../src/trajectory/step-wording.js";
-import { counted } from "../../src/wording/wording.js";
+import { counted } from "../../src/wording/figures.js";
 
 const FOLDED_FROM_LENGTH = 1200;
 

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import type { ChangedFile, Diff as Changes } from "../../src/schemas/diff.js";
 import type { RolloutDetail } from "../../src/schemas/inspection.js";
 import { changeInWords, diffNote, leftOutInWords } from "../../src/wording/diff.js";
-import { counted } from "../../src/wording/wording.js";
+import { counted } from "../../src/wording/figures.js";
 import { get, rolloutPath } from "../api.js";
 import { useLive } from "../live.js";
 import { Card, Empty, Pending } from "./basics.js";

@@ -1,7 +1,7 @@
 // A summary's figures, as every view shows them.
 import type { VNode } from "preact";
 import type { RunSummary, Score } from "../../src/schemas/summary.js";
-import { formatScore } from "../../src/wording/wording.js";
+import { formatScore } from "../../src/wording/figures.js";
 import { NONE, number } from "./basics.js";
 
 export const nameOfMean = ({ measure }: Score): string =>

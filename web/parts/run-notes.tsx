@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import type { RunDetail } from "../../src/schemas/inspection.js";
 import { isResumable } from "../../src/schemas/summary.js";
-import { resumeFlags, warningsOf } from "../../src/wording/wording.js";
+import { resumeFlags, warningsOf } from "../../src/wording/run.js";
 import { Card } from "./basics.js";
 import { Table } from "./table.js";
 

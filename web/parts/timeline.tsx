@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import type { RolloutDetail } from "../../src/schemas/inspection.js";
 import type { Step } from "../../src/schemas/steps.js";
 import { errorInWords } from "../../src/trajectory/step-wording.js";
-import { statusInWords } from "../../src/wording/wording.js";
+import { statusInWords } from "../../src/wording/rollout.js";
 import { clockTime, duration, TONES } from "./basics.js";
 
 const SPEAKERS = { agent: "Model", posted: "Model", judge: "Judge", transcript: "Agent" };

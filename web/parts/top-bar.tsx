@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { formatTime } from "../../src/wording/wording.js";
+import { formatTime } from "../../src/wording/figures.js";
 import { storedKey, storeKey } from "../api.js";
 import { type Address, linkTo } from "../location.js";
 import { saved } from "../saved.js";

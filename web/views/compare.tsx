@@ -1,17 +1,9 @@
 import type { ComponentChildren, VNode } from "preact";
 import type { ComparedRun, Comparison } from "../../src/schemas/evaluation.js";
 import type { RunSummary } from "../../src/schemas/summary.js";
-import {
-  comparisonInWords,
-  counted,
-  formatReward,
-  formatScore,
-  formatTime,
-  measureOf,
-  signed,
-  spendingOf,
-  taskInWords,
-} from "../../src/wording/wording.js";
+import { comparisonInWords, measureOf, spendingOf } from "../../src/wording/comparison.js";
+import { counted, formatReward, formatScore, formatTime, signed } from "../../src/wording/figures.js";
+import { taskInWords } from "../../src/wording/rollout.js";
 import { type ApiError, get } from "../api.js";
 import { versionOf } from "../filled-page.js";
 import { useLive } from "../live.js";

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { JobCurves, JobPoint, JobSummary } from "../../src/schemas/job.js";
-import { formatReward } from "../../src/wording/wording.js";
+import { formatReward } from "../../src/wording/figures.js";
 import { get } from "../api.js";
 import { useLive } from "../live.js";
 import { go, linkTo } from "../location.js";

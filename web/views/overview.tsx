@@ -1,7 +1,8 @@
 import type { VNode } from "preact";
 import type { Overview } from "../../src/schemas/inspection.js";
 import { failedIn, type RunSummary } from "../../src/schemas/summary.js";
-import { formatTime, SILENT_AFTER_SECONDS } from "../../src/wording/wording.js";
+import { formatTime } from "../../src/wording/figures.js";
+import { SILENT_AFTER_SECONDS } from "../../src/wording/run.js";
 import { type Address, linkTo } from "../location.js";
 import { Progress } from "../parts/bars.js";
 import { ago, Badge, Card, Empty, NONE, number } from "../parts/basics.js";

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { RolloutDetail } from "../../src/schemas/inspection.js";
-import { statusInWords, taskInWords } from "../../src/wording/wording.js";
+import { statusInWords, taskInWords } from "../../src/wording/rollout.js";
 import type { Address } from "../location.js";
 import { Badge, Pending, RolloutLink } from "../parts/basics.js";
 import { Diff } from "../parts/diff.js";

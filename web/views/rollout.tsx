@@ -3,7 +3,7 @@ import { useEffect } from "preact/hooks";
 import { withPlainLetters } from "../../src/json/escapes.js";
 import type { LogChunk, RolloutDetail } from "../../src/schemas/inspection.js";
 import { isTerminal } from "../../src/schemas/states.js";
-import { statusInWords } from "../../src/wording/wording.js";
+import { statusInWords } from "../../src/wording/rollout.js";
 import { get, post, rolloutPath } from "../api.js";
 import { useLive } from "../live.js";
 import { type Address, amendAddress, linkTo } from "../location.js";

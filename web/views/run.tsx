@@ -2,15 +2,8 @@ import type { VNode } from "preact";
 import type { Overview, RunDetail } from "../../src/schemas/inspection.js";
 import { failedIn, finishedIn, type RunSummary } from "../../src/schemas/summary.js";
 import { CUT_SHORT, isAmong } from "../../src/scoring/reasons.js";
-import {
-  costInWords,
-  counted,
-  formatReward,
-  formatScore,
-  formatTime,
-  taskInWords,
-  whyInWords,
-} from "../../src/wording/wording.js";
+import { costInWords, counted, formatReward, formatScore, formatTime } from "../../src/wording/figures.js";
+import { taskInWords, whyInWords } from "../../src/wording/rollout.js";
 import { linkTo } from "../location.js";
 import { Progress, Shares } from "../parts/bars.js";
 import {

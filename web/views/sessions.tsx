@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import type { SessionDetail, SessionSummary } from "../../src/schemas/session.js";
-import { formatBytes, shortId } from "../../src/wording/wording.js";
+import { formatBytes } from "../../src/wording/figures.js";
+import { shortId } from "../../src/wording/rollout.js";
 import { get, post, sessionPath } from "../api.js";
 import { useLive } from "../live.js";
 import { linkTo } from "../location.js";

@@ -3,7 +3,8 @@ import { CELLS_MAX, type Cell, type Grid, type GridTask } from "../../src/schema
 import type { Overview } from "../../src/schemas/inspection.js";
 import { isTerminal } from "../../src/schemas/states.js";
 import { reasonInWords } from "../../src/scoring/reasons.js";
-import { formatReward, taskInWords } from "../../src/wording/wording.js";
+import { formatReward } from "../../src/wording/figures.js";
+import { taskInWords } from "../../src/wording/rollout.js";
 import { get, rolloutPath } from "../api.js";
 import { useFilledPage, versionOf } from "../filled-page.js";
 import { type Address, go, linkTo } from "../location.js";

@@ -14,7 +14,7 @@ import { digestOf } from "../../tasks/folder-digest.js";
 import type { CompileSettings } from "../../tasks/folder-task.js";
 import type { TaskFolders } from "../../tasks/folders.js";
 import { isGitUrl } from "../../tasks/git-folder.js";
-import { counted } from "../../wording/wording.js";
+import { counted } from "../../wording/figures.js";
 import { type RecipeBlueprint, withImageOf } from "./sandbox.js";
 
 const NAMED_MAX = 20;

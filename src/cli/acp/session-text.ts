@@ -1,5 +1,6 @@
 import type { SessionDetail, SessionState, SessionSummary } from "../../schemas/session.js";
-import { formatBytes, formatDuration, shortId } from "../../wording/wording.js";
+import { formatBytes, formatDuration } from "../../wording/figures.js";
+import { shortId } from "../../wording/rollout.js";
 import { printable } from "../printable.js";
 import { type Colour, factLines, table } from "../table.js";
 

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { parseDuration } from "../../recipe/quantities.js";
 import { whenStopped } from "../../results/following.js";
 import type { Inspection } from "../../schemas/inspection.js";
-import { inPlainWords, shortId } from "../../wording/wording.js";
+import { inPlainWords, shortId } from "../../wording/rollout.js";
 import { addSourceOptions, ROLLOUT_ARGUMENT, runOption, withInspection } from "../inspect/source.js";
 import { print } from "../output.js";
 import { printableLine } from "../printable.js";

@@ -1,16 +1,8 @@
 import type { Command } from "commander";
 import type { Comparison } from "../../schemas/evaluation.js";
-import {
-  comparisonInWords,
-  counted,
-  formatReward,
-  formatScore,
-  measureOf,
-  shortId,
-  signed,
-  spendingOf,
-  taskInWords,
-} from "../../wording/wording.js";
+import { comparisonInWords, measureOf, spendingOf } from "../../wording/comparison.js";
+import { counted, formatReward, formatScore, signed } from "../../wording/figures.js";
+import { shortId, taskInWords } from "../../wording/rollout.js";
 import { htmlOption, saveHtml } from "../inspect/html.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { print, printJson } from "../output.js";

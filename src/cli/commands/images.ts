@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { imagesFolder, isInUse } from "../../sandboxes/images/cache.js";
 import { bytesOf, cachedBytes, entries } from "../../sandboxes/images/eviction.js";
-import { counted, formatBytes, formatTime } from "../../wording/wording.js";
+import { counted, formatBytes, formatTime } from "../../wording/figures.js";
 import { endQuietlyOnClosedPipe, print, printJson } from "../output.js";
 import { table } from "../table.js";
 

@@ -7,7 +7,7 @@ import { pruneImages } from "../../sandboxes/images/eviction.js";
 import type { Pruned } from "../../schemas/inspection.js";
 import { QUEUE_NAME } from "../../schemas/run.js";
 import { DATABASE_FILE } from "../../store/store.js";
-import { counted, formatBytes, formatDuration } from "../../wording/wording.js";
+import { counted, formatBytes, formatDuration } from "../../wording/figures.js";
 import { addSourceOptions, sourceOf, withInspection } from "../inspect/source.js";
 import { print, printJson } from "../output.js";
 import { printableLine } from "../printable.js";

@@ -4,7 +4,7 @@ import { firstRollouts } from "../../results/following.js";
 import { type Inspection, type ListQuery, SORTS } from "../../schemas/inspection.js";
 import { STATES, type State } from "../../schemas/states.js";
 import { CAUSES } from "../../tree/outcome.js";
-import { counted } from "../../wording/wording.js";
+import { counted } from "../../wording/figures.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { rolloutsTable, runsTable } from "../inspect/tables.js";
 import { print, printJson } from "../output.js";

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { GroupFigures, RunReport } from "../../schemas/evaluation.js";
-import { counted, formatScore, formatTime } from "../../wording/wording.js";
+import { counted, formatScore, formatTime } from "../../wording/figures.js";
 import { htmlOption, saveHtml } from "../inspect/html.js";
 import { addSourceOptions, withInspection } from "../inspect/source.js";
 import { print, printJson } from "../output.js";

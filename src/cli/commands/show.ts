@@ -5,16 +5,8 @@ import type { Inspection, RolloutDetail } from "../../schemas/inspection.js";
 import type { CallStep } from "../../schemas/steps.js";
 import { proofOf } from "../../wording/controls.js";
 import { changeInWords, diffNote, leftOutInWords } from "../../wording/diff.js";
-import {
-  counted,
-  formatBytes,
-  formatDuration,
-  formatReward,
-  formatTime,
-  inPlainWords,
-  statusInWords,
-  taskInWords,
-} from "../../wording/wording.js";
+import { counted, formatBytes, formatDuration, formatReward, formatTime } from "../../wording/figures.js";
+import { inPlainWords, statusInWords, taskInWords } from "../../wording/rollout.js";
 import { callText } from "../inspect/conversation-text.js";
 import { addSourceOptions, ROLLOUT_ARGUMENT, runOption, withInspection } from "../inspect/source.js";
 import { print } from "../output.js";

@@ -5,7 +5,7 @@ import { LIMIT_OPTIONS } from "../../recipe/limits.js";
 import { FIELD_OPTIONS, SCRIPT_OPTIONS } from "../../recipe/recipe.js";
 import { SANDBOX_OPTIONS } from "../../recipe/sandbox-settings.js";
 import type { Finding } from "../../results/audit.js";
-import { counted } from "../../wording/wording.js";
+import { counted } from "../../wording/figures.js";
 import { watchInterruption } from "../interruption.js";
 import { addOptions, optionsGiven, pick } from "../option-flags.js";
 import { print, printJson } from "../output.js";

@@ -1,6 +1,6 @@
 import type { CallStep, Message } from "../../schemas/steps.js";
 import { branchInWords, errorInWords, figuresInWords } from "../../trajectory/step-wording.js";
-import { counted } from "../../wording/wording.js";
+import { counted } from "../../wording/figures.js";
 import { printable, printableLine } from "../printable.js";
 import { painted } from "../table.js";
 

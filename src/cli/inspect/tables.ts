@@ -1,15 +1,7 @@
 import type { RolloutSummary } from "../../schemas/inspection.js";
 import { failedIn, finishedIn, type RunSummary } from "../../schemas/summary.js";
-import {
-  formatDuration,
-  formatReward,
-  formatTime,
-  meanInWords,
-  shortId,
-  statusInWords,
-  taskInWords,
-  whyInWords,
-} from "../../wording/wording.js";
+import { formatDuration, formatReward, formatTime, meanInWords } from "../../wording/figures.js";
+import { shortId, statusInWords, taskInWords, whyInWords } from "../../wording/rollout.js";
 import { type Colour, type Column, table } from "../table.js";
 
 const STATUS_COLOURS: Record<string, Colour> = {

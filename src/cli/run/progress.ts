@@ -1,5 +1,5 @@
 import type { FullSummary } from "../../schemas/summary.js";
-import { formatDuration, formatReward } from "../../wording/wording.js";
+import { formatDuration, formatReward } from "../../wording/figures.js";
 import { printableLine } from "../printable.js";
 import { groupInWords } from "./summary-text.js";
 

@@ -1,15 +1,8 @@
 import type { FullSummary, Group, Usage } from "../../schemas/summary.js";
 import { reasonInWords } from "../../scoring/reasons.js";
-import {
-  costInWords,
-  counted,
-  formatCount,
-  formatScore,
-  meanInWords,
-  shortId,
-  taskInWords,
-  warningsOf,
-} from "../../wording/wording.js";
+import { costInWords, counted, formatCount, formatScore, meanInWords } from "../../wording/figures.js";
+import { shortId, taskInWords } from "../../wording/rollout.js";
+import { warningsOf } from "../../wording/run.js";
 import { lastLines, printableLine } from "../printable.js";
 
 const TAIL_LINES_MAX = 8;

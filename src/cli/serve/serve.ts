@@ -15,7 +15,7 @@ import { Inspector } from "../../results/inspector.js";
 import { Scope } from "../../scope/scope.js";
 import { shutdown } from "../../scope/shutdown.js";
 import { Store } from "../../store/store.js";
-import { counted } from "../../wording/wording.js";
+import { counted } from "../../wording/figures.js";
 import { addSessionFlags, hostSessions, type SessionFlags } from "../acp/serve-sessions.js";
 import { watchInterruption } from "../interruption.js";
 import { createLog } from "../log.js";

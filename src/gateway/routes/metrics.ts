@@ -4,7 +4,7 @@ import { Answer } from "../../http/answers.js";
 import { type Route, route } from "../../http/route.js";
 import type { Inspector } from "../../results/inspector.js";
 import { isTerminal } from "../../schemas/states.js";
-import { SILENT_AFTER_SECONDS } from "../../wording/wording.js";
+import { SILENT_AFTER_SECONDS } from "../../wording/run.js";
 
 const DELAY_RESOLUTION_MS = 10;
 

@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { createReadStream, statSync } from "node:fs";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { formatBytes } from "../../wording/wording.js";
+import { formatBytes } from "../../wording/figures.js";
 import { bytesIn } from "../folders.js";
 import { runTool } from "../tool.js";
 import { userMaps } from "../user-maps.js";

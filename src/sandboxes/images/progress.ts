@@ -1,7 +1,7 @@
 import { appendFileSync, mkdirSync, rmSync } from "node:fs";
 import { dirname } from "node:path";
 import { attempt } from "../../scope/attempt.js";
-import { formatBytes } from "../../wording/wording.js";
+import { formatBytes } from "../../wording/figures.js";
 import type { Tally } from "./job.js";
 
 const STILL_WORKING_MS = 15_000;

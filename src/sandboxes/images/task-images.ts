@@ -3,7 +3,7 @@ import { dirname, relative } from "node:path";
 import { type Deferred, deferred } from "../../scope/deferred.js";
 import { messageOf } from "../../scope/message.js";
 import { InfrastructureError } from "../../scoring/infrastructure-error.js";
-import { counted } from "../../wording/wording.js";
+import { counted } from "../../wording/figures.js";
 import type { Image, Target } from "../engine.js";
 import { defaultCap, hasRoomFor } from "./eviction.js";
 import type { ImageOrigin, Tally, Watcher } from "./job.js";
