@@ -1,5 +1,6 @@
 // Long conversations, many at once: what a call costs the gateway, and what reading one does.
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Connection } from "../../src/client/connection.js";
@@ -104,12 +105,11 @@ async function* crowd(): AsyncIterable<Figure> {
   scope.defer(() => connection.close());
   await delayMs(connection, 1);
   sessions.thinkingMs = THINKING_MS;
-  let [failures, memoryBytes] = [0, 0];
-  const sampling = setInterval(async () => {
-    memoryBytes = Math.max(memoryBytes, (await server.tree.inspect()).memoryBytes);
-  }, 500);
+  let failures = 0;
   await Promise.all(ids.map((id, at) => converse(sessions, server, id, at).catch(() => failures++)));
-  clearInterval(sampling);
+  // The kernel's own figure. Sampling would miss peaks, and would hold up the gateway's allocations.
+  const status = readFileSync(`/proc/${server.tree.pid}/status`, "utf8");
+  const memoryBytes = 1024 * Number(/VmHWM:\s*(\d+)/.exec(status)?.[1]);
   const detail = `${CROWD} sessions, each calling every ${EVERY_MS / 1000} s`;
   yield {
     name: "The event loop's 99th percentile delay",

@@ -23,17 +23,23 @@ const KIND_BY_FIRST_CHARACTER: Record<string, JsonKind> = {
   n: "null",
 };
 
-const LIMITS = { depthMax: JSON_DEPTH_MAX, widthMax: JSON_WIDTH_MAX, valuesMax: JSON_VALUES_MAX };
-/** Decoding a shorter value costs less than putting that off. */
-const UNDECODED_BYTES_MIN = 256;
+const limitsOf = (depthMax: number): JsonLimits => ({
+  depthMax,
+  widthMax: JSON_WIDTH_MAX,
+  valuesMax: JSON_VALUES_MAX,
+});
+
+/** Decoding a shorter document, or a shorter value in one, costs less than putting that off. */
+const UNDECODED_BYTES_MIN = { document: 4096, value: 256 };
 /** A byte order mark in Latin-1, and space. */
 const LEAD = /^(?:\xef\xbb\xbf)?\s*/;
 
 /** A value that is still in UTF-8. JSON's own characters are the same in Latin-1, so it is scanned as that. */
 interface Undecoded {
-  bytes: Buffer;
   latin1: string;
-  text?: string;
+  /** Of the whole document, in which the value is at `offset`. */
+  bytes: Buffer;
+  offset: number;
 }
 
 /**
@@ -41,43 +47,40 @@ interface Undecoded {
  * into `1`, reorder numeric keys and reject Python's `NaN`.
  */
 export class RawJson {
+  declare readonly text: string;
   #children: Map<string, RawJson> | RawJson[] | undefined;
   #nonFinite: [start: number, end: number][] | undefined;
   #landmarks: Landmarks | undefined;
   #undecoded: Undecoded | undefined;
 
-  static readonly #TEXT_ON_DEMAND = {
-    get(this: RawJson): string {
-      const undecoded = this.#undecoded as Undecoded;
-      undecoded.text ??= undecoded.bytes.toString();
-      return undecoded.text;
-    },
-  };
-
   /** Takes the text on trust, as from the store. Use `parse` for anything else. */
-  constructor(readonly text: string) {}
+  constructor(text: string) {
+    this.text = text;
+  }
 
   /** Throws `JsonError` unless the text is one JSON value. */
   static parse(text: string, depthMax = JSON_DEPTH_MAX): RawJson {
     const raw = new RawJson(text.trim());
-    raw.#scan({ ...LIMITS, depthMax });
+    raw.#scan(limitsOf(depthMax));
     return raw;
   }
 
   /** @internal As `parse`, but a part is decoded only if its `text` is read. Most of a model call never is. */
   static parseBytes(bytes: Buffer): RawJson {
+    if (bytes.length < UNDECODED_BYTES_MIN.document) return RawJson.parse(bytes.toString());
     const whole = bytes.toString("latin1");
     const [start, end] = [LEAD.exec(whole)?.[0].length ?? 0, whole.trimEnd().length];
-    const raw = RawJson.#partOf({ bytes, latin1: whole }, start, end);
-    raw.#scan(LIMITS);
+    const raw = RawJson.#partOf({ latin1: whole, bytes, offset: 0 }, start, end);
+    raw.#scan(limitsOf(JSON_DEPTH_MAX));
     return raw;
   }
 
-  static #partOf({ bytes, latin1 }: Undecoded, start: number, end: number): RawJson {
-    if (end - start < UNDECODED_BYTES_MIN) return new RawJson(bytes.toString("utf8", start, end));
-    const raw = new RawJson("");
-    raw.#undecoded = { bytes: bytes.subarray(start, end), latin1: latin1.slice(start, end) };
-    return Object.defineProperty(raw, "text", RawJson.#TEXT_ON_DEMAND);
+  static #partOf({ latin1, bytes, offset }: Undecoded, start: number, end: number): RawJson {
+    if (end - start < UNDECODED_BYTES_MIN.value)
+      return new RawJson(bytes.toString("utf8", offset + start, offset + end));
+    const raw: RawJson = new UndecodedJson("");
+    raw.#undecoded = { latin1: latin1.slice(start, end), bytes, offset: offset + start };
+    return raw;
   }
 
   /** @internal For an answer that gathers many values, each of which was within the limits. */
@@ -141,7 +144,9 @@ export class RawJson {
 
   /** @internal Its text in UTF-8. */
   bytes(): Buffer {
-    return this.#undecoded?.bytes ?? Buffer.from(this.text);
+    if (!this.#undecoded) return Buffer.from(this.text);
+    const { latin1, bytes, offset } = this.#undecoded;
+    return bytes.subarray(offset, offset + latin1.length);
   }
 
   /** @internal As `with`, in UTF-8. The members that stay are not decoded. */
@@ -150,7 +155,10 @@ export class RawJson {
     for (const [name, value] of this.#membersWith(changes)) {
       if (value === undefined) continue;
       const member = RawJson.of(value);
-      parts.push(`${parts.length > 0 ? "," : ""}${quote(name)}:`, member.#undecoded?.bytes ?? member.text);
+      parts.push(
+        `${parts.length > 0 ? "," : ""}${quote(name)}:`,
+        member.#undecoded ? member.bytes() : member.text,
+      );
     }
     return utf8Of(["{", ...parts, "}"]);
   }
@@ -234,6 +242,21 @@ export class RawJson {
     this.#nonFinite = scanner.nonFinite;
     this.#children = children;
     return children;
+  }
+}
+
+/** Only here is `text` a getter. What users are given has it as a field, so that it can be compared and copied. */
+class UndecodedJson extends RawJson {
+  #text: string | undefined;
+
+  static {
+    Object.defineProperty(UndecodedJson.prototype, "text", {
+      get(this: UndecodedJson): string {
+        this.#text ??= this.bytes().toString();
+        return this.#text;
+      },
+      set() {},
+    });
   }
 }
 

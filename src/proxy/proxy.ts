@@ -88,6 +88,7 @@ export class ModelProxy {
   async forward(request: AgentRequest): Promise<void> {
     const { head, attemptId, mode } = request;
     const { id, run } = head;
+    const rules = this.#rulesFor(head);
     const [rollout, wait] = [this.#callsOf(id), new Wait(this.watch)];
     const isFromScript = mode === "judge" && request.hasScriptsKey;
     rollout.owe(wait.queuedMs);
@@ -95,8 +96,8 @@ export class ModelProxy {
     const cancellation = disconnection(request.incoming);
     const { signal } = cancellation;
     // In a callback, so that nothing holds the request's text while the model thinks.
-    const done = readRequest(request, rollout, signal)
-      .then((asked) => upstreamRequestFor(request, asked, this.#rulesFor(head)))
+    const done = readRequest(request, rules, rollout, signal)
+      .then((asked) => upstreamRequestFor(request, asked, rules))
       .then(
         (call) =>
           call &&
@@ -203,7 +204,8 @@ function unread(ending: CallEnding, http_status: number, message: string): CallE
 }
 
 async function readRequest(
-  { operation, incoming, outgoing }: AgentRequest,
+  { api, operation, incoming, outgoing }: AgentRequest,
+  rules: CallRules,
   rollout: RolloutCalls,
   signal: AbortSignal,
 ): Promise<RawJson> {
@@ -215,7 +217,8 @@ async function readRequest(
   try {
     const body = await readJson(incoming, outgoing, {
       onWait: (wait) => void rollout.holding(() => wait).catch(() => {}),
-      parse: parseUndecoded,
+      // Translating reads all of it, which is quicker if it is decoded in one go.
+      parse: rules.api === "chat" && api.translation ? undefined : parseUndecoded,
     });
     if (body.kind === "object") return body;
   } catch (error) {

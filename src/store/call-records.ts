@@ -7,6 +7,8 @@ import { recordFrom, type Sketch, sketchOf } from "./sketch.js";
 const DELTA_BYTES_MIN = 2048;
 /** A chain of deltas starts afresh once it has a link for every so many bytes, which bounds a read. */
 const BYTES_A_LINK_MIN = 256;
+/** So few that most are dropped young. Buffers that grow old make V8 collect the whole heap again and again. */
+const WHOLE_BYTES_KEPT = 4 * 1024 * 1024;
 const SKETCH_BYTES_KEPT = 192 * 1024 * 1024;
 const NOTHING = Buffer.alloc(0);
 
@@ -23,12 +25,17 @@ interface Whole extends Pick<Delta, "depth"> {
 
 /**
  * An agent sends its whole history with every call, so a call is stored as what it adds to an earlier one.
- * No record is kept whole: large buffers that outlive their call make V8 collect the whole heap again and again.
+ * The records written last are kept whole, since the next call is most likely to build on them.
  */
 export class CallRecords {
   readonly #sketches = new RecentValues<number, Sketch & Pick<Delta, "depth">>(
     SKETCH_BYTES_KEPT,
     ({ rest }) => rest.length,
+  );
+  readonly #recent = new RecentValues<number, Whole & Pick<Delta, "pieces">>(
+    WHOLE_BYTES_KEPT,
+    ({ bytes }) => bytes.length,
+    (seq, { bytes, pieces, depth }) => this.#sketches.set(seq, { ...sketchOf(bytes, pieces), depth }),
   );
 
   constructor(private readonly database: Database) {}
@@ -43,11 +50,11 @@ export class CallRecords {
     const delta = deltaOf(bytes, base?.bytes ?? NOTHING, base ? base.depth + 1 : 0);
     const seq = insert({ data: "", base: base ? (earlier ?? null) : null, delta: packDelta(delta) });
     if (earlier !== undefined) this.#forget(earlier);
-    this.#sketches.set(seq, { ...sketchOf(bytes, delta.pieces), depth: delta.depth });
+    this.#recent.set(this.#forget(seq), { bytes, depth: delta.depth, pieces: delta.pieces });
     return seq;
   }
 
-  /** The record of one event. */
+  /** The record of one event, which leaves the cache as it is. */
   at(seq: number): string | undefined {
     return this.#whole(seq)?.bytes.toString();
   }
@@ -59,6 +66,8 @@ export class CallRecords {
   }
 
   #whole(seq: number): Whole | undefined {
+    const recent = this.#recent.get(seq);
+    if (recent) return recent;
     const stored = storedAt(this.database, seq);
     if (!stored?.delta) return stored && { bytes: Buffer.from(stored.data), depth: 0 };
     const delta = unpackDelta(stored.delta);
@@ -68,6 +77,7 @@ export class CallRecords {
 
   #forget(seq: number): number {
     this.#sketches.take(seq);
+    this.#recent.take(seq);
     return seq;
   }
 }

@@ -5,6 +5,8 @@ import { NEW, type Piece } from "./delta.js";
 
 const SPAN_BYTES_MIN = 4096;
 const PROBE_BYTES = 64;
+/** The ends of a match may agree by chance, as the first digits of a time do, and then differ in the next record. */
+const MARGIN_BYTES = 32;
 /** A new buffer for each call would bring V8's next full collection nearer. */
 const SCRATCH = Buffer.allocUnsafeSlow(4 * 1024 * 1024);
 
@@ -30,13 +32,16 @@ function digestOf(bytes: Buffer): string {
 /** `pieces` are those of the record's own delta. */
 export function sketchOf(bytes: Buffer, pieces: readonly Piece[]): Sketch {
   const [spans, rest]: [Sketch["spans"], Buffer[]] = [[], []];
-  let at = 0;
+  let [at, done] = [0, 0];
   for (const { from, length } of pieces) {
-    const isSpan = from !== NEW && length >= SPAN_BYTES_MIN;
-    if (isSpan) spans.push({ at, length });
-    rest.push(bytes.subarray(at, at + (isSpan ? PROBE_BYTES : length)));
+    if (from !== NEW && length >= SPAN_BYTES_MIN) {
+      spans.push({ at: at + MARGIN_BYTES, length: length - 2 * MARGIN_BYTES });
+      rest.push(bytes.subarray(done, at + MARGIN_BYTES + PROBE_BYTES));
+      done = at + length - MARGIN_BYTES;
+    }
     at += length;
   }
+  rest.push(bytes.subarray(done));
   return { rest: Buffer.concat(rest), spans, length: bytes.length, digest: digestOf(bytes) };
 }
 

@@ -145,14 +145,14 @@ test("what is parsed from bytes equals what is parsed from their text, in every 
     texts: [raw.bytes().toString(), raw.bytesWith({ a: 1 }).toString(), raw.finite().text, raw.text],
   });
   const property = fc.property(value, fc.constantFrom("", " \n", "\ufeff"), (given, lead) => {
-    const bytes = Buffer.from(`${lead}${stringify(given)}\r\n`);
+    const bytes = Buffer.from(`${lead}${stringify(given)}${"\r\n".repeat(2048)}`);
     expect(partsOf(RawJson.parseBytes(bytes))).toEqual(partsOf(RawJson.parse(bytes.toString())));
   });
   fc.assert(property, { seed: 1, numRuns: 200 });
 });
 
 test("bytes that are not one JSON value are refused", () => {
-  const long = `"${"é".repeat(300)}"`;
+  const long = `"${"é".repeat(3000)}"`;
   for (const text of ["", " \n", long.slice(0, -1), `${long}é`, `[${long},]`, `${long} ${long}`])
     expect(() => RawJson.parseBytes(Buffer.from(text))).toThrow(JsonError);
 });

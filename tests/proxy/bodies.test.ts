@@ -44,13 +44,13 @@ test("huge bodies take turns, hold up no small one, and cannot get in by being c
 
 test("a long request that is not UTF-8 is refused", async () => {
   const { send, urls, model } = await startProxy();
-  const body = Buffer.from(`{"messages":[{"role":"user","content":"${"é".repeat(1000)}"}]}`, "latin1");
+  const body = Buffer.from(`{"messages":[{"role":"user","content":"${"é".repeat(5000)}"}]}`, "latin1");
   expect((await send("POST", `${urls.openai}/chat/completions`, { body })).status).toBe(400);
   expect(model.calls).toEqual([]);
 });
 
 test("text outside ASCII passes whole, and a character that the server cut in half is read as a replacement", async () => {
-  const [before, after] = JSON.stringify(completion({ content: `${"ü".repeat(200)}CUT` })).split("CUT");
+  const [before, after] = JSON.stringify(completion({ content: `${"ü".repeat(3000)}CUT` })).split("CUT");
   const answer = Buffer.concat([Buffer.from(before), Buffer.from("😀").subarray(0, 2), Buffer.from(after)]);
   const { chat, model, records } = await startProxy((_, response) => void response.end(answer));
   const requests = [1, 3000, 3001].map((count) => ({
@@ -59,6 +59,6 @@ test("text outside ASCII passes whole, and a character that the server cut in ha
   }));
   for (const request of requests) expect((await chat(request)).status).toBe(200);
   expect(model.calls.map(({ body }) => body)).toMatchObject(requests);
-  const response = completion({ content: `${"ü".repeat(200)}\ufffd` });
+  const response = completion({ content: `${"ü".repeat(3000)}\ufffd` });
   expect(await records()).toMatchObject(requests.map((request) => ({ request, response })));
 });

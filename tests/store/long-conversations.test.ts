@@ -111,6 +111,16 @@ test("the next record gives a sketched one back, unless it has changed what they
   expect(recordFrom(sketch, third)).toBeUndefined();
 });
 
+test("a sketch outlasts a time whose first and last digits had stayed the same by chance", () => {
+  const [{ request, response }] = [...conversationOf(30)].slice(-1);
+  const [first, second, third] = [1112111, 1113111, 2224222].map((time) =>
+    Buffer.from(stringify({ request, time, response })),
+  );
+  const sketch = sketchOf(second, deltaOf(second, first, 1).pieces);
+  expect(sketch.spans).toHaveLength(2);
+  expect(recordFrom(sketch, third)?.equals(second)).toBe(true);
+});
+
 test("with many long conversations at once, a call reads no earlier one from the disk", async () => {
   const store = openStore();
   const calls = [...conversationOf(103)].slice(-3);
