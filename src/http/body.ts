@@ -49,8 +49,11 @@ export function readBytes(stream: Readable, onGrowth?: (bytes: number) => void):
     };
     if (stream.destroyed) failIfCutShort();
     stream.on("data", gather).on("error", reject).on("close", failIfCutShort);
-    // Emptied, because the stream keeps its listeners for as long as its request lasts.
-    stream.on("end", () => resolve(Buffer.concat(chunks.splice(0))));
+    stream.once("end", () => {
+      // The stream lasts as long as its request, and its listeners would keep the body in memory.
+      stream.off("data", gather).off("error", reject).off("close", failIfCutShort);
+      resolve(Buffer.concat(chunks));
+    });
   });
 }
 

@@ -8,6 +8,7 @@ import {
   type Landmarks,
   UNLIMITED,
 } from "./json-scanner.js";
+import { Undecoded } from "./undecoded.js";
 import { utf8Of } from "./utf8.js";
 
 export { JSON_DEPTH_MAX, JsonError } from "./json-scanner.js";
@@ -31,16 +32,6 @@ const limitsOf = (depthMax: number): JsonLimits => ({
 
 /** Decoding a shorter document, or a shorter value in one, costs less than putting that off. */
 const UNDECODED_BYTES_MIN = { document: 4096, value: 256 };
-/** A byte order mark in Latin-1, and space. */
-const LEAD = /^(?:\xef\xbb\xbf)?\s*/;
-
-/** A value that is still in UTF-8. JSON's own characters are the same in Latin-1, so it is scanned as that. */
-interface Undecoded {
-  latin1: string;
-  /** Of the whole document, in which the value is at `offset`. */
-  bytes: Buffer;
-  offset: number;
-}
 
 /**
  * A JSON value kept as the text that was received. `JSON.parse` would round 64-bit ids, turn `1.0`
@@ -68,18 +59,15 @@ export class RawJson {
   /** @internal As `parse`, but a part is decoded only if its `text` is read. Most of a model call never is. */
   static parseBytes(bytes: Buffer): RawJson {
     if (bytes.length < UNDECODED_BYTES_MIN.document) return RawJson.parse(bytes.toString());
-    const whole = bytes.toString("latin1");
-    const [start, end] = [LEAD.exec(whole)?.[0].length ?? 0, whole.trimEnd().length];
-    const raw = RawJson.#partOf({ latin1: whole, bytes, offset: 0 }, start, end);
+    const raw = RawJson.#over(Undecoded.trimmed(bytes));
     raw.#scan(limitsOf(JSON_DEPTH_MAX));
     return raw;
   }
 
-  static #partOf({ latin1, bytes, offset }: Undecoded, start: number, end: number): RawJson {
-    if (end - start < UNDECODED_BYTES_MIN.value)
-      return new RawJson(bytes.toString("utf8", offset + start, offset + end));
+  static #over(part: Undecoded): RawJson {
+    if (part.length < UNDECODED_BYTES_MIN.value) return new RawJson(part.text());
     const raw: RawJson = new UndecodedJson("");
-    raw.#undecoded = { latin1: latin1.slice(start, end), bytes, offset: offset + start };
+    raw.#undecoded = part;
     return raw;
   }
 
@@ -105,7 +93,7 @@ export class RawJson {
   }
 
   get kind(): JsonKind {
-    return KIND_BY_FIRST_CHARACTER[this.#source.charAt(0)] ?? "number";
+    return KIND_BY_FIRST_CHARACTER[this.#undecoded?.first ?? this.text.charAt(0)] ?? "number";
   }
 
   /** @internal Whether it is an array or an object with nothing in it. A long one is not scanned for this. */
@@ -144,9 +132,7 @@ export class RawJson {
 
   /** @internal Its text in UTF-8. */
   bytes(): Buffer {
-    if (!this.#undecoded) return Buffer.from(this.text);
-    const { latin1, bytes, offset } = this.#undecoded;
-    return bytes.subarray(offset, offset + latin1.length);
+    return this.#undecoded?.bytes() ?? Buffer.from(this.text);
   }
 
   /** @internal As `with`, in UTF-8. The members that stay are not decoded. */
@@ -155,10 +141,7 @@ export class RawJson {
     for (const [name, value] of this.#membersWith(changes)) {
       if (value === undefined) continue;
       const member = RawJson.of(value);
-      parts.push(
-        `${parts.length > 0 ? "," : ""}${quote(name)}:`,
-        member.#undecoded ? member.bytes() : member.text,
-      );
+      parts.push(`${parts.length > 0 ? "," : ""}${quote(name)}:`, member.#undecoded?.bytes() ?? member.text);
     }
     return utf8Of(["{", ...parts, "}"]);
   }
@@ -208,7 +191,7 @@ export class RawJson {
   }
 
   get #source(): string {
-    return this.#undecoded?.latin1 ?? this.text;
+    return this.#undecoded?.latin1() ?? this.text;
   }
 
   #membersWith(changes: Record<string, unknown>): Map<string, unknown> {
@@ -228,7 +211,7 @@ export class RawJson {
     const undecoded = this.#undecoded;
     scanner.document((key, start, end) => {
       const child = undecoded
-        ? RawJson.#partOf(undecoded, start, end)
+        ? RawJson.#over(undecoded.part(start, end))
         : new RawJson(this.text.slice(start, end));
       const hasSameOffsets = !undecoded || child.#undecoded;
       // A scan that skips parts would miss a `NaN` in them.

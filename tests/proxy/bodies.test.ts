@@ -1,6 +1,9 @@
 import { EventEmitter } from "node:events";
+import { Readable } from "node:stream";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
+import { readBytes } from "../../src/http/body.js";
 import { BodyBudget } from "../../src/http/body-budget.js";
 import { deferred } from "../../src/scope/deferred.js";
 import { KEY } from "../support/gateway.js";
@@ -61,4 +64,12 @@ test("text outside ASCII passes whole, and a character that the server cut in ha
   expect(model.calls.map(({ body }) => body)).toMatchObject(requests);
   const response = completion({ content: `${"ü".repeat(3000)}\ufffd` });
   expect(await records()).toMatchObject(requests.map((request) => ({ request, response })));
+});
+
+test("a stream that lives on does not keep the body that was read from it", async () => {
+  const stream = Readable.from([Buffer.alloc(1000)]);
+  const body = await readBytes(stream).then((bytes) => new WeakRef(bytes));
+  await nextTurn();
+  globalThis.gc();
+  expect([body.deref(), stream.readableEnded]).toEqual([undefined, true]);
 });
