@@ -2,10 +2,14 @@
 const LEAD = /^(?:\xef\xbb\xbf)?\s*/;
 
 /**
- * Only the newest document keeps its Latin-1. A call that has waited for its model is old to V8, and all that it
- * points to then stays until the whole heap is collected.
+ * Only the newest document has its Latin-1, and only for this tick. Its parts must not hold that: a call that has
+ * waited for its model is old to V8, and all that it points to stays until the whole heap is collected.
  */
 let newest: { document: Buffer; latin1: string } | undefined;
+
+function forgetNewest(): void {
+  newest = undefined;
+}
 
 /** A part of a JSON document that is still in UTF-8. */
 export class Undecoded {
@@ -18,6 +22,7 @@ export class Undecoded {
   /** The whole document, without the space around it. */
   static trimmed(document: Buffer): Undecoded {
     const latin1 = document.toString("latin1");
+    if (!newest) process.nextTick(forgetNewest);
     newest = { document, latin1 };
     return new Undecoded(document, LEAD.exec(latin1)?.[0].length ?? 0, latin1.trimEnd().length);
   }
