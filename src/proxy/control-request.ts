@@ -24,7 +24,7 @@ export function controlRequest(
   const leftOut = [...form.conversation, ...(first?.wasAnswered ? TRAINING_FIELDS : [])];
   const members = { ...Object.fromEntries(leftOut.map((name) => [name, undefined])), ...form.ask(LINE) };
   if (suspect.isTranslated) members.messages = withEarlierTurn(asked);
-  const body = Buffer.from((first?.request ?? asked).with(members).text);
+  const body = (first?.request ?? asked).bytesWith(members);
   return { ...suspect, body, isStream: true, addsExperts: false, tokenIds: undefined };
 }
 

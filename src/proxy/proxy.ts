@@ -20,7 +20,12 @@ import type { Mode } from "./request.js";
 import { RolloutCalls } from "./rollout-calls.js";
 import type { ProxySettings } from "./settings.js";
 import { SILENCE_MS_MAX } from "./upstream.js";
-import { type AgentRequest, type CallRequest, upstreamRequestFor } from "./upstream-request.js";
+import {
+  type AgentRequest,
+  type CallRequest,
+  translationOf,
+  upstreamRequestFor,
+} from "./upstream-request.js";
 import { Wait } from "./wait.js";
 
 const PROBES_MAX = 4;
@@ -218,7 +223,7 @@ async function readRequest(
     const body = await readJson(incoming, outgoing, {
       onWait: (wait) => void rollout.holding(() => wait).catch(() => {}),
       // Translating reads all of it, which is quicker if it is decoded in one go.
-      parse: rules.api === "chat" && api.translation ? undefined : parseUndecoded,
+      parse: translationOf(api, rules) ? undefined : parseUndecoded,
     });
     if (body.kind === "object") return body;
   } catch (error) {

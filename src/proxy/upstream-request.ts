@@ -54,6 +54,10 @@ export interface CallRequest extends UpstreamRequest {
   signal: AbortSignal;
 }
 
+/** Undefined if the run's model takes that API as it is. */
+export const translationOf = (api: Api, rules: CallRules): Api["translation"] =>
+  rules.api === "chat" ? api.translation : undefined;
+
 /** Undefined if the request needs no model, and has been answered. */
 export function upstreamRequestFor(
   request: AgentRequest,
@@ -68,10 +72,11 @@ export function upstreamRequestFor(
   const reply = new Reply(outgoing, api);
   const common = { rules, model, isJudge, reply };
 
-  if (isJudge || rules.api !== "chat" || !api.translation) return untranslated(request, asked, mode, common);
+  const translation = translationOf(api, rules);
+  if (isJudge || !translation) return untranslated(request, asked, mode, common);
 
   try {
-    const translated = translate(api.translation, operation, [asked, api.read(asked)], model);
+    const translated = translate(translation, operation, [asked, api.read(asked)], model);
     if ("answer" in translated) return void reply.json(200, JSON.stringify(translated.answer));
     const prepared = prepareRequest(
       translated.request,

@@ -4,7 +4,7 @@ import type { CallEvidence } from "./calls.js";
 /** A call that continues a sample further back than this is counted as starting a sequence. */
 const RECENT_MAX = 16;
 
-/** A call's token ids, each list as text with commas between the ids. */
+/** A call's token ids, each list in digits with commas between the ids. */
 export interface SampledIds {
   prompt: Buffer;
   answers: readonly string[];

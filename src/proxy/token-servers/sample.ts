@@ -48,7 +48,7 @@ export async function sendWithIds(
       onFallback,
     );
     const headers = { "content-type": "application/json" };
-    if (answer) return { statusCode: 200, headers, body: Promise.resolve(Buffer.from(answer.text)) };
+    if (answer) return { statusCode: 200, headers, body: Promise.resolve(answer.bytes()) };
   } catch (error) {
     if (error instanceof BusyError) return error.response;
     if (!(error instanceof IdsRefusedError)) throw error;
