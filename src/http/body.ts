@@ -3,6 +3,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { finished, type Readable, type Transform } from "node:stream";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
 import { JsonError, RawJson } from "../json/raw-json.js";
+import { joined } from "../json/utf8.js";
 import { BodyBudget } from "./body-budget.js";
 import { HttpError } from "./errors.js";
 
@@ -52,7 +53,7 @@ export function readBytes(stream: Readable, onGrowth?: (bytes: number) => void):
     stream.once("end", () => {
       // The stream lasts as long as its request, and its listeners would keep the body in memory.
       stream.off("data", gather).off("error", reject).off("close", failIfCutShort);
-      resolve(Buffer.concat(chunks));
+      resolve(joined(chunks));
     });
   });
 }

@@ -1,12 +1,3 @@
-import {
-  ITEMS_BEFORE_RUNS,
-  RECORD_DEPTH,
-  RUN_OF_IDS,
-  RUN_OF_RECORDS,
-  RUN_OF_TEXT,
-  type Run,
-} from "./json-runs.js";
-
 export const JSON_DEPTH_MAX = 200;
 /** Two bytes of text can stand for fifty in memory, so a limit on size alone is not enough. */
 export const JSON_VALUES_MAX = 20_000_000;
@@ -32,6 +23,26 @@ export interface JsonLimits {
 }
 
 export const UNLIMITED: JsonLimits = { depthMax: Infinity, widthMax: Infinity, valuesMax: Infinity };
+
+/**
+ * What is scanned. Most of a model call is long text, and long lists of token ids and log probabilities, so a source
+ * passes over a run of those in its own quick way. It may stop early, and the scanner checks the rest.
+ */
+export interface JsonSource {
+  readonly length: number;
+  /** -1 past the end. */
+  codeAt(at: number): number;
+  slice(start: number, end: number): string;
+  /** Inside a string: where a run of valid text ends. */
+  textRun(from: number): number;
+  /** At an item of a list: a run of valid items, each with its comma. A record is a flat object, or one with lists. */
+  itemRun(from: number, withRecords: boolean): Run;
+}
+
+export interface Run {
+  end: number;
+  items: number;
+}
 
 /** Where a document's long values end, so that looking inside a part need not check them again. */
 export interface Landmarks {
@@ -60,10 +71,19 @@ const OPEN_ARRAY = 0x5b;
 const BACKSLASH = 0x5c;
 const CLOSE_ARRAY = 0x5d;
 const LOWER_E = 0x65;
+const LOWER_U = 0x75;
 const OPEN_OBJECT = 0x7b;
 const CLOSE_OBJECT = 0x7d;
 
-const ESCAPE = /\\(?:["\\/bfnrt]|u[\da-fA-F]{4})/y;
+const codesOf = (characters: string): boolean[] =>
+  Array.from({ length: 128 }, (_, code) => characters.includes(String.fromCharCode(code)));
+
+const IS_ESCAPED = codesOf('"\\/bfnrt');
+const IS_HEX = codesOf("0123456789abcdefABCDEF");
+/** These show whether a list is one of short items. */
+const ITEMS_BEFORE_RUNS = 4;
+/** How far a record nests: an object, and a list in it. */
+const RECORD_DEPTH = 2;
 const LANDMARK_LENGTH_MIN = 128;
 /** Nothing reaches deeper than this, and it bounds the number of landmarks by the length of the text. */
 const LANDMARK_DEPTH_MAX = 7;
@@ -79,7 +99,7 @@ export class JsonScanner {
   values = 0;
 
   constructor(
-    private readonly text: string,
+    private readonly source: JsonSource,
     private readonly limits: JsonLimits,
     private readonly landmarks: Landmarks = { ends: new Map(), offset: 0 },
   ) {}
@@ -87,11 +107,11 @@ export class JsonScanner {
   /** Checks that the text is exactly one value. */
   document(visit?: ChildVisitor): void {
     const end = this.skipSpace(this.value(this.skipSpace(0), 0, visit));
-    if (end < this.text.length) throw this.unexpected(end, "the end");
+    if (end < this.source.length) throw this.unexpected(end, "the end");
   }
 
   private value(at: number, depth: number, visit?: ChildVisitor): number {
-    const code = this.text.charCodeAt(at);
+    const code = this.source.codeAt(at);
     if (code === QUOTE || code === OPEN_OBJECT || code === OPEN_ARRAY) {
       const { ends, offset } = this.landmarks;
       const knownEnd = offset > 0 && !visit ? ends.get(offset + at) : undefined;
@@ -102,15 +122,15 @@ export class JsonScanner {
       return end;
     }
     const digitAt = code === MINUS ? at + 1 : at;
-    return isDigit(this.text.charCodeAt(digitAt)) ? this.number(digitAt) : this.word(at);
+    return isDigit(this.source.codeAt(digitAt)) ? this.number(digitAt) : this.word(at);
   }
 
   private container(open: number, close: number, depth: number, visit?: ChildVisitor): number {
     const { depthMax, widthMax, valuesMax } = this.limits;
     if (depth > depthMax) throw new JsonError(`it nests deeper than ${depthMax} levels`, open);
-    const { text } = this;
+    const { source } = this;
     let at = this.skipSpace(open + 1);
-    if (text.charCodeAt(at) === close) return at + 1;
+    if (source.codeAt(at) === close) return at + 1;
     for (let width = 1; ; width++) {
       // A run leaves no landmarks, so it is only for short items.
       if (
@@ -119,95 +139,98 @@ export class JsonScanner {
         !visit &&
         at - open < width * LANDMARK_LENGTH_MIN
       ) {
-        const { pattern, items } = this.runAt(at, depth);
-        for (pattern.lastIndex = at; pattern.test(text); at = pattern.lastIndex) width += items;
-        this.values += width - ITEMS_BEFORE_RUNS;
-        at = this.skipSpace(at);
+        // What is inside a record goes uncounted, so records are passed over only where no limit is in reach.
+        const { end, items } = source.itemRun(
+          at,
+          source.length < valuesMax && depth + RECORD_DEPTH <= depthMax,
+        );
+        width += items;
+        this.values += items;
+        at = this.skipSpace(end);
       }
       if (width > widthMax) throw new JsonError(`an array or object has more than ${widthMax} items`, at);
       if (++this.values > valuesMax) throw new JsonError(`it holds more than ${valuesMax} values`, at);
       const keyStart = at;
       let keyEnd = at;
       if (close === CLOSE_OBJECT) {
-        if (text.charCodeAt(at) !== QUOTE) throw this.unexpected(at, "a name in double quotes");
+        if (source.codeAt(at) !== QUOTE) throw this.unexpected(at, "a name in double quotes");
         keyEnd = this.string(at);
         at = this.skipSpace(keyEnd);
-        if (text.charCodeAt(at) !== COLON) throw this.unexpected(at, "a colon");
+        if (source.codeAt(at) !== COLON) throw this.unexpected(at, "a colon");
         at = this.skipSpace(at + 1);
       }
       const end = this.value(at, depth);
-      visit?.(text.slice(keyStart, keyEnd), at, end);
+      visit?.(keyEnd === keyStart ? "" : source.slice(keyStart, keyEnd), at, end);
       at = this.skipSpace(end);
-      const next = text.charCodeAt(at);
+      const next = source.codeAt(at);
       if (next === close) return at + 1;
       if (next !== COMMA) throw this.unexpected(at, `a comma or ${String.fromCharCode(close)}`);
       at = this.skipSpace(at + 1);
     }
   }
 
-  /** What is inside a record goes uncounted, so records are passed over only where no limit is in reach. */
-  private runAt(at: number, depth: number): Run {
-    const { text, limits } = this;
-    const isFarFromLimits = text.length < limits.valuesMax && depth + RECORD_DEPTH <= limits.depthMax;
-    return isFarFromLimits && text.charCodeAt(at) === OPEN_OBJECT ? RUN_OF_RECORDS : RUN_OF_IDS;
+  private string(open: number): number {
+    const { source } = this;
+    for (let at = open + 1; ; at++) {
+      if (at - open > LONG_STRING) at = source.textRun(at);
+      const code = source.codeAt(at);
+      if (code === QUOTE) return at + 1;
+      if (code === BACKSLASH) at = this.escapeEnd(at) - 1;
+      else if (code < 0) throw new JsonError("it ends inside a string", source.length);
+      else if (code < SPACE) throw new JsonError("a string holds a line break or control character", at);
+    }
   }
 
-  private string(open: number): number {
-    const { text } = this;
-    for (let at = open + 1; at < text.length; at++) {
-      if (at - open > LONG_STRING) {
-        RUN_OF_TEXT.lastIndex = at;
-        RUN_OF_TEXT.test(text);
-        at = RUN_OF_TEXT.lastIndex;
-      }
-      const code = text.charCodeAt(at);
-      if (code === QUOTE) return at + 1;
-      if (code < SPACE) throw new JsonError("a string holds a line break or control character", at);
-      if (code !== BACKSLASH) continue;
-      ESCAPE.lastIndex = at++;
-      if (!ESCAPE.test(text)) throw new JsonError("a string holds an unknown \\ escape", at - 1);
-    }
-    throw new JsonError("it ends inside a string", text.length);
+  private escapeEnd(backslash: number): number {
+    const { source } = this;
+    const code = source.codeAt(backslash + 1);
+    let at = backslash + 2;
+    if (IS_ESCAPED[code]) return at;
+    while (code === LOWER_U && IS_HEX[source.codeAt(at)]) if (++at === backslash + 6) return at;
+    throw new JsonError("a string holds an unknown \\ escape", backslash);
   }
 
   private number(digitAt: number): number {
-    const { text } = this;
-    let at = text.charCodeAt(digitAt) === ZERO ? digitAt + 1 : this.digits(digitAt);
-    if (text.charCodeAt(at) === DOT) at = this.digits(at + 1);
-    const exponent = text.charCodeAt(at);
+    const { source } = this;
+    let at = source.codeAt(digitAt) === ZERO ? digitAt + 1 : this.digits(digitAt);
+    if (source.codeAt(at) === DOT) at = this.digits(at + 1);
+    const exponent = source.codeAt(at);
     if (exponent !== LOWER_E && exponent !== UPPER_E) return at;
-    const sign = text.charCodeAt(at + 1);
+    const sign = source.codeAt(at + 1);
     return this.digits(sign === PLUS || sign === MINUS ? at + 2 : at + 1);
   }
 
   private digits(start: number): number {
     let at = start;
-    while (isDigit(this.text.charCodeAt(at))) at++;
+    while (isDigit(this.source.codeAt(at))) at++;
     if (at === start) throw this.unexpected(at, "a digit");
     return at;
   }
 
   private word(at: number): number {
-    for (const word of WORDS) if (this.text.startsWith(word, at)) return at + word.length;
-    const word = NON_FINITE_WORDS.find((candidate) => this.text.startsWith(candidate, at));
+    for (const word of WORDS) if (this.holds(word, at)) return at + word.length;
+    const word = NON_FINITE_WORDS.find((candidate) => this.holds(candidate, at));
     if (word === undefined) throw this.unexpected(at, "a value");
     this.nonFinite.push([at, at + word.length]);
     return at + word.length;
   }
 
+  private holds(word: string, at: number): boolean {
+    for (let index = 0; index < word.length; index++)
+      if (this.source.codeAt(at + index) !== word.charCodeAt(index)) return false;
+    return true;
+  }
+
   private skipSpace(start: number): number {
-    const { text } = this;
-    let at = start;
-    for (; at < text.length; at++) {
-      const code = text.charCodeAt(at);
-      if (code > SPACE) break;
-      if (code !== SPACE && code !== LINE_FEED && code !== RETURN && code !== TAB) break;
+    for (let at = start; ; at++) {
+      const code = this.source.codeAt(at);
+      if (code > SPACE || (code !== SPACE && code !== LINE_FEED && code !== RETURN && code !== TAB))
+        return at;
     }
-    return at;
   }
 
   private unexpected(at: number, expected: string): JsonError {
-    const found = this.text.codePointAt(at);
+    const found = this.source.slice(at, at + 4).codePointAt(0);
     if (found === undefined) return new JsonError(`it ends where ${expected} should be`, at);
     const shown = JSON.stringify(String.fromCodePoint(found));
     return new JsonError(`it has ${shown} at character ${at + 1}, where ${expected} should be`, at);

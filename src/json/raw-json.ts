@@ -1,3 +1,4 @@
+import { JsonBytes } from "./json-bytes.js";
 import {
   JSON_DEPTH_MAX,
   JSON_VALUES_MAX,
@@ -5,10 +6,11 @@ import {
   JsonError,
   type JsonLimits,
   JsonScanner,
+  type JsonSource,
   type Landmarks,
   UNLIMITED,
 } from "./json-scanner.js";
-import { Undecoded } from "./undecoded.js";
+import { JsonText } from "./json-text.js";
 import { utf8Of } from "./utf8.js";
 
 export { JSON_DEPTH_MAX, JsonError } from "./json-scanner.js";
@@ -42,7 +44,7 @@ export class RawJson {
   #children: Map<string, RawJson> | RawJson[] | undefined;
   #nonFinite: [start: number, end: number][] | undefined;
   #landmarks: Landmarks | undefined;
-  #undecoded: Undecoded | undefined;
+  #undecoded: JsonBytes | undefined;
 
   /** Takes the text on trust, as from the store. Use `parse` for anything else. */
   constructor(text: string) {
@@ -59,13 +61,13 @@ export class RawJson {
   /** @internal As `parse`, but a part is decoded only if its `text` is read. Most of a model call never is. */
   static parseBytes(bytes: Buffer): RawJson {
     if (bytes.length < UNDECODED_BYTES_MIN.document) return RawJson.parse(bytes.toString());
-    const raw = RawJson.#over(Undecoded.trimmed(bytes));
+    const raw = RawJson.#over(JsonBytes.trimmed(bytes));
     raw.#scan(limitsOf(JSON_DEPTH_MAX));
     return raw;
   }
 
-  static #over(part: Undecoded): RawJson {
-    if (part.length < UNDECODED_BYTES_MIN.value) return new RawJson(part.text());
+  static #over(part: JsonBytes): RawJson {
+    if (part.length < UNDECODED_BYTES_MIN.value) return new RawJson(part.slice(0, part.length));
     const raw: RawJson = new UndecodedJson("");
     raw.#undecoded = part;
     return raw;
@@ -93,12 +95,14 @@ export class RawJson {
   }
 
   get kind(): JsonKind {
-    return KIND_BY_FIRST_CHARACTER[this.#undecoded?.first ?? this.text.charAt(0)] ?? "number";
+    return KIND_BY_FIRST_CHARACTER[this.#undecoded?.slice(0, 1) ?? this.text.charAt(0)] ?? "number";
   }
 
   /** @internal Whether it is an array or an object with nothing in it. A long one is not scanned for this. */
   get isEmpty(): boolean {
-    return /^[[{]\s*[\]}]$/.test(this.#source);
+    // A long value is rarely space alone, so its start nearly always settles this.
+    if (this.#undecoded && /^.\s*[^\s\]}]/.test(this.#undecoded.slice(0, 8))) return false;
+    return /^[[{]\s*[\]}]$/.test(this.text);
   }
 
   /** An object's members in their order; the last of a repeated name wins. Empty for other kinds. */
@@ -155,7 +159,7 @@ export class RawJson {
   countValues(): number {
     if (this.kind !== "object" && this.kind !== "array") return 1;
     // A limit that cannot be passed, but that makes the scanner count exactly.
-    const scanner = new JsonScanner(this.text, { ...UNLIMITED, valuesMax: this.text.length });
+    const scanner = new JsonScanner(this.#source, { ...UNLIMITED, valuesMax: this.text.length });
     scanner.document();
     return 1 + scanner.values;
   }
@@ -190,8 +194,8 @@ export class RawJson {
     return this.value();
   }
 
-  get #source(): string {
-    return this.#undecoded?.latin1() ?? this.text;
+  get #source(): JsonSource {
+    return this.#undecoded ?? new JsonText(this.text);
   }
 
   #membersWith(changes: Record<string, unknown>): Map<string, unknown> {
@@ -218,8 +222,7 @@ export class RawJson {
       if (hasSameOffsets && landmarks.ends.size > 0 && scanner.nonFinite.length === 0) {
         child.#landmarks = { ends: landmarks.ends, offset: landmarks.offset + start };
       }
-      if (children instanceof Map)
-        children.set(unquote(undecoded ? Buffer.from(key, "latin1").toString() : key), child);
+      if (children instanceof Map) children.set(unquote(key), child);
       else children.push(child);
     });
     this.#nonFinite = scanner.nonFinite;

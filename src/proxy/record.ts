@@ -1,7 +1,7 @@
 import { itemsBytes, itemsText, tokenIdsOf } from "../apis/chat/tokens.js";
 import { guessTokensIn } from "../apis/token-guess.js";
 import { RawJson, stringify } from "../json/raw-json.js";
-import { utf8Of } from "../json/utf8.js";
+import type { Parts } from "../json/utf8.js";
 import { isPresent } from "../json/values.js";
 import type { Model } from "../schemas/model.js";
 import type { CallFacts } from "../scoring/activity.js";
@@ -35,7 +35,7 @@ export function recordOf(
   server: Model,
   retries: number,
   latencyMs: number,
-): Buffer {
+): Parts {
   const before = stringify({ model: server.model, model_version: server.version });
   const after = stringify({
     server,
@@ -48,7 +48,7 @@ export function recordOf(
     finish_reason: (response && api.finishReasonsOf(response)[0]) || null,
   });
   const answer = response ? [',"response":', response.bytes()] : [];
-  return utf8Of([`${before.slice(0, -1)},"request":`, body, ...answer, `,${after.slice(1)}`]);
+  return [`${before.slice(0, -1)},"request":`, body, ...answer, `,${after.slice(1)}`];
 }
 
 export function factsOf(

@@ -3,6 +3,7 @@ import type { IncomingHttpHeaders } from "node:http";
 import { Readable } from "node:stream";
 import type { Dispatcher } from "undici";
 import { BODY_BYTES_MAX, tooLarge } from "../http/body.js";
+import { joined } from "../json/utf8.js";
 import { deferred } from "../scope/deferred.js";
 import { isEventStream } from "./upstream.js";
 
@@ -67,7 +68,7 @@ function gathering(controller: Dispatcher.DispatchController): Receiver {
       if (bytes > BODY_BYTES_MAX) controller.abort(tooLarge());
       else chunks.push(chunk);
     },
-    end: () => resolve(Buffer.concat(chunks.splice(0))),
+    end: () => resolve(joined(chunks.splice(0))),
     fail: reject,
   };
 }

@@ -1,5 +1,7 @@
 // Each call repeats its whole history, so reading every record whole takes time that grows with the square of the
 // turns. A record's delta says which start of that history is unchanged, and a reader can then do without it.
+
+import { JsonBytes } from "../json/json-bytes.js";
 import { JsonError, JsonScanner, UNLIMITED } from "../json/json-scanner.js";
 import { NEW, type Piece } from "./delta.js";
 import { type Rope, sliceOf } from "./rope.js";
@@ -38,24 +40,23 @@ const without = (rope: Rope, cuts: readonly Cut[]): Buffer =>
 
 /** `bytes` is the record less the cuts. */
 export function historiesIn(bytes: Buffer, cuts: readonly Cut[] = []): History[] {
-  // Each byte is one character, and JSON's own are the same in both.
-  const text = bytes.toString("latin1");
+  const source = JsonBytes.of(bytes);
   const [found, ends]: [History[], Map<number, number>] = [[], new Map()];
   let cutLength = 0;
   function visit(start: number, end: number, paths: Paths | "list", path: string): void {
     const children: [key: string, start: number, end: number][] = [];
-    new JsonScanner(text.slice(start, end), UNLIMITED, { ends, offset: start }).document((key, from, to) => {
+    new JsonScanner(source.part(start, end), UNLIMITED, { ends, offset: start }).document((key, from, to) => {
       children.push([key, start + from, start + to]);
     });
     if (paths !== "list") {
       for (const [key, from, to] of children) if (paths[key]) visit(from, to, paths[key], path + key);
-    } else if (text[start] === "[") {
+    } else if (source.slice(start, start + 1) === "[") {
       const listStart = start + 1 + cutLength;
       cutLength += cuts.find((cut) => cut.start === listStart)?.length ?? 0;
       found.push({ path, start: listStart, itemStarts: children.map(([, from]) => from + cutLength) });
     }
   }
-  visit(0, text.length, HISTORIES, "");
+  visit(0, bytes.length, HISTORIES, "");
   return found;
 }
 

@@ -1,3 +1,4 @@
+import { byteLengthOf, type Parts, scratch, utf8Of } from "../json/utf8.js";
 import type { Database } from "./database.js";
 import { type Delta, deltaOf, fillGaps, lengthOf, packDelta, unpackDelta } from "./delta.js";
 import { RecentValues } from "./recent-values.js";
@@ -9,8 +10,11 @@ const DELTA_BYTES_MIN = 2048;
 const BYTES_A_LINK_MIN = 256;
 /** So few that most are dropped young. Buffers that grow old make V8 collect the whole heap again and again. */
 const WHOLE_BYTES_KEPT = 4 * 1024 * 1024;
+/** A longer record is kept only as its sketch. */
+const WHOLE_BYTES_MAX = 128 * 1024;
 const SKETCH_BYTES_KEPT = 192 * 1024 * 1024;
 const NOTHING = Buffer.alloc(0);
+const allocateLong = scratch();
 
 /** The columns that hold an event's data. */
 export interface StoredData {
@@ -25,7 +29,7 @@ interface Whole extends Pick<Delta, "depth"> {
 
 /**
  * An agent sends its whole history with every call, so a call is stored as what it adds to an earlier one.
- * The records written last are kept whole, since the next call is most likely to build on them.
+ * The short records written last are kept whole, since the next call is most likely to build on them.
  */
 export class CallRecords {
   readonly #sketches = new RecentValues<number, Sketch & Pick<Delta, "depth">>(
@@ -35,13 +39,15 @@ export class CallRecords {
   readonly #recent = new RecentValues<number, Whole & Pick<Delta, "pieces">>(
     WHOLE_BYTES_KEPT,
     ({ bytes }) => bytes.length,
-    (seq, { bytes, pieces, depth }) => this.#sketches.set(seq, { ...sketchOf(bytes, pieces), depth }),
+    (seq, whole) => this.#keepSketch(seq, whole),
   );
 
   constructor(private readonly database: Database) {}
 
   /** `insert` stores the row, and returns its `seq`. */
-  write(bytes: Buffer, earlier: number | undefined, insert: (stored: StoredData) => number): number {
+  write(record: Parts, earlier: number | undefined, insert: (stored: StoredData) => number): number {
+    const isLong = byteLengthOf(record) > WHOLE_BYTES_MAX;
+    const bytes = utf8Of(record, isLong ? allocateLong : undefined);
     // A write that was undone leaves its number free, so whatever was kept under a new row's number goes.
     if (bytes.length < DELTA_BYTES_MIN) return this.#forget(insert({ data: bytes, base: null, delta: null }));
     const found =
@@ -50,13 +56,19 @@ export class CallRecords {
     const delta = deltaOf(bytes, base?.bytes ?? NOTHING, base ? base.depth + 1 : 0);
     const seq = insert({ data: "", base: base ? (earlier ?? null) : null, delta: packDelta(delta) });
     if (earlier !== undefined) this.#forget(earlier);
-    this.#recent.set(this.#forget(seq), { bytes, depth: delta.depth, pieces: delta.pieces });
+    const whole = { bytes, depth: delta.depth, pieces: delta.pieces };
+    if (isLong) this.#keepSketch(this.#forget(seq), whole);
+    else this.#recent.set(this.#forget(seq), whole);
     return seq;
   }
 
   /** The record of one event, which leaves the cache as it is. */
   at(seq: number): string | undefined {
     return this.#whole(seq)?.bytes.toString();
+  }
+
+  #keepSketch(seq: number, { bytes, pieces, depth }: Whole & Pick<Delta, "pieces">): void {
+    this.#sketches.set(seq, { ...sketchOf(bytes, pieces), depth });
   }
 
   #fromSketch(seq: number, later: Buffer): Whole | undefined {

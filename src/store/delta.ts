@@ -1,4 +1,5 @@
 import { deflateRawSync, inflateRawSync } from "node:zlib";
+import { joined } from "../json/utf8.js";
 
 /** A shorter match is not looked for. */
 const PROBE_BYTES = 48;
@@ -62,7 +63,7 @@ export function deltaOf(target: Buffer, base: Buffer, depth: number): Delta {
     skip = 0;
   }
   addUpTo(target.length);
-  return { depth, pieces, added: (added.length === 1 && added[0]) || Buffer.concat(added) };
+  return { depth, pieces, added: joined(added) };
 }
 
 /** A miss reads all that is searched, and most probes of new text miss. */

@@ -1,4 +1,5 @@
 import { RawJson } from "../json/raw-json.js";
+import { byteLengthOf, type Parts } from "../json/utf8.js";
 import {
   JUDGE_REQUEST,
   MODEL_REQUEST,
@@ -22,8 +23,8 @@ const LATEST_CALLS_MAX = 16;
 
 export interface RecordedCall {
   attemptId: string;
-  /** JSON in UTF-8. */
-  data: Buffer;
+  /** JSON. */
+  data: Parts;
   facts: CallFacts;
   latencyMs: number;
   isResent: boolean;
@@ -68,6 +69,7 @@ export class Events {
   /** `amend` brings in what the proxy has learnt since its last write. */
   appendCall(id: string, call: RecordedCall, amend?: (activity: Activity) => void): void {
     const { data, facts } = call;
+    const bytes = byteLengthOf(data);
     const [policyVersion, last] = facts.versions ?? [0, 0];
     const origin: Origin = {
       by: "proxy",
@@ -85,10 +87,10 @@ export class Events {
     };
     this.activities.amend(id, (activity, head) => {
       amend?.(activity);
-      const seq = this.#records.write(data, mostSimilarRecord(activity, call), (stored) =>
+      const seq = this.#records.write(data, mostSimilarRecord(activity, facts, bytes), (stored) =>
         this.#insert(head, event, origin, stored),
       );
-      addCall(activity, facts, { seq, bytes: data.length });
+      addCall(activity, facts, { seq, bytes });
       this.modelTallies.add(head.run, call);
     });
   }
@@ -191,9 +193,9 @@ const originInFormat1 = (data: RawJson): Origin => ({
 });
 
 /** The last of the call's own conversation, or else the one nearest in size, which may share its tools. */
-function mostSimilarRecord(activity: Activity, { facts, data }: RecordedCall): number | undefined {
+function mostSimilarRecord(activity: Activity, facts: CallFacts, length: number): number | undefined {
   const own = conversationOf(activity, facts.marks)?.record;
   if (own) return own.seq;
-  const distance = ({ bytes }: { bytes: number }): number => Math.abs(bytes - data.length);
+  const distance = ({ bytes }: { bytes: number }): number => Math.abs(bytes - length);
   return activity.conversations.map(({ record }) => record).sort((a, b) => distance(a) - distance(b))[0]?.seq;
 }

@@ -1,4 +1,5 @@
 import { RawJson } from "../json/raw-json.js";
+import { joined } from "../json/utf8.js";
 import type { Growth } from "../schemas/event.js";
 import { abridged, type History, historiesIn } from "./abridging.js";
 import { rebuilt, type StoredData } from "./call-records.js";
@@ -51,5 +52,3 @@ export class RecordReader {
     };
   }
 }
-
-const joined = (rope: Rope): Buffer => (rope.length === 1 && rope[0]) || Buffer.concat(rope);

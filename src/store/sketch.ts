@@ -1,14 +1,14 @@
 // A record as a fraction of its size, from which the next record of its conversation gives it back. Thousands of
 // these fit in memory, where the records would each have to be put together from the disk for every call.
 import { createCipheriv, randomBytes } from "node:crypto";
+import { scratch } from "../json/utf8.js";
 import { NEW, type Piece } from "./delta.js";
 
 const SPAN_BYTES_MIN = 4096;
 const PROBE_BYTES = 64;
 /** The ends of a match may agree by chance, as the first digits of a time do, and then differ in the next record. */
 const MARGIN_BYTES = 32;
-/** A new buffer for each call would bring V8's next full collection nearer. */
-const SCRATCH = Buffer.allocUnsafeSlow(4 * 1024 * 1024);
+const allocate = scratch();
 
 export interface Sketch {
   /** All but the spans, and the start of each of those. */
@@ -47,7 +47,7 @@ export function sketchOf(bytes: Buffer, pieces: readonly Piece[]): Sketch {
 
 /** Undefined unless `later` holds every span unchanged. The next call overwrites the result. */
 export function recordFrom({ rest, spans, length, digest }: Sketch, later: Buffer): Buffer | undefined {
-  const bytes = length <= SCRATCH.length ? SCRATCH.subarray(0, length) : Buffer.allocUnsafe(length);
+  const bytes = allocate(length);
   let [done, read, searchedTo] = [0, 0, 0];
   for (const span of spans) {
     read += rest.copy(bytes, done, read, read + span.at - done);

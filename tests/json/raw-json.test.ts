@@ -146,10 +146,7 @@ test("what is parsed from bytes equals what is parsed from their text, in every 
   });
   const property = fc.property(value, fc.constantFrom("", " \n", "\ufeff"), (given, lead) => {
     const bytes = Buffer.from(`${lead}${stringify(given)}${"\r\n".repeat(2048)}`);
-    const parsed = [RawJson.parseBytes(bytes), RawJson.parseBytes(Buffer.from(bytes))];
-    const expected = partsOf(RawJson.parse(bytes.toString()));
-    // Only the later one still has its Latin-1.
-    expect(parsed.map(partsOf)).toEqual([expected, expected]);
+    expect(partsOf(RawJson.parseBytes(bytes))).toEqual(partsOf(RawJson.parse(bytes.toString())));
   });
   fc.assert(property, { seed: 1, numRuns: 200 });
 });
