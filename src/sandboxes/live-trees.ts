@@ -6,6 +6,10 @@ import type { Launcher } from "./sandbox.js";
 export class LiveTrees {
   readonly #trees = new Set<Tree>();
 
+  get isEmpty(): boolean {
+    return this.#trees.size === 0;
+  }
+
   track(launcher: Launcher): Launcher {
     const add = (tree: Tree): Tree => {
       this.#trees.add(tree);
@@ -19,7 +23,7 @@ export class LiveTrees {
   }
 
   async kill(cause: StopCause): Promise<void> {
-    if (this.#trees.size === 0) return;
+    if (this.isEmpty) return;
     await Promise.all(Array.from(this.#trees, (tree) => tree.stop({ force: true, cause })));
   }
 }

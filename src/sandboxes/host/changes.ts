@@ -1,8 +1,7 @@
 // What an agent has changed in its work folder on the host. Its path there is never the same twice, so the changes name
 // the place that a sandbox's work folder has.
-import { type BigIntStats, opendirSync, readdirSync, statSync } from "node:fs";
+import type { BigIntStats } from "node:fs";
 import { lstat, readdir } from "node:fs/promises";
-import { attempt } from "../../scope/attempt.js";
 import { type Archive, type Entry, folderOf, NAMELESS } from "../archive.js";
 import { type Changes, changesIn, isEmpty } from "../changes.js";
 import { INSIDE } from "../layout.js";
@@ -10,7 +9,6 @@ import { below, entryOf, extract } from "../local-files.js";
 
 /** As in native/sandbox/changes.c: a setup may not make the same files twice, so its small ones are kept too. */
 const SMALL_BYTES_MAX = 1024;
-const SMALL_FOLDER_BYTES_MAX = 4096;
 
 /** By name, in Latin-1. */
 type Mark = Map<string, { stamp: string; inner: Mark }>;
@@ -25,7 +23,7 @@ async function* childrenOf(folder: Buffer): AsyncGenerator<[name: Buffer, stats:
   }
 }
 
-export function changesOnHost(workdir: string): Changes {
+export function changesOnHost(workdir: string, isEmptyNow: () => boolean): Changes {
   const top = Buffer.from(workdir);
   let marked: Mark = new Map();
 
@@ -85,22 +83,9 @@ export function changesOnHost(workdir: string): Changes {
     async mark(entriesMax = Infinity) {
       marked = await markOf(top, { left: entriesMax });
     },
-    hasAny: async () =>
-      marked.size === 0 ? !attempt(() => isEmptyFolder(workdir)) : !(await isEmpty(inWorkdir(false))),
+    hasAny: async () => (marked.size === 0 ? !isEmptyNow() : !(await isEmpty(inWorkdir(false)))),
     take: () => folderOf([[INSIDE.work, inWorkdir(true)]]),
     restore: async (changes) =>
       void (await extract(changesIn(changes, INSIDE.work), workdir, { isExact: true })),
   };
-}
-
-/** It reads few entries, however many there are. */
-export function isEmptyFolder(folder: string, size = statSync(folder).size): boolean {
-  // A folder's size grows with its entries, where it has one. Listing a small folder is quicker than opening it.
-  if (size > 0 && size <= SMALL_FOLDER_BYTES_MAX) return readdirSync(folder).length === 0;
-  const entries = opendirSync(folder, { bufferSize: 1 });
-  try {
-    return entries.readSync() === null;
-  } finally {
-    entries.closeSync();
-  }
 }

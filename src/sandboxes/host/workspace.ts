@@ -2,10 +2,10 @@ import { randomUUID } from "node:crypto";
 import { lstatSync, mkdirSync, renameSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
+import { attempt } from "../../scope/attempt.js";
 import { hasMarkers, markersGone } from "../../tree/markers.js";
 import { removeFolder } from "../folders.js";
 import type { Workspace } from "../sandbox.js";
-import { isEmptyFolder } from "./changes.js";
 import { COPIES_NAME, FIRST_TASK_NAME, HostSandbox, WORKDIR_NAME } from "./sandbox.js";
 
 /** Absolute, because the stages run in other folders than this process. */
@@ -16,7 +16,7 @@ const SPARE_MS = 100;
  * Empty workspaces, each about to be removed unless the next rollout takes it under its own name. On a disk
  * that trims as it frees, removing a folder takes longer than all the rest of a short rollout.
  */
-const spares = new Map<string, NodeJS.Timeout>();
+const spares = new Map<string, { expiry: NodeJS.Timeout; workdirMode: number; taskBytes: number }>();
 
 // So that a run need not wait for its spares to expire.
 process.once("exit", () => {
@@ -50,23 +50,24 @@ export class HostWorkspace implements Workspace {
   }
 
   open(): void {
-    const [spare] = spares;
-    if (spare) {
-      spares.delete(spare[0]);
-      clearTimeout(spare[1]);
-      renameSync(spare[0], this.#root);
-    } else {
-      mkdirSync(this.#root, { mode: 0o700 });
-      mkdirSync(this.sandbox.workdir);
+    for (const [root, { expiry, workdirMode, taskBytes }] of spares) {
+      spares.delete(root);
+      clearTimeout(expiry);
+      renameSync(root, this.#root);
+      this.#workdirMode = workdirMode;
+      this.sandbox.spareTaskBytes = taskBytes;
+      return;
     }
+    mkdirSync(this.#root, { mode: 0o700 });
+    mkdirSync(this.sandbox.workdir);
     this.#workdirMode = lstatSync(this.sandbox.workdir).mode;
-    this.sandbox.isAsNew = true;
+    this.sandbox.spareTaskBytes = 0;
   }
 
   reopen(): void {}
 
   editWork(edit: (folder: string) => Promise<void>): Promise<void> {
-    return edit(this.sandbox.workdir);
+    return this.sandbox.editWork(edit);
   }
 
   freshPath(extension: string): string {
@@ -87,31 +88,23 @@ export class HostWorkspace implements Workspace {
     const remove = (): Promise<void> => removeFolder(root);
     // Removing a marker would tell the next controller that its tree is gone.
     if (!isVacant && hasMarkers(root)) return;
-    if (!isVacant || !this.#makeAsNew()) return remove();
+    const workdirMode = isVacant ? this.sandbox.modeIfEmpty() : undefined;
+    if (workdirMode === undefined || workdirMode !== this.#workdirMode) return remove();
+    const taskBytes = attempt(() => this.#clearStageFiles());
+    if (taskBytes === undefined) return remove();
     const expire = (): void => {
       spares.delete(root);
       remove().catch(() => {});
     };
-    spares.set(root, setTimeout(expire, SPARE_MS).unref());
+    spares.set(root, { expiry: setTimeout(expire, SPARE_MS).unref(), workdirMode, taskBytes });
   }
 
-  #makeAsNew(): boolean {
-    try {
-      const { workdir } = this.sandbox;
-      const { mode, size } = lstatSync(workdir);
-      if (mode !== this.#workdirMode || !isEmptyFolder(workdir, size)) return false;
-      this.sandbox.removeAllBut(
-        (name) => name === WORKDIR_NAME || (name === FIRST_TASK_NAME && canOverwrite(join(this.#root, name))),
-      );
-      return true;
-    } catch {
-      return false;
-    }
+  /** Returns the size of the task file that it leaves to be overwritten. */
+  #clearStageFiles(): number {
+    const task = lstatSync(`${this.#root}/${FIRST_TASK_NAME}`, { throwIfNoEntry: false });
+    // A stage may have moved a link into its place, given it another name, or changed its mode.
+    const keepsTask = task?.isFile() === true && task.nlink === 1 && (task.mode & 0o600) === 0o600;
+    this.sandbox.removeAllBut((name) => name === WORKDIR_NAME || (name === FIRST_TASK_NAME && keepsTask));
+    return keepsTask ? task.size : 0;
   }
-}
-
-/** A stage may have moved a link into its place, given it another name, or changed its mode. */
-function canOverwrite(path: string): boolean {
-  const stats = lstatSync(path);
-  return stats.isFile() && stats.nlink === 1 && (stats.mode & 0o600) === 0o600;
 }
