@@ -1,10 +1,11 @@
 import { once } from "node:events";
+import { open } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { Worker } from "node:worker_threads";
 import type Sqlite from "better-sqlite3";
 
-/** 64 MiB. */
-const LOG_PAGES_MAX = 16_000;
+const LOG_BYTES_MAX = 64 * 2 ** 20;
+const UNFLUSHED_BYTES_MAX = 8 * 2 ** 20;
 const LOOK_GAP_MS = 50;
 
 /** Each round copies what was written during the one before, which is less each time. */
@@ -17,13 +18,24 @@ const COPY_LOG = `
  * up every request. Returns what to call after each commit.
  */
 export function checkpointInBackground(sqlite: Sqlite.Database): () => void {
+  const pageBytes = sqlite.pragma("page_size", { simple: true }) as number;
   // For when no thread can be had, or it falls behind.
-  sqlite.pragma(`wal_autocheckpoint = ${2 * LOG_PAGES_MAX}`);
+  sqlite.pragma(`wal_autocheckpoint = ${(2 * LOG_BYTES_MAX) / pageBytes}`);
   const measure = sqlite.prepare<[], { log: number }>("PRAGMA wal_checkpoint(NOOP)");
   let nextLookAt = 0;
+  let flushedBytes = 0;
+
+  /** So that closing has little to wait for. SQLite holds no lock on this file, which closing it here would drop. */
+  async function flush(bytes: number): Promise<void> {
+    if (Math.abs(bytes - flushedBytes) < UNFLUSHED_BYTES_MAX) return;
+    flushedBytes = bytes;
+    const log = await open(`${sqlite.name}-wal`, "r+");
+    await log.datasync().finally(() => log.close());
+  }
 
   async function checkpoint(): Promise<void> {
-    if ((measure.get()?.log ?? 0) < LOG_PAGES_MAX) return;
+    const bytes = pageBytes * (measure.get()?.log ?? 0);
+    if (bytes < LOG_BYTES_MAX) return flush(bytes);
     const workerData = {
       driver: createRequire(import.meta.url).resolve("better-sqlite3"),
       path: sqlite.name,

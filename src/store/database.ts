@@ -2,6 +2,7 @@ import Sqlite from "better-sqlite3";
 import { checkpointInBackground } from "./checkpoints.js";
 import { type Prepared, prepare, rowOf } from "./statement.js";
 
+const PAGE_BYTES = 2048;
 const BUSY_TIMEOUT_MS = 15_000;
 /** Another process's commit takes a moment. A longer wait for it is spent in the event loop, not blocking it. */
 const BLOCKING_WAIT_MS = 20;
@@ -242,6 +243,8 @@ export class Database {
   }
 
   #configure(): void {
+    // Only a new file takes this. A commit changes a few bytes in each of ten pages, and writes them all whole.
+    this.#sqlite.pragma(`page_size = ${PAGE_BYTES}`);
     // When two processes create the file together, this fails at once instead of waiting its turn.
     const deadline = Date.now() + BUSY_TIMEOUT_MS;
     for (;;) {
