@@ -30,6 +30,12 @@ function licencesOf({ inputs }: Metafile): string {
   }).join("\n\n");
 }
 
+/** Node reads ASCII three times as quickly. esbuild leaves other characters only in comments and in patterns. */
+function escapeToAscii(path: string): void {
+  const escaped = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  writeFileSync(path, readFileSync(path, "utf8").replace(/[\x80-\uffff]/g, escaped));
+}
+
 /**
  * Loading many small ES modules takes Node longer than starting does. So the program is one CommonJS file,
  * and a far smaller one holds `exec` alone, which editors and scripts start often.
@@ -41,7 +47,11 @@ export async function bundleCommand(): Promise<void> {
     external: NOT_BUNDLED,
     supported: { "dynamic-import": false },
     define: { "import.meta.url": "ownUrl" },
-    banner: { js: '"use strict"; const ownUrl = require("node:url").pathToFileURL(__filename);' },
+    // src/cli/main.ts calls this function.
+    banner: {
+      js: '(function (require, __filename) { "use strict"; const ownUrl = require("node:url").pathToFileURL(__filename);',
+    },
+    footer: { js: "})" },
   } satisfies BuildOptions;
   const [{ metafile }] = await Promise.all([
     build({ ...program, outfile: "dist/cli/program.js", plugins: [keepingLean()], metafile: true }),
@@ -58,6 +68,7 @@ export async function bundleCommand(): Promise<void> {
       packages: "external",
     }),
   ]);
+  for (const name of ["program", "exec"]) escapeToAscii(`dist/cli/${name}.js`);
   await build({
     ...FOR_NODE,
     entryPoints: ["src/cli/main.ts"],

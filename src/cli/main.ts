@@ -39,8 +39,7 @@ function save(script: Script): void {
 }
 
 const cachedData = existsSync(BYTECODE) ? readFileSync(BYTECODE) : undefined;
-const source = `(function (require, __filename) {${readFileSync(PROGRAM, "utf8")}\n})`;
-const script = new Script(source, { filename: PROGRAM, cachedData });
+const script = new Script(readFileSync(PROGRAM, "latin1"), { filename: PROGRAM, cachedData });
 script.runInThisContext()(require, PROGRAM);
 // After a run that went well, so that it holds the functions that one needs.
 if (!cachedData) process.once("beforeExit", (status) => status === 0 && save(script));

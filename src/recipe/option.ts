@@ -20,8 +20,14 @@ export interface Option<Value> {
   isForJobs?: boolean;
 }
 
+/** Passed in, so that `exec` need not load zod. To pass all of zod would put all of it in the command's bundle. */
+type SchemaMakers = Pick<
+  typeof Zod,
+  "boolean" | "enum" | "int" | "number" | "record" | "string" | "unknown" | "url"
+>;
+
 /** An option that a request to a gateway can hold. */
-export type RuleOption<Value> = Option<Value> & { schema(z: typeof Zod): Zod.ZodType<Value> };
+export type RuleOption<Value> = Option<Value> & { schema(z: SchemaMakers): Zod.ZodType<Value> };
 
 export type OptionTable = Record<string, Option<unknown>>;
 export type OptionValues<Table extends OptionTable> = {

@@ -106,20 +106,31 @@ type Shape<Table extends RuleTable> = {
   [Key in keyof Table as Member<Key>]: z.ZodOptional<z.ZodType<ReturnType<Table[Key]["fromText"]>>>;
 };
 
+export const schemaOf = <Value>({ schema }: RuleOption<Value>): z.ZodType<Value> =>
+  schema({
+    boolean: z.boolean,
+    enum: z.enum,
+    int: z.int,
+    number: z.number,
+    record: z.record,
+    string: z.string,
+    unknown: z.unknown,
+    url: z.url,
+  });
+
 const memberOf = (key: string): string => key.replace(/^model_/, "");
 
 const shapeOf = <Table extends RuleTable>(table: Table): Shape<Table> =>
   Object.fromEntries(
-    Object.entries(table).map(([key, { schema, help }]) => [
+    Object.entries(table).map(([key, option]) => [
       memberOf(key),
-      schema(z).optional().describe(help),
+      schemaOf(option).optional().describe(option.help),
     ]),
   ) as Shape<Table>;
 
 const access = {
   name: z.string().min(1),
-  url: MODEL_SETTINGS.model_url
-    .schema(z)
+  url: schemaOf(MODEL_SETTINGS.model_url)
     .optional()
     .describe("Default: the servers registered under its name"),
   key: z.string().optional().describe("Sent to `url` alone, and never shown again"),

@@ -3,7 +3,7 @@ import { BATCH_LENGTH_MAX } from "../../http/decode.js";
 import { disconnection } from "../../http/disconnection.js";
 import { type Route, route } from "../../http/route.js";
 import { RawJson } from "../../json/raw-json.js";
-import { MODEL_SETTINGS } from "../../recipe/rules.js";
+import { MODEL_SETTINGS, schemaOf } from "../../recipe/rules.js";
 import type { StoreRuns } from "../../results/store-runs.js";
 import {
   offeredRecipeSchema,
@@ -49,8 +49,7 @@ export function runRoutes(runs: StoreRuns): Route[] {
       body: z.strictObject({
         tasks: tasksSchema,
         first_index: z.int().min(0).optional(),
-        model_url: MODEL_SETTINGS.model_url
-          .schema(z)
+        model_url: schemaOf(MODEL_SETTINGS.model_url)
           .optional()
           .describe("The model's address, for these tasks alone"),
       }),
