@@ -12,6 +12,7 @@
 #include "sandbox.h"
 
 #define COUNT(list) (sizeof(list) / sizeof *(list))
+#define NEIGHBOURS 32
 #define NAMESPACES (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET)
 
 // From 424 on, a call has one number on every processor. Those after the last that is known here do not exist.
@@ -79,6 +80,26 @@ static void answer_by_argument(uint16_t call, uint16_t test, const uint32_t *val
   answer(error ? 0 : EPERM), end_if(start);
 }
 
+static void refuse_between(const uint16_t *list, size_t count, uint32_t first, uint32_t end) {
+  for (; count--; list++) {
+    if (*list && *list >= first && *list < end) answer_if(BPF_JEQ, *list, EPERM);
+  }
+}
+
+// The kernel runs a new filter once for every call, which takes long unless each is held only against its neighbours.
+static void answer_between(const Convention *calls, uint32_t first, uint32_t end) {
+  if (end - first > NEIGHBOURS) {
+    uint32_t middle = (first + end) / 2;
+    unsigned short start = begin_if(BPF_JGE, middle);
+    answer_between(calls, middle, end), end_if(start);
+    answer_between(calls, first, middle);
+    return;
+  }
+  refuse_between(calls->refused, COUNT(calls->refused), first, end);
+  refuse_between(REFUSED_EVERYWHERE, COUNT(REFUSED_EVERYWHERE), first, end);
+  answer(0);
+}
+
 bool filter_system_calls(void) {
   load(offsetof(struct seccomp_data, arch));
   for (const Convention *calls = CONVENTIONS; calls < CONVENTIONS + COUNT(CONVENTIONS); calls++) {
@@ -87,13 +108,11 @@ bool filter_system_calls(void) {
     answer_if(BPF_JGT, LAST_KNOWN, ENOSYS);
     // No filter can read its flags. Programs then use clone.
     answer_if(BPF_JEQ, CLONE3, ENOSYS);
-    for (const uint16_t *call = calls->refused; *call; call++) answer_if(BPF_JEQ, *call, EPERM);
-    for (size_t index = 0; index < COUNT(REFUSED_EVERYWHERE); index++) answer_if(BPF_JEQ, REFUSED_EVERYWHERE[index], EPERM);
     answer_by_argument(calls->clone, BPF_JSET, &(uint32_t){NAMESPACES}, 1, EPERM);
     // It leads to the host of a virtual machine, from any network namespace.
     answer_by_argument(calls->socket, BPF_JEQ, &(uint32_t){AF_VSOCK}, 1, EPERM);
     answer_by_argument(calls->personality, BPF_JEQ, PERSONALITIES, COUNT(PERSONALITIES), 0);
-    answer(0), end_if(start);
+    answer_between(calls, 0, LAST_KNOWN + 1), end_if(start);
   }
   answer(ENOSYS);
   return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){length, program}) == 0;

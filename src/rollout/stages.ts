@@ -3,6 +3,7 @@ import type { AgentControls, AgentEnding } from "../agents/agent.js";
 import { outcomeOfRoot } from "../agents/lingering.js";
 import type { ScriptName } from "../recipe/recipe.js";
 import { fillScript } from "../recipe/script-arguments.js";
+import { type Archive, fileOf } from "../sandboxes/archive.js";
 import type { Changes } from "../sandboxes/changes.js";
 import { archiveOf } from "../sandboxes/local-files.js";
 import type { Sandbox, Stage, StageRequest, Workspace } from "../sandboxes/sandbox.js";
@@ -42,6 +43,14 @@ export interface AgentRun {
 
 export const endingOf = (outcome: Outcome): string => `it ${scriptEnding(outcomeToJson(outcome))}`;
 
+/** An empty log gets a file only for a stage that reads it in place. */
+const archiveOfLog = (log: CappedLog): Archive => ({
+  get localPath() {
+    return log.wholePath;
+  },
+  [Symbol.asyncIterator]: () => (log.hasFile ? archiveOf(log.wholePath) : fileOf(""))[Symbol.asyncIterator](),
+});
+
 /** Starts the programs of one rollout, each with its own files, variables and logs. */
 export class Stages {
   readonly logs = new Map<LogName, CappedLog>();
@@ -72,16 +81,16 @@ export class Stages {
     const { run, view, limits, keepsLeftovers = false, isTrusted } = step.agent;
     const { task, env: added } = view;
     const { calls } = plan;
+    // Without a setup, a work folder on the host begins empty.
+    const needsMark = watchesChanges(plan) && (plan.sandbox || plan.setup);
     const stage = await this.enter(sandbox, {
       role: isTrusted ? "setup" : "agent",
       name: "agent",
       task,
       inherited: isTrusted ? this.scriptEnv : this.shared.env,
       added,
+      mark: needsMark ? { entriesMax: plan.save_work ? undefined : MARKED_ENTRIES_MAX } : undefined,
     });
-    // Without a setup, a work folder on the host begins empty.
-    if (watchesChanges(plan) && (plan.sandbox || plan.setup))
-      await stage.changes.mark(plan.save_work ? undefined : MARKED_ENTRIES_MAX);
     let fairness: AbortController | undefined;
     let extendedMs = 0;
     const control = (controls: AgentControls): void => {
@@ -149,8 +158,8 @@ export class Stages {
         ...(agent && { REINS_AGENT_CAUSE: agent.cause, REINS_AGENT_EXIT_CODE: String(agent.exitCode ?? "") }),
       },
       readable: agent && {
-        REINS_STDOUT_FILE: archiveOf(this.log("stdout").wholePath),
-        REINS_STDERR_FILE: archiveOf(this.log("stderr").wholePath),
+        REINS_STDOUT_FILE: archiveOfLog(this.log("stdout")),
+        REINS_STDERR_FILE: archiveOfLog(this.log("stderr")),
       },
     });
     const text = fillScript(script.text, scriptView.task);

@@ -1,5 +1,5 @@
 import { hash, randomUUID } from "node:crypto";
-import { existsSync, lstatSync, mkdirSync, readdirSync, readlinkSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, readdirSync, readlinkSync, renameSync } from "node:fs";
 import { rm, rmdir, unlink } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -51,17 +51,25 @@ export function newSandboxFolder(): string {
   return folder;
 }
 
-/** Most hold next to nothing, and are not worth a process. It fails at the first sign that this one holds more. */
-async function removeSmall(folder: string, budget: { left: number }): Promise<void> {
-  const stats = lstatSync(folder);
-  if (!stats.isDirectory()) return unlink(folder);
-  const entries = stats.size <= FEW_BYTES ? readdirSync(folder, { withFileTypes: true }) : undefined;
-  budget.left -= entries?.length ?? Infinity;
-  if (!entries || budget.left < 0) throw new Error(`${folder} is not small`);
-  const remove = (entry: (typeof entries)[number]): Promise<void> =>
-    entry.isDirectory() ? removeSmall(join(folder, entry.name), budget) : unlink(join(folder, entry.name));
-  await Promise.allSettled(entries.map(remove));
-  await rmdir(folder);
+/** Paths below a folder, each after the one that it is in. The first of the folders is the empty path. */
+type Listing = Record<"files" | "folders", string[]>;
+
+/** Most hold next to nothing, and are not worth a process. It throws at the first sign that this one holds more. */
+function listSmall(top: string): Listing {
+  const [files, folders]: [string[], string[]] = [[], [""]];
+  for (const folder of folders) {
+    const stats = lstatSync(top + folder);
+    const isListed = stats.isDirectory() && stats.size <= FEW_BYTES;
+    for (const entry of isListed ? readdirSync(top + folder, { withFileTypes: true }) : [])
+      (entry.isDirectory() ? folders : files).push(`${folder}/${entry.name}`);
+    if (!isListed || files.length + folders.length > FEW_ENTRIES) throw new Error(`${top} is not small`);
+  }
+  return { files, folders };
+}
+
+async function removeSmall(top: string, { files, folders } = listSmall(top)): Promise<void> {
+  await Promise.allSettled(files.map((file) => unlink(top + file)));
+  for (const folder of folders.toReversed()) await rmdir(top + folder);
 }
 
 /** Node's own removal has a callback in flight for every entry at once, which stalls all other rollouts. */
@@ -75,7 +83,8 @@ async function emptyInAnotherProcess(folder: string): Promise<void> {
 
 /** Files there may belong to an image's users, have any mode, or lie deeper than a path can name. */
 export async function removeFolder(folder: string, engine?: Pick<Engine, "empty">): Promise<void> {
-  await removeSmall(folder, { left: FEW_ENTRIES }).catch(async () => {
+  await removeSmall(folder).catch(async () => {
+    if (lstatSync(folder, { throwIfNoEntry: false })?.isDirectory() === false) return unlink(folder);
     if (!existsSync(folder)) return;
     // If neither can, Node's removal tries too, and its error names the file.
     await emptyInAnotherProcess(folder)
@@ -83,6 +92,22 @@ export async function removeFolder(folder: string, engine?: Pick<Engine, "empty"
       .catch(() => {});
     await rm(folder, { recursive: true, force: true, maxRetries: 3 });
   });
+}
+
+let hasSwept = false;
+
+/** A small folder is gone from its place at once, and is removed while the next sandbox starts. */
+export async function discardFolder(folder: string, engine?: Pick<Engine, "empty">): Promise<void> {
+  const listing = engine?.empty ? undefined : attempt(() => listSmall(folder));
+  if (!listing) return removeFolder(folder, engine);
+  const loose = join(sandboxesPath(), looseName());
+  renameSync(folder, loose);
+  // If that fails, or this process is killed first, a later process removes it.
+  removeSmall(loose, listing)
+    .catch(() => removeFolder(loose))
+    .catch(() => {});
+  if (!hasSwept) removeLooseFolders().catch(() => {});
+  hasSwept = true;
 }
 
 /** Those whose owner was killed. */

@@ -142,7 +142,10 @@ export class IsolatedSandbox implements Sandbox {
       files.set(file, content);
       return [name, `${INSIDE.stage}/${file}`];
     });
-    const source = await this.newFolder(folderOf(files));
+    const changes = changesThrough(this.#first.stream, this.#views.watched(options.mounts ?? []), (changed) =>
+      this.put("/", changed, { mounts: options.mounts }),
+    );
+    const [source] = await Promise.all([this.newFolder(folderOf(files)), request.mark && changes.mark()]);
     const mounts = [{ source, target: INSIDE.stage }, ...(options.mounts ?? [])];
     const { env, ...launcher } = this.launcherFor(role, inherited, { ...options, mounts });
     const { gatewayUrl } = this.options;
@@ -164,9 +167,7 @@ export class IsolatedSandbox implements Sandbox {
       },
       taskFile: `${source}/task.json`,
       workdir: this.workdir,
-      changes: changesThrough(this.#first.stream, this.#views.watched(options.mounts ?? []), (changed) =>
-        this.put("/", changed, { mounts: options.mounts }),
-      ),
+      changes,
       home: INSIDE.home,
       startIn(wanted = process.cwd()) {
         const real = pathInside(realPath(wanted) ?? wanted);

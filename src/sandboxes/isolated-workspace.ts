@@ -9,7 +9,7 @@ import { hasMarkers, markersGone } from "../tree/markers.js";
 import type { Blueprint } from "./blueprint.js";
 import type { Engine, EngineRequest, Loss } from "./engine.js";
 import { engineToForget } from "./engines.js";
-import { removeFolder, sandboxesFolder, sandboxesPath } from "./folders.js";
+import { discardFolder, sandboxesFolder, sandboxesPath } from "./folders.js";
 import { IsolatedSandbox } from "./isolated-sandbox.js";
 import { INSIDE, isWithin } from "./layout.js";
 import { archiveOf, extract } from "./local-files.js";
@@ -189,7 +189,7 @@ export class IsolatedWorkspace implements Workspace {
 
   async remove(isVacant: boolean): Promise<void> {
     // Removing a marker would tell the next controller that its tree is gone.
-    if (isVacant || !hasMarkers(this.#root)) await removeFolder(this.#root, this.#engine);
+    if (isVacant || !hasMarkers(this.#root)) await discardFolder(this.#root, this.#engine);
   }
 
   get #hasWorkHere(): boolean {

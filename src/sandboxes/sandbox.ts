@@ -36,6 +36,8 @@ export interface StageRequest {
   added: Environment;
   /** Files that it must be able to read, by the variable that is to name each. */
   readable?: Readonly<Record<string, Archive>>;
+  /** Its `changes` are marked while its files are made. */
+  mark?: { entriesMax?: number };
 }
 
 export interface Launcher {

@@ -157,7 +157,9 @@ class Agent:
     expect(stdout).toBe("notes");
   });
 
-  test("a killed exec leaves no process, and the next one clears its folder", async () => {
+  const LATER = [["exec"], ...(engine === "bubblewrap" ? [["run", "tasks.jsonl"]] : [])];
+
+  test.for(LATER)("a killed exec leaves no process, and a later %s clears its folder", async (later) => {
     const [{ startReins, reins, leftovers, containers }, mark] = [machine(), newMark()];
     const { child, result } = startReins([
       "exec",
@@ -171,7 +173,7 @@ class Agent:
     child.kill("SIGKILL");
     await result;
     await expect.poll(async () => [survivors(mark), await containers()]).toEqual([[], ""]);
-    await reins(["exec", "--sandbox", "--", "true"]);
+    await reins([...later, "--sandbox", "--", "true"]);
     expect(leftovers()).toEqual([]);
   });
 

@@ -44,7 +44,7 @@ export class HostSandbox implements Sandbox {
     this.workdir = join(root, WORKDIR_NAME);
   }
 
-  async enter({ role, task, inherited, added, readable = {} }: StageRequest): Promise<Stage> {
+  async enter({ role, task, inherited, added, readable = {}, mark }: StageRequest): Promise<Stage> {
     const { root, workdir } = this;
     // Setup's task has the hidden fields.
     if (role === "agent" && this.#setupTask !== undefined && this.#setupTask !== task.text)
@@ -65,6 +65,8 @@ export class HostSandbox implements Sandbox {
       own[name] = file.localPath ?? `${stem}.${name}`;
       if (!file.localPath) await extract(file, own[name]);
     }
+    const changes = changesOnHost(workdir, () => this.modeIfEmpty() !== undefined);
+    if (mark) await changes.mark(mark.entriesMax);
     return {
       ...this.#trees.track({
         spawn: (command, args, options) => spawn(command, args, { marker: newMarkerIn(root), ...options }),
@@ -73,7 +75,7 @@ export class HostSandbox implements Sandbox {
       env: Object.assign({}, inherited, added, own),
       taskFile,
       workdir,
-      changes: changesOnHost(workdir, () => this.modeIfEmpty() !== undefined),
+      changes,
       home: join(root, "home"),
       startIn: (folder) => folder,
       readReward: async () => readReward(rewardFile),
