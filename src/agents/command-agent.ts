@@ -29,6 +29,7 @@ export async function runCommand(
       cwd,
       env,
       signal,
+      isInScope: true,
       // A file, so that an agent that never reads its task blocks nobody.
       stdio: [stdin === "task" ? { file: stage.taskFile } : "ignore", "pipe", "pipe"],
       takeOutput: (output, name) => logs[name].take(output),

@@ -171,6 +171,7 @@ export class Stages {
         cwd: stage.startIn(script.folder),
         env: stage.env,
         signal,
+        isInScope: true,
         stdio: [{ file: stage.taskFile }, "pipe", "pipe"],
         takeOutput: (output) => log.take(output),
         ...script.limits,

@@ -20,6 +20,8 @@ export interface SpawnOptions extends Limits {
   keepDescendants?: boolean;
   /** Stops the tree. If it aborts before the start, nothing is started. */
   signal?: AbortSignal;
+  /** @internal A `Scope` stops the tree, so `signal` need only prevent its start. That spares a listener. */
+  isInScope?: boolean;
   /** @internal On a terminal, the root joins this process's group instead of starting a session. */
   foreground?: boolean;
   /** @internal The root also gets this process's own streams, as descriptors 4 to 6. */
@@ -79,7 +81,7 @@ export async function spawn(
     throw error;
   });
   if (unmark) void tree.done.then(({ clean }) => clean && unmark());
-  if (signal) stopOnAbort(tree, signal);
+  if (signal && !options.isInScope) stopOnAbort(tree, signal);
   return tree;
 }
 
