@@ -8,7 +8,7 @@ const SPACE = 0x20;
 /** The top bit of each lane, where a test of that lane leaves its result. */
 const TOPS = 0x80808080 | 0;
 /** V8 gives a longer string pages of its own, which are slow to get. */
-const WINDOW_BYTES = { min: 4096, max: 64 * 1024 };
+const WINDOW_BYTES = { min: 1024, max: 64 * 1024 };
 const BYTE_ORDER_MARK = Buffer.from("\ufeff");
 
 const isSpace = (code = 0): boolean => code === SPACE || (code >= 0x09 && code <= 0x0d);

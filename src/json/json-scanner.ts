@@ -85,6 +85,8 @@ const ITEMS_BEFORE_RUNS = 4;
 /** How far a record nests: an object, and a list in it. */
 const RECORD_DEPTH = 2;
 const LANDMARK_LENGTH_MIN = 128;
+/** The first so many may be shorter, which spares most documents a second look at their tool calls. */
+const SHORT_LANDMARKS = { countMax: 4096, lengthMin: 40 };
 /** Nothing reaches deeper than this, and it bounds the number of landmarks by the length of the text. */
 const LANDMARK_DEPTH_MAX = 7;
 const LONG_STRING = 24;
@@ -118,7 +120,9 @@ export class JsonScanner {
       if (knownEnd !== undefined) return knownEnd - offset;
       const close = code === OPEN_ARRAY ? CLOSE_ARRAY : CLOSE_OBJECT;
       const end = code === QUOTE ? this.string(at) : this.container(at, close, depth + 1, visit);
-      if (end - at >= LANDMARK_LENGTH_MIN && depth <= LANDMARK_DEPTH_MAX) ends.set(offset + at, offset + end);
+      const lengthMin =
+        ends.size < SHORT_LANDMARKS.countMax ? SHORT_LANDMARKS.lengthMin : LANDMARK_LENGTH_MIN;
+      if (end - at >= lengthMin && depth <= LANDMARK_DEPTH_MAX) ends.set(offset + at, offset + end);
       return end;
     }
     const digitAt = code === MINUS ? at + 1 : at;
