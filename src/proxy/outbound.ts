@@ -1,21 +1,19 @@
-import { BlockList, isIP } from "node:net";
+import { isIP } from "node:net";
 import { Agent, type Dispatcher, EnvHttpProxyAgent } from "undici";
+import { AddressRanges } from "../sandboxes/network/address-ranges.js";
+import { attempt } from "../scope/attempt.js";
 import { KeyHeaders } from "./key-headers.js";
-
-const familyOf = (address: string): "ipv4" | "ipv6" => (isIP(address) === 6 ? "ipv6" : "ipv4");
 
 /** Whether an address is this machine's, or in one of NO_PROXY's ranges, which undici does not read. */
 export function isReachedDirectly(hostname: string, noProxy: string): boolean {
   const address = hostname.replace(/^\[|\]$/g, "");
   if (!isIP(address)) return address === "localhost";
-  const ranges = new BlockList();
-  for (const entry of ["127.0.0.0/8", "0.0.0.0/32", "::1/128", ...noProxy.split(/[,\s]+/)]) {
-    const [, start = "", bits] = /^\[?([^\]/]+)\]?(?:\/(\d+))?$/.exec(entry) ?? [];
-    const bitsMax = isIP(start) === 6 ? 128 : 32;
-    if (isIP(start) && Number(bits ?? 0) <= bitsMax)
-      ranges.addSubnet(start, Number(bits ?? bitsMax), familyOf(start));
+  const ranges = new AddressRanges().add("127.0.0.0/8", "0.0.0.0", "::1");
+  for (const entry of noProxy.split(/[,\s]+/)) {
+    const [, start = "", bits = ""] = /^\[?([^\]/]+)\]?(\/\d+)?$/.exec(entry) ?? [];
+    if (isIP(start)) attempt(() => ranges.add(start + bits));
   }
-  return ranges.check(address, familyOf(address));
+  return ranges.has(address);
 }
 
 /** The way to each model server: direct, or through the HTTP proxy that the environment names. */

@@ -1,17 +1,9 @@
-import { BlockList, isIP } from "node:net";
+import { isIP } from "node:net";
 import { hostname, networkInterfaces } from "node:os";
 import { BadInputError } from "../../errors/bad-input.js";
+import { AddressRanges } from "./address-ranges.js";
 
 const HOST_ENTRY = /^(?:\[(?<v6>[^\]]+)\]|(?<name>(?:\*\.)?[\w-]+(?:\.[\w-]+)*)\.?)(?::(?<port>\d{1,5}))?$/;
-
-const familyOf = (address: string): "ipv4" | "ipv6" => (isIP(address) === 6 ? "ipv6" : "ipv4");
-
-function rangeOf(...ranges: string[]): BlockList {
-  const list = new BlockList();
-  for (const [address = "", bits] of ranges.map((range) => range.split("/")))
-    list.addSubnet(address, Number(bits ?? (isIP(address) === 6 ? 128 : 32)), familyOf(address));
-  return list;
-}
 
 /** Loopback, and link-local addresses, where clouds hand out credentials. Three clouds do so elsewhere. */
 const NEAR = [
@@ -26,7 +18,7 @@ const PRIVATE = [
 /** Reading them takes longer than a connection does. */
 const INTERFACES_KEPT_MS = 1000;
 
-let interfaces: { near: BlockList; local: BlockList; readAt: number } | undefined;
+let interfaces: { near: AddressRanges; local: AddressRanges; readAt: number } | undefined;
 
 /** `near` is this machine or its link, and `local` is the network around it. */
 function distanceOf(address: string): "near" | "local" | "public" {
@@ -34,18 +26,17 @@ function distanceOf(address: string): "near" | "local" | "public" {
     const all = Object.values(networkInterfaces()).flatMap((list) => list ?? []);
     const [own, links] = [all.map((it) => it.address), all.flatMap((it) => it.cidr ?? [])];
     interfaces = {
-      near: rangeOf(...NEAR, ...own),
-      local: rangeOf(...PRIVATE, ...links),
+      near: new AddressRanges().add(...NEAR, ...own),
+      local: new AddressRanges().add(...PRIVATE, ...links),
       readAt: performance.now(),
     };
   }
-  const isIn = (list: BlockList): boolean => list.check(address, familyOf(address));
-  return isIn(interfaces.near) ? "near" : isIn(interfaces.local) ? "local" : "public";
+  return interfaces.near.has(address) ? "near" : interfaces.local.has(address) ? "local" : "public";
 }
 
 interface Entry {
   name?: string;
-  addresses?: BlockList;
+  addresses?: AddressRanges;
   port?: number;
 }
 
@@ -95,9 +86,8 @@ export class Network {
 
 function matches({ name, addresses, port }: Entry, host: string, wanted?: number): boolean {
   if (port !== undefined && wanted !== undefined && port !== wanted) return false;
-  if (host === "localhost" && addresses)
-    return addresses.check("127.0.0.1") || addresses.check("::1", "ipv6");
-  if (isIP(host)) return addresses?.check(host, familyOf(host)) ?? false;
+  if (host === "localhost" && addresses) return addresses.has("127.0.0.1") || addresses.has("::1");
+  if (isIP(host)) return addresses?.has(host) ?? false;
   return name?.startsWith("*.") ? host.endsWith(name.slice(1)) : host === name;
 }
 
@@ -107,7 +97,7 @@ function entryFrom(word: string): Entry {
   const entry = { port: port === undefined ? undefined : Number(port) };
   try {
     if (entry.port === 0 || (entry.port ?? 0) > 65_535) throw new Error("it is no port");
-    return name && !isIP(name) ? { ...entry, name } : { ...entry, addresses: rangeOf(host) };
+    return name && !isIP(name) ? { ...entry, name } : { ...entry, addresses: new AddressRanges().add(host) };
   } catch {
     throw new BadInputError(
       `--network takes none, any, host or hosts such as pypi.org,*.github.com,10.0.0.0/8,db:5432, and "${word}" is none of those.`,
