@@ -97,9 +97,20 @@ export type StatusPatch = z.output<typeof statusPatchSchema>;
 export type Rollout = z.output<typeof rolloutSchema>;
 export type TerminalPage = z.output<typeof terminalPageSchema>;
 
+/** So many new ids in a row begin alike. They then go into a few pages of the store's index, and not into one each. */
+const ALIKE = { ids: 1000, digits: 2 };
+let alike = { start: "", left: 0 };
+
+function nextId(): string {
+  const id = newId();
+  if (alike.left === 0) alike = { start: id.slice(0, ALIKE.digits), left: ALIKE.ids };
+  alike.left--;
+  return alike.start + id.slice(ALIKE.digits);
+}
+
 export function queuedRollout(item: NewRollout, now: number): Rollout {
   return {
-    rollout_id: item.rollout_id || newId(),
+    rollout_id: item.rollout_id || nextId(),
     input: item.input,
     is_train: item.is_train ?? true,
     config: item.config ?? CONFIG_DEFAULT,

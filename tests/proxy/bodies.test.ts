@@ -67,7 +67,7 @@ test("text outside ASCII passes whole, and a character that the server cut in ha
 });
 
 test("a stream that lives on does not keep the body that was read from it", async () => {
-  const stream = Readable.from([Buffer.alloc(1000)]);
+  const stream = Readable.from([Buffer.alloc(1000), Buffer.alloc(1000)]);
   const body = await readBytes(stream).then((bytes) => new WeakRef(bytes));
   await nextTurn();
   globalThis.gc();

@@ -117,3 +117,13 @@ test("the tallies equal a recount after any history", async () => {
     ).toEqual(rows("SELECT count(*) AS count, total(score) AS score_sum FROM rollouts WHERE finished_at"));
   });
 });
+
+test("new ids are UUIDs that begin alike only by the thousand, and their short forms nearly always differ", () =>
+  withQueued(({ rollouts }) => {
+    const ids = rollouts.create(Array(10_000).fill({ input })).map(({ rollout_id }) => rollout_id);
+    const distinct = (digits) => new Set(ids.map((id) => id.slice(0, digits))).size;
+    expect(ids.filter((id) => !/^[\da-f]{12}4[\da-f]{19}$/.test(id))).toEqual([]);
+    expect(distinct(32)).toBe(10_000);
+    expect(distinct(8)).toBeGreaterThan(9980);
+    expect(distinct(2)).toSatisfy((count) => count > 1 && count <= 11);
+  }));
