@@ -164,7 +164,7 @@ export class JsonScanner {
         at = this.skipSpace(at + 1);
       }
       const end = this.value(at, depth);
-      visit?.(keyEnd === keyStart ? "" : source.slice(keyStart, keyEnd), at, end);
+      visit?.(source.slice(keyStart, keyEnd), at, end);
       at = this.skipSpace(end);
       const next = source.codeAt(at);
       if (next === close) return at + 1;

@@ -159,7 +159,8 @@ export class RawJson {
   countValues(): number {
     if (this.kind !== "object" && this.kind !== "array") return 1;
     // A limit that cannot be passed, but that makes the scanner count exactly.
-    const scanner = new JsonScanner(this.#source, { ...UNLIMITED, valuesMax: this.text.length });
+    const source = this.#source;
+    const scanner = new JsonScanner(source, { ...UNLIMITED, valuesMax: source.length });
     scanner.document();
     return 1 + scanner.values;
   }

@@ -84,8 +84,9 @@ async function emptyInAnotherProcess(folder: string): Promise<void> {
 /** Files there may belong to an image's users, have any mode, or lie deeper than a path can name. */
 export async function removeFolder(folder: string, engine?: Pick<Engine, "empty">): Promise<void> {
   await removeSmall(folder).catch(async () => {
-    if (lstatSync(folder, { throwIfNoEntry: false })?.isDirectory() === false) return unlink(folder);
-    if (!existsSync(folder)) return;
+    const stats = attempt(() => lstatSync(folder));
+    if (!stats) return;
+    if (!stats.isDirectory()) return unlink(folder);
     // If neither can, Node's removal tries too, and its error names the file.
     await emptyInAnotherProcess(folder)
       .catch(() => engine?.empty?.(folder))

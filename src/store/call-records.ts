@@ -1,4 +1,4 @@
-import { byteLengthOf, type Parts, scratch, utf8Of } from "../json/utf8.js";
+import { type Parts, scratch, utf8Of } from "../json/utf8.js";
 import type { Database } from "./database.js";
 import { type Delta, deltaOf, fillGaps, lengthOf, packDelta, unpackDelta } from "./delta.js";
 import { RecentValues } from "./recent-values.js";
@@ -15,6 +15,8 @@ const WHOLE_BYTES_MAX = 128 * 1024;
 const SKETCH_BYTES_KEPT = 192 * 1024 * 1024;
 const NOTHING = Buffer.alloc(0);
 const allocateLong = scratch();
+
+const isLong = (length: number): boolean => length > WHOLE_BYTES_MAX;
 
 /** The columns that hold an event's data. */
 export interface StoredData {
@@ -46,8 +48,7 @@ export class CallRecords {
 
   /** `insert` stores the row, and returns its `seq`. */
   write(record: Parts, earlier: number | undefined, insert: (stored: StoredData) => number): number {
-    const isLong = byteLengthOf(record) > WHOLE_BYTES_MAX;
-    const bytes = utf8Of(record, isLong ? allocateLong : undefined);
+    const bytes = utf8Of(record, (length) => (isLong(length) ? allocateLong : Buffer.allocUnsafe)(length));
     // A write that was undone leaves its number free, so whatever was kept under a new row's number goes.
     if (bytes.length < DELTA_BYTES_MIN) return this.#forget(insert({ data: bytes, base: null, delta: null }));
     const found =
@@ -57,7 +58,7 @@ export class CallRecords {
     const seq = insert({ data: "", base: base ? (earlier ?? null) : null, delta: packDelta(delta) });
     if (earlier !== undefined) this.#forget(earlier);
     const whole = { bytes, depth: delta.depth, pieces: delta.pieces };
-    if (isLong) this.#keepSketch(this.#forget(seq), whole);
+    if (isLong(bytes.length)) this.#keepSketch(this.#forget(seq), whole);
     else this.#recent.set(this.#forget(seq), whole);
     return seq;
   }

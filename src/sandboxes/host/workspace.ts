@@ -50,18 +50,17 @@ export class HostWorkspace implements Workspace {
   }
 
   open(): void {
-    for (const [root, { expiry, workdirMode, taskBytes }] of spares) {
+    const [[root, spare] = []] = spares;
+    if (root && spare) {
       spares.delete(root);
-      clearTimeout(expiry);
+      clearTimeout(spare.expiry);
       renameSync(root, this.#root);
-      this.#workdirMode = workdirMode;
-      this.sandbox.spareTaskBytes = taskBytes;
-      return;
+    } else {
+      mkdirSync(this.#root, { mode: 0o700 });
+      mkdirSync(this.sandbox.workdir);
     }
-    mkdirSync(this.#root, { mode: 0o700 });
-    mkdirSync(this.sandbox.workdir);
-    this.#workdirMode = lstatSync(this.sandbox.workdir).mode;
-    this.sandbox.spareTaskBytes = 0;
+    this.#workdirMode = spare?.workdirMode ?? lstatSync(this.sandbox.workdir).mode;
+    this.sandbox.spareTaskBytes = spare?.taskBytes ?? 0;
   }
 
   reopen(): void {}
