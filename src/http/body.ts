@@ -3,6 +3,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { finished, type Readable, type Transform } from "node:stream";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
 import { JsonError, RawJson } from "../json/raw-json.js";
+import type { Repeat } from "../json/repeats.js";
 import { joined } from "../json/utf8.js";
 import { BodyBudget } from "./body-budget.js";
 import { HttpError } from "./errors.js";
@@ -67,9 +68,9 @@ interface ReadOptions {
 const parseText = (bytes: Buffer): RawJson => RawJson.parse(utf8.decode(bytes));
 
 /** For a body that is mostly passed on unread. */
-export function parseUndecoded(bytes: Buffer): RawJson {
+export function parseUndecoded(bytes: Buffer, repeats: readonly Repeat[]): RawJson {
   if (!isUtf8(bytes)) throw new TypeError("It is not UTF-8");
-  return RawJson.parseBytes(bytes);
+  return RawJson.parseBytes(bytes, repeats);
 }
 
 /**

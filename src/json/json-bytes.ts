@@ -18,7 +18,7 @@ export class JsonBytes implements JsonSource {
   private constructor(
     private readonly document: Buffer,
     private readonly words: DataView,
-    private readonly start: number,
+    readonly start: number,
     readonly length: number,
   ) {}
 

@@ -44,6 +44,16 @@ export interface Run {
   items: number;
 }
 
+/** What was found in an earlier document, of which this one repeats some bytes. */
+export interface ScanMemory {
+  /** The document, up to the next place where a repeat starts or ends. */
+  upToEdge(at: number): JsonSource;
+  ofList(depth: number): ListMemory | undefined;
+}
+
+/** Is told where each item of one list starts, and its number. It answers with a run that was checked before. */
+export type ListMemory = (at: number, item: number) => Run | undefined;
+
 /** Where a document's long values end, so that looking inside a part need not check them again. */
 export interface Landmarks {
   ends: Map<number, number>;
@@ -104,12 +114,22 @@ export class JsonScanner {
     private readonly source: JsonSource,
     private readonly limits: JsonLimits,
     private readonly landmarks: Landmarks = { ends: new Map(), offset: 0 },
+    private readonly repeats?: ScanMemory,
   ) {}
 
   /** Checks that the text is exactly one value. */
   document(visit?: ChildVisitor): void {
     const end = this.skipSpace(this.value(this.skipSpace(0), 0, visit));
     if (end < this.source.length) throw this.unexpected(end, "the end");
+  }
+
+  /** Where each item of a list starts and ends, as far as that is asked for. The list must be valid. */
+  *items(): Generator<[start: number, end: number]> {
+    for (let at = this.skipSpace(1); at < this.source.length - 1; ) {
+      const end = this.value(at, 1);
+      yield [at, end];
+      at = this.skipSpace(this.skipSpace(end) + 1);
+    }
   }
 
   private value(at: number, depth: number, visit?: ChildVisitor): number {
@@ -135,22 +155,28 @@ export class JsonScanner {
     const { source } = this;
     let at = this.skipSpace(open + 1);
     if (source.codeAt(at) === close) return at + 1;
-    for (let width = 1; ; width++) {
+    const mayRun = close === CLOSE_ARRAY && !visit;
+    const memory = mayRun ? this.repeats?.ofList(depth) : undefined;
+    for (let width = 1, triedTo = 0; ; width++) {
+      let run = memory?.(at, width);
       // A run leaves no landmarks, so it is only for short items.
       if (
-        width === ITEMS_BEFORE_RUNS &&
-        close === CLOSE_ARRAY &&
-        !visit &&
+        mayRun &&
+        !run &&
+        at > triedTo &&
+        width >= ITEMS_BEFORE_RUNS &&
         at - open < width * LANDMARK_LENGTH_MIN
       ) {
+        const part = this.repeats?.upToEdge(at) ?? source;
         // What is inside a record goes uncounted, so records are passed over only where no limit is in reach.
-        const { end, items } = source.itemRun(
-          at,
-          source.length < valuesMax && depth + RECORD_DEPTH <= depthMax,
-        );
-        width += items;
-        this.values += items;
-        at = this.skipSpace(end);
+        run = part.itemRun(at, source.length < valuesMax && depth + RECORD_DEPTH <= depthMax);
+        triedTo = part.length;
+      }
+      if (run) {
+        width += run.items - 1;
+        this.values += run.items;
+        at = this.skipSpace(run.end);
+        continue;
       }
       if (width > widthMax) throw new JsonError(`an array or object has more than ${widthMax} items`, at);
       if (++this.values > valuesMax) throw new JsonError(`it holds more than ${valuesMax} values`, at);

@@ -11,7 +11,8 @@ import {
   UNLIMITED,
 } from "./json-scanner.js";
 import { JsonText } from "./json-text.js";
-import { utf8Of } from "./utf8.js";
+import { type Repeat, Repeats } from "./repeats.js";
+import { type Rope, ropeOf } from "./utf8.js";
 
 export { JSON_DEPTH_MAX, JsonError } from "./json-scanner.js";
 
@@ -59,10 +60,13 @@ export class RawJson {
   }
 
   /** @internal As `parse`, but a part is decoded only if its `text` is read. Most of a model call never is. */
-  static parseBytes(bytes: Buffer): RawJson {
+  static parseBytes(bytes: Buffer, repeats: readonly Repeat[] = []): RawJson {
     if (bytes.length < UNDECODED_BYTES_MIN.document) return RawJson.parse(bytes.toString());
-    const raw = RawJson.#over(JsonBytes.trimmed(bytes));
-    raw.#scan(limitsOf(JSON_DEPTH_MAX));
+    const source = JsonBytes.trimmed(bytes);
+    const raw = RawJson.#over(source);
+    // What is inside a repeated item goes uncounted, so those are passed over only where no limit is in reach.
+    const mayPass = repeats.length > 0 && source.length < JSON_VALUES_MAX;
+    raw.#scan(limitsOf(JSON_DEPTH_MAX), mayPass ? new Repeats(source, repeats) : undefined);
     return raw;
   }
 
@@ -117,6 +121,14 @@ export class RawJson {
     return children instanceof Map ? [] : [...children];
   }
 
+  /** @internal As `elements`, but a long list is read only as far as it is asked for. */
+  *eachElement(): Generator<RawJson> {
+    if (!this.#undecoded || this.kind !== "array") return yield* this.elements();
+    const landmarks = this.#landmarks ?? { ends: new Map(), offset: 0 };
+    const scanner = new JsonScanner(this.#undecoded, UNLIMITED, landmarks);
+    for (const [start, end] of scanner.items()) yield this.#child(start, end, landmarks);
+  }
+
   /** The value at a path of names and array indexes, such as `get("choices", 0, "text")`. */
   get(...path: readonly (string | number)[]): RawJson | undefined {
     let found: RawJson | undefined = this;
@@ -139,15 +151,15 @@ export class RawJson {
     return this.#undecoded?.bytes() ?? Buffer.from(this.text);
   }
 
-  /** @internal As `with`, in UTF-8. The members that stay are not decoded. */
-  bytesWith(changes: Record<string, unknown>): Buffer {
+  /** @internal As `with`, in UTF-8. The members that stay are not decoded, and long ones are not copied. */
+  bytesWith(changes: Record<string, unknown>): Rope {
     const parts: (string | Buffer)[] = [];
     for (const [name, value] of this.#membersWith(changes)) {
       if (value === undefined) continue;
       const member = RawJson.of(value);
       parts.push(`${parts.length > 0 ? "," : ""}${quote(name)}:`, member.#undecoded?.bytes() ?? member.text);
     }
-    return utf8Of(["{", ...parts, "}"]);
+    return ropeOf(["{", ...parts, "}"]);
   }
 
   /** The ordinary JavaScript value, with its losses. `NaN` and `Infinity` become null. */
@@ -209,26 +221,30 @@ export class RawJson {
     return this.#children ?? this.#scan(UNLIMITED);
   }
 
-  #scan(limits: JsonLimits): Map<string, RawJson> | RawJson[] {
+  #scan(limits: JsonLimits, repeats?: Repeats): Map<string, RawJson> | RawJson[] {
     const children: Map<string, RawJson> | RawJson[] = this.kind === "object" ? new Map() : [];
     const landmarks = this.#landmarks ?? { ends: new Map(), offset: 0 };
-    const scanner = new JsonScanner(this.#source, limits, landmarks);
-    const undecoded = this.#undecoded;
+    const scanner = new JsonScanner(this.#source, limits, landmarks, repeats);
     scanner.document((key, start, end) => {
-      const child = undecoded
-        ? RawJson.#over(undecoded.part(start, end))
-        : new RawJson(this.text.slice(start, end));
-      const hasSameOffsets = !undecoded || child.#undecoded;
       // A scan that skips parts would miss a `NaN` in them.
-      if (hasSameOffsets && landmarks.ends.size > 0 && scanner.nonFinite.length === 0) {
-        child.#landmarks = { ends: landmarks.ends, offset: landmarks.offset + start };
-      }
+      const child = this.#child(start, end, scanner.nonFinite.length === 0 ? landmarks : undefined);
       if (children instanceof Map) children.set(unquote(key), child);
       else children.push(child);
     });
     this.#nonFinite = scanner.nonFinite;
     this.#children = children;
     return children;
+  }
+
+  #child(start: number, end: number, landmarks: Landmarks | undefined): RawJson {
+    const undecoded = this.#undecoded;
+    const child = undecoded
+      ? RawJson.#over(undecoded.part(start, end))
+      : new RawJson(this.text.slice(start, end));
+    const hasSameOffsets = !undecoded || child.#undecoded;
+    if (hasSameOffsets && landmarks?.ends.size)
+      child.#landmarks = { ends: landmarks.ends, offset: landmarks.offset + start };
+    return child;
   }
 }
 
@@ -247,9 +263,9 @@ class UndecodedJson extends RawJson {
   }
 }
 
-export function parseOrUndefined(json: string | Buffer): RawJson | undefined {
+export function parseOrUndefined(json: string | Buffer, repeats?: readonly Repeat[]): RawJson | undefined {
   try {
-    return typeof json === "string" ? RawJson.parse(json) : RawJson.parseBytes(json);
+    return typeof json === "string" ? RawJson.parse(json) : RawJson.parseBytes(json, repeats);
   } catch (error) {
     if (error instanceof JsonError) return undefined;
     throw error;

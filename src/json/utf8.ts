@@ -1,33 +1,32 @@
-/** Text in parts, some of which are in UTF-8 already. */
-export type Parts = readonly (string | Buffer)[];
+/** Bytes in parts, so that what is long need not be copied. */
+export type Rope = readonly Buffer[];
 
-/** Longer than most model calls. */
-const SCRATCH_BYTES = 4 * 1024 * 1024;
+const APART_BYTES_MIN = 8 * 1024;
 
-export const byteLengthOf = (parts: Parts): number =>
+export const byteLengthOf = (parts: readonly (string | Buffer)[]): number =>
   parts.reduce((sum: number, part) => sum + Buffer.byteLength(part), 0);
 
-/** The parts as one run of bytes, with no copy in between. */
-export function utf8Of(parts: Parts, allocate: (length: number) => Buffer = Buffer.allocUnsafe): Buffer {
-  const bytes = allocate(byteLengthOf(parts));
-  let at = 0;
-  for (const part of parts) at += typeof part === "string" ? bytes.write(part, at) : part.copy(bytes, at);
-  return bytes;
-}
-
-/**
- * Makes a function that hands out the same memory each time, so that each call overwrites the bytes of the one before.
- * Every new buffer brings V8's next full collection nearer.
- */
-export function scratch(): (length: number) => Buffer {
-  let memory: Buffer | undefined;
-  return (length) => {
-    if (length > SCRATCH_BYTES) return Buffer.allocUnsafe(length);
-    memory ??= Buffer.allocUnsafeSlow(SCRATCH_BYTES);
-    return memory.subarray(0, length);
-  };
+/** Text in parts, some of which are in UTF-8 already. Long bytes stay as they are, and all between them is joined. */
+export function ropeOf(parts: readonly (string | Buffer)[]): Buffer[] {
+  const [rope, short]: [Buffer[], (string | Buffer)[]] = [[], []];
+  function flush(): void {
+    if (short.length === 0) return;
+    const bytes = Buffer.allocUnsafe(byteLengthOf(short));
+    let at = 0;
+    for (const part of short.splice(0))
+      at += typeof part === "string" ? bytes.write(part, at) : part.copy(bytes, at);
+    rope.push(bytes);
+  }
+  for (const part of parts) {
+    if (typeof part === "string" || part.length < APART_BYTES_MIN) short.push(part);
+    else {
+      flush();
+      rope.push(part);
+    }
+  }
+  flush();
+  return rope;
 }
 
 /** Copies nothing if there is only one. */
-export const joined = (parts: readonly Buffer[]): Buffer =>
-  (parts.length === 1 && parts[0]) || Buffer.concat(parts);
+export const joined = (parts: Rope): Buffer => (parts.length === 1 && parts[0]) || Buffer.concat(parts);

@@ -1,7 +1,8 @@
 import type { Api, Operation } from "../apis/api.js";
 import { errorOf, errorText } from "../apis/errors.js";
 import { plain } from "../apis/neutral.js";
-import type { RawJson } from "../json/raw-json.js";
+import { RawJson } from "../json/raw-json.js";
+import { joined, type Rope } from "../json/utf8.js";
 import { textOf } from "../json/values.js";
 import { type CallEnding, isModelFault } from "../scoring/calls.js";
 
@@ -106,8 +107,11 @@ export interface RequestFacts {
   api: Api;
   operation: Operation;
   /** JSON. As text, thousands of long prompts that wait for the model would fill the heap. */
-  body: Buffer;
+  body: Rope;
 }
+
+export const requestIn = ({ body }: Pick<RequestFacts, "body">): RawJson =>
+  new RawJson(joined(body).toString());
 
 /** How a call ended, by the server's status and what it sent. */
 export function judgeAnswer(
@@ -119,7 +123,7 @@ export function judgeAnswer(
   if (status >= 300 || error) {
     const message = errorText(response).slice(0, SEARCHED_LENGTH_MAX).replace(QUOTED_REQUEST, "");
     const codes = ["type", "code", "status"].map((name) => textOf(error?.get(name))).join(" ");
-    const worded = wordedAs(codes, message, body);
+    const worded = wordedAs(codes, message, joined(body));
     const code = status >= 300 ? status : statusInside(response);
     return {
       ending: failureOf(code, worded),

@@ -162,12 +162,12 @@ export class Call {
   }
 
   async #try(): Promise<TryResult> {
-    const { reply, delivery, signal, model, path, passedOn } = this.request;
+    const { reply, delivery, signal, model, path, passedOn, finder } = this.request;
     const { models } = this.context.store;
     const version = this.#waiter.isPausable ? models.policyVersion(this.#recorder.server) : undefined;
     if (version !== undefined) this.#salt(version);
     const prepared = this.#recorder.prepared;
-    const exchange = new Exchange({ prepared, reply, delivery, signal, key: model.key });
+    const exchange = new Exchange({ prepared, reply, delivery, signal, finder, key: model.key });
     const [{ api, operation, body }, { endpoint }] = [prepared, this.#recorder.server];
     const result = await exchange.run(() =>
       this.#send({ endpoint, api, operation, model, path, passedOn, body, signal }),

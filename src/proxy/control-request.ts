@@ -1,5 +1,6 @@
 import type { ControlForm } from "../apis/api.js";
-import { RawJson } from "../json/raw-json.js";
+import type { RawJson } from "../json/raw-json.js";
+import { requestIn } from "./call-failures.js";
 import type { PreparedRequest } from "./request.js";
 
 /** OpenAI refuses a request for JSON that does not have that word in it. */
@@ -20,7 +21,7 @@ export function controlRequest(
   form: ControlForm,
   first: FirstCall | undefined,
 ): PreparedRequest {
-  const asked = new RawJson(suspect.body.toString());
+  const asked = requestIn(suspect);
   const leftOut = [...form.conversation, ...(first?.wasAnswered ? TRAINING_FIELDS : [])];
   const members = { ...Object.fromEntries(leftOut.map((name) => [name, undefined])), ...form.ask(LINE) };
   if (suspect.isTranslated) members.messages = withEarlierTurn(asked);

@@ -4,6 +4,7 @@ import type { ControlForm } from "../apis/api.js";
 import { systemClock } from "../scope/clock.js";
 import { firstCallKey } from "../scoring/activity.js";
 import type { Store } from "../store/store.js";
+import { requestIn } from "./call-failures.js";
 import { controlRequest, type FirstCall } from "./control-request.js";
 import { Exchange } from "./exchange.js";
 import type { Outbound } from "./outbound.js";
@@ -55,7 +56,7 @@ export class Controls {
   /** Suspects with the same settings share a control. Its answer speaks only for those that came before it was sent. */
   ask(suspect: Suspect): Promise<ControlResult> {
     const prepared = controlRequest(suspect.prepared, suspect.form, this.firstCall(suspect));
-    const key = `${suspect.request.run} ${suspect.endpoint} ${suspect.form.path} ${prepared.body}`;
+    const key = `${suspect.request.run} ${suspect.endpoint} ${suspect.form.path} ${requestIn(prepared).text}`;
     const begin = (): Promise<ControlResult> => {
       const sent = this.#send(suspect, prepared).finally(() => {
         if (!this.#shared.get(key)?.next) this.#shared.delete(key);

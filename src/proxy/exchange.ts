@@ -2,7 +2,9 @@ import type { IncomingHttpHeaders } from "node:http";
 import { Readable } from "node:stream";
 import { errorOf } from "../apis/errors.js";
 import { parseOrUndefined, type RawJson } from "../json/raw-json.js";
+import type { Repeat } from "../json/repeats.js";
 import { type CallEnding, isModelFault } from "../scoring/calls.js";
+import type { SpanFinder } from "../store/spans.js";
 import { type JudgedAnswer, judgeAnswer, statusInside } from "./call-failures.js";
 import type { Delivery } from "./delivery.js";
 import { errorResponse, splitExperts } from "./record.js";
@@ -39,6 +41,7 @@ export interface ExchangeOptions {
   delivery: Delivery;
   signal: AbortSignal;
   key: string | undefined;
+  finder?: SpanFinder;
 }
 
 /** One try at the model server. */
@@ -63,7 +66,7 @@ export class Exchange {
   }
 
   #whole(status: number, headers: IncomingHttpHeaders, received: Buffer): TryResult {
-    const { prepared, delivery, reply, key } = this.options;
+    const { prepared, delivery, reply, key, finder } = this.options;
     if (status >= 300 && status < 400) {
       const message = `The model server answered ${status}, a redirect to ${headers.location}. Reins follows none, since the key would go too`;
       return {
@@ -74,7 +77,7 @@ export class Exchange {
         tell: () => reply.fail({ status: 502, message }, { "x-should-retry": "false" }),
       };
     }
-    let [bytes, response] = [received, read(received)];
+    let [bytes, response] = [received, read(received, finder?.repeatsIn(received))];
     if (status >= 400 || errorOf(response)) {
       const text = received.toString();
       const redacted = withoutKey(text, key);
@@ -169,4 +172,5 @@ export class Exchange {
   }
 }
 
-const read = (body: string | Buffer): RawJson => parseOrUndefined(body) ?? errorResponse(body.toString());
+const read = (body: string | Buffer, repeats?: Repeat[]): RawJson =>
+  parseOrUndefined(body, repeats) ?? errorResponse(body.toString());

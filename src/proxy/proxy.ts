@@ -100,14 +100,19 @@ export class ModelProxy {
     if (!isFromScript) this.#noteCalled(run);
     const cancellation = disconnection(request.incoming);
     const { signal } = cancellation;
+    const context = {
+      run,
+      attemptId,
+      isFromScript,
+      rollout,
+      wait,
+      signal,
+      finder: this.store.events.finderFor(id),
+    };
     // In a callback, so that nothing holds the request's text while the model thinks.
-    const done = readRequest(request, rules, rollout, signal)
+    const done = readRequest(request, rules, context)
       .then((asked) => upstreamRequestFor(request, asked, rules))
-      .then(
-        (call) =>
-          call &&
-          this.#callWithinCaps(Object.assign(call, { run, attemptId, isFromScript, rollout, wait, signal })),
-      );
+      .then((call) => call && this.#callWithinCaps(Object.assign(call, context)));
     rollout.inFlight.set(done, cancellation);
     try {
       await done;
@@ -211,8 +216,7 @@ function unread(ending: CallEnding, http_status: number, message: string): CallE
 async function readRequest(
   { api, operation, incoming, outgoing }: AgentRequest,
   rules: CallRules,
-  rollout: RolloutCalls,
-  signal: AbortSignal,
+  { rollout, signal, finder }: Pick<CallRequest, "rollout" | "signal" | "finder">,
 ): Promise<RawJson> {
   if (operation.path.includes(":name")) return new RawJson("{}");
   // A body that is still on its way must not hold up `settle`.
@@ -223,7 +227,9 @@ async function readRequest(
     const body = await readJson(incoming, outgoing, {
       onWait: (wait) => void rollout.holding(() => wait).catch(() => {}),
       // Translating reads all of it, which is quicker if it is decoded in one go.
-      parse: translationOf(api, rules) ? undefined : parseUndecoded,
+      parse: translationOf(api, rules)
+        ? undefined
+        : (bytes) => parseUndecoded(bytes, finder.repeatsIn(bytes)),
     });
     if (body.kind === "object") return body;
   } catch (error) {

@@ -1,7 +1,7 @@
 import { itemsBytes, itemsText, tokenIdsOf } from "../apis/chat/tokens.js";
 import { guessTokensIn } from "../apis/token-guess.js";
 import { RawJson, stringify } from "../json/raw-json.js";
-import type { Parts } from "../json/utf8.js";
+import { joined, type Rope, ropeOf } from "../json/utf8.js";
 import { isPresent } from "../json/values.js";
 import type { Model } from "../schemas/model.js";
 import type { CallFacts } from "../scoring/activity.js";
@@ -35,7 +35,7 @@ export function recordOf(
   server: Model,
   retries: number,
   latencyMs: number,
-): Parts {
+): Rope {
   const before = stringify({ model: server.model, model_version: server.version });
   const after = stringify({
     server,
@@ -48,7 +48,7 @@ export function recordOf(
     finish_reason: (response && api.finishReasonsOf(response)[0]) || null,
   });
   const answer = response ? [',"response":', response.bytes()] : [];
-  return [`${before.slice(0, -1)},"request":`, body, ...answer, `,${after.slice(1)}`];
+  return ropeOf([`${before.slice(0, -1)},"request":`, ...body, ...answer, `,${after.slice(1)}`]);
 }
 
 export function factsOf(
@@ -69,7 +69,9 @@ export function factsOf(
   const isUnreported = isWhole
     ? !usage
     : last.ending === "abandoned" || (isModelFault(last.ending) && !wasUnanswered);
-  const guessed = isUnreported ? guessTokensIn(prepared.body.toString()) + guessTokensIn(response.text) : 0;
+  const guessed = isUnreported
+    ? guessTokensIn(joined(prepared.body).toString()) + guessTokensIn(response.text)
+    : 0;
   const ids = isWhole && prepared.tokenIds ? idsOf(response, prepared.body) : undefined;
   return {
     isJudge,
@@ -90,7 +92,7 @@ export function factsOf(
   };
 }
 
-function idsOf(response: RawJson, request: Buffer): SampledIds | undefined {
+function idsOf(response: RawJson, request: Rope): SampledIds | undefined {
   const { prompt } = tokenIdsOf(response);
   const answers = (response.get("choices")?.elements() ?? []).flatMap(
     (_, choice) => tokenIdsOf(response, choice).response ?? [],
@@ -99,7 +101,7 @@ function idsOf(response: RawJson, request: Buffer): SampledIds | undefined {
   return {
     prompt: itemsBytes(prompt),
     answers: answers.map(itemsText),
-    hasHistory: request.includes('"assistant"'),
+    hasHistory: request.some((part) => part.includes('"assistant"')),
   };
 }
 

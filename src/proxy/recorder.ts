@@ -48,13 +48,13 @@ export class Recorder {
   async record(result: Omit<TryResult, "tell">): Promise<CallFacts | undefined> {
     const { prepared, isResent } = this;
     if (prepared.operation.purpose === "lookup") return undefined;
-    const { rollout, attemptId } = this.owner;
+    const { rollout, attemptId, finder } = this.owner;
     const ended = this.#ended(result);
     const latencyMs = performance.now() - this.#startedAt;
     const data = recordOf(prepared, ended, this.server, this.retries, latencyMs);
     const facts = this.#factsOf(ended);
     facts.versions = this.versions;
-    await rollout.record({ attemptId, data, facts, latencyMs, isResent });
+    await rollout.record({ attemptId, data, finder, facts, latencyMs, isResent });
     return facts;
   }
 

@@ -2,10 +2,11 @@ import type { SamplingFields } from "../apis/api.js";
 import { textCompletions } from "../apis/chat/index.js";
 import { type NeutralRequest, openingOf } from "../apis/neutral.js";
 import { RawJson } from "../json/raw-json.js";
+import { ropeOf } from "../json/utf8.js";
 import { type CallRules, isForRun, type ModelAccess } from "../schemas/model.js";
 import type { CallLabels } from "../scoring/calls.js";
 import { requestMarksOf } from "../trajectory/same-conversation.js";
-import type { RequestFacts } from "./call-failures.js";
+import { type RequestFacts, requestIn } from "./call-failures.js";
 import { labelsOf } from "./call-labels.js";
 
 export type Mode = "train" | "val" | "judge";
@@ -113,7 +114,7 @@ export function prepareRequest(
 
 /** For a server that knows no `stream_options`. Its tokens then go unreported. */
 export function withoutUsage(prepared: PreparedRequest): PreparedRequest {
-  const body = new RawJson(prepared.body.toString()).bytesWith({ stream_options: undefined });
+  const body = requestIn(prepared).bytesWith({ stream_options: undefined });
   return { ...prepared, body, addsUsage: false };
 }
 
@@ -123,8 +124,8 @@ export function withSalt(prepared: PreparedRequest, cache_salt: string): Prepare
   // The usual case is not parsed again: the body is an object that Reins wrote, with a model in it.
   const salted =
     takesSalt === "added"
-      ? Buffer.concat([body.subarray(0, -1), Buffer.from(`,"cache_salt":"${cache_salt}"}`)])
-      : new RawJson(body.toString()).bytesWith({ cache_salt });
+      ? ropeOf([...body.slice(0, -1), body.at(-1)?.subarray(0, -1) ?? "", `,"cache_salt":"${cache_salt}"}`])
+      : requestIn(prepared).bytesWith({ cache_salt });
   return { ...prepared, body: salted, takesSalt: "instead" };
 }
 
@@ -176,4 +177,4 @@ function outputLimitsOf(request: RawJson, fields: SamplingFields): [name: string
 
 /** Undefined if the request sets none. */
 export const outputLimitOf = ({ body, operation }: PreparedRequest): number | undefined =>
-  operation.sampling && outputLimitsOf(new RawJson(body.toString()), operation.sampling)[0]?.[1];
+  operation.sampling && outputLimitsOf(requestIn({ body }), operation.sampling)[0]?.[1];

@@ -7,6 +7,7 @@ import type { RawJson } from "../json/raw-json.js";
 import { textOf } from "../json/values.js";
 import { type CallRules, type ModelAccess, NO_JUDGE } from "../schemas/model.js";
 import type { RolloutHead } from "../store/rows.js";
+import type { SpanFinder } from "../store/spans.js";
 import { type Delivery, nativeDelivery } from "./delivery.js";
 import { Reply } from "./reply.js";
 import { type Mode, type PreparedRequest, prepareRequest } from "./request.js";
@@ -51,6 +52,7 @@ export interface CallRequest extends UpstreamRequest {
   isFromScript: boolean;
   rollout: RolloutCalls;
   wait: Wait;
+  finder: SpanFinder;
   signal: AbortSignal;
 }
 

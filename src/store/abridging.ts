@@ -3,8 +3,9 @@
 
 import { JsonBytes } from "../json/json-bytes.js";
 import { JsonError, JsonScanner, UNLIMITED } from "../json/json-scanner.js";
+import type { Rope } from "../json/utf8.js";
 import { NEW, type Piece } from "./delta.js";
-import { type Rope, sliceOf } from "./rope.js";
+import { without } from "./rope.js";
 
 interface Paths {
   [member: string]: Paths | "list";
@@ -29,14 +30,6 @@ interface Cut {
   start: number;
   length: number;
 }
-
-const without = (rope: Rope, cuts: readonly Cut[]): Buffer =>
-  Buffer.concat(
-    [...cuts, undefined].flatMap((cut, at) => {
-      const before = cuts[at - 1];
-      return sliceOf(rope, before ? before.start + before.length : 0, cut?.start);
-    }),
-  );
 
 /** `bytes` is the record less the cuts. */
 export function historiesIn(bytes: Buffer, cuts: readonly Cut[] = []): History[] {

@@ -1,22 +1,17 @@
-import { type Parts, scratch, utf8Of } from "../json/utf8.js";
+import { byteLengthOf, joined, type Rope } from "../json/utf8.js";
 import type { Database } from "./database.js";
-import { type Delta, deltaOf, fillGaps, lengthOf, packDelta, unpackDelta } from "./delta.js";
+import { type Delta, fillGaps, lengthOf, packDelta, unpackDelta } from "./delta.js";
 import { RecentValues } from "./recent-values.js";
-import { recordFrom, type Sketch, sketchOf } from "./sketch.js";
+import { deltaBetween, type Sketch, sketchOf, spansOf } from "./sketch.js";
+import { type Span, SpanFinder } from "./spans.js";
 
 /** A shorter record is stored as it is. */
 const DELTA_BYTES_MIN = 2048;
 /** A chain of deltas starts afresh once it has a link for every so many bytes, which bounds a read. */
 const BYTES_A_LINK_MIN = 256;
-/** So few that most are dropped young. Buffers that grow old make V8 collect the whole heap again and again. */
-const WHOLE_BYTES_KEPT = 4 * 1024 * 1024;
-/** A longer record is kept only as its sketch. */
-const WHOLE_BYTES_MAX = 128 * 1024;
 const SKETCH_BYTES_KEPT = 192 * 1024 * 1024;
-const NOTHING = Buffer.alloc(0);
-const allocateLong = scratch();
-
-const isLong = (length: number): boolean => length > WHOLE_BYTES_MAX;
+const ROLLOUTS_KEPT = 8192;
+const NOTHING: Sketch = { rest: Buffer.alloc(0), spans: [] };
 
 /** The columns that hold an event's data. */
 export interface StoredData {
@@ -25,73 +20,69 @@ export interface StoredData {
   delta: Buffer | null;
 }
 
-interface Whole extends Pick<Delta, "depth"> {
-  bytes: Buffer;
+export interface CallRecord {
+  /** JSON. */
+  data: Rope;
+  /** The one that has looked at the call's request and answer. */
+  finder?: SpanFinder;
 }
 
-/**
- * An agent sends its whole history with every call, so a call is stored as what it adds to an earlier one.
- * The short records written last are kept whole, since the next call is most likely to build on them.
- */
+type Base = Sketch & Pick<Delta, "depth">;
+
+/** An agent sends its whole history with every call, so a call is stored as what it adds to an earlier one. */
 export class CallRecords {
-  readonly #sketches = new RecentValues<number, Sketch & Pick<Delta, "depth">>(
-    SKETCH_BYTES_KEPT,
-    ({ rest }) => rest.length,
-  );
-  readonly #recent = new RecentValues<number, Whole & Pick<Delta, "pieces">>(
-    WHOLE_BYTES_KEPT,
-    ({ bytes }) => bytes.length,
-    (seq, whole) => this.#keepSketch(seq, whole),
-  );
+  /** Of each conversation's last record. */
+  readonly #sketches = new RecentValues<number, Base>(SKETCH_BYTES_KEPT, ({ rest }) => rest.length);
+  /** By rollout: of its last record that has any. */
+  readonly #spans = new RecentValues<string, readonly Span[]>(ROLLOUTS_KEPT);
 
   constructor(private readonly database: Database) {}
 
+  /** For a rollout's next call. */
+  finderFor(rolloutId: string): SpanFinder {
+    return new SpanFinder(this.#spans.get(rolloutId));
+  }
+
   /** `insert` stores the row, and returns its `seq`. */
-  write(record: Parts, earlier: number | undefined, insert: (stored: StoredData) => number): number {
-    const bytes = utf8Of(record, (length) => (isLong(length) ? allocateLong : Buffer.allocUnsafe)(length));
-    // A write that was undone leaves its number free, so whatever was kept under a new row's number goes.
-    if (bytes.length < DELTA_BYTES_MIN) return this.#forget(insert({ data: bytes, base: null, delta: null }));
-    const found =
-      earlier === undefined ? undefined : (this.#fromSketch(earlier, bytes) ?? this.#whole(earlier));
-    const base = found && found.depth * BYTES_A_LINK_MIN < bytes.length ? found : undefined;
-    const delta = deltaOf(bytes, base?.bytes ?? NOTHING, base ? base.depth + 1 : 0);
+  write(
+    rolloutId: string,
+    { data, finder = new SpanFinder() }: CallRecord,
+    earlier: number | undefined,
+    insert: (stored: StoredData) => number,
+  ): number {
+    const length = byteLengthOf(data);
+    if (length < DELTA_BYTES_MIN) {
+      const seq = insert({ data: joined(data), base: null, delta: null });
+      // A write that was undone leaves its number free, so whatever was kept under a new row's number goes.
+      this.#sketches.take(seq);
+      return seq;
+    }
+    const kept = earlier === undefined ? undefined : this.#sketches.take(earlier);
+    const found = finder.find(kept?.spans ?? [], data);
+    const usable = found.length === kept?.spans.length ? kept : this.#fromDisk(earlier);
+    const base = usable && usable.depth * BYTES_A_LINK_MIN < length ? usable : undefined;
+    const later = sketchOf(data, base === kept ? found : []);
+    const delta = deltaBetween(base ?? NOTHING, later, base ? base.depth + 1 : 0);
     const seq = insert({ data: "", base: base ? (earlier ?? null) : null, delta: packDelta(delta) });
-    if (earlier !== undefined) this.#forget(earlier);
-    const whole = { bytes, depth: delta.depth, pieces: delta.pieces };
-    if (isLong(bytes.length)) this.#keepSketch(this.#forget(seq), whole);
-    else this.#recent.set(this.#forget(seq), whole);
+    const spans = spansOf(data, delta.pieces, later.spans);
+    const isSame = spans.length === later.spans.length && spans.every((span) => later.spans.includes(span));
+    this.#sketches.set(seq, { ...(isSame ? later : sketchOf(data, spans)), depth: delta.depth });
+    if (spans.length > 0) this.#spans.set(rolloutId, spans);
     return seq;
   }
 
-  /** The record of one event, which leaves the cache as it is. */
+  /** The record of one event. */
   at(seq: number): string | undefined {
-    return this.#whole(seq)?.bytes.toString();
+    const kept = this.#sketches.get(seq);
+    return (kept?.spans.length === 0 ? kept : this.#fromDisk(seq))?.rest.toString();
   }
 
-  #keepSketch(seq: number, { bytes, pieces, depth }: Whole & Pick<Delta, "pieces">): void {
-    this.#sketches.set(seq, { ...sketchOf(bytes, pieces), depth });
-  }
-
-  #fromSketch(seq: number, later: Buffer): Whole | undefined {
-    const sketch = this.#sketches.get(seq);
-    const bytes = sketch && recordFrom(sketch, later);
-    return sketch && bytes && { bytes, depth: sketch.depth };
-  }
-
-  #whole(seq: number): Whole | undefined {
-    const recent = this.#recent.get(seq);
-    if (recent) return recent;
-    const stored = storedAt(this.database, seq);
-    if (!stored?.delta) return stored && { bytes: Buffer.from(stored.data), depth: 0 };
+  #fromDisk(seq: number | undefined): Base | undefined {
+    const stored = seq === undefined ? undefined : storedAt(this.database, seq);
+    if (!stored?.delta) return stored && { rest: Buffer.from(stored.data), spans: [], depth: 0 };
     const delta = unpackDelta(stored.delta);
-    const bytes = rebuilt(this.database, delta, stored.base);
-    return bytes && { bytes, depth: delta.depth };
-  }
-
-  #forget(seq: number): number {
-    this.#sketches.take(seq);
-    this.#recent.take(seq);
-    return seq;
+    const rest = rebuilt(this.database, delta, stored.base);
+    return rest && { rest, spans: [], depth: delta.depth };
   }
 }
 

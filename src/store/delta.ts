@@ -1,13 +1,5 @@
 import { deflateRawSync, inflateRawSync } from "node:zlib";
-import { joined } from "../json/utf8.js";
 
-/** A shorter match is not looked for. */
-const PROBE_BYTES = 48;
-/** Each search may read the whole base, so their number is what keeps the time linear. */
-const SEARCHES_MAX = 128;
-/** What a call adds is mostly found just after the last match, so a probe near that match looks only so far on. */
-const NEAR_BYTES = 12 * 1024;
-const BLOCK_BYTES = 4096;
 /** Below this, starting the compressor costs more than it saves. */
 const DEFLATED_BYTES_MIN = 1024;
 const HEADER_BYTES = 9;
@@ -30,56 +22,6 @@ export interface Delta {
 /** Bytes that are still to be found: `length` of them, at `from` in a record, for `to` in the result. */
 export interface Gap extends Piece {
   to: number;
-}
-
-/**
- * Quick where `target` holds long stretches of `base`, as a request holds the one before it. It probes new
- * text in doubling steps, and widens each hit both ways.
- */
-export function deltaOf(target: Buffer, base: Buffer, depth: number): Delta {
-  const pieces: Piece[] = [];
-  const added: Buffer[] = [];
-  let [done, matchedTo] = [0, 0];
-  const addUpTo = (end: number): void => {
-    if (end === done) return;
-    pieces.push({ from: NEW, length: end - done });
-    added.push(target.subarray(done, end));
-  };
-  for (let skip = 0, searches = 0; searches < SEARCHES_MAX; searches++) {
-    const at = Math.min(done + skip, target.length - PROBE_BYTES);
-    if (at < done) break;
-    const hit = find(target.subarray(at, at + PROBE_BYTES), base, matchedTo, skip < NEAR_BYTES);
-    if (hit < 0) {
-      if (at < done + skip) break;
-      skip = 2 * skip + PROBE_BYTES;
-      continue;
-    }
-    let back = 0;
-    while (at - back > done && back < hit && target[at - back - 1] === base[hit - back - 1]) back++;
-    const length = back + sharedLength(target.subarray(at), base.subarray(hit));
-    addUpTo(at - back);
-    pieces.push({ from: hit - back, length });
-    [done, matchedTo] = [at - back + length, hit - back + length];
-    skip = 0;
-  }
-  addUpTo(target.length);
-  return { depth, pieces, added: joined(added) };
-}
-
-/** A miss reads all that is searched, and most probes of new text miss. */
-function find(probe: Buffer, base: Buffer, from: number, isNear: boolean): number {
-  if (isNear && base.length > 4 * NEAR_BYTES) return base.subarray(0, from + NEAR_BYTES).indexOf(probe, from);
-  const hit = base.indexOf(probe, from);
-  return hit < 0 ? base.subarray(0, from + PROBE_BYTES).indexOf(probe) : hit;
-}
-
-function sharedLength(a: Buffer, b: Buffer): number {
-  const most = Math.min(a.length, b.length);
-  let at = 0;
-  while (at + BLOCK_BYTES <= most && a.compare(b, at, at + BLOCK_BYTES, at, at + BLOCK_BYTES) === 0)
-    at += BLOCK_BYTES;
-  while (at < most && a[at] === b[at]) at++;
-  return at;
 }
 
 export const lengthOf = ({ pieces }: Pick<Delta, "pieces">): number =>

@@ -1,5 +1,5 @@
 import { RawJson } from "../json/raw-json.js";
-import { byteLengthOf, type Parts } from "../json/utf8.js";
+import { byteLengthOf } from "../json/utf8.js";
 import {
   JUDGE_REQUEST,
   MODEL_REQUEST,
@@ -12,19 +12,18 @@ import {
 import { ATTEMPT_ID_DEFAULT } from "../schemas/rollout.js";
 import { type Activity, addCall, type CallFacts, conversationOf } from "../scoring/activity.js";
 import type { Activities } from "./activities.js";
-import { CallRecords, type StoredData } from "./call-records.js";
+import { type CallRecord, CallRecords, type StoredData } from "./call-records.js";
 import type { Database } from "./database.js";
 import type { Endings } from "./endings.js";
 import type { ModelTallies } from "./model-tallies.js";
 import { RecordReader } from "./record-reader.js";
 import { GATEWAY_RUN, headOf, type RolloutHead, type Seconds } from "./rows.js";
+import type { SpanFinder } from "./spans.js";
 
 const LATEST_CALLS_MAX = 16;
 
-export interface RecordedCall {
+export interface RecordedCall extends CallRecord {
   attemptId: string;
-  /** JSON. */
-  data: Parts;
   facts: CallFacts;
   latencyMs: number;
   isResent: boolean;
@@ -87,12 +86,17 @@ export class Events {
     };
     this.activities.amend(id, (activity, head) => {
       amend?.(activity);
-      const seq = this.#records.write(data, mostSimilarRecord(activity, facts, bytes), (stored) =>
+      const seq = this.#records.write(id, call, mostSimilarRecord(activity, facts, bytes), (stored) =>
         this.#insert(head, event, origin, stored),
       );
       addCall(activity, facts, { seq, bytes });
       this.modelTallies.add(head.run, call);
     });
+  }
+
+  /** Finds what a rollout's next call repeats of its last. */
+  finderFor(id: string): SpanFinder {
+    return this.#records.finderFor(id);
   }
 
   /** The record of one model call. */

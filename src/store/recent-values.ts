@@ -6,7 +6,6 @@ export class RecentValues<Key, Value> {
   constructor(
     private readonly sizeMax: number,
     private readonly sizeOf: (value: Value) => number = () => 1,
-    private readonly onDropped?: (key: Key, value: Value) => unknown,
   ) {}
 
   get(key: Key): Value | undefined {
@@ -18,9 +17,8 @@ export class RecentValues<Key, Value> {
     this.#values.set(key, value);
     this.#size += this.sizeOf(value);
     if (this.#size <= this.sizeMax) return;
-    for (const [oldest, dropped] of this.#values) {
+    for (const oldest of this.#values.keys()) {
       this.take(oldest);
-      this.onDropped?.(oldest, dropped);
       if (this.#size <= this.sizeMax) return;
     }
   }

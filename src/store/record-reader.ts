@@ -1,12 +1,12 @@
 import { RawJson } from "../json/raw-json.js";
-import { joined } from "../json/utf8.js";
+import { joined, type Rope } from "../json/utf8.js";
 import type { Growth } from "../schemas/event.js";
 import { abridged, type History, historiesIn } from "./abridging.js";
 import { rebuilt, type StoredData } from "./call-records.js";
 import type { Database } from "./database.js";
 import { lengthOf, unpackDelta } from "./delta.js";
 import { RecentValues } from "./recent-values.js";
-import { type Rope, withDelta } from "./rope.js";
+import { withDelta } from "./rope.js";
 
 /** A shorter record is read whole as quickly. */
 const ABRIDGED_BYTES_MIN = 16 * 1024;

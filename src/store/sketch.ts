@@ -1,61 +1,93 @@
-// A record as a fraction of its size, from which the next record of its conversation gives it back. Thousands of
+// A record without the long spans that the next record of its conversation will most likely repeat. Thousands of
 // these fit in memory, where the records would each have to be put together from the disk for every call.
-import { createCipheriv, randomBytes } from "node:crypto";
-import { scratch } from "../json/utf8.js";
-import { NEW, type Piece } from "./delta.js";
+import { joined, type Rope } from "../json/utf8.js";
+import { type Delta, NEW, type Piece } from "./delta.js";
+import { Matcher } from "./matcher.js";
+import { without } from "./rope.js";
+import { type Span, spanOf } from "./spans.js";
 
-const SPAN_BYTES_MIN = 4096;
-const PROBE_BYTES = 64;
+/** Also how far a span may fall behind its growing history. Checking so few bytes again costs less than a digest. */
+const SPAN_BYTES_MIN = 8 * 1024;
+const SPANS_MAX = 8;
 /** The ends of a match may agree by chance, as the first digits of a time do, and then differ in the next record. */
 const MARGIN_BYTES = 32;
-const allocate = scratch();
 
 export interface Sketch {
-  /** All but the spans, and the start of each of those. */
   rest: Buffer;
-  /** What it shared with the record before it, and so most likely shares with the next. */
-  spans: { at: number; length: number }[];
-  length: number;
-  digest: string;
+  spans: readonly Span[];
 }
 
-/** No digest leaves this process, so the key stays secret and one nonce can serve for all. */
-const [KEY, NONCE] = [randomBytes(16), Buffer.alloc(12)];
-
-/** GMAC is several times quicker than SHA-256, and without the key no agent can make two records collide. */
-function digestOf(bytes: Buffer): string {
-  const cipher = createCipheriv("aes-128-gcm", KEY, NONCE).setAAD(bytes);
-  cipher.final();
-  return cipher.getAuthTag().toString("base64");
+/** A stretch of `rest` between two spans, and how much further on it stands in the record. */
+interface Gap {
+  start: number;
+  end: number;
+  shift: number;
 }
 
-/** `pieces` are those of the record's own delta. */
-export function sketchOf(bytes: Buffer, pieces: readonly Piece[]): Sketch {
-  const [spans, rest]: [Sketch["spans"], Buffer[]] = [[], []];
-  let [at, done] = [0, 0];
+export const sketchOf = (record: Rope, spans: readonly Span[]): Sketch => ({
+  rest: without(record, spans),
+  spans,
+});
+
+function gapsOf({ rest, spans }: Sketch): Gap[] {
+  let [start, shift] = [0, 0];
+  return [...spans, undefined].map((span) => {
+    const gap = { start, end: span ? span.start - shift : rest.length, shift };
+    [start, shift] = [gap.end, shift + (span?.length ?? 0)];
+    return gap;
+  });
+}
+
+/** Of two records whose sketches have the same spans. Those are neither read nor compared. */
+export function deltaBetween(base: Sketch, later: Sketch, depth: number): Delta {
+  const [pieces, added, gaps]: [Piece[], Buffer[], Gap[]] = [[], [], gapsOf(base)];
+  function copy(from: number, length: number): void {
+    if (length <= 0) return;
+    const last = pieces.at(-1);
+    if (last && last.from !== NEW && last.from + last.length === from) last.length += length;
+    else pieces.push({ from, length });
+  }
+  const matcher = new Matcher(base.rest);
+  let at = 0;
+  for (const [index, { start, end }] of gapsOf(later).entries()) {
+    for (const { from, length } of matcher.piecesOf(later.rest.subarray(start, end), gaps[index] as Gap)) {
+      if (from === NEW) {
+        pieces.push({ from, length });
+        added.push(later.rest.subarray(at, at + length));
+      } else {
+        for (const gap of gaps) {
+          const first = Math.max(from, gap.start);
+          copy(first + gap.shift, Math.min(from + length, gap.end) - first);
+        }
+      }
+      at += length;
+    }
+    const span = base.spans[index];
+    if (span) copy(span.start, span.length);
+  }
+  return { depth, pieces, added: joined(added) };
+}
+
+/**
+ * What a record shared with the one before it, and so most likely shares with the next. `found` are the earlier
+ * record's spans in it. A span lies within one part, so that it can be found in a request or an answer as that arrives.
+ */
+export function spansOf(record: Rope, pieces: readonly Piece[], found: readonly Span[]): Span[] {
+  const spans: Span[] = [];
+  let at = 0;
   for (const { from, length } of pieces) {
-    if (from !== NEW && length >= SPAN_BYTES_MIN) {
-      spans.push({ at: at + MARGIN_BYTES, length: length - 2 * MARGIN_BYTES });
-      rest.push(bytes.subarray(done, at + MARGIN_BYTES + PROBE_BYTES));
-      done = at + length - MARGIN_BYTES;
+    let partAt = 0;
+    for (const part of from === NEW || length < SPAN_BYTES_MIN ? [] : record) {
+      const [first, last] = [Math.max(at, partAt), Math.min(at + length, partAt + part.length)];
+      const old = found.find(({ start }) => first <= start && start < Math.min(last, first + SPAN_BYTES_MIN));
+      const [start, end] = [old?.start ?? first + MARGIN_BYTES, last - MARGIN_BYTES];
+      if (end - start >= (old?.length ?? 0) + SPAN_BYTES_MIN)
+        spans.push(spanOf(part.subarray(start - partAt, end - partAt), start, old));
+      else if (old) spans.push(old);
+      partAt += part.length;
     }
     at += length;
   }
-  rest.push(bytes.subarray(done));
-  return { rest: Buffer.concat(rest), spans, length: bytes.length, digest: digestOf(bytes) };
-}
-
-/** Undefined unless `later` holds every span unchanged. The next call overwrites the result. */
-export function recordFrom({ rest, spans, length, digest }: Sketch, later: Buffer): Buffer | undefined {
-  const bytes = allocate(length);
-  let [done, read, searchedTo] = [0, 0, 0];
-  for (const span of spans) {
-    read += rest.copy(bytes, done, read, read + span.at - done);
-    const found = later.indexOf(rest.subarray(read, read + PROBE_BYTES), searchedTo);
-    if (found < 0) return undefined;
-    later.copy(bytes, span.at, found, found + span.length);
-    [done, read, searchedTo] = [span.at + span.length, read + PROBE_BYTES, found + span.length];
-  }
-  rest.copy(bytes, done, read);
-  return digestOf(bytes) === digest ? bytes : undefined;
+  const longest = spans.toSorted((a, b) => b.length - a.length).slice(0, SPANS_MAX);
+  return spans.filter((span) => longest.includes(span));
 }

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { JSON_DEPTH_MAX, JsonError, RawJson, stringify } from "../../src/json/raw-json.js";
-import { utf8Of } from "../../src/json/utf8.js";
+import { joined, ropeOf } from "../../src/json/utf8.js";
 
 const accepts = (parse, text) => {
   try {
@@ -112,7 +112,11 @@ test.for(["\\x", "\\u12", "\n", '"'])("a long text with %j after many escapes is
 });
 
 test("texts and bytes are joined in UTF-8", () => {
-  const text = fc.oneof(fc.string(), fc.string({ unit: "binary" }), fc.constantFrom("é", "\ud800"));
+  const text = fc.oneof(
+    fc.string(),
+    fc.string({ unit: "binary" }),
+    fc.constantFrom("é", "\ud800", "é".repeat(9000)),
+  );
   const parts = fc.array(
     fc.oneof(
       text,
@@ -120,7 +124,7 @@ test("texts and bytes are joined in UTF-8", () => {
     ),
   );
   const property = fc.property(parts, (given) =>
-    utf8Of(given).equals(Buffer.concat(given.map((part) => Buffer.from(part)))),
+    joined(ropeOf(given)).equals(Buffer.concat(given.map((part) => Buffer.from(part)))),
   );
   fc.assert(property, { seed: 1 });
 });
@@ -141,8 +145,9 @@ test("what is parsed from bytes equals what is parsed from their text, in every 
     kind: raw.kind,
     isEmpty: raw.isEmpty,
     members: Array.from(raw.members(), ([name, member]) => [name, partsOf(member)]),
+    oneByOne: Array.from(raw.eachElement(), (element) => [element.text, element.get(0)?.text]),
     elements: raw.elements().map(partsOf),
-    texts: [raw.bytes().toString(), raw.bytesWith({ a: 1 }).toString(), raw.finite().text, raw.text],
+    texts: [raw.bytes().toString(), joined(raw.bytesWith({ a: 1 })).toString(), raw.finite().text, raw.text],
   });
   const property = fc.property(value, fc.constantFrom("", " \n", "\ufeff"), (given, lead) => {
     const bytes = Buffer.from(`${lead}${stringify(given)}${"\r\n".repeat(2048)}`);
@@ -162,7 +167,7 @@ test("a changed object has the same bytes as its text", () => {
   const property = fc.property(members, members, fc.nat(3), (given, changes, removed) => {
     for (const name of Object.keys(given).slice(0, removed)) changes[name] = undefined;
     const raw = RawJson.parse(JSON.stringify(given));
-    expect(raw.bytesWith(changes).toString()).toBe(raw.with(changes).text);
+    expect(joined(raw.bytesWith(changes)).toString()).toBe(raw.with(changes).text);
   });
   fc.assert(property, { seed: 1 });
 });

@@ -1,8 +1,6 @@
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
 import { RawJson, stringify } from "../../src/json/raw-json.js";
-import { deltaOf } from "../../src/store/delta.js";
-import { recordFrom, sketchOf } from "../../src/store/sketch.js";
 import { Conversation } from "../../src/trajectory/conversation.js";
 import { allSequences, conversationOf, recordCall } from "../support/calls.js";
 import { openStore } from "../support/store.js";
@@ -100,25 +98,22 @@ test("the calls of a conversation of many turns are read back byte for byte", as
   expect(areSame).toEqual(calls.map(() => true));
 });
 
-test("the next record gives a sketched one back, unless it has changed what they shared", () => {
-  const [first, second, third] = [...conversationOf(30)]
-    .slice(-3)
-    .map((call) => Buffer.from(stringify(call)));
-  const sketch = sketchOf(second, deltaOf(second, first, 1).pieces);
-  expect(sketch.rest.length).toBeLessThan(second.length / 8);
-  expect(recordFrom(sketch, third)?.equals(second)).toBe(true);
-  third[10_000] ^= 1;
-  expect(recordFrom(sketch, third)).toBeUndefined();
+test("a call reads no earlier one from the disk, though a time's first and last digits had stayed the same by chance", async () => {
+  const store = openStore();
+  const [{ request, response }] = [...conversationOf(30)].slice(-1);
+  await create(store, "a");
+  const get = vi.spyOn(store.database, "get");
+  for (const time of [1112111, 1113111, 2224222]) await recordCall(store, "a", { request, time, response });
+  expect(get.mock.calls.filter(([sql]) => sql.includes("delta"))).toEqual([]);
 });
 
-test("a sketch outlasts a time whose first and last digits had stayed the same by chance", () => {
-  const [{ request, response }] = [...conversationOf(30)].slice(-1);
-  const [first, second, third] = [1112111, 1113111, 2224222].map((time) =>
-    Buffer.from(stringify({ request, time, response })),
-  );
-  const sketch = sketchOf(second, deltaOf(second, first, 1).pieces);
-  expect(sketch.spans).toHaveLength(2);
-  expect(recordFrom(sketch, third)?.equals(second)).toBe(true);
+test("one byte that changes deep in a history is on record", async () => {
+  const store = openStore();
+  const calls = [...conversationOf(30)].slice(-4);
+  calls[3].response.prompt_token_ids[3000] ^= 1;
+  await create(store, "a");
+  for (const call of calls) await recordCall(store, "a", call);
+  expect([...store.events.of("a")].at(-1).data.text).toBe(stringify(calls[3]));
 });
 
 test("with many long conversations at once, a call reads no earlier one from the disk", async () => {

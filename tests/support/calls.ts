@@ -23,7 +23,7 @@ export function recordCall(store, id, data, policyVersion = 0) {
     { isJudge: false, startedAtMs: 0 },
     { last, wasUnanswered: false, response: RawJson.of(data.response) },
   );
-  const call = { attemptId: "0", data: [stringify(data)], facts, latencyMs: 1, policyVersion };
+  const call = { attemptId: "0", data: [Buffer.from(stringify(data))], facts, latencyMs: 1, policyVersion };
   return store.write(() => store.events.appendCall(id, call));
 }
 

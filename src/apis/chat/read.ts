@@ -12,7 +12,7 @@ export const read = (request: RawJson): NeutralRequest => ({
 function* requestItems(request: RawJson): Generator<Item> {
   const prompt = request.get("prompt") ?? request.get("input");
   if (isPresent(prompt)) yield { kind: "message", role: "user", parts: partsOf(prompt) };
-  for (const message of request.get("messages")?.elements() ?? []) {
+  for (const message of request.get("messages")?.eachElement() ?? []) {
     const role = textOf(message.get("role")) || "user";
     if (role === "assistant") yield* [...answerIn(message), END_OF_ANSWER];
     else if (role === "tool")

@@ -22,7 +22,8 @@ function* requestItems(request: RawJson): Generator<Item> {
   if (told.length > 0) yield { kind: "message", role: "system", parts: told };
   // A client keeps each chunk of a streamed answer as a content of its own.
   const answer: RawJson[] = [];
-  for (const content of listOf(request.get("contents"))) {
+  const contents = request.get("contents");
+  for (const content of contents?.kind === "object" ? [contents] : (contents?.eachElement() ?? [])) {
     const parts = listOf(content.get("parts"));
     if (content.get("role")?.text === '"model"') {
       for (const part of parts) answer.push(part);

@@ -19,7 +19,7 @@ export const read = (request: RawJson): NeutralRequest => ({
 function* requestItems(request: RawJson): Generator<Item> {
   const system = partsOf(request.get("system"));
   if (system.length > 0) yield { kind: "message", role: "system", parts: system };
-  for (const message of request.get("messages")?.elements() ?? []) {
+  for (const message of request.get("messages")?.eachElement() ?? []) {
     const [role, content] = [textOf(message.get("role")), message.get("content")];
     if (role === "assistant") {
       yield* answerIn(content);

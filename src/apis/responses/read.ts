@@ -28,7 +28,7 @@ export const read = (request: RawJson): NeutralRequest => ({
 function* requestItems(request: RawJson): Generator<Item> {
   const [instructions, input] = [partsOf(request.get("instructions")), request.get("input")];
   if (instructions.length > 0) yield { kind: "message", role: "system", parts: instructions };
-  if (input?.kind === "array") yield* itemsIn(input.elements());
+  if (input?.kind === "array") yield* itemsIn(input.eachElement());
   else if (isPresent(input)) yield { kind: "message", role: "user", parts: partsOf(input) };
 }
 
@@ -38,7 +38,7 @@ export function choicesOf(response: RawJson): Item[][] {
 }
 
 /** The reasoning, the text and each call of one answer are separate items. Text or reasoning after a text begins another. */
-function* itemsIn(list: readonly RawJson[]): Generator<Item> {
+function* itemsIn(list: Iterable<RawJson>): Generator<Item> {
   let hasText = false;
   for (const given of list) {
     const items = itemsOf(given);

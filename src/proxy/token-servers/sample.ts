@@ -1,8 +1,9 @@
 // `--model-server`: a prompt is built from the ids that were really sampled, so that a conversation stays one sequence.
 import { Readable } from "node:stream";
 import { errorText } from "../../apis/errors.js";
-import { parseOrUndefined, RawJson, stringify } from "../../json/raw-json.js";
+import { parseOrUndefined, type RawJson, stringify } from "../../json/raw-json.js";
 import type { TokenServerName } from "../../recipe/rules.js";
+import { requestIn } from "../call-failures.js";
 import type { Outbound } from "../outbound.js";
 import { type Outgoing, send } from "../send.js";
 import { withoutKey } from "../upstream.js";
@@ -39,7 +40,7 @@ export async function sendWithIds(
   { server, records, onFallback }: IdsOptions,
 ): Promise<UpstreamResponse> {
   try {
-    const request = new RawJson(outgoing.body.toString());
+    const request = requestIn(outgoing);
     const answer = await sample(
       TOKEN_SERVERS[server],
       posterFor(outbound, outgoing),
@@ -92,7 +93,7 @@ function posterFor(outbound: Outbound, outgoing: Outgoing): Post {
   const root = new URL(outgoing.endpoint);
   root.pathname = root.pathname.replace(/\/v1\/?$/, "");
   return async (path, json) => {
-    const body = Buffer.from(stringify(json));
+    const body = [Buffer.from(stringify(json))];
     const response = await send(outbound, { ...outgoing, endpoint: root.href, path, body });
     if (BUSY.includes(response.statusCode)) throw new BusyError(response);
     if (response.body instanceof Readable) {
