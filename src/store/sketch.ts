@@ -80,9 +80,11 @@ export function spansOf(record: Rope, pieces: readonly Piece[], found: readonly 
     for (const part of from === NEW || length < SPAN_BYTES_MIN ? [] : record) {
       const [first, last] = [Math.max(at, partAt), Math.min(at + length, partAt + part.length)];
       const old = found.find(({ start }) => first <= start && start < Math.min(last, first + SPAN_BYTES_MIN));
-      const [start, end] = [old?.start ?? first + MARGIN_BYTES, last - MARGIN_BYTES];
+      const [start, end] = [old?.start ?? Math.max(at + MARGIN_BYTES, partAt), last - MARGIN_BYTES];
+      const before = spans.at(-1);
+      const searchedFrom = Math.max(0, before ? before.start + before.length - partAt : 0);
       if (end - start >= (old?.length ?? 0) + SPAN_BYTES_MIN)
-        spans.push(spanOf(part.subarray(start - partAt, end - partAt), start, old));
+        spans.push(spanOf(part.subarray(searchedFrom, end - partAt), { start, length: end - start }, old));
       else if (old) spans.push(old);
       partAt += part.length;
     }

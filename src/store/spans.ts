@@ -8,6 +8,8 @@ const HEAD_BYTES = 64;
 export interface Span extends Repeat {
   /** Its first bytes, in Latin-1. */
   head: string;
+  /** How far before the span its head first stands, as it does where text repeats itself. */
+  lead: number;
   digest: string;
 }
 
@@ -21,15 +23,22 @@ function digestOf(bytes: Buffer): string {
   return cipher.getAuthTag().toString("base64");
 }
 
-/** `shorter` is a span that these bytes begin with. */
-export const spanOf = (bytes: Buffer, start: number, shorter?: Span): Span => ({
-  start,
-  length: bytes.length,
+/**
+ * The last `length` of `bytes`, which begin where a search for the span will. `start` is its place in the record, and
+ * `shorter` is a span that it begins with.
+ */
+export function spanOf(
+  bytes: Buffer,
+  { start, length }: Pick<Span, "start" | "length">,
+  shorter?: Span,
+): Span {
+  const at = bytes.length - length;
+  const head = bytes.toString("latin1", at, at + HEAD_BYTES);
+  const lead = at - bytes.indexOf(head, 0, "latin1");
   // A copy, since another call may go on from the shorter span with other bytes.
-  checked: new Map(shorter?.checked),
-  head: bytes.toString("latin1", 0, HEAD_BYTES),
-  digest: digestOf(bytes),
-});
+  const checked = new Map(shorter?.checked);
+  return { start, length, checked, head, lead, digest: digestOf(bytes.subarray(at)) };
+}
 
 /** Finds spans in one call: in its request and its answer as they arrive, and then in its record. */
 export class SpanFinder {
@@ -61,15 +70,16 @@ export class SpanFinder {
     });
   }
 
-  #indexOf({ length, head, digest }: Span, bytes: Buffer, from: number): number {
+  #indexOf({ length, head, lead, digest }: Span, bytes: Buffer, from: number): number {
     const last = bytes.length - length;
     if (from > last) return -1;
     const found = this.#found.get(digest);
     const known = found?.buffer === bytes.buffer ? found.byteOffset - bytes.byteOffset : -1;
     if (from <= known && known <= last) return known;
-    const at = bytes.subarray(0, last + HEAD_BYTES).indexOf(head, from, "latin1");
+    const hit = bytes.subarray(0, last + HEAD_BYTES).indexOf(head, from, "latin1");
+    const at = hit + lead;
     const candidate = bytes.subarray(at, at + length);
-    if (at < 0 || digestOf(candidate) !== digest) return -1;
+    if (hit < 0 || digestOf(candidate) !== digest) return -1;
     this.#found.set(digest, candidate);
     return at;
   }

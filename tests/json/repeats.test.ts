@@ -74,8 +74,10 @@ test("repeated items that have moved deeper are checked again", () => {
 test("what is learnt of one longer span says nothing of another that began as it did", () => {
   const start = "1,".repeat(3000);
   const [good, bad] = [`${start}${"2,".repeat(3000)}`, `${start}${"x,".repeat(3000)}`];
-  const shorter = spanOf(Buffer.from(start), 6);
-  const [one, other] = [good, bad].map((items) => spanOf(Buffer.from(items), 6, shorter));
+  const shorter = spanOf(Buffer.from(start), { start: 6, length: start.length });
+  const [one, other] = [good, bad].map((items) =>
+    spanOf(Buffer.from(items), { start: 6, length: items.length }, shorter),
+  );
   expect(parse(`{"a":[${good}0]}`, one)).toBeDefined();
   expect(parse(`{"a":[${bad}0]}`, other)).toBeUndefined();
 });

@@ -107,6 +107,16 @@ test("a call reads no earlier one from the disk, though a time's first and last 
   expect(get.mock.calls.filter(([sql]) => sql.includes("delta"))).toEqual([]);
 });
 
+test("nor does one whose history begins with text that repeats itself", async () => {
+  const store = openStore();
+  const [{ request, response }] = [...conversationOf(30)].slice(-1);
+  await create(store, "a");
+  const get = vi.spyOn(store.database, "get");
+  for (const time of [1, 2, 3, 4])
+    await recordCall(store, "a", { rule: `${time}${"=".repeat(200)}`, request, response });
+  expect(get.mock.calls.filter(([sql]) => sql.includes("delta"))).toEqual([]);
+});
+
 test("one byte that changes deep in a history is on record", async () => {
   const store = openStore();
   const calls = [...conversationOf(30)].slice(-4);
