@@ -35,10 +35,8 @@ export class Matcher {
     }
     take(0, start, sameAfter(target, 0, base, start, Math.min(target.length, end - start)));
     const last = target.length - sameBefore(target, target.length, base, end, target.length - done);
-    for (
-      let [at, matches, step] = [done, 0, MATCH_BYTES_MIN];
-      base.length >= step && at + HASHED_BYTES <= last;
-    ) {
+    let [at, matches, step] = [done, 0, MATCH_BYTES_MIN];
+    while (base.length >= step && at + HASHED_BYTES <= last) {
       const from = this.#offsets[this.#slot(words, at)] as number;
       const after = sameAfter(target, at, base, from, last - at);
       const before = after < HASHED_BYTES ? 0 : sameBefore(target, at, base, from, at - done);
@@ -46,7 +44,7 @@ export class Matcher {
         take(at - before, from - before, before + after);
         at = done;
         if (++matches % MATCHES_A_DOUBLING === 0) step *= 2;
-      } else at += (at + 1 - done) % STRIDE_BYTES === 0 ? step - STRIDE_BYTES + 1 : 1;
+      } else if ((++at - done) % STRIDE_BYTES === 0) at += step - STRIDE_BYTES;
     }
     take(last, end - (target.length - last), target.length - last);
     return pieces;

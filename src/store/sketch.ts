@@ -41,6 +41,7 @@ function gapsOf({ rest, spans }: Sketch): Gap[] {
 /** Of two records whose sketches have the same spans. Those are neither read nor compared. */
 export function deltaBetween(base: Sketch, later: Sketch, depth: number): Delta {
   const [pieces, added, gaps]: [Piece[], Buffer[], Gap[]] = [[], [], gapsOf(base)];
+  /** Pieces that meet are joined, since a reader passes over a history only if one piece holds it. */
   function copy(from: number, length: number): void {
     if (length <= 0) return;
     const last = pieces.at(-1);
@@ -55,6 +56,7 @@ export function deltaBetween(base: Sketch, later: Sketch, depth: number): Delta 
         pieces.push({ from, length });
         added.push(later.rest.subarray(at, at + length));
       } else {
+        // A match in `rest` may run across a place where a span was left out.
         for (const gap of gaps) {
           const first = Math.max(from, gap.start);
           copy(first + gap.shift, Math.min(from + length, gap.end) - first);
@@ -79,6 +81,7 @@ export function spansOf(record: Rope, pieces: readonly Piece[], found: readonly 
     let partAt = 0;
     for (const part of from === NEW || length < SPAN_BYTES_MIN ? [] : record) {
       const [first, last] = [Math.max(at, partAt), Math.min(at + length, partAt + part.length)];
+      // A span keeps its start as it grows, so that what was checked in it still counts.
       const old = found.find(({ start }) => first <= start && start < Math.min(last, first + SPAN_BYTES_MIN));
       const [start, end] = [old?.start ?? Math.max(at + MARGIN_BYTES, partAt), last - MARGIN_BYTES];
       const before = spans.at(-1);
