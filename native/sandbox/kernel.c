@@ -56,10 +56,19 @@ static bool write_network_setting(const char *name, const char *value) {
   return is_written;
 }
 
-// Only for a network that is the sandbox's own. An engine's /proc/sys may be read-only.
-void try_network_setting(const char *name, const char *value) {
-  if (write_network_setting(name, value) || mount("proc", "/proc", "proc", PLAIN, NULL) < 0) return;
-  write_network_setting(name, value);
+static bool write_permissions(void) {
+  char own_group[32];
+  snprintf(own_group, sizeof own_group, "%u %u", getgid(), getgid());
+  // The kernel refuses a range of groups that the sandbox does not have, and many sandboxes have only one.
+  if (!write_network_setting("ipv4/ping_group_range", "0 65535")) write_network_setting("ipv4/ping_group_range", own_group);
+  return write_network_setting("ipv4/ip_unprivileged_port_start", "0");
+}
+
+// As in Docker, any user may then listen on any port, and ping. Only for a network that is the sandbox's own.
+void permit_ports_and_pings(void) {
+  // An engine's /proc/sys may be read-only.
+  if (write_permissions() || mount("proc", "/proc", "proc", PLAIN, NULL) < 0) return;
+  write_permissions();
   umount2("/proc", MNT_DETACH);
 }
 

@@ -61,7 +61,7 @@ bool empty_by_one_level(DIR *top);
 // Of all the processes in the sandbox.
 uint64_t unlinked_bytes(void);
 
-void try_network_setting(const char *name, const char *value);
+void permit_ports_and_pings(void);
 
 // These return false with errno set.
 bool write_all(int fd, const char *bytes, size_t size);

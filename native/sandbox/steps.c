@@ -117,7 +117,7 @@ static bool take_step(const char *verb, const char *path, const char *operand) {
   if (strcmp(verb, "fill") == 0) return fill(path, operand);
   if (strcmp(verb, "copy") == 0) return copy(path, operand);
   if (strcmp(verb, "mount") == 0) return mount_kernel_folders();
-  if (strcmp(verb, "set") == 0) return try_network_setting(path, operand), true;
+  if (strcmp(verb, "permit") == 0) return permit_ports_and_pings(), true;
   if (strcmp(verb, "socket") == 0) return mknod(path, S_IFSOCK, 0) == 0;
   if (strcmp(verb, "cover") == 0) return cover_folder(path);
   if (strcmp(verb, "hide") == 0) return hide(path);

@@ -52,11 +52,6 @@ export interface View {
 export const SHARED_MEMORY_BYTES = 256 * 1024 * 1024;
 const DEVICES = ["null", "zero", "full", "random", "urandom", "tty"];
 const NAME_SERVICE = ["/etc/resolv.conf", "/etc/hosts"];
-/** As in Docker, any user may listen on any port, and ping. */
-const NETWORK_SETTINGS: readonly Step[] = [
-  ["set", "ipv4/ip_unprivileged_port_start", "0"],
-  ["set", "ipv4/ping_group_range", "0 65535"],
-];
 /** Files take memory too. */
 const BYTES_PER_FILE = 4096;
 
@@ -130,7 +125,7 @@ export function sandboxSteps(
   if (image) steps.push(...imageSteps(image, setup));
   else steps.push(...["work", "home"].map((name): Step => ["provide", `${INSIDE.own}/${name}`, "755"]));
   if (setup.volumes?.length) steps.push(["provide", INSIDE.volumes, "755"]);
-  if (!sharesNetwork) steps.push(...NETWORK_SETTINGS, ...nameFiles);
+  if (!sharesNetwork) steps.push(["permit", "ports and pings", ""], ...nameFiles);
   steps.push(["mount", "/sys", ""], tmpfs("/dev/shm", SHARED_MEMORY_BYTES));
   // These are the host's own nodes, whose mode its root could change.
   if (isRemote || process.geteuid?.() === 0)

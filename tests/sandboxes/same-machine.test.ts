@@ -61,11 +61,11 @@ describe.each(ENGINES)("on %s", (engine) => {
     expect([stdout, readFileSync("/etc/hosts", "utf8")], stderr).toEqual([`${before}# mine\n`, before]);
   });
 
-  test.for(USERS)("as %s, with no image too, there is a /sys, a filter and port 80", async (user) => {
-    const line =
-      "cat /sys/class/net/lo/mtu; busybox unshare -U true || echo refused; busybox httpd && echo bound";
+  test.for(USERS)("as %s, with no image too, there is a /sys, a filter, port 80 and ping", async (user) => {
+    const line = `cat /sys/class/net/lo/mtu; busybox unshare -U true || echo refused; busybox httpd && echo bound
+      perl -MSocket -le 'print "pings" if socket(PING, AF_INET, SOCK_DGRAM, 1)'`;
     const { stdout, stderr } = await machine({ user }).reins(["exec", "--sandbox", ...sh(line)]);
-    expect(stdout, stderr).toBe("65536\nrefused\nbound\n");
+    expect(stdout, stderr).toBe("65536\nrefused\nbound\npings\n");
   });
 
   test.for(USERS)("as %s, with this machine's network, /sys shows none of its other mounts", async (user) => {
