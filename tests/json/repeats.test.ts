@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { JSON_WIDTH_MAX } from "../../src/json/json-scanner.js";
+import { JSON_VALUES_MAX, JSON_WIDTH_MAX } from "../../src/json/json-scanner.js";
 import { JSON_DEPTH_MAX, parseOrUndefined, RawJson } from "../../src/json/raw-json.js";
 import { spanOf } from "../../src/store/spans.js";
 
@@ -59,6 +59,16 @@ test("repeated items count toward the width of their list", () => {
   const repeat = repeatOf(1 + 5, ids.length);
   for (let times = 0; times < 2; times++) RawJson.parseBytes(Buffer.from(`{"a":[${ids}1]}`), [repeat]);
   expect(() => RawJson.parseBytes(Buffer.from(`{"a":[${ids}${"1,".repeat(10)}1]}`), [repeat])).toThrow(
+    "more than",
+  );
+});
+
+test("the values inside repeated items count toward the limit of their document", () => {
+  const item = `[${"1,".repeat(998)}1],`;
+  const items = item.repeat(JSON_VALUES_MAX / 1000 - 5);
+  const repeat = repeatOf(6, items.length);
+  RawJson.parseBytes(Buffer.from(`{"a":[${items}1]}`), [repeat]);
+  expect(() => RawJson.parseBytes(Buffer.from(`{"a":[${items}${item.repeat(10)}1]}`), [repeat])).toThrow(
     "more than",
   );
 });
