@@ -79,7 +79,7 @@ export class JsonBytes implements JsonSource {
   }
 
   /** Whole numbers with a bare comma after each, which is how servers write token ids. */
-  private idRun(from: number): Run {
+  idRun(from: number): Run {
     const { words, start } = this;
     const last = start + this.length - WORD_BYTES;
     let at = start + from;

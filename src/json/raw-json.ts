@@ -70,6 +70,11 @@ export class RawJson {
     return raw;
   }
 
+  /** @internal Takes the bytes on trust, and decodes a part only if its `text` is read. */
+  static ofBytes(bytes: Buffer): RawJson {
+    return RawJson.#over(JsonBytes.of(bytes));
+  }
+
   static #over(part: JsonBytes): RawJson {
     if (part.length < UNDECODED_BYTES_MIN.value) return new RawJson(part.slice(0, part.length));
     const raw: RawJson = new UndecodedJson("");

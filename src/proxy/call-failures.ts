@@ -110,8 +110,7 @@ export interface RequestFacts {
   body: Rope;
 }
 
-export const requestIn = ({ body }: Pick<RequestFacts, "body">): RawJson =>
-  new RawJson(joined(body).toString());
+export const requestIn = ({ body }: Pick<RequestFacts, "body">): RawJson => RawJson.ofBytes(joined(body));
 
 /** How a call ended, by the server's status and what it sent. */
 export function judgeAnswer(

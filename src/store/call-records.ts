@@ -72,9 +72,9 @@ export class CallRecords {
   }
 
   /** The record of one event. */
-  at(seq: number): string | undefined {
+  at(seq: number): Buffer | undefined {
     const kept = this.#sketches.get(seq);
-    return (kept?.spans.length === 0 ? kept : this.#fromDisk(seq))?.rest.toString();
+    return (kept?.spans.length === 0 ? kept : this.#fromDisk(seq))?.rest;
   }
 
   #fromDisk(seq: number | undefined): Base | undefined {

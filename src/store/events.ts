@@ -101,8 +101,8 @@ export class Events {
 
   /** The record of one model call. */
   callAt(seq: number): RawJson | undefined {
-    const text = this.#records.at(seq);
-    return text === undefined ? undefined : new RawJson(text);
+    const bytes = this.#records.at(seq);
+    return bytes && RawJson.ofBytes(bytes);
   }
 
   /** The records that a request with these marks may go on from: its conversation's last, then the rollout's latest. */

@@ -1,4 +1,5 @@
 // Finds what some bytes have in common with earlier ones, in time that grows only with their lengths.
+import { sameAfter, sameBefore } from "../json/same-bytes.js";
 import { NEW, type Piece } from "./delta.js";
 
 /** The base is indexed at every so many bytes, so a probe tries as many places in a row. */
@@ -7,7 +8,6 @@ const HASHED_BYTES = 32;
 /** Also how far apart the probes are. It doubles after every few matches, which bounds their number. */
 const MATCH_BYTES_MIN = 128;
 const MATCHES_A_DOUBLING = 8;
-const BLOCK_BYTES = 1024;
 
 const wordsOf = (bytes: Buffer): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 
@@ -56,23 +56,4 @@ export class Matcher {
       hash = Math.imul(hash ^ words.getInt32(at + word, true), 0x9e3779b1);
     return hash >>> this.#shift;
   }
-}
-
-/** How many bytes are the same from these places on, up to `most`. */
-function sameAfter(a: Buffer, inA: number, b: Buffer, inB: number, most: number): number {
-  const limit = Math.min(most, b.length - inB);
-  let same = 0;
-  while (same < limit && a[inA + same] === b[inB + same]) {
-    if (++same !== MATCH_BYTES_MIN) continue;
-    for (let to = same + BLOCK_BYTES; to <= limit; same = to, to += BLOCK_BYTES)
-      if (a.compare(b, inB + same, inB + to, inA + same, inA + to) !== 0) break;
-  }
-  return same;
-}
-
-function sameBefore(a: Buffer, inA: number, b: Buffer, inB: number, most: number): number {
-  const limit = Math.min(most, inB);
-  let same = 0;
-  while (same < limit && a[inA - same - 1] === b[inB - same - 1]) same++;
-  return same;
 }

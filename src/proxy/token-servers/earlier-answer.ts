@@ -5,6 +5,7 @@ import { type Item, messagesOf } from "../../apis/neutral.js";
 import { RawJson } from "../../json/raw-json.js";
 import { isFilledList, textOf } from "../../json/values.js";
 import { meaningOf } from "../../trajectory/meaning.js";
+import type { TokenIds } from "./token-ids.js";
 import { idsIn } from "./token-server.js";
 
 /** Any other member may reach the template, as tools do, and the earlier prompt would not show its change. */
@@ -24,8 +25,8 @@ const NOT_IN_PROMPT = [
 ];
 
 export interface EarlierAnswer {
-  prompt: number[];
-  answer: number[];
+  prompt: TokenIds;
+  answer: TokenIds;
   /** It reached its limit of tokens, and so has no token that ends its turn. */
   isCutOff: boolean;
   /** Where the request has it among its messages. Another follows it. */
@@ -38,7 +39,7 @@ const meaningOfMessage = (message: RawJson): string =>
 
 const promptSettingsOf = (request: RawJson): string =>
   [...request.members()]
-    .flatMap(([name, { text }]) => (NOT_IN_PROMPT.includes(name) ? [] : `${name}:${text}`))
+    .flatMap(([name, value]) => (NOT_IN_PROMPT.includes(name) ? [] : `${name}:${value.text}`))
     .sort()
     .join();
 
@@ -57,7 +58,7 @@ export function earlierAnswerIn(request: RawJson, records: Iterable<RawJson>): E
     if (!asked || !response || !given || !next || at <= (best?.at ?? 0)) continue;
     const isKept = (message: RawJson, place: number): boolean => {
       const now = messages[place] as RawJson;
-      return message.text === now.text || meaningOfMessage(message) === meaningOfMessage(now);
+      return message.bytes().equals(now.bytes()) || meaningOfMessage(message) === meaningOfMessage(now);
     };
     if (
       textOf(record.get("status")) !== "ok" ||

@@ -1,8 +1,9 @@
 // llama.cpp gives exact ids only from /completion, which parses neither tool calls nor reasoning.
-import { RawJson } from "../../json/raw-json.js";
+import type { RawJson } from "../../json/raw-json.js";
 import { isFilledList, isPresent, textOf } from "../../json/values.js";
 import { newId } from "../../schemas/rollout.js";
-import { IdsRefusedError, idsIn, type Post, type TokenServer } from "./token-server.js";
+import type { TokenIds } from "./token-ids.js";
+import { IdsRefusedError, idsIn, objectOf, type Post, type TokenServer } from "./token-server.js";
 
 /** How many of the likeliest tokens to list in search of one. The last is more than any vocabulary has. */
 const SEARCH_WIDTHS = [256, 2 ** 20];
@@ -22,7 +23,10 @@ export const llamaCpp: TokenServer = {
   async render(post, request) {
     const model = request.get("model");
     const content = (await post("apply-template", request)).get("prompt");
-    const tokenised = await post("tokenize", { model, content, add_special: true, parse_special: true });
+    const tokenised = await post(
+      "tokenize",
+      objectOf({ model, content, add_special: true, parse_special: true }),
+    );
     return {
       ids: idsIn(tokenised.get("tokens"), "a rendered prompt"),
       sample: (prompt) => sample(post, request, prompt),
@@ -30,36 +34,41 @@ export const llamaCpp: TokenServer = {
   },
 };
 
-async function sample(post: Post, request: RawJson, prompt: readonly number[]): Promise<RawJson> {
+async function sample(post: Post, request: RawJson, promptIds: TokenIds): Promise<RawJson> {
+  const [prompt, promptLength] = [promptIds.json, promptIds.count()];
   const [model, stop] = [request.get("model"), request.get("stop")];
   const wantsLogProbs = request.get("logprobs")?.text === "true";
   const answer = await post(
     "completion",
-    request.with({
-      prompt,
-      messages: undefined,
-      logprobs: undefined,
-      stop: stop?.kind === "string" ? [stop] : stop,
-      n_predict: [
-        request.get("max_completion_tokens"),
-        request.get("max_tokens"),
-        request.get("n_predict"),
-      ].find(isPresent),
-      n_probs: Number(wantsLogProbs),
-      return_tokens: true,
-    }),
+    objectOf(
+      {
+        prompt,
+        messages: undefined,
+        logprobs: undefined,
+        stop: stop?.kind === "string" ? [stop] : stop,
+        n_predict: [
+          request.get("max_completion_tokens"),
+          request.get("max_tokens"),
+          request.get("n_predict"),
+        ].find(isPresent),
+        n_probs: Number(wantsLogProbs),
+        return_tokens: true,
+      },
+      request,
+    ),
   );
-  const ids = idsIn(answer.get("tokens"), "its answer");
+  const ids = idsIn(answer.get("tokens"), "its answer").json.value() as number[];
   const count = (name: string): number => Number(answer.get(name)?.text);
-  if (count("tokens_evaluated") !== prompt.length || count("tokens_predicted") !== ids.length)
+  if (count("tokens_evaluated") !== promptLength || count("tokens_predicted") !== ids.length)
     throw new IdsRefusedError("it counted other tokens than it was sent, or than it gave");
   // Where the context is shifted, later tokens are sampled without the start of the prompt.
-  if (answer.get("truncated")?.text === "true" && prompt.length + ids.length > count("tokens_cached") + 1)
+  if (answer.get("truncated")?.text === "true" && promptLength + ids.length > count("tokens_cached") + 1)
     throw new IdsRefusedError("it shifted its context");
   const entries = alignedWith(ids, answer.get("completion_probabilities")?.elements() ?? []);
   const content: object[] = [];
   for (const [at, id] of wantsLogProbs ? ids.entries() : []) {
-    const entry = entries[at] ?? (await entryOf(post, model, [...prompt, ...ids.slice(0, at)], id));
+    const entry =
+      entries[at] ?? (await entryOf(post, model, [...(prompt.value() as number[]), ...ids.slice(0, at)], id));
     const [token, logprob, bytes] = ["token", "logprob", "bytes"].map((name) => entry?.get(name) ?? null);
     content.push({ token, logprob, bytes, top_logprobs: [] });
   }
@@ -71,7 +80,7 @@ async function sample(post: Post, request: RawJson, prompt: readonly number[]): 
     token_ids: ids,
     logprobs: wantsLogProbs ? { content } : null,
   };
-  return RawJson.of({
+  return objectOf({
     id: `chatcmpl-${newId()}`,
     object: "chat.completion",
     created: Math.floor(Date.now() / 1000),
@@ -79,9 +88,9 @@ async function sample(post: Post, request: RawJson, prompt: readonly number[]): 
     prompt_token_ids: prompt,
     choices: [choice],
     usage: {
-      prompt_tokens: prompt.length,
+      prompt_tokens: promptLength,
       completion_tokens: ids.length,
-      total_tokens: prompt.length + ids.length,
+      total_tokens: promptLength + ids.length,
       prompt_tokens_details: { cached_tokens: answer.get("timings", "cache_n") },
     },
     timings: answer.get("timings"),
@@ -110,7 +119,11 @@ async function entryOf(
 ): Promise<RawJson | undefined> {
   for (const n_probs of SEARCH_WIDTHS) {
     const asked = { model, prompt, n_probs, n_predict: 1, temperature: 0, grammar: 'root ::= "a"' };
-    const likeliest = (await post("completion", asked)).get("completion_probabilities", 0, "top_logprobs");
+    const likeliest = (await post("completion", objectOf(asked))).get(
+      "completion_probabilities",
+      0,
+      "top_logprobs",
+    );
     const start = new RegExp(`^\\{\\s*"id":\\s*${id}\\b`);
     const entry = likeliest?.elements().find(({ text }) => start.test(text));
     if (entry) return entry;

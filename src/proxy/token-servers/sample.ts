@@ -1,7 +1,7 @@
 // `--model-server`: a prompt is built from the ids that were really sampled, so that a conversation stays one sequence.
 import { Readable } from "node:stream";
 import { errorText } from "../../apis/errors.js";
-import { parseOrUndefined, type RawJson, stringify } from "../../json/raw-json.js";
+import { parseOrUndefined, type RawJson } from "../../json/raw-json.js";
 import type { TokenServerName } from "../../recipe/rules.js";
 import { requestIn } from "../call-failures.js";
 import type { Outbound } from "../outbound.js";
@@ -10,8 +10,8 @@ import { withoutKey } from "../upstream.js";
 import type { UpstreamResponse } from "../upstream-response.js";
 import { earlierAnswerIn } from "./earlier-answer.js";
 import { llamaCpp } from "./llama-cpp.js";
-import { seamOf } from "./seam.js";
-import { IdsRefusedError, type Post, startsWith, type TokenServer } from "./token-server.js";
+import { idsAfterSeam } from "./seam.js";
+import { IdsRefusedError, type Post, type TokenServer } from "./token-server.js";
 import { vllm } from "./vllm.js";
 
 const TOKEN_SERVERS: Record<TokenServerName, TokenServer> = { vllm, "llama.cpp": llamaCpp };
@@ -71,16 +71,16 @@ async function sample(
   const earlier = earlierAnswerIn(request, records);
   if (!earlier && server.chatGivesIds) return undefined;
   const rendered = await server.render(post, request);
-  const sampled = earlier ? [...earlier.prompt, ...earlier.answer] : [];
-  if (earlier && !startsWith(rendered.ids, sampled)) {
+  const sampled = earlier?.prompt.followedBy(earlier.answer);
+  if (earlier && sampled && !rendered.ids.startsWith(sampled)) {
     try {
-      const seam = await seamOf(
+      const rest = await idsAfterSeam(
         request,
         rendered.ids,
         earlier,
         async (other) => (await server.render(post, other)).ids,
       );
-      return await rendered.sample([...sampled, ...rendered.ids.slice(seam)]);
+      return await rendered.sample(sampled.followedBy(rest));
     } catch (error) {
       if (!(error instanceof IdsRefusedError)) throw error;
       onFallback(error.message);
@@ -93,17 +93,17 @@ function posterFor(outbound: Outbound, outgoing: Outgoing): Post {
   const root = new URL(outgoing.endpoint);
   root.pathname = root.pathname.replace(/\/v1\/?$/, "");
   return async (path, json) => {
-    const body = [Buffer.from(stringify(json))];
+    const body = [json.bytes()];
     const response = await send(outbound, { ...outgoing, endpoint: root.href, path, body });
     if (BUSY.includes(response.statusCode)) throw new BusyError(response);
     if (response.body instanceof Readable) {
       response.body.destroy();
       throw new IdsRefusedError(`/${path} answered with a stream`);
     }
-    const text = String(await response.body);
-    const answer = parseOrUndefined(text);
+    const bytes = await response.body;
+    const answer = parseOrUndefined(bytes);
     if (answer && response.statusCode < 300) return answer;
-    const words = withoutKey(answer ? errorText(answer) : text, outgoing.model.key).slice(
+    const words = withoutKey(answer ? errorText(answer) : String(bytes), outgoing.model.key).slice(
       0,
       MESSAGE_LENGTH_MAX,
     );

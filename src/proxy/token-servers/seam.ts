@@ -4,36 +4,30 @@ import { read } from "../../apis/chat/read.js";
 import { messagesOf } from "../../apis/neutral.js";
 import { RawJson } from "../../json/raw-json.js";
 import type { EarlierAnswer } from "./earlier-answer.js";
-import { IdsRefusedError } from "./token-server.js";
+import type { TokenIds } from "./token-ids.js";
+import { IdsRefusedError, listOf, objectOf } from "./token-server.js";
 
-export type Render = (request: RawJson) => Promise<readonly number[]>;
+export type Render = (request: RawJson) => Promise<TokenIds>;
 
-/** The index of the first rendered id that is to follow the answer's sampled ones. */
-export async function seamOf(
+/** The rendered ids that are to follow the answer's sampled ones. */
+export async function idsAfterSeam(
   request: RawJson,
-  rendered: readonly number[],
+  rendered: TokenIds,
   { prompt, answer, isCutOff, at }: EarlierAnswer,
   render: Render,
-): Promise<number> {
+): Promise<TokenIds> {
   if (isCutOff) {
     const other = await render(withOtherText(request, at));
-    const kept = sharedLength(rendered.toReversed(), other.toReversed());
-    if (kept > 0 && kept < Math.min(rendered.length, other.length)) return rendered.length - kept;
+    const kept = rendered.sharedEnd(other);
+    if (!kept.isEmpty && !kept.equals(rendered) && !kept.equals(other)) return kept;
     throw new IdsRefusedError("its template does not show where an answer ends");
   }
   // The answer's last token ended its turn. That must be the one more of its kind before the next message's text.
-  const end = answer.at(-1);
-  const nextText = sharedLength(rendered, await render(withOtherText(request, at + 1)));
-  const countIn = (ids: readonly number[]): number => ids.filter((id) => id === end).length;
-  const before = rendered.slice(0, nextText);
-  if (nextText < rendered.length && countIn(before) === countIn(prompt) + countIn(answer))
-    return before.lastIndexOf(end as number) + 1;
+  const end = answer.last;
+  const before = rendered.sharedStart(await render(withOtherText(request, at + 1)));
+  if (!before.equals(rendered) && before.countOf(end) === prompt.countOf(end) + answer.countOf(end))
+    return rendered.after(before.throughLast(end));
   throw new IdsRefusedError("its template ends an earlier answer with another token than the model did");
-}
-
-function sharedLength(ids: readonly number[], others: readonly number[]): number {
-  const differing = ids.findIndex((id, at) => id !== others[at]);
-  return differing < 0 ? ids.length : differing;
 }
 
 /** That message's text becomes one digit, with which it neither starts nor ends. */
@@ -42,7 +36,6 @@ function withOtherText(request: RawJson, at: number): RawJson {
   const [said] = messagesOf(read(RawJson.of({ messages: [messages[at]] })).items());
   const text = said?.text.trim() ?? "";
   const content = ["7", "8", "9"].find((digit) => !text.startsWith(digit) && !text.endsWith(digit));
-  return request.with({
-    messages: messages.map((message, place) => (place === at ? message.with({ content }) : message)),
-  });
+  const changed = messages.map((message, place) => (place === at ? message.with({ content }) : message));
+  return objectOf({ messages: listOf(changed) }, request);
 }

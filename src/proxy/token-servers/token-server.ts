@@ -1,8 +1,10 @@
 // What Reins needs of a server that takes token ids. Each kind has a file, and a line in `sample.ts`.
-import type { RawJson } from "../../json/raw-json.js";
+import { RawJson } from "../../json/raw-json.js";
+import { joined, ropeOf } from "../../json/utf8.js";
+import { TokenIds } from "./token-ids.js";
 
 /** Sends JSON to a path below the server's root, and returns its answer. Throws `IdsRefusedError` for a refusal. */
-export type Post = (path: string, body: unknown) => Promise<RawJson>;
+export type Post = (path: string, body: RawJson) => Promise<RawJson>;
 
 /** This call cannot be made with ids, so it goes to the server as the chat completion that it is. */
 export class IdsRefusedError extends Error {
@@ -11,9 +13,9 @@ export class IdsRefusedError extends Error {
 
 /** A chat request, as the server's own template and tokeniser write it. */
 export interface Rendered {
-  ids: number[];
+  ids: TokenIds;
   /** Samples after these ids with the request's settings. Returns a chat completion that has all the ids. */
-  sample(prompt: readonly number[]): Promise<RawJson>;
+  sample(prompt: TokenIds): Promise<RawJson>;
 }
 
 export interface TokenServer {
@@ -24,14 +26,16 @@ export interface TokenServer {
   render(post: Post, request: RawJson): Promise<Rendered>;
 }
 
-export function idsIn(list: RawJson | undefined, what: string): number[] {
-  const ids = list?.value();
-  if (Array.isArray(ids) && ids.length > 0 && ids.every((id) => id === id >>> 0)) return ids;
+export function idsIn(list: RawJson | undefined, what: string): TokenIds {
+  const ids = list && TokenIds.in(list);
+  if (ids) return ids;
   throw new IdsRefusedError(`it gave no ids for ${what}`);
 }
 
-export const startsWith = (ids: readonly number[], start: readonly number[]): boolean =>
-  start.length <= ids.length && start.every((id, at) => id === ids[at]);
+/** As `base.with(members)`, but a conversation or a prompt among the members is not decoded. */
+export const objectOf = (members: Record<string, unknown>, base = RawJson.of({})): RawJson =>
+  RawJson.ofBytes(joined(base.bytesWith(members)));
 
-export const isSame = (ids: readonly number[], others: readonly number[]): boolean =>
-  ids.length === others.length && startsWith(ids, others);
+/** A list of values that are not decoded. */
+export const listOf = (items: readonly RawJson[]): RawJson =>
+  RawJson.ofBytes(joined(ropeOf(["[", ...items.flatMap((item, at) => [at ? "," : "", item.bytes()]), "]"])));
