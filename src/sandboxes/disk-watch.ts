@@ -2,13 +2,7 @@
 // at once when the disk is seen to fill, and now and then besides: what one frees can hide what another writes.
 import { statfsSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { attempt } from "../scope/attempt.js";
-import { pause } from "../scope/deadline.js";
 
-const LOOK_EVERY_MS = 200;
-const ASK_EVERY_MS = 2000;
-/** For each sandbox that is watched, so that many cost no more than one until the longest wait is reached. */
-const WAIT_MS_EACH = 5000;
 const WAIT_MS_MAX = 60_000;
 /** A sandbox of many files is left alone for so many times as long as measuring it took. */
 const WAIT_OVER_WORK = 50;
@@ -23,71 +17,79 @@ export interface Watched {
   onExcess(): void;
 }
 
-interface Entry extends Omit<Watched, "freeBytes"> {
-  /** As it was at its highest since the last measurement. */
-  freeBytes: number;
+interface Entry extends Watched {
+  /** Since the last measurement. */
+  mostFreeBytes: number;
   measuredAt: number;
   tookMs: number;
 }
 
-const watched = new Set<Entry>();
-let timer: NodeJS.Timeout | undefined;
+interface Pace {
+  lookEveryMs: number;
+  /** For each sandbox that is watched, so that many cost no more than one until the longest wait is reached. */
+  waitMsEach: number;
+}
 
-function freeBytes(): number {
-  const { bavail = 0, bsize = 0 } = attempt(() => statfsSync(tmpdir())) ?? {};
+/** The sandboxes on one disk, which are measured one at a time. */
+class DiskWatch {
+  readonly #watched = new Set<Entry>();
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly freeBytes: () => Promise<number>,
+    private readonly pace: Pace,
+  ) {}
+
+  add(sandbox: Watched): () => void {
+    const entry = { ...sandbox, mostFreeBytes: 0, measuredAt: Date.now(), tookMs: 0 };
+    this.#watched.add(entry);
+    void this.#noteFree([entry]);
+    if (!this.#timer) this.#lookLater();
+    return () => void this.#watched.delete(entry);
+  }
+
+  #lookLater(): void {
+    this.#timer = setTimeout(() => this.#look(), this.pace.lookEveryMs).unref();
+  }
+
+  async #noteFree(entries: readonly Entry[]): Promise<number> {
+    const free = await this.freeBytes().catch(() => 0);
+    for (const entry of entries) entry.mostFreeBytes = Math.max(entry.mostFreeBytes, free);
+    return free;
+  }
+
+  async #look(): Promise<void> {
+    const entries = [...this.#watched];
+    const free = entries.length > 0 ? await this.#noteFree(entries) : 0;
+    for (const entry of entries.filter((each) => this.#isDue(each, free))) {
+      const startedAt = Date.now();
+      const bytes = this.#watched.has(entry) ? await entry.measure().catch(() => 0) : 0;
+      Object.assign(entry, { mostFreeBytes: free, measuredAt: Date.now(), tookMs: Date.now() - startedAt });
+      if (!this.#watched.has(entry) || bytes <= entry.bytesMax) continue;
+      // Room for the check, which still has to run.
+      entry.bytesMax = bytes + entry.bytesMax * STEP_SHARE;
+      entry.onExcess();
+    }
+    if (this.#watched.size > 0) this.#lookLater();
+    else this.#timer = undefined;
+  }
+
+  #isDue({ bytesMax, mostFreeBytes, measuredAt, tookMs }: Entry, free: number): boolean {
+    const waitMs = Math.max(this.pace.waitMsEach * this.#watched.size, WAIT_OVER_WORK * tookMs);
+    return (
+      mostFreeBytes - free > bytesMax * STEP_SHARE || Date.now() - measuredAt > Math.min(waitMs, WAIT_MS_MAX)
+    );
+  }
+}
+
+async function freeBytesHere(): Promise<number> {
+  const { bavail, bsize } = statfsSync(tmpdir());
   return bavail * bsize;
 }
 
-/** Returns what ends the watch. */
-export function watchDisk(sandbox: Watched): () => void {
-  if (sandbox.freeBytes) return watchOtherDisk(sandbox, sandbox.freeBytes);
-  const entry = { ...sandbox, freeBytes: freeBytes(), measuredAt: Date.now(), tookMs: 0 };
-  watched.add(entry);
-  if (!timer) timer = setTimeout(look, LOOK_EVERY_MS).unref();
-  return () => void watched.delete(entry);
-}
+const THIS_DISK = new DiskWatch(freeBytesHere, { lookEveryMs: 200, waitMsEach: 5000 });
+const OTHER_DISKS_PACE: Pace = { lookEveryMs: 2000, waitMsEach: WAIT_MS_MAX };
 
-function judge(sandbox: Omit<Watched, "freeBytes">, bytes: number): void {
-  if (bytes <= sandbox.bytesMax) return;
-  // Room for the check, which still has to run.
-  sandbox.bytesMax = bytes + sandbox.bytesMax * STEP_SHARE;
-  sandbox.onExcess();
-}
-
-/** Each by itself, so that a sandbox that is slow to answer delays no other. */
-function watchOtherDisk(sandbox: Watched, askFree: () => Promise<number>): () => void {
-  const ended = new AbortController();
-  async function follow(): Promise<void> {
-    let measuredAt = Date.now();
-    for (let highest = 0; !ended.signal.aborted; await pause(ASK_EVERY_MS, ended.signal)) {
-      const free = await askFree();
-      highest = Math.max(highest, free);
-      if (highest - free <= sandbox.bytesMax * STEP_SHARE && Date.now() - measuredAt <= WAIT_MS_MAX) continue;
-      [highest, measuredAt] = [free, Date.now()];
-      const bytes = await sandbox.measure();
-      if (!ended.signal.aborted) judge(sandbox, bytes);
-    }
-  }
-  // It fails once the sandbox is gone.
-  follow().catch(() => {});
-  return () => ended.abort();
-}
-
-async function look(): Promise<void> {
-  const free = freeBytes();
-  const due = [...watched].filter((entry) => {
-    entry.freeBytes = Math.max(entry.freeBytes, free);
-    const waitMs = Math.min(
-      WAIT_MS_MAX,
-      Math.max(WAIT_MS_EACH * watched.size, WAIT_OVER_WORK * entry.tookMs),
-    );
-    return entry.freeBytes - free > entry.bytesMax * STEP_SHARE || Date.now() - entry.measuredAt > waitMs;
-  });
-  for (const entry of due) {
-    const startedAt = Date.now();
-    const bytes = watched.has(entry) ? await entry.measure().catch(() => 0) : 0;
-    Object.assign(entry, { freeBytes: free, measuredAt: Date.now(), tookMs: Date.now() - startedAt });
-    if (watched.has(entry)) judge(entry, bytes);
-  }
-  timer = watched.size > 0 ? setTimeout(look, LOOK_EVERY_MS).unref() : undefined;
-}
+/** Returns what ends the watch. A sandbox elsewhere is watched by itself, so that a slow one delays no other. */
+export const watchDisk = (sandbox: Watched): (() => void) =>
+  (sandbox.freeBytes ? new DiskWatch(sandbox.freeBytes, OTHER_DISKS_PACE) : THIS_DISK).add(sandbox);

@@ -21,3 +21,15 @@ test.for([
     expect(onExcess).toHaveBeenCalledOnce();
   },
 );
+
+test("a disk that fills before the first look is noticed, and an ended watch asks nothing more", async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => vi.useRealTimers());
+  const [onExcess, freeBytes] = [vi.fn(), vi.fn(async () => 800).mockResolvedValueOnce(1000)];
+  const end = watchDisk({ bytesMax: 100, measure: async () => 200, freeBytes, onExcess });
+  await vi.advanceTimersByTimeAsync(2000);
+  expect(onExcess).toHaveBeenCalledOnce();
+  end();
+  await vi.advanceTimersByTimeAsync(10_000);
+  expect([freeBytes.mock.calls.length, vi.getTimerCount()]).toEqual([2, 0]);
+});
