@@ -27,8 +27,17 @@ const idsOf = ({ messages }: Body): number[] =>
     END_OF_TURN,
   ]);
 
+const answers: number[][] = [];
+
+/** Every conversation gets the same answer at that turn. */
+export function answerAt(turn: number): number[] {
+  answers[turn] ??= [UNSPELLED, ...tokensOf(ANSWER_TOKENS - 2), END_OF_TURN];
+  return answers[turn];
+}
+
 function completionAfter(prompt_token_ids: number[]): object {
-  const choice = choiceOf([UNSPELLED, ...tokensOf(ANSWER_TOKENS - 2), END_OF_TURN], wordsOf);
+  const messages = prompt_token_ids.filter((id) => id === END_OF_TURN).length;
+  const choice = choiceOf(answerAt((messages - 1) / 2), wordsOf);
   const usage = { prompt_tokens: prompt_token_ids.length, completion_tokens: ANSWER_TOKENS };
   return { choices: [{ index: 0, ...choice }], usage, prompt_token_ids };
 }
@@ -43,9 +52,10 @@ const ROUTES: Record<string, (body: Body) => object> = {
   }),
 };
 
-/** Returns its base URL. */
-export async function startTokenServer(scope: Scope): Promise<string> {
+/** `onGenerate` hears of each prompt that comes as ids. Returns the server's base URL. */
+export async function startTokenServer(scope: Scope, onGenerate: () => void): Promise<string> {
   const server = createServer({ keepAliveTimeout: 600_000 }, async (request, response) => {
+    if (request.url?.endsWith("/generate")) onGenerate();
     const answer = ROUTES[request.url ?? ""]?.((await json(request)) as Body);
     response
       .writeHead(answer ? 200 : 404, { "content-type": "application/json" })
