@@ -189,7 +189,8 @@ export class RawJson {
 
   /** The same value on one line. A line break cannot stand inside a JSON string. */
   oneLine(): RawJson {
-    return /[\r\n]/.test(this.text) ? new RawJson(this.text.replace(/[\r\n]\s*/g, "")) : this;
+    const { text } = this;
+    return text.includes("\n") || text.includes("\r") ? new RawJson(text.replace(/[\r\n]\s*/g, "")) : this;
   }
 
   /** Standard JSON: `NaN` and `Infinity` become null. */

@@ -22,7 +22,7 @@ export function chatChunksOf(response: RawJson, wantsUsage: boolean): RawJson[] 
       choice.with({ message: undefined, delta: {} }),
     ];
   });
-  return chunksOf(response.with({ object: "chat.completion.chunk" }), choices, wantsUsage);
+  return chunksOf(response, choices, wantsUsage, { object: "chat.completion.chunk" });
 }
 
 export const textChunksOf = (response: RawJson, wantsUsage: boolean): RawJson[] =>
@@ -33,11 +33,18 @@ function choicesOf(response: RawJson): RawJson[] {
   return choices.map((choice, index) => choice.with({ index: choice.get("index") ?? index }));
 }
 
-function chunksOf(response: RawJson, choices: readonly unknown[], wantsUsage: boolean): RawJson[] {
-  const first = response.with({ choices: undefined, usage: undefined });
-  const later = first.with({ prompt_token_ids: undefined, prompt_logprobs: undefined });
-  const chunks = choices.map((choice, index) => (index === 0 ? first : later).with({ choices: [choice] }));
-  return wantsUsage ? [...chunks, later.with({ choices: [], usage: response.get("usage") })] : chunks;
+/** Each is made from the response itself, since a copy of it would be scanned again, with all the prompt's ids. */
+function chunksOf(
+  response: RawJson,
+  choices: readonly unknown[],
+  wantsUsage: boolean,
+  changes = {},
+): RawJson[] {
+  const later = { ...changes, prompt_token_ids: undefined, prompt_logprobs: undefined };
+  const chunks = choices.map((choice, index) =>
+    response.with({ ...(index === 0 ? changes : later), choices: [choice], usage: undefined }),
+  );
+  return wantsUsage ? [...chunks, response.with({ ...later, choices: [] })] : chunks;
 }
 
 export class ChunkAssembler implements Assembler {
