@@ -10,6 +10,8 @@ export const GATEWAY_PORT = 28_417;
 const ORIGIN = `http://127.0.0.1:${GATEWAY_PORT}`;
 /** Longer than the gateway waits to hear of an answer that was left unread. */
 const RECEIPT_MS_MAX = 1000;
+/** For the rest of a request whose client has gone. */
+const SEND_MS_MAX = 1000;
 
 /** A sandbox's way to its own rollout's routes of the gateway, and to no others. */
 export class GatewayRoutes {
@@ -50,11 +52,18 @@ function connectToGateway(route: URL, client: Duplex, response: ServerResponse):
   const outer = isSecure
     ? connectSecurely({ socket, host, servername: isIP(host) ? undefined : host })
     : socket;
-  const hangUp = (isUnread: boolean): void => {
+  const close = (isUnread: boolean): void => {
     clearTimeout(timer);
-    client.off("gone", hangUp).off("data", onNextRequest);
     if (isUnread && !socket.destroyed && !socket.connecting) socket.resetAndDestroy();
     outer.destroy();
+  };
+  const hangUp = (isUnread: boolean): void => {
+    client.off("gone", hangUp).off("data", onNextRequest);
+    if (response.headersSent || !(socket.connecting || outer.writableLength > 0)) return void close(isUnread);
+    // After Reins has been suspended, a request and its client's hanging up arrive together. The request must
+    // still go out, or nobody would learn that an agent gave up a call.
+    timer ??= setTimeout(close, SEND_MS_MAX, true).unref();
+    setImmediate(() => outer.write("", () => close(true)));
   };
   const onNextRequest = (): void => hangUp(false);
   let timer: NodeJS.Timeout | undefined;

@@ -46,13 +46,14 @@ export async function tunnel(proxy: URL, path: string, signal: AbortSignal): Pro
 /** Most proxies open no tunnel for plain HTTP. Each request goes to `host`, whatever host it names itself. */
 export function plainHttpThrough(proxy: URL, host: string, onFailure: () => void): Duplex {
   const [requests, answers] = [new PassThrough(), new PassThrough()];
-  const server = passingServer(({ method, url = "", headers }) => {
+  const server = passingServer(({ method, url = "", headers }, response) => {
     if (!url.startsWith("/")) throw new Error(`this connection leads only to ${host}`);
     const request = requestTo(proxy, {
       method,
       path: `http://${host}${url}`,
       headers: { ...withoutHopHeaders(headers), host },
     });
+    response.on("close", () => response.writableFinished || request.destroy());
     // A request that its client gave up ends with ECONNRESET.
     return request
       .on("error", ({ code }: NodeJS.ErrnoException) => code === "ECONNRESET" || onFailure())

@@ -8,7 +8,10 @@ const HOP_HEADERS = ["connection", "keep-alive", "proxy-connection", "proxy-auth
 export const withoutHopHeaders = (headers: IncomingHttpHeaders): IncomingHttpHeaders =>
   Object.fromEntries(Object.entries(headers).filter(([name]) => !HOP_HEADERS.includes(name)));
 
-/** A server with no port, which sends each request on as `open` says. That may also answer it, and return nothing. */
+/**
+ * A server with no port, which sends each request on as `open` says. That may also answer it, and return nothing.
+ * It is for `open` to hang up if the client does.
+ */
 export function passingServer(
   open: (request: IncomingMessage, response: ServerResponse) => ClientRequest | undefined,
 ): http.Server {
@@ -24,7 +27,7 @@ export function passingServer(
   });
 }
 
-/** Rejects only before the answer has begun. Either side's hanging up is passed on, since the proxy records it. */
+/** Rejects only before the answer has begun. */
 function pass(request: IncomingMessage, outgoing: ClientRequest, response: ServerResponse): Promise<void> {
   return new Promise((resolve, reject) => {
     outgoing.on("error", reject).on("response", (answer) => {
@@ -38,7 +41,6 @@ function pass(request: IncomingMessage, outgoing: ClientRequest, response: Serve
       resolve();
     });
     if (request.socket.destroyed) outgoing.destroy();
-    response.on("close", () => response.writableFinished || outgoing.destroy());
     request.pipe(outgoing);
   });
 }
