@@ -39,7 +39,7 @@ export function judgeAll(
     const { error, outcome } = report ?? {};
     if (violation)
       violations.add(
-        `${violation}: rollout ${id} ${JSON.stringify({ task, records: evidence.records, error, outcome })}`,
+        `${violation}: rollout ${id} ${JSON.stringify({ task, records: evidence.records, faults: [...evidence.faults], error, outcome })}`,
       );
     const cause = outcome?.cause ?? "none";
     causes.set(cause, (causes.get(cause) ?? 0) + 1);
