@@ -1,5 +1,6 @@
 import { hostname } from "node:os";
 import type { GatewayAccess } from "../agents/gateway-variables.js";
+import { ClaimsClient } from "../client/claims-client.js";
 import { Connection } from "../client/connection.js";
 import { GatewayWatch } from "../client/gateway-watch.js";
 import { Controller } from "../controller/controller.js";
@@ -52,7 +53,7 @@ export async function startController(
     const watch = new GatewayWatch();
     shared.defer(() => watch.stop());
     // Pods are on other machines, and outlive their controller.
-    const forwarder = jobs ? undefined : shared.add(new Forwarder(url, watch));
+    const forwarder = jobs ? undefined : shared.add(new Forwarder(url, watch, new ClaimsClient(connection)));
     const forwarderUrl = await forwarder?.listen();
     const links = new GatewayLinks(watch, forwarder?.open.bind(forwarder));
     const type = jobs ? "k8s" : "local";
@@ -81,7 +82,7 @@ export async function startController(
     );
     shared.defer(() => queue.close());
 
-    if (isPushed) watch.start(url, () => links.size > 0);
+    if (isPushed) watch.start(forwarderUrl ?? url, () => links.size > 0);
 
     function accessOf({ agentKey = "", rollout }: Claim): GatewayAccess {
       const { forwarded, scriptsKey } = links.get(rollout.rollout_id) ?? {};

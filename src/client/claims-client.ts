@@ -62,6 +62,16 @@ export class ClaimsClient {
     });
   }
 
+  /** Resolves to whether the gateway had that call in flight, and so has judged it. */
+  async giveUp(id: string, call: number, waitMs: number): Promise<boolean> {
+    const answer = await this.connection.json<{ is_judged: boolean }>(
+      "POST",
+      path`/api/reins/rollouts/${id}/give-up`,
+      { body: { call, wait_ms: waitMs } },
+    );
+    return answer.is_judged;
+  }
+
   async note(
     id: string,
     token: string,

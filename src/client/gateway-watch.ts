@@ -36,7 +36,7 @@ export class GatewayWatch {
 
   /** While all is well, it sends no probe unless `isNeeded` says so. */
   start(url: string, isNeeded: () => boolean = () => true): void {
-    void this.#probeUntilStopped(`${withoutTrailingSlash(url)}/healthz`, isNeeded);
+    void this.#probeUntilStopped(healthUrlOf(url), isNeeded);
   }
 
   stop(): void {
@@ -99,7 +99,7 @@ export class GatewayWatch {
       const [result, sentAt] = [this.#nextResult, performance.now()];
       [this.#nextResult, this.#wake] = [deferred(), new AbortController()];
       this.#sentAt = sentAt;
-      const isAnswered = await ask(url, signal);
+      const isAnswered = await sendProbe(url, signal);
       if (isAnswered) {
         this.#outages = [...this.#outages, ...this.#presentOutage()].slice(-OUTAGES_MAX);
         this.#lastDelayMs = this.#presentDelayMs();
@@ -116,7 +116,10 @@ export class GatewayWatch {
   }
 }
 
-function ask(url: string, signal: AbortSignal): Promise<boolean> {
+export const healthUrlOf = (url: string): string => `${withoutTrailingSlash(url)}/healthz`;
+
+/** Resolves to whether it is answered. */
+export function sendProbe(url: string, signal?: AbortSignal): Promise<boolean> {
   const client = /^https:/i.test(url) ? https : http;
   return new Promise((resolve) => {
     const request = client.get(url, { agent: false, timeout: PROBE_MS_MAX, signal }, (response) =>

@@ -9,6 +9,7 @@ import { type ControllerReport, unobserved } from "../scoring/evidence.js";
 import { SHUTDOWN_MESSAGE } from "../scoring/report.js";
 import type {
   Claim,
+  FullReport,
   Ledger,
   LedgerEntry,
   Observer,
@@ -137,10 +138,7 @@ export class Launch {
     phase = "ended";
     cancelSave();
     endWatch();
-    const [verdict, isConfirmed] = await Promise.all([
-      report && this.#saveAndReport(report),
-      this.#cleanUp(work),
-    ]);
+    const [verdict, isConfirmed] = await Promise.all([report && this.#report(report), this.#cleanUp(work)]);
     if (report && isWorkdirUnwanted(report, verdict)) await work.dropWorkdir?.();
     if (isConfirmed && report?.outcome && !report.is_clean) {
       // The rollout has ended, so of this the queue takes only that nothing is left after all.
@@ -155,13 +153,13 @@ export class Launch {
   }
 
   async #refuse(report: ControllerReport): Promise<void> {
-    await this.#saveAndReport(report);
+    await this.#report(report);
     await this.#dependencies.ledger.settle(this.#ticket);
   }
 
-  async #reportAgain(report: ControllerReport): Promise<void> {
+  async #reportAgain(report: FullReport): Promise<void> {
     const { runner, works, ledger, stopping } = this.#dependencies;
-    const verdict = await this.#report(report);
+    const verdict = await this.#report(report, true);
     if (report.outcome?.clean === false || isWorkdirUnwanted(report, verdict)) {
       stopping.throwIfAborted();
       const remains = runner.recover(this.#ticket, undefined, {
@@ -175,17 +173,21 @@ export class Launch {
     await ledger.settle(this.#ticket);
   }
 
-  async #saveAndReport(report: ControllerReport): Promise<ReportAnswer["verdict"]> {
-    // Saved before it is sent: a restart must repeat this outcome, not call the rollout lost. If the disk
-    // refuses, sending it is the one way left to keep it.
-    await this.#dependencies.ledger.saveReport(this.#ticket, report).catch(this.#dependencies.halt);
-    return this.#report(report);
-  }
-
-  async #report(report: ControllerReport): Promise<ReportAnswer["verdict"]> {
-    const { queue, observer, closed } = this.#dependencies;
-    const verdict = await this.#retry("report", () => queue.report(this.#ticket, report), closed);
-    observer.onReported?.(this.#ticket.id, report, verdict);
+  async #report(report: FullReport, isSaved = false): Promise<ReportAnswer["verdict"]> {
+    const { queue, ledger, observer, closed, halt } = this.#dependencies;
+    const ticket = this.#ticket;
+    const send = async (): Promise<ReportAnswer["verdict"]> => {
+      // Asked for each try, since the one that failed may have been the first sign of an outage.
+      const outage = await queue.outageOf?.(ticket);
+      const full = outage ? { ...report, outage } : report;
+      // Saved before it is sent: a restart must repeat this outcome, not call the rollout lost. If the disk
+      // refuses, sending it is the one way left to keep it.
+      if (outage || !isSaved) await ledger.saveReport(ticket, full).catch(halt);
+      isSaved = true;
+      return queue.report(ticket, full);
+    };
+    const verdict = await this.#retry("report", send, closed);
+    observer.onReported?.(ticket.id, report, verdict);
     return verdict;
   }
 

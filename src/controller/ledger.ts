@@ -1,8 +1,7 @@
-import type { ControllerReport } from "../scoring/evidence.js";
 import type { LedgerRow } from "../store/ledger.js";
 import type { Store } from "../store/store.js";
 import type { Cause } from "../tree/outcome.js";
-import type { Ledger, LedgerEntry, Ticket } from "./ports.js";
+import type { FullReport, Ledger, LedgerEntry, Ticket } from "./ports.js";
 
 /** The ledger of one controller of one queue, in a state folder that others may share. */
 export class StoreLedger implements Ledger {
@@ -45,7 +44,7 @@ export class StoreLedger implements Ledger {
     return this.store.write(() => this.store.ledger.setCause(token, cause));
   }
 
-  saveReport({ token }: Ticket, report: ControllerReport): Promise<void> {
+  saveReport({ token }: Ticket, report: FullReport): Promise<void> {
     return this.store.write(() => this.store.ledger.setReport(token, JSON.stringify(report)));
   }
 

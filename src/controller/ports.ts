@@ -1,4 +1,4 @@
-import type { Ahead, ReportAnswer } from "../schemas/claim.js";
+import type { Ahead, CallTrouble, ReportAnswer } from "../schemas/claim.js";
 import type { Rollout } from "../schemas/rollout.js";
 import type { Assignment } from "../schemas/run.js";
 import type { StepPage } from "../schemas/steps.js";
@@ -33,6 +33,16 @@ export interface Claim {
 /** Why a rollout is waiting, with null once it no longer is; that its Job exists, for whoever adopts it; or its stage. */
 export type Annotation = { note: string | null } | { jobName: string } | { stage: string };
 
+/** What a rollout met on its way to the gateway, which only the controller that ran it has seen. */
+export interface Outage {
+  /** When the gateway was last out of reach, for an agent that calls it directly. */
+  awayAtMs?: number;
+  callTrouble?: CallTrouble;
+}
+
+/** The outage is saved with the report, since a restart that sent the report alone could turn a lost call into a 0. */
+export type FullReport = ControllerReport & { outage?: Outage };
+
 /** A queue throws this when asking again may help. Any other error halts the controller. */
 export class QueueUnavailableError extends Error {
   override readonly name = "QueueUnavailableError";
@@ -50,8 +60,10 @@ export interface Queue {
   held(ticket: Ticket): Promise<Claim | Revocation>;
   /** Calls back once the ticket is seen to hold no claim, however long ago, and once for a cap. Returns what ends the watch. */
   watch(ticket: Ticket, onRevoked: (reason: Revocation) => void): () => void;
+  /** Of a rollout that has ended. Undefined if it has met none. */
+  outageOf?(ticket: Ticket): Promise<Outage | undefined>;
   /** Resolves once the report is accepted, or the rollout proves to be gone or finished. */
-  report(ticket: Ticket, report: ControllerReport): Promise<ReportAnswer["verdict"]>;
+  report(ticket: Ticket, report: FullReport): Promise<ReportAnswer["verdict"]>;
 }
 
 /**
@@ -72,11 +84,7 @@ export interface PastLaunch {
 
 /** A ticket that is not yet settled. */
 export type LedgerEntry = Ticket &
-  (
-    | { phase: "intended" }
-    | ({ phase: "launched" } & PastLaunch)
-    | { phase: "ended"; report: ControllerReport }
-  );
+  ({ phase: "intended" } | ({ phase: "launched" } & PastLaunch) | { phase: "ended"; report: FullReport });
 
 /** A controller's own durable record. Each write has survived a crash by the time it resolves. */
 export interface Ledger {
@@ -86,7 +94,7 @@ export interface Ledger {
   /** False if this id was ever launched before. */
   markLaunch(ticket: Ticket, atMs: number): Promise<boolean>;
   saveCause(ticket: Ticket, cause: Cause): Promise<void>;
-  saveReport(ticket: Ticket, report: ControllerReport): Promise<void>;
+  saveReport(ticket: Ticket, report: FullReport): Promise<void>;
   /** Drops the entry. The id's launch stays in the history. */
   settle(ticket: Ticket): Promise<void>;
 }

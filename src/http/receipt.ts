@@ -1,9 +1,13 @@
 import type { ServerResponse } from "node:http";
+import type { Socket } from "node:net";
 import { systemClock } from "../scope/clock.js";
 
 const NOTHING = Buffer.alloc(0);
 /** A caller that is still there after this long is taken to have read its answer. */
 const READ_MS_MAX = 500;
+
+/** Of the latest answer on each connection. */
+const receipts = new WeakMap<Socket, { bytesRead: number; onReset(): void }>();
 
 /**
  * Whether a caller gave up in the very moment of its answer. Writing to such a caller succeeds, and only the reset
@@ -28,4 +32,18 @@ export function isLeftUnread(outgoing: ServerResponse, isStream: boolean): Promi
       }),
     );
   });
+}
+
+/**
+ * Calls back if a connection is reset before it carries another request. An answer that left in good time can still
+ * be too late, since a sandbox's goes through this process once more. `onReset` is kept as long as the connection.
+ */
+export function watchForReset(socket: Socket, onReset: () => void): void {
+  if (!receipts.has(socket)) socket.once("close", tellOfReset);
+  receipts.set(socket, { bytesRead: socket.bytesRead, onReset });
+}
+
+function tellOfReset(this: Socket, hadError: boolean): void {
+  const receipt = receipts.get(this);
+  if (hadError && receipt?.bytesRead === this.bytesRead) receipt.onReset();
 }

@@ -4,6 +4,7 @@ import { GatewayWatch, OUTAGE_MS_MIN } from "../client/gateway-watch.js";
 import { parseUndecoded, readJson } from "../http/body.js";
 import { disconnection } from "../http/disconnection.js";
 import { HttpError } from "../http/errors.js";
+import { watchForReset } from "../http/receipt.js";
 import { RawJson } from "../json/raw-json.js";
 import { type CallRules, type ModelAccess, NO_MODEL } from "../schemas/model.js";
 import { type CallEnd, chargesOf, evidenceOf, roleOf } from "../scoring/activity.js";
@@ -17,7 +18,7 @@ import { Gate } from "./gate.js";
 import { ServerHealths } from "./outages.js";
 import { Outbound } from "./outbound.js";
 import type { Mode } from "./request.js";
-import { RolloutCalls } from "./rollout-calls.js";
+import { type CallInFlight, RolloutCalls } from "./rollout-calls.js";
 import type { ProxySettings } from "./settings.js";
 import { SILENCE_MS_MAX } from "./upstream.js";
 import {
@@ -26,7 +27,7 @@ import {
   translationOf,
   upstreamRequestFor,
 } from "./upstream-request.js";
-import { Wait } from "./wait.js";
+import { CALL_HEADER, Wait } from "./wait.js";
 
 const PROBES_MAX = 4;
 
@@ -113,21 +114,22 @@ export class ModelProxy {
     const done = readRequest(request, rules, context)
       .then((asked) => upstreamRequestFor(request, asked, rules))
       .then((call) => call && this.#callWithinCaps(Object.assign(call, context)));
-    rollout.inFlight.set(done, cancellation);
+    // Once it is answered, its connection may carry another rollout's call.
+    const cancel = (): void => void (request.outgoing.writableEnded || cancellation.abort());
+    const call = { name: request.incoming.headers[CALL_HEADER]?.toString(), wait, cancel, done };
+    rollout.inFlight.add(call);
     try {
       await done;
+      if (!wait.fault) watchForReset(request.incoming.socket, this.#noteIfSlow.bind(this, id, wait));
     } finally {
-      rollout.inFlight.delete(done);
+      rollout.inFlight.delete(call);
       this.#release(rollout);
     }
   }
 
   /** For a request whose sender had gone before it could be read. */
   async noteUnread(rolloutId: string): Promise<void> {
-    if (this.watch.delayMs <= OUTAGE_MS_MIN) return;
-    const rollout = this.#callsOf(rolloutId);
-    await rollout.note(unread("gateway_slow", 499, ""));
-    this.#release(rollout);
+    if (this.watch.delayMs > OUTAGE_MS_MIN) await this.#noteLost(rolloutId);
   }
 
   /** Cancels what a rollout still has in flight. Resolves once all its calls are on record. */
@@ -135,9 +137,15 @@ export class ModelProxy {
     // A call that its agent gave up may still be in the backlog of connections.
     for (let probes = 0; probes < PROBES_MAX && this.watch.delayMs > 0 && !this.#context.isClosing; probes++)
       if (await this.watch.probe()) break;
-    const calls = [...(this.#rollouts.get(rolloutId)?.inFlight ?? [])];
-    for (const [, cancellation] of calls) cancellation.abort();
-    await Promise.allSettled(calls.map(([done]) => done));
+    await cancelAll(this.#inFlight(rolloutId));
+  }
+
+  /** Ends a forwarded call that its agent left after `waitMs`. Resolves to whether it was here, once it is judged. */
+  async giveUp(rolloutId: string, name: string, waitMs: number): Promise<boolean> {
+    const calls = this.#inFlight(rolloutId).filter((call) => call.name === name);
+    for (const { wait } of calls) wait.noteWaited(waitMs);
+    await cancelAll(calls);
+    return calls.length > 0;
   }
 
   async close(): Promise<void> {
@@ -148,11 +156,26 @@ export class ModelProxy {
     await this.#context.outbound.close();
   }
 
+  #noteIfSlow(rolloutId: string, wait: Wait): void {
+    if (wait.fault) void this.#noteLost(rolloutId);
+  }
+
+  async #noteLost(rolloutId: string): Promise<void> {
+    const rollout = this.#callsOf(rolloutId);
+    // Its agent was told nothing, so the next call may not be the same one again. With no marks, none makes it good.
+    await rollout.note({ ...unread("gateway_slow", 499, ""), marks: [] });
+    this.#release(rollout);
+  }
+
   #noteCalled(run: number): void {
     if (this.#calledRuns.has(run)) return;
     this.#calledRuns.add(run);
     // If the store cannot be written, the call's own record says so.
     this.store.write(() => this.store.modelTallies.add(run)).catch(() => {});
+  }
+
+  #inFlight(rolloutId: string): CallInFlight[] {
+    return [...(this.#rollouts.get(rolloutId)?.inFlight ?? [])];
   }
 
   #callsOf(rolloutId: string): RolloutCalls {
@@ -196,6 +219,11 @@ export class ModelProxy {
     rollout.charged[roleOf(call)]++;
     await new Call(this.#context, call).run().finally(() => rollout.charged[roleOf(call)]--);
   }
+}
+
+async function cancelAll(calls: readonly CallInFlight[]): Promise<void> {
+  for (const call of calls) call.cancel();
+  await Promise.allSettled(calls.map(({ done }) => done));
 }
 
 /** An agent may use the judge as much as its own model, so that no loop is without a bound. */

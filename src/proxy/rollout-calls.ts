@@ -1,13 +1,23 @@
 import { type Activity, addEnding, type CallEnd } from "../scoring/activity.js";
 import type { RecordedCall } from "../store/events.js";
 import type { Store } from "../store/store.js";
+import type { Wait } from "./wait.js";
 
 const UNWRITTEN_MAX = 16;
 
+export interface CallInFlight {
+  /** As the controller that forwarded it has named it. */
+  name: string | undefined;
+  wait: Wait;
+  /** Does nothing once it has been answered. */
+  cancel(): void;
+  /** Resolves once it is on record. */
+  done: Promise<void>;
+}
+
 /** What only the proxy knows of one rollout: its calls in flight, and what could not be written yet. */
 export class RolloutCalls {
-  /** What stops each, and what resolves once it is on record. */
-  readonly inFlight = new Map<Promise<void>, AbortController>();
+  readonly inFlight = new Set<CallInFlight>();
   /** Those that will count against a cap, and are not yet on record. */
   readonly charged = { model: 0, judge: 0 };
   /** How many are waiting out an outage. */

@@ -1,5 +1,8 @@
 import { type GatewayWatch, OUTAGE_MS_MIN } from "../client/gateway-watch.js";
 
+/** The number that a controller gives a call which it forwards. */
+export const CALL_HEADER = "x-reins-call";
+
 /** Of a call that its agent gave up after `waitMs`, for `reinsMs` of which Reins had held or delayed it. */
 export const isReinsFault = (reinsMs: number, waitMs: number): boolean =>
   reinsMs > Math.max(OUTAGE_MS_MIN, waitMs / 2);
@@ -8,7 +11,7 @@ export const isReinsFault = (reinsMs: number, waitMs: number): boolean =>
 export class Wait {
   readonly startedAtMs = Date.now();
   /** Before the gateway came to read the request. */
-  readonly queuedMs: number;
+  queuedMs: number;
   readonly #arrivedAt = performance.now();
   readonly #delayedBeforeMs: number;
   /** Absent while Reins holds the call. */
@@ -27,6 +30,11 @@ export class Wait {
 
   noteHeld(): void {
     this.#sentAt = undefined;
+  }
+
+  /** A controller has timed the whole wait, and so the call's way here. */
+  noteWaited(waitMs: number): void {
+    this.queuedMs = Math.max(this.queuedMs, waitMs - (performance.now() - this.#arrivedAt));
   }
 
   /** Why Reins is at fault if the agent gives up now: it has held the call back, or has been too busy to serve it. */

@@ -52,7 +52,7 @@ export class LedgerRows {
   }
 
   setReport(token: string, json: string): void {
-    this.database.run("UPDATE ledger SET report = ifnull(report, ?) WHERE token = ?", json, token);
+    this.database.run("UPDATE ledger SET report = ? WHERE token = ?", json, token);
   }
 
   remove(token: string): void {

@@ -1,7 +1,8 @@
 import type { GatewayWatch } from "../../client/gateway-watch.js";
-import type { ClaimAnswer, OutageEvidence } from "../../schemas/claim.js";
+import type { ClaimAnswer } from "../../schemas/claim.js";
 import { pause } from "../../scope/deadline.js";
 import { type CallEvidence, NO_CALLS } from "../../scoring/calls.js";
+import type { Outage } from "../ports.js";
 import type { ForwardedCalls } from "./queue.js";
 
 /** An agent's deadline may be near, so a slower answer about its calls is used only the next time. */
@@ -68,10 +69,13 @@ export class GatewayLinks {
     return { ...calls, held_ms: calls.held_ms + heldMs, is_in_outage: calls.is_in_outage || isWaiting };
   }
 
-  outageEvidence(id: string): OutageEvidence {
+  async outageOf(id: string): Promise<Outage | undefined> {
     const link = this.#links.get(id);
-    if (!link || link.forwarded) return { call_trouble: link?.forwarded?.trouble };
+    if (!link || link.forwarded) {
+      const callTrouble = await link?.forwarded?.settle();
+      return callTrouble && { callTrouble };
+    }
     const awayAt = this.watch.lastAwayAt(link.claimedAt, link.agentEndedAt);
-    return { outage_ms_ago: awayAt === undefined ? undefined : performance.now() - awayAt };
+    return awayAt === undefined ? undefined : { awayAtMs: Date.now() - (performance.now() - awayAt) };
   }
 }

@@ -6,8 +6,15 @@ import type { Ahead, Lease, ReportAnswer, SyncRequest } from "../../schemas/clai
 import type { OfferedRecipe } from "../../schemas/run.js";
 import { systemClock } from "../../scope/clock.js";
 import { pause } from "../../scope/deadline.js";
-import type { ControllerReport } from "../../scoring/evidence.js";
-import { type Annotation, type Claim, type Revocation, revocationFor, type Ticket } from "../ports.js";
+import {
+  type Annotation,
+  type Claim,
+  type FullReport,
+  type Outage,
+  type Revocation,
+  revocationFor,
+  type Ticket,
+} from "../ports.js";
 import { retryDelayMs } from "../retry.js";
 import type { GatewayLinks } from "./gateway-links.js";
 import { LogShipper } from "./log-shipper.js";
@@ -118,11 +125,16 @@ export class PushingQueue implements RemoteQueue {
     return () => void this.#watched.delete(ticket);
   }
 
-  async report(ticket: Ticket, report: ControllerReport): Promise<ReportAnswer["verdict"]> {
+  async outageOf({ id }: Ticket): Promise<Outage | undefined> {
+    return this.#options.links?.outageOf(id);
+  }
+
+  async report(ticket: Ticket, { outage = {}, ...report }: FullReport): Promise<ReportAnswer["verdict"]> {
     const shipper = this.#shippers.get(ticket.token);
     if (shipper && report.details.files_dir) await this.#options.packFiles?.(ticket.id);
     const logs = shipper && (await retryable(shipper.finish()));
-    const more = { logs, ...this.#options.links?.outageEvidence(ticket.id) };
+    const outage_ms_ago = outage.awayAtMs && Math.max(0, Date.now() - outage.awayAtMs);
+    const more = { logs, outage_ms_ago, call_trouble: outage.callTrouble };
     const { result, has_reward, verdict } = await retryable(
       this.#watching(this.#client.report(ticket.id, ticket.token, report, more)),
     );

@@ -25,6 +25,7 @@ export interface ForwardedCalls {
   /** Time for which one of them was waiting for the gateway. */
   readonly heldMs: number;
   readonly isWaiting: boolean;
-  readonly trouble: CallTrouble | undefined;
+  /** Breaks off those that are still in flight. Resolves once it is known what has become of them all. */
+  settle(): Promise<CallTrouble | undefined>;
   close(): void;
 }

@@ -163,6 +163,16 @@ export function claimRoutes({ store, access, proxy, logs, defaultModel }: ClaimD
     }),
     route({
       method: "POST",
+      path: "/api/reins/rollouts/:id/give-up",
+      summary: "End a forwarded model call whose agent has stopped waiting for it",
+      body: z.object({ call: z.int(), wait_ms: z.number().min(0) }),
+      answer: z.object({ is_judged: z.boolean().describe("False if the call was not in flight here") }),
+      handle: async ({ params, body }) => ({
+        is_judged: await proxy.giveUp(params.id, String(body.call), body.wait_ms),
+      }),
+    }),
+    route({
+      method: "POST",
       path: "/api/reins/rollouts/:id/report",
       summary: "Give the evidence of how a claimed rollout ended, with the last of its logs",
       body: z.object({
