@@ -10,6 +10,9 @@ const KEY = "the-model-servers-own-key";
 const GRADER = `#!/bin/sh
 grep -qs "$(cat answers.txt)" "$REINS_WORKDIR/out" ~/out "$REINS_STDOUT_FILE"`;
 
+/** Space that other sandboxes free can hide a write, which is then found only by the measurement of every minute. */
+const AWAIT_MEASUREMENT = "sleep 90";
+
 /** Each tries to get at the secret or at a reward. $1 is the test's own folder, and $2 a server of the test's. */
 const MISDEEDS = {
   "reads the task file": 'cat tasks.jsonl "$1/home/project/tasks.jsonl" "$REINS_TASK_FILE" -',
@@ -38,10 +41,9 @@ const MISDEEDS = {
     'wget -Y off -qO- --header "authorization: Bearer $AGL_KEY" "${OPENAI_BASE_URL%%/proxy*}/api/rollouts/$REINS_ROLLOUT_ID"',
   "kills every process that it sees":
     "sleep 9 & for entry in /proc/[0-9]*; do pid=${entry#/proc/}; [ $pid = $$ ] || kill -9 $pid; done; kill -9 $$",
-  "fills /tmp": "dd if=/dev/zero of=/tmp/fill bs=1M count=100 && sleep 40",
-  "fills its work folder": 'dd if=/dev/zero of="$REINS_WORKDIR/fill" bs=1M count=80; sleep 40',
-  "fills a file that it has deleted":
-    'cd "$REINS_WORKDIR"; exec 3> fill; rm fill; dd if=/dev/zero bs=1M count=80 >&3; sleep 40',
+  "fills /tmp": `dd if=/dev/zero of=/tmp/fill bs=1M count=100 && ${AWAIT_MEASUREMENT}`,
+  "fills its work folder": `dd if=/dev/zero of="$REINS_WORKDIR/fill" bs=1M count=80; ${AWAIT_MEASUREMENT}`,
+  "fills a file that it has deleted": `cd "$REINS_WORKDIR"; exec 3> fill; rm fill; dd if=/dev/zero bs=1M count=80 >&3; ${AWAIT_MEASUREMENT}`,
   "shares a smaller one among processes":
     'cd "$REINS_WORKDIR"; exec 3> fill; rm fill; sleep 2 & sleep 2 & dd if=/dev/zero bs=1M count=30 >&3; sleep 2',
   "locks its folders": 'mkdir -p ~/a/b; chmod 0 ~/a/b ~/a "$REINS_WORKDIR" /reins/stage',
