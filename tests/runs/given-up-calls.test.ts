@@ -3,24 +3,22 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { Network } from "../../chaos/network.js";
 import { deferred } from "../../src/scope/deferred.js";
-import { ask, cluster, oneMachine } from "../support/backends.js";
+import { ask, cluster, impatiently, oneMachine, using, WAIT } from "../support/backends.js";
 import { startServe } from "../support/gateway.js";
 import { completion, startModelServer } from "../support/model-server.js";
 import { lacksTool } from "../support/requires.js";
 import { numbered, project } from "../support/run.js";
 
-const WAIT = "echo x >> ran; until [ -e go ]; do sleep 0.02; done";
 const RUN_AGAIN = { tries: 2, score: 1 };
 const KEPT_ZERO = { tries: 1, score: 0 };
-const using = ({ url }) => ["--model", "m", "--model-url", url];
-const impatiently = (seconds) => `${ask("two").replace("curl", `curl -m ${seconds}`)} && echo got it`;
+const tryFor = (seconds) => `${impatiently(seconds, "two")} && echo got it`;
 const recipeOf = (agent, more) => ({
   r: { command: ["sh", "-c", agent], check: 'grep -q "got it" "$REINS_STDOUT_FILE"', ...more },
 });
 
 /** One agent, which has had an answer. At `go` it makes an impatient call, and then goes on whatever happens. */
 async function startAgent(model, { patience = 2, next = ask("three") } = {}) {
-  const agent = `${ask("one")}; ${WAIT}; ${impatiently(patience)}; echo x >> ended; ${next}`;
+  const agent = `${ask("one")}; ${WAIT}; ${tryFor(patience)}; echo x >> ended; ${next}`;
   const rig = await cluster(numbered(1), recipeOf(agent), { controllers: 0 });
   const network = new Network();
   network.targetPort = rig.gateway.port;
@@ -61,7 +59,7 @@ describe.for([
     const { folder, write } = project([]);
     for (const [index, length] of lengths.entries())
       write(`${index}.json`, JSON.stringify({ messages: [{ role: "user", content: "a".repeat(length) }] }));
-    const call = impatiently(3).replace(/-d '.*'/, () => `-d "@${folder}/$((N % ${lengths.length})).json"`);
+    const call = tryFor(3).replace(/-d '.*'/, () => `-d "@${folder}/$((N % ${lengths.length})).json"`);
     const wait = `until [ -e ${folder}/go ]; do sleep 0.1; done`;
     const agent = `${ask("one")}; ${wait}; ${call} || [ $N -lt ${COUNT / 2} ] || ${ask("three")}`;
     const recipe = recipeOf(agent, { env: { N: "input.n" }, mount: isSandboxed && [folder] });
@@ -125,7 +123,7 @@ test.for([
 ])(
   "an answer that left in time is reset, with Reins suspended %s for %d ms: %o",
   async ([, ms, row, open, pick]) => {
-    const agent = `[ -e go ] && ${impatiently(9)} || "${process.execPath}" leave.js`;
+    const agent = `[ -e go ] && ${tryFor(9)} || "${process.execPath}" leave.js`;
     const rig = await open(numbered(1), recipeOf(agent));
     rig.write("leave.js", `const [fs, net] = [require("fs"), require("net")];${LEAVE_UNREAD}`);
     const client = rig.start("r", using(await startModelServer()));

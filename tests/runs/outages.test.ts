@@ -5,20 +5,17 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { deferred } from "../../src/scope/deferred.js";
 import { startRelay } from "../cli/controller/rig.js";
-import { ask, BACKENDS, cluster, oneMachine } from "../support/backends.js";
+import { ask, BACKENDS, cluster, impatiently, oneMachine, using, WAIT } from "../support/backends.js";
 import { startServe } from "../support/gateway.js";
 import { completion, sse, startModelServer } from "../support/model-server.js";
 import { chatEvents } from "../support/model-streams.js";
 import { numbered } from "../support/run.js";
 import { openStore } from "../support/store.js";
 
-const WAIT = "echo x >> ran; until [ -e go ]; do sleep 0.02; done";
 const ANSWERED = 'grep -q choices "$REINS_STDOUT_FILE"';
 const recipeOf = (agent, more) => ({
   r: { command: ["sh", "-c", agent, "{{n}}"], check: ANSWERED, ...more },
 });
-const using = ({ url }) => ["--model", "m", "--model-url", url];
-const impatiently = (seconds) => ask().replace("curl", `curl -m ${seconds}`);
 
 /** A model server that can go away, and come back at the same address. */
 async function startRestartable() {

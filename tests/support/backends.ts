@@ -59,4 +59,12 @@ export const SCRIPTED = { command: ["sh", "-c", "{{agent}}"], check: "{{check}}"
 export const ask = (text = "hi", model = "m") =>
   `curl -sf -H "authorization: Bearer $OPENAI_API_KEY" -d '{"model":"${model}","messages":[{"role":"user","content":"${text}"}]}' "$OPENAI_BASE_URL/chat/completions"`;
 
+/** The same, given up after so many seconds. */
+export const impatiently = (seconds, text) => ask(text).replace("curl", `curl -m ${seconds}`);
+
+/** Shell code that adds a line to `ran`, and waits until there is a file `go`. */
+export const WAIT = "echo x >> ran; until [ -e go ]; do sleep 0.02; done";
+
+export const using = ({ url }) => ["--model", "m", "--model-url", url];
+
 export const reward = (text) => `echo '${text}' > "$REINS_REWARD_FILE"`;
