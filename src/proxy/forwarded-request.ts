@@ -152,10 +152,13 @@ export class ForwardedRequest {
     outgoing.writeHead(statusCode, withoutHopHeaders(headers));
     await pipeline(body, outgoing);
     if (requests.lost.size > 0 && statusCode < 300) requests.lost.delete(this.#digest);
-    if (await isUnread) requests.lost.add(this.#digest);
-    if (isUnread) return;
-    // The connection keeps this object, and must not keep the body. No request has the digest of none.
+    if (!isUnread) this.#watchForReset();
+    else if (await isUnread) requests.lost.add(this.#digest);
+  }
+
+  /** The connection keeps this object, so the body is dropped. With no digest, no later request makes the loss good. */
+  #watchForReset(): void {
     this.#body = NO_BODY;
-    watchForReset(this.incoming.socket, () => this.#wasKeptWaiting && requests.lost.add(""));
+    watchForReset(this.incoming.socket, () => this.#wasKeptWaiting && this.requests.lost.add(""));
   }
 }
